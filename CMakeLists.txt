@@ -1,0 +1,29 @@
+cmake_minimum_required(VERSION 3.26)
+project(stallwatch VERSION 0.1.0 LANGUAGES C CXX)
+
+option(STALLWATCH_DEVELOPER "Build the tests and benchmarks, and fail on warnings" OFF)
+
+set(CMAKE_CXX_STANDARD 23)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers -ffunction-sections -fdata-sections
+                    -ffile-prefix-map=${PROJECT_SOURCE_DIR}=.)
+add_link_options(LINKER:--gc-sections LINKER:--as-needed)
+if(STALLWATCH_DEVELOPER)
+  set(CMAKE_COMPILE_WARNING_AS_ERROR ON)
+endif()
+
+include(cmake/dependencies.cmake)
+add_subdirectory(src)
+add_subdirectory(python)
+include(cmake/install.cmake)
+
+if(STALLWATCH_DEVELOPER)
+  enable_testing()
+  add_subdirectory(tests)
+  add_subdirectory(benchmarks)
+endif()

@@ -1,0 +1,22 @@
+find_package(CLI11 REQUIRED)
+find_package(nlohmann_json REQUIRED)
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.SABIModule)
+find_package(Threads REQUIRED)
+find_program(PROTOC protoc REQUIRED)
+
+# Linked statically, so that what we ship needs nothing of the system but glibc.
+function(find_static_library name header)
+  find_library(${name}_ARCHIVE lib${name}.a REQUIRED)
+  find_path(${name}_HEADERS ${header} REQUIRED)
+  add_library(static::${name} STATIC IMPORTED GLOBAL)
+  set_target_properties(static::${name} PROPERTIES IMPORTED_LOCATION ${${name}_ARCHIVE}
+                                                   INTERFACE_INCLUDE_DIRECTORIES ${${name}_HEADERS})
+endfunction()
+
+find_static_library(zstd zstd.h)
+target_link_libraries(static::zstd INTERFACE Threads::Threads)
+find_static_library(xxhash xxhash.h)
+find_static_library(upb upb/generated_code_support.h)
+
+add_library(own_runtime INTERFACE)
+target_link_options(own_runtime INTERFACE -static-libstdc++ -static-libgcc LINKER:--exclude-libs,ALL)

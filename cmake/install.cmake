@@ -1,0 +1,11 @@
+# The command goes beside the user's others. All else is in the Python package.
+if(SKBUILD)
+  install(TARGETS stallwatch DESTINATION ${SKBUILD_SCRIPTS_DIR})
+else()
+  install(TARGETS stallwatch DESTINATION bin)
+endif()
+install(TARGETS probe native DESTINATION stallwatch)
+install(DIRECTORY python/stallwatch/ DESTINATION stallwatch PATTERN __pycache__ EXCLUDE)
+install(DIRECTORY include DESTINATION stallwatch)
+install(FILES cmake/stallwatch-config.cmake DESTINATION stallwatch/cmake)
+install(FILES examples/embed.py DESTINATION stallwatch/examples)

@@ -1,0 +1,56 @@
+# Each folder is a layer, and may include the layers after USES and those that they use.
+# tools/devtool/layers.py reads these calls and fails the lint on any other include.
+function(layer name)
+  cmake_parse_arguments(PARSE_ARGV 1 LAYER "" "" "USES;LINKS")
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${name}/*.cpp)
+  list(TRANSFORM LAYER_USES PREPEND layer_)
+  if(sources)
+    add_library(layer_${name} STATIC ${sources})
+    target_link_libraries(layer_${name} PUBLIC ${LAYER_USES} PRIVATE ${LAYER_LINKS})
+    set(scope PUBLIC)
+  else()
+    add_library(layer_${name} INTERFACE)
+    set(scope INTERFACE)
+  endif()
+  target_include_directories(layer_${name} ${scope} ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/include)
+endfunction()
+
+layer(events)
+layer(base LINKS nlohmann_json::nlohmann_json)
+layer(probe USES events LINKS static::xxhash)
+layer(system USES base)
+layer(timeline USES base events)
+layer(analysis USES timeline)
+layer(store USES timeline LINKS static::zstd static::xxhash)
+layer(runs USES store analysis)
+layer(record USES system runs)
+layer(export USES runs LINKS perfetto_messages)
+layer(view USES analysis LINKS nlohmann_json::nlohmann_json)
+layer(cli USES record export view LINKS CLI11::CLI11)
+
+target_compile_options(layer_probe PRIVATE -fno-exceptions -fno-rtti -fno-plt)
+target_compile_definitions(layer_cli PRIVATE STALLWATCH_VERSION="${PROJECT_VERSION}")
+
+set(generated ${CMAKE_CURRENT_BINARY_DIR}/generated)
+file(MAKE_DIRECTORY ${generated})
+cmake_path(GET PROTOC PARENT_PATH protoc_folder)
+add_custom_command(
+  OUTPUT ${generated}/perfetto.upb.h ${generated}/perfetto.upb_minitable.c
+  COMMAND ${PROTOC} --plugin=${protoc_folder}/protoc-gen-upb --plugin=${protoc_folder}/protoc-gen-upb_minitable
+          --upb_out=${generated} --upb_minitable_out=${generated} perfetto.proto
+  WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/export
+  DEPENDS export/perfetto.proto)
+add_library(perfetto_messages STATIC ${generated}/perfetto.upb_minitable.c)
+target_include_directories(perfetto_messages SYSTEM PUBLIC ${generated})
+target_link_libraries(perfetto_messages PUBLIC static::upb)
+
+# Never unloaded, since threads that end later call into it.
+add_library(probe SHARED $<TARGET_OBJECTS:layer_probe>)
+set_target_properties(probe PROPERTIES OUTPUT_NAME stallwatch LINKER_LANGUAGE CXX)
+target_include_directories(probe INTERFACE ${PROJECT_SOURCE_DIR}/include)
+target_link_libraries(probe PRIVATE own_runtime Threads::Threads)
+target_link_options(probe PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/probe/exports.map
+                    LINKER:-z,nodelete LINKER:-Bsymbolic-functions)
+
+add_executable(stallwatch $<TARGET_OBJECTS:layer_cli>)
+target_link_libraries(stallwatch PRIVATE layer_cli own_runtime)

@@ -1,0 +1,35 @@
+// Text from users and for them.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace stallwatch {
+
+// Replaces what is not UTF-8.
+std::string valid_utf8(std::string_view text);
+
+// Also replaces control characters, so that a name cannot steer a terminal.
+std::string printable(std::string_view text);
+
+std::string lowercase(std::string_view text);
+
+// The pieces between any of the separators, without the empty ones.
+std::vector<std::string_view> split(std::string_view text, std::string_view separators);
+
+std::string join(const std::vector<std::string>& parts, std::string_view separator);
+
+// The whole of `text` as a number.
+std::optional<std::int64_t> parse_integer(std::string_view text, int base = 10);
+
+// "90", "1.5s", "250ms", "10 min", "1h30m" or "01:30:00", in nanoseconds. Throws bad_input.
+std::int64_t parse_duration(std::string_view text);
+
+std::string format_duration(double seconds);
+std::string format_percent(double share);
+std::string format_dollars(double usd);
+
+}  // namespace stallwatch

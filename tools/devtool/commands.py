@@ -1,0 +1,105 @@
+"""The verbs of `./dev`."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import subprocess
+import sys
+from typing import Callable
+
+from . import environment, lint, wheel
+from .environment import PYTHON, ROOT, STAGE, run
+
+Arguments = list[str]
+
+
+def compile_targets(preset: str, *targets: str) -> None:
+    folder = ROOT / "build" / preset
+    if not (folder / "build.ninja").exists():
+        run("cmake", "--preset", preset, "--log-level=WARNING", f"-DPython_EXECUTABLE={PYTHON}")
+    run("cmake", "--build", folder, "--parallel", str(len(os.sched_getaffinity(0))), "--target", *targets)
+
+
+def stage(*targets: str) -> None:
+    """Builds, and lays the product out under build/stage as an install would."""
+    compile_targets("release", *targets)
+    environment.output("cmake", "--install", "build/release", "--prefix", STAGE)
+
+
+def build(targets: Arguments) -> None:
+    """Build everything, or the product and the targets named."""
+    stage(*(["stallwatch", "native", *targets] if targets else ["all"]))
+
+
+def demo(arguments: Arguments) -> None:
+    """Record a real embedding pipeline and print its verdict."""
+    stage("stallwatch", "native")
+    execute(["stallwatch", "demo", *arguments])
+
+
+def test(arguments: Arguments) -> None:
+    """Run the C++ and Python tests; arguments go to pytest."""
+    stage("all")
+    run(PYTHON, "-m", "pytest", *arguments)
+
+
+def check(arguments: Arguments) -> None:
+    """Run the linters; --fix rewrites what they can."""
+    compile_targets("release", "perfetto_messages")
+    lint.check_all(fix="--fix" in arguments)
+
+
+def bench(names: Arguments) -> None:
+    """Measure every figure beside its baseline, or those named."""
+    stage("all")
+    run(PYTHON, "-m", "benchmarks", *names)
+
+
+def soak(_: Arguments) -> None:
+    """Run what is too slow for CI: sanitizers, long fuzzing and fault trials."""
+    stage("all")
+    compile_targets("address", "unit_tests")
+    run(ROOT / "build/address/tests/unit_tests", STALLWATCH_FUZZ_ROUNDS="20")
+    compile_targets("thread", "unit_tests")
+    run(ROOT / "build/thread/tests/unit_tests", "[threads]")
+    run(PYTHON, "-m", "pytest", "-m", "soak")
+
+
+def make_wheel(_: Arguments) -> None:
+    """Make a manylinux_2_28 wheel in dist/."""
+    print(wheel.make())
+
+
+def execute(command: Arguments) -> None:
+    """Run a command here, with the built stallwatch and its python on the path."""
+    if not command:
+        sys.exit("dev: exec takes a command")
+    os.execvpe(command[0], command, environment.variables())
+
+
+VERBS: dict[str, Callable[[Arguments], None]] = {
+    "demo": demo,
+    "test": test,
+    "build": build,
+    "lint": check,
+    "bench": bench,
+    "soak": soak,
+    "wheel": make_wheel,
+    "exec": execute,
+}
+
+
+def main(words: Arguments) -> int:
+    parser = argparse.ArgumentParser(prog="./dev", description="Each verb sets up what it needs under .dev/.")
+    choices = parser.add_subparsers(dest="verb", required=True, metavar="VERB")
+    for name, verb in VERBS.items():
+        choices.add_parser(name, help=verb.__doc__)
+    name = parser.parse_args(words[:1]).verb
+    try:
+        environment.ensure()
+        VERBS[name](words[1:])
+    except (subprocess.CalledProcessError, OSError) as error:
+        print(f"dev: {error}", file=sys.stderr)
+        return 1
+    return 0
