@@ -1,0 +1,41 @@
+// This process's hold on the arena.
+#pragma once
+
+#include <cerrno>
+#include <cstdint>
+
+#include "events/arena.hpp"
+
+namespace stallwatch::probe {
+
+struct Attachment {
+  arena::Header* header = nullptr;  // null: nobody records this process
+  bool uses_cycle_counter = false;
+  std::int32_t pid = 0;
+};
+
+extern constinit Attachment attachment;
+
+// Maps the arena's header if the environment names one.
+bool attach();
+
+// False in a child that has entered a pid namespace of its own.
+bool recorder_knows_our_pid();
+
+// Null if the arena can no longer be opened.
+void* map_arena(std::size_t offset, std::size_t size);
+
+NameId intern(const char* text, std::size_t size);
+
+class KeepErrno {
+ public:
+  KeepErrno() = default;
+  KeepErrno(const KeepErrno&) = delete;
+  KeepErrno& operator=(const KeepErrno&) = delete;
+  ~KeepErrno() { errno = saved_; }
+
+ private:
+  int saved_ = errno;
+};
+
+}  // namespace stallwatch::probe

@@ -1,0 +1,19 @@
+// What the probe exports for stallwatch's own hooks. Unlike the C ABI, this may change in any release.
+#pragma once
+
+#include <stallwatch/stallwatch.h>
+
+#include "events/event.hpp"
+
+extern "C" {
+STALLWATCH_API void stallwatch_hook_emit(stallwatch::Kind kind, std::uint32_t subject, std::uint32_t arg) noexcept;
+STALLWATCH_API void stallwatch_hook_note(stallwatch::NoteKind kind, const char* text, std::size_t size) noexcept;
+// A wait on something other than a channel; `lock` pairs it with the wake event that ends it.
+STALLWATCH_API void stallwatch_hook_wait_begin(stallwatch_wait reason, std::uint32_t lock) noexcept;
+// Adds to the overhead that the report owns up to.
+STALLWATCH_API void stallwatch_hook_cost(stallwatch::Nanos spent) noexcept;
+// Stops or resumes this process's events, for measuring what they cost.
+STALLWATCH_API void stallwatch_hook_pause(bool paused) noexcept;
+// For a process that is about to leave through _exit.
+STALLWATCH_API void stallwatch_hook_flush() noexcept;
+}

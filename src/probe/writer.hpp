@@ -1,0 +1,59 @@
+// One thread's end of its ring. The whole hot path is in this file.
+#pragma once
+
+#include <cstdint>
+
+#include "events/arena.hpp"
+#include "events/clock.hpp"
+#include "probe/attachment.hpp"
+
+namespace stallwatch::probe {
+
+// Initial-exec storage is scarce in a library that is loaded late: keep this small.
+struct Writer {
+  std::uint64_t head = 0;
+  std::uint64_t limit = 0;  // `head` may advance to here with no further check
+  arena::Record* records = nullptr;
+  arena::Ring* ring = nullptr;
+  std::uint64_t cpu_read_at = 0;  // in ticks
+  std::uint64_t stage = 0;        // payload of the stage event, said again after a gap
+  std::uint32_t dropped = 0;      // since the last record
+  bool has_stage = false;
+  bool gave_up = false;
+};
+
+[[gnu::tls_model("initial-exec")]] extern constinit thread_local Writer writer;
+
+// Claims a ring or looks for room in it. On failure it counts one dropped event.
+[[gnu::cold]] bool make_room(std::uint64_t records);
+
+void report_cpu_time(std::uint64_t ticks);
+
+inline std::uint64_t now() { return read_ticks(attachment.uses_cycle_counter); }
+
+inline bool reserve(std::uint64_t records) {
+  if (writer.head + records <= writer.limit) [[likely]]
+    return true;
+  return make_room(records);
+}
+
+inline void append(std::uint64_t ticks, Kind kind, std::uint64_t payload) {
+  writer.records[writer.head++ % arena::kRingRecords] = arena::Record::make(ticks, kind, payload);
+}
+
+inline void publish() { writer.ring->head.store(writer.head, std::memory_order_release); }
+
+inline void emit(Kind kind, std::uint64_t payload) {
+  if (!reserve(1)) return;
+  append(now(), kind, payload);
+  publish();
+}
+
+// Reading a thread's CPU clock is a system call, so it is done only where a long piece of work ends.
+inline void end_piece_of_work(std::uint64_t ticks) {
+  constexpr std::uint64_t kLongWork = 1 << 20;  // ticks: a third of a millisecond to one
+  if (ticks - writer.cpu_read_at > kLongWork) [[unlikely]]
+    report_cpu_time(ticks);
+}
+
+}  // namespace stallwatch::probe
