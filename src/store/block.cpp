@@ -1,0 +1,180 @@
+#include "store/block.hpp"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <xxhash.h>
+#include <zstd.h>
+
+#include <array>
+#include <bit>
+#include <cstring>
+#include <format>
+
+#include "base/error.hpp"
+
+namespace stallwatch {
+namespace {
+
+static_assert(std::endian::native == std::endian::little);
+
+constexpr std::uint32_t kLargestPayload = 64 << 20;
+
+struct FileHeader {
+  std::array<char, 8> magic{'S', 'T', 'A', 'L', 'L', 'W', 'C', 'H'};
+  std::uint32_t version = kFormatVersion;
+  std::uint32_t check = 0;
+};
+
+struct BlockHeader {
+  std::array<char, 4> magic{'\xb7', 'S', 'W', 'B'};
+  BlockKind kind{};
+  std::uint8_t level = 0;
+  std::uint16_t reserved = 0;
+  std::uint32_t stored_size = 0;
+  std::uint32_t payload_size = 0;
+  Nanos begin_ns = 0;
+  Nanos end_ns = 0;
+  std::uint32_t stored_check = 0;
+  std::uint32_t check = 0;
+};
+static_assert(sizeof(FileHeader) == 16 && sizeof(BlockHeader) == 40);
+
+std::uint32_t checksum(const void* data, std::size_t size) {
+  return static_cast<std::uint32_t>(XXH3_64bits(data, size));
+}
+
+template <class Header>
+std::uint32_t check_of(const Header& header) {
+  return checksum(&header, offsetof(Header, check));
+}
+
+template <class Header>
+std::optional<Header> header_at(std::string_view bytes) {
+  Header header;
+  if (bytes.size() < sizeof header) return std::nullopt;
+  std::memcpy(&header, bytes.data(), sizeof header);
+  if (header.magic != Header{}.magic || header.check != check_of(header)) return std::nullopt;
+  return header;
+}
+
+std::optional<Block> block_at(std::string_view bytes) {
+  const auto header = header_at<BlockHeader>(bytes);
+  if (!header) return std::nullopt;
+  const std::string_view stored = bytes.substr(sizeof *header, header->stored_size);
+  if (stored.size() != header->stored_size || checksum(stored.data(), stored.size()) != header->stored_check) {
+    return std::nullopt;
+  }
+  return Block{
+      .label = {.kind = header->kind, .level = header->level, .begin_ns = header->begin_ns, .end_ns = header->end_ns},
+      .stored = stored,
+      .payload_size = header->payload_size};
+}
+
+Descriptor open_for_reading(const std::filesystem::path& path) {
+  Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  if (!file) throw system_failure("cannot read " + path.string());
+  return file;
+}
+
+Mapping map_whole(const Descriptor& file) {
+  struct stat status{};
+  if (fstat(file.get(), &status) != 0 || !S_ISREG(status.st_mode)) return {};
+  return {file, 0, static_cast<std::size_t>(status.st_size), PROT_READ};
+}
+
+}  // namespace
+
+BlockWriter::BlockWriter(const std::filesystem::path& path)
+    : path_(path),
+      file_(open(path.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | O_NOFOLLOW, 0600)),
+      compressor_(ZSTD_createCCtx(), ZSTD_freeCCtx) {
+  if (!file_) throw system_failure("cannot write " + path_.string());
+  size_ = lseek(file_.get(), 0, SEEK_END);
+  if (size_ > 0) return;
+  FileHeader header;
+  header.check = check_of(header);
+  write_all({reinterpret_cast<const char*>(&header), sizeof header});
+}
+
+void BlockWriter::mark_live() { flock(file_.get(), LOCK_EX); }
+
+void BlockWriter::write_all(std::string_view bytes) {
+  while (!bytes.empty()) {
+    const ssize_t written = write(file_.get(), bytes.data(), bytes.size());
+    if (written < 0) throw system_failure("cannot write " + path_.string());
+    size_ += written;
+    bytes.remove_prefix(static_cast<std::size_t>(written));
+  }
+}
+
+void BlockWriter::append(const BlockLabel& label, std::string_view payload) {
+  buffer_.resize(std::max(buffer_.size(), sizeof(BlockHeader) + ZSTD_compressBound(payload.size())));
+  char* stored = buffer_.data() + sizeof(BlockHeader);
+  const std::size_t size = ZSTD_compressCCtx(compressor_.get(), stored, buffer_.size() - sizeof(BlockHeader),
+                                             payload.data(), payload.size(), 1);
+  if (ZSTD_isError(size) != 0) throw Error(std::format("cannot compress a block: {}", ZSTD_getErrorName(size)));
+  BlockHeader header{.kind = label.kind,
+                     .level = label.level,
+                     .stored_size = static_cast<std::uint32_t>(size),
+                     .payload_size = static_cast<std::uint32_t>(payload.size()),
+                     .begin_ns = label.begin_ns,
+                     .end_ns = label.end_ns,
+                     .stored_check = checksum(stored, size)};
+  header.check = check_of(header);
+  std::memcpy(buffer_.data(), &header, sizeof header);
+  write_all({buffer_.data(), sizeof header + size});
+}
+
+std::optional<std::string> Block::payload() const {
+  if (payload_size > kLargestPayload) return std::nullopt;
+  thread_local const std::shared_ptr<ZSTD_DCtx> context(ZSTD_createDCtx(), ZSTD_freeDCtx);
+  std::string bytes(payload_size, '\0');
+  if (ZSTD_decompressDCtx(context.get(), bytes.data(), bytes.size(), stored.data(), stored.size()) != bytes.size()) {
+    return std::nullopt;
+  }
+  return bytes;
+}
+
+Scan scan_blocks(std::string_view bytes) {
+  static constexpr BlockHeader kBlank;
+  Scan scan;
+  std::size_t at = 0;
+  if (const auto header = header_at<FileHeader>(bytes)) {
+    scan.version = header->version;
+    at = sizeof *header;
+  }
+  while (at < bytes.size()) {
+    if (const auto block = block_at(bytes.substr(at))) {
+      scan.blocks.push_back(*block);
+      at += sizeof(BlockHeader) + block->stored.size();
+      continue;
+    }
+    const std::size_t next = std::min(bytes.find(kBlank.magic.data(), at + 1, kBlank.magic.size()), bytes.size());
+    if (scan.damage.empty() || scan.damage.back().end != at) scan.damage.push_back({.begin = at});
+    at = scan.damage.back().end = next;
+  }
+  return scan;
+}
+
+BlockFile::BlockFile(const std::filesystem::path& path) {
+  const Descriptor file = open_for_reading(path);
+  // Asked before reading: a file that was not live then is complete now.
+  live_ = flock(file.get(), LOCK_SH | LOCK_NB) != 0 && errno == EWOULDBLOCK;
+  flock(file.get(), LOCK_UN);
+  mapping_ = map_whole(file);
+  scan_ = scan_blocks(mapping_.bytes());
+  if (scan_.version && *scan_.version > kFormatVersion) {
+    throw bad_input(std::format("{} has format version {}, and this stallwatch reads up to {}; upgrade it",
+                                path.string(), *scan_.version, kFormatVersion));
+  }
+}
+
+std::optional<std::string> read_first_payload(const std::filesystem::path& path, BlockKind kind) {
+  const Mapping mapping = map_whole(open_for_reading(path));
+  if (mapping.bytes().size() < sizeof(FileHeader)) return std::nullopt;
+  const auto block = block_at(mapping.bytes().substr(sizeof(FileHeader)));
+  return block && block->label.kind == kind ? block->payload() : std::nullopt;
+}
+
+}  // namespace stallwatch

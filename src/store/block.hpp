@@ -1,0 +1,90 @@
+// The framing of run files. docs/run-format.md is the specification.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/descriptor.hpp"
+#include "events/event.hpp"
+
+struct ZSTD_CCtx_s;
+
+namespace stallwatch {
+
+inline constexpr std::uint32_t kFormatVersion = 1;
+
+enum class BlockKind : std::uint8_t { start = 1, interval = 2, log = 3, points = 4, ending = 5, detail = 6 };
+
+struct BlockLabel {
+  BlockKind kind{};
+  std::uint8_t level = 0;  // of an interval: 0 as recorded, higher for roll-ups
+  Nanos begin_ns = 0;
+  Nanos end_ns = 0;
+};
+
+class BlockWriter {
+ public:
+  // Creates the file, private to its owner, or appends to it. Throws Error, as append does.
+  explicit BlockWriter(const std::filesystem::path& path);
+
+  void append(const BlockLabel& label, std::string_view payload);
+  // Tells readers that the file still grows, for as long as this process lives.
+  void mark_live();
+  [[nodiscard]] std::int64_t size() const { return size_; }
+  [[nodiscard]] int descriptor() const { return file_.get(); }
+
+ private:
+  void write_all(std::string_view bytes);
+
+  std::filesystem::path path_;
+  Descriptor file_;
+  std::int64_t size_ = 0;
+  std::shared_ptr<ZSTD_CCtx_s> compressor_;
+  std::string buffer_;
+};
+
+struct Block {
+  BlockLabel label;
+  std::string_view stored;
+  std::uint32_t payload_size = 0;
+
+  [[nodiscard]] std::optional<std::string> payload() const;
+};
+
+struct ByteRange {
+  std::size_t begin = 0;
+  std::size_t end = 0;
+};
+
+struct Scan {
+  std::optional<std::uint32_t> version;  // empty if the file's header is cut or damaged
+  std::vector<Block> blocks;             // whole and checked; they point into the bytes scanned
+  std::vector<ByteRange> damage;
+};
+
+Scan scan_blocks(std::string_view bytes);
+
+// A run file, opened for reading. Throws Error if it is of a later version.
+class BlockFile {
+ public:
+  explicit BlockFile(const std::filesystem::path& path);
+
+  [[nodiscard]] const Scan& scan() const { return scan_; }
+  [[nodiscard]] std::size_t size() const { return mapping_.bytes().size(); }
+  [[nodiscard]] bool is_live() const { return live_; }
+
+ private:
+  Mapping mapping_;
+  Scan scan_;
+  bool live_ = false;
+};
+
+// The first block alone, for listings.
+std::optional<std::string> read_first_payload(const std::filesystem::path& path, BlockKind kind);
+
+}  // namespace stallwatch

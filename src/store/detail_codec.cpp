@@ -1,0 +1,119 @@
+#include "store/detail_codec.hpp"
+
+#include <unordered_map>
+
+#include "store/table.hpp"
+
+namespace stallwatch {
+namespace {
+
+struct NameRow {
+  std::int64_t id = 0;
+  std::string text;
+};
+
+constexpr int kEventTable = 14;
+
+}  // namespace
+
+template <>
+struct Schema<NameRow> {
+  static constexpr int id = 12;
+  static constexpr std::tuple columns{&NameRow::id, &NameRow::text};
+};
+
+template <>
+struct Schema<DetailEncoder::Stretch> {
+  using R = DetailEncoder::Stretch;
+  static constexpr int id = 13;
+  static constexpr std::tuple columns{&R::pid, &R::tid, &R::stage, &R::role, &R::first_ns, &R::events};
+};
+
+void DetailEncoder::add(const ThreadLabel& thread, std::span<const Event> events) {
+  if (events.empty()) return;
+  names_used_.resize(Names::kLimit);
+  names_used_[thread.stage] = 1;
+  stretches_.push_back({.pid = thread.id.pid,
+                        .tid = thread.id.tid,
+                        .stage = thread.stage,
+                        .role = thread.role,
+                        .first_ns = events.front().time,
+                        .events = std::ssize(events)});
+  begin_ns_ = events_ == 0 ? events.front().time : std::min(begin_ns_, events.front().time);
+  end_ns_ = std::max(end_ns_, events.back().time);
+  events_ += events.size();
+
+  std::array<char*, 4> out{};
+  for (std::size_t i = 0; i < columns_.size(); ++i) {
+    Column& column = columns_[i];
+    column.bytes.resize(std::max(column.bytes.size(), column.used + (events.size() * kLongestVarint)));
+    out[i] = column.bytes.data() + column.used;
+  }
+  auto [kinds, delays, subjects, args] = out;
+  std::uint8_t* names_used = names_used_.data();
+  Nanos previous = events.front().time;
+  for (const Event event : events) {
+    *kinds++ = static_cast<char>(event.kind);  // all are below 128, and so their own varint
+    delays = put_varint(delays, static_cast<std::uint64_t>(event.time - previous));
+    subjects = put_varint(subjects, event.subject);
+    args = put_varint(args, event.arg);
+    if (subject_is_name(event.kind)) names_used[event.subject] = 1;
+    previous = event.time;
+  }
+  out = {kinds, delays, subjects, args};
+  for (std::size_t i = 0; i < columns_.size(); ++i) {
+    columns_[i].used = static_cast<std::size_t>(out[i] - columns_[i].bytes.data());
+  }
+}
+
+std::string DetailEncoder::finish() {
+  std::vector<NameRow> names;
+  for (NameId id = 1; id < names_used_.size(); ++id) {
+    if (names_used_[id] != 0) names.push_back({.id = id, .text = names_[id]});
+  }
+  CellWriter payload;
+  put_table(payload, names);
+  put_table(payload, stretches_);
+  begin_table(payload, kEventTable, events_, columns_.size());
+  for (Column& column : columns_) {
+    payload.put(std::string_view(column.bytes.data(), column.used));
+    column.used = 0;
+  }
+  names_used_.clear();
+  stretches_.clear();
+  events_ = 0;
+  end_ns_ = 0;
+  return payload.bytes();
+}
+
+std::vector<ThreadEvents> decode_detail(std::string_view payload, Names& names) {
+  const Tables tables(payload);
+  const Tables::Table* table = tables.find(kEventTable);
+  if (table == nullptr || table->columns.size() < 4) throw Malformed();
+  std::unordered_map<std::int64_t, NameId> name_ids;
+  for (const NameRow& row : tables.rows<NameRow>()) name_ids[row.id] = names.intern(row.text);
+
+  CellReader kinds(table->columns[0]);
+  CellReader delays(table->columns[1]);
+  CellReader subjects(table->columns[2]);
+  CellReader args(table->columns[3]);
+  std::vector<ThreadEvents> threads;
+  for (const auto& stretch : tables.rows<DetailEncoder::Stretch>()) {
+    const ThreadId id{.pid = static_cast<std::int32_t>(stretch.pid), .tid = static_cast<std::int32_t>(stretch.tid)};
+    auto& events =
+        threads.emplace_back(ThreadLabel{.id = id, .stage = name_ids[stretch.stage], .role = stretch.role}).events;
+    auto time = static_cast<std::uint64_t>(stretch.first_ns);
+    for (std::int64_t i = 0; i < stretch.events; ++i) {
+      time += delays.varint();
+      Event event{.time = static_cast<Nanos>(time)};
+      kinds.get(event.kind);
+      event.subject = static_cast<std::uint32_t>(subjects.varint());
+      event.arg = static_cast<std::uint32_t>(args.varint());
+      if (subject_is_name(event.kind)) event.subject = name_ids[event.subject];
+      events.push_back(event);
+    }
+  }
+  return threads;
+}
+
+}  // namespace stallwatch

@@ -1,0 +1,42 @@
+#include "store/layout.hpp"
+
+#include <algorithm>
+#include <cctype>
+#include <format>
+
+namespace stallwatch {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::vector<fs::path> files_in(const fs::path& folder, std::string_view extension) {
+  std::vector<fs::path> files;
+  std::error_code unreadable;
+  for (const auto& entry : fs::directory_iterator(folder.empty() ? "." : folder, unreadable)) {
+    if (entry.path().extension() == extension) files.push_back(entry.path());
+  }
+  std::ranges::sort(files);
+  return files;
+}
+
+}  // namespace
+
+fs::path summary_path(const fs::path& folder, std::string_view host) {
+  std::string name(host.empty() ? "host" : host);
+  std::ranges::replace_if(name, [](unsigned char letter) { return std::isalnum(letter) == 0 && letter != '-'; }, '_');
+  return folder / (name + ".summary");
+}
+
+fs::path segment_path(const fs::path& summary, int number) {
+  return fs::path(summary).replace_extension(std::format("{:08}.detail", number));
+}
+
+std::vector<fs::path> summaries_in(const fs::path& folder) { return files_in(folder, ".summary"); }
+
+std::vector<fs::path> segments_of(const fs::path& summary) {
+  auto segments = files_in(summary.parent_path(), ".detail");
+  std::erase_if(segments, [&](const fs::path& segment) { return segment.stem().stem() != summary.stem(); });
+  return segments;
+}
+
+}  // namespace stallwatch

@@ -1,0 +1,168 @@
+#include "store/run_reader.hpp"
+
+#include <algorithm>
+#include <format>
+#include <map>
+
+#include "base/error.hpp"
+#include "base/text.hpp"
+#include "store/block.hpp"
+#include "store/layout.hpp"
+#include "store/schema.hpp"
+
+namespace stallwatch {
+namespace {
+
+namespace fs = std::filesystem;
+
+// False if the block cannot be used.
+bool with_tables(const Block& block, const auto& use) {
+  const auto payload = block.payload();
+  if (!payload) return false;
+  try {
+    use(Tables(*payload));
+    return true;
+  } catch (const Malformed&) {
+    return false;
+  }
+}
+
+void note_damage(Run& run, const fs::path& path, const BlockFile& file) {
+  const std::string name = path.filename();
+  for (const ByteRange& range : file.scan().damage) {
+    const bool at_end = range.end == file.size();
+    if (at_end && run.live) continue;  // still being written
+    ++run.damaged_blocks;
+    run.missing.push_back(at_end ? std::format("{} is cut or damaged from byte {}", name, range.begin)
+                                 : std::format("{} is damaged in bytes {} to {}", name, range.begin, range.end));
+  }
+}
+
+void check_detail(Run& run, const fs::path& summary) {
+  std::int64_t bytes = 0;
+  for (const fs::path& segment : segments_of(summary)) {
+    try {
+      const BlockFile file(segment);
+      bytes += static_cast<std::int64_t>(file.size());
+      note_damage(run, segment, file);
+    } catch (const Error& error) {
+      if (!run.live) run.missing.emplace_back(error.what());  // a live run thins its segments as we read
+    }
+  }
+  if (const auto written = run.ending ? run.ending->detail_bytes : std::nullopt; written > bytes) {
+    run.missing.push_back(std::format("{} bytes of single events are gone from the run's folder", *written - bytes));
+  }
+}
+
+void read_other_block(Run& run, const Block& block, bool& has_start) {
+  const BlockKind kind = block.label.kind;
+  if (kind != BlockKind::start && kind != BlockKind::log && kind != BlockKind::ending) return;
+  const bool usable = with_tables(block, [&](const Tables& tables) {
+    if (kind == BlockKind::start) {
+      run.start = tables.only_row<RunStart>();
+      has_start = true;
+    } else if (kind == BlockKind::log) {
+      std::ranges::move(tables.rows<Note>(), std::back_inserter(run.notes));
+    } else if (!run.ending) {
+      run.ending = tables.only_row<RunEnding>();
+      run.last_events = tables.rows<LastEvent>();
+    }
+  });
+  run.damaged_blocks += usable ? 0 : 1;
+}
+
+Totals interval_from(const BlockLabel& label, const Tables& tables) {
+  Totals interval{.begin_ns = label.begin_ns,
+                  .end_ns = label.end_ns,
+                  .covered_ns = label.end_ns - label.begin_ns,
+                  .job = tables.only_row<JobTotals>(),
+                  .stages = tables.rows<StageTotals>(),
+                  .channels = tables.rows<ChannelTotals>(),
+                  .links = tables.rows<LinkTotals>(),
+                  .ranges = tables.rows<RangeTotals>(),
+                  .metrics = tables.rows<MetricTotals>()};
+  sort_rows(interval);
+  return interval;
+}
+
+// Tiles the range with the coarsest blocks that still cut it into a hundred parts.
+void read_intervals(Run& run, std::vector<const Block*> blocks, TimeRange range) {
+  const Nanos longest = (std::min(range.to, run.recorded_ns) - range.from) / 100;
+  std::ranges::stable_sort(blocks, std::greater{}, [](const Block* block) { return block->label.level; });
+  std::map<Nanos, Totals> by_end;
+  for (const Block* block : blocks) {
+    const auto [kind, level, begin, end] = block->label;
+    const Nanos middle = begin + ((end - begin) / 2);
+    const bool wanted = level == 0 ? middle >= range.from && middle < range.to
+                                   : begin >= range.from && end <= range.to && end - begin <= longest;
+    const auto next = by_end.upper_bound(begin);
+    if (!wanted || (next != by_end.end() && next->second.begin_ns < end)) continue;
+    const bool usable =
+        with_tables(*block, [&](const Tables& tables) { by_end.emplace(end, interval_from(block->label, tables)); });
+    run.damaged_blocks += usable ? 0 : 1;
+  }
+  for (auto& [end, interval] : by_end) {
+    const Nanos expected =
+        run.intervals.empty() ? (range.from == 0 ? 0 : interval.begin_ns) : run.intervals.back().end_ns;
+    if (interval.begin_ns > expected) {
+      run.missing.push_back(std::format("the record from {} to {} is missing",
+                                        format_duration(static_cast<double>(expected) / kSecond),
+                                        format_duration(static_cast<double>(interval.begin_ns) / kSecond)));
+    }
+    run.intervals.push_back(std::move(interval));
+  }
+}
+
+}  // namespace
+
+Run read_run(const fs::path& summary, TimeRange range) {
+  const BlockFile file(summary);
+  const Scan& scan = file.scan();
+  const bool is_detail = !scan.blocks.empty() && scan.blocks.front().label.kind == BlockKind::detail;
+  if (is_detail) throw bad_input(summary.string() + " holds only single events; give the folder that it is in");
+  if (!scan.version && scan.blocks.empty()) {
+    throw bad_input(summary.string() + (summary.extension() == ".summary" ? " has nothing readable left in it"
+                                                                          : " is not a stallwatch run"));
+  }
+  Run run{.live = file.is_live(), .is_excerpt = range != TimeRange{}};
+  bool has_start = false;
+  std::vector<const Block*> intervals;
+  for (const Block& block : scan.blocks) {
+    if (block.label.kind != BlockKind::interval) {
+      read_other_block(run, block, has_start);
+    } else if (block.label.begin_ns >= 0 && block.label.end_ns > block.label.begin_ns) {
+      intervals.push_back(&block);
+      run.recorded_ns = std::max(run.recorded_ns, block.label.end_ns);
+    }
+  }
+  run.live = run.live && !run.ending;
+  read_intervals(run, std::move(intervals), range);
+  if (!has_start) run.missing.emplace_back("the run's command, start time and price are missing");
+  note_damage(run, summary, file);
+  check_detail(run, summary);
+  return run;
+}
+
+std::optional<RunStart> read_start(const fs::path& summary) {
+  try {
+    const auto payload = read_first_payload(summary, BlockKind::start);
+    if (payload) return Tables(*payload).only_row<RunStart>();
+  } catch (const std::runtime_error&) {
+    return std::nullopt;
+  }
+  return std::nullopt;
+}
+
+std::vector<MetricPoint> read_points(const fs::path& summary) {
+  const BlockFile file(summary);
+  std::vector<MetricPoint> points;
+  for (const Block& block : file.scan().blocks) {
+    if (block.label.kind != BlockKind::points) continue;
+    with_tables(block, [&](const Tables& tables) {
+      std::ranges::move(tables.rows<MetricPoint>(), std::back_inserter(points));
+    });
+  }
+  return points;
+}
+
+}  // namespace stallwatch

@@ -1,0 +1,105 @@
+// The tables of the summary file. Ids and the order of columns are the format: only append.
+#pragma once
+
+#include "store/table.hpp"
+#include "timeline/run.hpp"
+
+namespace stallwatch {
+
+template <>
+struct Schema<RunStart> {
+  using R = RunStart;
+  static constexpr int id = 1;
+  static constexpr std::tuple columns{&R::name, &R::command, &R::host, &R::started_at_unix_ns, &R::usd_per_hour};
+};
+
+template <>
+struct Schema<RunEnding> {
+  using R = RunEnding;
+  static constexpr int id = 2;
+  static constexpr std::tuple columns{&R::wall_ns, &R::exit_code, &R::signal, &R::stop_reason, &R::detail_bytes};
+};
+
+template <>
+struct Schema<Note> {
+  using R = Note;
+  static constexpr int id = 3;
+  static constexpr std::tuple columns{&R::time_ns, &R::kind, &R::text};
+};
+
+template <>
+struct Schema<MetricPoint> {
+  using R = MetricPoint;
+  static constexpr int id = 4;
+  static constexpr std::tuple columns{&R::name, &R::time_ns, &R::step, &R::value};
+};
+
+template <>
+struct Schema<LastEvent> {
+  using R = LastEvent;
+  static constexpr int id = 5;
+  static constexpr std::tuple columns{&R::stage, &R::time_ns, &R::kind, &R::arg, &R::channel, &R::name, &R::inside};
+};
+
+template <>
+struct Schema<JobTotals> {
+  using R = JobTotals;
+  static constexpr int id = 6;
+  static constexpr std::tuple columns{&R::events,
+                                      &R::dropped_events,
+                                      &R::steps,
+                                      &R::step_items,
+                                      &R::probe_ns,
+                                      &R::recorder_cpu_ns,
+                                      &R::cores,
+                                      &R::quota_millicores,
+                                      &R::quota_periods,
+                                      &R::throttled_periods,
+                                      &R::throttled_ns,
+                                      &R::peak_rss_bytes,
+                                      &R::memory_limit_bytes,
+                                      &R::disk_read_bytes,
+                                      &R::disk_written_bytes};
+};
+
+template <>
+struct Schema<StageTotals> {
+  using R = StageTotals;
+  static constexpr int id = 7;
+  static constexpr std::tuple columns{&R::name,       &R::replicas,     &R::sampled,       &R::alive_ns,
+                                      &R::cpu_ns,     &R::run_queue_ns, &R::helper_cpu_ns, &R::helper_run_queue_ns,
+                                      &R::busiest_ns, &R::wait_ns,      &R::seen_ns,       &R::task_items,
+                                      &R::calls,      &R::steps};
+};
+
+template <>
+struct Schema<ChannelTotals> {
+  using R = ChannelTotals;
+  static constexpr int id = 8;
+  static constexpr std::tuple columns{&R::id,     &R::name,    &R::capacity,   &R::begin_ns,
+                                      &R::end_ns, &R::item_ns, &R::nonempty_ns};
+};
+
+template <>
+struct Schema<LinkTotals> {
+  using R = LinkTotals;
+  static constexpr int id = 9;
+  static constexpr std::tuple columns{&R::channel, &R::stage, &R::puts, &R::gets, &R::missed_puts, &R::missed_gets};
+};
+
+template <>
+struct Schema<RangeTotals> {
+  using R = RangeTotals;
+  static constexpr int id = 10;
+  static constexpr std::tuple columns{&R::name, &R::is_call, &R::count, &R::total_ns, &R::durations};
+};
+
+template <>
+struct Schema<MetricTotals> {
+  using R = MetricTotals;
+  static constexpr int id = 11;
+  static constexpr std::tuple columns{&R::name, &R::count, &R::nonfinite, &R::first,
+                                      &R::last, &R::min,   &R::max,       &R::last_step};
+};
+
+}  // namespace stallwatch

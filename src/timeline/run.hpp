@@ -1,0 +1,66 @@
+// A run as the analysis sees it, whatever it was read from.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "timeline/totals.hpp"
+
+namespace stallwatch {
+
+struct RunStart {
+  std::string name;
+  std::vector<std::string> command;
+  std::string host;
+  std::int64_t started_at_unix_ns = 0;
+  std::optional<double> usd_per_hour;
+};
+
+struct RunEnding {
+  Nanos wall_ns = 0;
+  std::optional<std::int64_t> exit_code;
+  std::optional<std::int64_t> signal;
+  std::string stop_reason;                   // empty unless stallwatch ended the job
+  std::optional<std::int64_t> detail_bytes;  // left on disk; not known if the recorder did not finish
+};
+
+struct Note {
+  Nanos time_ns = 0;
+  NoteKind kind{};
+  std::string text;
+};
+
+struct MetricPoint {
+  std::string name;
+  Nanos time_ns = 0;
+  std::int64_t step = 0;
+  double value = 0;
+};
+
+// The latest thing that a stage did.
+struct LastEvent {
+  std::string stage;
+  Nanos time_ns = 0;
+  Kind kind{};
+  std::int64_t arg = 0;
+  std::int64_t channel = 0;
+  std::string name;    // of the span or call
+  std::string inside;  // the innermost one still open
+};
+
+struct Run {
+  RunStart start;
+  std::optional<RunEnding> ending;
+  bool live = false;
+  Nanos recorded_ns = 0;          // where the record ends
+  bool is_excerpt = false;        // `intervals` is only the part that was asked for
+  std::vector<Totals> intervals;  // in order
+  std::vector<Note> notes;
+  std::vector<LastEvent> last_events;
+  std::int64_t damaged_blocks = 0;
+  std::vector<std::string> missing;  // what damage took, in words
+};
+
+}  // namespace stallwatch

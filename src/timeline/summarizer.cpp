@@ -1,0 +1,269 @@
+#include "timeline/summarizer.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <ranges>
+#include <utility>
+
+namespace stallwatch {
+namespace {
+
+bool is_deed(const Event& event) { return event.kind >= Kind::task_begin && event.kind <= Kind::step; }
+
+}  // namespace
+
+ChannelMeter& Summarizer::channel(ChannelId id) {
+  if (id >= channels_.size()) channels_.resize(id + 1);
+  return channels_[id];
+}
+
+void Summarizer::account(Thread& thread, Nanos time) {
+  const Nanos elapsed = time - thread.since;
+  if (elapsed <= 0) return;
+  thread.since = time;
+  if (!thread.is_replica()) return;
+  StageTotals& totals = thread.stage->totals;
+  totals.alive_ns += elapsed;
+  if (thread.waiting) totals.wait_ns[static_cast<std::size_t>(*thread.waiting)] += elapsed;
+  if (thread.call != kNoName) thread.ledger->in_call(thread.name, thread.call, elapsed);
+}
+
+void Summarizer::assign(Thread& thread, NameId name, Role role, Nanos time) {
+  if (name == kNoName) role = Role::helper;
+  if (name == thread.name && role == thread.role) return;
+  account(thread, time);
+  if (thread.is_replica()) --thread.stage->replicas_now;
+  thread.name = name;
+  thread.role = role;
+  thread.stage = name == kNoName || role == Role::pool ? nullptr : &stages_[name];
+  if (role == Role::pool) thread.ledger->declare_pool(name);
+  if (thread.is_replica()) {
+    Stage& stage = *thread.stage;
+    stage.hooked = stage.hooked || role == Role::replica;
+    stage.totals.replicas = std::max(stage.totals.replicas, ++stage.replicas_now);
+  }
+}
+
+void Summarizer::charge(Thread& thread, CoreTime time) {
+  if (thread.stage == nullptr) {
+    thread.ledger->spend(thread.name, time);
+    return;
+  }
+  StageTotals& totals = thread.stage->totals;
+  (thread.is_replica() ? totals.cpu_ns : totals.helper_cpu_ns) += time.cpu;
+  (thread.is_replica() ? totals.run_queue_ns : totals.helper_run_queue_ns) += time.run_queue;
+  thread.ledger->on_core(thread.name, time.cpu);
+  if (!thread.is_replica()) return;
+  thread.on_core_ns += time.cpu + time.run_queue;
+  totals.busiest_ns = std::max(totals.busiest_ns, thread.on_core_ns);
+}
+
+void Summarizer::add_sample(Thread& thread, const Event& event) {
+  if (!thread.is_replica() || event.subject >= kActivities) return;
+  const Nanos weight = event.arg * kMicrosecond;
+  thread.stage->totals.seen_ns[event.subject] += weight;
+  const auto activity = static_cast<Activity>(event.subject);
+  if (thread.call == kNoName && (activity == Activity::native || activity == Activity::thread)) {
+    thread.ledger->in_native_code(thread.name, weight);
+  }
+}
+
+void Summarizer::end_wait(Thread& thread, const Event& event) {
+  account(thread, event.time);
+  const bool timed_out = event.kind == Kind::wait_end && event.arg != 0;
+  // Waiting for a signal that never comes is a way to sleep. Earlier intervals have counted a part
+  // of it already, so this one may go below 0 to put the sum right.
+  if (std::exchange(thread.waiting, std::nullopt) == WaitReason::condition && timed_out && thread.is_replica()) {
+    const Nanos slept = thread.since - thread.waiting_since;
+    thread.stage->totals.wait_ns[static_cast<std::size_t>(WaitReason::condition)] -= slept;
+    thread.stage->totals.seen_ns[static_cast<std::size_t>(Activity::sleep)] += slept;
+  }
+}
+
+void Summarizer::end_span(Thread& thread, const Event& event) {
+  if (thread.spans_too_deep > 0) {
+    --thread.spans_too_deep;
+    return;
+  }
+  // Not always the innermost: generators and coroutines interleave theirs.
+  const auto open = std::ranges::find(thread.spans | std::views::reverse, event.subject, &OpenSpan::name);
+  if (open == thread.spans.rend()) return;
+  if (event.subject >= ranges_.size()) ranges_.resize(event.subject + 1);
+  RangeTotals& range = ranges_[event.subject];
+  const Nanos duration = std::max<Nanos>(event.time - open->begin, 0);
+  range.is_call = event.kind == Kind::call_end ? 1 : 0;
+  ++range.count;
+  range.total_ns += duration;
+  range.durations.add(duration);
+  thread.spans.erase(std::next(open).base());
+}
+
+void Summarizer::move_item(Thread& thread, const Event& event) {
+  const std::uint32_t count = std::exchange(thread.next_count, 1);
+  if (event.subject == kNoChannel || thread.stage == nullptr) return;
+  ChannelMeter& meter = channel(event.subject);
+  if (!meter.has_unsettled() && event.kind != Kind::miss) unsettled_.push_back(event.subject);
+  meter.add(event, thread.name, count);
+}
+
+[[gnu::always_inline]] inline void Summarizer::apply(Thread& thread, const Event& event) {
+  switch (event.kind) {
+    case Kind::stage:
+      if (event.arg <= static_cast<std::uint32_t>(Role::sampled)) {
+        assign(thread, event.subject, static_cast<Role>(event.arg), event.time);
+      }
+      break;
+    case Kind::task_begin:
+      assign(thread, event.subject, Role::replica, event.time);
+      if (thread.stage != nullptr) thread.stage->totals.task_items += event.arg;
+      break;
+    case Kind::call_begin:
+      account(thread, event.time);
+      thread.call = event.subject;
+      [[fallthrough]];
+    case Kind::span_begin:
+      if (thread.spans.size() < kDeepestSpan) {
+        thread.spans.emplace_back(event.time, event.subject);
+      } else {
+        ++thread.spans_too_deep;
+      }
+      break;
+    case Kind::call_end:
+      account(thread, event.time);
+      thread.call = kNoName;
+      if (thread.stage != nullptr) ++thread.stage->totals.calls;
+      [[fallthrough]];
+    case Kind::span_end: end_span(thread, event); break;
+    case Kind::count: thread.next_count = event.arg; break;
+    case Kind::put:
+    case Kind::get:
+    case Kind::miss: move_item(thread, event); break;
+    case Kind::wait_begin:
+      account(thread, event.time);
+      if (event.arg < kWaitReasons) thread.waiting = static_cast<WaitReason>(event.arg);
+      thread.waiting_since = thread.since;
+      break;
+    case Kind::gap:
+      thread.spans.clear();
+      thread.spans_too_deep = 0;
+      thread.call = kNoName;
+      [[fallthrough]];
+    case Kind::wait_end: end_wait(thread, event); break;
+    case Kind::step:
+      ++job_.steps;
+      ++steps_so_far_;
+      job_.step_items += event.arg;
+      if (thread.stage != nullptr) ++thread.stage->totals.steps;
+      break;
+    case Kind::cpu: charge(thread, {.cpu = event.arg * kMicrosecond}); break;
+    case Kind::run_queue: charge(thread, {.run_queue = event.arg * kMicrosecond}); break;
+    case Kind::seen: add_sample(thread, event); break;
+    default: break;
+  }
+}
+
+void Summarizer::add(ThreadId id, std::span<const Event> events) {
+  if (events.empty()) return;
+  const auto [entry, is_new] = threads_.try_emplace(id);
+  Thread& thread = entry->second;
+  if (is_new) {
+    thread.ledger = &ledgers_[id.pid];
+    thread.since = std::max(events.front().time, begin_);
+  }
+  for (const Event& event : events) apply(thread, event);
+
+  const auto last = std::ranges::find_if(events | std::views::reverse, is_deed);
+  if (last != events.rend() && thread.is_replica() && last->time >= thread.stage->last.time) {
+    thread.stage->last = *last;
+    thread.stage->last_inside = thread.spans.empty() ? kNoName : thread.spans.back().name;
+  }
+  if (events.back().kind == Kind::thread_end) {
+    assign(thread, kNoName, Role::helper, events.back().time);
+    threads_.erase(entry);
+  }
+}
+
+void Summarizer::add(MetricPoint& point) {
+  if (point.step < 0) point.step = steps_so_far_;
+  const bool finite = std::isfinite(point.value);
+  const double bound = finite ? point.value : std::nan("");
+  const MetricTotals one{.name = point.name,
+                         .count = 1,
+                         .nonfinite = finite ? 0 : 1,
+                         .first = point.value,
+                         .last = point.value,
+                         .min = bound,
+                         .max = bound,
+                         .last_step = point.step};
+  if (const auto [entry, is_new] = metrics_.try_emplace(point.name, one); !is_new) merge(entry->second, one);
+}
+
+void Summarizer::settle() {
+  for (const ChannelId id : unsettled_) channels_[id].settle();
+  unsettled_.clear();
+}
+
+void Summarizer::close_stages(Totals& interval) {
+  for (Thread& thread : threads_ | std::views::values) {
+    account(thread, interval.end_ns);
+    thread.on_core_ns = 0;
+  }
+  for (HelperLedger& ledger : ledgers_ | std::views::values) {
+    ledger.share_out([&](NameId stage, CoreTime time) {
+      stages_[stage].totals.helper_cpu_ns += time.cpu;
+      stages_[stage].totals.helper_run_queue_ns += time.run_queue;
+    });
+  }
+  std::erase_if(ledgers_, [&](const auto& entry) {
+    const auto thread = threads_.lower_bound({.pid = entry.first, .tid = INT32_MIN});
+    return thread == threads_.end() || thread->first.pid != entry.first;
+  });
+  for (auto& [name, stage] : stages_) {
+    StageTotals totals = std::exchange(stage.totals, {.replicas = stage.replicas_now});
+    if (totals == StageTotals{}) continue;
+    totals.name = names_[name];
+    totals.sampled = stage.hooked ? 0 : 1;
+    interval.stages.push_back(std::move(totals));
+  }
+}
+
+Totals Summarizer::close_interval(Nanos end) {
+  settle();
+  Totals interval{.begin_ns = begin_, .end_ns = end, .covered_ns = end - begin_, .job = std::exchange(job_, {})};
+  close_stages(interval);
+  for (ChannelId id = 0; id < channels_.size(); ++id) channels_[id].close(id, names_, interval);
+  for (NameId name = 0; name < ranges_.size(); ++name) {
+    if (ranges_[name].count == 0) continue;
+    interval.ranges.push_back(std::exchange(ranges_[name], {}));
+    interval.ranges.back().name = names_[name];
+  }
+  for (MetricTotals& metric : metrics_ | std::views::values) interval.metrics.push_back(std::move(metric));
+  metrics_.clear();
+  sort_rows(interval);
+  begin_ = end;
+  return interval;
+}
+
+bool Summarizer::is_working(ThreadId id) const {
+  const auto thread = threads_.find(id);
+  return thread != threads_.end() && thread->second.is_replica() && !thread->second.waiting;
+}
+
+std::vector<LastEvent> Summarizer::last_events() const {
+  std::vector<LastEvent> events;
+  for (const auto& [name, stage] : stages_) {
+    const Event& last = stage.last;
+    if (!is_deed(last)) continue;
+    events.push_back({.stage = names_[name],
+                      .time_ns = last.time,
+                      .kind = last.kind,
+                      .arg = last.arg,
+                      .channel = subject_is_channel(last.kind, last.arg) ? last.subject : kNoChannel,
+                      .name = subject_is_name(last.kind) ? names_[last.subject] : "",
+                      .inside = names_[stage.last_inside]});
+  }
+  std::ranges::sort(events, {}, &LastEvent::time_ns);
+  return events;
+}
+
+}  // namespace stallwatch

@@ -1,0 +1,90 @@
+// Folds events into the totals of one interval after another, in bounded memory.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <span>
+#include <unordered_map>
+#include <vector>
+
+#include "timeline/channel_meter.hpp"
+#include "timeline/helper_ledger.hpp"
+#include "timeline/names.hpp"
+#include "timeline/run.hpp"
+
+namespace stallwatch {
+
+class Summarizer {
+ public:
+  explicit Summarizer(const Names& names) : names_(names) {}
+
+  void declare_channel(ChannelId id, NameId name, std::int64_t capacity) { channel(id).declare(name, capacity); }
+
+  // One thread's events, in order.
+  void add(ThreadId id, std::span<const Event> events);
+  // Gives a point with a negative step the number of steps so far.
+  void add(MetricPoint& point);
+  // Call once every thread's events up to one moment are in.
+  void settle();
+  Totals close_interval(Nanos end);
+
+  // A replica, outside any recorded wait.
+  [[nodiscard]] bool is_working(ThreadId id) const;
+  [[nodiscard]] std::vector<LastEvent> last_events() const;
+
+ private:
+  static constexpr std::size_t kDeepestSpan = 256;
+
+  struct Stage {
+    StageTotals totals;
+    std::int64_t replicas_now = 0;
+    bool hooked = false;
+    Event last;
+    NameId last_inside = kNoName;
+  };
+  struct OpenSpan {
+    Nanos begin;
+    NameId name;
+  };
+  struct Thread {
+    HelperLedger* ledger = nullptr;
+    Stage* stage = nullptr;  // null for a helper of no one stage
+    NameId name = kNoName;   // of its stage, or of the call that it serves
+    Role role = Role::helper;
+    Nanos since = 0;  // its time is accounted for up to here
+    std::optional<WaitReason> waiting;
+    Nanos waiting_since = 0;
+    NameId call = kNoName;
+    std::uint32_t next_count = 1;
+    Nanos on_core_ns = 0;  // in this interval
+    std::vector<OpenSpan> spans;
+    std::size_t spans_too_deep = 0;
+
+    [[nodiscard]] bool is_replica() const { return role == Role::replica || role == Role::sampled; }
+  };
+
+  void apply(Thread& thread, const Event& event);
+  void account(Thread& thread, Nanos time);
+  void assign(Thread& thread, NameId name, Role role, Nanos time);
+  void charge(Thread& thread, CoreTime time);
+  void add_sample(Thread& thread, const Event& event);
+  void end_wait(Thread& thread, const Event& event);
+  void end_span(Thread& thread, const Event& event);
+  void move_item(Thread& thread, const Event& event);
+  ChannelMeter& channel(ChannelId id);
+  void close_stages(Totals& interval);
+
+  const Names& names_;
+  Nanos begin_ = 0;
+  JobTotals job_;
+  std::int64_t steps_so_far_ = 0;
+  std::map<ThreadId, Thread> threads_;
+  std::map<std::int32_t, HelperLedger> ledgers_;
+  std::unordered_map<NameId, Stage> stages_;
+  std::vector<ChannelMeter> channels_;
+  std::vector<ChannelId> unsettled_;
+  std::vector<RangeTotals> ranges_;  // by name
+  std::map<std::string, MetricTotals> metrics_;
+};
+
+}  // namespace stallwatch

@@ -1,0 +1,125 @@
+#include "timeline/totals.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <functional>
+
+namespace stallwatch {
+namespace {
+
+template <std::size_t N>
+void add(std::array<Nanos, N>& into, const std::array<Nanos, N>& more) {
+  std::ranges::transform(into, more, into.begin(), std::plus{});
+}
+
+void add(std::optional<std::int64_t>& into, const std::optional<std::int64_t>& more) {
+  if (more) into = into.value_or(0) + *more;
+}
+
+void update(std::optional<std::int64_t>& into, const std::optional<std::int64_t>& later) {
+  if (later) into = later;
+}
+
+void merge(StageTotals& into, const StageTotals& later) {
+  into.replicas = std::max(into.replicas, later.replicas);
+  into.sampled = std::min(into.sampled, later.sampled);
+  into.alive_ns += later.alive_ns;
+  into.cpu_ns += later.cpu_ns;
+  into.run_queue_ns += later.run_queue_ns;
+  into.helper_cpu_ns += later.helper_cpu_ns;
+  into.helper_run_queue_ns += later.helper_run_queue_ns;
+  into.busiest_ns += later.busiest_ns;
+  add(into.wait_ns, later.wait_ns);
+  add(into.seen_ns, later.seen_ns);
+  into.task_items += later.task_items;
+  into.calls += later.calls;
+  into.steps += later.steps;
+}
+
+void merge(ChannelTotals& into, const ChannelTotals& later) {
+  into.name = later.name;
+  into.capacity = later.capacity;
+  into.end_ns = later.end_ns;
+  into.item_ns += later.item_ns;
+  into.nonempty_ns += later.nonempty_ns;
+}
+
+void merge(LinkTotals& into, const LinkTotals& later) {
+  into.puts += later.puts;
+  into.gets += later.gets;
+  into.missed_puts += later.missed_puts;
+  into.missed_gets += later.missed_gets;
+}
+
+void merge(RangeTotals& into, const RangeTotals& later) {
+  into.count += later.count;
+  into.total_ns += later.total_ns;
+  into.durations.merge(later.durations);
+}
+
+void merge(JobTotals& into, const JobTotals& later) {
+  into.events += later.events;
+  into.dropped_events += later.dropped_events;
+  into.steps += later.steps;
+  into.step_items += later.step_items;
+  into.probe_ns += later.probe_ns;
+  into.recorder_cpu_ns += later.recorder_cpu_ns;
+  into.cores = std::max(into.cores, later.cores);
+  update(into.quota_millicores, later.quota_millicores);
+  add(into.quota_periods, later.quota_periods);
+  add(into.throttled_periods, later.throttled_periods);
+  add(into.throttled_ns, later.throttled_ns);
+  into.peak_rss_bytes = std::max(into.peak_rss_bytes, later.peak_rss_bytes);
+  update(into.memory_limit_bytes, later.memory_limit_bytes);
+  add(into.disk_read_bytes, later.disk_read_bytes);
+  add(into.disk_written_bytes, later.disk_written_bytes);
+}
+
+constexpr auto kByKey = [](const auto& a, const auto& b) { return a.key() < b.key(); };
+
+template <class Row>
+void merge_rows(std::vector<Row>& into, const std::vector<Row>& later) {
+  const auto known = static_cast<std::ptrdiff_t>(into.size());
+  for (const Row& row : later) {
+    const auto at = std::lower_bound(into.begin(), into.begin() + known, row, kByKey);
+    if (at != into.begin() + known && at->key() == row.key()) {
+      merge(*at, row);
+    } else {
+      into.push_back(row);
+    }
+  }
+  std::inplace_merge(into.begin(), into.begin() + known, into.end(), kByKey);
+}
+
+}  // namespace
+
+void merge(MetricTotals& into, const MetricTotals& later) {
+  into.count += later.count;
+  into.nonfinite += later.nonfinite;
+  into.last = later.last;
+  into.min = std::fmin(into.min, later.min);
+  into.max = std::fmax(into.max, later.max);
+  into.last_step = later.last_step;
+}
+
+void merge(Totals& into, const Totals& later) {
+  if (into.covered_ns == 0) into.begin_ns = later.begin_ns;
+  into.end_ns = later.end_ns;
+  into.covered_ns += later.covered_ns;
+  merge(into.job, later.job);
+  merge_rows(into.stages, later.stages);
+  merge_rows(into.channels, later.channels);
+  merge_rows(into.links, later.links);
+  merge_rows(into.ranges, later.ranges);
+  merge_rows(into.metrics, later.metrics);
+}
+
+void sort_rows(Totals& totals) {
+  std::ranges::sort(totals.stages, kByKey);
+  std::ranges::sort(totals.channels, kByKey);
+  std::ranges::sort(totals.links, kByKey);
+  std::ranges::sort(totals.ranges, kByKey);
+  std::ranges::sort(totals.metrics, kByKey);
+}
+
+}  // namespace stallwatch

@@ -1,0 +1,131 @@
+// What happened in one stretch of a run. Totals of neighbouring stretches add up to those of the whole.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <tuple>
+#include <vector>
+
+#include "events/event.hpp"
+#include "timeline/histogram.hpp"
+
+namespace stallwatch {
+
+// Times are summed over the stage's replicas.
+struct StageTotals {
+  std::string name;
+  std::int64_t replicas = 0;  // the most at one moment
+  std::int64_t sampled = 0;   // 1 if no hook saw it
+  Nanos alive_ns = 0;
+  Nanos cpu_ns = 0;
+  Nanos run_queue_ns = 0;
+  Nanos helper_cpu_ns = 0;
+  Nanos helper_run_queue_ns = 0;
+  Nanos busiest_ns = 0;  // CPU and run-queue time of the busiest replica of each interval
+  std::array<Nanos, kWaitReasons> wait_ns{};
+  std::array<Nanos, kActivities> seen_ns{};
+  std::int64_t task_items = 0;
+  std::int64_t calls = 0;
+  std::int64_t steps = 0;
+
+  [[nodiscard]] Nanos waited(WaitReason reason) const { return wait_ns[static_cast<std::size_t>(reason)]; }
+  [[nodiscard]] Nanos seen(Activity activity) const { return seen_ns[static_cast<std::size_t>(activity)]; }
+  [[nodiscard]] auto key() const { return std::tie(name); }
+  bool operator==(const StageTotals&) const = default;
+};
+
+// A channel that was empty and unused throughout has no row.
+struct ChannelTotals {
+  std::int64_t id = 0;
+  std::string name;           // empty unless its owner named it
+  std::int64_t capacity = 0;  // 0: unbounded
+  Nanos begin_ns = 0;
+  Nanos end_ns = 0;
+  double item_ns = 0;  // depth, integrated over time
+  Nanos nonempty_ns = 0;
+
+  [[nodiscard]] auto key() const { return std::tie(id); }
+  bool operator==(const ChannelTotals&) const = default;
+};
+
+// What one stage did to one channel.
+struct LinkTotals {
+  std::int64_t channel = 0;
+  std::string stage;
+  std::int64_t puts = 0;
+  std::int64_t gets = 0;
+  std::int64_t missed_puts = 0;
+  std::int64_t missed_gets = 0;
+
+  [[nodiscard]] auto key() const { return std::tie(channel, stage); }
+  bool operator==(const LinkTotals&) const = default;
+};
+
+// Spans and calls count in the stretch in which they end.
+struct RangeTotals {
+  std::string name;
+  std::int64_t is_call = 0;
+  std::int64_t count = 0;
+  Nanos total_ns = 0;
+  Histogram durations;
+
+  [[nodiscard]] auto key() const { return std::tie(name); }
+  bool operator==(const RangeTotals&) const = default;
+};
+
+struct MetricTotals {
+  std::string name;
+  std::int64_t count = 0;
+  std::int64_t nonfinite = 0;
+  double first = 0;
+  double last = 0;
+  double min = 0;  // of the finite values; NaN if there is none
+  double max = 0;
+  std::int64_t last_step = 0;
+
+  [[nodiscard]] auto key() const { return std::tie(name); }
+  bool operator==(const MetricTotals&) const = default;
+};
+
+struct JobTotals {
+  std::int64_t events = 0;
+  std::int64_t dropped_events = 0;
+  std::int64_t steps = 0;
+  std::int64_t step_items = 0;
+  Nanos probe_ns = 0;  // what our events and hooks cost the job
+  Nanos recorder_cpu_ns = 0;
+  std::optional<std::int64_t> cores;  // the job may run on
+  std::optional<std::int64_t> quota_millicores;
+  std::optional<std::int64_t> quota_periods;
+  std::optional<std::int64_t> throttled_periods;
+  std::optional<Nanos> throttled_ns;
+  std::optional<std::int64_t> peak_rss_bytes;
+  std::optional<std::int64_t> memory_limit_bytes;
+  std::optional<std::int64_t> disk_read_bytes;
+  std::optional<std::int64_t> disk_written_bytes;
+
+  bool operator==(const JobTotals&) const = default;
+};
+
+// Each list is sorted by key.
+struct Totals {
+  Nanos begin_ns = 0;
+  Nanos end_ns = 0;
+  Nanos covered_ns = 0;  // less than the stretch where a part of the record is missing
+  JobTotals job;
+  std::vector<StageTotals> stages;
+  std::vector<ChannelTotals> channels;
+  std::vector<LinkTotals> links;
+  std::vector<RangeTotals> ranges;
+  std::vector<MetricTotals> metrics;
+
+  bool operator==(const Totals&) const = default;
+};
+
+void merge(MetricTotals& into, const MetricTotals& later);
+void merge(Totals& into, const Totals& later);
+void sort_rows(Totals& totals);
+
+}  // namespace stallwatch
