@@ -1,0 +1,155 @@
+#include "analysis/analyze.hpp"
+
+#include <algorithm>
+#include <array>
+#include <format>
+#include <ranges>
+
+#include "analysis/graph.hpp"
+#include "analysis/outcome.hpp"
+#include "analysis/steady.hpp"
+#include "analysis/units.hpp"
+#include "analysis/verdict.hpp"
+#include "base/text.hpp"
+
+namespace stallwatch {
+namespace {
+
+// The consumer that feeds no other, or in a loop the one that the items come back to.
+const StageReport* last_stage(const Pipeline& pipeline) {
+  const auto rank = [&](const StageReport& stage) {
+    const auto is_on = [&](auto ends) {
+      return std::ranges::any_of(pipeline.channels, [&](const ChannelReport& channel) {
+        return joins_stages(channel) && std::ranges::contains(channel.*ends, stage.name);
+      });
+    };
+    const bool consumes = is_on(&ChannelReport::consumers);
+    const bool is_sink = consumes && !is_on(&ChannelReport::producers);
+    return std::tuple{stage.items.has_value(), is_sink, consumes, is_sink || !consumes ? stage.items : std::nullopt};
+  };
+  const auto last = std::ranges::max_element(pipeline.stages, {}, rank);
+  return last != pipeline.stages.end() && last->items ? &*last : nullptr;
+}
+
+std::optional<Throughput> measure_throughput(const Totals& whole, const Totals& steady, const Pipeline& pipeline) {
+  const auto rate = [&](std::int64_t count) {
+    return count > 0 ? Figure(ratio(count, seconds(steady.covered_ns))) : std::nullopt;
+  };
+  if (whole.job.steps > 0) {
+    return Throughput{.unit = "step",
+                      .count = whole.job.steps,
+                      .per_s = rate(steady.job.steps),
+                      .samples_per_s = rate(steady.job.step_items)};
+  }
+  const StageReport* stage = last_stage(pipeline);
+  if (stage == nullptr) return std::nullopt;
+  const std::int64_t count = stage->items.value_or(0);
+  const std::int64_t in_steady = count_items(steady, stage->name, pipeline.channels).value_or(0);
+  return Throughput{.unit = "item", .count = count, .per_s = rate(in_steady)};
+}
+
+std::vector<RangeReport> measure_ranges(const Totals& whole) {
+  const auto milliseconds = [](double ns) { return ns / kMillisecond; };
+  std::vector<RangeReport> ranges;
+  ranges.reserve(whole.ranges.size());
+  for (const RangeTotals& range : whole.ranges) {
+    ranges.push_back({.name = range.name,
+                      .is_call = range.is_call != 0,
+                      .count = range.count,
+                      .total_ms = milliseconds(static_cast<double>(range.total_ns)),
+                      .p50_ms = range.durations.quantile_ns(0.5).transform(milliseconds),
+                      .p99_ms = range.durations.quantile_ns(0.99).transform(milliseconds)});
+  }
+  std::ranges::stable_sort(ranges, std::greater{}, &RangeReport::total_ms);
+  return ranges;
+}
+
+Resources measure_resources(const Totals& whole, const Pipeline& pipeline) {
+  const auto mebibytes = [](std::int64_t bytes) { return ratio(bytes, 1 << 20); };
+  const JobTotals& job = whole.job;
+  Resources resources{
+      .cores = job.cores,
+      .quota_cores = job.quota_millicores.transform([](std::int64_t milli) { return ratio(milli, 1000); }),
+      .disk_read_mib = job.disk_read_bytes.transform(mebibytes),
+      .disk_written_mib = job.disk_written_bytes.transform(mebibytes),
+      .peak_rss_mib = job.peak_rss_bytes.transform(mebibytes),
+      .memory_limit_mib = job.memory_limit_bytes.transform(mebibytes)};
+  for (const StageReport& stage : pipeline.stages)
+    resources.cores_used = resources.cores_used.value_or(0) + stage.cpu_share;
+  if (job.quota_periods > 0)
+    resources.throttled_share = ratio(job.throttled_periods.value_or(0), job.quota_periods.value_or(0));
+  return resources;
+}
+
+Quality assess_quality(const Run& run, const Totals& whole) {
+  Quality quality{.events = whole.job.events,
+                  .dropped_events = whole.job.dropped_events,
+                  .damaged_blocks = run.damaged_blocks,
+                  .unseen = run.missing};
+  if (whole.covered_ns > 0) {
+    quality.overhead_pct = 100 * ratio(whole.job.probe_ns + whole.job.recorder_cpu_ns, whole.covered_ns);
+    quality.recorder_cpu_s = seconds(whole.job.recorder_cpu_ns);
+  }
+  if (run.ending && run.ending->wall_ns > run.recorded_ns + (kSecond / 4)) {
+    quality.unseen.push_back(std::format("the recording ended at {}, and the job at {}",
+                                         format_duration(seconds(run.recorded_ns)),
+                                         format_duration(seconds(run.ending->wall_ns))));
+  }
+  if (quality.dropped_events > 0)
+    quality.unseen.push_back(std::format("{} events came too fast and were dropped", quality.dropped_events));
+  for (const Note& note : run.notes) {
+    if (note.kind == NoteKind::hook) quality.hooks.push_back(note.text);
+    if (note.kind == NoteKind::unseen) quality.unseen.push_back(note.text);
+  }
+  return quality;
+}
+
+std::vector<Message> collect_messages(const Run& run) {
+  constexpr std::array kLevels{"info", "warning", "error", "warning"};
+  std::vector<Message> messages;
+  for (const Note& note : run.notes) {
+    if (note.kind > NoteKind::unseen) continue;
+    messages.push_back(
+        {.time_s = seconds(note.time_ns), .level = kLevels[static_cast<std::size_t>(note.kind)], .text = note.text});
+  }
+  return messages;
+}
+
+Cost price(Report& report, double usd_per_hour, double wall_s) {
+  const double usd_per_second = usd_per_hour / 3600;
+  Cost cost{.usd_per_hour = usd_per_hour, .spent_usd = wall_s * usd_per_second};
+  if (report.verdict.cause != "unknown") cost.wasted_usd = 0;
+  for (Finding& finding : report.findings) {
+    finding.lost_usd = finding.lost_s * usd_per_second;
+    cost.wasted_usd = std::max(cost.wasted_usd, finding.lost_usd);
+  }
+  return cost;
+}
+
+}  // namespace
+
+Report analyze(const Run& run) {
+  const Totals whole = sum_of(run.intervals);
+  const Totals steady = sum_of(steady_part(run.intervals));
+  const Pipeline pipeline = measure_pipeline(whole, steady);
+  auto [verdict, findings] = judge(steady, pipeline);
+  Report report{.run = describe_run(run),
+                .throughput = measure_throughput(whole, steady, pipeline),
+                .verdict = std::move(verdict),
+                .findings = std::move(findings),
+                .stages = pipeline.stages,
+                .channels = pipeline.channels,
+                .ranges = measure_ranges(whole),
+                .metrics = whole.metrics,
+                .resources = measure_resources(whole, pipeline),
+                .quality = assess_quality(run, whole),
+                .messages = collect_messages(run),
+                .last_events = describe_last_events(run, pipeline.channels)};
+  if (run.start.usd_per_hour) {
+    report.cost =
+        price(report, *run.start.usd_per_hour, run.is_excerpt ? seconds(whole.covered_ns) : report.run.wall_s);
+  }
+  return report;
+}
+
+}  // namespace stallwatch

@@ -1,0 +1,125 @@
+#include "analysis/limit.hpp"
+
+#include <algorithm>
+#include <format>
+#include <ranges>
+
+#include "analysis/graph.hpp"
+#include "analysis/units.hpp"
+#include "base/text.hpp"
+
+namespace stallwatch {
+namespace {
+
+using Stages = std::vector<const StageReport*>;
+
+constexpr double kNearlyAsBusy = 0.15;
+constexpr double kBusyEnough = 0.3;
+constexpr double kMostly = 0.5;
+
+Stages stages_where(const Pipeline& pipeline, const auto& wanted) {
+  Stages stages;
+  for (const StageReport& stage : pipeline.stages) {
+    if (wanted(stage)) stages.push_back(&stage);
+  }
+  return stages;
+}
+
+// Full channels can mislead (a loop, a side channel), but a stage that waits for others is never the limit.
+const StageReport* limit_on_channels(const Pipeline& pipeline) {
+  double busiest = kBusyEnough;
+  for (const StageReport& stage : pipeline.stages) {
+    if (stage.pressure) busiest = std::max(busiest, stage.time.busy());
+  }
+  return most_pressed(stages_where(pipeline, [&](const StageReport& stage) {
+    return stage.pressure && stage.time.busy() >= std::max(busiest - kNearlyAsBusy, kBusyEnough);
+  }));
+}
+
+// Threads that share a name without hooks need not be replicas: one of them may do all the work.
+double wants_a_core(const StageReport& stage, const Totals& steady) {
+  const double mean = stage.time.computing + stage.time.core_wait + stage.time.gil;
+  const auto totals = std::ranges::find(steady.stages, stage.name, &StageTotals::name);
+  if (!stage.sampled || totals == steady.stages.end()) return mean;
+  return std::max(mean, std::min(ratio(totals->busiest_ns, steady.covered_ns), 1.0));
+}
+
+const StageReport* limit_off_channels(const Pipeline& pipeline, const Totals& steady) {
+  const auto computing =
+      stages_where(pipeline, [&](const StageReport& stage) { return wants_a_core(stage, steady) >= kMostly; });
+  if (!computing.empty()) {
+    return std::ranges::max(computing, {}, [&](const StageReport* stage) {
+      return wants_a_core(*stage, steady) + (kNearlyAsBusy * std::min(stage->cores_used, 2.0));
+    });
+  }
+  // Of those that wait, a timer or a monitor does no work in between.
+  const auto waiting = stages_where(pipeline, [](const StageReport& stage) { return stage.time.busy() >= kMostly; });
+  return waiting.empty() ? nullptr : std::ranges::max(waiting, {}, &StageReport::cores_used);
+}
+
+std::string describe_fill(const ChannelReport& channel) {
+  if (channel.mean_fill_pct) return std::format("was {:.0f}% full", *channel.mean_fill_pct);
+  return std::format("held {:.{}f} items", channel.mean_depth, channel.mean_depth < 10 ? 1 : 0);
+}
+
+}  // namespace
+
+std::optional<Limit> find_limit(const Totals& steady, const Pipeline& pipeline) {
+  const StageReport* stage = limit_on_channels(pipeline);
+  const StageReport* alone = limit_off_channels(pipeline, steady);
+  // The main thread may do the job itself while others pass heartbeats or log lines.
+  const bool main_does_the_job = alone != nullptr && alone->name == "main" && !alone->pressure &&
+                                 wants_a_core(*alone, steady) >= kMostly &&
+                                 (stage == nullptr || wants_a_core(*stage, steady) < kMostly);
+  if (stage == nullptr || main_does_the_job) stage = alone;
+  if (stage == nullptr) return std::nullopt;
+  const auto totals = std::ranges::find(steady.stages, stage->name, &StageTotals::name);
+  if (totals == steady.stages.end()) return std::nullopt;
+  return Limit{.steady = steady, .pipeline = pipeline, .stage = *stage, .totals = *totals};
+}
+
+std::optional<double> Limit::cores() const {
+  if (!steady.job.cores) return std::nullopt;
+  const auto cores = static_cast<double>(*steady.job.cores);
+  return steady.job.quota_millicores ? std::min(cores, ratio(*steady.job.quota_millicores, 1000)) : cores;
+}
+
+double Limit::cores_used() const {
+  return std::ranges::fold_left(pipeline.stages | std::views::transform(&StageReport::cores_used), 0.0, std::plus{});
+}
+
+const StageReport* Limit::runner_up() const {
+  const auto others =
+      stages_where(pipeline, [&](const StageReport& other) { return &other != &stage && other.pressure; });
+  if (!stage.pressure || others.empty()) return nullptr;
+  return std::ranges::max(others, {}, [](const StageReport* other) { return other->time.busy(); });
+}
+
+double Limit::room_to_gain() const {
+  const StageReport* next = runner_up();
+  double floor = next != nullptr ? next->time.busy() : 0;
+  if (const auto available = cores()) {
+    // A pool that spins while its stage has nothing to do needs none of that time.
+    double needed = 0;
+    for (const StageReport& each : pipeline.stages) {
+      needed += std::min(each.cores_used, each.time.busy() * static_cast<double>(each.replicas) * *available);
+    }
+    floor = std::max(floor, ratio(needed, *available));
+  }
+  return std::max(stage.time.busy() - floor, 0.0);
+}
+
+std::string Limit::queue_evidence() const {
+  std::vector<std::string> parts;
+  const auto describe = [&](const char* side, auto ends, const Figure& fill) {
+    const auto channel = std::ranges::find_if(pipeline.channels, [&](const ChannelReport& each) {
+      return joins_stages(each) && std::ranges::contains(each.*ends, stage.name) && each.pressure_fill_pct == fill;
+    });
+    if (channel != pipeline.channels.end()) parts.push_back(std::format("{} {}", side, describe_fill(*channel)));
+  };
+  describe("input", &ChannelReport::consumers, stage.in_fill_pct);
+  describe("output", &ChannelReport::producers, stage.out_fill_pct);
+  return parts.empty() ? "" : "Its " + join(parts, " and its ") + ". ";
+}
+
+}  // namespace stallwatch

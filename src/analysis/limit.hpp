@@ -1,0 +1,30 @@
+// Which stage sets the job's pace, and what the rules for each cause go by.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "analysis/pipeline.hpp"
+
+namespace stallwatch {
+
+struct Limit {
+  const Totals& steady;
+  const Pipeline& pipeline;
+  const StageReport& stage;
+  const StageTotals& totals;
+
+  [[nodiscard]] std::optional<double> cores() const;  // or the quota, if that is less
+  [[nodiscard]] double cores_used() const;
+  // The stage that would set the pace next; null if this one feeds no other and is fed by none.
+  [[nodiscard]] const StageReport* runner_up() const;
+  // The share of the time that the job would save were this stage no limit, until another stage or the cores are.
+  [[nodiscard]] double room_to_gain() const;
+  // "Its input was 98% full and its output 2% full." Empty off the channels.
+  [[nodiscard]] std::string queue_evidence() const;
+};
+
+// Empty if no stage was busy for much of the time.
+std::optional<Limit> find_limit(const Totals& steady, const Pipeline& pipeline);
+
+}  // namespace stallwatch

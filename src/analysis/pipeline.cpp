@@ -1,0 +1,122 @@
+#include "analysis/pipeline.hpp"
+
+#include <algorithm>
+#include <functional>
+#include <ranges>
+
+#include "analysis/graph.hpp"
+#include "analysis/time_split.hpp"
+#include "analysis/units.hpp"
+
+namespace stallwatch {
+namespace {
+
+Nanos cpu_of(const StageTotals& stage) { return stage.cpu_ns + stage.helper_cpu_ns; }
+
+// Time inside the stage: all but its waits for input and for other threads to finish.
+Nanos exec_of(const StageTotals& stage) {
+  return stage.alive_ns - stage.waited(WaitReason::get) - stage.waited(WaitReason::future) -
+         stage.waited(WaitReason::join);
+}
+
+void add_fills(StageReport& stage, const std::vector<ChannelReport>& channels) {
+  Figure emptiest_input;
+  Figure fullest_output;
+  for (const ChannelReport& channel : channels | std::views::filter(joins_stages)) {
+    const double fill = channel.pressure_fill_pct;
+    if (std::ranges::contains(channel.consumers, stage.name))
+      emptiest_input = std::min(emptiest_input.value_or(fill), fill);
+    if (std::ranges::contains(channel.producers, stage.name))
+      fullest_output = std::max(fullest_output.value_or(fill), fill);
+  }
+  if (!emptiest_input && !fullest_output) return;
+  stage.in_fill_pct = emptiest_input.value_or(100);
+  stage.out_fill_pct = fullest_output.value_or(0);
+  stage.pressure = emptiest_input.value_or(100) - fullest_output.value_or(0);
+}
+
+void add_steady_figures(StageReport& stage, const Totals& steady, const std::vector<ChannelReport>& channels) {
+  stage.time = {.idle = 1};
+  const auto totals = std::ranges::find(steady.stages, stage.name, &StageTotals::name);
+  if (totals == steady.stages.end()) return;
+  stage.time = split_time(*totals, steady);
+  stage.cores_used = ratio(cpu_of(*totals), steady.covered_ns);
+  if (totals->seen(Activity::python) + totals->seen(Activity::gil) > 0) {
+    stage.gil_share = std::min(ratio(totals->seen(Activity::python), steady.covered_ns), 1.0);
+  }
+  if (const auto items = count_items(steady, stage.name, channels)) {
+    const double busy_s = stage.time.busy() * static_cast<double>(totals->replicas) * seconds(steady.covered_ns);
+    stage.busy_ms_per_item = ratio(1000 * busy_s, *items);
+  }
+}
+
+StageReport measure_stage(const StageTotals& totals, const Totals& whole, const std::vector<ChannelReport>& channels) {
+  StageReport stage{.name = totals.name,
+                    .replicas = totals.replicas,
+                    .sampled = totals.sampled != 0,
+                    .items = count_items(whole, totals.name, channels),
+                    .cpu_share = ratio(cpu_of(totals), whole.covered_ns),
+                    .exec_share = ratio(exec_of(totals), whole.covered_ns)};
+  if (stage.items) {
+    const auto ms_per_item = [&](Nanos time) { return ratio(time, *stage.items) / kMillisecond; };
+    stage.cpu_ms_per_item = ms_per_item(cpu_of(totals));
+    stage.exec_ms_per_item = ms_per_item(exec_of(totals));
+    stage.stall_ms_per_item = ms_per_item(std::max<Nanos>(exec_of(totals) - cpu_of(totals), 0));
+  }
+  if (!stage.sampled) {
+    const TimeSplit split = split_time(totals, whole);
+    stage.starved_share = split.starved;
+    stage.blocked_share = split.blocked;
+  }
+  add_fills(stage, channels);
+  return stage;
+}
+
+}  // namespace
+
+std::optional<std::int64_t> count_items(const Totals& totals, const std::string& stage,
+                                        const std::vector<ChannelReport>& channels) {
+  const auto row = std::ranges::find(totals.stages, stage, &StageTotals::name);
+  if (row == totals.stages.end()) return std::nullopt;
+  std::int64_t taken = 0;
+  std::int64_t made = 0;
+  for (const ChannelReport& channel : channels) {
+    const bool consumes = std::ranges::contains(channel.consumers, stage);
+    const bool produces = std::ranges::contains(channel.producers, stage);
+    if (!consumes && !produces) continue;
+    for (const std::int64_t id : channel.ids) {
+      const auto link = std::ranges::lower_bound(totals.links, std::tie(id, stage), {}, &LinkTotals::key);
+      if (link == totals.links.end() || link->key() != std::tie(id, stage)) continue;
+      taken += consumes ? link->gets : 0;
+      made += produces ? link->puts : 0;
+    }
+  }
+  // A stage that is an endless loop in a pool is one task, with many items.
+  for (const std::int64_t count : {std::max(row->task_items, taken), made, row->steps, row->calls}) {
+    if (count > row->replicas) return count;
+  }
+  const std::int64_t few = std::max({row->task_items, taken, made, row->steps, row->calls});
+  return few > 0 ? std::optional(few) : std::nullopt;
+}
+
+Pipeline measure_pipeline(const Totals& whole, const Totals& steady) {
+  Pipeline pipeline{.channels = find_channels(whole, steady)};
+  const Nanos all_cpu = std::ranges::fold_left(whole.stages | std::views::transform(cpu_of), Nanos{0}, std::plus{});
+  for (const StageTotals& totals : whole.stages) {
+    StageReport stage = measure_stage(totals, whole, pipeline.channels);
+    if (all_cpu > 0) stage.cpu_pct_of_pipeline = 100 * ratio(cpu_of(totals), all_cpu);
+    add_steady_figures(stage, steady, pipeline.channels);
+    pipeline.stages.push_back(std::move(stage));
+  }
+  sort_by_flow(pipeline.stages, pipeline.channels);
+  return pipeline;
+}
+
+const StageReport* most_pressed(const std::vector<const StageReport*>& stages) {
+  auto ran = stages | std::views::filter([](const StageReport* stage) { return stage->items || stage->cpu_share > 0; });
+  const auto best = std::ranges::max_element(
+      ran, {}, [](const StageReport* stage) { return std::pair{stage->pressure, stage->cpu_share}; });
+  return best != ran.end() ? *best : nullptr;
+}
+
+}  // namespace stallwatch

@@ -1,0 +1,170 @@
+// Everything that a view shows. docs/report.md defines each figure; one that was not measured is empty.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "timeline/run.hpp"
+
+namespace stallwatch {
+
+using Figure = std::optional<double>;
+
+struct RunFacts {
+  std::string name;
+  std::string state;
+  std::string outcome;  // in words: "killed by SIGKILL"
+  std::vector<std::string> command;
+  std::optional<std::int64_t> exit_code;
+  std::optional<std::int64_t> signal;
+  double wall_s = 0;
+  std::vector<std::string> hosts;
+  std::optional<std::int64_t> started_at_unix_ns;
+  std::vector<std::pair<std::string, std::string>> versions;
+};
+
+struct Throughput {
+  std::string unit;
+  std::int64_t count = 0;
+  Figure per_s;
+  Figure samples_per_s;
+};
+
+struct Verdict {
+  std::string cause = "unknown";
+  std::optional<std::string> target;
+  std::optional<std::string> stage;  // the one that sets the pace, also when the target is a resource
+  std::string summary;
+  std::string confidence = "none";
+  std::string evidence;
+  std::string remedy;
+  double from_s = 0;  // the stretch that it is about
+  double to_s = 0;
+};
+
+struct Finding {
+  std::string cause;
+  std::string target;
+  double lost_s = 0;
+  Figure lost_usd;
+  std::string evidence;
+  std::string remedy;
+};
+
+// Shares of a stretch, as the mean over a stage's replicas. They add up to 1.
+struct TimeSplit {
+  double computing = 0;
+  double core_wait = 0;
+  double gil = 0;
+  double lock = 0;
+  double outside = 0;  // disk, network, sleep, or something not seen
+  double starved = 0;
+  double blocked = 0;
+  double idle = 0;  // waiting for other threads, or not running at all
+
+  [[nodiscard]] double busy() const { return computing + core_wait + gil + lock + outside; }
+};
+
+struct StageReport {
+  std::string name;
+  std::int64_t replicas = 0;
+  bool sampled = false;
+  std::optional<std::int64_t> items;
+  Figure cpu_ms_per_item;
+  Figure exec_ms_per_item;
+  Figure stall_ms_per_item;
+  Figure starved_share;
+  Figure blocked_share;
+  double cpu_share = 0;
+  double exec_share = 0;
+  Figure cpu_pct_of_pipeline;
+  Figure in_fill_pct;
+  Figure out_fill_pct;
+  Figure pressure;
+  // In the stretch that the verdict is about.
+  TimeSplit time;
+  double cores_used = 0;
+  Figure busy_ms_per_item;
+  Figure gil_share;
+};
+
+struct ChannelReport {
+  std::string name;
+  std::vector<std::string> producers;
+  std::vector<std::string> consumers;
+  std::optional<std::int64_t> capacity;
+  Figure mean_fill_pct;
+  double mean_depth = 0;
+  double pressure_fill_pct = 0;  // the fill, or what stands in for it
+  std::int64_t puts = 0;
+  std::int64_t gets = 0;
+  std::vector<std::int64_t> ids;  // of the channels with these ends, which are reported as one
+};
+
+struct RangeReport {
+  std::string name;
+  bool is_call = false;
+  std::int64_t count = 0;
+  double total_ms = 0;
+  Figure p50_ms;
+  Figure p99_ms;
+};
+
+struct Resources {
+  std::optional<std::int64_t> cores;
+  Figure cores_used;
+  Figure quota_cores;
+  Figure throttled_share;  // of the quota's periods
+  Figure disk_read_mib;
+  Figure disk_written_mib;
+  Figure peak_rss_mib;
+  Figure memory_limit_mib;
+};
+
+struct Cost {
+  double usd_per_hour = 0;
+  double spent_usd = 0;
+  Figure wasted_usd;
+};
+
+struct Quality {
+  std::int64_t events = 0;
+  std::int64_t dropped_events = 0;
+  std::int64_t damaged_blocks = 0;
+  Figure overhead_pct;
+  Figure recorder_cpu_s;
+  std::vector<std::string> hooks;
+  std::vector<std::string> unseen;
+};
+
+struct Message {
+  double time_s = 0;
+  std::string level;
+  std::string text;
+};
+
+struct LastMoment {
+  double time_s = 0;
+  std::string stage;
+  std::string text;
+};
+
+struct Report {
+  RunFacts run;
+  std::optional<Throughput> throughput;
+  Verdict verdict;
+  std::vector<Finding> findings;
+  std::vector<StageReport> stages;  // in the order that items flow
+  std::vector<ChannelReport> channels;
+  std::vector<RangeReport> ranges;
+  std::vector<MetricTotals> metrics;
+  Resources resources;
+  std::optional<Cost> cost;
+  Quality quality;
+  std::vector<Message> messages;
+  std::vector<LastMoment> last_events;
+};
+
+}  // namespace stallwatch

@@ -1,0 +1,68 @@
+#include "analysis/time_split.hpp"
+
+#include <algorithm>
+#include <functional>
+#include <utility>
+
+#include "analysis/units.hpp"
+
+namespace stallwatch {
+namespace {
+
+// It asks for an item without waiting, and sleeps when there is none.
+bool polls_for_input(const StageTotals& stage, const Totals& stretch) {
+  std::int64_t gets = 0;
+  std::int64_t misses = 0;
+  for (const LinkTotals& link : stretch.links) {
+    if (link.stage != stage.name) continue;
+    gets += link.gets;
+    misses += link.missed_gets;
+  }
+  return misses * 2 > gets && stage.waited(WaitReason::get) * 20 < stage.alive_ns;
+}
+
+}  // namespace
+
+std::optional<double> off_core_share(const StageTotals& stage, Activity activity) {
+  const Nanos off_core = std::ranges::fold_left(stage.seen_ns, Nanos{0}, std::plus{}) - stage.seen(Activity::python) -
+                         stage.seen(Activity::native);
+  return off_core > 0 ? std::optional(ratio(stage.seen(activity), off_core)) : std::nullopt;
+}
+
+TimeSplit split_time(const StageTotals& stage, const Totals& stretch) {
+  const double whole =
+      static_cast<double>(std::max<std::int64_t>(stage.replicas, 1)) * static_cast<double>(stretch.covered_ns);
+  const auto share = [&](Nanos time) { return std::clamp(ratio(time, whole), 0.0, 1.0); };
+  const auto seen = [&](Activity activity) { return off_core_share(stage, activity).value_or(0); };
+
+  TimeSplit split{.lock = share(stage.waited(WaitReason::lock)),
+                  .starved = share(stage.waited(WaitReason::get) + stage.waited(WaitReason::future)),
+                  .blocked = share(stage.waited(WaitReason::put))};
+  const double working = share(stage.alive_ns - std::ranges::fold_left(stage.wait_ns, Nanos{0}, std::plus{}));
+  // Waking from a recorded wait also queues for a core, so the run queue gets only what is left.
+  split.computing = std::min(share(stage.cpu_ns), working);
+  split.core_wait = std::min(share(stage.run_queue_ns), working - split.computing);
+  const double off_core = working - split.computing - split.core_wait;
+  split.gil = off_core * seen(Activity::gil);
+  split.outside = off_core - split.gil;
+
+  // Waiting for its own helpers is work, as far as they were at work.
+  const double may_be_on_helpers = split.outside - (off_core * (seen(Activity::sleep) + seen(Activity::disk)));
+  const Nanos helper_ns = stage.helper_cpu_ns + stage.helper_run_queue_ns;
+  const double on_helpers = std::clamp(may_be_on_helpers, 0.0, share(helper_ns));
+  split.computing += on_helpers * ratio(stage.helper_cpu_ns, helper_ns);
+  split.core_wait += on_helpers * ratio(stage.helper_run_queue_ns, helper_ns);
+  split.outside -= on_helpers;
+
+  // With no hooks, these are the only sign of a wait for another part of the job.
+  if (stage.sampled != 0) {
+    split.outside -= off_core * (seen(Activity::thread) + seen(Activity::child) + seen(Activity::pipe));
+    split.outside = std::max(split.outside, 0.0);
+  } else if (polls_for_input(stage, stretch)) {
+    split.starved += std::exchange(split.outside, 0);
+  }
+  split.idle = std::max(1 - split.busy() - split.starved - split.blocked, 0.0);
+  return split;
+}
+
+}  // namespace stallwatch

@@ -1,0 +1,15 @@
+// Conversions that the analysis makes everywhere.
+#pragma once
+
+#include "events/event.hpp"
+
+namespace stallwatch {
+
+inline double seconds(Nanos time) { return static_cast<double>(time) / kSecond; }
+
+// 0 where there is nothing to divide by.
+inline double ratio(auto part, auto whole) {
+  return whole > 0 ? static_cast<double>(part) / static_cast<double>(whole) : 0;
+}
+
+}  // namespace stallwatch

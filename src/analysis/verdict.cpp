@@ -1,0 +1,83 @@
+#include "analysis/verdict.hpp"
+
+#include <array>
+#include <format>
+
+#include "analysis/causes/causes.hpp"
+#include "analysis/units.hpp"
+#include "base/text.hpp"
+
+namespace stallwatch {
+namespace {
+
+// A shared resource first: while one is short, the stage that suffers is not at fault.
+constexpr std::array kRules{diagnose_cpu_quota, diagnose_gil,       diagnose_cores,
+                            diagnose_lock,      diagnose_stage_cpu, diagnose_stage_wait};
+
+constexpr Nanos kShortestJudged = 200 * kMillisecond;
+constexpr Nanos kLongEnoughToBeSure = kSecond;
+constexpr double kWorthFixing = 0.2;
+
+bool is_sure(const Limit& limit) {
+  const JobTotals& job = limit.steady.job;
+  return limit.steady.covered_ns >= kLongEnoughToBeSure && !limit.stage.sampled && limit.stage.time.busy() >= 0.7 &&
+         job.dropped_events * 100 <= job.events;
+}
+
+Judgement from_diagnosis(const Diagnosis& diagnosis, const Limit& limit) {
+  Judgement judgement{.verdict = {.cause = diagnosis.cause,
+                                  .target = diagnosis.target,
+                                  .stage = limit.stage.name,
+                                  .summary = diagnosis.summary,
+                                  .confidence = is_sure(limit) ? "high" : "low",
+                                  .evidence = diagnosis.evidence,
+                                  .remedy = diagnosis.remedy}};
+  if (const StageReport* next = limit.runner_up(); next != nullptr && diagnosis.target == limit.stage.name) {
+    judgement.verdict.evidence +=
+        std::format(" Next is {}, busy {} of the time.", next->name, format_percent(next->time.busy()));
+  }
+  if (diagnosis.lost_share < kWorthFixing) {
+    judgement.verdict.summary += " The job is fine: no avoidable loss was seen.";
+    return judgement;
+  }
+  judgement.findings.push_back({.cause = diagnosis.cause,
+                                .target = diagnosis.target,
+                                .lost_s = diagnosis.lost_share * seconds(limit.steady.covered_ns),
+                                .evidence = judgement.verdict.evidence,
+                                .remedy = diagnosis.remedy});
+  return judgement;
+}
+
+Judgement judge_stretch(const Totals& steady, const Pipeline& pipeline) {
+  if (steady.covered_ns < kShortestJudged) {
+    return {.verdict = {.summary = std::format(
+                            "No verdict: {} of record is too short. A second or two of steady work would tell.",
+                            format_duration(seconds(steady.covered_ns)))}};
+  }
+  const auto limit = find_limit(steady, pipeline);
+  if (!limit) {
+    return {.verdict = {.summary = "No verdict: no stage was busy. All waited for a signal, a timer or each other; a "
+                                   "record of whatever feeds them would tell."}};
+  }
+  for (const auto rule : kRules) {
+    if (const auto diagnosis = rule(*limit)) return from_diagnosis(*diagnosis, *limit);
+  }
+  return {.verdict = {.target = limit->stage.name,
+                      .stage = limit->stage.name,
+                      .summary = std::format("{} sets the pace, but the record does not say what it waits for: perhaps "
+                                             "the GIL, or a library's own lock. Spans around its calls would tell.",
+                                             limit->stage.name),
+                      .evidence = std::format("{}It was off the cores for {} of the time.", limit->queue_evidence(),
+                                              format_percent(limit->stage.time.outside))}};
+}
+
+}  // namespace
+
+Judgement judge(const Totals& steady, const Pipeline& pipeline) {
+  Judgement judgement = judge_stretch(steady, pipeline);
+  judgement.verdict.from_s = seconds(steady.begin_ns);
+  judgement.verdict.to_s = seconds(steady.end_ns);
+  return judgement;
+}
+
+}  // namespace stallwatch

@@ -1,0 +1,17 @@
+// The verdict on a steady stretch, and the loss that it implies.
+#pragma once
+
+#include <vector>
+
+#include "analysis/pipeline.hpp"
+
+namespace stallwatch {
+
+struct Judgement {
+  Verdict verdict;
+  std::vector<Finding> findings;
+};
+
+Judgement judge(const Totals& steady, const Pipeline& pipeline);
+
+}  // namespace stallwatch

@@ -1,0 +1,14 @@
+// A run as a trace for ui.perfetto.dev.
+#pragma once
+
+#include <filesystem>
+#include <ostream>
+
+#include "timeline/run.hpp"
+
+namespace stallwatch {
+
+// `run` is what read_run gave for `summary`.
+void export_perfetto(const Run& run, const std::filesystem::path& summary, std::ostream& out);
+
+}  // namespace stallwatch

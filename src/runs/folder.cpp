@@ -1,0 +1,116 @@
+#include "runs/folder.hpp"
+
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <format>
+#include <ranges>
+
+#include "base/error.hpp"
+#include "base/text.hpp"
+#include "store/layout.hpp"
+#include "store/run_reader.hpp"
+
+namespace stallwatch {
+namespace {
+
+namespace fs = std::filesystem;
+
+fs::path variable(const char* name) {
+  const char* value = std::getenv(name);
+  return value != nullptr ? value : "";
+}
+
+bool is_plain_name(const std::string& name) {
+  return !name.empty() && name.size() <= 200 && !name.contains('/') && !name.starts_with('.') &&
+         !name.starts_with('-') && printable(name) == name;
+}
+
+std::optional<RunLocation> run_in(const fs::path& folder) {
+  const auto summaries = summaries_in(folder);
+  if (summaries.empty()) return std::nullopt;
+  return RunLocation{.name = fs::absolute(summaries.front()).lexically_normal().parent_path().filename(),
+                     .summary = summaries.front()};
+}
+
+RunLocation run_at(const fs::path& path) {
+  std::error_code unreadable;
+  if (fs::is_directory(path, unreadable)) {
+    if (auto run = run_in(path)) return *run;
+    throw bad_input(path.string() + " is not a stallwatch run: it holds no readable .summary file");
+  }
+  if (!fs::exists(path, unreadable)) throw bad_input("no such run: " + path.string());
+  return {.name = fs::absolute(path).parent_path().filename(), .summary = path};
+}
+
+}  // namespace
+
+fs::path runs_home() {
+  if (const auto home = variable("STALLWATCH_HOME"); !home.empty()) return fs::absolute(home);
+  if (const auto data = variable("XDG_DATA_HOME"); data.is_absolute()) return data / "stallwatch";
+  if (const auto home = variable("HOME"); !home.empty()) return home / ".local/share/stallwatch";
+  throw Error("there is no folder for runs: set STALLWATCH_HOME");
+}
+
+void check_run_name(const std::string& name) {
+  if (is_plain_name(name)) return;
+  throw bad_input(std::format(
+      "'{}' cannot name a run: use 1 to 200 bytes with no '/' or control character, not starting with '.' or '-'",
+      name));
+}
+
+fs::path create_run_folder(const fs::path& home, const std::string& name) {
+  check_run_name(name);
+  std::error_code error;
+  fs::create_directories(home.parent_path(), error);
+  if (mkdir(home.c_str(), 0700) != 0 && errno != EEXIST) throw system_failure("cannot make " + home.string());
+  for (int attempt = 1;; ++attempt) {
+    fs::path folder = home / (attempt == 1 ? name : std::format("{}-{}", name, attempt));
+    if (mkdir(folder.c_str(), 0700) == 0) return folder;
+    if (errno != EEXIST) throw system_failure("cannot make " + folder.string());
+  }
+}
+
+std::vector<RunLocation> list_runs(const fs::path& home) {
+  std::vector<std::pair<std::int64_t, RunLocation>> dated;
+  std::error_code unreadable;
+  for (const auto& entry : fs::directory_iterator(home, unreadable)) {
+    if (auto run = run_in(entry.path())) {
+      dated.emplace_back(read_start(run->summary).value_or(RunStart{}).started_at_unix_ns, *run);
+    }
+  }
+  std::ranges::sort(dated, {}, [](const auto& run) { return std::tie(run.first, run.second.name); });
+  return dated | std::views::values | std::ranges::to<std::vector>();
+}
+
+RunLocation find_run(const fs::path& home, const std::string& wanted) {
+  if (!wanted.empty()) {
+    if (!is_plain_name(wanted)) return run_at(wanted);
+    if (auto run = run_in(home / wanted)) return *run;
+    if (auto run = run_in(wanted)) return *run;
+  }
+  auto runs = list_runs(home);
+  if (wanted.empty()) {
+    if (!runs.empty()) return runs.back();
+    throw bad_input("no runs in " + home.string() + " yet; record one with: stallwatch run -- python script.py");
+  }
+  std::erase_if(runs, [&](const RunLocation& run) { return !run.name.starts_with(wanted); });
+  if (runs.size() == 1) return runs.front();
+  if (runs.size() > 1) {
+    throw bad_input(std::format("'{}' begins {} runs' names, such as {} and {}; give more of it", wanted, runs.size(),
+                                runs.front().name, runs.back().name));
+  }
+  if (std::error_code unreadable; fs::exists(wanted, unreadable)) return run_at(wanted);
+  throw bad_input(std::format("no run is called '{}'; `stallwatch ls` lists them", wanted));
+}
+
+void remove_run(const RunLocation& run) {
+  const fs::path folder = fs::absolute(run.summary).parent_path();
+  for (const fs::path& segment : segments_of(run.summary)) fs::remove(segment);
+  fs::remove(run.summary);
+  std::error_code not_empty;
+  fs::remove(folder, not_empty);
+}
+
+}  // namespace stallwatch

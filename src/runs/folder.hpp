@@ -1,0 +1,32 @@
+// The folder that holds the user's runs, one folder each.
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+namespace stallwatch {
+
+struct RunLocation {
+  std::string name;
+  std::filesystem::path summary;
+};
+
+std::filesystem::path runs_home();
+
+// Throws bad_input unless `name` is a plain file name.
+void check_run_name(const std::string& name);
+
+// Makes a private folder called `name`, or `name-2` and so on if that is taken.
+std::filesystem::path create_run_folder(const std::filesystem::path& home, const std::string& name);
+
+// Oldest first.
+std::vector<RunLocation> list_runs(const std::filesystem::path& home);
+
+// By name, path or unique prefix; the latest if `wanted` is empty. Throws bad_input.
+RunLocation find_run(const std::filesystem::path& home, const std::string& wanted);
+
+// Removes the run's own files, and its folder if that leaves it empty.
+void remove_run(const RunLocation& run);
+
+}  // namespace stallwatch

@@ -1,0 +1,15 @@
+// A stored run, opened as a Report.
+#pragma once
+
+#include "analysis/report.hpp"
+#include "runs/folder.hpp"
+#include "store/run_reader.hpp"
+
+namespace stallwatch {
+
+// Named after its folder, which the user may have renamed.
+Run open_run(const RunLocation& location, TimeRange range = {});
+
+Report open_report(const RunLocation& location, TimeRange range = {});
+
+}  // namespace stallwatch

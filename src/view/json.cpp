@@ -1,0 +1,245 @@
+#include "view/json.hpp"
+
+#include <chrono>
+#include <cmath>
+#include <format>
+#include <nlohmann/json.hpp>
+
+namespace stallwatch {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+template <class T>
+Json json(const std::optional<T>& value);
+template <class T>
+Json json(const std::vector<T>& values);
+
+Json json(bool value) { return value; }
+Json json(std::int64_t value) { return value; }
+Json json(const std::string& text) { return text; }
+
+Json json(double value) {
+  if (std::isnan(value)) return "nan";
+  if (std::isinf(value)) return value > 0 ? "inf" : "-inf";
+  return value;
+}
+
+Json json(const RunFacts& run) {
+  Json versions = Json::object();
+  for (const auto& [name, version] : run.versions) versions.emplace(name, version);
+  const auto started_at = run.started_at_unix_ns.transform([](std::int64_t ns) {
+    return std::format("{:%FT%TZ}", std::chrono::sys_seconds(std::chrono::seconds(ns / kSecond)));
+  });
+  return {{"name", json(run.name)},
+          {"state", json(run.state)},
+          {"outcome", json(run.outcome)},
+          {"command", json(run.command)},
+          {"exit_code", json(run.exit_code)},
+          {"signal", json(run.signal)},
+          {"wall_s", json(run.wall_s)},
+          {"hosts", json(run.hosts)},
+          {"started_at", json(started_at)},
+          {"git_commit", nullptr},
+          {"versions", versions},
+          {"settings", nullptr}};
+}
+
+Json json(const Throughput& throughput) {
+  return {{"unit", json(throughput.unit)},
+          {"count", json(throughput.count)},
+          {"per_s", json(throughput.per_s)},
+          {"samples_per_s", json(throughput.samples_per_s)},
+          {"tokens_per_s", nullptr}};
+}
+
+Json json(const Verdict& verdict) {
+  return {
+      {"cause", json(verdict.cause)},           {"target", json(verdict.target)}, {"summary", json(verdict.summary)},
+      {"confidence", json(verdict.confidence)}, {"stage", json(verdict.stage)},   {"evidence", json(verdict.evidence)},
+      {"remedy", json(verdict.remedy)},         {"from_s", json(verdict.from_s)}, {"to_s", json(verdict.to_s)}};
+}
+
+Json json(const Finding& finding) {
+  return {{"cause", json(finding.cause)},       {"target", json(finding.target)},     {"lost_s", json(finding.lost_s)},
+          {"lost_usd", json(finding.lost_usd)}, {"evidence", json(finding.evidence)}, {"remedy", json(finding.remedy)}};
+}
+
+Json json(const TimeSplit& time) {
+  return {{"computing", json(time.computing)},
+          {"core_wait", json(time.core_wait)},
+          {"gil", json(time.gil)},
+          {"lock", json(time.lock)},
+          {"outside", json(time.outside)},
+          {"starved", json(time.starved)},
+          {"blocked", json(time.blocked)},
+          {"idle", json(time.idle)}};
+}
+
+Json json(const StageReport& stage) {
+  return {{"name", json(stage.name)},
+          {"replicas", json(stage.replicas)},
+          {"items", json(stage.items)},
+          {"cpu_ms_per_item", json(stage.cpu_ms_per_item)},
+          {"exec_ms_per_item", json(stage.exec_ms_per_item)},
+          {"stall_ms_per_item", json(stage.stall_ms_per_item)},
+          {"starved_share", json(stage.starved_share)},
+          {"blocked_share", json(stage.blocked_share)},
+          {"cpu_share", json(stage.cpu_share)},
+          {"exec_share", json(stage.exec_share)},
+          {"cpu_pct_of_pipeline", json(stage.cpu_pct_of_pipeline)},
+          {"in_fill_pct", json(stage.in_fill_pct)},
+          {"out_fill_pct", json(stage.out_fill_pct)},
+          {"pressure", json(stage.pressure)},
+          {"hot_lines", nullptr},
+          {"sampled", json(stage.sampled)},
+          {"time", json(stage.time)},
+          {"cores_used", json(stage.cores_used)},
+          {"busy_ms_per_item", json(stage.busy_ms_per_item)},
+          {"gil_share", json(stage.gil_share)}};
+}
+
+Json json(const ChannelReport& channel) {
+  return {{"name", json(channel.name)},
+          {"producers", json(channel.producers)},
+          {"consumers", json(channel.consumers)},
+          {"capacity", json(channel.capacity)},
+          {"mean_fill_pct", json(channel.mean_fill_pct)},
+          {"mean_depth", json(channel.mean_depth)},
+          {"puts", json(channel.puts)},
+          {"gets", json(channel.gets)}};
+}
+
+Json json(const RangeReport& range) {
+  return {{"name", json(range.name)},
+          {"domain", "default"},
+          {"device", -1},
+          {"count", json(range.count)},
+          {"total_ms", json(range.total_ms)},
+          {"p50_ms", json(range.p50_ms)},
+          {"p99_ms", json(range.p99_ms)}};
+}
+
+Json json(const Cost& cost) {
+  return {{"usd_per_hour", json(cost.usd_per_hour)},
+          {"spent_usd", json(cost.spent_usd)},
+          {"wasted_usd", json(cost.wasted_usd)},
+          {"projected_usd", nullptr},
+          {"usd_per_million_tokens", nullptr}};
+}
+
+Json json(const Quality& quality) {
+  return {{"events", json(quality.events)},
+          {"dropped_events", json(quality.dropped_events)},
+          {"damaged_blocks", json(quality.damaged_blocks)},
+          {"overhead_pct", json(quality.overhead_pct)},
+          {"recorder_cpu_s", json(quality.recorder_cpu_s)},
+          {"hooks", json(quality.hooks)},
+          {"unseen", json(quality.unseen)}};
+}
+
+Json json(const Message& message) {
+  return {{"time_s", json(message.time_s)}, {"level", json(message.level)}, {"text", json(message.text)}};
+}
+
+Json json(const LastMoment& moment) {
+  return {{"time_s", json(moment.time_s)}, {"stage", json(moment.stage)}, {"text", json(moment.text)}};
+}
+
+Json json(const Resources& resources) {
+  return {{"cores", json(resources.cores)},
+          {"cores_used", json(resources.cores_used)},
+          {"quota_cores", json(resources.quota_cores)},
+          {"throttled_share", json(resources.throttled_share)},
+          {"disk_read_mib", json(resources.disk_read_mib)},
+          {"disk_written_mib", json(resources.disk_written_mib)}};
+}
+
+Json metrics(const std::vector<MetricTotals>& all) {
+  Json by_name = Json::object();
+  for (const MetricTotals& metric : all) {
+    const bool has_finite = metric.count > metric.nonfinite;
+    by_name[metric.name] = {{"count", json(metric.count)},
+                            {"first", json(metric.first)},
+                            {"last", json(metric.last)},
+                            {"min", has_finite ? json(metric.min) : Json()},
+                            {"max", has_finite ? json(metric.max) : Json()},
+                            {"last_step", json(metric.last_step)},
+                            {"nonfinite", json(metric.nonfinite)}};
+  }
+  return by_name;
+}
+
+Json models(const std::vector<RangeReport>& ranges) {
+  Json all;
+  for (const RangeReport& range : ranges) {
+    if (!range.is_call) continue;
+    all.push_back({{"name", json(range.name)},
+                   {"runs", json(range.count)},
+                   {"p50_ms", json(range.p50_ms)},
+                   {"p99_ms", json(range.p99_ms)},
+                   {"requested_providers", nullptr},
+                   {"providers", nullptr}});
+  }
+  return all;
+}
+
+Json memory(const Resources& resources) {
+  return {{"peak_rss_mib", json(resources.peak_rss_mib)},
+          {"peak_pss_mib", nullptr},
+          {"limit_mib", json(resources.memory_limit_mib)},
+          {"growth_mib_per_hour", nullptr},
+          {"full_in_s", nullptr},
+          {"regions", nullptr}};
+}
+
+template <class T>
+Json json(const std::optional<T>& value) {
+  return value ? json(*value) : Json();
+}
+
+template <class T>
+Json json(const std::vector<T>& values) {
+  Json list = Json::array();
+  for (const T& value : values) list.push_back(json(value));
+  return list;
+}
+
+std::string dump(const Json& document) { return document.dump(2, ' ', true, Json::error_handler_t::replace) + '\n'; }
+
+}  // namespace
+
+std::string render_json(const Report& report) {
+  return dump({{"schema", 1},
+               {"run", json(report.run)},
+               {"throughput", json(report.throughput)},
+               {"verdict", json(report.verdict)},
+               {"findings", json(report.findings)},
+               {"fixes", Json::array()},
+               {"stages", json(report.stages)},
+               {"channels", json(report.channels)},
+               {"ranges", json(report.ranges)},
+               {"training", nullptr},
+               {"metrics", metrics(report.metrics)},
+               {"memory", memory(report.resources)},
+               {"resources", json(report.resources)},
+               {"gpus", nullptr},
+               {"models", models(report.ranges)},
+               {"cost", json(report.cost)},
+               {"quality", json(report.quality)},
+               {"messages", json(report.messages)},
+               {"last_events", json(report.last_events)}});
+}
+
+std::string render_json_list(const std::vector<Report>& reports) {
+  Json list = Json::array();
+  for (const Report& report : reports) {
+    Json entry = json(report.run);
+    entry["verdict"] = json(report.verdict);
+    entry["cost"] = json(report.cost);
+    list.push_back(std::move(entry));
+  }
+  return dump(list);
+}
+
+}  // namespace stallwatch

@@ -1,0 +1,16 @@
+// A report as the JSON that docs/report.md describes.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "analysis/report.hpp"
+
+namespace stallwatch {
+
+std::string render_json(const Report& report);
+
+// For `ls --json`: each run's facts, verdict and cost.
+std::string render_json_list(const std::vector<Report>& reports);
+
+}  // namespace stallwatch

@@ -1,0 +1,120 @@
+#include "view/text.hpp"
+
+#include <algorithm>
+#include <chrono>
+#include <format>
+#include <ranges>
+
+#include "base/text.hpp"
+#include "view/stage_chart.hpp"
+
+namespace stallwatch {
+namespace {
+
+constexpr std::size_t kRows = 23;
+constexpr std::size_t kLabelWidth = 12;
+
+void add_labelled(Lines& lines, std::string_view label, const std::string& text, std::size_t most, Style style) {
+  for (const std::string& line : wrap(text, kScreenWidth - kLabelWidth, most)) {
+    lines.push_back(style(Ink::dim, std::format("  {:<{}}", label, kLabelWidth - 2)) + line);
+    label = "";
+  }
+}
+
+bool ended_badly(const RunFacts& run) { return run.state == "killed" || run.state == "failed"; }
+
+Lines draw_verdict(const Report& report, Style style) {
+  const Verdict& verdict = report.verdict;
+  Lines lines;
+  for (const std::string& line :
+       wrap(verdict.summary + (verdict.confidence == "low" ? " (Low confidence.)" : ""), kScreenWidth, 3)) {
+    lines.push_back(style(Ink::bold, line));
+  }
+  add_labelled(lines, "Evidence", verdict.evidence, 3, style);
+  if (!report.findings.empty()) {
+    const Finding& finding = report.findings.front();
+    add_labelled(lines, "Loss",
+                 std::format("Up to {} of {}{}.", format_duration(finding.lost_s), format_duration(report.run.wall_s),
+                             finding.lost_usd ? ", or " + format_dollars(*finding.lost_usd) : ""),
+                 1, style);
+  }
+  add_labelled(lines, "Try", verdict.remedy, 2, style);
+  return lines;
+}
+
+std::string describe_pace(const Report& report) {
+  std::vector<std::string> parts;
+  if (const auto& throughput = report.throughput; throughput && throughput->per_s) {
+    parts.push_back(std::format("{:.{}f} {}s/s", *throughput->per_s,
+                                *throughput->per_s >= 100 ? 0 : (*throughput->per_s >= 1 ? 1 : 3), throughput->unit));
+  }
+  if (report.verdict.stage) {
+    parts.push_back(std::format("judged from {} to {}", format_duration(report.verdict.from_s),
+                                format_duration(report.verdict.to_s)));
+  }
+  if (const auto& rss = report.resources.peak_rss_mib) parts.push_back(std::format("peak RSS {:.0f} MiB", *rss));
+  return join(parts, ", ");
+}
+
+Lines draw_footer(const Report& report, Style style) {
+  constexpr std::size_t kMostListed = 3;
+  const RunFacts& run = report.run;
+  Lines lines;
+  add_labelled(lines, "Run", std::format("{}: {} after {}", run.name, run.outcome, format_duration(run.wall_s)), 2,
+               style);
+  add_labelled(lines, "", describe_pace(report), 1, style);
+  if (const auto& cost = report.cost) {
+    add_labelled(lines, "Cost",
+                 std::format("{} at {} an hour", format_dollars(cost->spent_usd), format_dollars(cost->usd_per_hour)),
+                 1, style);
+  }
+  const auto& last = report.last_events;
+  for (std::size_t i = last.size() - std::min(last.size(), kMostListed), first = i; ended_badly(run) && i < last.size();
+       ++i) {
+    add_labelled(lines, i == first ? "Last seen" : "",
+                 std::format("{:.3f} s: {} {}", last[i].time_s, last[i].stage, last[i].text), 1, style);
+  }
+  const auto& unseen = report.quality.unseen;
+  const std::size_t listed = unseen.size() > kMostListed ? kMostListed - 1 : unseen.size();
+  for (std::size_t i = 0; i < listed; ++i)
+    add_labelled(lines, i == 0 ? "Not seen" : "", unseen[i], unseen.size() < kMostListed ? 2 : 1, style);
+  if (listed < unseen.size())
+    add_labelled(lines, "", std::format("and {} more: see report --json", unseen.size() - listed), 1, style);
+  return lines;
+}
+
+}  // namespace
+
+std::string render_text(const Report& report, Style style) {
+  Lines lines = draw_verdict(report, style);
+  const Lines footer = draw_footer(report, style);
+  const std::size_t taken = std::min(lines.size() + footer.size() + 2, kRows);
+  const Lines chart = draw_stages(report, kRows - taken, style);
+  const bool has_room_for_gaps = taken + chart.size() <= kRows;
+  if (!chart.empty() && has_room_for_gaps) lines.emplace_back();
+  lines.insert(lines.end(), chart.begin(), chart.end());
+  if (has_room_for_gaps) lines.emplace_back();
+  lines.insert(lines.end(), footer.begin(), footer.end());
+  return join_lines(lines);
+}
+
+std::string render_text_list(const std::vector<Report>& reports, Style style) {
+  std::size_t width = 4;
+  for (const Report& report : reports) width = std::max(width, display_width(printable(report.run.name)));
+  const auto row = [&](auto name, auto state, auto started, auto wall, auto verdict) {
+    return std::format("{}  {:<8}  {:<16}  {:>8}  {}", fit(name, width), state, started, wall, verdict);
+  };
+  Lines lines{style(Ink::dim, row("NAME", "STATE", "STARTED (UTC)", "WALL", "VERDICT"))};
+  for (const Report& report : reports) {
+    const RunFacts& run = report.run;
+    const Verdict& verdict = report.verdict;
+    const auto started = run.started_at_unix_ns.transform([](std::int64_t ns) {
+      return std::format("{:%F %R}", std::chrono::sys_seconds(std::chrono::seconds(ns / kSecond)));
+    });
+    lines.push_back(row(run.name, run.state, started.value_or("-"), format_duration(run.wall_s),
+                        printable(verdict.cause + (verdict.stage ? " " + *verdict.stage : ""))));
+  }
+  return join_lines(lines);
+}
+
+}  // namespace stallwatch
