@@ -1,0 +1,129 @@
+// What this machine lets stallwatch measure. Each line comes from trying it.
+#include <unistd.h>
+
+#include <filesystem>
+#include <format>
+#include <functional>
+
+#include "base/error.hpp"
+#include "base/text.hpp"
+#include "cli/installation.hpp"
+#include "cli/output.hpp"
+#include "cli/verbs.hpp"
+#include "record/arena_owner.hpp"
+#include "record/companion.hpp"
+#include "record/job_environment.hpp"
+#include "record/job_process.hpp"
+#include "runs/folder.hpp"
+#include "system/cgroup.hpp"
+#include "system/files.hpp"
+#include "system/machine.hpp"
+#include "system/proc.hpp"
+
+namespace stallwatch::cli {
+namespace {
+
+// A check returns what it found, or throws an Error that says how to get it.
+
+std::string check_runs_folder() {
+  std::filesystem::path folder = runs_home();
+  while (!std::filesystem::exists(folder)) folder = folder.parent_path();
+  if (!std::filesystem::is_directory(folder) || access(folder.c_str(), W_OK) != 0) {
+    throw Error(runs_home().string() + " cannot be written; point STALLWATCH_HOME at a folder that can");
+  }
+  return std::format("{}, {:.1f} GiB free", runs_home().string(),
+                     static_cast<double>(std::filesystem::space(folder).available) / (1 << 30));
+}
+
+std::string check_events() {
+  const ArenaOwner arena;
+  return arena.uses_cycle_counter() ? "shared memory, stamped by the cycle counter"
+                                    : "shared memory, stamped by the monotonic clock (slower)";
+}
+
+std::string check_python() {
+  const ArenaOwner arena;
+  const auto environment = job_environment(current_environment(), arena.hand_to(getpid()), package_folder(), {});
+  Companion python("python", [&](const Line& line) -> int {
+    dup2(line.descriptor(), STDOUT_FILENO);
+    become_job({"python3", "-c", "import sys; sys.exit('_stallwatch.hooks' not in sys.modules)"}, environment);
+  });
+  if (!python.finish(20 * kSecond))
+    throw Error("they do not load in the python3 on the path; they need CPython 3.10 or later with its GIL");
+  return "load in the python3 on the path";
+}
+
+std::string check_tree() {
+  if (!read_file(std::format("/proc/self/task/{}/children", getpid()))) {
+    throw Error("only children with hooks are followed; use a kernel with CONFIG_PROC_CHILDREN");
+  }
+  return "every child is followed";
+}
+
+std::string check_run_queue() {
+  if (!Proc().times(getpid(), getpid()).value_or(ThreadTimes{}).run_queue_ns) {
+    throw Error("no schedstat, so `cores` cannot be diagnosed; use a kernel with CONFIG_SCHED_INFO");
+  }
+  return "CPU time and run-queue wait of each thread";
+}
+
+std::string check_waits() {
+  const Companion child("sw-doctor", [](const Line& line) { return line.wait(-1) ? 0 : 1; });
+  std::uint64_t word = 0;
+  if (!Proc().system_call(child.pid(), child.pid()) ||
+      !read_process_memory(child.pid(), reinterpret_cast<std::uintptr_t>(&word),
+                           std::as_writable_bytes(std::span(&word, 1)))) {
+    throw Error(
+        "threads cannot be looked at, so `gil` cannot be diagnosed; set kernel.yama.ptrace_scope to 1, or give the "
+        "container SYS_PTRACE");
+  }
+  return "the GIL, sleeps, files and sockets are told apart";
+}
+
+std::string check_disk() {
+  if (!Proc().disk_bytes(getpid())) throw Error("no /proc/PID/io; use a kernel with CONFIG_TASK_IO_ACCOUNTING");
+  return "bytes read and written";
+}
+
+std::string check_limits() {
+  const auto cores = allowed_cores(0);
+  const CgroupLimits limits = read_cgroup_limits(getpid());
+  return std::format(
+      "{} cores, {}, {}", cores ? std::to_string(CPU_COUNT(&*cores)) : "unknown",
+      limits.quota_cores ? std::format("a quota of {:.3g}", *limits.quota_cores) : "no CPU quota seen",
+      limits.memory_bytes ? std::format("{} MiB of memory", *limits.memory_bytes >> 20) : "no memory limit seen");
+}
+
+}  // namespace
+
+int doctor() {
+  const std::vector<std::pair<const char*, std::function<std::string()>>> checks{{"runs folder", check_runs_folder},
+                                                                                 {"events", check_events},
+                                                                                 {"Python hooks", check_python},
+                                                                                 {"process tree", check_tree},
+                                                                                 {"scheduler", check_run_queue},
+                                                                                 {"waits", check_waits},
+                                                                                 {"disk", check_disk},
+                                                                                 {"limits", check_limits}};
+  const Style style = style_for(stdout);
+  Lines lines;
+  for (const auto& [name, check] : checks) {
+    std::string lead;
+    std::string found;
+    try {
+      found = check();
+      lead = style(Ink::green, "ok     ");
+    } catch (const std::exception& error) {
+      found = error.what();
+      lead = style(Ink::yellow, "missing");
+    }
+    lead += std::format("  {:<14}", name);
+    constexpr std::size_t kIndent = 23;
+    for (const std::string& line : wrap(found, kScreenWidth - kIndent, 4))
+      lines.push_back(std::exchange(lead, std::string(kIndent, ' ')) + line);
+  }
+  print_data(join_lines(lines));
+  return 0;
+}
+
+}  // namespace stallwatch::cli

@@ -1,0 +1,33 @@
+#include <sys/stat.h>
+
+#include <fstream>
+#include <iostream>
+
+#include "base/error.hpp"
+#include "cli/output.hpp"
+#include "cli/verbs.hpp"
+#include "export/perfetto.hpp"
+#include "runs/open.hpp"
+
+namespace stallwatch::cli {
+
+int export_run(const ExportOptions& options) {
+  const RunLocation location = find_run(runs_home(), options.run);
+  const Run run = open_run(location);
+  const bool to_stdout = options.output == "-";
+  const std::string path = options.output.empty() ? location.name + ".pftrace" : options.output;
+  if (std::error_code absent; std::filesystem::equivalent(path, location.summary, absent)) {
+    throw bad_input(path + " is the run itself; choose another path");
+  }
+  umask(0077);  // as private as the run
+  std::ofstream file;
+  if (!to_stdout) file.open(path, std::ios::binary);
+  std::ostream& out = to_stdout ? std::cout : file;
+  if (out) export_perfetto(run, location.summary, out);
+  if (!out.flush()) throw system_failure("cannot write " + path);
+  for (const std::string& missing : run.missing) tell(missing);
+  if (!to_stdout) tell("wrote " + path + "; open it at ui.perfetto.dev");
+  return 0;
+}
+
+}  // namespace stallwatch::cli

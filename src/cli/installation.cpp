@@ -1,0 +1,40 @@
+#include "cli/installation.hpp"
+
+#include "base/error.hpp"
+#include "record/job_environment.hpp"
+
+namespace stallwatch::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+fs::path bin_folder() { return fs::read_symlink("/proc/self/exe").parent_path(); }
+
+bool is_package(const fs::path& folder) {
+  std::error_code unreadable;
+  return fs::exists(folder / kBootFolder / "sitecustomize.py", unreadable);
+}
+
+}  // namespace
+
+fs::path package_folder() {
+  const fs::path prefix = bin_folder().parent_path();
+  if (is_package(prefix / "stallwatch")) return prefix / "stallwatch";  // pip's --target, and cmake --install
+  std::error_code unreadable;
+  for (const char* libraries : {"lib", "lib64"}) {
+    for (const auto& python : fs::directory_iterator(prefix / libraries, unreadable)) {
+      if (!python.path().filename().native().starts_with("python")) continue;
+      for (const char* packages : {"site-packages", "dist-packages"}) {
+        if (fs::path folder = python.path() / packages / "stallwatch"; is_package(folder)) return folder;
+      }
+    }
+  }
+  throw Error("the stallwatch package is not under " + prefix.string() + "; install stallwatch again");
+}
+
+std::string own_python() {
+  const fs::path beside = bin_folder() / "python3";
+  return fs::exists(beside) ? beside.string() : "python3";
+}
+
+}  // namespace stallwatch::cli

@@ -1,0 +1,30 @@
+#include "base/error.hpp"
+#include "cli/output.hpp"
+#include "cli/verbs.hpp"
+#include "runs/open.hpp"
+#include "view/json.hpp"
+#include "view/text.hpp"
+
+namespace stallwatch::cli {
+
+int list(bool json) {
+  std::vector<Report> reports;
+  for (const RunLocation& location : list_runs(runs_home())) {
+    try {
+      Report report = open_report(location);
+      reports.push_back({.run = std::move(report.run), .verdict = std::move(report.verdict), .cost = report.cost});
+    } catch (const Error& error) {
+      reports.push_back({.run = {.name = location.name, .state = "lost", .outcome = error.what()}});
+    }
+  }
+  if (json) {
+    print_data(render_json_list(reports));
+  } else if (reports.empty()) {
+    tell("no runs yet; record one with: stallwatch run -- python script.py");
+  } else {
+    print_data(render_text_list(reports, style_for(stdout)));
+  }
+  return 0;
+}
+
+}  // namespace stallwatch::cli

@@ -1,0 +1,127 @@
+// The grammar of the command line, and the one place where errors reach the user.
+#include <CLI/CLI.hpp>
+#include <algorithm>
+#include <functional>
+#include <iostream>
+
+#include "base/error.hpp"
+#include "cli/installation.hpp"
+#include "cli/output.hpp"
+#include "cli/verbs.hpp"
+
+namespace stallwatch::cli {
+namespace {
+
+using Action = std::function<int()>;
+
+constexpr const char* kRunHelp = "A name, a unique prefix or a path; the latest run if left out";
+
+void add_recording_options(CLI::App& verb, RunOptions& options) {
+  verb.add_option("--name", options.name, "What to call the run")->type_name("NAME");
+  verb.add_option("--price", options.price, "What this machine costs")->type_name("USD_PER_HOUR");
+  verb.add_option("--for", options.trial, "A trial: end the job after this long, give the verdict, exit 0")
+      ->type_name("DURATION");
+  verb.add_option("--without", options.without,
+                  "Switch off threading, locks, queue, multiprocessing, futures, onnxruntime, all hooks, or stacks")
+      ->type_name("PART,...")
+      ->allow_extra_args(false);
+  verb.add_flag("--quiet", options.quiet, "Print nothing of our own");
+}
+
+int print_cmake_dir() {
+  print_data((package_folder() / "cmake").string() + '\n');
+  return 0;
+}
+
+int dispatch(std::vector<std::string> words) {
+  CLI::App app("Tells what holds a machine-learning job back, with no change to its code.", "stallwatch");
+  Action action;
+  const auto verb = [&](const char* name, const char* help, const std::string& example,
+                        const Action& body) -> CLI::App& {
+    return *app.add_subcommand(name, help)->footer("Example: stallwatch " + example)->callback([&action, body] {
+      action = body;
+    });
+  };
+  app.set_version_flag("--version", "stallwatch " STALLWATCH_VERSION);
+  app.add_flag_callback(
+      "--cmake-dir", [&] { action = print_cmake_dir; }, "Print the folder for find_package(stallwatch)");
+  app.require_subcommand(0, 1);
+
+  RunOptions job;
+  auto& run_verb = verb("run", "Run and record a job, then print the verdict", "run --price 2.49 -- python embed.py",
+                        [&] { return run(job); });
+  run_verb.usage("stallwatch run [OPTIONS] -- COMMAND...")->prefix_command();
+  add_recording_options(run_verb, job);
+
+  ReportOptions reporting;
+  auto& report_verb = verb("report", "Show a run's verdict, evidence and cost", "report embed --from 30s --json",
+                           [&] { return report(reporting); });
+  report_verb.add_option("RUN", reporting.run, kRunHelp);
+  report_verb.add_flag("--json", reporting.json, "Print every figure, as JSON");
+  report_verb.add_option("--from", reporting.from, "Leave out what came before this time into the run")->type_name("T");
+  report_verb.add_option("--to", reporting.to, "Leave out what came after it")->type_name("T");
+
+  bool as_json = false;
+  verb("ls", "List the runs", "ls --json", [&] { return list(as_json); }).add_flag("--json", as_json, "As JSON");
+
+  std::vector<std::string> doomed;
+  verb("rm", "Remove runs", "rm embed-1225-093000", [&] { return remove(doomed); })
+      .add_option("RUN", doomed, "A name, a unique prefix or a path")
+      ->required();
+
+  ExportOptions exporting;
+  auto& export_verb = verb("export", "Write a run in another tool's format", "export --to perfetto -o embed.pftrace",
+                           [&] { return export_run(exporting); });
+  export_verb.add_option("RUN", exporting.run, kRunHelp);
+  export_verb.add_option("--to", exporting.format, "The format")
+      ->required()
+      ->check(CLI::IsMember({"perfetto"}, CLI::ignore_case));
+  export_verb.add_option("-o,--output", exporting.output, "RUN.pftrace if left out; - for stdout")->type_name("PATH");
+
+  auto& demo_verb = verb("demo", "Record a real embedding pipeline; other options go to its script",
+                         "demo --slow tokenizer", [&] { return demo(job); });
+  add_recording_options(*demo_verb.allow_extras(), job);
+
+  verb("doctor", "Say what can be measured here, and how to get the rest", "doctor", doctor);
+
+  // What follows `--` is the job's, and the parser never sees it.
+  std::vector<std::string> after_dashes;
+  if (const auto dashes = std::ranges::find(words, "--");
+      dashes != words.end() && (words[0] == "run" || words[0] == "demo")) {
+    after_dashes.assign(dashes + 1, words.end());
+    words.erase(dashes, words.end());
+  }
+  try {
+    std::ranges::reverse(words);
+    app.parse(words);
+  } catch (const CLI::Success& asked_for_help) {
+    return app.exit(asked_for_help);
+  } catch (const CLI::ParseError& error) {
+    throw bad_input(std::string(error.what()) + "; see stallwatch --help");
+  }
+  job.command = run_verb.parsed() ? run_verb.remaining() : demo_verb.remaining();
+  if (run_verb.parsed() && !job.command.empty()) {
+    if (job.command.front().starts_with('-'))
+      throw bad_input("run has no option " + job.command.front() + "; see stallwatch run --help");
+    if (!after_dashes.empty()) job.command.emplace_back("--");
+  }
+  job.command.insert(job.command.end(), after_dashes.begin(), after_dashes.end());
+  if (action) return action();
+  std::cerr << app.help();
+  return 2;
+}
+
+}  // namespace
+}  // namespace stallwatch::cli
+
+int main(int argc, char** argv) {
+  try {
+    return stallwatch::cli::dispatch({argv + 1, argv + argc});
+  } catch (const stallwatch::Error& error) {
+    stallwatch::cli::tell(error.what());
+    return error.exit_status();
+  } catch (const std::exception& error) {
+    stallwatch::cli::tell(error.what());
+    return 1;
+  }
+}

@@ -1,0 +1,27 @@
+#include "cli/output.hpp"
+
+#include <unistd.h>
+
+#include <cstdlib>
+
+#include "base/error.hpp"
+#include "base/text.hpp"
+
+namespace stallwatch::cli {
+
+Style style_for(std::FILE* stream) {
+  const char* no_colour = std::getenv("NO_COLOR");
+  const char* terminal = std::getenv("TERM");
+  return {.colour = isatty(fileno(stream)) != 0 && (no_colour == nullptr || *no_colour == '\0') &&
+                    terminal != nullptr && std::string_view(terminal) != "dumb"};
+}
+
+void print_data(std::string_view text) {
+  if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0) {
+    throw system_failure("cannot write to stdout");
+  }
+}
+
+void tell(std::string_view message) { std::fputs(("stallwatch: " + printable(message) + '\n').c_str(), stderr); }
+
+}  // namespace stallwatch::cli

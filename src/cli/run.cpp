@@ -1,0 +1,85 @@
+#include <algorithm>
+#include <charconv>
+#include <cstdlib>
+#include <format>
+
+#include "analysis/analyze.hpp"
+#include "base/error.hpp"
+#include "base/text.hpp"
+#include "cli/installation.hpp"
+#include "cli/output.hpp"
+#include "cli/verbs.hpp"
+#include "record/job_environment.hpp"
+#include "record/job_process.hpp"
+#include "record/launcher.hpp"
+#include "runs/folder.hpp"
+#include "store/run_reader.hpp"
+#include "view/text.hpp"
+
+namespace stallwatch::cli {
+namespace {
+
+double parse_price(const std::string& text) {
+  std::string_view number = text;
+  if (number.starts_with('$')) number.remove_prefix(1);
+  double price = 0;
+  const auto [end, error] = std::from_chars(number.begin(), number.end(), price);
+  if (error != std::errc{} || end != number.end() || !(price >= 0 && price < 1e9)) {
+    throw bad_input(std::format("--price takes dollars an hour, such as 2.49, not '{}'", text));
+  }
+  return price;
+}
+
+std::vector<std::string> parse_parts(const std::vector<std::string>& lists) {
+  const std::vector<std::string> known{"threading", "locks",       "queue", "multiprocessing",
+                                       "futures",   "onnxruntime", "hooks", "stacks"};
+  std::vector<std::string> parts;
+  for (const std::string& list : lists) {
+    for (const std::string_view word : split(list, ", ")) {
+      parts.push_back(lowercase(word));
+      if (!std::ranges::contains(known, parts.back())) {
+        throw bad_input(std::format("--without does not know '{}'; the parts are {}", word, join(known, ", ")));
+      }
+    }
+  }
+  return parts;
+}
+
+bool is_disabled() {
+  const char* value = std::getenv("STALLWATCH_DISABLE");
+  return value != nullptr && *value != '\0' && std::string_view(value) != "0";
+}
+
+void print_verdict(const std::filesystem::path& summary) {
+  std::fputs(('\n' + render_text(analyze(read_run(summary)), style_for(stderr))).c_str(), stderr);
+}
+
+}  // namespace
+
+int run(const RunOptions& options) {
+  if (options.command.empty()) throw bad_input("no command to run; try: stallwatch run -- python script.py");
+  if (options.name) check_run_name(*options.name);
+  Launch job{.command = options.command,
+             .name = options.name.value_or(""),
+             .usd_per_hour = options.price.transform(parse_price),
+             .trial = options.trial.transform(parse_duration),
+             .without = parse_parts(options.without),
+             .warn =
+                 [&](const std::string& message) {
+                   if (!options.quiet) tell(message);
+                 },
+             .conclude =
+                 [&](const std::filesystem::path& summary) {
+                   if (!options.quiet) print_verdict(summary);
+                 }};
+  if (job.trial == 0) throw bad_input("--for takes a duration above zero, such as 30s");
+  if (is_disabled()) become_job(job.command, current_environment());
+  try {
+    if (!std::ranges::contains(job.without, "hooks")) job.package = package_folder();
+  } catch (const std::exception& error) {
+    job.warn(std::string(error.what()) + "; Python is only sampled");
+  }
+  return launch(job);
+}
+
+}  // namespace stallwatch::cli

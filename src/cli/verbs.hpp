@@ -1,0 +1,41 @@
+// Each verb is a plain function of its options. Only main.cpp knows the command line's grammar.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace stallwatch::cli {
+
+struct RunOptions {
+  std::vector<std::string> command;
+  std::optional<std::string> name;
+  std::optional<std::string> price;
+  std::optional<std::string> trial;
+  std::vector<std::string> without;
+  bool quiet = false;
+};
+
+struct ReportOptions {
+  std::string run;
+  std::optional<std::string> from;
+  std::optional<std::string> to;
+  bool json = false;
+};
+
+struct ExportOptions {
+  std::string run;
+  std::string format;
+  std::string output;
+};
+
+// Each returns the exit status, or throws Error.
+int run(const RunOptions& options);
+int report(const ReportOptions& options);
+int list(bool json);
+int remove(const std::vector<std::string>& runs);
+int export_run(const ExportOptions& options);
+int demo(RunOptions options);
+int doctor();
+
+}  // namespace stallwatch::cli

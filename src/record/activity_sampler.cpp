@@ -1,0 +1,139 @@
+#include "record/activity_sampler.hpp"
+
+#include <sys/syscall.h>
+
+#include <algorithm>
+#include <ranges>
+#include <utility>
+
+#include "system/machine.hpp"
+
+namespace stallwatch {
+namespace {
+
+// The head of CPython's _gil_runtime_state. The hooks check this layout before they give its address.
+struct Gil {
+  std::uint64_t interval = 0;
+  std::uint64_t holder = 0;
+  std::int32_t locked = 0;
+};
+constexpr std::uint64_t kGilBytes = 256;  // with its mutexes and conditions
+constexpr int kRefusalsThatTell = 20;
+
+bool takes_a_descriptor(std::int64_t number) {
+  constexpr std::array kCalls{SYS_read,     SYS_write,  SYS_readv,   SYS_writev,   SYS_pread64,
+                              SYS_pwrite64, SYS_preadv, SYS_pwritev, SYS_sendfile, SYS_splice};
+  return std::ranges::contains(kCalls, number);
+}
+
+bool holds_gil(const WatchedProcess& process, const WatchedThread& thread) {
+  Gil gil;
+  return process.gil_address != 0 &&
+         read_process_memory(process.pid, process.gil_address, std::as_writable_bytes(std::span(&gil, 1))) &&
+         gil.locked == 1 && static_cast<std::uint32_t>(gil.holder) == thread.python_state;
+}
+
+}  // namespace
+
+Activity classify_system_call(std::int64_t number, std::string_view file) {
+  if (takes_a_descriptor(number)) {
+    if (file.starts_with("socket:")) return Activity::network;
+    if (file.starts_with("pipe:") || file.starts_with("/dev/pts") || file.starts_with("/dev/tty"))
+      return Activity::pipe;
+    return file.starts_with('/') ? Activity::disk : Activity::other;
+  }
+  switch (number) {
+    case SYS_futex: return Activity::thread;
+    case SYS_nanosleep:
+    case SYS_clock_nanosleep: return Activity::sleep;
+    case SYS_wait4:
+    case SYS_waitid: return Activity::child;
+    case -1:  // a page fault
+    case SYS_openat:
+    case SYS_close:
+    case SYS_fsync:
+    case SYS_fdatasync:
+    case SYS_newfstatat:
+    case SYS_statx:
+    case SYS_getdents64: return Activity::disk;
+#ifdef SYS_poll
+    case SYS_poll:
+    case SYS_select:
+    case SYS_epoll_wait:
+#endif
+    case SYS_ppoll:
+    case SYS_pselect6:
+    case SYS_epoll_pwait:
+    case SYS_recvfrom:
+    case SYS_recvmsg:
+    case SYS_sendto:
+    case SYS_sendmsg:
+    case SYS_connect:
+    case SYS_accept:
+    case SYS_accept4: return Activity::network;
+    default: return Activity::other;
+  }
+}
+
+std::optional<Activity> ActivitySampler::look_at(const WatchedProcess& process, const WatchedThread& thread) {
+  const int tid = thread.label.id.tid;
+  const auto call = proc_.system_call(process.pid, tid);
+  if (!call) {
+    // A thread that is on its way out cannot be looked at either.
+    if (++refusals_ >= kRefusalsThatTell) {
+      journal_.note(now_, NoteKind::unseen,
+                    "what threads wait for, the GIL included: the system forbids looking (see stallwatch doctor)");
+    }
+    return std::nullopt;
+  }
+  refusals_ = 0;
+  if (call->running) return holds_gil(process, thread) ? Activity::python : Activity::native;
+  if (call->number == SYS_futex && process.gil_address != 0 && call->first_argument - process.gil_address < kGilBytes)
+    return Activity::gil;
+  // Python 3.10 and many C programs sleep by selecting on nothing.
+  if (classify_system_call(call->number, "") == Activity::network && call->first_argument == 0) return Activity::sleep;
+  const bool has_file = takes_a_descriptor(call->number);
+  return classify_system_call(call->number,
+                              has_file ? proc_.link(process.pid, "fd/" + std::to_string(call->first_argument)) : "");
+}
+
+void ActivitySampler::regroup() {
+  const std::size_t threads = tree_.count_threads();
+  if (std::exchange(threads_grouped_, threads) == threads) return;
+  for (Group& group : groups_) group.candidates.clear();
+  for (WatchedProcess& process : tree_.processes | std::views::values) {
+    for (auto& [tid, thread] : process.threads) {
+      if (tid > 0 && !thread.ended)
+        groups_[thread.active ? 1 : 0].candidates.push_back({.process = &process, .thread = &thread});
+    }
+  }
+}
+
+void ActivitySampler::sample_group(Group& group, Nanos elapsed) {
+  constexpr std::size_t kMostConsidered = 32;
+  std::vector<Candidate> working;
+  std::size_t considered = 0;
+  for (; considered < std::min(group.candidates.size(), kMostConsidered) && working.size() < group.looks_per_pass;
+       ++considered) {
+    const Candidate& candidate = group.candidates[group.next++ % group.candidates.size()];
+    if (journal_.summarizer.is_working(candidate.thread->label.id)) working.push_back(candidate);
+  }
+  for (const auto [process, thread] : working) {
+    const auto activity = look_at(*process, *thread);
+    if (!activity) continue;
+    const std::size_t stands_for =
+        static_cast<std::size_t>(elapsed / kMicrosecond) * group.candidates.size() / considered;
+    tree_.record(*thread, {.time = now_,
+                           .kind = Kind::seen,
+                           .subject = static_cast<std::uint32_t>(*activity),
+                           .arg = static_cast<std::uint32_t>(std::min<std::size_t>(stands_for, UINT32_MAX))});
+  }
+}
+
+void ActivitySampler::sample(Nanos now) {
+  const Nanos elapsed = now - std::exchange(now_, now);
+  regroup();
+  for (Group& group : groups_) sample_group(group, elapsed);
+}
+
+}  // namespace stallwatch

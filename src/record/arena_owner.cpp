@@ -1,0 +1,54 @@
+#include "record/arena_owner.hpp"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <format>
+
+#include "base/error.hpp"
+#include "events/clock.hpp"
+#include "system/machine.hpp"
+
+namespace stallwatch {
+
+ArenaOwner::ArenaOwner()
+    : file_(memfd_create("stallwatch", MFD_CLOEXEC | MFD_ALLOW_SEALING)),
+      uses_cycle_counter_(kHasCycleCounter && kernel_trusts_cycle_counter()) {
+  // Sealed, since a job would die of SIGBUS if the file shrank under it.
+  if (!file_ || fchmod(file_.get(), 0600) != 0 || ftruncate(file_.get(), arena::ring_offset(arena::kRings)) != 0 ||
+      fcntl(file_.get(), F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) != 0) {
+    throw system_failure("cannot make shared memory");
+  }
+  header_ = Mapping(file_, 0, arena::kHeaderBytes, PROT_READ | PROT_WRITE);
+  if (!header_) throw system_failure("cannot map shared memory");
+  struct stat space{};
+  stat("/proc/self/ns/pid", &space);
+  header().magic = arena::kMagic;
+  header().pid_namespace = space.st_ino;
+  header().uses_cycle_counter = uses_cycle_counter_ ? 1 : 0;
+}
+
+std::string ArenaOwner::hand_to(int recorder_pid) const {
+  header().recorder_pid = recorder_pid;
+  struct stat file{};
+  fstat(file_.get(), &file);
+  return std::format("{}:/proc/{}/fd/{}", file.st_ino, recorder_pid, file_.get());
+}
+
+Mapping ArenaOwner::map_ring(std::size_t index) const {
+  return {file_, arena::ring_offset(index), arena::kRingBytes, PROT_READ};
+}
+
+void ArenaOwner::release(std::size_t index, std::uint64_t from, std::uint64_t to) const {
+  while (from < to) {
+    const std::uint64_t slot = from % arena::kRingRecords;
+    const std::uint64_t records = std::min(to - from, arena::kRingRecords - slot);
+    fallocate(file_.get(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
+              static_cast<off_t>(arena::ring_offset(index) + (slot * sizeof(arena::Record))),
+              static_cast<off_t>(records * sizeof(arena::Record)));
+    from += records;
+  }
+}
+
+}  // namespace stallwatch

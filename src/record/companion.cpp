@@ -1,0 +1,65 @@
+#include "record/companion.hpp"
+
+#include <poll.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+
+#include <algorithm>
+#include <array>
+#include <csignal>
+#include <filesystem>
+#include <utility>
+
+#include "base/error.hpp"
+#include "base/text.hpp"
+
+namespace stallwatch {
+
+bool Line::wait(Nanos timeout) const {
+  pollfd line{.fd = socket_.get(), .events = POLLIN, .revents = 0};
+  const timespec limit{.tv_sec = timeout / kSecond, .tv_nsec = timeout % kSecond};
+  return ppoll(&line, 1, timeout < 0 ? nullptr : &limit, nullptr) > 0;
+}
+
+Companion::Companion(const char* name, const std::function<int(const Line&)>& body) {
+  std::array<int, 2> ends{};
+  if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()) != 0)
+    throw system_failure("cannot make a socket");
+  line_ = Line(Descriptor(ends[0]));
+  const Line other_end{Descriptor(ends[1])};
+  pid_ = fork();
+  if (pid_ < 0) throw system_failure("cannot start a process");
+  if (pid_ > 0) return;
+  line_ = Line();
+  prctl(PR_SET_NAME, name, 0, 0, 0);
+  try {
+    _exit(body(other_end));
+  } catch (...) {
+    _exit(1);  // never back into the parent's code
+  }
+}
+
+bool Companion::finish(Nanos patience) {
+  const int pid = std::exchange(pid_, -1);
+  if (pid <= 0) return false;
+  kill(pid, SIGCONT);
+  const bool is_exiting = patience > 0 && line_.wait(patience);
+  if (!is_exiting) kill(pid, SIGKILL);
+  // One that hangs in a dead disk cannot even be killed, and is left behind.
+  int status = 0;
+  const int options = is_exiting || line_.wait(kSecond) ? 0 : WNOHANG;
+  return waitpid(pid, &status, options) == pid && WIFEXITED(status) && WEXITSTATUS(status) == 0;
+}
+
+void close_descriptors_except(const std::vector<int>& kept) {
+  std::vector<int> open;
+  std::error_code unreadable;
+  for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd", unreadable)) {
+    open.push_back(static_cast<int>(parse_integer(entry.path().filename().native()).value_or(-1)));
+  }
+  for (const int fd : open) {
+    if (!std::ranges::contains(kept, fd)) close(fd);
+  }
+}
+
+}  // namespace stallwatch

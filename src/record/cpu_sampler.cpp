@@ -1,0 +1,141 @@
+#include "record/cpu_sampler.hpp"
+
+#include <algorithm>
+#include <ranges>
+#include <utility>
+
+#include "record/blind_spots.hpp"
+#include "system/machine.hpp"
+
+namespace stallwatch {
+namespace {
+
+// A new process gets this long to name its stages before its threads are taken for stages.
+constexpr Nanos kTimeToDeclare = 150 * kMillisecond;
+constexpr Nanos kTimeToLoadHooks = 400 * kMillisecond;
+// Reading a thread costs about 25 µs, so these keep a full scan to 0.05% of the time
+// and to a fortieth of the CPU time that it explains.
+constexpr Nanos kScanPeriodPerThread = 50 * kMillisecond;
+constexpr Nanos kUnexplainedPerThread = kMillisecond;
+// The kernel brings a running thread's figure up to date at each of its ticks, and a reaped child's is in hundredths.
+constexpr Nanos kStaleness = 10 * kMillisecond;
+
+}  // namespace
+
+void CpuSampler::record_cpu(WatchedProcess& process, WatchedThread& thread, Nanos total_ns) {
+  if (!thread.declared && (!thread.introduced || total_ns > thread.cpu_ns + kMicrosecond)) {
+    if (const auto role = tree_.guess_role(process, thread, previous_)) tree_.record(thread, *role);
+  }
+  if (const auto event = JobTree::advance_cpu(process, thread, total_ns, now_)) tree_.record(thread, *event);
+}
+
+void CpuSampler::record_brief(WatchedProcess& process, int stand_in, Nanos unexplained_ns) {
+  WatchedThread& thread = JobTree::thread(process, stand_in);
+  record_cpu(process, thread, thread.cpu_ns + unexplained_ns);
+}
+
+void CpuSampler::sample_thread(WatchedProcess& process, WatchedThread& thread) {
+  const auto times = proc_.times(process.pid, thread.label.id.tid);
+  if (!times) {
+    tree_.end_thread(thread, now_);
+    return;
+  }
+  const Nanos used = times->cpu_ns - std::exchange(thread.sampled_cpu_ns, times->cpu_ns);
+  thread.active = thread.sampled_at != 0 ? used * 500 > now_ - thread.sampled_at : used > kMillisecond;
+  thread.sampled_at = now_;
+  record_cpu(process, thread, times->cpu_ns);
+  if (!times->run_queue_ns) {
+    journal_.note(now_, NoteKind::unseen, "this kernel does not tell how long threads wait for a core");
+  } else if (const Nanos waited =
+                 std::min<Nanos>((*times->run_queue_ns - thread.run_queue_ns) / kMicrosecond, UINT32_MAX);
+             waited > 0) {
+    thread.run_queue_ns += waited * kMicrosecond;
+    tree_.record(thread, {.time = now_, .kind = Kind::run_queue, .arg = static_cast<std::uint32_t>(waited)});
+  }
+  if (used > 0) find_children(process, thread);
+}
+
+void CpuSampler::find_children(WatchedProcess& process, const WatchedThread& thread) {
+  const bool is_for_a_stage = thread.declared && thread.label.role != Role::pool;
+  for (const int pid : proc_.children(process.pid, thread.label.id.tid)) {
+    if (!tree_.processes.contains(pid)) to_visit_.push_back(pid);
+    WatchedProcess& child = tree_.process(pid, now_);
+    if (child.serves != kNoName) continue;
+    process.starts_for = child.serves = is_for_a_stage ? thread.label.stage : process.serves;
+  }
+}
+
+void CpuSampler::sample_threads(WatchedProcess& process, bool read_all) {
+  if (read_all) {
+    process.scanned_at = now_;
+    for (const int tid : proc_.threads(process.pid)) JobTree::thread(process, tid);
+  }
+  for (auto& [tid, thread] : process.threads) {
+    if (tid > 0 && !thread.ended && (read_all || thread.active) && thread.sampled_at != now_)
+      sample_thread(process, thread);
+  }
+  // An ended thread is remembered for a while, since /proc may still list it.
+  std::erase_if(process.threads, [&](const auto& entry) {
+    return entry.second.ended && entry.first != process.pid && entry.second.last_event + kSecond < now_;
+  });
+}
+
+void CpuSampler::sample_process(WatchedProcess& process, bool is_last) {
+  const auto stat = proc_.stat(process.pid);
+  if (!stat || stat->start_ticks != process.stat.start_ticks) {
+    process.gone = true;
+    return;
+  }
+  if (stat->name != process.stat.name) process.checked_for_hooks = false;
+  process.stat = *stat;
+  process.gone = stat->ended();
+  const bool is_final = is_last || process.gone;
+  if (!is_final && !process.has_probe && now_ - process.found_at < kTimeToDeclare) {
+    for (const int tid : proc_.threads(process.pid)) find_children(process, JobTree::thread(process, tid));
+    return;
+  }
+  if (!is_final && !process.checked_for_hooks && now_ - process.found_at >= kTimeToLoadHooks) {
+    process.checked_for_hooks = true;
+    if (const auto why = find_blind_spot(proc_, process.pid, process.has_probe))
+      journal_.note(now_, NoteKind::unseen, *why);
+  }
+
+  const Nanos total = process_cpu_ns(process.pid).value_or(0);
+  sample_threads(process, false);
+  const Nanos unexplained = total - process.cpu_recorded_ns;
+  const bool is_due = now_ - process.scanned_at >= stat->threads * kScanPeriodPerThread;
+  if (!is_final && process.scanned_at != 0 && unexplained < stat->threads * kUnexplainedPerThread &&
+      !(is_due && total != process.scanned_cpu_ns)) {
+    return;
+  }
+  process.scanned_cpu_ns = total;
+  sample_threads(process, true);
+  const auto running = std::ranges::count_if(process.threads | std::views::values,
+                                             [](const auto& thread) { return thread.active && !thread.ended; });
+  const Nanos brief = total - process.cpu_recorded_ns - (process.gone ? 0 : running * kStaleness);
+  if (brief > kStaleness) record_brief(process, JobTree::kBriefThreads, brief);
+}
+
+void CpuSampler::sample(Nanos now, bool is_last) {
+  previous_ = std::exchange(now_, now);
+  // Parents before their children, as near as pids tell, so that no child is counted both alive and reaped.
+  to_visit_ = tree_.processes | std::views::keys | std::ranges::to<std::vector>();
+  for (std::size_t next = 0; next < to_visit_.size(); ++next)
+    sample_process(tree_.processes.at(to_visit_[next]), is_last);
+
+  for (const WatchedProcess& child : tree_.processes | std::views::values) {
+    const auto parent = tree_.processes.find(child.stat.parent);
+    if (child.gone && parent != tree_.processes.end()) {
+      parent->second.reaped_recorded_ns +=
+          child.cpu_recorded_ns + std::max(child.reaped_recorded_ns, child.stat.reaped_cpu_ns);
+    }
+  }
+  for (WatchedProcess& process : tree_.processes | std::views::values) {
+    const Nanos brief = process.stat.reaped_cpu_ns - process.reaped_recorded_ns;
+    if (brief <= kStaleness) continue;
+    process.reaped_recorded_ns += brief;
+    record_brief(process, JobTree::kBriefChildren, brief);
+  }
+}
+
+}  // namespace stallwatch

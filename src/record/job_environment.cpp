@@ -1,0 +1,47 @@
+#include "record/job_environment.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "base/text.hpp"
+#include "events/arena.hpp"
+
+namespace stallwatch {
+namespace {
+
+std::string& entry_for(std::vector<std::string>& environment, const std::string& name) {
+  const auto entry =
+      std::ranges::find_if(environment, [&](const std::string& each) { return each.starts_with(name + '='); });
+  return entry != environment.end() ? *entry : environment.emplace_back(name + '=');
+}
+
+void set(std::vector<std::string>& environment, const std::string& name, const std::string& value) {
+  entry_for(environment, name) = name + '=' + value;
+}
+
+}  // namespace
+
+std::vector<std::string> current_environment() {
+  std::vector<std::string> environment;
+  for (char** entry = environ; *entry != nullptr; ++entry) environment.emplace_back(*entry);
+  return environment;
+}
+
+std::vector<std::string> job_environment(std::vector<std::string> environment, const std::string& arena_address,
+                                         const std::filesystem::path& package,
+                                         const std::vector<std::string>& without) {
+  set(environment, arena::kVariable, arena_address);
+  set(environment, "STALLWATCH_WITHOUT", join(without, ","));
+  if (package.empty()) return environment;
+  const std::string boot = package / kBootFolder;
+  std::string& entry = entry_for(environment, "PYTHONPATH");
+  const std::size_t value = entry.find('=') + 1;
+  // No stray colon: an empty entry would put the current folder on the path.
+  if (!std::ranges::contains(split(std::string_view(entry).substr(value), ":"), boot)) {
+    entry.insert(value, entry.size() > value ? boot + ':' : boot);
+  }
+  return environment;
+}
+
+}  // namespace stallwatch

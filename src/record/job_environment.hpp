@@ -1,0 +1,19 @@
+// What is added to the job's environment so that its processes find the hooks and the arena.
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+namespace stallwatch {
+
+// In the Python package; it holds only a sitecustomize module.
+inline constexpr const char* kBootFolder = "_boot";
+
+std::vector<std::string> current_environment();
+
+// `package` is the folder of the Python package, or empty to load no hooks.
+std::vector<std::string> job_environment(std::vector<std::string> environment, const std::string& arena_address,
+                                         const std::filesystem::path& package, const std::vector<std::string>& without);
+
+}  // namespace stallwatch

@@ -1,0 +1,107 @@
+#include "record/job_process.hpp"
+
+#include <fcntl.h>
+#include <sys/wait.h>
+
+#include <array>
+#include <format>
+#include <map>
+#include <thread>
+
+#include "base/descriptor.hpp"
+#include "base/error.hpp"
+#include "events/clock.hpp"
+#include "runs/command_line.hpp"
+#include "system/proc.hpp"
+
+namespace stallwatch {
+namespace {
+
+std::vector<char*> c_strings(const std::vector<std::string>& strings) {
+  std::vector<char*> pointers;
+  pointers.reserve(strings.size() + 1);
+  for (const std::string& each : strings) pointers.push_back(const_cast<char*>(each.c_str()));
+  pointers.push_back(nullptr);
+  return pointers;
+}
+
+// Returns only on failure, with errno.
+int execute(const std::vector<std::string>& command, const std::vector<std::string>& environment) {
+  execvpe(command.front().c_str(), c_strings(command).data(), c_strings(environment).data());
+  return errno;
+}
+
+Error cannot_run(const std::vector<std::string>& command, int code) {
+  const std::string program = mask_secrets({command.front()}, {}).front();
+  if (code == ENOENT && !program.contains('/'))
+    return Error(std::format("cannot run '{}': command not found", program), 127);
+  return Error(system_failure(std::format("cannot run '{}'", program), code).what(), code == ENOENT ? 127 : 126);
+}
+
+}  // namespace
+
+InheritedSignals::InheritedSignals() {
+  sigset_t all;
+  sigfillset(&all);
+  sigprocmask(SIG_SETMASK, &all, &mask_);
+  // If it were ignored, the job's status would be thrown away.
+  struct sigaction by_default{};
+  sigaction(SIGCHLD, &by_default, &on_child_);
+}
+
+void InheritedSignals::restore() const {
+  sigaction(SIGCHLD, &on_child_, nullptr);
+  sigprocmask(SIG_SETMASK, &mask_, nullptr);
+}
+
+int spawn_job(const std::vector<std::string>& command, const std::vector<std::string>& environment,
+              const InheritedSignals& signals) {
+  std::array<int, 2> ends{};
+  if (pipe2(ends.data(), O_CLOEXEC) != 0) throw system_failure("cannot make a pipe");
+  const Descriptor reading(ends[0]);
+  Descriptor writing(ends[1]);
+  const int pid = fork();
+  if (pid < 0) throw system_failure("cannot start a process");
+  if (pid == 0) {
+    signals.restore();
+    const int code = execute(command, environment);
+    _exit(write(writing.get(), &code, sizeof code) > 0 ? 127 : 126);
+  }
+  writing = Descriptor();
+  int code = 0;
+  if (read(reading.get(), &code, sizeof code) != sizeof code) return pid;
+  waitpid(pid, nullptr, 0);
+  throw cannot_run(command, code);
+}
+
+void become_job(const std::vector<std::string>& command, const std::vector<std::string>& environment) {
+  throw cannot_run(command, execute(command, environment));
+}
+
+void end_job_tree(int job) {
+  constexpr Nanos kGrace = 3 * kSecond;
+  const Proc proc;
+  std::map<int, std::int64_t> start_ticks;  // by pid, which may be reused
+  const auto signal_all = [&](int signal) {
+    std::erase_if(start_ticks, [&](const auto& entry) {
+      const auto stat = proc.stat(entry.first);
+      return !stat || stat->ended() || stat->start_ticks != entry.second;
+    });
+    for (const auto known = start_ticks; const auto& [pid, started] : known) {
+      for (const int child : proc.descendants(pid)) {
+        if (const auto stat = proc.stat(child); stat && !stat->ended()) start_ticks.emplace(child, stat->start_ticks);
+      }
+    }
+    for (const auto& [pid, started] : start_ticks) kill(pid, signal);
+    return !start_ticks.empty();
+  };
+  start_ticks.emplace(job, proc.stat(job).value_or(ProcessStat{}).start_ticks);
+  signal_all(SIGTERM);
+  for (const Nanos deadline = monotonic_now() + kGrace; signal_all(0) && monotonic_now() < deadline;) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(10));
+  }
+  signal_all(SIGKILL);
+  kill(job, SIGKILL);
+}
+
+}  // namespace stallwatch

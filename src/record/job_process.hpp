@@ -1,0 +1,29 @@
+// Starts the job as it would have started without us, and ends it when a trial is over.
+#pragma once
+
+#include <csignal>
+#include <string>
+#include <vector>
+
+namespace stallwatch {
+
+// Blocks every signal in the launcher, and remembers what the job should inherit instead.
+class InheritedSignals {
+ public:
+  InheritedSignals();
+  void restore() const;
+
+ private:
+  sigset_t mask_{};
+  struct sigaction on_child_{};
+};
+
+// Both throw Error, with the status 127 or 126 that a shell gives, if the command cannot be run.
+int spawn_job(const std::vector<std::string>& command, const std::vector<std::string>& environment,
+              const InheritedSignals& signals);
+[[noreturn]] void become_job(const std::vector<std::string>& command, const std::vector<std::string>& environment);
+
+// SIGTERM to the job and its descendants, and SIGKILL to those that outlast a grace.
+void end_job_tree(int job);
+
+}  // namespace stallwatch

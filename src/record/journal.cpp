@@ -1,0 +1,87 @@
+#include "record/journal.hpp"
+
+#include <algorithm>
+#include <ranges>
+#include <utility>
+
+#include "base/error.hpp"
+#include "base/text.hpp"
+
+namespace stallwatch {
+namespace {
+
+constexpr std::size_t kPointsInBlock = 1 << 14;
+constexpr std::size_t kMessagesInInterval = 1000;
+constexpr std::size_t kFactsInRun = 1000;
+
+}  // namespace
+
+void Journal::add(ThreadLabel& thread, std::span<const Event> events) {
+  summarizer.add(thread.id, events);
+  detail_.add(thread, events);
+  if (detail_.block_is_full()) flush_detail();
+  const auto change = std::ranges::find_if(events | std::views::reverse, [](const Event& event) {
+    return event.kind == Kind::stage || event.kind == Kind::task_begin;
+  });
+  if (change == events.rend()) return;
+  thread.stage = change->subject;
+  thread.role = change->kind == Kind::stage ? static_cast<Role>(change->arg) : Role::replica;
+}
+
+void Journal::add(MetricPoint point) {
+  summarizer.add(point);
+  points_.push_back(std::move(point));
+  if (points_.size() >= kPointsInBlock) write_summary(std::exchange(points_, {}));
+}
+
+void Journal::note(Nanos time, NoteKind kind, std::string_view text) {
+  if (kind < NoteKind::unseen && notes_.size() >= kMessagesInInterval) {
+    kind = NoteKind::unseen;
+    text = "messages past 1,000 in one interval were dropped";
+  }
+  if (kind >= NoteKind::unseen && (said_.size() >= kFactsInRun || !said_.emplace(kind, text).second)) return;
+  notes_.push_back({.time_ns = time, .kind = kind, .text = valid_utf8(text)});
+}
+
+void Journal::note_failure(const std::exception& error) {
+  const std::string_view message = error.what();
+  note(now_, NoteKind::unseen,
+       "a part of the record could not be written" + std::string(message.substr(message.rfind(':'))));
+}
+
+void Journal::write_summary(const auto&... what) {
+  try {
+    summary_.write(what...);
+  } catch (const Error& error) {
+    note_failure(error);
+    detail_.remove_a_segment();
+  }
+}
+
+void Journal::flush_detail() {
+  try {
+    detail_.flush();
+  } catch (const Error& error) {
+    note_failure(error);
+  }
+}
+
+void Journal::close_interval(Nanos end, JobTotals measured) {
+  now_ = end;
+  Totals interval = summarizer.close_interval(end);
+  measured.steps = interval.job.steps;
+  measured.step_items = interval.job.step_items;
+  interval.job = measured;
+  write_summary(interval);
+  write_summary(std::exchange(points_, {}));
+  write_summary(std::exchange(notes_, {}));
+}
+
+void Journal::finish(RunEnding ending) {
+  flush_detail();
+  write_summary(std::exchange(notes_, {}));
+  ending.detail_bytes = detail_.bytes_on_disk();
+  summary_.write(ending, summarizer.last_events());
+}
+
+}  // namespace stallwatch

@@ -1,0 +1,48 @@
+// Where all that the recorder learns goes: into totals and single events, and from there to disk.
+#pragma once
+
+#include <filesystem>
+#include <set>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "store/detail_store.hpp"
+#include "store/summary_writer.hpp"
+#include "timeline/summarizer.hpp"
+
+namespace stallwatch {
+
+class Journal {
+ public:
+  explicit Journal(const std::filesystem::path& summary) : summary_(summary), detail_(summary, names) {}
+
+  // Keeps `thread` up to date with the stage that the events leave it in.
+  void add(ThreadLabel& thread, std::span<const Event> events);
+  void add(MetricPoint point);
+  // Anything but a message of the job's own is kept once, however often it is said.
+  void note(Nanos time, NoteKind kind, std::string_view text);
+
+  // `measured` has the figures that do not come from events.
+  void close_interval(Nanos end, JobTotals measured);
+  void flush_detail();
+  void finish(RunEnding ending);
+
+  [[nodiscard]] SummaryWriter& summary() { return summary_; }
+
+  Names names;
+  Summarizer summarizer{names};
+
+ private:
+  void write_summary(const auto&... what);
+  void note_failure(const std::exception& error);
+
+  SummaryWriter summary_;
+  DetailWriter detail_;
+  std::vector<Note> notes_;
+  std::vector<MetricPoint> points_;
+  std::set<std::pair<NoteKind, std::string>> said_;
+  Nanos now_ = 0;
+};
+
+}  // namespace stallwatch

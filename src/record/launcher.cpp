@@ -1,0 +1,124 @@
+#include "record/launcher.hpp"
+
+#include <sys/wait.h>
+
+#include <algorithm>
+#include <array>
+#include <ctime>
+
+#include "base/error.hpp"
+#include "events/clock.hpp"
+#include "record/job_environment.hpp"
+#include "record/job_process.hpp"
+#include "record/recording.hpp"
+#include "record/signal_relay.hpp"
+#include "runs/command_line.hpp"
+#include "runs/folder.hpp"
+#include "system/machine.hpp"
+
+namespace stallwatch {
+namespace {
+
+RunStart describe(const Launch& job, const std::vector<std::string>& environment) {
+  RunStart start{.name = job.name,
+                 .command = mask_secrets(job.command, environment),
+                 .host = host_name(),
+                 .started_at_unix_ns = read_clock(CLOCK_REALTIME),
+                 .usd_per_hour = job.usd_per_hour};
+  if (start.name.empty()) {
+    const std::time_t now = start.started_at_unix_ns / kSecond;
+    std::tm local{};
+    std::array<char, 32> stamp{};
+    std::strftime(stamp.data(), stamp.size(), "-%m%d-%H%M%S", localtime_r(&now, &local));
+    start.name = job_title(start.command) + stamp.data();
+  }
+  return start;
+}
+
+// Leaves the job a zombie, for the recorder to read once more.
+JobEnd wait_for_job(int job, const SignalRelay* relay, Nanos origin, std::optional<Nanos> trial) {
+  sigset_t all;
+  sigfillset(&all);
+  while (true) {
+    siginfo_t change{};
+    waitid(P_PID, job, &change, WEXITED | WNOHANG | WNOWAIT);
+    const Nanos age = monotonic_now() - origin;
+    if (change.si_pid == job) {
+      return change.si_code == CLD_EXITED ? JobEnd{.wall_ns = age, .exit_code = change.si_status}
+                                          : JobEnd{.wall_ns = age, .signal = change.si_status};
+    }
+    if (trial && age >= *trial) return {.wall_ns = age, .trial_is_over = true};
+    waitid(P_PID, job, &change, WSTOPPED | WNOHANG);
+    if (change.si_pid == job && relay != nullptr) {
+      relay->stop_like(job, change.si_status);
+      continue;
+    }
+    const Nanos left = trial.value_or(age + (3600 * kSecond)) - age;
+    const timespec limit{.tv_sec = left / kSecond, .tv_nsec = left % kSecond};
+    siginfo_t signal{};
+    if (sigtimedwait(&all, &signal, &limit) > 0 && signal.si_signo != SIGCHLD && relay != nullptr)
+      relay->pass_on(signal, job);
+  }
+}
+
+void conclude(const Launch& job, const Recording& recording) {
+  constexpr Nanos kPatience = 10 * kSecond;
+  const auto guarded = [&](const auto& step) {
+    try {
+      step();
+    } catch (const std::exception& error) {
+      job.warn(error.what());
+    }
+  };
+  guarded([&] {
+    Companion("sw-report", [&](const Line&) {
+      guarded([&] { recording.complete(); });
+      guarded([&] { job.conclude(recording.summary()); });
+      return 0;
+    }).finish(kPatience);
+  });
+}
+
+}  // namespace
+
+int launch(const Launch& job) {
+  const Nanos origin = monotonic_now();
+  const InheritedSignals signals;
+  std::vector<std::string> environment = current_environment();
+  std::optional<SignalRelay> relay;
+  std::optional<Recording> recording;
+  try {
+    relay.emplace(job.command);
+    recording.emplace(runs_home(), describe(job, environment), origin, !std::ranges::contains(job.without, "stacks"));
+    if (!recording->arena_address().empty())
+      environment = job_environment(environment, recording->arena_address(), job.package, job.without);
+  } catch (const std::exception& error) {
+    job.warn(std::string(error.what()) + "; the job runs unrecorded");
+    if (!job.trial) {
+      relay.reset();
+      signals.restore();
+      become_job(job.command, environment);
+    }
+  }
+
+  int pid = 0;
+  try {
+    pid = spawn_job(job.command, environment, signals);
+  } catch (const Error&) {
+    if (recording) recording->discard();
+    throw;
+  }
+  if (recording) recording->watch(pid);
+  close_descriptors_except({STDERR_FILENO, relay ? relay->descriptor() : -1, recording ? recording->descriptor() : -1});
+
+  const JobEnd end = wait_for_job(pid, relay ? &*relay : nullptr, origin, job.trial);
+  if (recording) recording->finish(end);
+  if (end.trial_is_over) end_job_tree(pid);
+  waitpid(pid, nullptr, 0);
+  relay.reset();
+  if (recording) conclude(job, *recording);
+  if (end.signal != 0) suffer(end.signal);
+  return end.signal != 0 ? 128 + end.signal : std::max(end.exit_code, 0);
+}
+
+}  // namespace stallwatch

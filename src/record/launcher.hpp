@@ -1,0 +1,29 @@
+// The job's parent. It passes signals on and exits as the job did, whatever becomes of the recording.
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "events/event.hpp"
+
+namespace stallwatch {
+
+struct Launch {
+  std::vector<std::string> command;
+  std::string name;  // empty: made from the command and the time
+  std::optional<double> usd_per_hour;
+  std::optional<Nanos> trial;
+  std::vector<std::string> without;
+  std::filesystem::path package;  // the Python package's folder; empty for no hooks
+  std::function<void(const std::string&)> warn;
+  // Runs in a process of its own after the job, so that it cannot change the exit status.
+  std::function<void(const std::filesystem::path& summary)> conclude;
+};
+
+// Returns the job's exit status, or dies of the signal that it died of.
+int launch(const Launch& job);
+
+}  // namespace stallwatch

@@ -1,0 +1,95 @@
+#include "record/recorder.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <ranges>
+#include <utility>
+
+namespace stallwatch {
+namespace {
+
+// A short job needs a close look; a long one gets its samples from its length.
+Nanos paced(Nanos age, Nanos shortest, Nanos longest, Nanos age_at_longest) {
+  return std::clamp(std::min(age, age_at_longest) / (age_at_longest / longest), shortest, longest);
+}
+
+// With the sleep that may come before it, under the second that a crash may cost.
+constexpr Nanos kLongestInterval = 800 * kMillisecond;
+
+Nanos interval_length(Nanos age) { return paced(age, 100 * kMillisecond, kLongestInterval, 8 * kSecond); }
+Nanos activity_period(Nanos age) { return paced(age, 20 * kMillisecond, 100 * kMillisecond, 8 * kSecond); }
+
+}  // namespace
+
+Recorder::Recorder(Journal& journal, const ArenaOwner* arena, Nanos origin, bool samples_activity)
+    : journal_(journal),
+      clock_(arena != nullptr && arena->uses_cycle_counter(), origin),
+      interval_due_(interval_length(0)) {
+  if (arena != nullptr) rings_.emplace(*arena, clock_, tree_, journal_);
+  if (samples_activity) activity_.emplace(proc_, tree_, journal_);
+}
+
+void Recorder::watch(int pid) { tree_.process(pid, 0); }
+
+double Recorder::drain() {
+  if (rings_) return rings_->drain();
+  clock_.advance();
+  return 0;
+}
+
+// Each pass over many threads costs more, so such a job gets the pace of a long one sooner.
+Nanos Recorder::age() const { return clock_.now() + (static_cast<Nanos>(tree_.count_threads()) * 10 * kMillisecond); }
+
+void Recorder::close_interval(bool is_last) {
+  cpu_.sample(clock_.now(), is_last);
+  JobTotals measured = resources_.sample(clock_.now());
+  if (std::ranges::any_of(tree_.processes | std::views::values, &WatchedProcess::gone)) {
+    drain();  // what they wrote last
+    if (rings_) rings_->free_rings_of_gone();
+    tree_.remove_gone(clock_.now());
+  }
+  if (activity_) activity_->forget_threads();
+  if (rings_) rings_->account(measured);
+  const Nanos own_cpu = read_clock(CLOCK_PROCESS_CPUTIME_ID);
+  measured.recorder_cpu_ns = own_cpu - std::exchange(own_cpu_ns_, own_cpu);
+  const Nanos now = clock_.now();
+  journal_.close_interval(now, measured);
+  interval_due_ = now + interval_length(age());
+  if (interval_due_ >= detail_due_) {
+    journal_.flush_detail();
+    detail_due_ = now + kLongestInterval;
+  }
+}
+
+Nanos Recorder::time_to_sleep(double fullest_ring, Nanos elapsed) {
+  // Come back before a ring is an eighth full, at the highest rate of the last few seconds: events come in bursts.
+  const double rate = fullest_ring / static_cast<double>(std::max(elapsed, 5 * kMillisecond));
+  rings_per_ns_ = std::max(rate, rings_per_ns_ * std::exp2(-static_cast<double>(elapsed) / kSecond));
+  const double until_ring_fills = rings_per_ns_ > 0 ? 1 / (8 * rings_per_ns_) : kSecond;
+  if (fullest_ring > 0.5) return 0;
+  const Nanos until_due = std::min(activity_due_, interval_due_) - clock_.now();
+  return std::max<Nanos>(static_cast<Nanos>(std::min(until_ring_fills, static_cast<double>(until_due))), 0);
+}
+
+Nanos Recorder::tick() {
+  const Nanos previous = clock_.now();
+  const double fullest_ring = drain();
+  const Nanos now = clock_.now();
+  const Nanos period = activity_period(age());
+  const bool closes_interval = now + (period / 2) >= interval_due_;
+  if (now >= activity_due_ || closes_interval) {
+    if (activity_) activity_->sample(now);
+    // Uneven, so that the samples do not fall in step with the job.
+    activity_due_ = now + std::uniform_int_distribution<Nanos>(period / 2, period * 3 / 2)(jitter_);
+  }
+  if (closes_interval) close_interval(false);
+  return time_to_sleep(fullest_ring, now - previous);
+}
+
+Nanos Recorder::finish() {
+  drain();
+  close_interval(true);
+  return clock_.now();
+}
+
+}  // namespace stallwatch

@@ -1,0 +1,46 @@
+// The launcher's hold on the recorder process. Nothing here waits long for it or depends on it.
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "record/companion.hpp"
+#include "timeline/run.hpp"
+
+namespace stallwatch {
+
+// How the job ended, as the launcher tells the recorder.
+struct JobEnd {
+  Nanos wall_ns = 0;
+  int exit_code = -1;
+  int signal = 0;
+  bool trial_is_over = false;
+};
+
+class Recording {
+ public:
+  // Makes the run's folder under `home` and starts the recorder. Throws Error.
+  Recording(const std::filesystem::path& home, RunStart start, Nanos origin, bool samples_activity);
+
+  [[nodiscard]] const std::filesystem::path& summary() const { return summary_; }
+  // Empty if there is no shared memory.
+  [[nodiscard]] const std::string& arena_address() const { return arena_address_; }
+  [[nodiscard]] int descriptor() const { return recorder_ ? recorder_->line().descriptor() : -1; }
+
+  void watch(int job);
+  void finish(const JobEnd& end);
+  // Writes the ending in place of a recorder that could not. Throws Error.
+  void complete() const;
+  // For a job that never started.
+  void discard();
+
+ private:
+  std::filesystem::path summary_;
+  std::string arena_address_;
+  std::optional<Companion> recorder_;
+  std::optional<JobEnd> unwritten_end_;
+};
+
+}  // namespace stallwatch

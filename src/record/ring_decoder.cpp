@@ -1,0 +1,179 @@
+#include "record/ring_decoder.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <format>
+
+namespace stallwatch {
+namespace {
+
+constexpr std::size_t kBatch = 2048;  // stays in the cache
+constexpr std::size_t kMostData = arena::kNoteBytes / sizeof(std::uint64_t);
+constexpr std::size_t kMostThreads = 1 << 16;
+
+}  // namespace
+
+NameId RingDecoder::name_of(std::uint32_t slot) {
+  if (slot < arena::kNames && name_ids_[slot] != kNoName) [[likely]]
+    return name_ids_[slot];
+  if (slot == kNoName) return kNoName;
+  if (slot >= arena::kNames) {
+    journal_.note(clock_.now(), NoteKind::unseen, "the job uses too many names; the later ones count as 'other'");
+    return Names::kOther;
+  }
+  const arena::Name& name = header_.names[slot];
+  const std::size_t size = name.size_plus_one.load(std::memory_order_acquire) - std::size_t{1};
+  if (size > arena::kNameBytes) return Names::kOther;
+  return name_ids_[slot] = journal_.names.intern(std::string(name.text.data(), size));
+}
+
+ChannelId RingDecoder::channel_of(std::uint32_t id) {
+  auto& [cached, known] = state_->channel_cache[id % state_->channel_cache.size()];
+  if (cached == id) [[likely]]
+    return known;
+  cached = id;
+  if (id == kNoChannel) return known = kNoChannel;
+  const std::uint64_t key =
+      arena::pack(id, (id & arena::kSharedChannel) != 0 ? 0 : static_cast<std::uint32_t>(process_->pid));
+  if (const auto entry = channel_ids_.find(key); entry != channel_ids_.end()) return known = entry->second;
+  if (channel_ids_.size() == kMostChannels) {
+    journal_.note(clock_.now(), NoteKind::unseen,
+                  std::format("channels past the first {} were not followed", kMostChannels));
+    return known = kNoChannel;
+  }
+  known = static_cast<ChannelId>(channel_ids_.size() + 1);
+  channel_ids_.emplace(key, known);
+  return known;
+}
+
+void RingDecoder::flush() {
+  if (!batch_.empty()) journal_.add(thread_->label, batch_);
+  batch_.clear();
+}
+
+void RingDecoder::begin_thread(int tid, Nanos time) {
+  flush();
+  state_->tid = tid > 0 && process_->threads.size() < kMostThreads ? tid : 0;
+  thread_ = state_->tid != 0 ? &JobTree::thread(*process_, tid) : nullptr;
+  if (thread_ == nullptr) return;
+  // The main thread keeps its id, and its CPU time, across an exec.
+  if (thread_->ended)
+    *thread_ = {.label = {.id = thread_->label.id}, .cpu_ns = tid == process_->pid ? thread_->cpu_ns : 0};
+  thread_->last_event = std::max(thread_->last_event, time);
+  batch_.push_back({.time = thread_->last_event, .kind = Kind::thread_begin});
+}
+
+void RingDecoder::declare_stage(NameId name, Role role, Nanos time) {
+  thread_->declared = thread_->introduced = true;
+  process_->has_stages = process_->has_stages || role == Role::replica;
+  batch_.push_back({.time = time, .kind = Kind::stage, .subject = name, .arg = static_cast<std::uint32_t>(role)});
+}
+
+void RingDecoder::declare_pool_thread(NameId call, int tid, Nanos time) {
+  if (tid <= 0 || process_->threads.size() >= kMostThreads) return;
+  WatchedThread& helper = JobTree::thread(*process_, tid);
+  if (helper.declared || helper.ended || &helper == thread_) return;
+  helper.declared = helper.introduced = true;
+  tree_.record(helper,
+               {.time = time, .kind = Kind::stage, .subject = call, .arg = static_cast<std::uint32_t>(Role::pool)});
+}
+
+void RingDecoder::introduce(Nanos time) {
+  if (thread_->introduced) return;
+  if (const auto role = tree_.guess_role(*process_, *thread_, time)) batch_.push_back(*role);
+}
+
+void RingDecoder::take_note(const arena::Record& record, Nanos time) {
+  const auto& data = state_->data;
+  if (record.subject() >= kNoteKinds || record.arg() > data.size() * sizeof(std::uint64_t)) return;
+  journal_.note(time, static_cast<NoteKind>(record.subject()),
+                {reinterpret_cast<const char*>(data.data()), record.arg()});
+}
+
+void RingDecoder::decode_rare(const arena::Record& record, Nanos time) {
+  auto& data = state_->data;
+  switch (record.kind()) {
+    case Kind::data:
+      if (data.size() < kMostData) data.push_back(record.payload);
+      return;
+    case Kind::thread_end:
+      introduce(time);
+      batch_.push_back({.time = time, .kind = Kind::thread_end});
+      flush();
+      thread_->ended = true;
+      thread_ = nullptr;
+      state_->tid = 0;
+      break;
+    case Kind::stage:
+      declare_stage(name_of(record.subject()), record.arg() == 0 ? Role::replica : Role::helper, time);
+      break;
+    case Kind::program:
+      declare_stage(tree_.name_program(process_->pid, name_of(record.subject())), Role::replica, time);
+      break;
+    case Kind::cpu:
+      ++cpu_readings;
+      introduce(time);
+      if (const auto event = JobTree::advance_cpu(*process_, *thread_, static_cast<Nanos>(record.payload), time))
+        batch_.push_back(*event);
+      break;
+    case Kind::metric:
+      ++events;
+      if (data.size() != 2) break;
+      flush();  // so that the steps before it are counted
+      journal_.add({.name = journal_.names[name_of(record.subject())],
+                    .time_ns = time,
+                    .step = static_cast<std::int64_t>(data[1]),
+                    .value = std::bit_cast<double>(data[0])});
+      break;
+    case Kind::note: take_note(record, time); break;
+    case Kind::channel:
+      if (data.size() != 1) break;
+      journal_.summarizer.declare_channel(channel_of(record.subject()), name_of(static_cast<std::uint32_t>(data[0])),
+                                          static_cast<std::int64_t>(data[0] >> 32));
+      break;
+    case Kind::pool_thread: declare_pool_thread(name_of(record.subject()), static_cast<int>(record.arg()), time); break;
+    case Kind::gil: process_->gil_address = record.payload; break;
+    case Kind::python_thread: thread_->python_state = record.subject(); break;
+    default: break;
+  }
+  data.clear();
+}
+
+[[gnu::always_inline]] inline void RingDecoder::decode_common(const arena::Record& record) {
+  const Nanos time = thread_->last_event = std::max(clock_.time_of(record.stamp), thread_->last_event);
+  const Kind kind = record.kind();
+  std::uint32_t subject = record.subject();
+  if (kind < Kind::task_begin || (kind > Kind::step && kind != Kind::gap)) [[unlikely]] {
+    decode_rare(record, time);
+    return;
+  }
+  if (subject_is_name(kind)) {
+    subject = subject < arena::kNames && name_ids_[subject] != kNoName ? name_ids_[subject] : name_of(subject);
+    if (kind == Kind::task_begin) thread_->declared = thread_->introduced = process_->has_stages = true;
+  } else if (subject_is_channel(kind, record.arg())) {
+    subject = channel_of(subject);
+    if (!thread_->declared) declare_stage(tree_.name_unnamed_stage(*process_, state_->tid), Role::replica, time);
+  }
+  ++events;
+  batch_.emplace_back(time, kind, subject, record.arg());
+}
+
+void RingDecoder::decode(WatchedProcess& process, State& state, std::span<const arena::Record> records) {
+  process.has_probe = true;
+  process_ = &process;
+  state_ = &state;
+  const auto writer = process.threads.find(state.tid);
+  thread_ = state.tid != 0 && writer != process.threads.end() && !writer->second.ended ? &writer->second : nullptr;
+  // By value: the job can change a record while we look at it.
+  for (const arena::Record record : records) {
+    if (record.kind() == Kind::thread_begin) [[unlikely]] {
+      begin_thread(static_cast<int>(record.arg()), clock_.time_of(record.stamp));
+    } else if (thread_ != nullptr) [[likely]] {
+      decode_common(record);
+    }
+    if (batch_.size() >= kBatch) flush();
+  }
+  flush();
+}
+
+}  // namespace stallwatch

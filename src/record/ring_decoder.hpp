@@ -1,0 +1,58 @@
+// Turns one ring's records into events. The job may have written anything there.
+#pragma once
+
+#include <array>
+#include <span>
+#include <unordered_map>
+#include <vector>
+
+#include "events/arena.hpp"
+#include "record/job_tree.hpp"
+#include "record/tick_clock.hpp"
+
+namespace stallwatch {
+
+class RingDecoder {
+ public:
+  static constexpr std::size_t kMostChannels = 4096;
+
+  // What carries over from one stretch of a ring to the next.
+  struct State {
+    int tid = 0;  // of the thread that writes; 0 between threads
+    std::vector<std::uint64_t> data;
+    std::array<std::pair<ChannelId, ChannelId>, 16> channel_cache{};
+  };
+
+  RingDecoder(const arena::Header& header, const TickClock& clock, JobTree& tree, Journal& journal)
+      : header_(header), clock_(clock), tree_(tree), journal_(journal), name_ids_(arena::kNames) {}
+
+  void decode(WatchedProcess& process, State& state, std::span<const arena::Record> records);
+
+  std::int64_t events = 0;        // since the caller last reset it
+  std::int64_t cpu_readings = 0;  // likewise
+
+ private:
+  void decode_common(const arena::Record& record);
+  void decode_rare(const arena::Record& record, Nanos time);
+  void begin_thread(int tid, Nanos time);
+  void declare_stage(NameId name, Role role, Nanos time);
+  void declare_pool_thread(NameId call, int tid, Nanos time);
+  void introduce(Nanos time);
+  void take_note(const arena::Record& record, Nanos time);
+  NameId name_of(std::uint32_t slot);
+  ChannelId channel_of(std::uint32_t id);
+  void flush();
+
+  const arena::Header& header_;
+  const TickClock& clock_;
+  JobTree& tree_;
+  Journal& journal_;
+  std::vector<NameId> name_ids_;
+  std::unordered_map<std::uint64_t, ChannelId> channel_ids_;
+  std::vector<Event> batch_;
+  WatchedProcess* process_ = nullptr;
+  WatchedThread* thread_ = nullptr;
+  State* state_ = nullptr;
+};
+
+}  // namespace stallwatch

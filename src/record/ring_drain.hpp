@@ -1,0 +1,49 @@
+// Empties the rings, keeps their memory small, and frees those that are no longer used.
+#pragma once
+
+#include <vector>
+
+#include "record/arena_owner.hpp"
+#include "record/ring_decoder.hpp"
+
+namespace stallwatch {
+
+class RingDrain {
+ public:
+  RingDrain(const ArenaOwner& arena, TickClock& clock, JobTree& tree, Journal& journal);
+
+  // Advances the clock. Returns how full the fullest ring was, from 0 to 1.
+  double drain();
+  // Call after a drain that followed the finding that they are gone.
+  void free_rings_of_gone();
+  // Adds the events, the drops and their cost to the job since the last call.
+  void account(JobTotals& totals);
+
+ private:
+  struct Ring {
+    int owner = 0;
+    bool retired = false;
+    Mapping records;
+    std::uint64_t head = 0;
+    std::uint64_t read = 0;
+    std::uint64_t released = 0;  // what the writer knows as the tail
+    std::uint64_t dropped = 0;
+    RingDecoder::State state;
+  };
+
+  double drain_ring(std::size_t index, Nanos elapsed);
+  void free_ring(std::size_t index);
+
+  const ArenaOwner& arena_;
+  TickClock& clock_;
+  JobTree& tree_;
+  Journal& journal_;
+  RingDecoder decoder_;
+  std::vector<Ring> rings_;
+  std::int64_t dropped_ = 0;
+  std::uint64_t hook_ns_ = 0;
+  double event_cost_ns_;
+  double cpu_reading_cost_ns_;
+};
+
+}  // namespace stallwatch

@@ -1,0 +1,100 @@
+#include "record/signal_relay.hpp"
+
+#include <sys/prctl.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <cstring>
+
+#include "base/text.hpp"
+#include "system/files.hpp"
+#include "system/proc.hpp"
+
+namespace stallwatch {
+namespace {
+
+struct Question {
+  int signal = 0;       // have you had it too?
+  int stopped_job = 0;  // wake me when it runs again
+};
+
+// `pkill -f` must reach the witness exactly when it reaches the job.
+void take_title(const std::vector<std::string>& command) {
+  const std::size_t room = read_file("/proc/self/cmdline").value_or("").size();
+  const std::string title = "(witness) " + join(command, " ");
+  if (room == 0) return;
+  std::memset(program_invocation_name, 0, room);
+  title.copy(program_invocation_name, room - 1);
+}
+
+bool has_had(int signal) {
+  // Slurm and systemd signal a job's processes one after another.
+  constexpr timespec kGrace{.tv_sec = 0, .tv_nsec = 20 * kMillisecond};
+  sigset_t wanted;
+  sigemptyset(&wanted);
+  sigaddset(&wanted, signal);
+  return sigtimedwait(&wanted, nullptr, &kGrace) == signal;
+}
+
+int witness(const Line& line) {
+  const int launcher = getppid();
+  close_descriptors_except({line.descriptor()});
+  Question question;
+  while (true) {
+    if (!line.wait(question.stopped_job != 0 ? 100 * kMillisecond : -1)) {
+      if (question.stopped_job != 0 && Proc().stat(question.stopped_job).value_or(ProcessStat{}).state != 'T')
+        kill(launcher, SIGCONT);
+      continue;
+    }
+    const auto next = line.receive<Question>();
+    if (!next) return 0;
+    question = *next;
+    if (question.signal != 0) line.send(has_had(question.signal) ? question.signal : -question.signal);
+  }
+}
+
+}  // namespace
+
+SignalRelay::SignalRelay(const std::vector<std::string>& command)
+    : witness_("sw-witness", [&](const Line& line) {
+        take_title(command);
+        return witness(line);
+      }) {}
+
+void SignalRelay::pass_on(const siginfo_t& signal, int job) const {
+  const bool from_a_process = signal.si_code <= 0;
+  if (from_a_process && (signal.si_pid == getpid() || signal.si_pid == witness_.pid())) return;
+  const Line& line = witness_.line();
+  while (line.receive<int>()) {
+  }
+  line.send(Question{.signal = signal.si_signo});
+  const bool witness_had_it = line.wait(kSecond) && line.receive<int>() == signal.si_signo;
+  // A terminal signals the whole group, except that it hangs up on the session's leader alone.
+  constexpr std::array kFromTerminal{SIGINT, SIGQUIT, SIGTSTP, SIGTTIN, SIGTTOU, SIGWINCH};
+  const bool group_had_it =
+      witness_had_it || (!from_a_process && std::ranges::contains(kFromTerminal, signal.si_signo));
+  const bool job_sent_it = from_a_process && signal.si_pid == job;
+  if (!job_sent_it && (!group_had_it || getpgid(job) != getpgrp())) kill(job, signal.si_signo);
+}
+
+void SignalRelay::stop_like(int job, int signal) const {
+  witness_.line().send(Question{.stopped_job = job});
+  suffer(signal);
+  witness_.line().send(Question{});
+}
+
+void suffer(int signal) {
+  sigset_t only;
+  sigemptyset(&only);
+  sigaddset(&only, signal);
+  const int was_dumpable = prctl(PR_GET_DUMPABLE);
+  prctl(PR_SET_DUMPABLE, 0);
+  std::signal(signal, SIG_DFL);
+  kill(getpid(), signal);
+  sigprocmask(SIG_UNBLOCK, &only, nullptr);
+  sigprocmask(SIG_BLOCK, &only, nullptr);
+  prctl(PR_SET_DUMPABLE, was_dumpable);
+}
+
+}  // namespace stallwatch

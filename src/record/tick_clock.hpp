@@ -1,0 +1,54 @@
+// Turns the stamps in rings into time since the run began, by interpolating between the last two readings of both
+// clocks.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+
+#include "events/clock.hpp"
+
+namespace stallwatch {
+
+class TickClock {
+ public:
+  TickClock(bool uses_cycle_counter, Nanos origin) : uses_cycle_counter_(uses_cycle_counter), origin_(origin) {
+    advance();
+  }
+
+  // Call after reading the rings' heads: every stamp up to them is then in the past.
+  Nanos advance() {
+    constexpr Nanos kUndisturbed = 2 * kMicrosecond;
+    Nanos before = 0;
+    Nanos after = 0;
+    std::uint64_t ticks = 0;
+    for (int attempt = 0; attempt == 0 || (attempt < 4 && after - before > kUndisturbed); ++attempt) {
+      before = monotonic_now();
+      ticks = read_ticks(uses_cycle_counter_);
+      after = monotonic_now();
+    }
+    const Nanos now = std::max(before + ((after - before) / 2) - origin_, now_ + 1);
+    // A counter that was reset, as by a suspend, says nothing about its rate.
+    if (ticks > ticks_ && ticks_ != 0)
+      ns_per_tick_ = static_cast<double>(now - now_) / static_cast<double>(ticks - ticks_);
+    ticks_ = ticks;
+    return now_ = now;
+  }
+
+  [[nodiscard]] Nanos now() const { return now_; }
+
+  [[nodiscard]] Nanos time_of(std::uint64_t stamp) const {
+    // The stamp has lost the counter's top byte, so the difference is taken in what is left.
+    const std::int64_t ticks_ago = static_cast<std::int64_t>((ticks_ << 8) - (stamp & ~std::uint64_t{0xff})) >> 8;
+    const double ago = std::clamp(static_cast<double>(ticks_ago) * ns_per_tick_, 0.0, static_cast<double>(now_));
+    return now_ - static_cast<Nanos>(ago);
+  }
+
+ private:
+  bool uses_cycle_counter_;
+  Nanos origin_;
+  Nanos now_ = 0;
+  std::uint64_t ticks_ = 0;
+  double ns_per_tick_ = 1;
+};
+
+}  // namespace stallwatch

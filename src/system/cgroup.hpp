@@ -1,0 +1,27 @@
+// The limits that cgroups (v1, v2 or both) put on a process.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+namespace stallwatch {
+
+struct Throttling {
+  std::int64_t periods = 0;
+  std::int64_t throttled_periods = 0;
+  std::int64_t throttled_ns = 0;
+};
+
+struct CgroupLimits {
+  std::optional<double> quota_cores;  // the tightest, which may sit on a parent
+  std::string quota_folder;           // where it sits
+  std::optional<std::int64_t> memory_bytes;
+};
+
+CgroupLimits read_cgroup_limits(int pid, const std::string& root = "");
+
+// Totals since the cgroup was made.
+std::optional<Throttling> read_throttling(const std::string& quota_folder);
+
+}  // namespace stallwatch

@@ -1,0 +1,16 @@
+// Small kernel files, which may vanish between any two reads.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace stallwatch {
+
+std::optional<std::string> read_file(const std::string& path);
+
+// The number after `key` in lines such as "nr_periods 12" or "read_bytes: 4096".
+std::optional<std::int64_t> keyed_number(std::string_view text, std::string_view key);
+
+}  // namespace stallwatch

@@ -1,0 +1,42 @@
+#include "system/machine.hpp"
+
+#include <sys/uio.h>
+#include <sys/utsname.h>
+
+#include <ctime>
+
+#include "system/files.hpp"
+
+namespace stallwatch {
+
+std::string host_name() {
+  utsname names{};
+  uname(&names);
+  return names.nodename;
+}
+
+bool kernel_trusts_cycle_counter(const std::string& root) {
+  return read_file(root + "/sys/devices/system/clocksource/clocksource0/current_clocksource") == "tsc\n";
+}
+
+std::optional<std::int64_t> process_cpu_ns(int pid) {
+  clockid_t clock{};
+  timespec used{};
+  if (clock_getcpuclockid(pid, &clock) != 0 || clock_gettime(clock, &used) != 0) return std::nullopt;
+  return (used.tv_sec * 1'000'000'000) + used.tv_nsec;
+}
+
+std::optional<cpu_set_t> allowed_cores(int pid) {
+  cpu_set_t cores;
+  if (sched_getaffinity(pid, sizeof cores, &cores) != 0) return std::nullopt;
+  return cores;
+}
+
+bool read_process_memory(int pid, std::uint64_t address, std::span<std::byte> into) {
+  const iovec local{.iov_base = into.data(), .iov_len = into.size()};
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): an address in another process
+  const iovec remote{.iov_base = reinterpret_cast<void*>(address), .iov_len = into.size()};
+  return process_vm_readv(pid, &local, 1, &remote, 1, 0) == static_cast<ssize_t>(into.size());
+}
+
+}  // namespace stallwatch

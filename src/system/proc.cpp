@@ -1,0 +1,141 @@
+#include "system/proc.hpp"
+
+#include <unistd.h>
+
+#include <filesystem>
+
+#include "base/text.hpp"
+#include "system/files.hpp"
+
+namespace stallwatch {
+namespace {
+
+// The fields of a stat file, numbered as in proc(5). The name may hold spaces and brackets.
+class StatFields {
+ public:
+  explicit StatFields(std::string_view text) {
+    const std::size_t open = text.find('(');
+    const std::size_t close = text.rfind(')');
+    if (close == std::string_view::npos || open > close) return;
+    name_ = text.substr(open + 1, close - open - 1);
+    rest_ = split(text.substr(close + 1), " \n");
+  }
+
+  [[nodiscard]] bool complete() const { return rest_.size() >= 22; }
+  [[nodiscard]] std::string_view name() const { return name_; }
+  [[nodiscard]] char state() const { return rest_[0][0]; }
+  [[nodiscard]] std::int64_t number(std::size_t field) const { return parse_integer(rest_[field - 3]).value_or(0); }
+  [[nodiscard]] std::int64_t user_and_system_ns(std::size_t field) const {
+    return (number(field) + number(field + 1)) * (1'000'000'000 / sysconf(_SC_CLK_TCK));
+  }
+
+ private:
+  std::string_view name_;
+  std::vector<std::string_view> rest_;
+};
+
+}  // namespace
+
+std::string Proc::path(int pid, const std::string& file) const {
+  return root_ + "/proc/" + std::to_string(pid) + '/' + file;
+}
+
+std::string Proc::path(int pid, int tid, const char* file) const {
+  return path(pid, "task/" + std::to_string(tid) + '/' + file);
+}
+
+std::optional<ProcessStat> Proc::stat(int pid) const {
+  const std::string text = read_file(path(pid, "stat")).value_or("");
+  const StatFields fields(text);
+  if (!fields.complete()) return std::nullopt;
+  return ProcessStat{.name = std::string(fields.name()),
+                     .state = fields.state(),
+                     .parent = static_cast<int>(fields.number(4)),
+                     .reaped_cpu_ns = fields.user_and_system_ns(16),
+                     .threads = fields.number(20),
+                     .start_ticks = fields.number(22),
+                     .rss_bytes = fields.number(24) * sysconf(_SC_PAGESIZE)};
+}
+
+std::vector<int> Proc::threads(int pid) const {
+  std::vector<int> tids;
+  std::error_code error;
+  for (std::filesystem::directory_iterator entry(path(pid, "task"), error), end; !error && entry != end;
+       entry.increment(error)) {
+    if (const auto tid = parse_integer(entry->path().filename().native())) tids.push_back(static_cast<int>(*tid));
+  }
+  return tids;
+}
+
+std::vector<int> Proc::children(int pid, int tid) const {
+  std::vector<int> pids;
+  const std::string text = read_file(path(pid, tid, "children")).value_or("");
+  for (const std::string_view word : split(text, " \n")) {
+    if (const auto child = parse_integer(word)) pids.push_back(static_cast<int>(*child));
+  }
+  return pids;
+}
+
+std::vector<int> Proc::descendants(int pid) const {
+  std::vector<int> tree{pid};
+  for (std::size_t next = 0; next < tree.size(); ++next) {
+    const int parent = tree[next];
+    for (const int tid : threads(parent)) {
+      for (const int child : children(parent, tid)) tree.push_back(child);
+    }
+  }
+  tree.erase(tree.begin());
+  return tree;
+}
+
+std::optional<ThreadTimes> Proc::times(int pid, int tid) const {
+  if (const auto text = read_file(path(pid, tid, "schedstat"))) {
+    const auto words = split(*text, " \n");
+    if (words.size() >= 2) {
+      return ThreadTimes{.cpu_ns = parse_integer(words[0]).value_or(0), .run_queue_ns = parse_integer(words[1])};
+    }
+  }
+  // Sandboxed kernels have no schedstat.
+  const std::string text = read_file(path(pid, tid, "stat")).value_or("");
+  const StatFields fields(text);
+  if (!fields.complete()) return std::nullopt;
+  return ThreadTimes{.cpu_ns = fields.user_and_system_ns(14), .run_queue_ns = std::nullopt};
+}
+
+std::string Proc::thread_name(int pid, int tid) const {
+  std::string name = read_file(path(pid, tid, "comm")).value_or("");
+  if (name.ends_with('\n')) name.pop_back();
+  return name;
+}
+
+std::optional<SystemCall> Proc::system_call(int pid, int tid) const {
+  const std::string text = read_file(path(pid, tid, "syscall")).value_or("");
+  const auto words = split(text, " \n");
+  if (words.empty()) return std::nullopt;
+  if (words[0] == "running") return SystemCall{.running = true};
+  const auto number = parse_integer(words[0]);
+  if (!number || words.size() < 2 || !words[1].starts_with("0x")) return std::nullopt;
+  return SystemCall{.number = *number,
+                    .first_argument = static_cast<std::uint64_t>(parse_integer(words[1].substr(2), 16).value_or(0))};
+}
+
+std::optional<DiskBytes> Proc::disk_bytes(int pid) const {
+  const std::string text = read_file(path(pid, "io")).value_or("");
+  const auto read = keyed_number(text, "read_bytes");
+  const auto written = keyed_number(text, "write_bytes");
+  if (!read || !written) return std::nullopt;
+  return DiskBytes{.read = *read, .written = *written};
+}
+
+std::vector<std::string> Proc::strings(int pid, const char* file) const {
+  const std::string text = read_file(path(pid, file)).value_or("");
+  const auto pieces = split(text, std::string_view("\0", 1));
+  return {pieces.begin(), pieces.end()};
+}
+
+std::string Proc::link(int pid, const std::string& name) const {
+  std::error_code ignored;
+  return std::filesystem::read_symlink(path(pid, name), ignored);
+}
+
+}  // namespace stallwatch

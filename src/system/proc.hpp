@@ -1,0 +1,66 @@
+// /proc as plain structs. Whatever cannot be read is empty: processes end at any moment.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace stallwatch {
+
+struct ProcessStat {
+  std::string name;
+  char state = '?';
+  int parent = 0;
+  std::int64_t reaped_cpu_ns = 0;  // of the children that it has waited for
+  std::int64_t threads = 0;
+  std::int64_t start_ticks = 0;  // tells a process from a later one with the same pid
+  std::int64_t rss_bytes = 0;
+
+  // A zombie whose other threads still run has not ended.
+  [[nodiscard]] bool ended() const { return (state == 'Z' || state == 'X') && threads <= 1; }
+};
+
+struct ThreadTimes {
+  std::int64_t cpu_ns = 0;
+  std::optional<std::int64_t> run_queue_ns;
+};
+
+struct DiskBytes {
+  std::int64_t read = 0;
+  std::int64_t written = 0;
+};
+
+// Where a thread stands in the kernel.
+struct SystemCall {
+  bool running = false;
+  std::int64_t number = -1;  // -1: blocked outside any call, as in a page fault
+  std::uint64_t first_argument = 0;
+};
+
+class Proc {
+ public:
+  explicit Proc(std::string root = "") : root_(std::move(root)) {}
+
+  [[nodiscard]] std::optional<ProcessStat> stat(int pid) const;
+  [[nodiscard]] std::vector<int> threads(int pid) const;
+  [[nodiscard]] std::vector<int> children(int pid, int tid) const;
+  [[nodiscard]] std::vector<int> descendants(int pid) const;
+  [[nodiscard]] std::optional<ThreadTimes> times(int pid, int tid) const;
+  [[nodiscard]] std::string thread_name(int pid, int tid) const;
+  [[nodiscard]] std::optional<SystemCall> system_call(int pid, int tid) const;
+  // Includes the children that it has waited for.
+  [[nodiscard]] std::optional<DiskBytes> disk_bytes(int pid) const;
+  // "cmdline" or "environ".
+  [[nodiscard]] std::vector<std::string> strings(int pid, const char* file) const;
+  // "exe", "fd/3" or "ns/pid".
+  [[nodiscard]] std::string link(int pid, const std::string& name) const;
+
+ private:
+  [[nodiscard]] std::string path(int pid, const std::string& file) const;
+  [[nodiscard]] std::string path(int pid, int tid, const char* file) const;
+
+  std::string root_;
+};
+
+}  // namespace stallwatch
