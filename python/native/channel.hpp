@@ -1,0 +1,18 @@
+// A stallwatch_channel as a Python object.
+#pragma once
+
+#include "native.hpp"
+
+namespace stallwatch::native {
+
+struct Channel {
+  PyObject base;
+  stallwatch_channel probe;
+};
+
+Channel* new_channel(stallwatch_name name, std::uint32_t capacity, std::uint64_t shared_key);
+
+// Null if the object is no Channel.
+stallwatch_channel* channel_in(PyObject* object);
+
+}  // namespace stallwatch::native

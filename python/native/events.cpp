@@ -1,0 +1,176 @@
+// The probe's plain functions.
+#include <dlfcn.h>
+#include <link.h>
+
+#include <algorithm>
+#include <span>
+
+#include "waits.hpp"
+
+namespace stallwatch::native {
+
+stallwatch_name intern(PyObject* text) {
+  Py_ssize_t size = 0;
+  const char* bytes = PyUnicode_AsUTF8AndSize(text, &size);
+  if (bytes == nullptr) PyErr_Clear();
+  return stallwatch_intern(bytes, static_cast<std::size_t>(size));
+}
+
+namespace {
+
+std::uint64_t gil_address = 0;
+
+std::uint32_t clamp_count(long long count) {
+  return static_cast<std::uint32_t>(std::clamp<long long>(count, 0, UINT32_MAX));
+}
+
+// Lets the recorder tell whether this thread holds the GIL.
+void announce_thread() {
+  stallwatch_hook_emit(Kind::python_thread,
+                       static_cast<std::uint32_t>(reinterpret_cast<std::uintptr_t>(PyThreadState_Get())), 0);
+}
+
+// The lock's place differs between versions, but not its first fields, and we know them while we hold it.
+PyObject* find_gil(PyObject*, PyObject* args) {
+  unsigned long long interval_us = 0;
+  if (PyArg_ParseTuple(args, "K", &interval_us) == 0) return nullptr;
+  void* runtime = dlsym(RTLD_DEFAULT, "_PyRuntime");
+  Dl_info info{};
+  void* symbol = nullptr;
+  if (runtime == nullptr || dladdr1(runtime, &info, &symbol, RTLD_DL_SYMENT) == 0 || symbol == nullptr)
+    return PyBool_FromLong(0);
+  const std::span words(static_cast<const std::uint64_t*>(runtime),
+                        static_cast<const ElfW(Sym)*>(symbol)->st_size / sizeof(std::uint64_t));
+  const auto holder = reinterpret_cast<std::uintptr_t>(PyThreadState_Get());
+  for (std::size_t i = 0; i + 2 < words.size() && gil_address == 0; ++i) {
+    if (words[i] == interval_us && words[i + 1] == holder && static_cast<std::uint32_t>(words[i + 2]) == 1) {
+      gil_address = reinterpret_cast<std::uintptr_t>(&words[i]);
+    }
+  }
+  return PyBool_FromLong(gil_address != 0 ? 1 : 0);
+}
+
+PyObject* announce_process(PyObject*, PyObject*) {
+  this_thread = {.muted = this_thread.muted};
+  stallwatch_hook_emit(Kind::gil, static_cast<std::uint32_t>(gil_address),
+                       static_cast<std::uint32_t>(gil_address >> 32));
+  announce_thread();
+  return none();
+}
+
+PyObject* program(PyObject*, PyObject* script) {
+  stallwatch_hook_emit(Kind::program, intern(script), 0);
+  return none();
+}
+
+PyObject* stage(PyObject*, PyObject* name) {
+  this_thread.muted = false;
+  stallwatch_stage(intern(name));
+  announce_thread();
+  return none();
+}
+
+PyObject* assist(PyObject*, PyObject* args) {
+  PyObject* name = nullptr;
+  int muted = 0;
+  if (PyArg_ParseTuple(args, "Op", &name, &muted) == 0) return nullptr;
+  this_thread.muted = muted != 0;
+  stallwatch_assist(name == Py_None ? 0 : intern(name));
+  announce_thread();
+  return none();
+}
+
+PyObject* task_begin(PyObject*, PyObject* args) {
+  PyObject* name = nullptr;
+  long long items = 0;
+  if (PyArg_ParseTuple(args, "UL", &name, &items) == 0) return nullptr;
+  stallwatch_task_begin(intern(name), clamp_count(items));
+  return none();
+}
+
+PyObject* pool_thread(PyObject*, PyObject* args) {
+  PyObject* call = nullptr;
+  unsigned int tid = 0;
+  if (PyArg_ParseTuple(args, "UI", &call, &tid) == 0) return nullptr;
+  stallwatch_hook_emit(Kind::pool_thread, intern(call), tid);
+  return none();
+}
+
+PyObject* metric(PyObject*, PyObject* args) {
+  PyObject* name = nullptr;
+  double value = 0;
+  long long step = 0;
+  if (PyArg_ParseTuple(args, "UdL", &name, &value, &step) == 0) return nullptr;
+  stallwatch_metric(intern(name), value, step);
+  return none();
+}
+
+PyObject* step(PyObject*, PyObject* args) {
+  long long items = 0;
+  if (PyArg_ParseTuple(args, "L", &items) == 0) return nullptr;
+  stallwatch_step(clamp_count(items));
+  return none();
+}
+
+PyObject* note(PyObject*, PyObject* args) {
+  unsigned char kind = 0;
+  const char* text = nullptr;
+  Py_ssize_t size = 0;
+  if (PyArg_ParseTuple(args, "by#", &kind, &text, &size) == 0) return nullptr;
+  stallwatch_hook_note(static_cast<NoteKind>(kind), text, static_cast<std::size_t>(size));
+  return none();
+}
+
+PyObject* add_cost(PyObject*, PyObject* args) {
+  long long spent_ns = 0;
+  if (PyArg_ParseTuple(args, "L", &spent_ns) == 0) return nullptr;
+  stallwatch_hook_cost(spent_ns);
+  return none();
+}
+
+PyObject* pause(PyObject*, PyObject* paused) {
+  stallwatch_hook_pause(paused == Py_True);
+  return none();
+}
+
+PyObject* recording(PyObject*, PyObject*) { return PyBool_FromLong(stallwatch_recording()); }
+PyObject* is_heard(PyObject*, PyObject*) { return PyBool_FromLong(this_thread.is_heard() ? 1 : 0); }
+
+template <void (*Function)() noexcept>
+PyObject* with_nothing(PyObject*, PyObject*) {
+  Function();
+  return none();
+}
+
+template <void (*Function)(stallwatch_name) noexcept>
+PyObject* with_name(PyObject*, PyObject* name) {
+  Function(intern(name));
+  return none();
+}
+
+}  // namespace
+
+bool add_events(PyObject* module) {
+  static PyMethodDef functions[] = {{"recording", recording, METH_NOARGS},
+                                    {"is_heard", is_heard, METH_NOARGS},
+                                    {"pause", pause, METH_O},
+                                    {"find_gil", find_gil, METH_VARARGS},
+                                    {"announce_process", announce_process, METH_NOARGS},
+                                    {"program", program, METH_O},
+                                    {"stage", stage, METH_O},
+                                    {"assist", assist, METH_VARARGS},
+                                    {"task_begin", task_begin, METH_VARARGS},
+                                    {"task_end", with_nothing<stallwatch_task_end>, METH_NOARGS},
+                                    {"call_begin", with_name<stallwatch_call_begin>, METH_O},
+                                    {"call_end", with_name<stallwatch_call_end>, METH_O},
+                                    {"pool_thread", pool_thread, METH_VARARGS},
+                                    {"metric", metric, METH_VARARGS},
+                                    {"step", step, METH_VARARGS},
+                                    {"note", note, METH_VARARGS},
+                                    {"add_cost", add_cost, METH_VARARGS},
+                                    {"flush", with_nothing<stallwatch_hook_flush>, METH_NOARGS},
+                                    {}};
+  return PyModule_AddFunctions(module, functions) == 0;
+}
+
+}  // namespace stallwatch::native

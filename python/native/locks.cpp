@@ -1,0 +1,115 @@
+// Records a wait whenever a lock, reentrant lock or semaphore is not free. Taking a free one records nothing.
+#include <atomic>
+
+#include "builtin_patch.hpp"
+#include "waits.hpp"
+
+namespace stallwatch::native {
+namespace {
+
+PyMethodDef lock_is_taken;
+PyMethodDef semaphore_is_taken;
+PyMethodDef reentrant_acquire;
+PyMethodDef reentrant_release;
+PyObject* only_false = nullptr;
+
+// How many threads wait on the locks that hash here, so that a release knows whether it wakes one.
+std::array<std::atomic<int>, 509> waiters;
+
+std::uint32_t identity(PyObject* lock) {
+  return static_cast<std::uint32_t>(reinterpret_cast<std::uintptr_t>(lock) >> 4);
+}
+std::atomic<int>& waiters_on(PyObject* lock) { return waiters[identity(lock) % waiters.size()]; }
+
+PyObject* wait_for(const BuiltinCall& call) {
+  if (!begin_wait({.reason = STALLWATCH_WAIT_LOCK}, identity(call.self))) return call.proceed();
+  // On a channel, the put or the get is the wake.
+  const int counts = this_thread.label.value_or(Label{}).reason > STALLWATCH_WAIT_PUT ? 1 : 0;
+  waiters_on(call.self) += counts;
+  PyObject* result = call.proceed();
+  waiters_on(call.self) -= counts;
+  end_wait(result == Py_False);
+  return result;
+}
+
+// True and False outlive the reference.
+bool is_true(PyObject* answer) {
+  if (answer == nullptr) PyErr_Clear();
+  Py_XDECREF(answer);
+  return answer == Py_True;
+}
+
+template <const PyMethodDef& IsTaken>
+PyObject* acquire(const BuiltinCall& call) {
+  const bool must_wait =
+      stallwatch_recording() != 0 && is_true(IsTaken.ml_meth(call.self, nullptr)) && call.may_block();
+  return must_wait ? wait_for(call) : call.proceed();
+}
+
+bool try_reentrant(PyObject* lock) {
+  PyObject* no = Py_False;
+  BuiltinCall call{.original = reentrant_acquire, .self = lock, .words = {only_false}};
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): the count of arguments travels as a word
+  if ((reentrant_acquire.ml_flags & METH_FASTCALL) != 0)
+    call.words = {static_cast<void*>(&no), reinterpret_cast<void*>(1)};
+  return is_true(call.proceed());
+}
+
+// It cannot be asked whether it is free, only tried.
+PyObject* acquire_reentrant(const BuiltinCall& call) {
+  if (stallwatch_recording() == 0 || !call.may_block()) return call.proceed();
+  if (!try_reentrant(call.self)) return wait_for(call);
+  if (!call.has_arguments()) return Py_NewRef(Py_True);
+  is_true(reentrant_release.ml_meth(call.self, nullptr));  // so that the real call checks its arguments
+  return call.proceed();
+}
+
+PyObject* release(const BuiltinCall& call) {
+  if (waiters_on(call.self).load(std::memory_order_relaxed) > 0)
+    stallwatch_hook_emit(Kind::wake, identity(call.self), 0);
+  return call.proceed();
+}
+
+bool takes_nothing(const PyMethodDef& found) { return found.ml_name != nullptr && found.ml_flags == METH_NOARGS; }
+
+PyObject* patch_all(PyObject* type, bool fits, BuiltinHook on_acquire) {
+  bool patched = fits;
+  for (const char* name : {"acquire", "acquire_lock", "__enter__"})
+    patched = patched && patch_builtin(type, name, on_acquire);
+  for (const char* name : {"release", "release_lock", "__exit__"})
+    patched = patched && patch_builtin(type, name, release);
+  return patched ? none() : PyErr_Format(PyExc_TypeError, "%R is not built as expected", type);
+}
+
+PyObject* watch_lock(PyObject*, PyObject* type) {
+  lock_is_taken = find_builtin(type, "locked");
+  return patch_all(type, takes_nothing(lock_is_taken), acquire<lock_is_taken>);
+}
+
+PyObject* watch_semaphore(PyObject*, PyObject* type) {
+  semaphore_is_taken = find_builtin(type, "_is_zero");
+  return patch_all(type, takes_nothing(semaphore_is_taken), acquire<semaphore_is_taken>);
+}
+
+PyObject* watch_reentrant_lock(PyObject*, PyObject* type) {
+  if (only_false != nullptr) return none();
+  only_false = PyTuple_Pack(1, Py_False);
+  if (only_false == nullptr) return nullptr;
+  reentrant_acquire = find_builtin(type, "acquire");
+  reentrant_release = find_builtin(type, "release");
+  const int flags = reentrant_acquire.ml_flags;
+  const bool fits = flags == (METH_VARARGS | METH_KEYWORDS) || flags == (METH_FASTCALL | METH_KEYWORDS);
+  return patch_all(type, fits && takes_nothing(reentrant_release), acquire_reentrant);
+}
+
+}  // namespace
+
+bool add_locks(PyObject* module) {
+  static PyMethodDef functions[] = {{"watch_lock", watch_lock, METH_O},
+                                    {"watch_reentrant_lock", watch_reentrant_lock, METH_O},
+                                    {"watch_semaphore", watch_semaphore, METH_O},
+                                    {}};
+  return PyModule_AddFunctions(module, functions) == 0;
+}
+
+}  // namespace stallwatch::native

@@ -1,0 +1,53 @@
+// What the parts of the extension share. All of it is used with the GIL held.
+#pragma once
+
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+#include <stallwatch/stallwatch.h>
+
+#include <cstdint>
+
+namespace stallwatch::native {
+
+// Each adds its types and functions to the module, and returns false with an exception set.
+bool add_events(PyObject* module);
+bool add_span(PyObject* module);
+bool add_channel(PyObject* module);
+bool add_wrapper(PyObject* module);
+bool add_locks(PyObject* module);
+bool add_queue_side(PyObject* module);
+bool add_simple_queue(PyObject* module);
+
+// The extension may be loaded under two names, and then shares its types.
+inline bool add_type(PyObject* module, PyObject*& type, PyType_Spec& spec) {
+  if (type == nullptr) type = PyType_FromSpec(&spec);
+  return type != nullptr && PyModule_AddType(module, reinterpret_cast<PyTypeObject*>(type)) == 0;
+}
+
+template <class Object>
+Object* allocate(PyObject* type) {
+  return reinterpret_cast<Object*>(PyType_GenericAlloc(reinterpret_cast<PyTypeObject*>(type), 0));
+}
+
+inline void free_object(PyObject* self) {
+  PyTypeObject* type = Py_TYPE(self);
+  reinterpret_cast<freefunc>(PyType_GetSlot(type, Py_tp_free))(self);
+  Py_DECREF(type);
+}
+
+inline PyObject* none() { return Py_NewRef(Py_None); }
+
+template <class Function>
+PyCFunction method(Function* function) {
+  return reinterpret_cast<PyCFunction>(reinterpret_cast<void*>(function));
+}
+
+template <class Function>
+void* slot(Function* function) {
+  return reinterpret_cast<void*>(function);
+}
+
+// 0, with no exception left set, for what has no UTF-8 form.
+stallwatch_name intern(PyObject* text);
+
+}  // namespace stallwatch::native

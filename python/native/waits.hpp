@@ -1,0 +1,56 @@
+// Which wait a thread is in. Python's queues, futures and conditions all block on plain locks, so
+// a hook on one of them only labels the call, and the hook on the lock records the wait if there is one.
+#pragma once
+
+#include <optional>
+
+#include "native.hpp"
+#include "probe/hook_api.hpp"
+
+namespace stallwatch::native {
+
+struct Label {
+  stallwatch_wait reason = STALLWATCH_WAIT_LOCK;
+  stallwatch_channel channel{};  // by value: a greenlet may never come back to take its label off
+};
+
+struct ThreadState {
+  std::optional<Label> label;
+  bool waiting = false;
+  bool muted = false;  // a library's own thread
+
+  [[nodiscard]] bool is_heard() const { return !muted && stallwatch_recording() != 0; }
+};
+
+inline constinit thread_local ThreadState this_thread;
+
+// The outermost label holds. Returns whether this one did, and so must be taken off again.
+inline bool put_label(stallwatch_wait reason, const stallwatch_channel* channel) {
+  if (this_thread.label) return false;
+  this_thread.label = {.reason = reason, .channel = channel != nullptr ? *channel : stallwatch_channel{}};
+  return true;
+}
+
+// Returns whether a wait began, and so must be ended. A label overrides `unlabelled`.
+inline bool begin_wait(Label unlabelled, std::uint32_t lock = 0) {
+  ThreadState& thread = this_thread;
+  if (thread.waiting || !thread.is_heard()) return false;
+  Label label = thread.label.value_or(unlabelled);
+  if (label.reason <= STALLWATCH_WAIT_PUT) {
+    stallwatch_wait_begin(label.reason, label.channel.id != 0 ? &label.channel : nullptr);
+  } else {
+    stallwatch_hook_wait_begin(label.reason, lock);
+  }
+  return thread.waiting = true;
+}
+
+inline void end_wait(bool timed_out = false) {
+  this_thread.waiting = false;
+  if (timed_out) {
+    stallwatch_hook_emit(Kind::wait_end, 0, 1);
+  } else {
+    stallwatch_wait_end();
+  }
+}
+
+}  // namespace stallwatch::native

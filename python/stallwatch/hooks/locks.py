@@ -1,0 +1,23 @@
+"""Contended locks, and the conditions, events and semaphores that are built on them."""
+
+from __future__ import annotations
+
+import _thread
+
+from .. import _native
+from .patching import CONDITION, patch
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+
+def install(threading: Any) -> None:
+    _native.watch_lock(_thread.LockType)
+    _native.watch_reentrant_lock(_thread.RLock)
+    patch(threading.Condition, "wait", waits_for=CONDITION)
+
+
+def install_for_processes(synchronize: Any) -> None:
+    _native.watch_semaphore(synchronize._multiprocessing.SemLock)
+    patch(synchronize.Condition, "wait", waits_for=CONDITION)

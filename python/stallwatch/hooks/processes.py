@@ -1,0 +1,23 @@
+"""multiprocessing.Process: each is a stage, under every start method."""
+
+from __future__ import annotations
+
+from .. import _native
+from . import stages
+from .patching import JOIN, patch
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+
+def install(process: Any) -> None:
+    plain_run = process.BaseProcess.run
+
+    def running(child: Any, *_args: Any, **_keywords: Any) -> bool:
+        stages.enter(child, plain_run, stages.current.stage)
+        return True
+
+    # It leaves through _exit, so nothing else would read its CPU time a last time.
+    patch(process.BaseProcess, "_bootstrap", running, lambda *_: _native.flush())
+    patch(process.BaseProcess, "join", waits_for=JOIN, blocks=True)
