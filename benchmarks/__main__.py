@@ -1,0 +1,31 @@
+"""`./dev bench [NAME...]`: each figure beside its baseline and its target, from one run."""
+
+from __future__ import annotations
+
+import os
+import sys
+import tempfile
+
+from . import demo, probe, recorder
+
+BENCHMARKS = {
+    "span": probe.span,
+    "queue": probe.queue_pair,
+    "startup": probe.startup,
+    "recorder": recorder.dense_stream,
+    "quiet": recorder.quiet_job,
+    "demo": demo.throughput,
+}
+
+
+def main(names: list[str]) -> None:
+    if unknown := [name for name in names if name not in BENCHMARKS]:
+        sys.exit(f"no benchmark is called {unknown[0]}; there are {', '.join(BENCHMARKS)}")
+    with tempfile.TemporaryDirectory() as home:
+        os.environ["STALLWATCH_HOME"] = home
+        for name in names or BENCHMARKS:
+            for figure in BENCHMARKS[name]():
+                print(figure, flush=True)
+
+
+main(sys.argv[1:])

@@ -1,0 +1,50 @@
+"""What the benchmarks share."""
+
+from __future__ import annotations
+
+import json
+import subprocess
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+HERE = Path(__file__).parent
+BUILT = HERE.parent / "build" / "release" / "benchmarks"
+RUN = ["stallwatch", "run", "--quiet", "--"]
+
+
+@dataclass
+class Figure:
+    name: str
+    value: float
+    unit: str
+    beside: str
+    at_most: float | None = None
+    at_least: float | None = None
+
+    def __str__(self) -> str:
+        verdict = ""
+        if self.at_most is not None:
+            verdict = f"{'met' if self.value <= self.at_most else 'MISSED'} (at most {self.at_most:g})"
+        if self.at_least is not None:
+            verdict = f"{'met' if self.value >= self.at_least else 'MISSED'} (at least {self.at_least:g})"
+        return f"{self.name:<40}{self.value:>8.2f} {self.unit:<6}{verdict:<24}{self.beside}"
+
+
+def output(*command: str | Path) -> str:
+    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+
+
+def seconds(*command: str | Path) -> float:
+    began = time.perf_counter()
+    subprocess.run(command, check=True, capture_output=True)
+    return time.perf_counter() - began
+
+
+def last_report() -> Any:
+    """Of a run that dropped nothing: dropping is cheaper than recording."""
+    report = json.loads(output("stallwatch", "report", "--json"))
+    if report["quality"]["dropped_events"]:
+        raise SystemExit(f"{report['quality']['dropped_events']} events were dropped; is the machine busy?")
+    return report

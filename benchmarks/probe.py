@@ -1,0 +1,56 @@
+"""What the probe and the hooks cost the job."""
+
+from __future__ import annotations
+
+import subprocess
+import sys
+from collections.abc import Iterator
+from statistics import median
+
+from .measure import BUILT, HERE, RUN, Figure, last_report, output, seconds
+
+
+def _span_costs(*wrapper: str) -> dict[str, tuple[float, float]]:
+    rows = map(str.split, output(*wrapper, BUILT / "span_cost").splitlines())
+    return {label: (float(ours), float(clocks)) for label, ours, clocks in rows}
+
+
+def span() -> Iterator[Figure]:
+    costs = _span_costs(*RUN)
+    last_report()
+    for label, name, target in [("macro", "", 1.15), ("abi", ", C ABI", 1.3), ("threads", ", two threads", 1.3)]:
+        ours, clocks = costs[label]
+        yield Figure(f"C++ span{name}", ours / clocks, "x", f"{ours:.1f} ns; two clock reads {clocks:.1f}", target)
+    idle, clocks = _span_costs()["macro"]
+    yield Figure("C++ span, no recorder", idle, "ns", f"two clock reads {clocks:.1f}", 1)
+
+
+def queue_pair() -> Iterator[Figure]:
+    """A watched and an unwatched process take turns, so that both meet the same noise."""
+    job = [sys.executable, str(HERE / "queue_job.py")]
+    pipe = subprocess.PIPE
+    with (
+        subprocess.Popen(job, stdin=pipe, stdout=pipe, text=True, bufsize=1) as bare,
+        subprocess.Popen([*RUN, *job], stdin=pipe, stdout=pipe, text=True, bufsize=1) as hooked,
+    ):
+        turns = [(_take_turn(bare), _take_turn(hooked)) for _ in range(300)]
+    if last_report()["quality"]["events"] < 300 * 2:
+        raise SystemExit("the queue was not hooked")
+    bare_ns, hooked_ns = map(median, zip(*turns, strict=True))
+    ratio = median(ours / theirs for theirs, ours in turns)
+    yield Figure("queue.Queue put and get", ratio, "x", f"{hooked_ns:.0f} ns; bare {bare_ns:.0f}", 1.2)
+
+
+def _take_turn(job: subprocess.Popen[str]) -> float:
+    assert job.stdin is not None
+    assert job.stdout is not None
+    job.stdin.write("\n")
+    return float(job.stdout.readline())
+
+
+def startup() -> Iterator[Figure]:
+    job = [sys.executable, "-c", "pass"]
+    pairs = [(seconds(*job), seconds("stallwatch", "run", "--", *job)) for _ in range(60)]
+    bare_ms, watched_ms = (1000 * median(times) for times in zip(*pairs, strict=True))
+    beside = f"{watched_ms:.1f} ms with the verdict; bare {bare_ms:.1f}"
+    yield Figure("added to python -c pass", watched_ms - bare_ms, "ms", beside, 30)
