@@ -39,7 +39,7 @@ inline PyObject* none() { return Py_NewRef(Py_None); }
 
 template <class Function>
 PyCFunction method(Function* function) {
-  return reinterpret_cast<PyCFunction>(reinterpret_cast<void*>(function));
+  return reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(function));
 }
 
 template <class Function>

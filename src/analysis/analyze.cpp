@@ -5,48 +5,15 @@
 #include <format>
 #include <ranges>
 
-#include "analysis/graph.hpp"
 #include "analysis/outcome.hpp"
 #include "analysis/steady.hpp"
+#include "analysis/throughput.hpp"
 #include "analysis/units.hpp"
 #include "analysis/verdict.hpp"
 #include "base/text.hpp"
 
 namespace stallwatch {
 namespace {
-
-// The consumer that feeds no other, or in a loop the one that the items come back to.
-const StageReport* last_stage(const Pipeline& pipeline) {
-  const auto rank = [&](const StageReport& stage) {
-    const auto is_on = [&](auto ends) {
-      return std::ranges::any_of(pipeline.channels, [&](const ChannelReport& channel) {
-        return joins_stages(channel) && std::ranges::contains(channel.*ends, stage.name);
-      });
-    };
-    const bool consumes = is_on(&ChannelReport::consumers);
-    const bool is_sink = consumes && !is_on(&ChannelReport::producers);
-    return std::tuple{stage.items.has_value(), is_sink, consumes, is_sink || !consumes ? stage.items : std::nullopt};
-  };
-  const auto last = std::ranges::max_element(pipeline.stages, {}, rank);
-  return last != pipeline.stages.end() && last->items ? &*last : nullptr;
-}
-
-std::optional<Throughput> measure_throughput(const Totals& whole, const Totals& steady, const Pipeline& pipeline) {
-  const auto rate = [&](std::int64_t count) {
-    return count > 0 ? Figure(ratio(count, seconds(steady.covered_ns))) : std::nullopt;
-  };
-  if (whole.job.steps > 0) {
-    return Throughput{.unit = "step",
-                      .count = whole.job.steps,
-                      .per_s = rate(steady.job.steps),
-                      .samples_per_s = rate(steady.job.step_items)};
-  }
-  const StageReport* stage = last_stage(pipeline);
-  if (stage == nullptr) return std::nullopt;
-  const std::int64_t count = stage->items.value_or(0);
-  const std::int64_t in_steady = count_items(steady, stage->name, pipeline.channels).value_or(0);
-  return Throughput{.unit = "item", .count = count, .per_s = rate(in_steady)};
-}
 
 std::vector<RangeReport> measure_ranges(const Totals& whole) {
   const auto milliseconds = [](double ns) { return ns / kMillisecond; };

@@ -95,18 +95,24 @@ const StageReport* Limit::runner_up() const {
   return std::ranges::max(others, {}, [](const StageReport* other) { return other->time.busy(); });
 }
 
+bool Limit::fills_the_cores() const {
+  constexpr double kNearlyAll = 0.8;
+  return cores() && stage.cores_used >= kNearlyAll * *cores();
+}
+
 double Limit::room_to_gain() const {
-  const StageReport* next = runner_up();
-  double floor = next != nullptr ? next->time.busy() : 0;
-  if (const auto available = cores()) {
+  double floor = 0;
+  double others_cores = 0;
+  for (const StageReport& other : pipeline.stages) {
+    if (&other == &stage) continue;
+    // It would no longer queue behind this stage.
+    const double busy = other.time.computing + other.time.lock + other.time.outside;
+    if (other.pressure && stage.pressure) floor = std::max(floor, busy);
     // A pool that spins while its stage has nothing to do needs none of that time.
-    double needed = 0;
-    for (const StageReport& each : pipeline.stages) {
-      needed += std::min(each.cores_used, each.time.busy() * static_cast<double>(each.replicas) * *available);
-    }
-    floor = std::max(floor, ratio(needed, *available));
+    others_cores +=
+        std::min(other.cores_used, other.time.busy() * static_cast<double>(other.replicas) * cores().value_or(1));
   }
-  return std::max(stage.time.busy() - floor, 0.0);
+  return std::max(stage.time.busy() - std::max(floor, ratio(others_cores, cores().value_or(0))), 0.0);
 }
 
 std::string Limit::queue_evidence() const {

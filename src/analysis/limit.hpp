@@ -16,6 +16,8 @@ struct Limit {
 
   [[nodiscard]] std::optional<double> cores() const;  // or the quota, if that is less
   [[nodiscard]] double cores_used() const;
+  // This stage alone keeps the machine busy, so no core that is paid for goes to waste.
+  [[nodiscard]] bool fills_the_cores() const;
   // The stage that would set the pace next; null if this one feeds no other and is fed by none.
   [[nodiscard]] const StageReport* runner_up() const;
   // The share of the time that the job would save were this stage no limit, until another stage or the cores are.

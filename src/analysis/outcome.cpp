@@ -34,7 +34,7 @@ std::string signal_name(std::int64_t number) {
 
 std::pair<std::string, std::string> state_and_outcome(const Run& run) {
   if (run.live) return {"running", "still running"};
-  if (!run.ending) return {"lost", "lost: the record has no ending"};
+  if (!run.ending) return {"lost", "lost"};
   const RunEnding& ending = *run.ending;
   if (!ending.stop_reason.empty()) return {"stopped", "stopped: " + ending.stop_reason};
   if (ending.signal) return {"killed", "killed by " + signal_name(*ending.signal)};

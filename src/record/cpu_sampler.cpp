@@ -104,10 +104,9 @@ void CpuSampler::sample_process(WatchedProcess& process, bool is_last) {
   sample_threads(process, false);
   const Nanos unexplained = total - process.cpu_recorded_ns;
   const bool is_due = now_ - process.scanned_at >= stat->threads * kScanPeriodPerThread;
-  if (!is_final && process.scanned_at != 0 && unexplained < stat->threads * kUnexplainedPerThread &&
-      !(is_due && total != process.scanned_cpu_ns)) {
-    return;
-  }
+  const bool must_scan = is_final || process.scanned_at == 0 || unexplained >= stat->threads * kUnexplainedPerThread ||
+                         (is_due && total != process.scanned_cpu_ns);
+  if (!must_scan) return;
   process.scanned_cpu_ns = total;
   sample_threads(process, true);
   const auto running = std::ranges::count_if(process.threads | std::views::values,

@@ -137,6 +137,9 @@ Run read_run(const fs::path& summary, TimeRange range) {
   }
   run.live = run.live && !run.ending;
   read_intervals(run, std::move(intervals), range);
+  if (!run.ending && !run.live)
+    run.missing.push_back(std::format("whatever came after {}: the record has no ending",
+                                      format_duration(static_cast<double>(run.recorded_ns) / kSecond)));
   if (!has_start) run.missing.emplace_back("the run's command, start time and price are missing");
   note_damage(run, summary, file);
   check_detail(run, summary);

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import os
+import shutil
 import subprocess
 import sys
 from typing import Callable
@@ -59,10 +60,15 @@ def bench(names: Arguments) -> None:
 def soak(_: Arguments) -> None:
     """Run what is too slow for CI: sanitizers, long fuzzing and fault trials."""
     stage("all")
-    compile_targets("address", "unit_tests")
+    compile_targets("address", "unit_tests", "stallwatch")
     run(ROOT / "build/address/tests/unit_tests", STALLWATCH_FUZZ_ROUNDS="20")
-    compile_targets("thread", "unit_tests")
-    run(ROOT / "build/thread/tests/unit_tests", "[threads]")
+    # Beside the staged command, so that it finds the same package.
+    sanitized = shutil.copy(ROOT / "build/address/src/stallwatch", STAGE / "bin" / "stallwatch-address")
+    end_to_end = ["tests/test_faults.py", "tests/test_commands.py", "tests/test_hooks.py"]
+    run(PYTHON, "-m", "pytest", *end_to_end, STALLWATCH_UNDER_TEST=str(sanitized), ASAN_OPTIONS="detect_leaks=0")
+    compile_targets("thread", "native_pipeline")
+    racing = str(ROOT / "build/thread/tests/native_pipeline")
+    run(PYTHON, "-m", "pytest", "tests/test_verdicts.py", "-k", "native_pipeline", STALLWATCH_NATIVE_JOB=racing)
     run(PYTHON, "-m", "pytest", "-m", "soak")
 
 

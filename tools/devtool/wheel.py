@@ -41,7 +41,9 @@ def make() -> Path:
     dist.mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory() as scratch:
         work = Path(scratch)
-        run("uv", "build", "--quiet", "--wheel", "--no-build-isolation", "--python", PYTHON, "--out-dir", work)
+        build = ["uv", "build", "--quiet", "--wheel", "--no-build-isolation", "--python", str(PYTHON)]
+        # With the flags of the developer's build, the compiler's cache serves both.
+        run(*build, "--out-dir", work, "-Ccmake.define.CMAKE_COMPILE_WARNING_AS_ERROR=ON")
         output("wheel", "unpack", "--dest", work / "unpacked", next(work.glob("*.whl")))
         (contents,) = (work / "unpacked").iterdir()
         for path in contents.rglob("*"):

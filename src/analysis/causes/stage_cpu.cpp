@@ -45,7 +45,7 @@ std::optional<Diagnosis> diagnose_stage_cpu(const Limit& limit) {
 
   const RangeTotals* call = main_call(limit);
   const auto cores = limit.cores();
-  const bool has_spare_cores = !cores || *cores - limit.cores_used() >= 0.5 || limit.room_to_gain() >= 0.2;
+  const bool has_spare_cores = !limit.fills_the_cores();
   const bool is_alone = limit.runner_up() == nullptr;
   return Diagnosis{.cause = "stage_cpu",
                    .target = stage.name,
@@ -56,7 +56,7 @@ std::optional<Diagnosis> diagnose_stage_cpu(const Limit& limit) {
                                            cores ? std::format(" of {:.3g}", *cores) : ""),
                    .remedy = remedy(limit, call != nullptr, has_spare_cores),
                    // Nothing shows that the work of a lone stage could be shared out.
-                   .lost_share = is_alone ? 0 : limit.room_to_gain()};
+                   .lost_share = is_alone || !has_spare_cores ? 0 : limit.room_to_gain()};
 }
 
 }  // namespace stallwatch

@@ -1,0 +1,61 @@
+#include "analysis/throughput.hpp"
+
+#include <algorithm>
+
+#include "analysis/graph.hpp"
+#include "analysis/units.hpp"
+
+namespace stallwatch {
+namespace {
+
+// The consumer that feeds no other, or in a loop the one that the items come back to.
+const StageReport* last_stage(const Pipeline& pipeline) {
+  const auto rank = [&](const StageReport& stage) {
+    const auto is_on = [&](auto ends) {
+      return std::ranges::any_of(pipeline.channels, [&](const ChannelReport& channel) {
+        return joins_stages(channel) && std::ranges::contains(channel.*ends, stage.name);
+      });
+    };
+    const bool consumes = is_on(&ChannelReport::consumers);
+    const bool is_sink = consumes && !is_on(&ChannelReport::producers);
+    return std::tuple{stage.items.has_value(), is_sink, consumes, is_sink || !consumes ? stage.items : std::nullopt};
+  };
+  const auto last = std::ranges::max_element(pipeline.stages, {}, rank);
+  return last != pipeline.stages.end() && last->items ? &*last : nullptr;
+}
+
+std::int64_t items_sent_to(const StageReport& stage, const Totals& steady, const Pipeline& pipeline) {
+  std::int64_t items = 0;
+  for (const ChannelReport& channel : pipeline.channels) {
+    if (!std::ranges::contains(channel.consumers, stage.name)) continue;
+    for (const std::int64_t id : channel.ids) {
+      for (const LinkTotals& link : std::ranges::equal_range(steady.links, id, {}, &LinkTotals::channel))
+        items += link.puts;
+    }
+  }
+  return items;
+}
+
+}  // namespace
+
+std::optional<Throughput> measure_throughput(const Totals& whole, const Totals& steady, const Pipeline& pipeline) {
+  const auto rate = [&](std::int64_t count) {
+    return count > 0 ? Figure(ratio(count, seconds(steady.covered_ns))) : std::nullopt;
+  };
+  if (whole.job.steps > 0) {
+    return Throughput{.unit = "step",
+                      .count = whole.job.steps,
+                      .per_s = rate(steady.job.steps),
+                      .samples_per_s = rate(steady.job.step_items)};
+  }
+  const StageReport* stage = last_stage(pipeline);
+  if (stage == nullptr) return std::nullopt;
+  const std::int64_t count = stage->items.value_or(0);
+  std::int64_t in_steady = count_items(steady, stage->name, pipeline.channels).value_or(0);
+  // A map's results are collected in one go at its end; they were made during the steady stretch.
+  if (in_steady * 2 < count && stage->time.busy() < 0.5)
+    in_steady = std::max(in_steady, items_sent_to(*stage, steady, pipeline));
+  return Throughput{.unit = "item", .count = count, .per_s = rate(in_steady)};
+}
+
+}  // namespace stallwatch

@@ -1,0 +1,159 @@
+"""The verbs, as a user meets them."""
+
+import json
+import stat
+
+import pytest
+from perfetto.protos.perfetto.trace import perfetto_trace_pb2 as perfetto
+from support import PYTHON
+
+JOB = """
+    import stallwatch
+    from work import *
+    chain(decoding=stallwatch.span("fetch")(nap), items=100)
+    stallwatch.log(loss=0.5)
+"""
+
+KEYS = {
+    "": "schema run throughput verdict findings fixes stages channels ranges training metrics memory gpus models "
+    "cost quality messages",
+    "run": "name state command exit_code signal wall_s hosts started_at git_commit versions settings",
+    "throughput": "unit count per_s samples_per_s tokens_per_s",
+    "verdict": "cause target summary confidence",
+    "findings": "cause target lost_s lost_usd evidence remedy",
+    "stages": "name replicas items cpu_ms_per_item exec_ms_per_item stall_ms_per_item starved_share blocked_share "
+    "cpu_share exec_share cpu_pct_of_pipeline in_fill_pct out_fill_pct pressure hot_lines",
+    "channels": "name producers consumers capacity mean_fill_pct",
+    "ranges": "name domain device count total_ms p50_ms p99_ms",
+    "memory": "peak_rss_mib peak_pss_mib limit_mib growth_mib_per_hour full_in_s regions",
+    "cost": "usd_per_hour spent_usd wasted_usd projected_usd usd_per_million_tokens",
+    "quality": "events dropped_events damaged_blocks overhead_pct hooks unseen",
+}
+
+
+def test_the_json_has_the_promised_keys_and_prices_the_run(sw):
+    report = sw.record(JOB, options=["--price", "$3.60"])
+    for section, keys in KEYS.items():
+        part = report[section] if section else report
+        assert set(keys.split()) <= set(part[0] if isinstance(part, list) else part)
+    assert report["cost"]["spent_usd"] == pytest.approx(report["run"]["wall_s"] / 1000)
+    assert 0 < report["cost"]["wasted_usd"] < report["cost"]["spent_usd"]
+    assert report["memory"]["peak_rss_mib"] > 5
+    assert report["quality"]["overhead_pct"] > 0
+
+
+def test_memory_and_disk_are_sampled_across_the_tree(sw):
+    child = (
+        "import os, time; data = b'x' * (200 << 20); f = open('big', 'wb'); f.write(data[:20 << 20]); time.sleep(0.5)"
+    )
+    report = sw.record_command("sh", "-c", f'{PYTHON} -c "{child}"; true')
+    assert 200 < report["memory"]["peak_rss_mib"] < 300
+    if sw.bare("stat", "-fc%T", ".").stdout.strip() != "tmpfs":
+        assert 19 < report["resources"]["disk_written_mib"] < 25
+
+
+def test_from_and_to_judge_one_phase(sw):
+    sw.record("from work import *; chain(reading=nap, items=130); chain(writing=nap, items=130)")
+    assert sw.report("--to", "1s").verdict[1] == "read"
+    assert sw.report("--from", "2s").verdict[1] == "write"
+
+
+def test_runs_are_found_by_name_prefix_and_path_and_a_name_used_twice_overwrites_nothing(sw):
+    for name, status in [("alpha", 1), ("alpha", 2), ("beta", 3)]:
+        sw("run", "--name", name, "--", "sh", "-c", f"exit {status}")
+    (summary,) = sw.home.glob("alpha-2/*.summary")
+    wanted = {"alpha": 1, "alpha-": 2, "b": 3, "runs/alpha/": 1, str(summary): 2}
+    assert {run: sw.report(run)["run"]["exit_code"] for run in wanted} == wanted
+    assert sw.report()["run"]["name"] == "beta"
+    assert [run["name"] for run in json.loads(sw("ls", "--json").stdout)] == ["alpha", "alpha-2", "beta"]
+    assert "give more of it" in sw("rm", "al").stderr
+    assert sw("rm", "alpha", "b").returncode == 0
+    assert [line.split()[:2] for line in sw("ls").stdout.splitlines()[1:]] == [["alpha-2", "failed"]]
+
+
+def test_rm_removes_only_a_runs_own_files(sw):
+    sw("run", "--name", "a", "--", "true")
+    (sw.home / "a" / "notes.txt").write_text("mine")
+    sw.script("mine", "report.summary")
+    assert [sw("rm", run).returncode for run in ("a", "..", ".", "", "report.summary")] == [0, 2, 2, 2, 2]
+    assert [path.name for path in sw.home.glob("*/*")] == ["notes.txt"]
+    assert (sw.folder / "report.summary").exists()
+
+
+def test_a_run_is_private_and_holds_no_secret(sw):
+    sw.env["SERVICE_TOKEN"] = "hunter2-in-the-environment"
+    result = sw("run", "--", "echo", "--api-key", "hunter2", sw.env["SERVICE_TOKEN"], umask=0)
+    assert result.stdout.count("hunter2") == 2
+    assert sw.report()["run"]["command"] == ["echo", "--api-key", "***", "***"]
+    assert {stat.S_IMODE(path.stat().st_mode) for path in [sw.home, *sw.home.rglob("*")]} == {0o700, 0o600}
+
+
+@pytest.mark.parametrize(
+    ("words", "status", "cause"),
+    [
+        (["run", "--", "no-such-program"], 127, "command not found"),
+        (["run", "--", "./plain.txt"], 126, "Permission denied"),
+        (["run"], 2, "no command"),
+        (["run", "--name", "../out", "--", "true"], 2, "cannot name a run"),
+        (["run", "--price", "2,49", "--", "true"], 2, "such as 2.49"),
+        (["run", "--price", "nan", "--", "true"], 2, "--price"),
+        (["run", "--for", "soon", "--", "true"], 2, "not a duration"),
+        (["run", "--without", "magic", "--", "true"], 2, "the parts are"),
+        (["run", "--pirce", "2", "--", "true"], 2, "--pirce"),
+        (["report"], 2, "no runs"),
+        (["report", "nope\x1b[2J"], 2, "no such run"),
+        (["report", "nope"], 2, "no run is called"),
+        (["report", "plain.txt"], 2, "not a stallwatch run"),
+        (["report", "/dev/null"], 2, "not a stallwatch run"),
+        (["report", "."], 2, "not a stallwatch run"),
+        (["export", "--to", "paper"], 2, "perfetto"),
+        (["frobnicate"], 2, "frobnicate"),
+    ],
+)
+def test_bad_input_gets_one_line_with_the_cause(sw, words, status, cause):
+    sw.script("just text", "plain.txt")
+    result = sw(*words)
+    assert (result.returncode, result.stdout) == (status, "")
+    (line,) = result.stderr.splitlines()
+    assert cause in line
+    assert line.isprintable()
+    assert list(sw.home.glob("*")) == []
+
+
+def test_the_export_is_a_trace_by_perfettos_own_protos(sw):
+    sw.record(JOB)
+    assert sw("export", "--to", "perfetto", "-o", "out.pftrace").returncode == 0
+    data = (sw.folder / "out.pftrace").read_bytes()
+    trace = perfetto.Trace.FromString(data)
+    trace.DiscardUnknownFields()
+    assert trace.ByteSize() == len(data), "every field is one that Perfetto knows"
+
+    tracks, open_slices, slices, counters = {}, {}, [], {}
+    for packet in trace.packet:
+        assert packet.trusted_packet_sequence_id
+        track, event = packet.track_descriptor, packet.track_event
+        if packet.HasField("track_descriptor"):
+            tracks[track.uuid] = track.thread.thread_name or track.name
+        elif event.type == event.TYPE_SLICE_BEGIN:
+            open_slices.setdefault(event.track_uuid, []).append((event.name, packet.timestamp))
+        elif event.type == event.TYPE_SLICE_END:
+            name, began = open_slices[event.track_uuid].pop()
+            slices.append((tracks[event.track_uuid], name, packet.timestamp - began))
+        elif event.type == event.TYPE_COUNTER:
+            counters.setdefault(tracks[event.track_uuid], []).append(event.double_counter_value)
+    assert not any(open_slices.values())
+    fetches = [length for thread, name, length in slices if (thread, name) == ("decode", "fetch")]
+    assert len(fetches) == 100
+    assert min(fetches) > 9.9e6
+    assert ("read", "blocked on read->decode") in {each[:2] for each in slices}
+    assert max(counters["depth: read->decode"]) == 4
+    assert counters["loss"] == [0.5]
+
+
+def test_doctor_tries_each_thing_and_says_how_to_get_what_is_missing(sw):
+    assert "ok       Python hooks" in sw("doctor").stdout
+    sw.home.write_text("a file")
+    sw.env["PATH"] = sw.env["PATH"].split(":")[0]
+    lines = sw("doctor").stdout
+    assert "missing  runs folder" in lines
+    assert "missing  Python hooks" in lines

@@ -1,0 +1,190 @@
+"""Whatever befalls the recording, the job finishes; whatever befalls the job, its record opens."""
+
+import os
+import random
+import resource
+import signal
+import time
+
+import pytest
+from support import BUILT, PYTHON, eventually, other_pythons, state_of
+
+FLOODS_WHEN_TOLD = """
+    import os, stallwatch, sys
+    from work import *
+    print(os.getpid())
+    input()
+    for _ in range(200_000):
+        with stallwatch.span("flood"): pass
+    chain(items=30)
+    time.sleep(0.3)
+    print("done")
+    sys.exit(3)
+"""
+
+ENDLESS = """
+    import os, stallwatch
+    from work import *
+    print(os.getpid())
+    chain(decoding=stallwatch.span("fetch")(nap), items=10**9)
+"""
+
+
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGSTOP])
+def test_the_job_finishes_when_the_recorder_is_killed_or_stopped(sw, number):
+    launcher = sw.start(FLOODS_WHEN_TOLD)
+    os.kill(launcher.recorder, number)
+    assert launcher.communicate("\n")[0] == "done\n"
+    assert launcher.returncode == 3
+    report = sw.report()
+    assert (report["run"]["state"], report["run"]["exit_code"]) == ("failed", 3)
+    assert ("recording ended at" if number == signal.SIGKILL else "dropped") in report.unseen
+    assert state_of(launcher.recorder) == "X"
+
+
+def test_every_event_is_either_recorded_or_counted_as_dropped(sw):
+    quality = sw.record_command(BUILT / "native_pipeline", "flood")["quality"]
+    assert 0 <= quality["events"] + quality["dropped_events"] - 2_000_000 < 1000
+
+
+def test_the_job_and_its_record_go_on_when_the_launcher_is_killed(sw):
+    launcher = sw.start(FLOODS_WHEN_TOLD)
+    launcher.kill()
+    assert launcher.communicate("\n")[0] == "done\n"
+    eventually(lambda: sw.report()["run"]["state"] != "running")
+    assert sw.report().stages["write"]["items"] == 30
+
+
+def in_namespace(sw, set_up, *command):
+    unshare = ["unshare", "--user", "--map-root-user", "--mount", "sh", "-c"]
+    if sw.bare(*unshare, "mount -t tmpfs none /dev/shm").returncode != 0:
+        pytest.skip("cannot mount in a namespace")
+    return sw.bare(*unshare, f'{set_up} && "$@"', "sh", *command)
+
+
+@pytest.mark.parametrize("when", ["before", "during"])
+def test_the_job_finishes_when_the_disk_is_full(sw, when):
+    sw.home.mkdir()
+    fill = f"cat /dev/zero > {sw.home}/filler 2> /dev/null"
+    job = f"{fill if when == 'during' else ':'}; echo | {PYTHON} {sw.script(FLOODS_WHEN_TOLD)}"
+    set_up = f"mount -t tmpfs -o size=64k none {sw.home} && {{ {fill if when == 'before' else ':'}; true; }}"
+    result = in_namespace(sw, set_up, sw.command, "run", "--", "sh", "-c", job)
+    assert (result.returncode, result.stdout.split()[-1]) == (3, "done")
+    assert "No space left on device" in " ".join(result.stderr.split())
+
+
+def test_recording_needs_no_dev_shm(sw):
+    job = sw.script("from work import *; chain(items=9)")
+    assert in_namespace(sw, "mount -t tmpfs -o ro none /dev/shm", sw.command, "run", "--", PYTHON, job).returncode == 0
+    assert sw.report()["throughput"]["count"] == 9
+
+
+def test_the_job_finishes_under_a_limit_on_file_size(sw):
+    def limit():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
+
+    assert sw.same_as_bare("sh", "-c", "sleep 1; exit 3", preexec_fn=limit).returncode == 3
+    assert "only sampled" in sw.report().unseen
+
+
+def test_the_job_runs_when_there_is_no_runs_folder_to_be_had(sw):
+    sw.home.write_text("a file")
+    result = sw("run", "--", "sh", "-c", "echo out; exit 3")
+    assert (result.returncode, result.stdout) == (3, "out\n")
+    assert result.stderr.endswith("Not a directory; the job runs unrecorded\n")
+
+
+def test_a_job_that_scribbles_over_the_shared_memory_finishes_and_so_does_its_record(sw):
+    result = sw(
+        "run",
+        "--",
+        PYTHON,
+        sw.script("""
+        import ctypes, random
+        from work import *
+        for _ in range(3):
+            for line in open("/proc/self/maps"):
+                if "memfd:stallwatch" in line:
+                    begin = int(line.split("-")[0], 16)
+                    ctypes.memmove(begin, random.Random(begin).randbytes(1 << 20), 1 << 20)
+            chain(decoding=nap, items=15)
+        print("done")
+    """),
+    )
+    assert (result.returncode, result.stdout) == (0, "done\n")
+    assert "recording ended" not in sw.report().unseen
+
+
+def test_a_killed_job_shows_its_last_events_and_how_it_died(sw):
+    result = sw(
+        "run",
+        "--",
+        PYTHON,
+        sw.script("""
+        import os, stallwatch
+        from work import *
+        chain(decoding=nap, items=40)
+        with stallwatch.span("saving"):
+            os.kill(os.getpid(), 9)
+    """),
+    )
+    assert result.returncode == -9
+    assert "killed by SIGKILL" in result.stderr
+    assert "main entered saving" in result.stderr
+    assert sw.report().stages["write"]["items"] == 40
+
+
+def test_a_live_run_can_be_read_and_not_removed(sw):
+    sw.start(ENDLESS, "--name", "live")
+    eventually(lambda: sw.report().verdict == ("stage_wait", "decode"))
+    assert sw.report()["run"]["state"] == "running"
+    assert sw("rm", "live").returncode == 1
+
+
+@pytest.mark.parametrize("kills", [4, pytest.param(100, marks=[pytest.mark.soak, pytest.mark.timeout(900)])])
+def test_after_killing_everything_at_most_a_second_is_missing(sw, kills):
+    chance = random.Random(1)
+    for _ in range(kills):
+        launcher = sw.start(ENDLESS, "--quiet")
+        lived = chance.uniform(0, 1.5) if chance.random() < 0.97 else 10
+        time.sleep(lived)
+        os.kill(launcher.recorder, signal.SIGKILL)
+        os.killpg(launcher.pid, signal.SIGKILL)
+        launcher.communicate()
+        eventually(lambda: sw.report()["run"]["state"] == "lost")
+        assert sw.report()["run"]["wall_s"] > lived - 1
+
+
+@pytest.mark.parametrize("kind", ["summary", "detail"])
+def test_a_damaged_file_gives_the_rest_and_says_what_is_missing(sw, kind):
+    sw.record("from work import *; chain(decoding=nap)")
+    (path,) = sw.home.glob(f"*/*.{kind}")
+    data = bytearray(path.read_bytes())
+    data[len(data) // 2] ^= 0xFF
+    path.write_bytes(data)
+    report = sw.report()
+    assert report.verdict == ("stage_wait", "decode")
+    assert report["quality"]["damaged_blocks"] == 1
+    assert path.name in report.unseen
+
+
+@pytest.mark.soak
+@pytest.mark.timeout(1500)
+@pytest.mark.parametrize(
+    "suite", ["test_queue", "test_thread", "test_threading", "test_concurrent_futures.test_thread_pool"]
+)
+def test_cpythons_own_tests_give_the_same_results(sw, suite):
+    pythons = [PYTHON, *other_pythons().values()]
+    able = [
+        path
+        for path in pythons
+        if sw.bare(path, "-c", f"import sys, test.{suite}; assert sys.version_info >= (3, 10)").returncode == 0
+    ]
+    if not able:
+        pytest.skip("no Python here has its test suite")
+    for python in able:
+        bare, watched = (
+            sw.bare(*wrapper, python, "-m", "unittest", f"test.{suite}", timeout=600)
+            for wrapper in ([], [sw.command, "run", "--quiet", "--"])
+        )
+        assert watched.stderr.splitlines()[-1] == bare.stderr.splitlines()[-1], f"{python}\n{watched.stderr}"

@@ -1,0 +1,273 @@
+"""What the hooks see of unmodified scripts."""
+
+import pytest
+from support import PYTHON, other_pythons
+
+START_METHODS = ["fork", "spawn", "forkserver"]
+CHAIN = {"read->decode": (60, 60), "decode->write": (60, 60)}
+
+
+def moves(report):
+    return {name: (channel["puts"], channel["gets"]) for name, channel in report.channels.items()}
+
+
+@pytest.mark.parametrize("kind", ["Queue(4)", "LifoQueue(4)", "PriorityQueue(4)", "SimpleQueue()"])
+def test_each_kind_of_queue_is_a_channel(sw, kind):
+    report = sw.record(f"from work import *; chain(decoding=nap, items=60, make=lambda: queue.{kind})")
+    assert moves(report) == CHAIN
+    assert report.channels["read->decode"]["capacity"] == (4 if "4" in kind else None)
+    assert report.stages["write"]["time"]["starved"] > 0.8
+
+
+def test_a_subclass_with_storage_of_its_own_is_counted(sw):
+    report = sw.record("""
+        from work import *
+        class Bag(queue.Queue):
+            def _init(self, maxsize): self.items = set()
+            def _qsize(self): return len(self.items)
+            def _put(self, item): self.items.add(item)
+            def _get(self): return self.items.pop()
+        chain(decoding=nap, items=60, make=lambda: Bag(4))
+    """)
+    assert moves(report) == CHAIN
+    assert report.channels["read->decode"]["mean_fill_pct"] > 70
+
+
+@pytest.mark.parametrize(
+    ("method", "kind"),
+    [*((method, "Queue(4)") for method in START_METHODS), ("fork", "JoinableQueue(4)"), ("fork", "SimpleQueue()")],
+)
+def test_processes_are_stages_and_their_queues_channels(sw, method, kind):
+    report = sw.record(f"""
+        import multiprocessing
+        from work import *
+        if __name__ == "__main__":
+            context = multiprocessing.get_context("{method}")
+            chain(decoding=nap, items=200, replicas=2, make=lambda: context.{kind}, start=context.Process)
+    """)
+    assert moves(report) == dict.fromkeys(CHAIN, (200, 200))
+    assert set(report.stages) == {"main", "read", "decode", "write"}
+    assert report.stages["decode"]["replicas"] == 2
+    assert report.verdict == ("stage_wait", "decode")
+
+
+def test_a_managers_queue_is_a_channel(sw):
+    report = sw.record("""
+        import multiprocessing
+        from work import *
+        with multiprocessing.Manager() as manager:
+            chain(decoding=nap, items=60, make=manager.Queue, start=multiprocessing.Process)
+    """)
+    assert moves(report) == CHAIN
+    assert report.verdict == ("stage_wait", "decode")
+
+
+@pytest.mark.parametrize(
+    ("pool", "use"),
+    [
+        *((f"get_context('{method}').Pool(2)", "pool.map(nap, items)") for method in START_METHODS),
+        ("Pool(2, maxtasksperchild=50)", "list(pool.imap_unordered(nap, items))"),
+        ("Pool(2)", "list(pool.imap(nap, items, chunksize=7))"),
+        ("Pool(2)", "pool.starmap(nap, zip(items))"),
+        ("ThreadPool(2)", "[each.get() for each in [pool.apply_async(nap, (item,)) for item in items]]"),
+        ("ThreadPoolExecutor(2)", "list(pool.map(functools.partial(nap), items))"),
+        ("ThreadPoolExecutor(2)", "[each.result() for each in as_completed([pool.submit(nap) for _ in items])]"),
+        ("ProcessPoolExecutor(2)", "list(pool.map(nap, items, chunksize=5))"),
+        *(
+            (f"ProcessPoolExecutor(2, get_context('{method}'))", "list(pool.map(nap, items))")
+            for method in START_METHODS
+        ),
+    ],
+)
+def test_work_in_a_pool_is_a_stage_named_after_its_function(sw, pool, use):
+    report = sw.record(f"""
+        import functools
+        from concurrent.futures import *
+        from multiprocessing import Pool, get_context
+        from multiprocessing.pool import ThreadPool
+        from work import nap
+        if __name__ == "__main__":
+            items = range(200)
+            with {pool} as pool:
+                {use}
+    """)
+    assert set(report.stages) == {"main", "nap"}
+    assert moves(report) == {"main->nap": (200, 200), "nap->main": (200, 200)}
+    assert report.stages["nap"]["items"] == report["throughput"]["count"] == 200
+    assert 100 < report["throughput"]["per_s"] < 260
+    assert report.verdict == ("stage_wait", "nap")
+
+
+def test_a_slow_submitter_is_blamed_and_not_its_pool(sw):
+    report = sw.record("""
+        from concurrent.futures import ThreadPoolExecutor
+        from work import *
+        with ThreadPoolExecutor(2) as pool:
+            [each.result() for each in [nap() or pool.submit(nothing) for _ in range(100)]]
+    """)
+    assert report.verdict == ("stage_wait", "main")
+
+
+def test_a_slow_generator_under_imap_is_a_stage(sw):
+    report = sw.record("""
+        from multiprocessing import Pool
+        from work import nap
+        def listing():
+            for item in range(100):
+                nap()
+                yield item
+        with Pool(2) as pool:
+            list(pool.imap(abs, listing()))
+    """)
+    assert report.verdict == ("stage_wait", "listing")
+
+
+def test_stages_are_named_as_their_author_would(sw):
+    report = sw.record("""\
+        import functools, threading
+        from work import nap
+        class Reader(threading.Thread):
+            def run(self): nap()
+        class Writer:
+            def run(self): nap()
+            def loop(self): nap()
+        class Sender:
+            def loop(self): nap()
+            def __call__(self): nap()
+        def main(): nap()
+        targets = [functools.partial(nap), Writer().run, Writer().loop, Sender().loop, Sender(), main]
+        for thread in [Reader(), *(threading.Thread(target=each) for each in [lambda: nap(), *targets])]:
+            thread.start()
+            thread.join()
+    """)
+    assert set(report.stages) == {
+        "main",
+        "Reader",
+        "job.py:13",
+        "nap",
+        "Writer",
+        "loop",
+        "Sender.loop",
+        "Sender",
+        "main()",
+    }
+    assert report.stages["main"]["time"]["outside"] < 0.3, "its joins are waits"
+
+
+@pytest.mark.parametrize("lock", ["threading.RLock()", "multiprocessing.Lock()"])
+def test_other_contended_locks_are_waits_too(sw, lock):
+    report = sw.record(f"""
+        import multiprocessing
+        from work import *
+        lock = {lock}
+        def guarded():
+            lock.acquire(timeout=5)
+            nap()
+            lock.release()
+            time.sleep(0.001)
+        chain(decoding=guarded, replicas=3, items=60)
+    """)
+    assert report.stages["decode"]["time"]["lock"] > 0.3
+
+
+def test_a_queue_for_each_request_does_not_use_up_the_channels(sw):
+    report = sw.record("""
+        from work import *
+        for _ in range(10_000):
+            queue.Queue().put(1)
+        chain(items=60)
+    """)
+    assert report.unseen == ""
+    assert report.stages["write"]["items"] == 60
+
+
+def test_the_api_marks_spans_metrics_steps_and_queues(sw):
+    source = """
+        import asyncio, math, stallwatch, time
+        @stallwatch.span("decorated")
+        def double(x): return 2 * x
+        @stallwatch.span("awaited")
+        async def pause(): await asyncio.sleep(0.02)
+        stallwatch.stage("trainer")
+        own = stallwatch.QueueProbe(8, "own")
+        for step in range(5):
+            with stallwatch.span("größe"), own.waiting_for_item():
+                own.put(3, count=3)
+            stallwatch.log(loss=double(step), wild=math.inf, bad="text", step=10 * step)
+            stallwatch.step(items=32)
+        asyncio.run(pause())
+        print(double.__name__)
+    """
+    assert sw.same_as_bare(PYTHON, sw.script(source)).stdout == "double\n"
+    report = sw.report()
+    ranges = {span["name"]: span for span in report["ranges"]}
+    assert (ranges["größe"]["count"], ranges["decorated"]["count"]) == (5, 5)
+    assert ranges["awaited"]["total_ms"] >= 20
+    assert [report["metrics"]["loss"][key] for key in ("count", "first", "last", "max", "last_step")] == [
+        5,
+        0,
+        8,
+        8,
+        40,
+    ]
+    assert report["metrics"]["wild"]["last"] == "inf"
+    assert (report["throughput"]["unit"], report["throughput"]["count"]) == ("step", 5)
+    assert report.channels["own"]["puts"] == 15
+    assert "'bad'" in report.unseen
+
+
+def test_without_switches_a_hook_off(sw):
+    job = "from work import *; chain(items=9)"
+    report = sw.record(job, options=["--without", "Queue,locks"])
+    assert (report["channels"], report["quality"]["hooks"]) == ([], ["threading"])
+    assert sw.record(job, options=["--without=hooks"])["quality"]["hooks"] == []
+
+
+def test_a_python_child_is_a_stage_named_after_its_script(sw):
+    sw.script("import time; time.sleep(0.1)", "helper.py")
+    report = sw.record("import subprocess, sys; subprocess.run([sys.executable, 'helper.py'])")
+    assert set(report.stages) == {"main", "helper.py"}
+
+
+@pytest.mark.parametrize(
+    ("child", "why"),
+    [
+        ("[sys.executable, '-c', code], env={**os.environ, 'PYTHONPATH': '.'}", "PYTHONPATH of its own"),
+        ("[sys.executable, '-c', code], env={}", "environment of its own"),
+        ("[sys.executable, '-I', '-c', code]", "-I"),
+    ],
+)
+def test_a_child_that_hooks_cannot_reach_is_listed(sw, child, why):
+    report = sw.record(f"import os, subprocess, sys; code = 'import time; time.sleep(1)'; subprocess.run({child})")
+    assert why in report.unseen
+    assert "Not seen" in sw("report").stdout
+
+
+def test_a_container_is_listed(sw):
+    contained = ["unshare", "--user", "--map-root-user", "--pid", "--fork", "--mount-proc"]
+    if sw.bare(*contained, "true").returncode != 0:
+        pytest.skip("cannot make namespaces")
+    report = sw.record_command(*contained, PYTHON, "-c", "import time; time.sleep(1)")
+    assert "container" in report.unseen
+
+
+@pytest.mark.parametrize("version", other_pythons())
+def test_any_python_from_3_10_is_hooked_and_an_older_one_is_left_alone(sw, version):
+    python = other_pythons()[version]
+    if tuple(map(int, version.split("."))) < (3, 10):
+        sw.same_as_bare(python, "-c", "import sys, threading; print(sys.path); sys.exit(3)")
+        assert sw.report()["quality"]["hooks"] == []
+        return
+    job = sw.script("""
+        from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+        from multiprocessing import Pool
+        from work import *
+        for make in (ProcessPoolExecutor, Pool, ThreadPoolExecutor):
+            with make(1) as pool:
+                list(pool.map(abs, range(20)))
+        chain(decoding=lambda: python_work(0.02), items=60, replicas=3, make=queue.SimpleQueue)
+    """)
+    report = sw.record_command(python, job)
+    assert report.stages["abs"]["items"] == report.stages["decode"]["items"] == 60
+    assert report.stages["decode"]["gil_share"] > 0.4
+    assert report["run"]["versions"]["python"].startswith(version)

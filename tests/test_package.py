@@ -1,0 +1,107 @@
+"""The wheel, the demo on the real model, and the project's own checks."""
+
+import re
+import subprocess
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+from support import PYTHON, ROOT, two_cores
+
+from devtool import environment, layers, wheel
+
+pytestmark = pytest.mark.timeout(1200)
+
+
+@two_cores
+@pytest.mark.parametrize(
+    ("slow", "verdict"),
+    [("reader", ("stage_wait", "read")), ("tokenizer", ("stage_cpu", "tokenize")), ("writer", ("stage_wait", "write"))],
+)
+def test_slowing_a_stage_of_the_demo_moves_the_verdict_there(sw, slow, verdict):
+    result = sw("demo", "--slow", slow, "--paragraphs", "100", timeout=600)
+    assert result.stdout == "embedded 100 paragraphs\n"
+    assert sw.report().verdict == verdict, result.stderr
+    assert sw.report()["findings"]
+
+
+@two_cores
+def test_the_demo_is_bound_by_its_model_and_gives_the_same_vectors_watched(sw):
+    script = [PYTHON, ROOT / "examples" / "embed.py", "--paragraphs", "200", "--output"]
+    assert "import stallwatch" not in script[1].read_text()
+    assert sw.bare(*script, "bare", timeout=600).returncode == 0
+    report = sw.record_command(*script, "watched")
+    assert (sw.folder / "watched").read_bytes() == (sw.folder / "bare").read_bytes()
+    vectors = np.fromfile(sw.folder / "watched", np.float32).reshape(200, 384)
+    assert np.allclose(np.linalg.norm(vectors, axis=1), 1)
+    assert report.verdict == ("stage_cpu", "embed")
+    assert report.stages["embed"]["cores_used"] > 1.3, "its pool's CPU counts to it"
+    assert [(model["name"], model["runs"]) for model in report["models"]] == [("model.onnx", 50)]
+
+
+@pytest.fixture(scope="module")
+def built_wheel():
+    return wheel.make()
+
+
+def test_the_wheel_needs_only_glibc_and_holds_no_path_of_this_machine(built_wheel):
+    assert "cp310-abi3-manylinux_2_28" in built_wheel.name
+    audit = " ".join(subprocess.check_output(["auditwheel", "show", built_wheel], text=True).split())
+    assert int(re.search(r'following platform tag: "manylinux_2_(\d+)', audit)[1]) <= 28
+    with zipfile.ZipFile(built_wheel) as archive:
+        assert [name for name in archive.namelist() if bytes(ROOT) in archive.read(name)] == []
+
+
+def test_the_installed_wheel_records_python_and_serves_cmake(sw, built_wheel):
+    venv = sw.folder / "venv"
+    subprocess.run(["uv", "venv", "--quiet", "--python", PYTHON, venv], check=True)
+    subprocess.run(["uv", "pip", "install", "--quiet", "--no-index", "--python", venv, built_wheel], check=True)
+    sw.command = venv / "bin" / "stallwatch"
+    assert sw.record("from work import *; chain(decoding=nap, items=60)").verdict == ("stage_wait", "decode")
+    assert "stallwatch[demo]" in sw("demo").stderr
+
+    sw.script(
+        f"""
+        cmake_minimum_required(VERSION 3.20)
+        project(user C CXX)
+        find_package(stallwatch REQUIRED)
+        set(CMAKE_CXX_STANDARD 17)
+        add_executable(user {ROOT}/tests/jobs/native_pipeline.cpp plain.c)
+        target_link_libraries(user stallwatch::stallwatch pthread)
+        """,
+        "CMakeLists.txt",
+    )
+    sw.script("#include <stallwatch/stallwatch.h>\nvoid from_c(void) { stallwatch_step(1); }\n", "plain.c")
+    folder = sw("--cmake-dir").stdout.strip()
+    assert Path(folder).is_relative_to(venv)
+    env = environment.toolchain_variables()
+    subprocess.run(["cmake", "-GNinja", "-Bout", f"-Dstallwatch_DIR={folder}"], cwd=sw.folder, env=env, check=True)
+    subprocess.run(["ninja", "-Cout"], cwd=sw.folder, env=env, check=True)
+    sw.same_as_bare("out/user")
+    assert sw.report().verdict == ("stage_wait", "upload")
+
+
+def test_the_probe_exports_only_its_own_symbols():
+    (nm,) = Path(PYTHON).parent.glob("*-conda-linux-gnu-nm")
+    for name, prefix in [("libstallwatch.so", "stallwatch_"), ("_native.abi3.so", "PyInit_")]:
+        symbols = subprocess.check_output(
+            [nm, "-Dj", "--defined-only", ROOT / "build/stage/stallwatch" / name], text=True
+        )
+        assert {symbol[: len(prefix)] for symbol in symbols.split()} == {prefix}
+
+
+def test_the_symbol_check_refuses_a_newer_glibc_and_other_libraries():
+    dump = (
+        "  NEEDED  libc.so.6\n  NEEDED  libstdc++.so.6\n    0x0696 0x00 03 GLIBC_2.2.5\n    0x0696 0x00 02 GLIBC_2.34\n"
+    )
+    assert wheel.foreign_needs(dump) == ["libstdc++.so.6", "GLIBC_2.34"]
+
+
+def test_the_include_check_finds_an_include_against_the_layers(tmp_path):
+    (tmp_path / "CMakeLists.txt").write_text("layer(low)\nlayer(mid USES low LINKS x)\nlayer(top USES mid)\n")
+    for layer, included in [("low", "top"), ("top", "low"), ("stray", "low")]:
+        (tmp_path / layer).mkdir()
+        (tmp_path / layer / "a.cpp").write_text(f'#include "{included}/a.hpp"\n')
+    found = [line.split(": ")[1] for line in layers.violations(tmp_path)]
+    assert found == ["low may not include from top", "stray is not declared as a layer"]

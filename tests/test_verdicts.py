@@ -1,0 +1,187 @@
+"""Real jobs with a known limit."""
+
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+from support import BUILT, PYTHON, two_cores
+
+
+@pytest.mark.parametrize(("slow", "stage"), [("reading", "read"), ("decoding", "decode"), ("writing", "write")])
+@pytest.mark.parametrize(("work", "cause"), [("nap", "stage_wait"), ("lambda: native_work(0.01)", "stage_cpu")])
+@two_cores
+def test_the_slow_stage_is_named(sw, slow, stage, work, cause):
+    report = sw.record(f"from work import *; chain({slow}={work})")
+    assert report.verdict == (cause, stage)
+    assert [finding["target"] for finding in report["findings"]] == [stage]
+    assert report["throughput"]["count"] == 150
+
+
+def test_a_source_that_fills_an_unbounded_queue_at_once_is_not_blamed(sw):
+    report = sw.record("from work import *; chain(decoding=nap, make=queue.Queue)")
+    assert report.verdict == ("stage_wait", "decode")
+    assert report.channels["read->decode"]["mean_fill_pct"] is None
+
+
+@two_cores
+@pytest.mark.parametrize(
+    "stages",
+    ["decoding=lambda: python_work(0.01), replicas=3", "lambda: python_work(0.008), lambda: python_work(0.008)"],
+)
+def test_python_threads_that_take_turns_blame_the_gil(sw, stages):
+    report = sw.record(f"from work import *; chain({stages})")
+    assert report.verdict == ("gil", "gil")
+    assert sum(stage["gil_share"] or 0 for stage in report["stages"]) > 0.5
+
+
+@two_cores
+def test_one_python_thread_has_the_gil_to_itself(sw):
+    report = sw.record("from work import *; chain(decoding=lambda: python_work(0.01))")
+    assert report.verdict == ("stage_cpu", "decode")
+    assert "processes" in report["verdict"]["remedy"]
+
+
+def test_more_busy_threads_than_cores_blame_the_cores(sw):
+    report = sw.record("""
+        import os
+        from work import *
+        os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+        chain(*[lambda: native_work(0.004)] * 3)
+    """)
+    assert report.verdict == ("cores", "cores")
+
+
+def test_a_shared_lock_is_named(sw):
+    report = sw.record("""
+        from work import *
+        lock = threading.Lock()
+        def guarded():
+            with lock:
+                nap()
+            time.sleep(0.001)
+        chain(decoding=guarded, replicas=3)
+    """)
+    assert report.verdict == ("lock", "lock")
+
+
+@pytest.fixture
+def half_a_core():
+    """The file that a process joins a new cgroup by."""
+    for top, limit, value in [("cpu", "cpu.cfs_quota_us", "50000"), ("", "cpu.max", "50000 100000")]:
+        group = Path("/sys/fs/cgroup", top, f"stallwatch-test-{os.getpid()}")
+        if (group.parent / "cgroup.procs").exists() and os.access(group.parent, os.W_OK):
+            group.mkdir()
+            try:
+                if (group / limit).exists():
+                    (group / limit).write_text(value)
+                    yield group / "cgroup.procs"
+                    return
+            finally:
+                group.rmdir()
+    pytest.skip("cannot make a cgroup with a CPU quota")
+
+
+def test_a_real_cpu_quota_is_named(sw, half_a_core):
+    job = sw.script("from work import *; chain(decoding=lambda: native_work(0.008))")
+    report = sw.record_command("sh", "-c", f"echo $$ > {half_a_core} && exec {PYTHON} {job}")
+    assert report.verdict == ("cpu_quota", "cpu_quota")
+    assert report["resources"]["quota_cores"] == 0.5
+
+
+def test_balanced_stages_are_told_that_they_are_fine(sw):
+    report = sw.record("from work import *; chain(nap, nap, nap)")
+    assert report["findings"] == []
+    assert "fine" in report["verdict"]["summary"]
+
+
+@pytest.mark.parametrize("poll", ["source.get(timeout=0.002)", "source.get_nowait()"])
+def test_a_failed_poll_is_a_wait_and_not_an_item(sw, poll):
+    report = sw.record(f"""
+        from work import *
+        source = queue.Queue(4)
+        threading.Thread(target=read, args=(nap, 120, source)).start()
+        taken = 0
+        while taken < 120:
+            try:
+                {poll}
+                taken += 1
+            except queue.Empty:
+                time.sleep({0.001 if "nowait" in poll else 0})
+    """)
+    assert report.verdict == ("stage_wait", "read")
+    assert report.stages["main"]["items"] == 120
+    assert report.stages["main"]["time"]["starved"] > 0.7
+
+
+def test_endless_loops_in_one_pool_are_stages_of_their_own(sw):
+    report = sw.record("""
+        from concurrent.futures import ThreadPoolExecutor
+        from work import *
+        first, second = queue.Queue(4), queue.Queue(4)
+        with ThreadPoolExecutor(3) as pool:
+            loops = [pool.submit(read, nothing, 120, first), pool.submit(decode, nap, 120, first, second),
+                     pool.submit(write, nothing, 120, second)]
+        [loop.result() for loop in loops]
+    """)
+    assert report.verdict == ("stage_wait", "decode")
+    assert list(report.channels) == ["read->decode", "decode->write"]
+
+
+def test_a_wait_on_a_socket_is_told_from_a_sleep(sw):
+    report = sw.record("""
+        import socket
+        from work import *
+        near, far = socket.socketpair()
+        near.settimeout(0.01)
+        def ask():
+            try:
+                near.recv(1)
+            except TimeoutError:
+                pass
+        chain(decoding=ask)
+    """)
+    assert report.verdict == ("stage_wait", "decode")
+    assert "socket" in report["verdict"]["summary"]
+
+
+@two_cores
+def test_the_cpu_of_brief_child_programs_counts_to_the_stage_that_starts_them(sw):
+    report = sw.record("""
+        import subprocess
+        from work import *
+        count = ["sh", "-c", "i=0; while [ $i -lt 20000 ]; do i=$((i+1)); done"]
+        chain(decoding=lambda: subprocess.run(count), items=60)
+    """)
+    assert report.verdict == ("stage_cpu", "decode")
+    assert report.stages["decode"]["cores_used"] > 0.6
+
+
+@two_cores
+def test_a_program_with_no_hooks_is_judged_from_its_threads(sw):
+    report = sw.record_command(BUILT / "no_hooks")
+    assert report.verdict == ("stage_cpu", "encode")
+    assert report["verdict"]["confidence"] == "low"
+    assert report.stages["encode"]["items"] is None
+    assert report.stages["encode"]["starved_share"] is None
+
+
+@pytest.mark.skipif(not shutil.which("ffmpeg"), reason="ffmpeg is not installed")
+def test_ffmpeg_gets_a_verdict(sw):
+    video = ["-f", "lavfi", "-i", "testsrc=size=1280x720", "-c:v", "mpeg4", "-f", "null", "-"]
+    report = sw.record_command("ffmpeg", "-nostdin", "-v", "quiet", *video, options=["--for", "2s"])
+    assert report.verdict[0] in ("stage_cpu", "cores")
+
+
+def test_the_slow_program_of_a_shell_pipeline_is_named(sw):
+    report = sw.record_command("sh", "-c", "cat /dev/zero | gzip -9 > /dev/null", options=["--for", "1.5"])
+    assert report["verdict"]["stage"] == "gzip"
+
+
+def test_a_native_pipeline_reports_through_the_header(sw):
+    report = sw.record_command(os.environ.get("STALLWATCH_NATIVE_JOB", BUILT / "native_pipeline"))
+    assert report.verdict == ("stage_wait", "upload")
+    assert report.channels["decode->upload"]["mean_fill_pct"] > 80
+    assert {span["name"]: span["count"] for span in report["ranges"]} == {"send": 150, "brief": 200}
+    assert report["metrics"]["sent"]["last"] == report["metrics"]["sent"]["last_step"] == 149
+    assert report["throughput"]["samples_per_s"] == pytest.approx(2 * report["throughput"]["per_s"])
