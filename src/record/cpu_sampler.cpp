@@ -119,6 +119,7 @@ void CpuSampler::sample(Nanos now, bool is_last) {
   previous_ = std::exchange(now_, now);
   // Parents before their children, as near as pids tell, so that no child is counted both alive and reaped.
   to_visit_ = tree_.processes | std::views::keys | std::ranges::to<std::vector>();
+  // NOLINTNEXTLINE(modernize-loop-convert): it grows as children are found
   for (std::size_t next = 0; next < to_visit_.size(); ++next)
     sample_process(tree_.processes.at(to_visit_[next]), is_last);
 

@@ -40,20 +40,20 @@ struct BlockHeader {
 };
 static_assert(sizeof(FileHeader) == 16 && sizeof(BlockHeader) == 40);
 
-std::uint32_t checksum(const void* data, std::size_t size) {
-  return static_cast<std::uint32_t>(XXH3_64bits(data, size));
+std::uint32_t checksum(std::string_view bytes) {
+  return static_cast<std::uint32_t>(XXH3_64bits(bytes.data(), bytes.size()));
 }
 
 template <class Header>
 std::uint32_t check_of(const Header& header) {
-  return checksum(&header, offsetof(Header, check));
+  return checksum({reinterpret_cast<const char*>(&header), offsetof(Header, check)});
 }
 
 template <class Header>
 std::optional<Header> header_at(std::string_view bytes) {
   Header header;
   if (bytes.size() < sizeof header) return std::nullopt;
-  std::memcpy(&header, bytes.data(), sizeof header);
+  bytes.copy(reinterpret_cast<char*>(&header), sizeof header);
   if (header.magic != Header{}.magic || header.check != check_of(header)) return std::nullopt;
   return header;
 }
@@ -62,7 +62,7 @@ std::optional<Block> block_at(std::string_view bytes) {
   const auto header = header_at<BlockHeader>(bytes);
   if (!header) return std::nullopt;
   const std::string_view stored = bytes.substr(sizeof *header, header->stored_size);
-  if (stored.size() != header->stored_size || checksum(stored.data(), stored.size()) != header->stored_check) {
+  if (stored.size() != header->stored_size || checksum(stored) != header->stored_check) {
     return std::nullopt;
   }
   return Block{
@@ -120,7 +120,7 @@ void BlockWriter::append(const BlockLabel& label, std::string_view payload) {
                      .payload_size = static_cast<std::uint32_t>(payload.size()),
                      .begin_ns = label.begin_ns,
                      .end_ns = label.end_ns,
-                     .stored_check = checksum(stored, size)};
+                     .stored_check = checksum({stored, size})};
   header.check = check_of(header);
   std::memcpy(buffer_.data(), &header, sizeof header);
   write_all({buffer_.data(), sizeof header + size});

@@ -101,7 +101,8 @@ std::string render_text(const Report& report, Style style) {
 std::string render_text_list(const std::vector<Report>& reports, Style style) {
   std::size_t width = 4;
   for (const Report& report : reports) width = std::max(width, display_width(printable(report.run.name)));
-  const auto row = [&](auto name, auto state, auto started, auto wall, auto verdict) {
+  const auto row = [&](std::string_view name, std::string_view state, std::string_view started, std::string_view wall,
+                       std::string_view verdict) {
     return std::format("{}  {:<8}  {:<16}  {:>8}  {}", fit(name, width), state, started, wall, verdict);
   };
   Lines lines{style(Ink::dim, row("NAME", "STATE", "STARTED (UTC)", "WALL", "VERDICT"))};
