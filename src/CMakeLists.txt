@@ -24,7 +24,7 @@ layer(analysis USES timeline)
 layer(store USES timeline LINKS static::zstd static::xxhash)
 layer(runs USES store analysis)
 layer(record USES system runs)
-layer(export USES runs LINKS perfetto_messages)
+layer(export USES runs LINKS perfetto_messages nlohmann_json::nlohmann_json)
 layer(view USES analysis LINKS nlohmann_json::nlohmann_json)
 layer(cli USES record export view LINKS CLI11::CLI11)
 

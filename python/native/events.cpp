@@ -19,15 +19,25 @@ stallwatch_name intern(PyObject* text) {
 namespace {
 
 std::uint64_t gil_address = 0;
+std::uint64_t python_code = 0;
 
 std::uint32_t clamp_count(long long count) {
   return static_cast<std::uint32_t>(std::clamp<long long>(count, 0, UINT32_MAX));
 }
 
-// Lets the recorder tell whether this thread holds the GIL.
-void announce_thread() {
-  stallwatch_hook_emit(Kind::python_thread,
-                       static_cast<std::uint32_t>(reinterpret_cast<std::uintptr_t>(PyThreadState_Get())), 0);
+void emit_address(Kind kind, std::uint64_t address) {
+  stallwatch_hook_emit(kind, static_cast<std::uint32_t>(address), static_cast<std::uint32_t>(address >> 32));
+}
+
+// Lets the recorder read this thread's stack, and tell whether it holds the GIL.
+void announce_thread() { emit_address(Kind::python_thread, reinterpret_cast<std::uintptr_t>(PyThreadState_Get())); }
+
+PyObject* describe_python(PyObject*, PyObject* args) {
+  unsigned char minor_version = 0;
+  PyObject* code_type = nullptr;
+  if (PyArg_ParseTuple(args, "bO", &minor_version, &code_type) == 0) return nullptr;
+  python_code = reinterpret_cast<std::uintptr_t>(code_type) | (std::uint64_t{minor_version} << 56);
+  return none();
 }
 
 // The lock's place differs between versions, but not its first fields, and we know them while we hold it.
@@ -52,8 +62,8 @@ PyObject* find_gil(PyObject*, PyObject* args) {
 
 PyObject* announce_process(PyObject*, PyObject*) {
   this_thread = {.muted = this_thread.muted};
-  stallwatch_hook_emit(Kind::gil, static_cast<std::uint32_t>(gil_address),
-                       static_cast<std::uint32_t>(gil_address >> 32));
+  emit_address(Kind::gil, gil_address);
+  emit_address(Kind::python_code, python_code);
   announce_thread();
   return none();
 }
@@ -155,7 +165,7 @@ bool add_events(PyObject* module) {
                                     {"is_heard", is_heard, METH_NOARGS},
                                     {"pause", pause, METH_O},
                                     {"find_gil", find_gil, METH_VARARGS},
-                                    {"announce_process", announce_process, METH_NOARGS},
+                                    {"describe_python", describe_python, METH_VARARGS}, {"announce_process", announce_process, METH_NOARGS},
                                     {"program", program, METH_O},
                                     {"stage", stage, METH_O},
                                     {"assist", assist, METH_VARARGS},

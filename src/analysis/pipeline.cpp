@@ -5,6 +5,7 @@
 #include <ranges>
 
 #include "analysis/graph.hpp"
+#include "analysis/hot_lines.hpp"
 #include "analysis/time_split.hpp"
 #include "analysis/units.hpp"
 
@@ -40,6 +41,7 @@ void add_steady_figures(StageReport& stage, const Totals& steady, const std::vec
   const auto totals = std::ranges::find(steady.stages, stage.name, &StageTotals::name);
   if (totals == steady.stages.end()) return;
   stage.time = split_time(*totals, steady);
+  stage.hot_lines = find_hot_lines(steady, stage.name);
   stage.cores_used = ratio(cpu_of(*totals), steady.covered_ns);
   if (totals->seen(Activity::python) + totals->seen(Activity::gil) > 0) {
     stage.gil_share = std::min(ratio(totals->seen(Activity::python), steady.covered_ns), 1.0);

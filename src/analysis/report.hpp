@@ -67,6 +67,12 @@ struct TimeSplit {
   [[nodiscard]] double busy() const { return computing + core_wait + gil + lock + outside; }
 };
 
+struct HotLine {
+  Frame place;
+  std::optional<std::string> inside;  // the library's function that it was mostly in
+  double share = 0;                   // of the stage's working time
+};
+
 struct StageReport {
   std::string name;
   std::int64_t replicas = 0;
@@ -88,6 +94,7 @@ struct StageReport {
   double cores_used = 0;
   Figure busy_ms_per_item;
   Figure gil_share;
+  std::optional<std::vector<HotLine>> hot_lines;
 };
 
 struct ChannelReport {

@@ -7,6 +7,7 @@
 #include "cli/output.hpp"
 #include "cli/verbs.hpp"
 #include "export/perfetto.hpp"
+#include "export/speedscope.hpp"
 #include "runs/open.hpp"
 
 namespace stallwatch::cli {
@@ -14,8 +15,9 @@ namespace stallwatch::cli {
 int export_run(const ExportOptions& options) {
   const RunLocation location = find_run(runs_home(), options.run);
   const Run run = open_run(location);
+  const bool is_trace = options.format == "perfetto";
   const bool to_stdout = options.output == "-";
-  const std::string path = options.output.empty() ? location.name + ".pftrace" : options.output;
+  const std::string path = options.output.empty() ? location.name + (is_trace ? ".pftrace" : ".speedscope.json") : options.output;
   if (std::error_code absent; std::filesystem::equivalent(path, location.summary, absent)) {
     throw bad_input(path + " is the run itself; choose another path");
   }
@@ -23,10 +25,10 @@ int export_run(const ExportOptions& options) {
   std::ofstream file;
   if (!to_stdout) file.open(path, std::ios::binary);
   std::ostream& out = to_stdout ? std::cout : file;
-  if (out) export_perfetto(run, location.summary, out);
+  if (out) (is_trace ? export_perfetto : export_speedscope)(run, location.summary, out);
   if (!out.flush()) throw system_failure("cannot write " + path);
   for (const std::string& missing : run.missing) tell(missing);
-  if (!to_stdout) tell("wrote " + path + "; open it at ui.perfetto.dev");
+  if (!to_stdout) tell("wrote " + path + "; open it at " + (is_trace ? "ui.perfetto.dev" : "speedscope.app"));
   return 0;
 }
 

@@ -61,6 +61,9 @@ int dispatch(std::vector<std::string> words) {
   report_verb.add_option("--from", reporting.from, "Leave out what came before this time into the run")->type_name("T");
   report_verb.add_option("--to", reporting.to, "Leave out what came after it")->type_name("T");
 
+  std::string standing;
+  verb("stacks", "Show where each Python thread stands", "stacks embed", [&] { return stacks(standing); }).add_option("RUN", standing, kRunHelp);
+
   bool as_json = false;
   verb("ls", "List the runs", "ls --json", [&] { return list(as_json); }).add_flag("--json", as_json, "As JSON");
 
@@ -75,8 +78,8 @@ int dispatch(std::vector<std::string> words) {
   export_verb.add_option("RUN", exporting.run, kRunHelp);
   export_verb.add_option("--to", exporting.format, "The format")
       ->required()
-      ->check(CLI::IsMember({"perfetto"}, CLI::ignore_case));
-  export_verb.add_option("-o,--output", exporting.output, "RUN.pftrace if left out; - for stdout")->type_name("PATH");
+      ->transform(CLI::IsMember({"perfetto", "speedscope"}, CLI::ignore_case));
+  export_verb.add_option("-o,--output", exporting.output, "RUN.pftrace or RUN.speedscope.json if left out; - for stdout")->type_name("PATH");
 
   auto& demo_verb = verb("demo", "Record a real embedding pipeline; other options go to its script",
                          "demo --slow tokenizer", [&] { return demo(job); });

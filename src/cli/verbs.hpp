@@ -32,6 +32,7 @@ struct ExportOptions {
 // Each returns the exit status, or throws Error.
 int run(const RunOptions& options);
 int report(const ReportOptions& options);
+int stacks(const std::string& wanted);
 int list(bool json);
 int remove(const std::vector<std::string>& runs);
 int export_run(const ExportOptions& options);

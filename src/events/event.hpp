@@ -50,7 +50,8 @@ enum class Kind : std::uint8_t {
   program = 68,        // the script's name, -; makes the thread a stage
   pool_thread = 69,    // the call's name, the id of a thread that serves it
   gil = 70,            // the low and the high half of the address of CPython's lock
-  python_thread = 71,  // the low half of the address of the thread's state, -
+  python_thread = 71,  // the halves of the address of the thread's state
+  python_code = 72,    // the halves of the address of PyCode_Type, with the minor version in its top byte
 };
 
 enum class Role : std::uint8_t {

@@ -30,7 +30,7 @@ bool holds_gil(const WatchedProcess& process, const WatchedThread& thread) {
   Gil gil;
   return process.gil_address != 0 &&
          read_process_memory(process.pid, process.gil_address, std::as_writable_bytes(std::span(&gil, 1))) &&
-         gil.locked == 1 && static_cast<std::uint32_t>(gil.holder) == thread.python_state;
+         gil.locked == 1 && gil.holder == thread.python_state;
 }
 
 }  // namespace
@@ -123,6 +123,7 @@ void ActivitySampler::sample_group(Group& group, Nanos elapsed) {
     if (!activity) continue;
     const std::size_t stands_for =
         static_cast<std::size_t>(elapsed / kMicrosecond) * group.candidates.size() / considered;
+    stacks.sample(*process, *thread, now_, static_cast<Nanos>(stands_for) * kMicrosecond);
     tree_.record(*thread, {.time = now_,
                            .kind = Kind::seen,
                            .subject = static_cast<std::uint32_t>(*activity),

@@ -4,7 +4,7 @@
 #include <array>
 #include <vector>
 
-#include "record/job_tree.hpp"
+#include "record/stack_sampler.hpp"
 
 namespace stallwatch {
 
@@ -13,15 +13,17 @@ Activity classify_system_call(std::int64_t number, std::string_view file);
 
 class ActivitySampler {
  public:
-  ActivitySampler(const Proc& proc, JobTree& tree, Journal& journal) : proc_(proc), tree_(tree), journal_(journal) {}
+  ActivitySampler(const Proc& proc, JobTree& tree, Journal& journal) : stacks(tree, journal), proc_(proc), tree_(tree), journal_(journal) {}
 
   void sample(Nanos now);
   // Call after threads have been removed from the tree.
   void forget_threads() { threads_grouped_.reset(); }
 
+  StackSampler stacks;
+
  private:
   struct Candidate {
-    const WatchedProcess* process;
+    WatchedProcess* process;
     WatchedThread* thread;
   };
   // Taken in turns, so that a hundred quiet threads do not crowd out one busy one.

@@ -7,6 +7,7 @@
 
 #include "record/journal.hpp"
 #include "system/proc.hpp"
+#include "system/python_stack.hpp"
 
 namespace stallwatch {
 
@@ -17,7 +18,7 @@ struct WatchedThread {
   Nanos run_queue_ns = 0;
   Nanos sampled_at = 0;
   Nanos sampled_cpu_ns = 0;
-  std::uint32_t python_state = 0;
+  std::uint64_t python_state = 0;
   bool introduced = false;  // has a role
   bool declared = false;    // and has it from the job
   bool active = true;       // used a core lately
@@ -36,6 +37,7 @@ struct WatchedProcess {
   NameId serves = kNoName;      // the stage that started it
   NameId starts_for = kNoName;  // the stage that last started a child here
   std::uint64_t gil_address = 0;
+  std::optional<PythonStackReader> stack_reader;
   bool has_stages = false;
   bool has_probe = false;
   bool checked_for_hooks = false;

@@ -34,6 +34,11 @@ void Journal::add(MetricPoint point) {
   if (points_.size() >= kPointsInBlock) write_summary(std::exchange(points_, {}));
 }
 
+void Journal::add(const StackSample& sample) {
+  summarizer.add(sample);
+  detail_.add(sample);
+}
+
 void Journal::note(Nanos time, NoteKind kind, std::string_view text) {
   if (kind < NoteKind::unseen && notes_.size() >= kMessagesInInterval) {
     kind = NoteKind::unseen;

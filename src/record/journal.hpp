@@ -20,6 +20,7 @@ class Journal {
   // Keeps `thread` up to date with the stage that the events leave it in.
   void add(ThreadLabel& thread, std::span<const Event> events);
   void add(MetricPoint point);
+  void add(const StackSample& sample);
   // Anything but a message of the job's own is kept once, however often it is said.
   void note(Nanos time, NoteKind kind, std::string_view text);
 

@@ -56,6 +56,7 @@ void Recorder::close_interval(bool is_last) {
   journal_.close_interval(now, measured);
   interval_due_ = now + interval_length(age());
   if (interval_due_ >= detail_due_) {
+    if (activity_) activity_->stacks.survey(now);
     journal_.flush_detail();
     detail_due_ = now + kLongestInterval;
   }

@@ -83,6 +83,17 @@ void RingDecoder::introduce(Nanos time) {
   if (const auto role = tree_.guess_role(*process_, *thread_, time)) batch_.push_back(*role);
 }
 
+void RingDecoder::meet_python(std::uint64_t payload, Nanos time) {
+  const auto minor_version = static_cast<int>(payload >> 56);
+  const auto* layout = std::ranges::find(kPythonLayouts, minor_version, &PythonLayout::minor_version);
+  process_->stack_reader.reset();
+  if (layout != kPythonLayouts.end()) {
+    process_->stack_reader.emplace(process_->pid, *layout, (payload << 8) >> 8);
+  } else {
+    journal_.note(time, NoteKind::unseen, std::format("the stacks of Python 3.{}, which is newer than this stallwatch", minor_version));
+  }
+}
+
 void RingDecoder::take_note(const arena::Record& record, Nanos time) {
   const auto& data = state_->data;
   if (record.subject() >= kNoteKinds || record.arg() > data.size() * sizeof(std::uint64_t)) return;
@@ -133,7 +144,8 @@ void RingDecoder::decode_rare(const arena::Record& record, Nanos time) {
       break;
     case Kind::pool_thread: declare_pool_thread(name_of(record.subject()), static_cast<int>(record.arg()), time); break;
     case Kind::gil: process_->gil_address = record.payload; break;
-    case Kind::python_thread: thread_->python_state = record.subject(); break;
+    case Kind::python_thread: thread_->python_state = record.payload; break;
+    case Kind::python_code: meet_python(record.payload, time); break;
     default: break;
   }
   data.clear();

@@ -65,7 +65,8 @@ class CellWriter {
   void put(const std::array<std::int64_t, N>& values) {
     put_list(values);
   }
-  void put(const std::vector<std::string>& values) { put_list(values); }
+  template <class T>
+  void put(const std::vector<T>& values) { put_list(values); }
   void put(const Histogram& histogram) {
     put(histogram.first_key());
     put_list(histogram.counts());
@@ -124,7 +125,8 @@ class CellReader {
       get(i < N ? values[i] : from_a_later_version);
     }
   }
-  void get(std::vector<std::string>& values) {
+  template <class T>
+  void get(std::vector<T>& values) {
     for (std::uint64_t left = varint(); left > 0; --left) get(values.emplace_back());
   }
   void get(Histogram& histogram) {

@@ -12,14 +12,21 @@ namespace {
 
 constexpr std::int64_t kSegmentsInBudget = 64;
 
-void read_segment(const BlockFile& file, Names& names, const std::function<void(const ThreadEvents&)>& use) {
-  for (const Block& block : file.scan().blocks) {
-    const auto payload = block.label.kind == BlockKind::detail ? block.payload() : std::nullopt;
-    if (!payload) continue;
+// A segment may have been thinned away since it was listed. read_run reports any other loss.
+void read_payloads(const std::filesystem::path& summary, BlockKind kind, const auto& use) {
+  for (const auto& segment : segments_of(summary)) {
+    std::optional<BlockFile> file;
     try {
-      for (const ThreadEvents& thread : decode_detail(*payload, names)) use(thread);
-    } catch (const Malformed&) {
+      file.emplace(segment);
+    } catch (const Error&) {
       continue;
+    }
+    for (const Block& block : file->scan().blocks) {
+      try {
+        if (const auto payload = block.label.kind == kind ? block.payload() : std::nullopt) use(*payload);
+      } catch (const Malformed&) {
+        continue;
+      }
     }
   }
 }
@@ -27,9 +34,20 @@ void read_segment(const BlockFile& file, Names& names, const std::function<void(
 }  // namespace
 
 void DetailWriter::flush() {
-  if (encoder_.events() == 0) return;
-  const BlockLabel label{.kind = BlockKind::detail, .begin_ns = encoder_.begin_ns(), .end_ns = encoder_.end_ns()};
-  const std::string payload = encoder_.finish();
+  // Both are taken first, so that neither piles up while the disk refuses.
+  std::vector<std::pair<BlockLabel, std::string>> blocks;
+  if (encoder_.events() > 0) {
+    const BlockLabel label{.kind = BlockKind::detail, .begin_ns = encoder_.begin_ns(), .end_ns = encoder_.end_ns()};
+    blocks.emplace_back(label, encoder_.finish());
+  }
+  if (!stacks_.empty()) {
+    const BlockLabel label{.kind = BlockKind::stacks, .begin_ns = stacks_.begin_ns(), .end_ns = stacks_.end_ns()};
+    blocks.emplace_back(label, stacks_.finish());
+  }
+  for (const auto& [label, payload] : blocks) append(label, payload);
+}
+
+void DetailWriter::append(const BlockLabel& label, std::string_view payload) {
   if (!open_segment_) {
     open_segment_.emplace(segment_path(summary_, segments_made_));
     segments_.push_back({.number = segments_made_++, .begin_ns = label.begin_ns});
@@ -59,17 +77,12 @@ std::int64_t DetailWriter::bytes_on_disk() const {
   return std::ranges::fold_left(segments_ | std::views::transform(&Segment::bytes), 0, std::plus{});
 }
 
-void read_detail(const std::filesystem::path& summary, Names& names,
-                 const std::function<void(const ThreadEvents&)>& use) {
-  for (const auto& segment : segments_of(summary)) {
-    std::optional<BlockFile> file;
-    try {
-      file.emplace(segment);
-    } catch (const Error&) {
-      continue;  // thinned away since it was listed; read_run reports any other loss
-    }
-    read_segment(*file, names, use);
-  }
+void read_detail(const std::filesystem::path& summary, Names& names, const std::function<void(const ThreadEvents&)>& use) {
+  read_payloads(summary, BlockKind::detail, [&](std::string_view payload) { std::ranges::for_each(decode_detail(payload, names), use); });
+}
+
+void read_stacks(const std::filesystem::path& summary, const std::function<void(const StackSample&)>& use) {
+  read_payloads(summary, BlockKind::stacks, [&](std::string_view payload) { std::ranges::for_each(decode_stacks(payload), use); });
 }
 
 }  // namespace stallwatch

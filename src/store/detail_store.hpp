@@ -8,6 +8,7 @@
 
 #include "store/block.hpp"
 #include "store/detail_codec.hpp"
+#include "store/stack_codec.hpp"
 
 namespace stallwatch {
 
@@ -19,6 +20,7 @@ class DetailWriter {
       : summary_(std::move(summary)), encoder_(names), budget_bytes_(budget_bytes) {}
 
   void add(const ThreadLabel& thread, std::span<const Event> events) { encoder_.add(thread, events); }
+  void add(const StackSample& sample) { stacks_.add(sample); }
   [[nodiscard]] bool block_is_full() const { return encoder_.events() >= 1 << 17; }
   // Throws Error if the disk refuses; the events are then given up.
   void flush();
@@ -33,8 +35,11 @@ class DetailWriter {
     std::int64_t bytes = 0;
   };
 
+  void append(const BlockLabel& label, std::string_view payload);
+
   std::filesystem::path summary_;
   DetailEncoder encoder_;
+  StackEncoder stacks_;
   std::int64_t budget_bytes_;
   std::vector<Segment> segments_;
   int segments_made_ = 0;
@@ -44,5 +49,7 @@ class DetailWriter {
 // Calls `use` for each whole block's events, in the order written.
 void read_detail(const std::filesystem::path& summary, Names& names,
                  const std::function<void(const ThreadEvents&)>& use);
+
+void read_stacks(const std::filesystem::path& summary, const std::function<void(const StackSample&)>& use);
 
 }  // namespace stallwatch

@@ -80,7 +80,8 @@ Totals interval_from(const BlockLabel& label, const Tables& tables) {
                   .channels = tables.rows<ChannelTotals>(),
                   .links = tables.rows<LinkTotals>(),
                   .ranges = tables.rows<RangeTotals>(),
-                  .metrics = tables.rows<MetricTotals>()};
+                  .metrics = tables.rows<MetricTotals>(),
+.lines = tables.rows<LineTotals>()};
   sort_rows(interval);
   return interval;
 }
@@ -118,7 +119,7 @@ void read_intervals(Run& run, std::vector<const Block*> blocks, TimeRange range)
 Run read_run(const fs::path& summary, TimeRange range) {
   const BlockFile file(summary);
   const Scan& scan = file.scan();
-  const bool is_detail = !scan.blocks.empty() && scan.blocks.front().label.kind == BlockKind::detail;
+  const bool is_detail = !scan.blocks.empty() && scan.blocks.front().label.kind >= BlockKind::detail;
   if (is_detail) throw bad_input(summary.string() + " holds only single events; give the folder that it is in");
   if (!scan.version && scan.blocks.empty()) {
     throw bad_input(summary.string() + (summary.extension() == ".summary" ? " has nothing readable left in it"

@@ -102,4 +102,11 @@ struct Schema<MetricTotals> {
                                       &R::last, &R::min,   &R::max,       &R::last_step};
 };
 
+template <>
+struct Schema<LineTotals> {
+  using R = LineTotals;
+  static constexpr int id = 15;
+  static constexpr std::tuple columns{&R::stage, &R::file, &R::line, &R::function, &R::inside, &R::samples, &R::weight_ns};
+};
+
 }  // namespace stallwatch

@@ -4,6 +4,7 @@
 #include <sys/utsname.h>
 
 #include <ctime>
+#include <vector>
 
 #include "system/files.hpp"
 
@@ -33,10 +34,16 @@ std::optional<cpu_set_t> allowed_cores(int pid) {
 }
 
 bool read_process_memory(int pid, std::uint64_t address, std::span<std::byte> into) {
+  return gather_process_memory(pid, {&address, 1}, into);
+}
+
+bool gather_process_memory(int pid, std::span<const std::uint64_t> addresses, std::span<std::byte> into) {
   const iovec local{.iov_base = into.data(), .iov_len = into.size()};
-  // NOLINTNEXTLINE(performance-no-int-to-ptr): an address in another process
-  const iovec remote{.iov_base = reinterpret_cast<void*>(address), .iov_len = into.size()};
-  return process_vm_readv(pid, &local, 1, &remote, 1, 0) == static_cast<ssize_t>(into.size());
+  std::vector<iovec> remote;
+  remote.reserve(addresses.size());
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): addresses in another process
+  for (const auto address : addresses) remote.push_back({reinterpret_cast<void*>(address), into.size() / addresses.size()});
+  return process_vm_readv(pid, &local, 1, remote.data(), remote.size(), 0) == std::ssize(into);
 }
 
 }  // namespace stallwatch

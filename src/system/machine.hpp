@@ -21,5 +21,7 @@ std::optional<std::int64_t> process_cpu_ns(int pid);
 std::optional<cpu_set_t> allowed_cores(int pid);
 
 bool read_process_memory(int pid, std::uint64_t address, std::span<std::byte> into);
+// An equal part of `into` from each address, in one call.
+bool gather_process_memory(int pid, std::span<const std::uint64_t> addresses, std::span<std::byte> into);
 
 }  // namespace stallwatch

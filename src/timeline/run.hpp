@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "base/frame.hpp"
 #include "timeline/totals.hpp"
 
 namespace stallwatch {
@@ -37,6 +38,14 @@ struct MetricPoint {
   Nanos time_ns = 0;
   std::int64_t step = 0;
   double value = 0;
+};
+
+struct StackSample {
+  Nanos time_ns = 0;
+  ThreadId thread;
+  std::string stage;
+  Nanos weight_ns = 0;  // the working time that it stands for; 0 if it only shows where the thread is
+  Stack stack;          // empty: the thread has ended
 };
 
 // The latest thing that a stage did.

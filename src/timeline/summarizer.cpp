@@ -5,6 +5,8 @@
 #include <ranges>
 #include <utility>
 
+#include "timeline/blame.hpp"
+
 namespace stallwatch {
 namespace {
 
@@ -198,6 +200,18 @@ void Summarizer::add(MetricPoint& point) {
   if (const auto [entry, is_new] = metrics_.try_emplace(point.name, one); !is_new) merge(entry->second, one);
 }
 
+void Summarizer::add(const StackSample& sample) {
+  if (sample.weight_ns == 0) return;
+  const auto [own, inside] = blame(sample.stack);
+  LineTotals row{.stage = sample.stage};
+  if (own != nullptr) row = {.stage = sample.stage, .file = own->file, .line = own->line, .function = own->function};
+  if (inside != nullptr) row.inside = inside->function + " in " + inside->file.substr(inside->file.rfind('/') + 1);
+  auto known = std::ranges::find(lines_, row.key(), &LineTotals::key);
+  if (known == lines_.end()) known = lines_.insert(known, row);
+  ++known->samples;
+  known->weight_ns += sample.weight_ns;
+}
+
 void Summarizer::settle() {
   for (const ChannelId id : unsettled_) channels_[id].settle();
   unsettled_.clear();
@@ -239,6 +253,7 @@ Totals Summarizer::close_interval(Nanos end) {
   }
   for (MetricTotals& metric : metrics_ | std::views::values) interval.metrics.push_back(std::move(metric));
   metrics_.clear();
+  interval.lines = std::exchange(lines_, {});
   sort_rows(interval);
   begin_ = end;
   return interval;

@@ -24,6 +24,7 @@ class Summarizer {
   void add(ThreadId id, std::span<const Event> events);
   // Gives a point with a negative step the number of steps so far.
   void add(MetricPoint& point);
+  void add(const StackSample& sample);
   // Call once every thread's events up to one moment are in.
   void settle();
   Totals close_interval(Nanos end);
@@ -85,6 +86,7 @@ class Summarizer {
   std::vector<ChannelId> unsettled_;
   std::vector<RangeTotals> ranges_;  // by name
   std::map<std::string, MetricTotals> metrics_;
+  std::vector<LineTotals> lines_;
 };
 
 }  // namespace stallwatch

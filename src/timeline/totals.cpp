@@ -57,6 +57,11 @@ void merge(RangeTotals& into, const RangeTotals& later) {
   into.durations.merge(later.durations);
 }
 
+void merge(LineTotals& into, const LineTotals& later) {
+  into.samples += later.samples;
+  into.weight_ns += later.weight_ns;
+}
+
 void merge(JobTotals& into, const JobTotals& later) {
   into.events += later.events;
   into.dropped_events += later.dropped_events;
@@ -112,6 +117,7 @@ void merge(Totals& into, const Totals& later) {
   merge_rows(into.links, later.links);
   merge_rows(into.ranges, later.ranges);
   merge_rows(into.metrics, later.metrics);
+  merge_rows(into.lines, later.lines);
 }
 
 void sort_rows(Totals& totals) {
@@ -120,6 +126,7 @@ void sort_rows(Totals& totals) {
   std::ranges::sort(totals.links, kByKey);
   std::ranges::sort(totals.ranges, kByKey);
   std::ranges::sort(totals.metrics, kByKey);
+  std::ranges::sort(totals.lines, kByKey);
 }
 
 }  // namespace stallwatch

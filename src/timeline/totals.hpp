@@ -89,6 +89,20 @@ struct MetricTotals {
   bool operator==(const MetricTotals&) const = default;
 };
 
+// A stage's stack samples that one line is to blame for. With no file: those that no line of the user's is.
+struct LineTotals {
+  std::string stage;
+  std::string file;
+  std::int64_t line = 0;
+  std::string function;
+  std::string inside;
+  std::int64_t samples = 0;
+  Nanos weight_ns = 0;
+
+  [[nodiscard]] auto key() const { return std::tie(stage, file, line, function, inside); }
+  bool operator==(const LineTotals&) const = default;
+};
+
 struct JobTotals {
   std::int64_t events = 0;
   std::int64_t dropped_events = 0;
@@ -120,6 +134,7 @@ struct Totals {
   std::vector<LinkTotals> links;
   std::vector<RangeTotals> ranges;
   std::vector<MetricTotals> metrics;
+  std::vector<LineTotals> lines;
 
   bool operator==(const Totals&) const = default;
 };

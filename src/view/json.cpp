@@ -76,6 +76,10 @@ Json json(const TimeSplit& time) {
           {"idle", json(time.idle)}};
 }
 
+Json json(const HotLine& line) {
+  return {{"file", line.place.file}, {"line", line.place.line}, {"function", line.place.function}, {"share", json(line.share)}, {"inside", json(line.inside)}};
+}
+
 Json json(const StageReport& stage) {
   return {{"name", json(stage.name)},
           {"replicas", json(stage.replicas)},
@@ -91,7 +95,7 @@ Json json(const StageReport& stage) {
           {"in_fill_pct", json(stage.in_fill_pct)},
           {"out_fill_pct", json(stage.out_fill_pct)},
           {"pressure", json(stage.pressure)},
-          {"hot_lines", nullptr},
+          {"hot_lines", json(stage.hot_lines)},
           {"sampled", json(stage.sampled)},
           {"time", json(stage.time)},
           {"cores_used", json(stage.cores_used)},

@@ -23,6 +23,14 @@ void add_labelled(Lines& lines, std::string_view label, const std::string& text,
 
 bool ended_badly(const RunFacts& run) { return run.state == "killed" || run.state == "failed"; }
 
+std::string describe_hottest_line(const Report& report) {
+  const auto stage = std::ranges::find_if(report.stages, [&](const StageReport& each) { return each.name == report.verdict.stage; });
+  if (stage == report.stages.end() || !stage->hot_lines || stage->hot_lines->empty()) return "";
+  const auto& [place, inside, share] = stage->hot_lines->front();
+  return std::format("{}: {} in {}, {}:{}{}", stage->name, format_percent(share), place.function,
+                     place.file.substr(place.file.rfind('/') + 1), place.line, inside ? " (" + *inside + ")" : "");
+}
+
 Lines draw_verdict(const Report& report, Style style) {
   const Verdict& verdict = report.verdict;
   Lines lines;
@@ -31,6 +39,7 @@ Lines draw_verdict(const Report& report, Style style) {
     lines.push_back(style(Ink::bold, line));
   }
   add_labelled(lines, "Evidence", verdict.evidence, 3, style);
+  add_labelled(lines, "Line", describe_hottest_line(report), 1, style);
   if (!report.findings.empty()) {
     const Finding& finding = report.findings.front();
     add_labelled(lines, "Loss",

@@ -13,7 +13,7 @@ namespace {
 
 TEST_CASE_METHOD(Scratch, "the recorder survives whatever a job writes in its ring") {
   constexpr std::array kKinds{1,  2,  3,  4,  5,  6,  7,  8,  9,  10, 11, 12, 13, 14, 15, 16, 17,
-                              18, 19, 20, 21, 64, 64, 64, 65, 66, 67, 68, 69, 70, 71, 0,  255};
+                              18, 19, 20, 21, 64, 64, 64, 65, 66, 67, 68, 69, 70, 71, 72, 0,  255};
   const ArenaOwner arena;
   const Mapping ring(Descriptor(dup(arena.descriptor())), arena::ring_offset(0), arena::kRingBytes,
                      PROT_READ | PROT_WRITE);

@@ -39,6 +39,7 @@ def start() -> None:
     began = time.monotonic_ns()
     _native.find_gil(round(sys.getswitchinterval() * 1e6))
     _native.set_method_type(type(start.__get__(object())))
+    _native.describe_python(sys.version_info.minor, type(start.__code__))
     _native.announce_process()
     os.register_at_fork(after_in_child=_native.announce_process)
     note(VERSION, "python " + sys.version.split()[0])

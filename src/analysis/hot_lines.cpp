@@ -1,0 +1,36 @@
+#include "analysis/hot_lines.hpp"
+
+#include <algorithm>
+#include <ranges>
+
+#include "analysis/units.hpp"
+
+namespace stallwatch {
+
+std::optional<std::vector<HotLine>> find_hot_lines(const Totals& stretch, const std::string& stage) {
+  constexpr std::int64_t kFewestSamples = 5;
+  constexpr std::size_t kMostLines = 10;
+  const auto rows = std::ranges::equal_range(stretch.lines, stage, {}, &LineTotals::stage);
+  std::int64_t samples = 0;
+  double all_ns = 0;
+  for (const LineTotals& row : rows) {
+    samples += row.samples;
+    all_ns += static_cast<double>(row.weight_ns);
+  }
+  if (samples < kFewestSamples) return std::nullopt;
+
+  const auto same_line = [](const LineTotals& a, const LineTotals& b) { return std::tie(a.file, a.line, a.function) == std::tie(b.file, b.line, b.function); };
+  std::vector<HotLine> lines;
+  for (const auto& group : rows | std::views::chunk_by(same_line)) {
+    const LineTotals& heaviest = *std::ranges::max_element(group, {}, &LineTotals::weight_ns);
+    if (heaviest.file.empty()) continue;
+    HotLine& line = lines.emplace_back(Frame{.file = heaviest.file, .line = heaviest.line, .function = heaviest.function});
+    if (!heaviest.inside.empty()) line.inside = heaviest.inside;
+    for (const LineTotals& row : group) line.share += ratio(row.weight_ns, all_ns);
+  }
+  std::ranges::stable_sort(lines, std::greater{}, &HotLine::share);
+  lines.resize(std::min(lines.size(), kMostLines));
+  return lines;
+}
+
+}  // namespace stallwatch

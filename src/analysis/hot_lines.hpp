@@ -1,0 +1,13 @@
+// The lines where a stage spends its working time.
+#pragma once
+
+#include <vector>
+
+#include "analysis/report.hpp"
+
+namespace stallwatch {
+
+// The hottest first. Empty where its stack was sampled too seldom to tell.
+std::optional<std::vector<HotLine>> find_hot_lines(const Totals& stretch, const std::string& stage);
+
+}  // namespace stallwatch

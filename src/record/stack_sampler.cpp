@@ -1,0 +1,41 @@
+#include "record/stack_sampler.hpp"
+
+#include <algorithm>
+#include <ranges>
+
+namespace stallwatch {
+
+void StackSampler::sample(WatchedProcess& process, const WatchedThread& thread, Nanos now, Nanos weight) {
+  if (!process.stack_reader || thread.python_state == 0) return;
+  auto stack = process.stack_reader->read(thread.python_state);
+  if (!stack) stack = process.stack_reader->read(thread.python_state);  // it moved under us
+  if (!stack || stack->empty()) return;
+  on_record_.insert(thread.label.id);
+  journal_.add(StackSample{.time_ns = now, .thread = thread.label.id, .stage = journal_.names[thread.label.stage], .weight_ns = weight, .stack = std::move(*stack)});
+}
+
+void StackSampler::survey(Nanos now) {
+  constexpr std::size_t kThreadsAtOnce = 6;
+  std::vector<std::pair<WatchedProcess*, const WatchedThread*>> threads;
+  for (WatchedProcess& process : tree_.processes | std::views::values) {
+    for (const WatchedThread& thread : process.threads | std::views::values) {
+      if (!thread.ended && thread.python_state != 0) threads.emplace_back(&process, &thread);
+    }
+  }
+  // When the whole job has ended, its last stacks are the news.
+  if (threads.empty()) return;
+  const auto id_of = [](const auto& entry) { return entry.second->label.id; };
+  std::erase_if(on_record_, [&](ThreadId id) {
+    if (std::ranges::binary_search(threads, id, {}, id_of)) return false;
+    journal_.add(StackSample{.time_ns = now, .thread = id});
+    return true;
+  });
+  auto next = static_cast<std::size_t>(std::ranges::upper_bound(threads, surveyed_up_to_, {}, id_of) - threads.begin());
+  for (std::size_t left = std::min(threads.size(), kThreadsAtOnce); left > 0; --left) {
+    const auto [process, thread] = threads[next++ % threads.size()];
+    sample(*process, *thread, now, 0);
+    surveyed_up_to_ = thread->label.id;
+  }
+}
+
+}  // namespace stallwatch

@@ -1,0 +1,40 @@
+// Where each 64-bit CPython keeps what a stack walk needs. The offsets are from its own headers.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string_view>
+
+namespace stallwatch {
+
+struct PythonLayout {
+  int minor_version;
+  int thread_frame;  // in PyThreadState
+  int cframe_frame;  // in the _PyCFrame that it points to; -1 where it points at the frame itself
+  int frame_previous;
+  int frame_code;
+  int frame_instruction;
+  int frame_owner;  // -1 where no frame is a mere marker of a call from C
+  int code_first_line;
+  int code_file;
+  int code_name;
+  int code_line_table;
+  int code_instructions;  // -1 where a frame holds an index rather than an address
+  int ascii_text;
+  int wide_text;
+};
+
+// clang-format off
+inline constexpr std::array kPythonLayouts{
+    PythonLayout{10, 24, -1, 24, 32, 96, -1, 40, 104, 112, 120,  -1, 48, 72},
+    PythonLayout{11, 56,  8, 48, 32, 56, -1, 72, 112, 120, 136, 184, 48, 72},
+    PythonLayout{12, 56,  0,  8,  0, 56, 70, 68, 112, 120, 136, 192, 40, 56},
+    PythonLayout{13, 72, -1,  8,  0, 56, 70, 68, 112, 120, 136, 200, 40, 56},
+    PythonLayout{14, 72, -1,  8,  0, 56, 74, 68, 112, 120, 136, 208, 40, 56},
+};
+// clang-format on
+
+// The line, counted from the function's first, of the instruction at `index` in a code object with this line table.
+std::int64_t line_offset(int minor_version, std::string_view table, std::int64_t index);
+
+}  // namespace stallwatch

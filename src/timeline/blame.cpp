@@ -1,0 +1,43 @@
+#include "timeline/blame.hpp"
+
+#include <algorithm>
+#include <ranges>
+#include <string_view>
+
+namespace stallwatch {
+namespace {
+
+// "/env/lib/python3.12/site-packages/torch" for a file anywhere in torch; empty outside installed packages.
+std::string_view package_of(const Frame& frame) {
+  constexpr std::string_view kMarker = "-packages/";
+  const std::string_view file = frame.file;
+  if (!file.contains("/site-packages/") && !file.contains("/dist-packages/")) return {};
+  return file.substr(0, file.find('/', file.rfind(kMarker) + kMarker.size()));
+}
+
+bool is_ours(const Frame& frame) {
+  return frame.file.contains("/stallwatch/hooks/") || frame.file.contains("/stallwatch/_boot/") || frame.file.ends_with("/stallwatch/__init__.py");
+}
+
+bool is_users(const Frame& frame) {
+  const std::string_view file = frame.file;
+  const bool is_pythons = file.contains("/lib/python3") || file.contains("/lib64/python3") || file.starts_with("<frozen") || file == "<shim>";
+  const bool is_entry_point = file.contains("/bin/") && !file.ends_with(".py");
+  return !is_pythons && !is_entry_point && !is_ours(frame) && package_of(frame).empty();
+}
+
+}  // namespace
+
+Blame blame(const Stack& stack) {
+  // Code given with -c, and code that libraries generate, have no file to open.
+  auto own = std::ranges::find_if(stack, [](const Frame& frame) { return is_users(frame) && !frame.file.starts_with("<string"); });
+  if (own == stack.end()) {
+    const auto outermost = std::ranges::find_last_if(stack, [](const Frame& frame) { return !package_of(frame).empty() && !is_ours(frame); });
+    own = outermost.empty() ? std::ranges::find_if(stack, is_users) : std::ranges::find(stack, package_of(outermost.front()), package_of);
+  }
+  if (own == stack.end()) return {};
+  const auto inside = std::find_if_not(stack.begin(), own, is_ours);
+  return {.own = &*own, .inside = inside != own ? &*inside : nullptr};
+}
+
+}  // namespace stallwatch

@@ -1,0 +1,16 @@
+// Which frame of a stack its user can do something about.
+#pragma once
+
+#include "base/frame.hpp"
+
+namespace stallwatch {
+
+struct Blame {
+  const Frame* own = nullptr;     // null if the stack holds nothing but Python's and our own code
+  const Frame* inside = nullptr;  // the library's innermost frame, if it went further
+};
+
+// The innermost frame of the user's files. If they only start an installed package, that package's innermost.
+Blame blame(const Stack& stack);
+
+}  // namespace stallwatch

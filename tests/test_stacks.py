@@ -1,0 +1,95 @@
+"""Which line a stage spends its time on, and where each thread stands."""
+
+import json
+
+import pytest
+from support import PYTHON, eventually, other_pythons
+
+HOOKED = {version: path for version, path in other_pythons().items() if tuple(map(int, version.split("."))) >= (3, 10)}
+
+MIXED_LOOP = """\
+    import hashlib, json, time
+    def größe(block=bytes(1 << 22)):
+        return hashlib.sha256(block)
+    def loop():
+        spent = [0, 0, 0]
+        while sum(spent) < 4:
+            began = time.perf_counter()
+            for _ in range(150_000): pass
+            first = time.perf_counter()
+            größe()
+            second = time.perf_counter()
+            time.sleep(0.002)
+            third = time.perf_counter()
+            spent = [spent[0] + first - began, spent[1] + second - first, spent[2] + third - second]
+        print(json.dumps([each / sum(spent) for each in spent]))
+    loop()
+"""
+
+
+@pytest.mark.parametrize("python", [PYTHON, *HOOKED.values()], ids=["own", *HOOKED])
+def test_lines_that_hold_the_gil_release_it_or_sleep_are_all_found(sw, python):
+    result = sw("run", "--", python, sw.script(MIXED_LOOP, "解码.py"))
+    found = {(each["line"], each["function"]): each for each in sw.report().stages["main"]["hot_lines"]}
+    for place, true_share in zip([(8, "loop"), (3, "größe"), (12, "loop")], json.loads(result.stdout), strict=True):
+        assert found[place]["file"].endswith("/解码.py")
+        assert found[place]["share"] == pytest.approx(true_share, abs=0.2)
+    assert "解码.py:" in result.stderr
+
+
+def test_a_workers_line_is_the_users_own_with_the_library_inside(sw):
+    report = sw.record("""\
+        import fractions, multiprocessing
+        def augment(_):
+            return sum([fractions.Fraction(1, 3)] * 20_000)
+        with multiprocessing.Pool(1) as pool:
+            pool.map(augment, range(100))
+    """)
+    hottest = report.stages["augment"]["hot_lines"][0]
+    assert (hottest["line"], hottest["function"]) == (3, "augment")
+    assert hottest["inside"].endswith(" in fractions.py")
+    assert report.stages["main"]["hot_lines"] is None, "it only waits"
+
+
+def test_when_all_the_code_is_in_a_package_the_line_is_there(sw):
+    (sw.folder / "site-packages" / "tool").mkdir(parents=True)
+    sw.script("import work\nwork.python_work(1)\n", "site-packages/tool/__main__.py")
+    (sw.folder / "site-packages" / "work.py").write_text("import time\ndef python_work(seconds): time.sleep(seconds)\n")
+    sw.env["PYTHONPATH"] = str(sw.folder / "site-packages")
+    hottest = sw.record_command(PYTHON, "-m", "tool").stages["main"]["hot_lines"][0]
+    assert hottest["file"].endswith("tool/__main__.py")
+    assert (hottest["line"], hottest["inside"]) == (2, "python_work in work.py")
+
+
+def test_stacks_shows_where_a_deadlocked_job_stands(sw):
+    sw.start("""\
+        import os, queue, threading, time
+        def consume():
+            queue.Queue().get()
+        def brief():
+            time.sleep(0.3)
+        print(os.getpid())
+        threads = [threading.Thread(target=each) for each in (brief, consume, consume)]
+        [thread.start() for thread in threads]
+        threads[-1].join()
+    """)
+    eventually(lambda: "and 1 more" in (shown := sw("stacks").stdout) and "brief" not in shown)
+    marked = [line for line in sw("stacks").stdout.splitlines() if line.startswith("▶")]
+    assert marked == [f"▶ consume  {sw.folder}/job.py:3", f"▶ <module>  {sw.folder}/job.py:9"]
+
+
+def test_the_flame_graph_has_a_profile_for_each_working_stage(sw):
+    sw.record("from work import *; chain(decoding=nap)")
+    graph = json.loads(sw("export", "--to", "Speedscope", "-o", "-").stdout)
+    (decode,) = (profile for profile in graph["profiles"] if profile["name"] == "decode")
+    heaviest, _ = max(zip(decode["samples"], decode["weights"], strict=True), key=lambda pair: pair[1])
+    assert [graph["shared"]["frames"][frame]["name"] for frame in heaviest][-3:] == ["run", "decode", "nap"]
+    assert decode["endValue"] == pytest.approx(sum(decode["weights"]))
+    assert decode["endValue"] > 1
+
+
+def test_without_stacks_there_are_none(sw):
+    report = sw.record("from work import *; chain(decoding=nap, items=50)", options=["--without", "stacks"])
+    assert report.stages["decode"]["hot_lines"] is None
+    assert report.verdict == ("stage_wait", "decode")
+    assert "--without stacks" in sw("stacks").stderr
