@@ -33,7 +33,10 @@ def model_file(model: str, name: str) -> str:
     if not Path(model).is_dir():
         from huggingface_hub import hf_hub_download
 
-        return hf_hub_download(model, name)
+        try:
+            return hf_hub_download(model, name)
+        except (OSError, ValueError) as error:
+            sys.exit(f"{model} is no folder, and the hub did not give it: {str(error).strip().splitlines()[0]}")
     for path in (Path(model, name), Path(model, Path(name).name)):
         if path.exists():
             return str(path)

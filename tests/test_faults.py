@@ -47,6 +47,19 @@ def test_every_event_is_either_recorded_or_counted_as_dropped(sw):
     assert 0 <= quality["events"] + quality["dropped_events"] - 2_000_000 < 1000
 
 
+@pytest.mark.soak
+def test_no_event_of_a_thread_is_lost_when_it_ends_between_two_looks(sw):
+    for _ in range(10):
+        report = sw.record("""
+            import stallwatch, threading, time
+            nap = stallwatch.span("brief")(time.sleep)
+            for _ in range(300):
+                threads = [threading.Thread(target=nap, args=[0.002]) for _ in range(20)]
+                [thread.start() for thread in threads], [thread.join() for thread in threads]
+        """)
+        assert report["ranges"][0]["count"] == 6000
+
+
 def test_the_job_and_its_record_go_on_when_the_launcher_is_killed(sw):
     launcher = sw.start(FLOODS_WHEN_TOLD)
     launcher.kill()

@@ -166,9 +166,9 @@ def test_a_trial_ends_the_whole_tree_and_exits_with_0(sw):
         """
         import os, signal, subprocess, time
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
-        child = subprocess.Popen(["sleep", "100"], start_new_session=True)
+        orphan = int(subprocess.check_output("setsid sleep 100 > /dev/null & echo $!", shell=True))
         print(os.getpid())
-        print(child.pid)
+        print(orphan)
         time.sleep(100)
         """,
         "--for=1s",

@@ -57,6 +57,25 @@ def test_hooked_classes_subclass_pickle_and_inspect_as_before(sw):
     assert result.returncode == 0, result.stderr
 
 
+def test_hooked_methods_can_be_weakly_referenced(sw):
+    source = "import threading, weakref; thread = threading.Thread(); print(weakref.WeakMethod(thread.join)().__name__)"
+    assert same(sw, source).stdout == "join\n"
+
+
+def test_naming_a_stage_runs_none_of_the_jobs_code(sw):
+    source = """
+        import concurrent.futures, multiprocessing.pool, threading
+        class Remote:
+            def __getattr__(self, name): print("asked for", name); return self
+            def __call__(self, *_): pass
+        concurrent.futures.ThreadPoolExecutor().submit(Remote()).result()
+        multiprocessing.pool.ThreadPool(1).map(Remote(), [1])
+        threading.Thread(target=Remote(), args=[Remote()], name="given").start()
+    """
+    assert same(sw, source).stdout == ""
+    assert "Remote" in sw.report().stages
+
+
 def test_a_dropped_queue_frees_its_items_at_once(sw):
     source = """
         import gc, queue
@@ -128,7 +147,8 @@ def test_a_hook_that_fails_turns_itself_off_and_says_so(sw):
     source = """
         from concurrent.futures import ThreadPoolExecutor
         class Odd:
-            def __getattr__(self, name): raise RuntimeError("no attributes here")
+            @property
+            def __name__(self): raise RuntimeError("no attributes here")
             def __call__(self): return 5
         print([ThreadPoolExecutor().submit(Odd()).result() for _ in range(3)])
     """

@@ -73,9 +73,12 @@ PyObject* program(PyObject*, PyObject* script) {
   return none();
 }
 
-PyObject* stage(PyObject*, PyObject* name) {
+PyObject* stage(PyObject*, PyObject* args) {
+  PyObject* name = nullptr;
+  int is_daemon = 0;
+  if (PyArg_ParseTuple(args, "U|p", &name, &is_daemon) == 0) return nullptr;
   this_thread.muted = false;
-  stallwatch_stage(intern(name));
+  (is_daemon != 0 ? stallwatch_hook_background_stage : stallwatch_stage)(intern(name));
   announce_thread();
   return none();
 }
@@ -165,9 +168,10 @@ bool add_events(PyObject* module) {
                                     {"is_heard", is_heard, METH_NOARGS},
                                     {"pause", pause, METH_O},
                                     {"find_gil", find_gil, METH_VARARGS},
-                                    {"describe_python", describe_python, METH_VARARGS}, {"announce_process", announce_process, METH_NOARGS},
+                                    {"describe_python", describe_python, METH_VARARGS},
+                                    {"announce_process", announce_process, METH_NOARGS},
                                     {"program", program, METH_O},
-                                    {"stage", stage, METH_O},
+                                    {"stage", stage, METH_VARARGS},
                                     {"assist", assist, METH_VARARGS},
                                     {"task_begin", task_begin, METH_VARARGS},
                                     {"task_end", with_nothing<stallwatch_task_end>, METH_NOARGS},

@@ -4,6 +4,7 @@
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
 #include <stallwatch/stallwatch.h>
+#include <structmember.h>
 
 #include <cstdint>
 

@@ -21,6 +21,7 @@ struct Wrapper {
   int reason;          // what a wait inside the call is for; -1 for no label
   int blocks;          // the whole call is that wait
   bool turned_off;
+  PyObject* weak_references;
 
   std::array<PyObject**, 4> references() { return {&function, &before, &after, &is_fault}; }
 };
@@ -129,6 +130,7 @@ int traverse(PyObject* self, visitproc visit, void* arg) {
 
 void destroy(PyObject* self) {
   PyObject_GC_UnTrack(self);
+  PyObject_ClearWeakRefs(self);
   for (PyObject** reference : wrapper_of(self).references()) Py_XDECREF(*reference);
   free_object(self);
 }
@@ -165,7 +167,9 @@ PyObject* set_method_type(PyObject*, PyObject* type) {
 
 bool add_wrapper(PyObject* module) {
   static PyMethodDef methods[] = {{"__reduce_ex__", reduce, METH_O}, {}};
-  static PyType_Slot slots[] = {{Py_tp_new, slot(create)},
+  static PyMemberDef members[] = {{"__weaklistoffset__", T_PYSSIZET, offsetof(Wrapper, weak_references), READONLY}, {}};
+  static PyType_Slot slots[] = {{Py_tp_members, members},
+                                {Py_tp_new, slot(create)},
                                 {Py_tp_dealloc, slot(destroy)},
                                 {Py_tp_traverse, slot(traverse)},
                                 {Py_tp_call, slot(call)},

@@ -5,6 +5,7 @@
 #include <format>
 #include <ranges>
 
+#include "analysis/elsewhere.hpp"
 #include "analysis/outcome.hpp"
 #include "analysis/steady.hpp"
 #include "analysis/throughput.hpp"
@@ -82,6 +83,29 @@ std::vector<Message> collect_messages(const Run& run) {
   return messages;
 }
 
+// A hang or a death outranks speed, and only a job with neither is fine.
+void put_in_perspective(Report& report, const Run& run) {
+  const std::string& state = report.run.state;
+  Verdict& verdict = report.verdict;
+  if (const auto hang = state != "finished" ? find_hang(run.intervals) : std::nullopt) {
+    verdict = *hang;
+    report.findings = {{.cause = verdict.cause,
+                        .target = verdict.target.value_or(""),
+                        .lost_s = verdict.to_s - verdict.from_s,
+                        .evidence = verdict.evidence,
+                        .remedy = verdict.remedy}};
+  }
+  const double judged_s = verdict.to_s - verdict.from_s;
+  if (verdict.confidence == "high" && verdict.cause != "hang" && !run.is_excerpt && judged_s * 3 < report.run.wall_s)
+    verdict.confidence = "low";
+  if (state == "failed" || state == "killed") {
+    verdict.summary =
+        std::format("The job {}{}. {}", state == "killed" ? "was " : "", report.run.outcome, verdict.summary);
+  } else if (verdict.cause != "unknown" && report.findings.empty()) {
+    verdict.summary += " The job is fine: no avoidable loss was seen.";
+  }
+}
+
 Cost price(Report& report, double usd_per_hour, double wall_s) {
   const double usd_per_second = usd_per_hour / 3600;
   Cost cost{.usd_per_hour = usd_per_hour, .spent_usd = wall_s * usd_per_second};
@@ -97,7 +121,8 @@ Cost price(Report& report, double usd_per_hour, double wall_s) {
 
 Report analyze(const Run& run) {
   const Totals whole = sum_of(run.intervals);
-  const Totals steady = sum_of(steady_part(run.intervals));
+  const auto steady_intervals = steady_part(run.intervals);
+  const Totals steady = sum_of(steady_intervals);
   const Pipeline pipeline = measure_pipeline(whole, steady);
   auto [verdict, findings] = judge(steady, pipeline);
   Report report{.run = describe_run(run),
@@ -112,6 +137,8 @@ Report analyze(const Run& run) {
                 .quality = assess_quality(run, whole),
                 .messages = collect_messages(run),
                 .last_events = describe_last_events(run, pipeline.channels)};
+  report.verdict.elsewhere = describe_unjudged(run.intervals, steady_intervals);
+  put_in_perspective(report, run);
   if (run.start.usd_per_hour) {
     report.cost =
         price(report, *run.start.usd_per_hour, run.is_excerpt ? seconds(whole.covered_ns) : report.run.wall_s);

@@ -19,12 +19,15 @@ std::optional<std::vector<HotLine>> find_hot_lines(const Totals& stretch, const 
   }
   if (samples < kFewestSamples) return std::nullopt;
 
-  const auto same_line = [](const LineTotals& a, const LineTotals& b) { return std::tie(a.file, a.line, a.function) == std::tie(b.file, b.line, b.function); };
+  const auto same_line = [](const LineTotals& a, const LineTotals& b) {
+    return std::tie(a.file, a.line, a.function) == std::tie(b.file, b.line, b.function);
+  };
   std::vector<HotLine> lines;
   for (const auto& group : rows | std::views::chunk_by(same_line)) {
     const LineTotals& heaviest = *std::ranges::max_element(group, {}, &LineTotals::weight_ns);
     if (heaviest.file.empty()) continue;
-    HotLine& line = lines.emplace_back(Frame{.file = heaviest.file, .line = heaviest.line, .function = heaviest.function});
+    HotLine& line =
+        lines.emplace_back(Frame{.file = heaviest.file, .line = heaviest.line, .function = heaviest.function});
     if (!heaviest.inside.empty()) line.inside = heaviest.inside;
     for (const LineTotals& row : group) line.share += ratio(row.weight_ns, all_ns);
   }

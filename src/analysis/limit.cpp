@@ -29,10 +29,10 @@ Stages stages_where(const Pipeline& pipeline, const auto& wanted) {
 const StageReport* limit_on_channels(const Pipeline& pipeline) {
   double busiest = kBusyEnough;
   for (const StageReport& stage : pipeline.stages) {
-    if (stage.pressure) busiest = std::max(busiest, stage.time.busy());
+    if (stage.carries_items) busiest = std::max(busiest, stage.time.busy());
   }
   return most_pressed(stages_where(pipeline, [&](const StageReport& stage) {
-    return stage.pressure && stage.time.busy() >= std::max(busiest - kNearlyAsBusy, kBusyEnough);
+    return stage.carries_items && stage.time.busy() >= std::max(busiest - kNearlyAsBusy, kBusyEnough);
   }));
 }
 
@@ -52,9 +52,12 @@ const StageReport* limit_off_channels(const Pipeline& pipeline, const Totals& st
       return wants_a_core(*stage, steady) + (kNearlyAsBusy * std::min(stage->cores_used, 2.0));
     });
   }
-  // Of those that wait, a timer or a monitor does no work in between.
+  // Of those that wait: a daemon is likely a monitor, one that only waits for a lock is a victim, and a timer does no
+  // work.
   const auto waiting = stages_where(pipeline, [](const StageReport& stage) { return stage.time.busy() >= kMostly; });
-  return waiting.empty() ? nullptr : std::ranges::max(waiting, {}, &StageReport::cores_used);
+  return waiting.empty() ? nullptr : std::ranges::max(waiting, {}, [](const StageReport* stage) {
+    return std::tuple{!stage->background, stage->time.lock < 0.95, stage->cores_used};
+  });
 }
 
 std::string describe_fill(const ChannelReport& channel) {
@@ -68,7 +71,7 @@ std::optional<Limit> find_limit(const Totals& steady, const Pipeline& pipeline) 
   const StageReport* stage = limit_on_channels(pipeline);
   const StageReport* alone = limit_off_channels(pipeline, steady);
   // The main thread may do the job itself while others pass heartbeats or log lines.
-  const bool main_does_the_job = alone != nullptr && alone->name == "main" && !alone->pressure &&
+  const bool main_does_the_job = alone != nullptr && alone->name == "main" && !alone->carries_items &&
                                  wants_a_core(*alone, steady) >= kMostly &&
                                  (stage == nullptr || wants_a_core(*stage, steady) < kMostly);
   if (stage == nullptr || main_does_the_job) stage = alone;
@@ -90,9 +93,28 @@ double Limit::cores_used() const {
 
 const StageReport* Limit::runner_up() const {
   const auto others =
-      stages_where(pipeline, [&](const StageReport& other) { return &other != &stage && other.pressure; });
-  if (!stage.pressure || others.empty()) return nullptr;
+      stages_where(pipeline, [&](const StageReport& other) { return &other != &stage && other.carries_items; });
+  if (!stage.carries_items || others.empty()) return nullptr;
   return std::ranges::max(others, {}, [](const StageReport* other) { return other->time.busy(); });
+}
+
+bool Limit::job_fills_the_cores() const {
+  constexpr double kNearlyAll = 0.85;
+  return steady.job.cores && cores_used() >= kNearlyAll * static_cast<double>(*steady.job.cores);
+}
+
+bool Limit::gil_waits_are_for_cores() const {
+  double held = 0;
+  for (const StageReport& each : pipeline.stages) held += each.gil_share.value_or(0);
+  return steady.job.cores == 1 || (job_fills_the_cores() && held < kMostly);
+}
+
+bool Limit::takes_turns() const {
+  const StageReport* next = runner_up();
+  if (next == nullptr || stage.time.busy() > 0.8 || next->time.busy() < 0.2 ||
+      stage.time.starved + stage.time.blocked < 0.15)
+    return false;
+  return stage.time.busy() + next->time.busy() < 1.1;
 }
 
 bool Limit::fills_the_cores() const {
@@ -107,7 +129,7 @@ double Limit::room_to_gain() const {
     if (&other == &stage) continue;
     // It would no longer queue behind this stage.
     const double busy = other.time.computing + other.time.lock + other.time.outside;
-    if (other.pressure && stage.pressure) floor = std::max(floor, busy);
+    if (other.carries_items && stage.carries_items) floor = std::max(floor, busy);
     // A pool that spins while its stage has nothing to do needs none of that time.
     others_cores +=
         std::min(other.cores_used, other.time.busy() * static_cast<double>(other.replicas) * cores().value_or(1));
@@ -121,7 +143,11 @@ std::string Limit::queue_evidence() const {
     const auto channel = std::ranges::find_if(pipeline.channels, [&](const ChannelReport& each) {
       return joins_stages(each) && std::ranges::contains(each.*ends, stage.name) && each.pressure_fill_pct == fill;
     });
-    if (channel != pipeline.channels.end()) parts.push_back(std::format("{} {}", side, describe_fill(*channel)));
+    // An unbounded output never holds its producer up.
+    if (channel == pipeline.channels.end() ||
+        (!channel->capacity && ends == &ChannelReport::producers && channel->mean_depth >= 1))
+      return;
+    parts.push_back(std::format("{} {}", side, describe_fill(*channel)));
   };
   describe("input", &ChannelReport::consumers, stage.in_fill_pct);
   describe("output", &ChannelReport::producers, stage.out_fill_pct);

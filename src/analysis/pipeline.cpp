@@ -4,6 +4,7 @@
 #include <functional>
 #include <ranges>
 
+#include "analysis/flow.hpp"
 #include "analysis/graph.hpp"
 #include "analysis/hot_lines.hpp"
 #include "analysis/time_split.hpp"
@@ -56,6 +57,7 @@ StageReport measure_stage(const StageTotals& totals, const Totals& whole, const 
   StageReport stage{.name = totals.name,
                     .replicas = totals.replicas,
                     .sampled = totals.sampled != 0,
+                    .background = totals.background != 0,
                     .items = count_items(whole, totals.name, channels),
                     .cpu_share = ratio(cpu_of(totals), whole.covered_ns),
                     .exec_share = ratio(exec_of(totals), whole.covered_ns)};
@@ -111,6 +113,7 @@ Pipeline measure_pipeline(const Totals& whole, const Totals& steady) {
     pipeline.stages.push_back(std::move(stage));
   }
   sort_by_flow(pipeline.stages, pipeline.channels);
+  mark_main_flow(pipeline, steady);
   return pipeline;
 }
 

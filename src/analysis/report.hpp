@@ -40,7 +40,8 @@ struct Verdict {
   std::string confidence = "none";
   std::string evidence;
   std::string remedy;
-  double from_s = 0;  // the stretch that it is about
+  std::string elsewhere;  // a long stretch that it is not about
+  double from_s = 0;      // the stretch that it is about
   double to_s = 0;
 };
 
@@ -77,6 +78,8 @@ struct StageReport {
   std::string name;
   std::int64_t replicas = 0;
   bool sampled = false;
+  bool background = false;
+  bool carries_items = false;  // in the job's main flow
   std::optional<std::int64_t> items;
   Figure cpu_ms_per_item;
   Figure exec_ms_per_item;

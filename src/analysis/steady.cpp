@@ -25,22 +25,40 @@ std::set<std::string> stages_at_work(const Totals& interval) {
   return stages;
 }
 
-// An item that was taken is worked on after that, so the flow lasts while a worker does.
 bool items_flow(const Totals& interval) {
   return !stages_at_work(interval).empty() ||
          std::ranges::any_of(interval.links, [](const LinkTotals& link) { return link.puts > 0; });
 }
 
-// A stage may load its model while those before it already fill their channels.
+std::int64_t gets_in(const Totals& interval) {
+  std::int64_t gets = 0;
+  for (const LinkTotals& link : interval.links) gets += link.gets;
+  return gets;
+}
+
+// A stage may load its model while those before it already fill their channels. One that starts when
+// most of the time and the items have passed, such as a collector of results, is not waited for.
 Intervals after_last_stage_starts(Intervals flow) {
+  const auto all_gets = std::ranges::fold_left(flow | std::views::transform(gets_in), std::int64_t{0}, std::plus{});
+  std::int64_t gets_before = 0;
   std::set<std::string> started;
   Intervals steady = flow;
-  for (std::size_t i = 0; i < flow.size() && length(flow.subspan(i)) * 2 >= length(flow); ++i) {
+  for (std::size_t i = 0; i < flow.size(); gets_before += gets_in(flow[i++])) {
+    const bool most_items_remain = gets_before * 3 < all_gets && length(flow.subspan(i)) >= kSecond / 2;
+    if (length(flow.subspan(i)) * 2 < length(flow) && !most_items_remain) break;
     const std::size_t before = started.size();
     started.merge(stages_at_work(flow[i]));
     if (started.size() > before) steady = flow.subspan(i);
   }
   return steady;
+}
+
+// With long items, a stretch that cuts one in two would give the wrong rate.
+bool has_few_items(Intervals flow) {
+  constexpr std::int64_t kEnough = 20;
+  const Totals sum = sum_of(flow);
+  return std::ranges::all_of(sum.links, [](const LinkTotals& link) { return link.gets < kEnough; }) &&
+         std::ranges::all_of(sum.stages, [](const StageTotals& stage) { return stage.calls + stage.steps < kEnough; });
 }
 
 }  // namespace
@@ -58,6 +76,7 @@ Intervals steady_part(Intervals intervals) {
   if (first == intervals.end()) return intervals;
   const Intervals flow(first, std::ranges::find_last_if(intervals, items_flow).begin() + 1);
   if (length(flow) * kLeastPartOfRun < length(intervals)) return intervals;
+  if (has_few_items(flow)) return flow;
   const Intervals steady = after_last_stage_starts(flow);
   // The first and last intervals hold a part of the start-up and of the drain.
   return steady.size() >= kEnoughToTrim ? steady.subspan(1, steady.size() - 2) : steady;

@@ -2,23 +2,42 @@
 
 #include <algorithm>
 #include <functional>
-#include <utility>
 
 #include "analysis/units.hpp"
 
 namespace stallwatch {
 namespace {
 
-// It asks for an item without waiting, and sleeps when there is none.
-bool polls_for_input(const StageTotals& stage, const Totals& stretch) {
-  std::int64_t gets = 0;
-  std::int64_t misses = 0;
+// A consumer that empties its input and then works looks as if it polled, but that input fills up meanwhile.
+double room_in_input(const StageTotals& stage, const Totals& stretch) {
+  double room = 1;
   for (const LinkTotals& link : stretch.links) {
-    if (link.stage != stage.name) continue;
-    gets += link.gets;
-    misses += link.missed_gets;
+    if (link.stage != stage.name || link.missed_gets == 0) continue;
+    const auto channel = std::ranges::find(stretch.channels, link.channel, &ChannelTotals::id);
+    if (channel == stretch.channels.end() || channel->capacity <= 0) continue;
+    room = std::min(room, 1 - (ratio(channel->item_ns, stretch.covered_ns) / static_cast<double>(channel->capacity)));
   }
-  return misses * 2 > gets && stage.waited(WaitReason::get) * 20 < stage.alive_ns;
+  return std::max(room, 0.0);
+}
+
+// It tries again at once, so its polling shows as CPU time.
+bool spins(const StageTotals& stage, const Totals& stretch) {
+  double misses = 0;
+  for (const LinkTotals& link : stretch.links)
+    misses += link.stage == stage.name ? static_cast<double>(link.missed_gets + link.missed_puts) : 0;
+  return misses * 20 * kMicrosecond > static_cast<double>(stage.polling_input_ns + stage.polling_output_ns);
+}
+
+// Takes up to `share` out of the split's busy time, and returns how much.
+double take_polling(TimeSplit& split, double share, bool is_spinning) {
+  double taken = 0;
+  for (double* part : {&split.outside, &split.gil, &split.core_wait, &split.computing}) {
+    const double amount = std::clamp(share - taken, 0.0, std::max(*part, 0.0));
+    *part -= amount;
+    taken += amount;
+    if (!is_spinning) break;
+  }
+  return taken;
 }
 
 }  // namespace
@@ -58,8 +77,10 @@ TimeSplit split_time(const StageTotals& stage, const Totals& stretch) {
   if (stage.sampled != 0) {
     split.outside -= off_core * (seen(Activity::thread) + seen(Activity::child) + seen(Activity::pipe));
     split.outside = std::max(split.outside, 0.0);
-  } else if (polls_for_input(stage, stretch)) {
-    split.starved += std::exchange(split.outside, 0);
+  } else if (stage.polling_input_ns + stage.polling_output_ns > 0) {
+    const bool is_spinning = spins(stage, stretch);
+    split.starved += take_polling(split, share(stage.polling_input_ns) * room_in_input(stage, stretch), is_spinning);
+    split.blocked += take_polling(split, share(stage.polling_output_ns), is_spinning);
   }
   split.idle = std::max(1 - split.busy() - split.starved - split.blocked, 0.0);
   return split;

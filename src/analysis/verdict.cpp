@@ -20,8 +20,9 @@ constexpr double kWorthFixing = 0.2;
 
 bool is_sure(const Limit& limit) {
   const JobTotals& job = limit.steady.job;
-  return limit.steady.covered_ns >= kLongEnoughToBeSure && !limit.stage.sampled && limit.stage.time.busy() >= 0.7 &&
-         job.dropped_events * 100 <= job.events;
+  const bool has_few_items = limit.stage.carries_items && limit.stage.items < 5;
+  return !has_few_items && limit.steady.covered_ns >= kLongEnoughToBeSure && !limit.stage.sampled &&
+         limit.stage.time.busy() >= 0.7 && job.dropped_events * 100 <= job.events;
 }
 
 Judgement from_diagnosis(const Diagnosis& diagnosis, const Limit& limit) {
@@ -36,15 +37,19 @@ Judgement from_diagnosis(const Diagnosis& diagnosis, const Limit& limit) {
     judgement.verdict.evidence +=
         std::format(" Next is {}, busy {} of the time.", next->name, format_percent(next->time.busy()));
   }
-  if (diagnosis.lost_share < kWorthFixing) {
-    judgement.verdict.summary += " The job is fine: no avoidable loss was seen.";
-    return judgement;
+  double lost_share = diagnosis.lost_share;
+  if (limit.takes_turns()) {
+    lost_share = std::max(lost_share, 1 - limit.stage.time.busy());
+    judgement.verdict.remedy = std::format("{} and {} work in turn: keep more items in flight, so that they overlap.",
+                                           limit.stage.name, limit.runner_up()->name);
   }
+  // A shared resource is named only when it is short, which is a loss whatever its size.
+  if (lost_share < kWorthFixing && diagnosis.cause.starts_with("stage_")) return judgement;
   judgement.findings.push_back({.cause = diagnosis.cause,
                                 .target = diagnosis.target,
-                                .lost_s = diagnosis.lost_share * seconds(limit.steady.covered_ns),
+                                .lost_s = lost_share * seconds(limit.steady.covered_ns),
                                 .evidence = judgement.verdict.evidence,
-                                .remedy = diagnosis.remedy});
+                                .remedy = judgement.verdict.remedy});
   return judgement;
 }
 

@@ -113,6 +113,7 @@ std::int64_t parse_duration(std::string_view text) {
 }
 
 std::string format_duration(double seconds) {
+  if (seconds == 0) return "0 s";
   if (seconds < 0.0005) return std::format("{:.0f} µs", seconds * 1e6);
   if (seconds < 0.9995) return std::format("{:.0f} ms", seconds * 1e3);
   if (seconds < 120) return std::format("{:.1f} s", seconds);

@@ -17,7 +17,8 @@ int export_run(const ExportOptions& options) {
   const Run run = open_run(location);
   const bool is_trace = options.format == "perfetto";
   const bool to_stdout = options.output == "-";
-  const std::string path = options.output.empty() ? location.name + (is_trace ? ".pftrace" : ".speedscope.json") : options.output;
+  const std::string path =
+      options.output.empty() ? location.name + (is_trace ? ".pftrace" : ".speedscope.json") : options.output;
   if (std::error_code absent; std::filesystem::equivalent(path, location.summary, absent)) {
     throw bad_input(path + " is the run itself; choose another path");
   }

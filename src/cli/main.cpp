@@ -62,7 +62,9 @@ int dispatch(std::vector<std::string> words) {
   report_verb.add_option("--to", reporting.to, "Leave out what came after it")->type_name("T");
 
   std::string standing;
-  verb("stacks", "Show where each Python thread stands", "stacks embed", [&] { return stacks(standing); }).add_option("RUN", standing, kRunHelp);
+  verb("stacks", "Show where each Python thread stands", "stacks embed", [&] {
+    return stacks(standing);
+  }).add_option("RUN", standing, kRunHelp);
 
   bool as_json = false;
   verb("ls", "List the runs", "ls --json", [&] { return list(as_json); }).add_flag("--json", as_json, "As JSON");
@@ -79,7 +81,9 @@ int dispatch(std::vector<std::string> words) {
   export_verb.add_option("--to", exporting.format, "The format")
       ->required()
       ->transform(CLI::IsMember({"perfetto", "speedscope"}, CLI::ignore_case));
-  export_verb.add_option("-o,--output", exporting.output, "RUN.pftrace or RUN.speedscope.json if left out; - for stdout")->type_name("PATH");
+  export_verb
+      .add_option("-o,--output", exporting.output, "RUN.pftrace or RUN.speedscope.json if left out; - for stdout")
+      ->type_name("PATH");
 
   auto& demo_verb = verb("demo", "Record a real embedding pipeline; other options go to its script",
                          "demo --slow tokenizer", [&] { return demo(job); });

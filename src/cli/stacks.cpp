@@ -22,7 +22,8 @@ int stacks(const std::string& wanted) {
       latest[sample.thread] = sample;
     }
   });
-  if (latest.empty()) throw Error(location.name + " has no Python stacks: it has no hooked Python, or ran with --without stacks");
+  if (latest.empty())
+    throw Error(location.name + " has no Python stacks: it has no hooked Python, or ran with --without stacks");
   if (!run.live) tell(location.name + " has ended; this is where its threads were last seen");
   print_data(render_stacks(latest | std::views::values | std::ranges::to<std::vector>(), style_for(stdout)));
   return 0;

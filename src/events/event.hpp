@@ -55,10 +55,11 @@ enum class Kind : std::uint8_t {
 };
 
 enum class Role : std::uint8_t {
-  replica = 0,  // does the stage's work
-  helper = 1,   // only its CPU time counts; with no name, to whichever stage keeps it busy
-  pool = 2,     // as a helper, to the stages that make the named call
-  sampled = 3,  // a replica known only from samples
+  replica = 0,     // does the stage's work
+  helper = 1,      // only its CPU time counts; with no name, to whichever stage keeps it busy
+  pool = 2,        // as a helper, to the stages that make the named call
+  sampled = 3,     // a replica known only from samples
+  background = 4,  // a replica that the job does not wait for at its end
 };
 
 enum class WaitReason : std::uint8_t { get, put, lock, condition, future, join };

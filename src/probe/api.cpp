@@ -68,6 +68,7 @@ stallwatch_name stallwatch_intern(const char* text, size_t size) noexcept {
 }
 
 void stallwatch_stage(stallwatch_name stage) noexcept { set_stage(stage, Role::replica); }
+void stallwatch_hook_background_stage(stallwatch_name stage) noexcept { set_stage(stage, Role::background); }
 void stallwatch_assist(stallwatch_name stage) noexcept { set_stage(stage, Role::helper); }
 
 void stallwatch_task_begin(stallwatch_name stage, uint32_t items) noexcept {

@@ -8,6 +8,8 @@
 extern "C" {
 STALLWATCH_API void stallwatch_hook_emit(stallwatch::Kind kind, std::uint32_t subject, std::uint32_t arg) noexcept;
 STALLWATCH_API void stallwatch_hook_note(stallwatch::NoteKind kind, const char* text, std::size_t size) noexcept;
+// As stallwatch_stage, for a daemon thread.
+STALLWATCH_API void stallwatch_hook_background_stage(stallwatch_name stage) noexcept;
 // A wait on something other than a channel; `lock` pairs it with the wake event that ends it.
 STALLWATCH_API void stallwatch_hook_wait_begin(stallwatch_wait reason, std::uint32_t lock) noexcept;
 // Adds to the overhead that the report owns up to.

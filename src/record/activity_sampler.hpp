@@ -13,7 +13,8 @@ Activity classify_system_call(std::int64_t number, std::string_view file);
 
 class ActivitySampler {
  public:
-  ActivitySampler(const Proc& proc, JobTree& tree, Journal& journal) : stacks(tree, journal), proc_(proc), tree_(tree), journal_(journal) {}
+  ActivitySampler(const Proc& proc, JobTree& tree, Journal& journal)
+      : stacks(tree, journal), proc_(proc), tree_(tree), journal_(journal) {}
 
   void sample(Nanos now);
   // Call after threads have been removed from the tree.

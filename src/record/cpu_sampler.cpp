@@ -37,7 +37,10 @@ void CpuSampler::record_brief(WatchedProcess& process, int stand_in, Nanos unexp
 void CpuSampler::sample_thread(WatchedProcess& process, WatchedThread& thread) {
   const auto times = proc_.times(process.pid, thread.label.id.tid);
   if (!times) {
-    tree_.end_thread(thread, now_);
+    // It may have ended since the rings were drained; its last events get one more pass to come in.
+    thread.active = true;
+    thread.sampled_at = now_;
+    if (!std::exchange(thread.may_have_unread, false)) tree_.end_thread(thread, now_);
     return;
   }
   const Nanos used = times->cpu_ns - std::exchange(thread.sampled_cpu_ns, times->cpu_ns);

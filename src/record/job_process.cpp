@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/wait.h>
 
+#include <algorithm>
 #include <array>
 #include <format>
 #include <map>
@@ -78,7 +79,7 @@ void become_job(const std::vector<std::string>& command, const std::vector<std::
   throw cannot_run(command, execute(command, environment));
 }
 
-void end_job_tree(int job) {
+void end_job_tree(int job, const std::string& mark) {
   constexpr Nanos kGrace = 3 * kSecond;
   const Proc proc;
   std::map<int, std::int64_t> start_ticks;  // by pid, which may be reused
@@ -95,7 +96,10 @@ void end_job_tree(int job) {
     for (const auto& [pid, started] : start_ticks) kill(pid, signal);
     return !start_ticks.empty();
   };
-  start_ticks.emplace(job, proc.stat(job).value_or(ProcessStat{}).start_ticks);
+  for (const int pid : proc.processes()) {
+    if (pid != job && (mark.empty() || !std::ranges::contains(proc.strings(pid, "environ"), mark))) continue;
+    start_ticks.emplace(pid, proc.stat(pid).value_or(ProcessStat{}).start_ticks);
+  }
   signal_all(SIGTERM);
   for (const Nanos deadline = monotonic_now() + kGrace; signal_all(0) && monotonic_now() < deadline;) {
     std::this_thread::sleep_for(std::chrono::milliseconds(10));

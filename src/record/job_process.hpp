@@ -23,7 +23,8 @@ int spawn_job(const std::vector<std::string>& command, const std::vector<std::st
               const InheritedSignals& signals);
 [[noreturn]] void become_job(const std::vector<std::string>& command, const std::vector<std::string>& environment);
 
-// SIGTERM to the job and its descendants, and SIGKILL to those that outlast a grace.
-void end_job_tree(int job);
+// SIGTERM to the job and its descendants, and SIGKILL to those that outlast a grace. Orphans are known by
+// `mark`, an entry of the environment that only this job was given; it may be empty.
+void end_job_tree(int job, const std::string& mark);
 
 }  // namespace stallwatch

@@ -19,9 +19,10 @@ struct WatchedThread {
   Nanos sampled_at = 0;
   Nanos sampled_cpu_ns = 0;
   std::uint64_t python_state = 0;
-  bool introduced = false;  // has a role
-  bool declared = false;    // and has it from the job
-  bool active = true;       // used a core lately
+  bool introduced = false;       // has a role
+  bool declared = false;         // and has it from the job
+  bool active = true;            // used a core lately
+  bool may_have_unread = false;  // it writes to a ring, and was there when last looked for
   bool ended = false;
 };
 

@@ -7,6 +7,7 @@
 #include <ctime>
 
 #include "base/error.hpp"
+#include "events/arena.hpp"
 #include "events/clock.hpp"
 #include "record/job_environment.hpp"
 #include "record/job_process.hpp"
@@ -113,7 +114,10 @@ int launch(const Launch& job) {
 
   const JobEnd end = wait_for_job(pid, relay ? &*relay : nullptr, origin, job.trial);
   if (recording) recording->finish(end);
-  if (end.trial_is_over) end_job_tree(pid);
+  if (end.trial_is_over) {
+    const bool is_marked = recording && !recording->arena_address().empty();
+    end_job_tree(pid, is_marked ? arena::kVariable + ('=' + recording->arena_address()) : "");
+  }
   waitpid(pid, nullptr, 0);
   relay.reset();
   if (recording) conclude(job, *recording);

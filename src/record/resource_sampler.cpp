@@ -54,6 +54,10 @@ JobTotals ResourceSampler::sample(Nanos now) {
   if (busiest == nullptr) return totals;
   if (CPU_COUNT(&cores) == 0) cores = allowed_cores(busiest->pid).value_or(cores);
   if (CPU_COUNT(&cores) > 0) totals.cores = CPU_COUNT(&cores);
+  for (const auto before = std::exchange(idle_ns_, proc_.idle_ns()); const auto& [core, idle] : before) {
+    if (CPU_ISSET(core, &cores) && idle_ns_.contains(core))
+      totals.idle_core_ns = totals.idle_core_ns.value_or(0) + idle_ns_[core] - idle;
+  }
   add_limits(totals, busiest->pid, now);
   return totals;
 }

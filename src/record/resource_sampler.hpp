@@ -21,6 +21,7 @@ class ResourceSampler {
   const Proc& proc_;
   const JobTree& tree_;
   DiskBytes disk_;
+  std::map<int, Nanos> idle_ns_;
   CgroupLimits limits_;
   Nanos limits_due_ = 0;
   std::optional<Throttling> throttling_;

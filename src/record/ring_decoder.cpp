@@ -11,6 +11,11 @@ constexpr std::size_t kBatch = 2048;  // stays in the cache
 constexpr std::size_t kMostData = arena::kNoteBytes / sizeof(std::uint64_t);
 constexpr std::size_t kMostThreads = 1 << 16;
 
+Role role_in(const arena::Record& record) {
+  const auto role = static_cast<Role>(record.arg());
+  return role == Role::replica || role == Role::background ? role : Role::helper;
+}
+
 }  // namespace
 
 NameId RingDecoder::name_of(std::uint32_t slot) {
@@ -59,13 +64,14 @@ void RingDecoder::begin_thread(int tid, Nanos time) {
   // The main thread keeps its id, and its CPU time, across an exec.
   if (thread_->ended)
     *thread_ = {.label = {.id = thread_->label.id}, .cpu_ns = tid == process_->pid ? thread_->cpu_ns : 0};
+  thread_->may_have_unread = true;
   thread_->last_event = std::max(thread_->last_event, time);
   batch_.push_back({.time = thread_->last_event, .kind = Kind::thread_begin});
 }
 
 void RingDecoder::declare_stage(NameId name, Role role, Nanos time) {
   thread_->declared = thread_->introduced = true;
-  process_->has_stages = process_->has_stages || role == Role::replica;
+  process_->has_stages = process_->has_stages || role != Role::helper;
   batch_.push_back({.time = time, .kind = Kind::stage, .subject = name, .arg = static_cast<std::uint32_t>(role)});
 }
 
@@ -90,7 +96,8 @@ void RingDecoder::meet_python(std::uint64_t payload, Nanos time) {
   if (layout != kPythonLayouts.end()) {
     process_->stack_reader.emplace(process_->pid, *layout, (payload << 8) >> 8);
   } else {
-    journal_.note(time, NoteKind::unseen, std::format("the stacks of Python 3.{}, which is newer than this stallwatch", minor_version));
+    journal_.note(time, NoteKind::unseen,
+                  std::format("the stacks of Python 3.{}, which is newer than this stallwatch", minor_version));
   }
 }
 
@@ -115,9 +122,7 @@ void RingDecoder::decode_rare(const arena::Record& record, Nanos time) {
       thread_ = nullptr;
       state_->tid = 0;
       break;
-    case Kind::stage:
-      declare_stage(name_of(record.subject()), record.arg() == 0 ? Role::replica : Role::helper, time);
-      break;
+    case Kind::stage: declare_stage(name_of(record.subject()), role_in(record), time); break;
     case Kind::program:
       declare_stage(tree_.name_program(process_->pid, name_of(record.subject())), Role::replica, time);
       break;

@@ -11,7 +11,11 @@ void StackSampler::sample(WatchedProcess& process, const WatchedThread& thread, 
   if (!stack) stack = process.stack_reader->read(thread.python_state);  // it moved under us
   if (!stack || stack->empty()) return;
   on_record_.insert(thread.label.id);
-  journal_.add(StackSample{.time_ns = now, .thread = thread.label.id, .stage = journal_.names[thread.label.stage], .weight_ns = weight, .stack = std::move(*stack)});
+  journal_.add(StackSample{.time_ns = now,
+                           .thread = thread.label.id,
+                           .stage = journal_.names[thread.label.stage],
+                           .weight_ns = weight,
+                           .stack = std::move(*stack)});
 }
 
 void StackSampler::survey(Nanos now) {

@@ -18,13 +18,14 @@ bool is_name_letter(unsigned char letter) { return std::isalnum(letter) != 0 || 
 // By its ending, so that --max-tokens and --tokenizer stay readable.
 bool sounds_secret(std::string_view name) {
   static const auto endings = split(
-      "token key secret password passwd pwd pass passphrase auth authorization credential credentials "
+      "token key keys secret secrets password passwd pwd pass passphrase auth authorization credential credentials "
       "bearer cookie signature sig",
       " ");
   static const auto last_word_only = split("pass sig auth pwd", " ");
   const std::string lower = lowercase(name);
   const auto words = split(lower, "-_");
   if (words.empty() || name == "PWD") return false;
+  if (std::ranges::contains(words, "secret") || std::ranges::contains(words, "password")) return true;
   return std::ranges::any_of(endings, [&](std::string_view ending) {
     return std::ranges::contains(last_word_only, ending) ? words.back() == ending : words.back().ends_with(ending);
   });
@@ -76,7 +77,12 @@ class Masker {
 
   void mask_user_info() {
     keep(3);
-    const std::size_t at = rest_.substr(0, rest_.find_first_of("/ \t\n")).rfind('@');
+    const std::string_view url = rest_.substr(0, rest_.find_first_of(" \t\n"));
+    const std::string_view authority = url.substr(0, url.find('/'));
+    // What follows a colon is a port, or else a password, which people leave a slash in.
+    const bool has_password = authority.contains(':') && !authority.contains('@') &&
+                              !parse_integer(authority.substr(authority.rfind(':') + 1));
+    const std::size_t at = (has_password ? url : authority).rfind('@');
     if (at != kNowhere) hide(at);
   }
 

@@ -18,7 +18,15 @@ namespace stallwatch {
 
 inline constexpr std::uint32_t kFormatVersion = 1;
 
-enum class BlockKind : std::uint8_t { start = 1, interval = 2, log = 3, points = 4, ending = 5, detail = 6, stacks = 7 };
+enum class BlockKind : std::uint8_t {
+  start = 1,
+  interval = 2,
+  log = 3,
+  points = 4,
+  ending = 5,
+  detail = 6,
+  stacks = 7
+};
 
 struct BlockLabel {
   BlockKind kind{};

@@ -66,7 +66,9 @@ class CellWriter {
     put_list(values);
   }
   template <class T>
-  void put(const std::vector<T>& values) { put_list(values); }
+  void put(const std::vector<T>& values) {
+    put_list(values);
+  }
   void put(const Histogram& histogram) {
     put(histogram.first_key());
     put_list(histogram.counts());

@@ -77,12 +77,15 @@ std::int64_t DetailWriter::bytes_on_disk() const {
   return std::ranges::fold_left(segments_ | std::views::transform(&Segment::bytes), 0, std::plus{});
 }
 
-void read_detail(const std::filesystem::path& summary, Names& names, const std::function<void(const ThreadEvents&)>& use) {
-  read_payloads(summary, BlockKind::detail, [&](std::string_view payload) { std::ranges::for_each(decode_detail(payload, names), use); });
+void read_detail(const std::filesystem::path& summary, Names& names,
+                 const std::function<void(const ThreadEvents&)>& use) {
+  read_payloads(summary, BlockKind::detail,
+                [&](std::string_view payload) { std::ranges::for_each(decode_detail(payload, names), use); });
 }
 
 void read_stacks(const std::filesystem::path& summary, const std::function<void(const StackSample&)>& use) {
-  read_payloads(summary, BlockKind::stacks, [&](std::string_view payload) { std::ranges::for_each(decode_stacks(payload), use); });
+  read_payloads(summary, BlockKind::stacks,
+                [&](std::string_view payload) { std::ranges::for_each(decode_stacks(payload), use); });
 }
 
 }  // namespace stallwatch

@@ -81,7 +81,7 @@ Totals interval_from(const BlockLabel& label, const Tables& tables) {
                   .links = tables.rows<LinkTotals>(),
                   .ranges = tables.rows<RangeTotals>(),
                   .metrics = tables.rows<MetricTotals>(),
-.lines = tables.rows<LineTotals>()};
+                  .lines = tables.rows<LineTotals>()};
   sort_rows(interval);
   return interval;
 }

@@ -59,17 +59,32 @@ struct Schema<JobTotals> {
                                       &R::peak_rss_bytes,
                                       &R::memory_limit_bytes,
                                       &R::disk_read_bytes,
-                                      &R::disk_written_bytes};
+                                      &R::disk_written_bytes,
+                                      &R::idle_core_ns};
 };
 
 template <>
 struct Schema<StageTotals> {
   using R = StageTotals;
   static constexpr int id = 7;
-  static constexpr std::tuple columns{&R::name,       &R::replicas,     &R::sampled,       &R::alive_ns,
-                                      &R::cpu_ns,     &R::run_queue_ns, &R::helper_cpu_ns, &R::helper_run_queue_ns,
-                                      &R::busiest_ns, &R::wait_ns,      &R::seen_ns,       &R::task_items,
-                                      &R::calls,      &R::steps};
+  static constexpr std::tuple columns{&R::name,
+                                      &R::replicas,
+                                      &R::sampled,
+                                      &R::alive_ns,
+                                      &R::cpu_ns,
+                                      &R::run_queue_ns,
+                                      &R::helper_cpu_ns,
+                                      &R::helper_run_queue_ns,
+                                      &R::busiest_ns,
+                                      &R::wait_ns,
+                                      &R::seen_ns,
+                                      &R::task_items,
+                                      &R::calls,
+                                      &R::steps,
+                                      &R::background,
+                                      &R::on_channel,
+                                      &R::polling_input_ns,
+                                      &R::polling_output_ns};
 };
 
 template <>
@@ -106,7 +121,8 @@ template <>
 struct Schema<LineTotals> {
   using R = LineTotals;
   static constexpr int id = 15;
-  static constexpr std::tuple columns{&R::stage, &R::file, &R::line, &R::function, &R::inside, &R::samples, &R::weight_ns};
+  static constexpr std::tuple columns{&R::stage,  &R::file,    &R::line,     &R::function,
+                                      &R::inside, &R::samples, &R::weight_ns};
 };
 
 }  // namespace stallwatch

@@ -19,7 +19,8 @@ struct Schema<StackEncoder::Row> {
 
 void StackEncoder::add(const StackSample& sample) {
   Row& row = rows_.emplace_back(sample.time_ns, sample.thread.pid, sample.thread.tid, sample.stage, sample.weight_ns);
-  for (const Frame& frame : sample.stack) row.frames.push_back(frame_ids_.try_emplace(frame, std::ssize(frame_ids_)).first->second);
+  for (const Frame& frame : sample.stack)
+    row.frames.push_back(frame_ids_.try_emplace(frame, std::ssize(frame_ids_)).first->second);
 }
 
 std::string StackEncoder::finish() {

@@ -42,7 +42,8 @@ bool gather_process_memory(int pid, std::span<const std::uint64_t> addresses, st
   std::vector<iovec> remote;
   remote.reserve(addresses.size());
   // NOLINTNEXTLINE(performance-no-int-to-ptr): addresses in another process
-  for (const auto address : addresses) remote.push_back({reinterpret_cast<void*>(address), into.size() / addresses.size()});
+  for (const auto address : addresses)
+    remote.push_back({reinterpret_cast<void*>(address), into.size() / addresses.size()});
   return process_vm_readv(pid, &local, 1, remote.data(), remote.size(), 0) == std::ssize(into);
 }
 

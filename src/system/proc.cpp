@@ -34,6 +34,16 @@ class StatFields {
   std::vector<std::string_view> rest_;
 };
 
+std::vector<int> numbers_in(const std::string& folder) {
+  std::vector<int> numbers;
+  std::error_code error;
+  for (std::filesystem::directory_iterator entry(folder, error), end; !error && entry != end; entry.increment(error)) {
+    if (const auto number = parse_integer(entry->path().filename().native()))
+      numbers.push_back(static_cast<int>(*number));
+  }
+  return numbers;
+}
+
 }  // namespace
 
 std::string Proc::path(int pid, const std::string& file) const {
@@ -57,15 +67,9 @@ std::optional<ProcessStat> Proc::stat(int pid) const {
                      .rss_bytes = fields.number(24) * sysconf(_SC_PAGESIZE)};
 }
 
-std::vector<int> Proc::threads(int pid) const {
-  std::vector<int> tids;
-  std::error_code error;
-  for (std::filesystem::directory_iterator entry(path(pid, "task"), error), end; !error && entry != end;
-       entry.increment(error)) {
-    if (const auto tid = parse_integer(entry->path().filename().native())) tids.push_back(static_cast<int>(*tid));
-  }
-  return tids;
-}
+std::vector<int> Proc::processes() const { return numbers_in(root_ + "/proc"); }
+
+std::vector<int> Proc::threads(int pid) const { return numbers_in(path(pid, "task")); }
 
 std::vector<int> Proc::children(int pid, int tid) const {
   std::vector<int> pids;
@@ -125,6 +129,21 @@ std::optional<DiskBytes> Proc::disk_bytes(int pid) const {
   const auto written = keyed_number(text, "write_bytes");
   if (!read || !written) return std::nullopt;
   return DiskBytes{.read = *read, .written = *written};
+}
+
+std::map<int, std::int64_t> Proc::idle_ns() const {
+  std::map<int, std::int64_t> idle;
+  const std::string text = read_file(root_ + "/proc/stat").value_or("");
+  for (const std::string_view line : split(text, "\n")) {
+    if (!line.starts_with("cpu")) break;
+    const auto words = split(line, " ");
+    const auto core = parse_integer(words[0].substr(3));
+    if (!core || words.size() < 6) continue;
+    const std::int64_t ticks =
+        parse_integer(words[4]).value_or(0) + parse_integer(words[5]).value_or(0);  // with iowait
+    idle[static_cast<int>(*core)] = ticks * (1'000'000'000 / sysconf(_SC_CLK_TCK));
+  }
+  return idle;
 }
 
 std::vector<std::string> Proc::strings(int pid, const char* file) const {

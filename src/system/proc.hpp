@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -43,6 +44,7 @@ class Proc {
   explicit Proc(std::string root = "") : root_(std::move(root)) {}
 
   [[nodiscard]] std::optional<ProcessStat> stat(int pid) const;
+  [[nodiscard]] std::vector<int> processes() const;
   [[nodiscard]] std::vector<int> threads(int pid) const;
   [[nodiscard]] std::vector<int> children(int pid, int tid) const;
   [[nodiscard]] std::vector<int> descendants(int pid) const;
@@ -51,6 +53,8 @@ class Proc {
   [[nodiscard]] std::optional<SystemCall> system_call(int pid, int tid) const;
   // Includes the children that it has waited for.
   [[nodiscard]] std::optional<DiskBytes> disk_bytes(int pid) const;
+  // The time since boot that each core was idle, by its number.
+  [[nodiscard]] std::map<int, std::int64_t> idle_ns() const;
   // "cmdline" or "environ".
   [[nodiscard]] std::vector<std::string> strings(int pid, const char* file) const;
   // "exe", "fd/3" or "ns/pid".

@@ -55,12 +55,14 @@ class FrameWindow {
 std::optional<std::string> PythonStackReader::read_bytes(std::uint64_t address, std::uint64_t size) const {
   constexpr std::uint64_t kLongest = 1 << 16;
   std::string bytes(std::min(size, kLongest), '\0');
-  return read_process_memory(pid_, address, std::as_writable_bytes(std::span(bytes))) ? std::optional(bytes) : std::nullopt;
+  return read_process_memory(pid_, address, std::as_writable_bytes(std::span(bytes))) ? std::optional(bytes)
+                                                                                      : std::nullopt;
 }
 
 std::optional<std::uint64_t> PythonStackReader::read_word(std::uint64_t address) const {
   std::uint64_t word = 0;
-  return read_process_memory(pid_, address, std::as_writable_bytes(std::span(&word, 1))) ? std::optional(word) : std::nullopt;
+  return read_process_memory(pid_, address, std::as_writable_bytes(std::span(&word, 1))) ? std::optional(word)
+                                                                                         : std::nullopt;
 }
 
 std::optional<std::string> PythonStackReader::read_text(std::uint64_t address) const {
@@ -78,7 +80,8 @@ std::optional<std::string> PythonStackReader::read_text(std::uint64_t address) c
   std::u32string points(length, U'\0');
   for (std::size_t i = 0; i < length; ++i) std::memcpy(&points[i], units->data() + (i * width), width);
   // A file name that is not UTF-8 is held with lone surrogates.
-  std::ranges::replace_if(points, [](char32_t point) { return (point >= 0xd800 && point < 0xe000) || point > 0x10ffff; }, U'\ufffd');
+  std::ranges::replace_if(
+      points, [](char32_t point) { return (point >= 0xd800 && point < 0xe000) || point > 0x10ffff; }, U'\ufffd');
   return std::filesystem::path(points).string();
 }
 
@@ -96,9 +99,10 @@ std::optional<std::vector<PythonStackReader::RawFrame>> PythonStackReader::walk(
     if (layout.frame_owner >= 0 && field<std::uint8_t>(frame, layout.frame_owner) >= kFirstMarkerOwner) continue;
     const std::uint64_t code = field<std::uint64_t>(frame, layout.frame_code) & ~std::uint64_t{3};  // tagged from 3.14
     const std::int64_t instruction =
-        layout.code_instructions < 0
-            ? field<std::int32_t>(frame, layout.frame_instruction)
-            : static_cast<std::int64_t>(field<std::uint64_t>(frame, layout.frame_instruction) - code - layout.code_instructions) / 2;
+        layout.code_instructions < 0 ? field<std::int32_t>(frame, layout.frame_instruction)
+                                     : static_cast<std::int64_t>(field<std::uint64_t>(frame, layout.frame_instruction) -
+                                                                 code - layout.code_instructions) /
+                                           2;
     frames.push_back({.code = code, .instruction = std::min<std::int64_t>(instruction, INT32_MAX)});
   }
   return frames;
@@ -109,15 +113,20 @@ const PythonStackReader::Code* PythonStackReader::code_at(std::uint64_t address,
   const auto file = field<std::uint64_t>(header, layout_->code_file);
   const auto name = field<std::uint64_t>(header, layout_->code_name);
   const auto table = field<std::uint64_t>(header, layout_->code_line_table);
-  const std::array<std::uint64_t, 4> identity{file, name, table, field<std::uint32_t>(header, layout_->code_first_line)};
-  if (const auto known = codes_.find(address); known != codes_.end() && known->second.identity == identity) return &known->second;
+  const std::array<std::uint64_t, 4> identity{file, name, table,
+                                              field<std::uint32_t>(header, layout_->code_first_line)};
+  if (const auto known = codes_.find(address); known != codes_.end() && known->second.identity == identity)
+    return &known->second;
 
   const auto file_text = read_text(file);
   const auto name_text = read_text(name);
-  const auto table_bytes = read_word(table + kObjectLength).and_then([&](std::uint64_t size) { return read_bytes(table + kBytesData, size); });
+  const auto table_bytes = read_word(table + kObjectLength).and_then([&](std::uint64_t size) {
+    return read_bytes(table + kBytesData, size);
+  });
   if (!file_text || !name_text || !table_bytes) return nullptr;
   if (codes_.size() >= kMostCodes) codes_.clear();
-  return &(codes_[address] = {.identity = identity, .file = *file_text, .function = *name_text, .line_table = *table_bytes});
+  return &(
+      codes_[address] = {.identity = identity, .file = *file_text, .function = *name_text, .line_table = *table_bytes});
 }
 
 std::optional<Stack> PythonStackReader::read(std::uint64_t thread_state) {
@@ -133,7 +142,8 @@ std::optional<Stack> PythonStackReader::read(std::uint64_t thread_state) {
     const Code* code = code_at(frame.code, header);
     if (code == nullptr) return std::nullopt;
     stack.push_back({.file = code->file,
-                     .line = field<std::int32_t>(header, layout_->code_first_line) + line_offset(layout_->minor_version, code->line_table, frame.instruction),
+                     .line = field<std::int32_t>(header, layout_->code_first_line) +
+                             line_offset(layout_->minor_version, code->line_table, frame.instruction),
                      .function = code->function});
     header += kCodeBytes;
   }

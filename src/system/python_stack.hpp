@@ -18,7 +18,8 @@ class PythonStackReader {
   static constexpr std::size_t kDeepest = 256;
 
   // `code_type` is the address of PyCode_Type there.
-  PythonStackReader(int pid, const PythonLayout& layout, std::uint64_t code_type) : pid_(pid), layout_(&layout), code_type_(code_type) {}
+  PythonStackReader(int pid, const PythonLayout& layout, std::uint64_t code_type)
+      : pid_(pid), layout_(&layout), code_type_(code_type) {}
 
   std::optional<Stack> read(std::uint64_t thread_state);
 

@@ -16,12 +16,14 @@ std::string_view package_of(const Frame& frame) {
 }
 
 bool is_ours(const Frame& frame) {
-  return frame.file.contains("/stallwatch/hooks/") || frame.file.contains("/stallwatch/_boot/") || frame.file.ends_with("/stallwatch/__init__.py");
+  return frame.file.contains("/stallwatch/hooks/") || frame.file.contains("/stallwatch/_boot/") ||
+         frame.file.ends_with("/stallwatch/__init__.py");
 }
 
 bool is_users(const Frame& frame) {
   const std::string_view file = frame.file;
-  const bool is_pythons = file.contains("/lib/python3") || file.contains("/lib64/python3") || file.starts_with("<frozen") || file == "<shim>";
+  const bool is_pythons = file.contains("/lib/python3") || file.contains("/lib64/python3") ||
+                          file.starts_with("<frozen") || file == "<shim>";
   const bool is_entry_point = file.contains("/bin/") && !file.ends_with(".py");
   return !is_pythons && !is_entry_point && !is_ours(frame) && package_of(frame).empty();
 }
@@ -30,10 +32,13 @@ bool is_users(const Frame& frame) {
 
 Blame blame(const Stack& stack) {
   // Code given with -c, and code that libraries generate, have no file to open.
-  auto own = std::ranges::find_if(stack, [](const Frame& frame) { return is_users(frame) && !frame.file.starts_with("<string"); });
+  auto own = std::ranges::find_if(
+      stack, [](const Frame& frame) { return is_users(frame) && !frame.file.starts_with("<string"); });
   if (own == stack.end()) {
-    const auto outermost = std::ranges::find_last_if(stack, [](const Frame& frame) { return !package_of(frame).empty() && !is_ours(frame); });
-    own = outermost.empty() ? std::ranges::find_if(stack, is_users) : std::ranges::find(stack, package_of(outermost.front()), package_of);
+    const auto outermost = std::ranges::find_last_if(
+        stack, [](const Frame& frame) { return !package_of(frame).empty() && !is_ours(frame); });
+    own = outermost.empty() ? std::ranges::find_if(stack, is_users)
+                            : std::ranges::find(stack, package_of(outermost.front()), package_of);
   }
   if (own == stack.end()) return {};
   const auto inside = std::find_if_not(stack.begin(), own, is_ours);

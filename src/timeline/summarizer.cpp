@@ -34,15 +34,16 @@ void Summarizer::assign(Thread& thread, NameId name, Role role, Nanos time) {
   if (name == kNoName) role = Role::helper;
   if (name == thread.name && role == thread.role) return;
   account(thread, time);
-  if (thread.is_replica()) --thread.stage->replicas_now;
+  if (thread.is_replica()) thread.stage->comings_and_goings.emplace_back(time, -1);
   thread.name = name;
   thread.role = role;
   thread.stage = name == kNoName || role == Role::pool ? nullptr : &stages_[name];
   if (role == Role::pool) thread.ledger->declare_pool(name);
   if (thread.is_replica()) {
     Stage& stage = *thread.stage;
-    stage.hooked = stage.hooked || role == Role::replica;
-    stage.totals.replicas = std::max(stage.totals.replicas, ++stage.replicas_now);
+    stage.hooked = stage.hooked || role != Role::sampled;
+    stage.in_foreground = stage.in_foreground || role != Role::background;
+    stage.comings_and_goings.emplace_back(time, 1);
   }
 }
 
@@ -68,6 +69,15 @@ void Summarizer::add_sample(Thread& thread, const Event& event) {
   if (thread.call == kNoName && (activity == Activity::native || activity == Activity::thread)) {
     thread.ledger->in_native_code(thread.name, weight);
   }
+}
+
+void Summarizer::end_polling(Thread& thread, const Event& event) {
+  if (!thread.missed || !is_deed(event) || event.kind == Kind::count) return;
+  const Event missed = *std::exchange(thread.missed, std::nullopt);
+  if (!thread.is_replica() || !subject_is_channel(event.kind, event.arg) || event.subject != missed.subject) return;
+  StageTotals& totals = thread.stage->totals;
+  (missed.arg == static_cast<std::uint32_t>(WaitReason::put) ? totals.polling_output_ns : totals.polling_input_ns) +=
+      event.time - missed.time;
 }
 
 void Summarizer::end_wait(Thread& thread, const Event& event) {
@@ -103,15 +113,19 @@ void Summarizer::end_span(Thread& thread, const Event& event) {
 void Summarizer::move_item(Thread& thread, const Event& event) {
   const std::uint32_t count = std::exchange(thread.next_count, 1);
   if (event.subject == kNoChannel || thread.stage == nullptr) return;
+  if (event.kind == Kind::miss) thread.missed = event;
+  thread.stage->on_channel = true;
   ChannelMeter& meter = channel(event.subject);
   if (!meter.has_unsettled() && event.kind != Kind::miss) unsettled_.push_back(event.subject);
   meter.add(event, thread.name, count);
 }
 
 [[gnu::always_inline]] inline void Summarizer::apply(Thread& thread, const Event& event) {
+  if (thread.missed) [[unlikely]]
+    end_polling(thread, event);
   switch (event.kind) {
     case Kind::stage:
-      if (event.arg <= static_cast<std::uint32_t>(Role::sampled)) {
+      if (event.arg <= static_cast<std::uint32_t>(Role::background)) {
         assign(thread, event.subject, static_cast<Role>(event.arg), event.time);
       }
       break;
@@ -233,10 +247,17 @@ void Summarizer::close_stages(Totals& interval) {
     return thread == threads_.end() || thread->first.pid != entry.first;
   });
   for (auto& [name, stage] : stages_) {
-    StageTotals totals = std::exchange(stage.totals, {.replicas = stage.replicas_now});
+    StageTotals totals = std::exchange(stage.totals, {});
+    totals.replicas = stage.replicas_now;
+    // Threads' events come ring by ring, so only now are they in order.
+    std::ranges::stable_sort(stage.comings_and_goings, {}, &std::pair<Nanos, int>::first);
+    for (const auto& [time, change] : std::exchange(stage.comings_and_goings, {}))
+      totals.replicas = std::max(totals.replicas, stage.replicas_now += change);
     if (totals == StageTotals{}) continue;
     totals.name = names_[name];
     totals.sampled = stage.hooked ? 0 : 1;
+    totals.background = stage.hooked && !stage.in_foreground ? 1 : 0;
+    totals.on_channel = stage.on_channel ? 1 : 0;
     interval.stages.push_back(std::move(totals));
   }
 }

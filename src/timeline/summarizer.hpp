@@ -38,8 +38,11 @@ class Summarizer {
 
   struct Stage {
     StageTotals totals;
-    std::int64_t replicas_now = 0;
+    std::int64_t replicas_now = 0;  // as the interval began
+    std::vector<std::pair<Nanos, int>> comings_and_goings;
     bool hooked = false;
+    bool in_foreground = false;
+    bool on_channel = false;
     Event last;
     NameId last_inside = kNoName;
   };
@@ -56,12 +59,13 @@ class Summarizer {
     std::optional<WaitReason> waiting;
     Nanos waiting_since = 0;
     NameId call = kNoName;
+    std::optional<Event> missed;  // its last deed, if that was to give up on a channel
     std::uint32_t next_count = 1;
     Nanos on_core_ns = 0;  // in this interval
     std::vector<OpenSpan> spans;
     std::size_t spans_too_deep = 0;
 
-    [[nodiscard]] bool is_replica() const { return role == Role::replica || role == Role::sampled; }
+    [[nodiscard]] bool is_replica() const { return role != Role::helper && role != Role::pool; }
   };
 
   void apply(Thread& thread, const Event& event);
@@ -69,6 +73,7 @@ class Summarizer {
   void assign(Thread& thread, NameId name, Role role, Nanos time);
   void charge(Thread& thread, CoreTime time);
   void add_sample(Thread& thread, const Event& event);
+  void end_polling(Thread& thread, const Event& event);
   void end_wait(Thread& thread, const Event& event);
   void end_span(Thread& thread, const Event& event);
   void move_item(Thread& thread, const Event& event);

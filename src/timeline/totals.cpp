@@ -33,6 +33,10 @@ void merge(StageTotals& into, const StageTotals& later) {
   add(into.seen_ns, later.seen_ns);
   into.task_items += later.task_items;
   into.calls += later.calls;
+  into.background = std::min(into.background, later.background);
+  into.on_channel = std::max(into.on_channel, later.on_channel);
+  into.polling_input_ns += later.polling_input_ns;
+  into.polling_output_ns += later.polling_output_ns;
   into.steps += later.steps;
 }
 
@@ -76,6 +80,7 @@ void merge(JobTotals& into, const JobTotals& later) {
   add(into.throttled_ns, later.throttled_ns);
   into.peak_rss_bytes = std::max(into.peak_rss_bytes, later.peak_rss_bytes);
   update(into.memory_limit_bytes, later.memory_limit_bytes);
+  add(into.idle_core_ns, later.idle_core_ns);
   add(into.disk_read_bytes, later.disk_read_bytes);
   add(into.disk_written_bytes, later.disk_written_bytes);
 }

@@ -29,6 +29,11 @@ struct StageTotals {
   std::int64_t task_items = 0;
   std::int64_t calls = 0;
   std::int64_t steps = 0;
+  std::int64_t background = 0;  // 1 if all its threads are daemons
+  std::int64_t on_channel = 0;  // 1 once it has put or got an item
+  // From a get or put that gave up to the next try on that channel, with nothing else between.
+  Nanos polling_input_ns = 0;
+  Nanos polling_output_ns = 0;
 
   [[nodiscard]] Nanos waited(WaitReason reason) const { return wait_ns[static_cast<std::size_t>(reason)]; }
   [[nodiscard]] Nanos seen(Activity activity) const { return seen_ns[static_cast<std::size_t>(activity)]; }
@@ -119,6 +124,7 @@ struct JobTotals {
   std::optional<std::int64_t> memory_limit_bytes;
   std::optional<std::int64_t> disk_read_bytes;
   std::optional<std::int64_t> disk_written_bytes;
+  std::optional<Nanos> idle_core_ns;  // of the cores that the job may run on
 
   bool operator==(const JobTotals&) const = default;
 };

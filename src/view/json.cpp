@@ -54,10 +54,11 @@ Json json(const Throughput& throughput) {
 }
 
 Json json(const Verdict& verdict) {
-  return {
-      {"cause", json(verdict.cause)},           {"target", json(verdict.target)}, {"summary", json(verdict.summary)},
-      {"confidence", json(verdict.confidence)}, {"stage", json(verdict.stage)},   {"evidence", json(verdict.evidence)},
-      {"remedy", json(verdict.remedy)},         {"from_s", json(verdict.from_s)}, {"to_s", json(verdict.to_s)}};
+  return {{"cause", json(verdict.cause)},     {"target", json(verdict.target)},
+          {"summary", json(verdict.summary)}, {"confidence", json(verdict.confidence)},
+          {"stage", json(verdict.stage)},     {"evidence", json(verdict.evidence)},
+          {"remedy", json(verdict.remedy)},   {"elsewhere", json(verdict.elsewhere)},
+          {"from_s", json(verdict.from_s)},   {"to_s", json(verdict.to_s)}};
 }
 
 Json json(const Finding& finding) {
@@ -77,7 +78,11 @@ Json json(const TimeSplit& time) {
 }
 
 Json json(const HotLine& line) {
-  return {{"file", line.place.file}, {"line", line.place.line}, {"function", line.place.function}, {"share", json(line.share)}, {"inside", json(line.inside)}};
+  return {{"file", line.place.file},
+          {"line", line.place.line},
+          {"function", line.place.function},
+          {"share", json(line.share)},
+          {"inside", json(line.inside)}};
 }
 
 Json json(const StageReport& stage) {

@@ -20,7 +20,8 @@ std::string render_stacks(const std::vector<StackSample>& threads, Style style) 
     if (!lines.empty()) lines.emplace_back();
     lines.push_back(style(Ink::bold, stage.empty() ? "(a pool's worker)" : printable(stage)) +
                     std::format(", thread {} of process {}{}, at {}", latest.thread.tid, latest.thread.pid,
-                                group.size() > 1 ? std::format(" and {} more", group.size() - 1) : "", format_duration(seconds(latest.time_ns))));
+                                group.size() > 1 ? std::format(" and {} more", group.size() - 1) : "",
+                                format_duration(seconds(latest.time_ns))));
     const Frame* own = blame(stack).own;
     for (const Frame& frame : stack) {
       const std::string text = printable(std::format("{}  {}:{}", frame.function, frame.file, frame.line));

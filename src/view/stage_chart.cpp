@@ -91,7 +91,7 @@ std::vector<const StageReport*> choose_stages(const Report& report, std::size_t 
   std::vector<const StageReport*> stages;
   for (const StageReport& stage : report.stages) {
     if (stage.name == report.verdict.stage || stage.pressure || stage.items || stage.cores_used >= 0.02 ||
-        !report.verdict.stage) {
+        (stage.time.busy() >= 0.5 && !stage.background) || !report.verdict.stage) {
       stages.push_back(&stage);
     }
   }

@@ -21,10 +21,13 @@ void add_labelled(Lines& lines, std::string_view label, const std::string& text,
   }
 }
 
-bool ended_badly(const RunFacts& run) { return run.state == "killed" || run.state == "failed"; }
+bool ended_badly(const Report& report) {
+  return report.run.state == "killed" || report.run.state == "failed" || report.verdict.cause == "hang";
+}
 
 std::string describe_hottest_line(const Report& report) {
-  const auto stage = std::ranges::find_if(report.stages, [&](const StageReport& each) { return each.name == report.verdict.stage; });
+  const auto stage =
+      std::ranges::find_if(report.stages, [&](const StageReport& each) { return each.name == report.verdict.stage; });
   if (stage == report.stages.end() || !stage->hot_lines || stage->hot_lines->empty()) return "";
   const auto& [place, inside, share] = stage->hot_lines->front();
   return std::format("{}: {} in {}, {}:{}{}", stage->name, format_percent(share), place.function,
@@ -39,7 +42,7 @@ Lines draw_verdict(const Report& report, Style style) {
     lines.push_back(style(Ink::bold, line));
   }
   add_labelled(lines, "Evidence", verdict.evidence, 3, style);
-  add_labelled(lines, "Line", describe_hottest_line(report), 1, style);
+  if (verdict.cause != "hang") add_labelled(lines, "Line", describe_hottest_line(report), 1, style);
   if (!report.findings.empty()) {
     const Finding& finding = report.findings.front();
     add_labelled(lines, "Loss",
@@ -48,6 +51,7 @@ Lines draw_verdict(const Report& report, Style style) {
                  1, style);
   }
   add_labelled(lines, "Try", verdict.remedy, 2, style);
+  add_labelled(lines, "Also", verdict.elsewhere, 2, style);
   return lines;
 }
 
@@ -78,8 +82,8 @@ Lines draw_footer(const Report& report, Style style) {
                  1, style);
   }
   const auto& last = report.last_events;
-  for (std::size_t i = last.size() - std::min(last.size(), kMostListed), first = i; ended_badly(run) && i < last.size();
-       ++i) {
+  for (std::size_t i = last.size() - std::min(last.size(), kMostListed), first = i;
+       ended_badly(report) && i < last.size(); ++i) {
     add_labelled(lines, i == first ? "Last seen" : "",
                  std::format("{:.3f} s: {} {}", last[i].time_s, last[i].stage, last[i].text), 1, style);
   }
@@ -98,7 +102,9 @@ std::string render_text(const Report& report, Style style) {
   Lines lines = draw_verdict(report, style);
   const Lines footer = draw_footer(report, style);
   const std::size_t taken = std::min(lines.size() + footer.size() + 2, kRows);
-  const Lines chart = draw_stages(report, kRows - taken, style);
+  constexpr std::size_t kSmallestChart = 4;
+  const bool has_room_for_chart = lines.size() + footer.size() + kSmallestChart <= kRows + 1;
+  const Lines chart = has_room_for_chart ? draw_stages(report, kRows - taken, style) : Lines{};
   const bool has_room_for_gaps = taken + chart.size() <= kRows;
   if (!chart.empty() && has_room_for_gaps) lines.emplace_back();
   lines.insert(lines.end(), chart.begin(), chart.end());

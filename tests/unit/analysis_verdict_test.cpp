@@ -75,6 +75,7 @@ TEST_CASE("waiting for the GIL is the cause, unless there is only one core") {
     TwoStages job(cores);
     job.work->cpu_ns = secs(5);
     saw(*job.work, Activity::gil, 5);
+    job.totals().job.idle_core_ns = 0;
     CHECK(analyze(job.run()).verdict.cause == (cores == 1 ? "cores" : "gil"));
   }
 }
@@ -82,6 +83,9 @@ TEST_CASE("waiting for the GIL is the cause, unless there is only one core") {
 TEST_CASE("queueing for a core blames the cores, and a quota outranks them") {
   TwoStages job(2);
   job.work->cpu_ns = job.work->run_queue_ns = secs(5);
+  job.totals().job.idle_core_ns = secs(14);
+  CHECK(analyze(job.run()).verdict.cause == "stage_cpu");  // cores were free
+  job.totals().job.idle_core_ns = 0;
   CHECK(analyze(job.run()).verdict.cause == "cores");
   JobTotals& limits = job.totals().job;
   limits.quota_millicores = 500;
@@ -146,6 +150,7 @@ TEST_CASE("a run's state says how it ended") {
   CHECK(analyze(run).run.state == "failed");
   run.ending = RunEnding{.signal = SIGSEGV};
   CHECK(analyze(run).run.outcome == "killed by SIGSEGV");
+  CHECK(analyze(run).verdict.summary.starts_with("The job was killed by SIGSEGV."));
   run.ending.reset();
   CHECK(analyze(run).run.state == "lost");
   run.live = true;

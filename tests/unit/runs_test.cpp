@@ -17,6 +17,8 @@ TEST_CASE("secrets in a command line are masked") {
   CHECK(masked({"env", "AWS_SECRET_ACCESS_KEY=s3", "x"}) == "env|AWS_SECRET_ACCESS_KEY=***|x");
   CHECK(masked({"x", "postgres://me:s@3@db/a", "https://h/?a=1&token=s3&b=2"}) ==
         "x|postgres://***@db/a|https://h/?a=1&token=***&b=2");
+  CHECK(masked({"x", "--api-keys", "s3", "--secret_key_id=s3", "db://u:s/3@h/a"}) ==
+        "x|--api-keys|***|--secret_key_id=***|db://***@h/a");
   CHECK(masked({"curl", "-H", "Authorization: Bearer s3"}) == "curl|-H|Authorization: ***");
   CHECK(masked({"sh", "-c", "x --password 's 3' && TOKEN=s3 y"}) == "sh|-c|x --password '***' && TOKEN=*** y");
   CHECK(masked({"sh", "-c", "TOKEN=s3 y"}).starts_with("sh|-c|TOKEN=***"));

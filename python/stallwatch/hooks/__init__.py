@@ -18,6 +18,7 @@ from .patching import is_fault
 HOOKS = {
     "threading": [("threading", "threads", "install"), ("locks", "locks", "install")],
     "queue": [("queue", "queues", "install")],
+    "asyncio.base_events": [("threading", "event_loops", "install")],
     "concurrent.futures._base": [("futures", "futures", "install")],
     "concurrent.futures.thread": [("futures", "futures", "install_for_threads")],
     "concurrent.futures.process": [("futures", "futures", "install_for_processes")],

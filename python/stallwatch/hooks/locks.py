@@ -5,7 +5,7 @@ from __future__ import annotations
 import _thread
 
 from .. import _native
-from .patching import CONDITION, patch
+from .patching import CONDITION, LOCK, patch
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -16,6 +16,8 @@ def install(threading: Any) -> None:
     _native.watch_lock(_thread.LockType)
     _native.watch_reentrant_lock(_thread.RLock)
     patch(threading.Condition, "wait", waits_for=CONDITION)
+    for name in ("acquire", "__enter__"):
+        patch(threading.Semaphore, name, waits_for=LOCK)
 
 
 def install_for_processes(synchronize: Any) -> None:

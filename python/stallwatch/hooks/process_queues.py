@@ -28,6 +28,9 @@ def install(queues: Any) -> None:
         for name, reason in (("put", PUT), ("get", GET)):
             if name in vars(kind):
                 patch(kind, name, _channel_of, _moved_by_put if reason == PUT else _moved_by_get, waits_for=reason)
+    for kind in (queues.Queue, queues.SimpleQueue):
+        patch(kind, "empty", _channel_of, lambda channel, is_empty, _: channel.miss(False) if is_empty else None)
+    patch(queues.Queue, "full", _channel_of, lambda channel, is_full, _: channel.miss(True) if is_full else None)
     patch(queues.JoinableQueue, "join", waits_for=JOIN)
 
 

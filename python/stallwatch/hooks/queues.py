@@ -31,4 +31,12 @@ def install(queue: Any) -> None:
 
     patch(queue.Queue, "__init__", after=follow)
     patch(queue.Queue, "join", waits_for=JOIN)
+    patch(queue.Queue, "empty", after=lambda asked, is_empty, _: _note_poll(asked, is_empty, is_put=False))
+    patch(queue.Queue, "full", after=lambda asked, is_full, _: _note_poll(asked, is_full, is_put=True))
     _native.watch_simple_queue(queue.SimpleQueue)
+
+
+def _note_poll(queue: Any, must_wait: object, is_put: bool) -> None:
+    state = getattr(vars(queue).get("not_empty"), "_stallwatch", None) if must_wait is True else None
+    if state is not None and _native.is_heard():
+        state[0].miss(is_put)

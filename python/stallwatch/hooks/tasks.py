@@ -43,9 +43,9 @@ def lane_of(function: Any, owner_pid: int = 0) -> Lane:
 
 def unpack(function: Any, args: Any) -> tuple[Any, int]:
     """The job's function and the count of items, for a task that may be a chunk of a map."""
-    if getattr(function, "__module__", "") == "multiprocessing.pool" and function.__name__.endswith("mapstar"):
+    if stages.peek(function, "__module__") == "multiprocessing.pool" and function.__name__.endswith("mapstar"):
         return args[0][0], len(args[0][1])
-    is_chunk = getattr(getattr(function, "func", None), "__name__", "") == "_process_chunk"
+    is_chunk = stages.peek(stages.peek(function, "func"), "__name__") == "_process_chunk"
     return function, len(args[0]) if is_chunk else 1
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from .. import _native
 from . import stages
 from .patching import JOIN, patch
 
@@ -17,10 +18,16 @@ def install(threading: Any) -> None:
     def starting(thread: Any) -> None:
         starters[id(thread)] = stages.current.stage
 
-    def running(thread: Any) -> None:
-        stages.enter(thread, plain_run, starters.pop(id(thread), None))
+    def running(thread: Any) -> bool:
+        stages.enter(thread, plain_run, starters.pop(id(thread), None), thread._daemonic)
+        return True
+
+    def finished(*_: Any) -> None:
+        # Now, before a join returns, so that threads run in turn are never two replicas.
+        _native.flush()
+        stages.assist(stages.current.stage, muted=True)
 
     patch(threading.Thread, "start", starting)
-    patch(threading.Thread, "_bootstrap_inner", running)
+    patch(threading.Thread, "_bootstrap_inner", running, finished)
     patch(threading.Thread, "join", waits_for=JOIN, blocks=True)
     patch(threading, "_shutdown", waits_for=JOIN, blocks=True)

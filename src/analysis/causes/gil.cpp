@@ -11,8 +11,7 @@ std::optional<Diagnosis> diagnose_gil(const Limit& limit) {
   constexpr double kMuchOfItsTime = 0.2;
   const TimeSplit& time = limit.stage.time;
   const double waited = ratio(time.gil, time.busy());
-  // On one core the threads would take turns anyway.
-  if (waited < kMuchOfItsTime || time.gil + time.computing < time.outside || limit.steady.job.cores == 1)
+  if (waited < kMuchOfItsTime || time.gil + time.computing < time.outside || limit.gil_waits_are_for_cores())
     return std::nullopt;
 
   std::vector<std::string> holders;
@@ -29,10 +28,9 @@ std::optional<Diagnosis> diagnose_gil(const Limit& limit) {
       .evidence =
           std::format("{} waited for the GIL for {} of its working time.{}", limit.stage.name, format_percent(waited),
                       holders.empty() ? "" : " It was held by " + join(holders, ", ") + "."),
-      .remedy =
-          std::format("Run {} in processes (multiprocessing, ProcessPoolExecutor), or move its loop into code that "
-                      "releases the GIL. More threads will not help.",
-                      main_holder->name),
+      .remedy = std::format(
+          "Run {} in processes, or move its loop into code that releases the GIL. More threads will not help.",
+          main_holder->name),
       .lost_share = time.gil};
 }
 

@@ -22,7 +22,7 @@ constexpr std::array kWaits{
          "Shorten or remove the sleep in {0}, or run more replicas of it so that they overlap."},
     Wait{Activity::disk, "it waits for files",
          "Move its files to a faster or local disk, or run more replicas of {0} so that the waits overlap."},
-    Wait{Activity::network, "it waits for a socket or device",
+    Wait{Activity::network, "it waits for a socket, device or timer",
          "Batch the requests of {0}, or run more replicas of it so that the waits overlap."},
     Wait{Activity::pipe, "it waits for a pipe or terminal",
          "Speed up the program at the other end of the pipe that {0} uses."},

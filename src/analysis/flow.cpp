@@ -1,0 +1,72 @@
+#include "analysis/flow.hpp"
+
+#include <algorithm>
+#include <map>
+#include <ranges>
+#include <set>
+
+#include "analysis/graph.hpp"
+
+namespace stallwatch {
+namespace {
+
+// Each stage on a channel, with a number that the stages connected to it share.
+std::map<std::string, int> connected_parts(const std::vector<ChannelReport>& channels) {
+  std::map<std::string, int> part_of;
+  int parts = 0;
+  for (const ChannelReport& channel : channels | std::views::filter(joins_stages)) {
+    std::set<int> joined;
+    for (const auto& end : {channel.producers, channel.consumers}) {
+      for (const std::string& stage : end) joined.insert(part_of.try_emplace(stage, ++parts).first->second);
+    }
+    for (int& part : part_of | std::views::values) part = joined.contains(part) ? *joined.begin() : part;
+  }
+  return part_of;
+}
+
+// The most that it moved on any channel, as a share of the most that any stage moved on that side of it.
+std::map<std::string, double> share_of_traffic(const Totals& steady) {
+  std::map<std::string, double> shares;
+  for (const auto& links :
+       steady.links | std::views::chunk_by([](const auto& a, const auto& b) { return a.channel == b.channel; })) {
+    for (const auto moved : {&LinkTotals::puts, &LinkTotals::gets}) {
+      const auto most =
+          static_cast<double>(std::max<std::int64_t>(std::ranges::max(links | std::views::transform(moved)), 1));
+      for (const LinkTotals& link : links)
+        shares[link.stage] = std::max(shares[link.stage], static_cast<double>(link.*moved) / most);
+    }
+  }
+  return shares;
+}
+
+}  // namespace
+
+void mark_main_flow(Pipeline& pipeline, const Totals& steady) {
+  constexpr double kRealWork = 0.3;  // cores
+  constexpr double kSideFeeder = 0.2;
+  auto part_of = connected_parts(pipeline.channels);
+  if (part_of.empty()) return;
+  std::map<int, std::pair<double, std::int64_t>> cores_and_items;
+  for (const StageReport& stage : pipeline.stages) {
+    if (!part_of.contains(stage.name)) continue;
+    auto& [cores, items] = cores_and_items[part_of[stage.name]];
+    cores += stage.cores_used;
+    items = std::max(items, stage.items.value_or(0));
+  }
+  const auto main_part = std::ranges::max_element(cores_and_items, {}, [&](const auto& part) {
+    return std::pair{part.second.first >= kRealWork, part.second.second};
+  });
+  if (main_part == cores_and_items.end()) return;
+  auto traffic = share_of_traffic(steady);
+  for (StageReport& stage : pipeline.stages) {
+    // One long item keeps a consumer busy without a move; a source that has stopped putting is just there.
+    const bool takes_items = std::ranges::any_of(pipeline.channels, [&](const ChannelReport& channel) {
+      return std::ranges::contains(channel.consumers, stage.name);
+    });
+    const bool takes_part =
+        traffic[stage.name] >= kSideFeeder || stage.cores_used >= kRealWork || (takes_items && stage.name != "main");
+    stage.carries_items = takes_part && part_of.contains(stage.name) && part_of[stage.name] == main_part->first;
+  }
+}
+
+}  // namespace stallwatch
