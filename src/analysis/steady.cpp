@@ -71,7 +71,7 @@ Totals sum_of(Intervals intervals) {
 
 Intervals steady_part(Intervals intervals) {
   constexpr int kLeastPartOfRun = 5;
-  constexpr std::size_t kEnoughToTrim = 6;
+  constexpr std::size_t kEnoughToTrim = 4;
   const auto first = std::ranges::find_if(intervals, items_flow);
   if (first == intervals.end()) return intervals;
   const Intervals flow(first, std::ranges::find_last_if(intervals, items_flow).begin() + 1);

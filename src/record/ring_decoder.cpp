@@ -7,7 +7,8 @@
 namespace stallwatch {
 namespace {
 
-constexpr std::size_t kBatch = 2048;  // stays in the cache
+constexpr std::size_t kBatch = 1024;  // stays in the cache
+constexpr std::size_t kPrefetch = 64;
 constexpr std::size_t kMostData = arena::kNoteBytes / sizeof(std::uint64_t);
 constexpr std::size_t kMostThreads = 1 << 16;
 
@@ -168,7 +169,8 @@ void RingDecoder::decode_rare(const arena::Record& record, Nanos time) {
     subject = subject < arena::kNames && name_ids_[subject] != kNoName ? name_ids_[subject] : name_of(subject);
     if (kind == Kind::task_begin) thread_->declared = thread_->introduced = process_->has_stages = true;
   } else if (subject_is_channel(kind, record.arg())) {
-    subject = channel_of(subject);
+    const auto [cached, known] = state_->channel_cache[subject % state_->channel_cache.size()];
+    subject = cached == subject ? known : channel_of(subject);
     if (!thread_->declared) declare_stage(tree_.name_unnamed_stage(*process_, state_->tid), Role::replica, time);
   }
   ++events;
@@ -182,7 +184,9 @@ void RingDecoder::decode(WatchedProcess& process, State& state, std::span<const 
   const auto writer = process.threads.find(state.tid);
   thread_ = state.tid != 0 && writer != process.threads.end() && !writer->second.ended ? &writer->second : nullptr;
   // By value: the job can change a record while we look at it.
-  for (const arena::Record record : records) {
+  for (const arena::Record& shared : records) {
+    const arena::Record record = shared;
+    __builtin_prefetch(&shared + kPrefetch);  // it is in the writer's cache
     if (record.kind() == Kind::thread_begin) [[unlikely]] {
       begin_thread(static_cast<int>(record.arg()), clock_.time_of(record.stamp));
     } else if (thread_ != nullptr) [[likely]] {

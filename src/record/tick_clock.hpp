@@ -29,7 +29,8 @@ class TickClock {
     const Nanos now = std::max(before + ((after - before) / 2) - origin_, now_ + 1);
     // A counter that was reset, as by a suspend, says nothing about its rate.
     if (ticks > ticks_ && ticks_ != 0)
-      ns_per_tick_ = static_cast<double>(now - now_) / static_cast<double>(ticks - ticks_);
+      ns_per_tick_ =
+          static_cast<std::int64_t>((static_cast<__int128_t>(now - now_) << kFractionBits) / (ticks - ticks_));
     ticks_ = ticks;
     return now_ = now;
   }
@@ -39,16 +40,19 @@ class TickClock {
   [[nodiscard]] Nanos time_of(std::uint64_t stamp) const {
     // The stamp has lost the counter's top byte, so the difference is taken in what is left.
     const std::int64_t ticks_ago = static_cast<std::int64_t>((ticks_ << 8) - (stamp & ~std::uint64_t{0xff})) >> 8;
-    const double ago = std::clamp(static_cast<double>(ticks_ago) * ns_per_tick_, 0.0, static_cast<double>(now_));
-    return now_ - static_cast<Nanos>(ago);
+    const __int128_t ago =
+        (static_cast<__int128_t>(std::max<std::int64_t>(ticks_ago, 0)) * ns_per_tick_) >> kFractionBits;
+    return ago < now_ ? now_ - static_cast<Nanos>(ago) : 0;
   }
 
  private:
+  static constexpr int kFractionBits = 32;
+
   bool uses_cycle_counter_;
   Nanos origin_;
   Nanos now_ = 0;
   std::uint64_t ticks_ = 0;
-  double ns_per_tick_ = 1;
+  std::int64_t ns_per_tick_ = std::int64_t{1} << kFractionBits;
 };
 
 }  // namespace stallwatch

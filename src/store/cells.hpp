@@ -23,16 +23,9 @@ struct Malformed : std::runtime_error {
 
 inline constexpr std::size_t kLongestVarint = 10;
 
-// May write one byte past what it returns.
 inline char* put_varint(char* out, std::uint64_t value) {
-  if (value < 1 << 14) [[likely]] {
-    // With no branch on the length: delays fall on either side of it at random.
-    const std::uint64_t is_long = value >= 0x80 ? 1 : 0;
-    out[0] = static_cast<char>(value | (is_long << 7));
-    out[1] = static_cast<char>(value >> 7);
-    return out + 1 + is_long;
-  }
-  for (; value >= 0x80; value >>= 7) *out++ = static_cast<char>(value | 0x80);
+  for (; value >= 0x80; value >>= 7) [[unlikely]]
+    *out++ = static_cast<char>(value | 0x80);
   *out++ = static_cast<char>(value);
   return out;
 }
@@ -75,7 +68,9 @@ class CellWriter {
   }
 
   [[nodiscard]] const std::string& bytes() const { return bytes_; }
+  std::string take() { return std::move(bytes_); }
   void clear() { bytes_.clear(); }
+  void reserve(std::size_t size) { bytes_.reserve(size); }
 
  private:
   void put_list(const auto& values) {

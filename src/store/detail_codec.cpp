@@ -14,6 +14,16 @@ struct NameRow {
 
 constexpr int kEventTable = 14;
 
+// A varint with no branch on its length, which for delays is one byte or two at random. May write one byte more.
+char* put_delay(char* out, std::uint64_t delay) {
+  if (delay >= 1 << 14) [[unlikely]]
+    return put_varint(out, delay);
+  const std::uint64_t is_long = delay >= 0x80 ? 1 : 0;
+  out[0] = static_cast<char>(delay | (is_long << 7));
+  out[1] = static_cast<char>(delay >> 7);
+  return out + 1 + is_long;
+}
+
 }  // namespace
 
 template <>
@@ -49,12 +59,15 @@ void DetailEncoder::add(const ThreadLabel& thread, std::span<const Event> events
     column.bytes.resize(std::max(column.bytes.size(), column.used + (events.size() * kLongestVarint)));
     out[i] = column.bytes.data() + column.used;
   }
-  auto [kinds, delays, subjects, args] = out;
+  char* kinds = out[0];
+  char* delays = out[1];
+  char* subjects = out[2];
+  char* args = out[3];
   std::uint8_t* names_used = names_used_.data();
   Nanos previous = events.front().time;
   for (const Event event : events) {
     *kinds++ = static_cast<char>(event.kind);  // all are below 128, and so their own varint
-    delays = put_varint(delays, static_cast<std::uint64_t>(event.time - previous));
+    delays = put_delay(delays, static_cast<std::uint64_t>(event.time - previous));
     subjects = put_varint(subjects, event.subject);
     args = put_varint(args, event.arg);
     if (subject_is_name(event.kind)) names_used[event.subject] = 1;
@@ -72,6 +85,7 @@ std::string DetailEncoder::finish() {
     if (names_used_[id] != 0) names.push_back({.id = id, .text = names_[id]});
   }
   CellWriter payload;
+  payload.reserve(events_ * 6);
   put_table(payload, names);
   put_table(payload, stretches_);
   begin_table(payload, kEventTable, events_, columns_.size());
@@ -83,7 +97,7 @@ std::string DetailEncoder::finish() {
   stretches_.clear();
   events_ = 0;
   end_ns_ = 0;
-  return payload.bytes();
+  return payload.take();
 }
 
 std::vector<ThreadEvents> decode_detail(std::string_view payload, Names& names) {

@@ -6,6 +6,7 @@
 namespace stallwatch {
 
 LinkTotals& ChannelMeter::link_of(NameId stage) {
+  if (!links_.empty() && links_.back().stage == stage) return links_.back().totals;
   const auto known = std::ranges::find(links_, stage, &Link::stage);
   return known != links_.end() ? known->totals : links_.emplace_back(stage).totals;
 }

@@ -14,8 +14,13 @@ bool is_deed(const Event& event) { return event.kind >= Kind::task_begin && even
 
 }  // namespace
 
-ChannelMeter& Summarizer::channel(ChannelId id) {
-  if (id >= channels_.size()) channels_.resize(id + 1);
+void Summarizer::declare_channel(ChannelId id, NameId name, std::int64_t capacity) {
+  channel(id).declare(name, capacity);
+}
+
+[[gnu::always_inline]] inline ChannelMeter& Summarizer::channel(ChannelId id) {
+  if (id >= channels_.size()) [[unlikely]]
+    channels_.resize(id + 1);
   return channels_[id];
 }
 
@@ -92,25 +97,29 @@ void Summarizer::end_wait(Thread& thread, const Event& event) {
   }
 }
 
-void Summarizer::end_span(Thread& thread, const Event& event) {
+[[gnu::always_inline]] inline void Summarizer::end_span(Thread& thread, const Event& event) {
   if (thread.spans_too_deep > 0) {
     --thread.spans_too_deep;
     return;
   }
-  // Not always the innermost: generators and coroutines interleave theirs.
-  const auto open = std::ranges::find(thread.spans | std::views::reverse, event.subject, &OpenSpan::name);
-  if (open == thread.spans.rend()) return;
+  if (thread.spans.empty()) return;
+  if (thread.spans.back().name != event.subject) [[unlikely]] {
+    // Generators and coroutines interleave their spans.
+    const auto open = std::ranges::find_last(thread.spans, event.subject, &OpenSpan::name);
+    if (open.empty()) return;
+    std::ranges::rotate(open, open.begin() + 1);
+  }
   if (event.subject >= ranges_.size()) ranges_.resize(event.subject + 1);
   RangeTotals& range = ranges_[event.subject];
-  const Nanos duration = std::max<Nanos>(event.time - open->begin, 0);
+  const Nanos duration = std::max<Nanos>(event.time - thread.spans.back().begin, 0);
   range.is_call = event.kind == Kind::call_end ? 1 : 0;
   ++range.count;
   range.total_ns += duration;
   range.durations.add(duration);
-  thread.spans.erase(std::next(open).base());
+  thread.spans.pop_back();
 }
 
-void Summarizer::move_item(Thread& thread, const Event& event) {
+[[gnu::always_inline]] inline void Summarizer::move_item(Thread& thread, const Event& event) {
   const std::uint32_t count = std::exchange(thread.next_count, 1);
   if (event.subject == kNoChannel || thread.stage == nullptr) return;
   if (event.kind == Kind::miss) thread.missed = event;

@@ -18,7 +18,7 @@ class Summarizer {
  public:
   explicit Summarizer(const Names& names) : names_(names) {}
 
-  void declare_channel(ChannelId id, NameId name, std::int64_t capacity) { channel(id).declare(name, capacity); }
+  void declare_channel(ChannelId id, NameId name, std::int64_t capacity);
 
   // One thread's events, in order.
   void add(ThreadId id, std::span<const Event> events);

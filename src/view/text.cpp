@@ -61,7 +61,9 @@ std::string describe_pace(const Report& report) {
     parts.push_back(std::format("{:.{}f} {}s/s", *throughput->per_s,
                                 *throughput->per_s >= 100 ? 0 : (*throughput->per_s >= 1 ? 1 : 3), throughput->unit));
   }
-  if (report.verdict.stage) {
+  if (report.verdict.cause == "hang") {
+    if (!parts.empty()) parts.back() += " before the hang";
+  } else if (report.verdict.stage) {
     parts.push_back(std::format("judged from {} to {}", format_duration(report.verdict.from_s),
                                 format_duration(report.verdict.to_s)));
   }
