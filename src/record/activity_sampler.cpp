@@ -132,9 +132,15 @@ void ActivitySampler::sample_group(Group& group, Nanos elapsed) {
 }
 
 void ActivitySampler::sample(Nanos now) {
-  const Nanos elapsed = now - std::exchange(now_, now);
+  constexpr std::size_t kCrowd = 64;
+  now_ = now;
   regroup();
-  for (Group& group : groups_) sample_group(group, elapsed);
+  for (Group& group : groups_) {
+    // One of a crowd of quiet threads says little about any stage, so it is worth fewer looks.
+    const bool is_quiet_crowd = &group == &groups_.front() && group.candidates.size() > kCrowd;
+    if (!is_quiet_crowd || now - group.sampled_at >= kSecond / 2)
+      sample_group(group, now - std::exchange(group.sampled_at, now));
+  }
 }
 
 }  // namespace stallwatch

@@ -32,6 +32,7 @@ class ActivitySampler {
     std::size_t looks_per_pass;
     std::vector<Candidate> candidates;
     std::size_t next = 0;
+    Nanos sampled_at = 0;
   };
 
   void regroup();

@@ -45,7 +45,7 @@ void Recorder::close_interval(bool is_last) {
   JobTotals measured = resources_.sample(clock_.now());
   if (std::ranges::any_of(tree_.processes | std::views::values, &WatchedProcess::gone)) {
     drain();  // what they wrote last
-    if (rings_) rings_->free_rings_of_gone();
+    if (rings_ && !is_last) rings_->free_rings_of_gone();
     tree_.remove_gone(clock_.now());
   }
   if (activity_) activity_->forget_threads();
