@@ -20,6 +20,8 @@ bool is_ours(const Frame& frame) {
          frame.file.ends_with("/stallwatch/__init__.py");
 }
 
+bool is_comprehension(const Frame& frame) { return frame.function == "<genexpr>" || frame.function.ends_with("comp>"); }
+
 bool is_users(const Frame& frame) {
   const std::string_view file = frame.file;
   const bool is_pythons = file.contains("/lib/python3") || file.contains("/lib64/python3") ||
@@ -42,7 +44,9 @@ Blame blame(const Stack& stack) {
   }
   if (own == stack.end()) return {};
   const auto inside = std::find_if_not(stack.begin(), own, is_ours);
-  return {.own = &*own, .inside = inside != own ? &*inside : nullptr};
+  auto named = own;
+  while (is_comprehension(*named) && named + 1 != stack.end() && named[1].file == own->file) ++named;
+  return {.own = &*own, .function = named->function, .inside = inside != own ? &*inside : nullptr};
 }
 
 }  // namespace stallwatch

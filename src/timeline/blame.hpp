@@ -1,12 +1,15 @@
 // Which frame of a stack its user can do something about.
 #pragma once
 
+#include <string_view>
+
 #include "base/frame.hpp"
 
 namespace stallwatch {
 
 struct Blame {
   const Frame* own = nullptr;     // null if the stack holds nothing but Python's and our own code
+  std::string_view function;      // its own, or for a comprehension the one that it is written in
   const Frame* inside = nullptr;  // the library's innermost frame, if it went further
 };
 

@@ -225,9 +225,10 @@ void Summarizer::add(MetricPoint& point) {
 
 void Summarizer::add(const StackSample& sample) {
   if (sample.weight_ns == 0) return;
-  const auto [own, inside] = blame(sample.stack);
+  const auto [own, function, inside] = blame(sample.stack);
   LineTotals row{.stage = sample.stage};
-  if (own != nullptr) row = {.stage = sample.stage, .file = own->file, .line = own->line, .function = own->function};
+  if (own != nullptr)
+    row = {.stage = sample.stage, .file = own->file, .line = own->line, .function = std::string(function)};
   if (inside != nullptr) row.inside = inside->function + " in " + inside->file.substr(inside->file.rfind('/') + 1);
   auto known = std::ranges::find(lines_, row.key(), &LineTotals::key);
   if (known == lines_.end()) known = lines_.insert(known, row);
