@@ -24,7 +24,8 @@ double parse_price(const std::string& text) {
   if (number.starts_with('$')) number.remove_prefix(1);
   double price = 0;
   const auto [end, error] = std::from_chars(number.begin(), number.end(), price);
-  if (error != std::errc{} || end != number.end() || !(price >= 0 && price < 1e9)) {
+  const bool is_plausible = price >= 0 && price < 1e9;  // and not NaN
+  if (error != std::errc{} || end != number.end() || !is_plausible) {
     throw bad_input(std::format("--price takes dollars an hour, such as 2.49, not '{}'", text));
   }
   return price;

@@ -41,9 +41,10 @@ bool gather_process_memory(int pid, std::span<const std::uint64_t> addresses, st
   const iovec local{.iov_base = into.data(), .iov_len = into.size()};
   std::vector<iovec> remote;
   remote.reserve(addresses.size());
-  // NOLINTNEXTLINE(performance-no-int-to-ptr): addresses in another process
-  for (const auto address : addresses)
+  for (const auto address : addresses) {
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): an address in another process
     remote.push_back({reinterpret_cast<void*>(address), into.size() / addresses.size()});
+  }
   return process_vm_readv(pid, &local, 1, remote.data(), remote.size(), 0) == std::ssize(into);
 }
 

@@ -64,8 +64,8 @@ TEST_CASE("wide characters take two columns") {
 }
 
 TEST_CASE("JSON spells what is not finite, and leaves null what was not measured") {
-  const std::string text =
-      render_json({.metrics = {{.name = "loss", .count = 2, .nonfinite = 2, .first = NAN, .last = -INFINITY}}});
+  const std::string text = render_json(
+      {.metrics = {{.name = "loss", .count = 2, .nonfinite = 2, .first = std::nan(""), .last = -HUGE_VAL}}});
   for (const char* part :
        {R"("first": "nan")", R"("last": "-inf")", R"("min": null)", R"("cost": null)", R"("peak_rss_mib": null)"})
     CHECK(text.contains(part));
