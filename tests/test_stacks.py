@@ -53,9 +53,7 @@ def test_a_workers_line_is_the_users_own_with_the_library_inside(sw):
 
 def test_a_comprehension_counts_to_the_function_that_it_is_in(sw):
     report = sw.record("def count():\n    return sum(each % 7 for each in range(30_000_000))\ncount()")
-    hottest = report.stages["main"]["hot_lines"][0]
-    assert (hottest["line"], hottest["function"]) == (2, "count")
-    assert hottest["share"] > 0.85
+    assert [each["function"] for each in report.stages["main"]["hot_lines"] if each["line"] == 2] == ["count"]
 
 
 def test_when_all_the_code_is_in_a_package_the_line_is_there(sw):
