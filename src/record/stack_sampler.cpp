@@ -7,8 +7,9 @@ namespace stallwatch {
 
 void StackSampler::sample(WatchedProcess& process, const WatchedThread& thread, Nanos now, Nanos weight) {
   if (!process.stack_reader || thread.python_state == 0) return;
-  auto stack = process.stack_reader->read(thread.python_state);
-  if (!stack) stack = process.stack_reader->read(thread.python_state);  // it moved under us
+  constexpr int kTries = 4;  // it may move under us
+  std::optional<Stack> stack;
+  for (int tries = 0; !stack && tries < kTries; ++tries) stack = process.stack_reader->read(thread.python_state);
   if (!stack || stack->empty()) return;
   on_record_.insert(thread.label.id);
   journal_.add(StackSample{.time_ns = now,

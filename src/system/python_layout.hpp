@@ -15,6 +15,7 @@ struct PythonLayout {
   int frame_code;
   int frame_instruction;
   int frame_owner;  // -1 where no frame is a mere marker of a call from C
+  int code_flags;
   int code_first_line;
   int code_file;
   int code_name;
@@ -26,11 +27,11 @@ struct PythonLayout {
 
 // clang-format off
 inline constexpr std::array kPythonLayouts{
-    PythonLayout{10, 24, -1, 24, 32, 96, -1, 40, 104, 112, 120,  -1, 48, 72},
-    PythonLayout{11, 56,  8, 48, 32, 56, -1, 72, 112, 120, 136, 184, 48, 72},
-    PythonLayout{12, 56,  0,  8,  0, 56, 70, 68, 112, 120, 136, 192, 40, 56},
-    PythonLayout{13, 72, -1,  8,  0, 56, 70, 68, 112, 120, 136, 200, 40, 56},
-    PythonLayout{14, 72, -1,  8,  0, 56, 74, 68, 112, 120, 136, 208, 40, 56},
+    PythonLayout{10, 24, -1, 24, 32, 96, -1, 36, 40, 104, 112, 120,  -1, 48, 72},
+    PythonLayout{11, 56,  8, 48, 32, 56, -1, 48, 72, 112, 120, 136, 184, 48, 72},
+    PythonLayout{12, 56,  0,  8,  0, 56, 70, 48, 68, 112, 120, 136, 192, 40, 56},
+    PythonLayout{13, 72, -1,  8,  0, 56, 70, 48, 68, 112, 120, 136, 200, 40, 56},
+    PythonLayout{14, 72, -1,  8,  0, 56, 74, 48, 68, 112, 120, 136, 208, 40, 56},
 };
 // clang-format on
 

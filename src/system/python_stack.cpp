@@ -16,6 +16,7 @@ constexpr int kObjectLength = 16;
 constexpr int kBytesData = 32;
 constexpr int kTextState = 32;
 constexpr std::uint8_t kFirstMarkerOwner = 3;
+constexpr std::uint32_t kSuspends = 0x20 | 0x80 | 0x200;  // the flags of generators and coroutines
 
 constexpr std::size_t kFrameBytes = 104;
 constexpr std::size_t kCodeBytes = 144;
@@ -136,6 +137,12 @@ std::optional<Stack> PythonStackReader::read(std::uint64_t thread_state) {
   std::ranges::transform(*frames, addresses.begin(), &RawFrame::code);
   std::vector<std::byte> headers(addresses.size() * kCodeBytes);
   if (!gather_process_memory(pid_, addresses, headers)) return std::nullopt;
+  // A generator that yields while we look is cut off from its caller.
+  if (!frames->empty() &&
+      (field<std::uint32_t>(&headers[headers.size() - kCodeBytes], layout_->code_flags) & kSuspends) != 0 &&
+      frames->size() < kDeepest / 2) {
+    return std::nullopt;
+  }
 
   Stack stack;
   for (const std::byte* header = headers.data(); const RawFrame& frame : *frames) {
