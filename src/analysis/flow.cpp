@@ -45,7 +45,6 @@ void mark_main_flow(Pipeline& pipeline, const Totals& steady) {
   constexpr double kRealWork = 0.3;  // cores
   constexpr double kSideFeeder = 0.2;
   auto part_of = connected_parts(pipeline.channels);
-  if (part_of.empty()) return;
   std::map<int, std::pair<double, std::int64_t>> cores_and_items;
   for (const StageReport& stage : pipeline.stages) {
     if (!part_of.contains(stage.name)) continue;

@@ -20,11 +20,6 @@ std::optional<std::string> stage_of_port(std::string_view port) {
   return std::string(port.substr(first, colon - first));
 }
 
-const StageTotals* find_stage(const Totals& totals, const std::string& name) {
-  const auto stage = std::ranges::lower_bound(totals.stages, name, {}, &StageTotals::name);
-  return stage != totals.stages.end() && stage->name == name ? &*stage : nullptr;
-}
-
 auto links_of(const Totals& totals, std::int64_t channel) {
   return std::ranges::equal_range(totals.links, channel, {}, &LinkTotals::channel);
 }
@@ -120,6 +115,11 @@ void drop_one_off_channels(std::vector<ChannelReport>& channels, const Totals& w
 }
 
 }  // namespace
+
+const StageTotals* find_stage(const Totals& totals, const std::string& name) {
+  const auto stage = std::ranges::lower_bound(totals.stages, name, {}, &StageTotals::name);
+  return stage != totals.stages.end() && stage->name == name ? &*stage : nullptr;
+}
 
 std::optional<std::pair<std::string, std::string>> declared_edge(std::string_view channel_name) {
   for (const std::string_view arrow : {"→", "->"}) {

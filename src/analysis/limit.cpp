@@ -39,8 +39,8 @@ const StageReport* limit_on_channels(const Pipeline& pipeline) {
 // Threads that share a name without hooks need not be replicas: one of them may do all the work.
 double wants_a_core(const StageReport& stage, const Totals& steady) {
   const double mean = stage.time.computing + stage.time.core_wait + stage.time.gil;
-  const auto totals = std::ranges::find(steady.stages, stage.name, &StageTotals::name);
-  if (!stage.sampled || totals == steady.stages.end()) return mean;
+  const StageTotals* totals = find_stage(steady, stage.name);
+  if (!stage.sampled || totals == nullptr) return mean;
   return std::max(mean, std::min(ratio(totals->busiest_ns, steady.covered_ns), 1.0));
 }
 
@@ -76,8 +76,8 @@ std::optional<Limit> find_limit(const Totals& steady, const Pipeline& pipeline) 
                                  (stage == nullptr || wants_a_core(*stage, steady) < kMostly);
   if (stage == nullptr || main_does_the_job) stage = alone;
   if (stage == nullptr) return std::nullopt;
-  const auto totals = std::ranges::find(steady.stages, stage->name, &StageTotals::name);
-  if (totals == steady.stages.end()) return std::nullopt;
+  const StageTotals* totals = find_stage(steady, stage->name);
+  if (totals == nullptr) return std::nullopt;
   return Limit{.steady = steady, .pipeline = pipeline, .stage = *stage, .totals = *totals};
 }
 

@@ -39,8 +39,8 @@ void add_fills(StageReport& stage, const std::vector<ChannelReport>& channels) {
 
 void add_steady_figures(StageReport& stage, const Totals& steady, const std::vector<ChannelReport>& channels) {
   stage.time = {.idle = 1};
-  const auto totals = std::ranges::find(steady.stages, stage.name, &StageTotals::name);
-  if (totals == steady.stages.end()) return;
+  const StageTotals* totals = find_stage(steady, stage.name);
+  if (totals == nullptr) return;
   stage.time = split_time(*totals, steady);
   stage.hot_lines = find_hot_lines(steady, stage.name);
   stage.cores_used = ratio(cpu_of(*totals), steady.covered_ns);
@@ -80,8 +80,8 @@ StageReport measure_stage(const StageTotals& totals, const Totals& whole, const 
 
 std::optional<std::int64_t> count_items(const Totals& totals, const std::string& stage,
                                         const std::vector<ChannelReport>& channels) {
-  const auto row = std::ranges::find(totals.stages, stage, &StageTotals::name);
-  if (row == totals.stages.end()) return std::nullopt;
+  const StageTotals* row = find_stage(totals, stage);
+  if (row == nullptr) return std::nullopt;
   std::int64_t taken = 0;
   std::int64_t made = 0;
   for (const ChannelReport& channel : channels) {
