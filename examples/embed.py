@@ -93,9 +93,14 @@ def write(vectors: queue.Queue[Any], output: BinaryIO, slow: bool) -> None:
 
 def load(model: str) -> tuple[Any, Any]:
     tokenizer = tokenizers.Tokenizer.from_file(model_file(model, "tokenizer.json"))
-    tokenizer.truncation = tokenizers.Truncation(max_length=64)
-    tokenizer.padding = tokenizers.Padding()
-    return tokenizer.compile(), onnxruntime.InferenceSession(model_file(model, "onnx/model.onnx"))
+    if hasattr(tokenizer, "compile"):  # from 1.0, which transformers does not take yet
+        tokenizer.truncation = tokenizers.Truncation(max_length=64)
+        tokenizer.padding = tokenizers.Padding()
+        tokenizer = tokenizer.compile()
+    else:
+        tokenizer.enable_truncation(max_length=64)
+        tokenizer.enable_padding()
+    return tokenizer, onnxruntime.InferenceSession(model_file(model, "onnx/model.onnx"))
 
 
 def run_pipeline(source: Iterator[str], tokenizer: Any, session: Any, output: BinaryIO, slow: str | None) -> None:

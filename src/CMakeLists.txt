@@ -42,7 +42,7 @@ add_custom_command(
   COMMAND ${PROTOC} --plugin=${protoc_folder}/protoc-gen-upb --plugin=${protoc_folder}/protoc-gen-upb_minitable
           --upb_out=${generated} --upb_minitable_out=${generated} perfetto.proto
   WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/export
-  DEPENDS export/perfetto.proto)
+  DEPENDS export/perfetto.proto ${PROTOC})
 add_library(perfetto_messages STATIC ${generated}/perfetto.upb_minitable.c)
 target_include_directories(perfetto_messages SYSTEM PUBLIC ${generated})
 target_link_libraries(perfetto_messages PUBLIC static::upb)

@@ -12,3 +12,6 @@ endforeach()
 target_link_libraries(native_pipeline PRIVATE probe)
 
 add_test(NAME unit_tests COMMAND unit_tests)
+
+add_library(clock_behind SHARED jobs/clock_behind.cpp)
+target_link_libraries(clock_behind PRIVATE own_runtime ${CMAKE_DL_LIBS})

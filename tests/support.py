@@ -33,6 +33,10 @@ class Report(dict):
         return {channel["name"]: channel for channel in self["channels"]}
 
     @property
+    def causes(self):
+        return [finding["cause"] for finding in self["findings"]]
+
+    @property
     def unseen(self):
         return "\n".join(self["quality"]["unseen"])
 
@@ -61,6 +65,10 @@ class Stallwatch:
         result = self("report", "--json", *words)
         assert result.returncode == 0, result.stderr
         return Report(json.loads(result.stdout))
+
+    def report_once(self, condition):
+        eventually(lambda: condition(self.report()))
+        return self.report()
 
     def record_command(self, *command, options=()):
         result = self("run", "--quiet", *options, "--", *command)

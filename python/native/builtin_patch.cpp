@@ -16,7 +16,7 @@ struct Patch {
   BuiltinHook hook;
 };
 
-constexpr std::size_t kMostPatches = 32;
+constexpr std::size_t kMostPatches = 48;
 std::array<Patch, kMostPatches> patches;
 std::size_t patches_used = 0;
 
@@ -78,6 +78,19 @@ Arguments read_arguments(const BuiltinCall& call) {
   return (flags & METH_VARARGS) != 0 ? read_tuple(call.words.data(), has_keywords) : Arguments{};
 }
 
+bool patch_entry(PyMethodDef* entry, BuiltinHook hook) {
+  for (std::size_t i = 0; i < patches_used; ++i) {
+    if (entry->ml_meth == method(kEntries[i])) return true;
+  }
+  // The table is writable data in every CPython so far; this makes sure.
+  auto* target = reinterpret_cast<char*>(&entry->ml_meth);
+  const std::size_t into_page = reinterpret_cast<std::uintptr_t>(target) % static_cast<std::size_t>(getpagesize());
+  if (patches_used == kMostPatches || mprotect(target - into_page, 1, PROT_READ | PROT_WRITE) != 0) return false;
+  patches[patches_used] = {.original = *entry, .hook = hook};
+  entry->ml_meth = method(kEntries[patches_used++]);
+  return true;
+}
+
 }  // namespace
 
 PyObject* BuiltinCall::proceed() const {
@@ -100,17 +113,18 @@ PyMethodDef find_builtin(PyObject* type, const char* name) {
 
 bool patch_builtin(PyObject* type, const char* name, BuiltinHook hook) {
   PyMethodDef* entry = entry_for(type, name);
-  if (entry == nullptr) return true;
-  for (std::size_t i = 0; i < patches_used; ++i) {
-    if (entry->ml_meth == method(kEntries[i])) return true;
-  }
-  // The table is writable data in every CPython so far; this makes sure.
-  auto* target = reinterpret_cast<char*>(&entry->ml_meth);
-  const std::size_t into_page = reinterpret_cast<std::uintptr_t>(target) % static_cast<std::size_t>(getpagesize());
-  if (patches_used == kMostPatches || mprotect(target - into_page, 1, PROT_READ | PROT_WRITE) != 0) return false;
-  patches[patches_used] = {.original = *entry, .hook = hook};
-  entry->ml_meth = method(kEntries[patches_used++]);
-  return true;
+  return entry == nullptr || patch_entry(entry, hook);
+}
+
+bool patch_function(PyObject* function, BuiltinHook hook) {
+  // The Limited API hides this layout, so what it does tell is checked against it.
+  struct Function {
+    PyObject base;
+    PyMethodDef* entry;
+  };
+  if (!PyCFunction_Check(function)) return false;
+  PyMethodDef* entry = reinterpret_cast<Function*>(function)->entry;
+  return entry->ml_meth == PyCFunction_GetFunction(function) && patch_entry(entry, hook);
 }
 
 }  // namespace stallwatch::native

@@ -28,4 +28,7 @@ PyMethodDef find_builtin(PyObject* type, const char* name);
 // Passes over a method that this version lacks. False if one cannot be patched.
 bool patch_builtin(PyObject* type, const char* name, BuiltinHook hook);
 
+// The same for a function of an extension module.
+bool patch_function(PyObject* function, BuiltinHook hook);
+
 }  // namespace stallwatch::native

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <span>
 
+#include "phases.hpp"
 #include "waits.hpp"
 
 namespace stallwatch::native {
@@ -21,16 +22,15 @@ namespace {
 std::uint64_t gil_address = 0;
 std::uint64_t python_code = 0;
 
-std::uint32_t clamp_count(long long count) {
-  return static_cast<std::uint32_t>(std::clamp<long long>(count, 0, UINT32_MAX));
-}
-
 void emit_address(Kind kind, std::uint64_t address) {
   stallwatch_hook_emit(kind, static_cast<std::uint32_t>(address), static_cast<std::uint32_t>(address >> 32));
 }
 
 // Lets the recorder read this thread's stack, and tell whether it holds the GIL.
-void announce_thread() { emit_address(Kind::python_thread, reinterpret_cast<std::uintptr_t>(PyThreadState_Get())); }
+void announce_thread() {
+  this_thread.is_pythons = true;
+  emit_address(Kind::python_thread, reinterpret_cast<std::uintptr_t>(PyThreadState_Get()));
+}
 
 PyObject* describe_python(PyObject*, PyObject* args) {
   unsigned char minor_version = 0;
@@ -121,7 +121,8 @@ PyObject* metric(PyObject*, PyObject* args) {
 PyObject* step(PyObject*, PyObject* args) {
   long long items = 0;
   if (PyArg_ParseTuple(args, "L", &items) == 0) return nullptr;
-  stallwatch_step(clamp_count(items));
+  // The optimizer has counted it.
+  if (const Machine* loop = own_machine(); loop == nullptr || !loop->has_started()) stallwatch_step(clamp_count(items));
   return none();
 }
 
@@ -146,6 +147,7 @@ PyObject* pause(PyObject*, PyObject* paused) {
   return none();
 }
 
+PyObject* attach(PyObject*, PyObject*) { return PyBool_FromLong(stallwatch_hook_attach() ? 1 : 0); }
 PyObject* recording(PyObject*, PyObject*) { return PyBool_FromLong(stallwatch_recording()); }
 PyObject* is_heard(PyObject*, PyObject*) { return PyBool_FromLong(this_thread.is_heard() ? 1 : 0); }
 
@@ -167,6 +169,10 @@ bool add_events(PyObject* module) {
   static PyMethodDef functions[] = {{"recording", recording, METH_NOARGS},
                                     {"is_heard", is_heard, METH_NOARGS},
                                     {"pause", pause, METH_O},
+{"attach", attach, METH_NOARGS},
+{"span_begin", with_name<stallwatch_span_begin>, METH_O},
+{"span_end", with_name<stallwatch_span_end>, METH_O},
+{"return_to", with_name<stallwatch_stage>, METH_O},
                                     {"find_gil", find_gil, METH_VARARGS},
                                     {"describe_python", describe_python, METH_VARARGS},
                                     {"announce_process", announce_process, METH_NOARGS},

@@ -6,7 +6,10 @@
 #include <stallwatch/stallwatch.h>
 #include <structmember.h>
 
+#include <algorithm>
 #include <cstdint>
+#include <memory>
+#include <utility>
 
 namespace stallwatch::native {
 
@@ -18,6 +21,12 @@ bool add_wrapper(PyObject* module);
 bool add_locks(PyObject* module);
 bool add_queue_side(PyObject* module);
 bool add_simple_queue(PyObject* module);
+bool add_phases(PyObject* module);
+bool add_model_calls(PyObject* module);
+bool add_laps(PyObject* module);
+
+bool is_laps(PyObject* object);
+void abandon_model_call();
 
 // The extension may be loaded under two names, and then shares its types.
 inline bool add_type(PyObject* module, PyObject*& type, PyType_Spec& spec) {
@@ -37,6 +46,35 @@ inline void free_object(PyObject* self) {
 }
 
 inline PyObject* none() { return Py_NewRef(Py_None); }
+
+struct Release {
+  void operator()(PyObject* object) const { Py_DECREF(object); }
+};
+using Reference = std::unique_ptr<PyObject, Release>;
+
+// Puts the exception that is being raised aside for a moment.
+class KeepException {
+ public:
+  KeepException() { PyErr_Fetch(&type_, &error_, &traceback_); }
+  KeepException(const KeepException&) = delete;
+  KeepException& operator=(const KeepException&) = delete;
+  ~KeepException() { PyErr_Restore(type_, error_, traceback_); }
+
+ private:
+  PyObject* type_ = nullptr;
+  PyObject* error_ = nullptr;
+  PyObject* traceback_ = nullptr;
+};
+
+inline std::uint32_t clamp_count(long long count) {
+  return static_cast<std::uint32_t>(std::clamp<long long>(count, 0, UINT32_MAX));
+}
+
+// 0 for anything but a whole number.
+inline std::uint32_t count_in(PyObject* number) {
+  int overflow = 0;
+  return PyLong_Check(number) ? clamp_count(PyLong_AsLongLongAndOverflow(number, &overflow)) : 0;
+}
 
 template <class Function>
 PyCFunction method(Function* function) {

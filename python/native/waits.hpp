@@ -4,6 +4,7 @@
 
 #include <optional>
 
+#include "events/clock.hpp"
 #include "native.hpp"
 #include "probe/hook_api.hpp"
 
@@ -17,12 +18,31 @@ struct Label {
 struct ThreadState {
   std::optional<Label> label;
   bool waiting = false;
-  bool muted = false;  // a library's own thread
+  bool waiting_for_input = false;
+  bool muted = false;       // a library's own thread
+  bool is_pythons = false;  // and not one that native code started
+  bool loads_batches = false;
 
   [[nodiscard]] bool is_heard() const { return !muted && stallwatch_recording() != 0; }
 };
 
 inline constinit thread_local ThreadState this_thread;
+
+// A training loop that waits for a queue outside its other phases waits for input, as behind a prefetching thread.
+bool begin_input_wait();
+void end_input_wait();
+
+// Owns up to the time of its scope. Anything longer is the thread losing its core or the GIL, not our doing.
+class HookCost {
+ public:
+  HookCost() = default;
+  HookCost(const HookCost&) = delete;
+  HookCost& operator=(const HookCost&) = delete;
+  ~HookCost() { stallwatch_hook_cost(std::min(monotonic_now() - begin_, 50 * kMicrosecond)); }
+
+ private:
+  Nanos begin_ = monotonic_now();
+};
 
 // The outermost label holds. Returns whether this one did, and so must be taken off again.
 inline bool put_label(stallwatch_wait reason, const stallwatch_channel* channel) {
@@ -36,6 +56,7 @@ inline bool begin_wait(Label unlabelled, std::uint32_t lock = 0) {
   ThreadState& thread = this_thread;
   if (thread.waiting || !thread.is_heard()) return false;
   Label label = thread.label.value_or(unlabelled);
+  thread.waiting_for_input = label.reason == STALLWATCH_WAIT_GET && begin_input_wait();
   if (label.reason <= STALLWATCH_WAIT_PUT) {
     stallwatch_wait_begin(label.reason, label.channel.id != 0 ? &label.channel : nullptr);
   } else {
@@ -46,6 +67,7 @@ inline bool begin_wait(Label unlabelled, std::uint32_t lock = 0) {
 
 inline void end_wait(bool timed_out = false) {
   this_thread.waiting = false;
+  if (std::exchange(this_thread.waiting_for_input, false)) end_input_wait();
   if (timed_out) {
     stallwatch_hook_emit(Kind::wait_end, 0, 1);
   } else {

@@ -6,7 +6,7 @@
 #include <array>
 
 #include "channel.hpp"
-#include "events/clock.hpp"
+#include "phases.hpp"
 #include "waits.hpp"
 
 namespace stallwatch::native {
@@ -16,10 +16,11 @@ struct Wrapper {
   PyObject base;
   PyObject* function;
   PyObject* before;    // (*args, **keywords) -> token; None skips the rest. A Channel names the wait's channel.
-  PyObject* after;     // (token, result, error)
+  PyObject* after;     // (token, result, error); Laps that it returns take the place of the result
   PyObject* is_fault;  // (error) -> False for one that belongs to the job, such as Ctrl-C
   int reason;          // what a wait inside the call is for; -1 for no label
   int blocks;          // the whole call is that wait
+  int phase;  // of a training loop, for the length of the call; -1 for none
   bool turned_off;
   PyObject* weak_references;
 
@@ -27,6 +28,28 @@ struct Wrapper {
 };
 
 PyObject* method_type = nullptr;
+PyObject* swap_frame_compiler = nullptr;  // (compiler) -> the one before
+
+// In a compiled function, torch would compile our callbacks too.
+class Uncompiled {
+ public:
+  Uncompiled() : compiler_(swap(Py_None)) {}
+  Uncompiled(const Uncompiled&) = delete;
+  Uncompiled& operator=(const Uncompiled&) = delete;
+  ~Uncompiled() {
+    if (!compiler_ || compiler_.get() == Py_None) return;
+    const KeepException keep;
+    swap(compiler_.get());
+  }
+
+ private:
+  static Reference swap(PyObject* compiler) {
+    return Reference(swap_frame_compiler != nullptr ? PyObject_CallFunctionObjArgs(swap_frame_compiler, compiler, nullptr)
+                                                    : nullptr);
+  }
+
+  Reference compiler_;
+};
 
 Wrapper& wrapper_of(PyObject* self) { return *reinterpret_cast<Wrapper*>(self); }
 
@@ -50,11 +73,9 @@ PyObject* raise(PyObject* error) {
 
 // None after a fault of ours; null only with an exception that belongs to the job.
 PyObject* call_back(Wrapper& wrapper, const auto& call) {
-  // Anything longer is the thread losing its core or the GIL, not our doing.
-  constexpr Nanos kLongestCallback = 50 * kMicrosecond;
-  const Nanos begin = monotonic_now();
+  const HookCost cost;
+  const Uncompiled uncompiled;
   PyObject* result = call();
-  stallwatch_hook_cost(std::min(monotonic_now() - begin, kLongestCallback));
   if (result != nullptr) return result;
 
   PyObject* error = take_exception();
@@ -73,7 +94,10 @@ PyObject* call_labelled(const Wrapper& wrapper, PyObject* token, PyObject* args,
   const auto reason = static_cast<stallwatch_wait>(std::max(wrapper.reason, 0));
   const bool labelled = wrapper.reason >= 0 && put_label(reason, channel_in(token));
   const bool waits = wrapper.blocks != 0 && begin_wait({.reason = reason});
+  const bool in_phase = wrapper.phase >= 0 && token != Py_None;
+  if (in_phase) enter_phase(static_cast<Phase>(wrapper.phase));
   PyObject* result = PyObject_Call(wrapper.function, args, keywords);
+  if (in_phase) leave_phase(static_cast<Phase>(wrapper.phase));
   if (waits) end_wait();
   if (labelled) this_thread.label.reset();
   return result;
@@ -90,6 +114,7 @@ PyObject* call_after(Wrapper& wrapper, PyObject* token, PyObject* result) {
     Py_XDECREF(error);
     return nullptr;
   }
+  if (error == nullptr && is_laps(outcome)) std::swap(result, outcome);
   Py_DECREF(outcome);
   return error != nullptr ? raise(error) : result;
 }
@@ -110,8 +135,8 @@ PyObject* call(PyObject* self, PyObject* args, PyObject* keywords) {
 
 PyObject* create(PyTypeObject* type, PyObject* args, PyObject*) {
   Wrapper given{};
-  if (PyArg_ParseTuple(args, "OOOOip", &given.function, &given.before, &given.after, &given.is_fault, &given.reason,
-                       &given.blocks) == 0) {
+  if (PyArg_ParseTuple(args, "OOOOipi", &given.function, &given.before, &given.after, &given.is_fault, &given.reason,
+                       &given.blocks, &given.phase) == 0) {
     return nullptr;
   }
   auto* wrapper = allocate<Wrapper>(reinterpret_cast<PyObject*>(type));
@@ -141,7 +166,7 @@ PyObject* bind(PyObject* self, PyObject* instance, PyObject*) {
 }
 
 PyObject* get_attribute(PyObject* self, PyObject* name) {
-  for (const char* own : {"__call__", "__get__", "__reduce_ex__"}) {
+  for (const char* own : {"__call__", "__get__", "__reduce_ex__", "_torchdynamo_inline"}) {
     if (PyUnicode_CompareWithASCIIString(name, own) == 0) return PyObject_GenericGetAttr(self, name);
   }
   return PyObject_GetAttr(wrapper_of(self).function, name);
@@ -158,16 +183,20 @@ PyObject* reduce(PyObject* self, PyObject*) {
   return PyObject_GetAttrString(wrapper_of(self).function, "__qualname__");
 }
 
-PyObject* set_method_type(PyObject*, PyObject* type) {
-  method_type = Py_NewRef(type);
+template <PyObject*& Setting>
+PyObject* set(PyObject*, PyObject* value) {
+  Setting = Py_NewRef(value);
   return none();
 }
+
+PyObject* nothing(PyObject*, PyObject* const*, Py_ssize_t, PyObject*) { return none(); }
 
 }  // namespace
 
 bool add_wrapper(PyObject* module) {
   static PyMethodDef methods[] = {{"__reduce_ex__", reduce, METH_O}, {}};
-  static PyMemberDef members[] = {{"__weaklistoffset__", T_PYSSIZET, offsetof(Wrapper, weak_references), READONLY}, {}};
+  // torch.compile traces what _torchdynamo_inline names in place of the object that has it.
+  static PyMemberDef members[] = {{"_torchdynamo_inline", T_OBJECT, offsetof(Wrapper, function), READONLY}, {"__weaklistoffset__", T_PYSSIZET, offsetof(Wrapper, weak_references), READONLY}, {}};
   static PyType_Slot slots[] = {{Py_tp_members, members},
                                 {Py_tp_new, slot(create)},
                                 {Py_tp_dealloc, slot(destroy)},
@@ -182,7 +211,7 @@ bool add_wrapper(PyObject* module) {
   static PyType_Spec spec{
       "stallwatch._native.Wrapper", sizeof(Wrapper), 0,
       Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_METHOD_DESCRIPTOR | Py_TPFLAGS_IMMUTABLETYPE, slots};
-  static PyMethodDef functions[] = {{"set_method_type", set_method_type, METH_O}, {}};
+  static PyMethodDef functions[] = {{"set_method_type", set<method_type>, METH_O}, {"nothing", method(nothing), METH_FASTCALL | METH_KEYWORDS}, {"shield_from_compiler", set<swap_frame_compiler>, METH_O}, {}};
   static PyObject* type = nullptr;
   return add_type(module, type, spec) && PyModule_AddFunctions(module, functions) == 0;
 }

@@ -1,18 +1,34 @@
-"""Optional marks for a job that runs under `stallwatch run`. Outside it they do nothing."""
+"""Optional marks for a job, which do nothing unless it is recorded; and ways to record and to read a report."""
 
 from __future__ import annotations
 
 import contextlib
 import functools
+import importlib
 import inspect
+import sys
 from collections.abc import Callable, Iterator
-from typing import Any, SupportsFloat, TypeVar, cast
+from typing import TYPE_CHECKING, Any, SupportsFloat, TypeVar, cast
 
 from . import _native
 
-__all__ = ["QueueProbe", "log", "recording", "span", "stage", "step"]
+if TYPE_CHECKING:
+    from ._command import Error
+    from ._recording import Run, record
+    from .reports import Report, report
+
+__all__ = ["Error", "QueueProbe", "Report", "Run", "log", "record", "recording", "report", "span", "stage", "step"]
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
+
+# Loaded when first used, so that a job that only marks spans does not pay for them.
+_HOMES = {"Error": "_command", "Run": "_recording", "record": "_recording", "Report": "reports", "report": "reports"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
 
 
 class span(_native.Span):
@@ -56,7 +72,7 @@ def log(*, step: int | None = None, **metrics: SupportsFloat) -> None:
 
 
 def step(items: int = 0) -> None:
-    """Marks the end of one step, which handled `items` samples."""
+    """Marks the end of one step, which handled `items` samples. In a PyTorch loop the optimizer does that instead."""
     _native.step(items)
 
 
@@ -86,3 +102,13 @@ class QueueProbe:
         finally:
             if began:
                 self._channel.wait_end()
+
+
+def load_ipython_extension(shell: Any) -> None:
+    from . import _notebook
+
+    _notebook.register(shell)
+
+
+if _shell := getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)():
+    load_ipython_extension(_shell)

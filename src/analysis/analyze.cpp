@@ -5,7 +5,14 @@
 #include <format>
 #include <ranges>
 
+#include "analysis/cost.hpp"
 #include "analysis/elsewhere.hpp"
+#include "analysis/graph.hpp"
+#include "analysis/metrics.hpp"
+#include "analysis/parts.hpp"
+#include "analysis/training/judge.hpp"
+#include "analysis/training/progress.hpp"
+#include "analysis/training/rules.hpp"
 #include "analysis/outcome.hpp"
 #include "analysis/steady.hpp"
 #include "analysis/throughput.hpp"
@@ -83,21 +90,68 @@ std::vector<Message> collect_messages(const Run& run) {
   return messages;
 }
 
-// A hang or a death outranks speed, and only a job with neither is fine.
-void put_in_perspective(Report& report, const Run& run) {
+// The stretch that a verdict is about: the warm steps, else the laps of the main loop, else the flow of items.
+std::span<const Totals> choose_stretch(const Run& run, const Totals& whole) {
+  if (const auto steps = training_part(run.intervals); !steps.empty()) return steps;
+  const bool passes_items = std::ranges::any_of(find_channels(whole, whole), joins_stages);
+  if (whole.loops.empty() || passes_items || whole.job.steps > 0) return steady_part(run.intervals);
+  return part_in_loop(run.intervals, whole.loops.front().name);
+}
+
+std::vector<const RankTotals*> ranks_with_phases(const Totals& whole) {
+  std::vector<const RankTotals*> ranks;
+  for (const RankTotals& rank : whole.ranks) {
+    if (rank.began_ns) ranks.push_back(&rank);
+  }
+  // A launcher that made an optimizer before it started the ranks is none of them.
+  if (ranks.size() > 1 && ranks.front()->rank == kNoRank && ranks.front()->steps == 0) ranks.erase(ranks.begin());
+  return std::ranges::any_of(ranks, [](const RankTotals* rank) { return rank->steps > 0; }) ? ranks : decltype(ranks){};
+}
+
+void add_training(Report& report, const Loop& loop) {
+  const RankTotals* slow = slow_rank(loop);
+  const RankTotals& lead = slow != nullptr ? *slow : loop.first();
+  auto [verdict, findings] = judge_training(loop, {.verdict = report.verdict, .findings = report.findings});
+  report.verdict = std::move(verdict);
+  report.findings = std::move(findings);
+  report.throughput = measure_step_rate(loop, lead);
+  report.training = measure_training(loop, lead);
+  for (StageReport& stage : report.stages) {
+    // While a loader runs inside its thread, the trainer is as starved as if it waited for workers.
+    const Figure input = report.training->by_rank[report.training->lead].phases[index_of(Phase::input)];
+    if (stage.name == kTrainer && loop.setting("workers") == "0") stage.starved_share = std::max(stage.starved_share, input);
+  }
+  if (const auto missing = report.training->ranks - std::ssize(loop.ranks); missing > 0) {
+    report.quality.unseen.push_back(
+        std::format("{} of the {} ranks; on other hosts, record them with the same --join", missing, report.training->ranks));
+  }
+}
+
+void add_plain_steps(Report& report, const Run& run, const Totals& whole) {
+  report.training = measure_plain_steps(run, report.run, whole);
+  if (!report.training) return;
+  if (report.throughput) report.throughput->unit = "step";
+  const char* lack = "the phases of a step, and metrics that the script does not log: only PyTorch has hooks for those";
+  if (report.run.versions.size() > 1 || whole.job.steps == 0) report.quality.unseen.emplace_back(lack);
+}
+
+// Danger outranks speed, and only a job with neither is fine.
+void put_in_perspective(Report& report, const Run& run, const Totals& whole, const std::optional<Verdict>& hang) {
   const std::string& state = report.run.state;
   Verdict& verdict = report.verdict;
-  if (const auto hang = state != "finished" ? find_hang(run.intervals) : std::nullopt) {
+  if (hang) {
     verdict = *hang;
-    report.findings = {{.cause = verdict.cause,
-                        .target = verdict.target.value_or(""),
-                        .lost_s = verdict.to_s - verdict.from_s,
-                        .evidence = verdict.evidence,
-                        .remedy = verdict.remedy}};
+    report.findings = {finding_of(verdict, verdict.to_s - verdict.from_s)};
+  } else if (const auto divergence = report.training ? find_divergence(run.intervals, whole) : std::nullopt) {
+    verdict = verdict_of(*divergence, "high");
+    verdict.to_s = seconds(whole.end_ns);
+    report.findings.push_back(*divergence);
+    std::ranges::stable_sort(report.findings, std::greater{}, &Finding::lost_s);
   }
   const double judged_s = verdict.to_s - verdict.from_s;
-  if (verdict.confidence == "high" && verdict.cause != "hang" && !run.is_excerpt && judged_s * 3 < report.run.wall_s)
-    verdict.confidence = "low";
+  const bool is_of_little = !hang && !report.training && !run.is_excerpt &&
+                            judged_s * 3 < report.run.wall_s - seconds(time_in_imports(whole));
+  if (verdict.confidence == "high" && is_of_little) verdict.confidence = "low";
   if (state == "failed" || state == "killed") {
     verdict.summary =
         std::format("The job {}{}. {}", state == "killed" ? "was " : "", report.run.outcome, verdict.summary);
@@ -106,43 +160,43 @@ void put_in_perspective(Report& report, const Run& run) {
   }
 }
 
-Cost price(Report& report, double usd_per_hour, double wall_s) {
-  const double usd_per_second = usd_per_hour / 3600;
-  Cost cost{.usd_per_hour = usd_per_hour, .spent_usd = wall_s * usd_per_second};
-  if (report.verdict.cause != "unknown") cost.wasted_usd = 0;
-  for (Finding& finding : report.findings) {
-    finding.lost_usd = finding.lost_s * usd_per_second;
-    cost.wasted_usd = std::max(cost.wasted_usd, finding.lost_usd);
-  }
-  return cost;
-}
-
 }  // namespace
 
 Report analyze(const Run& run) {
-  const Totals whole = sum_of(run.intervals);
-  const auto steady_intervals = steady_part(run.intervals);
-  const Totals steady = sum_of(steady_intervals);
+  Totals whole = sum_of(run.intervals);
+  const auto is_a_side_loop = [main_loop = find_main_loop(whole)](const LoopTotals& loop) { return loop.name != main_loop; };
+  std::erase_if(whole.loops, is_a_side_loop);
+  const auto steady_intervals = choose_stretch(run, whole);
+  Totals steady = sum_of(steady_intervals);
+  std::erase_if(steady.loops, is_a_side_loop);
   const Pipeline pipeline = measure_pipeline(whole, steady);
   auto [verdict, findings] = judge(steady, pipeline);
   Report report{.run = describe_run(run),
-                .throughput = measure_throughput(whole, steady, pipeline),
+                .throughput = measure_throughput(whole, steady_intervals, steady, pipeline),
                 .verdict = std::move(verdict),
                 .findings = std::move(findings),
                 .stages = pipeline.stages,
                 .channels = pipeline.channels,
                 .ranges = measure_ranges(whole),
-                .metrics = whole.metrics,
+                .metrics = choose_metrics(whole.metrics),
                 .resources = measure_resources(whole, pipeline),
                 .quality = assess_quality(run, whole),
                 .messages = collect_messages(run),
                 .last_events = describe_last_events(run, pipeline.channels)};
-  report.verdict.elsewhere = describe_unjudged(run.intervals, steady_intervals);
-  put_in_perspective(report, run);
-  if (run.start.usd_per_hour) {
-    report.cost =
-        price(report, *run.start.usd_per_hour, run.is_excerpt ? seconds(whole.covered_ns) : report.run.wall_s);
+  const Loop loop{run, report.run, whole, steady, pipeline, ranks_with_phases(whole)};
+  if (loop.ranks.empty()) {
+    report.verdict.elsewhere = describe_unjudged(run.intervals, steady_intervals);
+    add_plain_steps(report, run, whole);
+  } else {
+    add_training(report, loop);
   }
+  if (const auto epoch = std::ranges::find(report.metrics, "epoch", &MetricTotals::name); report.training && epoch != report.metrics.end())
+    report.training->epoch = epoch->last;
+
+  std::optional<Verdict> hang;
+  if (report.run.state != "finished") hang = loop.ranks.empty() ? find_hang(run.intervals) : find_stuck_loop(loop);
+  put_in_perspective(report, run, whole, hang);
+  add_costs(report, run, whole.covered_ns);
   return report;
 }
 

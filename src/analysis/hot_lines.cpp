@@ -2,22 +2,23 @@
 
 #include <algorithm>
 #include <ranges>
+#include <span>
 
 #include "analysis/units.hpp"
 
 namespace stallwatch {
 
-std::optional<std::vector<HotLine>> find_hot_lines(const Totals& stretch, const std::string& stage) {
-  constexpr std::int64_t kFewestSamples = 5;
+namespace {
+
+std::optional<std::vector<HotLine>> rank_lines(std::span<const LineTotals> rows, std::int64_t fewest_samples) {
   constexpr std::size_t kMostLines = 10;
-  const auto rows = std::ranges::equal_range(stretch.lines, stage, {}, &LineTotals::stage);
   std::int64_t samples = 0;
   double all_ns = 0;
   for (const LineTotals& row : rows) {
     samples += row.samples;
     all_ns += static_cast<double>(row.weight_ns);
   }
-  if (samples < kFewestSamples) return std::nullopt;
+  if (samples < fewest_samples) return std::nullopt;
 
   const auto same_line = [](const LineTotals& a, const LineTotals& b) {
     return std::tie(a.file, a.line, a.function) == std::tie(b.file, b.line, b.function);
@@ -34,6 +35,22 @@ std::optional<std::vector<HotLine>> find_hot_lines(const Totals& stretch, const 
   std::ranges::stable_sort(lines, std::greater{}, &HotLine::share);
   lines.resize(std::min(lines.size(), kMostLines));
   return lines;
+}
+
+}  // namespace
+
+std::optional<std::vector<HotLine>> find_hot_lines(const Totals& stretch, const std::string& stage) {
+  return rank_lines(std::ranges::equal_range(stretch.lines, stage, {}, &LineTotals::stage), 5);
+}
+
+std::optional<BlamedLine> hottest_line(const Totals& stretch, const std::string& owner,
+                                       const std::function<bool(const LineTotals&)>& counts) {
+  std::vector<LineTotals> rows;
+  std::ranges::copy_if(stretch.lines, std::back_inserter(rows), counts);
+  std::ranges::stable_sort(rows, {}, [](const LineTotals& row) { return std::tie(row.file, row.line); });
+  const auto lines = rank_lines(rows, 2);
+  if (!lines || lines->empty()) return std::nullopt;
+  return BlamedLine{.owner = owner, .line = lines->front()};
 }
 
 }  // namespace stallwatch

@@ -84,11 +84,20 @@ RunFacts describe_run(const Run& run) {
                  .signal = run.ending ? run.ending->signal : std::nullopt,
                  .wall_s = seconds(run.ending ? run.ending->wall_ns : run.recorded_ns)};
   if (!run.start.host.empty()) facts.hosts = {run.start.host};
+  for (const OtherHost& host : run.other_hosts) facts.hosts.push_back(host.start.host);
   if (run.start.started_at_unix_ns != 0) facts.started_at_unix_ns = run.start.started_at_unix_ns;
   for (const Note& note : run.notes) {
     const std::size_t space = note.text.find(' ');
-    if (note.kind != NoteKind::version || space == std::string::npos) continue;
-    facts.versions.emplace_back(note.text.substr(0, space), note.text.substr(space + 1));
+    if (space == std::string::npos) continue;
+    const std::string name = note.text.substr(0, space);
+    if (note.kind == NoteKind::version) facts.versions.emplace_back(name, note.text.substr(space + 1));
+    if (note.kind != NoteKind::setting) continue;
+    if (name == "git_commit") {
+      facts.git_commit = note.text.substr(space + 1);
+    } else {
+      std::erase_if(facts.settings, [&](const auto& earlier) { return earlier.first == name; });
+      facts.settings.emplace_back(name, note.text.substr(space + 1));
+    }
   }
   return facts;
 }

@@ -7,6 +7,7 @@
 #include "analysis/flow.hpp"
 #include "analysis/graph.hpp"
 #include "analysis/hot_lines.hpp"
+#include "analysis/parts.hpp"
 #include "analysis/time_split.hpp"
 #include "analysis/units.hpp"
 
@@ -19,6 +20,13 @@ Nanos cpu_of(const StageTotals& stage) { return stage.cpu_ns + stage.helper_cpu_
 Nanos exec_of(const StageTotals& stage) {
   return stage.alive_ns - stage.waited(WaitReason::get) - stage.waited(WaitReason::future) -
          stage.waited(WaitReason::join);
+}
+
+// Each item may pass through several models, so those of the one that takes longest.
+std::int64_t count_calls(const Totals& totals, const StageTotals& stage) {
+  const auto is_its_call = [&](const RangeTotals& range) { return range.is_call != 0 && range.stage == stage.name; };
+  const auto longest = std::ranges::max_element(totals.ranges, {}, [&](const RangeTotals& range) { return is_its_call(range) ? range.total_ns : 0; });
+  return longest != totals.ranges.end() && is_its_call(*longest) ? std::min(longest->count, stage.calls) : stage.calls;
 }
 
 void add_fills(StageReport& stage, const std::vector<ChannelReport>& channels) {
@@ -43,6 +51,7 @@ void add_steady_figures(StageReport& stage, const Totals& steady, const std::vec
   if (totals == nullptr) return;
   stage.time = split_time(*totals, steady);
   stage.hot_lines = find_hot_lines(steady, stage.name);
+  if (stage.name != "trainer") stage.parts = split_into_parts(steady, *totals, stage.time);  // it has phases
   stage.cores_used = ratio(cpu_of(*totals), steady.covered_ns);
   if (totals->seen(Activity::python) + totals->seen(Activity::gil) > 0) {
     stage.gil_share = std::min(ratio(totals->seen(Activity::python), steady.covered_ns), 1.0);
@@ -95,11 +104,14 @@ std::optional<std::int64_t> count_items(const Totals& totals, const std::string&
       made += produces ? link->puts : 0;
     }
   }
+  const auto loop = std::ranges::find(totals.loops, stage, &LoopTotals::stage);
+  const std::int64_t laps = loop != totals.loops.end() ? loop->laps : 0;
+  const std::int64_t calls = count_calls(totals, *row);
   // A stage that is an endless loop in a pool is one task, with many items.
-  for (const std::int64_t count : {std::max(row->task_items, taken), made, row->steps, row->calls}) {
+  for (const std::int64_t count : {std::max(row->task_items, taken), made, row->steps, laps, calls}) {
     if (count > row->replicas) return count;
   }
-  const std::int64_t few = std::max({row->task_items, taken, made, row->steps, row->calls});
+  const std::int64_t few = std::max({row->task_items, taken, made, row->steps, laps, calls});
   return few > 0 ? std::optional(few) : std::nullopt;
 }
 

@@ -18,7 +18,7 @@ Pipeline measure_pipeline(const Totals& whole, const Totals& steady);
 // The stage with the highest pressure, or with the most CPU time if no channel joins any. Null if none ran.
 const StageReport* most_pressed(const std::vector<const StageReport*>& stages);
 
-// Its tasks, else what it took, else what it made, else its steps or calls.
+// Its tasks, else what it took, else what it made, else its steps, laps or calls.
 std::optional<std::int64_t> count_items(const Totals& totals, const std::string& stage,
                                         const std::vector<ChannelReport>& channels);
 

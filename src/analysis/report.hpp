@@ -12,6 +12,26 @@ namespace stallwatch {
 
 using Figure = std::optional<double>;
 
+using Facts = std::vector<std::pair<std::string, std::string>>;
+
+inline std::optional<std::string> find_fact(const Facts& facts, std::string_view name) {
+  for (const auto& [key, value] : facts) {
+    if (key == name) return value;
+  }
+  return std::nullopt;
+}
+
+struct HotLine {
+  Frame place;
+  std::optional<std::string> inside;  // the library's function that it was mostly in
+  double share = 0;                   // of the stage's working time
+};
+
+struct BlamedLine {
+  std::string owner;  // the stage or phase whose time it has a share of
+  HotLine line;
+};
+
 struct RunFacts {
   std::string name;
   std::string state;
@@ -22,7 +42,9 @@ struct RunFacts {
   double wall_s = 0;
   std::vector<std::string> hosts;
   std::optional<std::int64_t> started_at_unix_ns;
-  std::vector<std::pair<std::string, std::string>> versions;
+  std::optional<std::string> git_commit;
+  Facts versions;
+  Facts settings;
 };
 
 struct Throughput {
@@ -30,6 +52,8 @@ struct Throughput {
   std::int64_t count = 0;
   Figure per_s;
   Figure samples_per_s;
+  Figure tokens_per_s;
+  Figure relative_error;  // half the width of the rate's 95% interval
 };
 
 struct Verdict {
@@ -43,6 +67,7 @@ struct Verdict {
   std::string elsewhere;  // a long stretch that it is not about
   double from_s = 0;      // the stretch that it is about
   double to_s = 0;
+  std::optional<BlamedLine> line;
 };
 
 struct Finding {
@@ -50,8 +75,10 @@ struct Finding {
   std::string target;
   double lost_s = 0;
   Figure lost_usd;
+  std::string summary;
   std::string evidence;
   std::string remedy;
+  std::optional<BlamedLine> line;
 };
 
 // Shares of a stretch, as the mean over a stage's replicas. They add up to 1.
@@ -68,10 +95,9 @@ struct TimeSplit {
   [[nodiscard]] double busy() const { return computing + core_wait + gil + lock + outside; }
 };
 
-struct HotLine {
-  Frame place;
-  std::optional<std::string> inside;  // the library's function that it was mostly in
-  double share = 0;                   // of the stage's working time
+struct Part {
+  std::string name;
+  double share = 0;  // of the stage's working time
 };
 
 struct StageReport {
@@ -98,6 +124,7 @@ struct StageReport {
   Figure busy_ms_per_item;
   Figure gil_share;
   std::optional<std::vector<HotLine>> hot_lines;
+  std::vector<Part> parts;
 };
 
 struct ChannelReport {
@@ -122,6 +149,33 @@ struct RangeReport {
   Figure p99_ms;
 };
 
+using PhaseFigures = std::array<Figure, kReportedPhases>;
+
+struct RankReport {
+  std::int64_t rank = 0;
+  std::int64_t steps = 0;
+  PhaseFigures phases;   // shares of the wall time
+  PhaseFigures step_ms;  // for each warm step
+  Figure exchange_ms;    // the part of those spent waiting for other ranks
+  std::string phase;     // the one that it was last in
+};
+
+struct Training {
+  std::int64_t steps = 0;
+  std::int64_t skipped_steps = 0;
+  std::optional<std::int64_t> resumed_from;
+  std::optional<std::int64_t> total_steps;
+  Figure epoch;
+  Figure eta_s;
+  std::int64_t ranks = 1;
+  Figure step_p50_ms;
+  Figure step_p99_ms;
+  std::optional<std::int64_t> cold_steps;
+  Figure cold_s;
+  std::vector<RankReport> by_rank;  // empty if only the steps are known
+  std::size_t lead = 0;             // in by_rank: the rank that holds the others, else the first
+};
+
 struct Resources {
   std::optional<std::int64_t> cores;
   Figure cores_used;
@@ -137,6 +191,8 @@ struct Cost {
   double usd_per_hour = 0;
   double spent_usd = 0;
   Figure wasted_usd;
+  Figure projected_usd;
+  Figure usd_per_million_tokens;
 };
 
 struct Quality {
@@ -169,12 +225,14 @@ struct Report {
   std::vector<StageReport> stages;  // in the order that items flow
   std::vector<ChannelReport> channels;
   std::vector<RangeReport> ranges;
+  std::optional<Training> training;
   std::vector<MetricTotals> metrics;
   Resources resources;
   std::optional<Cost> cost;
   Quality quality;
   std::vector<Message> messages;
   std::vector<LastMoment> last_events;
+  std::vector<StackSample> stacks;  // where each thread stands, in a job that hangs
 };
 
 }  // namespace stallwatch

@@ -4,6 +4,8 @@
 #include <ranges>
 #include <set>
 
+#include "analysis/parts.hpp"
+
 namespace stallwatch {
 namespace {
 
@@ -69,13 +71,21 @@ Totals sum_of(Intervals intervals) {
   return sum;
 }
 
+Intervals part_in_loop(Intervals intervals, const std::string& loop) {
+  constexpr std::size_t kEnoughToTrim = 6;
+  const auto has_laps = [&](const Totals& interval) { return std::ranges::contains(interval.loops, loop, &LoopTotals::name); };
+  const Intervals part(std::ranges::find_if(intervals, has_laps), std::ranges::find_last_if(intervals, has_laps).begin() + 1);
+  return part.size() >= kEnoughToTrim ? part.subspan(1, part.size() - 2) : part;
+}
+
 Intervals steady_part(Intervals intervals) {
   constexpr int kLeastPartOfRun = 5;
   constexpr std::size_t kEnoughToTrim = 4;
   const auto first = std::ranges::find_if(intervals, items_flow);
   if (first == intervals.end()) return intervals;
   const Intervals flow(first, std::ranges::find_last_if(intervals, items_flow).begin() + 1);
-  if (length(flow) * kLeastPartOfRun < length(intervals)) return intervals;
+  const Nanos imports = time_in_imports(sum_of({intervals.begin(), first}));
+  if (length(flow) * kLeastPartOfRun < length(intervals) - imports) return intervals;
   if (has_few_items(flow)) return flow;
   const Intervals steady = after_last_stage_starts(flow);
   // The first and last intervals hold a part of the start-up and of the drain.

@@ -37,6 +37,8 @@ Judgement from_diagnosis(const Diagnosis& diagnosis, const Limit& limit) {
     judgement.verdict.evidence +=
         std::format(" Next is {}, busy {} of the time.", next->name, format_percent(next->time.busy()));
   }
+  if (const auto& lines = limit.stage.hot_lines; lines && !lines->empty())
+    judgement.verdict.line = {.owner = limit.stage.name, .line = lines->front()};
   double lost_share = diagnosis.lost_share;
   if (limit.takes_turns()) {
     lost_share = std::max(lost_share, 1 - limit.stage.time.busy());
@@ -45,11 +47,7 @@ Judgement from_diagnosis(const Diagnosis& diagnosis, const Limit& limit) {
   }
   // A shared resource is named only when it is short, which is a loss whatever its size.
   if (lost_share < kWorthFixing && diagnosis.cause.starts_with("stage_")) return judgement;
-  judgement.findings.push_back({.cause = diagnosis.cause,
-                                .target = diagnosis.target,
-                                .lost_s = lost_share * seconds(limit.steady.covered_ns),
-                                .evidence = judgement.verdict.evidence,
-                                .remedy = judgement.verdict.remedy});
+  judgement.findings = {finding_of(judgement.verdict, lost_share * seconds(limit.steady.covered_ns))};
   return judgement;
 }
 
@@ -77,6 +75,16 @@ Judgement judge_stretch(const Totals& steady, const Pipeline& pipeline) {
 }
 
 }  // namespace
+
+Verdict verdict_of(const Finding& finding, const char* confidence) {
+  return {.cause = finding.cause, .target = finding.target, .summary = finding.summary, .confidence = confidence,
+          .evidence = finding.evidence, .remedy = finding.remedy, .line = finding.line};
+}
+
+Finding finding_of(const Verdict& verdict, double lost_s) {
+  return {.cause = verdict.cause, .target = verdict.target.value_or(""), .lost_s = lost_s, .summary = verdict.summary,
+          .evidence = verdict.evidence, .remedy = verdict.remedy, .line = verdict.line};
+}
 
 Judgement judge(const Totals& steady, const Pipeline& pipeline) {
   Judgement judgement = judge_stretch(steady, pipeline);

@@ -14,4 +14,7 @@ struct Judgement {
 
 Judgement judge(const Totals& steady, const Pipeline& pipeline);
 
+Verdict verdict_of(const Finding& finding, const char* confidence);
+Finding finding_of(const Verdict& verdict, double lost_s);
+
 }  // namespace stallwatch

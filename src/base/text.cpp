@@ -121,6 +121,14 @@ std::string format_duration(double seconds) {
   return std::format("{:.1f} h", seconds / 3600);
 }
 
+std::string format_milliseconds(double milliseconds) {
+  return milliseconds >= 1 && milliseconds < 9.95 ? std::format("{:.1f} ms", milliseconds) : format_duration(milliseconds / 1000);
+}
+
+std::string format_rate(double per_second) {
+  return std::format("{:.{}f}", per_second, per_second >= 100 ? 0 : (per_second >= 1 ? 1 : 3));
+}
+
 std::string format_percent(double share) { return std::format("{:.0f}%", share * 100); }
 
 std::string format_dollars(double usd) {

@@ -43,7 +43,8 @@ std::string check_events() {
 
 std::string check_python() {
   const ArenaOwner arena;
-  const auto environment = job_environment(current_environment(), arena.hand_to(getpid()), package_folder(), {});
+  arena.header().recorder_pid = getpid();
+  const auto environment = job_environment(current_environment(), arena.address(getpid()), "", package_folder(), {});
   Companion python("python", [&](const Line& line) -> int {
     dup2(line.descriptor(), STDOUT_FILENO);
     become_job({"python3", "-c", "import sys; sys.exit('_stallwatch.hooks' not in sys.modules)"}, environment);

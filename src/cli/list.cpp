@@ -1,3 +1,4 @@
+#include "analysis/analyze.hpp"
 #include "base/error.hpp"
 #include "cli/output.hpp"
 #include "cli/verbs.hpp"
@@ -11,7 +12,7 @@ int list(bool json) {
   std::vector<Report> reports;
   for (const RunLocation& location : list_runs(runs_home())) {
     try {
-      Report report = open_report(location);
+      Report report = analyze(open_run(location));
       reports.push_back({.run = std::move(report.run), .verdict = std::move(report.verdict), .cost = report.cost});
     } catch (const Error& error) {
       reports.push_back({.run = {.name = location.name, .state = "lost", .outcome = error.what()}});

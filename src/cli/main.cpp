@@ -22,7 +22,7 @@ void add_recording_options(CLI::App& verb, RunOptions& options) {
   verb.add_option("--for", options.trial, "A trial: end the job after this long, give the verdict, exit 0")
       ->type_name("DURATION");
   verb.add_option("--without", options.without,
-                  "Switch off threading, locks, queue, multiprocessing, futures, onnxruntime, all hooks, or stacks")
+                  "Switch off one hook, such as torch or queue; all hooks; or stacks")
       ->type_name("PART,...")
       ->allow_extra_args(false);
   verb.add_flag("--quiet", options.quiet, "Print nothing of our own");
@@ -52,6 +52,8 @@ int dispatch(std::vector<std::string> words) {
                         [&] { return run(job); });
   run_verb.usage("stallwatch run [OPTIONS] -- COMMAND...")->prefix_command();
   add_recording_options(run_verb, job);
+  run_verb.add_option("--total-steps", job.total_steps, "For the time left, if the job does not tell")->type_name("N");
+  run_verb.add_option("--join", job.join, "Add this host to the run of that id; found by itself under torchrun and Slurm")->type_name("ID");
 
   ReportOptions reporting;
   auto& report_verb = verb("report", "Show a run's verdict, evidence and cost", "report embed --from 30s --json",
@@ -60,6 +62,14 @@ int dispatch(std::vector<std::string> words) {
   report_verb.add_flag("--json", reporting.json, "Print every figure, as JSON");
   report_verb.add_option("--from", reporting.from, "Leave out what came before this time into the run")->type_name("T");
   report_verb.add_option("--to", reporting.to, "Leave out what came after it")->type_name("T");
+
+  CompareOptions comparing;
+  auto& compare_verb = verb("compare", "Show what changed between two runs, and whether it is beyond noise",
+                            "compare main branch --fail-if-slower 5", [&] { return compare(comparing); });
+  compare_verb.add_option("BEFORE", comparing.before, "A run's name, unique prefix or path")->required();
+  compare_verb.add_option("AFTER", comparing.after, "The run to hold against it")->required();
+  compare_verb.add_flag("--json", comparing.json, "As JSON");
+  compare_verb.add_option("--fail-if-slower", comparing.allowed_slowdown, "Exit 1 if AFTER is slower by more than this, beyond noise")->type_name("PERCENT");
 
   std::string standing;
   verb("stacks", "Show where each Python thread stands", "stacks embed", [&] {
@@ -90,6 +100,8 @@ int dispatch(std::vector<std::string> words) {
   add_recording_options(*demo_verb.allow_extras(), job);
 
   verb("doctor", "Say what can be measured here, and how to get the rest", "doctor", doctor);
+
+  verb("attend", "Serve stallwatch.record() in the parent process", "attend", attend).group("");
 
   // What follows `--` is the job's, and the parser never sees it.
   std::vector<std::string> after_dashes;

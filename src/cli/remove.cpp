@@ -13,8 +13,10 @@ int remove(const std::vector<std::string>& runs) {
     if (wanted.empty()) throw bad_input("rm takes the name of a run");
     const RunLocation& location = found.emplace_back(find_run(runs_home(), wanted));
     // In the runs folder even a ruined run is ours to remove; elsewhere it has to prove to be one.
-    if (location.summary.parent_path() != runs_home() / location.name) open_run(location);
-    if (BlockFile(location.summary).is_live()) throw Error(location.name + " is still being recorded");
+    if (location.summaries.front().parent_path() != runs_home() / location.name) open_run(location);
+    for (const auto& summary : location.summaries) {
+if (BlockFile(summary).is_live()) throw Error(location.name + " is still being recorded");
+}
   }
   for (const RunLocation& location : found) {
     remove_run(location);

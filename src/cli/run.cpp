@@ -3,7 +3,6 @@
 #include <cstdlib>
 #include <format>
 
-#include "analysis/analyze.hpp"
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "cli/installation.hpp"
@@ -12,28 +11,22 @@
 #include "record/job_environment.hpp"
 #include "record/job_process.hpp"
 #include "record/launcher.hpp"
-#include "runs/folder.hpp"
-#include "store/run_reader.hpp"
+#include "runs/open.hpp"
 #include "view/text.hpp"
 
 namespace stallwatch::cli {
 namespace {
 
-double parse_price(const std::string& text) {
-  std::string_view number = text;
-  if (number.starts_with('$')) number.remove_prefix(1);
-  double price = 0;
-  const auto [end, error] = std::from_chars(number.begin(), number.end(), price);
-  const bool is_plausible = price >= 0 && price < 1e9;  // and not NaN
-  if (error != std::errc{} || end != number.end() || !is_plausible) {
-    throw bad_input(std::format("--price takes dollars an hour, such as 2.49, not '{}'", text));
-  }
-  return price;
+std::int64_t parse_steps(const std::string& text) {
+  std::string digits = text;
+  std::erase_if(digits, [](char letter) { return letter == '_' || letter == ','; });
+  const auto steps = parse_integer(digits);
+  if (steps > 0 && steps <= UINT32_MAX) return *steps;
+  throw bad_input(std::format("--total-steps takes a whole number above zero, such as 10000, not '{}'", text));
 }
 
 std::vector<std::string> parse_parts(const std::vector<std::string>& lists) {
-  const std::vector<std::string> known{"threading", "locks",       "queue", "multiprocessing",
-                                       "futures",   "onnxruntime", "hooks", "stacks"};
+  const std::vector<std::string> known{"threading", "locks", "queue", "multiprocessing", "futures", "onnxruntime", "torch", "dataloader", "distributed", "transformers", "accelerate", "lightning", "ultralytics", "loggers", "tqdm", "messages", "hooks", "stacks"};
   std::vector<std::string> parts;
   for (const std::string& list : lists) {
     for (const std::string_view word : split(list, ", ")) {
@@ -51,18 +44,33 @@ bool is_disabled() {
   return value != nullptr && *value != '\0' && std::string_view(value) != "0";
 }
 
-void print_verdict(const std::filesystem::path& summary) {
-  std::fputs(('\n' + render_text(analyze(read_run(summary)), style_for(stderr))).c_str(), stderr);
+void print_verdict(const std::filesystem::path& folder) {
+  std::fputs(('\n' + render_text(open_report(find_run(runs_home(), folder)), style_for(stderr))).c_str(), stderr);
 }
 
 }  // namespace
 
+double parse_price(const std::string& text) {
+  std::string_view number = text;
+  if (number.starts_with('$')) number.remove_prefix(1);
+  double price = 0;
+  const auto [end, error] = std::from_chars(number.begin(), number.end(), price);
+  const bool is_plausible = price >= 0 && price < 1e9;  // and not NaN
+  if (error != std::errc{} || end != number.end() || !is_plausible) {
+    throw bad_input(std::format("--price takes dollars an hour, such as 2.49, not '{}'", text));
+  }
+  return price;
+}
+
 int run(const RunOptions& options) {
   if (options.command.empty()) throw bad_input("no command to run; try: stallwatch run -- python script.py");
   if (options.name) check_run_name(*options.name);
+  if (options.join) check_run_name(*options.join);
   Launch job{.command = options.command,
              .name = options.name.value_or(""),
              .usd_per_hour = options.price.transform(parse_price),
+             .total_steps = options.total_steps.transform(parse_steps),
+             .join = options.join,
              .trial = options.trial.transform(parse_duration),
              .without = parse_parts(options.without),
              .warn =
@@ -70,8 +78,8 @@ int run(const RunOptions& options) {
                    if (!options.quiet) tell(message);
                  },
              .conclude =
-                 [&](const std::filesystem::path& summary) {
-                   if (!options.quiet) print_verdict(summary);
+                 [&](const std::filesystem::path& folder) {
+                   if (!options.quiet) print_verdict(folder);
                  }};
   if (job.trial == 0) throw bad_input("--for takes a duration above zero, such as 30s");
   if (is_disabled()) become_job(job.command, current_environment());

@@ -12,6 +12,8 @@ struct RunOptions {
   std::optional<std::string> name;
   std::optional<std::string> price;
   std::optional<std::string> trial;
+  std::optional<std::string> total_steps;
+  std::optional<std::string> join;
   std::vector<std::string> without;
   bool quiet = false;
 };
@@ -23,11 +25,21 @@ struct ReportOptions {
   bool json = false;
 };
 
+struct CompareOptions {
+  std::string before;
+  std::string after;
+  std::optional<std::string> allowed_slowdown;
+  bool json = false;
+};
+
 struct ExportOptions {
   std::string run;
   std::string format;
   std::string output;
 };
+
+// Throws bad_input.
+double parse_price(const std::string& text);
 
 // Each returns the exit status, or throws Error.
 int run(const RunOptions& options);
@@ -38,5 +50,7 @@ int remove(const std::vector<std::string>& runs);
 int export_run(const ExportOptions& options);
 int demo(RunOptions options);
 int doctor();
+int compare(const CompareOptions& options);
+int attend();
 
 }  // namespace stallwatch::cli

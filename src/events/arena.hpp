@@ -55,6 +55,7 @@ struct Ring {
   std::atomic<std::uint64_t> dropped;
   std::atomic<std::int32_t> owner;
   std::atomic<std::uint32_t> retired;
+  std::atomic<std::int32_t> writer;  // the thread's id, for a recorder that starts in mid-stream
   alignas(64) std::atomic<std::uint64_t> tail;
 };
 

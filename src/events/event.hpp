@@ -15,6 +15,7 @@ inline constexpr Nanos kMicrosecond = 1'000;
 inline constexpr Nanos kMillisecond = 1'000'000;
 inline constexpr Nanos kSecond = 1'000'000'000;
 
+inline constexpr std::int64_t kNoRank = -1;
 inline constexpr NameId kNoName = 0;
 inline constexpr ChannelId kNoChannel = 0;
 
@@ -41,6 +42,13 @@ enum class Kind : std::uint8_t {
   run_queue = 19,    // -, microseconds spent waiting for a core, likewise
   seen = 20,         // Activity, the microseconds that this sample stands for
   gap = 21,          // -, events dropped just before
+  phase = 22,        // the Phase that the process's training is in from now on, -
+  rephase = 23,      // a Phase, and 256 times the one that it turned out to be; microseconds
+  tokens = 24,       // -, tokens in the next step
+  skipped_step = 25,  // -, items
+  fact = 26,          // Fact, value
+  loop_begin = 27,    // name, the laps planned (0: not known)
+  lap = 28,           // the loop's name, laps since its last such event
 
   // These occur only in rings. The recorder takes them out.
   data = 64,           // eight bytes that belong to the next record of another kind
@@ -69,8 +77,8 @@ inline constexpr std::size_t kWaitReasons = 6;
 enum class Activity : std::uint8_t { python, native, gil, thread, sleep, disk, pipe, network, child, other };
 inline constexpr std::size_t kActivities = 10;
 
-enum class NoteKind : std::uint8_t { info, warning, error, unseen, hook, version };
-inline constexpr std::size_t kNoteKinds = 6;
+enum class NoteKind : std::uint8_t { info, warning, error, unseen, hook, version, setting };
+inline constexpr std::size_t kNoteKinds = 7;
 
 struct Event {
   Nanos time = 0;  // since the start of the run
@@ -89,7 +97,7 @@ struct ThreadId {
 };
 
 constexpr bool subject_is_name(Kind kind) {
-  return kind == Kind::stage || kind == Kind::task_begin || (kind >= Kind::span_begin && kind <= Kind::call_end);
+  return kind == Kind::stage || kind == Kind::task_begin || (kind >= Kind::span_begin && kind <= Kind::call_end) || kind == Kind::loop_begin || kind == Kind::lap;
 }
 
 constexpr bool subject_is_channel(Kind kind, std::uint32_t arg) {

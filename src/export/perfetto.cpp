@@ -32,11 +32,14 @@ class TraceBuilder {
 
   void add_threads(const std::filesystem::path& summary) {
     read_detail(summary, names_, [&](const ThreadEvents& stretch) { add(stretch); });
-    for (Thread& thread : threads_ | std::views::values) close_slices(thread, 0, run_.recorded_ns);
+    for (Thread& thread : threads_ | std::views::values) {
+close_slices(thread, 0, run_.recorded_ns);
+if (thread.phases != 0) stream_.end(thread.phases, run_.recorded_ns);
+}
   }
 
   void add_counters(const std::vector<MetricPoint>& points) {
-    for (const MetricPoint& point : points) count(point.name, point.time_ns, point.value);
+    for (const MetricPoint& point : points) count(point.rank > 0 ? point.name + " of rank " + std::to_string(point.rank) : point.name, point.time_ns, point.value);
     for (const Totals& interval : run_.intervals) {
       for (const StageTotals& stage : interval.stages) {
         count("cores: " + stage.name, interval.begin_ns,
@@ -57,6 +60,7 @@ class TraceBuilder {
   };
   struct Thread {
     Track track = 0;
+    Track phases = 0;
     NameId named = kNoName;
     std::vector<Slice> open;
   };
@@ -102,6 +106,17 @@ class TraceBuilder {
                kWaitNames[event.arg] + (on_channel ? " on " + channel_name(event.subject) : ""));
   }
 
+  // On a track of its own, since phases do not nest with spans and waits.
+  void add_phase(Thread& thread, const Event& event) {
+    if (event.subject >= kPhases) return;
+    if (thread.phases == 0) {
+      thread.phases = stream_.child_track(thread.track, "phase");
+    } else {
+      stream_.end(thread.phases, event.time);
+    }
+    stream_.begin(thread.phases, event.time, "phase", kPhaseNames[event.subject]);
+  }
+
   void add_move(const Thread& thread, const Event& event) {
     const std::string channel = channel_name(event.subject);
     stream_.instant(thread.track, event.time, "channel", (event.kind == Kind::put ? "put " : "get ") + channel);
@@ -128,6 +143,7 @@ class TraceBuilder {
         case Kind::wait_end: close_slice(thread, Kind::wait_begin, kNoName, event.time); break;
         case Kind::put:
         case Kind::get: add_move(thread, event); break;
+        case Kind::phase: add_phase(thread, event); break;
         case Kind::step: stream_.instant(thread.track, event.time, "step", "step"); break;
         case Kind::gap: stream_.instant(thread.track, event.time, "gap", "events dropped"); [[fallthrough]];
         case Kind::thread_end: close_slices(thread, 0, event.time); break;

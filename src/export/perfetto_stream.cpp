@@ -84,6 +84,15 @@ void PerfettoStream::name_thread(Track track, ThreadId id, std::string_view name
   packet.write(out_);
 }
 
+PerfettoStream::Track PerfettoStream::child_track(Track parent, std::string_view name) {
+  Packet packet;
+  sw_Track* track = packet.track(++tracks_);
+  sw_Track_set_name(track, view(name));
+  sw_Track_set_parent_uuid(track, parent);
+  packet.write(out_);
+  return tracks_;
+}
+
 PerfettoStream::Track PerfettoStream::counter(std::string_view name) {
   Packet packet;
   sw_Track* track = packet.track(++tracks_);

@@ -18,6 +18,7 @@ class PerfettoStream {
   Track process(int pid, std::string_view name);
   Track thread(ThreadId id);
   void name_thread(Track track, ThreadId id, std::string_view name);
+  Track child_track(Track parent, std::string_view name);
   Track counter(std::string_view name);
 
   void begin(Track track, Nanos time, std::string_view category, std::string_view name);

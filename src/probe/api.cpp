@@ -63,6 +63,8 @@ void stallwatch_hook_pause(bool paused) noexcept {
   __atomic_store_n(&stallwatch_active, !paused && attachment.header != nullptr ? 1 : 0, __ATOMIC_RELAXED);
 }
 
+bool stallwatch_hook_attach() noexcept { return attach_late(); }
+
 stallwatch_name stallwatch_intern(const char* text, size_t size) noexcept {
   return attachment.header != nullptr && text != nullptr ? intern(text, size) : kNoName;
 }

@@ -16,6 +16,8 @@ STALLWATCH_API void stallwatch_hook_wait_begin(stallwatch_wait reason, std::uint
 STALLWATCH_API void stallwatch_hook_cost(stallwatch::Nanos spent) noexcept;
 // Stops or resumes this process's events, for measuring what they cost.
 STALLWATCH_API void stallwatch_hook_pause(bool paused) noexcept;
+// For a process that was not started under a recorder: attaches to the arena that its environment names now.
+STALLWATCH_API bool stallwatch_hook_attach() noexcept;
 // For a process that is about to leave through _exit.
 STALLWATCH_API void stallwatch_hook_flush() noexcept;
 }

@@ -109,6 +109,14 @@ void forget_parents_rings() {
 
 }  // namespace
 
+bool attach_late() {
+  if (attachment.header == nullptr) start();
+  if (attachment.header == nullptr) return false;
+  let_recorder_look();
+  stallwatch_active = 1;
+  return true;
+}
+
 bool make_room(std::uint64_t records) {
   constexpr std::uint64_t kPreamble = 3;
   const bool is_new = writer.ring == nullptr;
@@ -125,7 +133,9 @@ bool make_room(std::uint64_t records) {
   if (is_new || writer.dropped != 0) {
     // Who this thread is may have been among the events dropped.
     const std::uint64_t ticks = now();
-    append(ticks, Kind::thread_begin, arena::pack(0, static_cast<std::uint32_t>(syscall(SYS_gettid))));
+    const auto tid = static_cast<std::int32_t>(syscall(SYS_gettid));
+    writer.ring->writer.store(tid, std::memory_order_relaxed);
+    append(ticks, Kind::thread_begin, arena::pack(0, static_cast<std::uint32_t>(tid)));
     if (writer.dropped != 0) append(ticks, Kind::gap, arena::pack(0, writer.dropped));
     if (writer.has_stage) append(ticks, Kind::stage, writer.stage);
     writer.dropped = 0;

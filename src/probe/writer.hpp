@@ -27,6 +27,9 @@ struct Writer {
 // Claims a ring or looks for room in it. On failure it counts one dropped event.
 [[gnu::cold]] bool make_room(std::uint64_t records);
 
+// Also resumes, for the next recorder of the same arena.
+bool attach_late();
+
 void report_cpu_time(std::uint64_t ticks);
 
 inline std::uint64_t now() { return read_ticks(attachment.uses_cycle_counter); }

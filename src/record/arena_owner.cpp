@@ -29,11 +29,19 @@ ArenaOwner::ArenaOwner()
   header().uses_cycle_counter = uses_cycle_counter_ ? 1 : 0;
 }
 
-std::string ArenaOwner::hand_to(int recorder_pid) const {
-  header().recorder_pid = recorder_pid;
+void ArenaOwner::forget_records() const {
+  for (arena::Ring& ring : header().rings) {
+    if (ring.owner.load() == 0) continue;
+    ring.tail = ring.head.load();
+    ring.dropped = 0;
+  }
+  header().hook_ns = 0;
+}
+
+std::string ArenaOwner::address(int holder_pid) const {
   struct stat file{};
   fstat(file_.get(), &file);
-  return std::format("{}:/proc/{}/fd/{}", file.st_ino, recorder_pid, file_.get());
+  return std::format("{}:/proc/{}/fd/{}", file.st_ino, holder_pid, file_.get());
 }
 
 Mapping ArenaOwner::map_ring(std::size_t index) const {

@@ -17,8 +17,10 @@ class ArenaOwner {
   [[nodiscard]] int descriptor() const { return file_.get(); }
   [[nodiscard]] bool uses_cycle_counter() const { return uses_cycle_counter_; }
 
-  // Names the process that holds the arena for the job. Returns the value for arena::kVariable.
-  [[nodiscard]] std::string hand_to(int recorder_pid) const;
+  // The value for arena::kVariable, given the process that holds the arena for the job.
+  [[nodiscard]] std::string address(int holder_pid) const;
+  // For the next recorder, which is to start from now.
+  void forget_records() const;
 
   [[nodiscard]] Mapping map_ring(std::size_t index) const;
   // Gives the memory of records that have been read back to the system. Positions are as `tail` counts them.

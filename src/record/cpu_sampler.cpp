@@ -118,6 +118,23 @@ void CpuSampler::sample_process(WatchedProcess& process, bool is_last) {
   if (brief > kStaleness) record_brief(process, JobTree::kBriefThreads, brief);
 }
 
+void CpuSampler::leave_out_the_past(int pid) {
+  std::vector<int> family = proc_.descendants(pid);
+  family.push_back(pid);
+  for (const int member : family) {
+    WatchedProcess& process = tree_.process(member, 0);
+    process.cpu_recorded_ns = process_cpu_ns(member).value_or(0);
+    process.reaped_recorded_ns = process.stat.reaped_cpu_ns;
+    process.checked_for_hooks = true;
+    for (const int tid : proc_.threads(member)) {
+      const ThreadTimes times = proc_.times(member, tid).value_or(ThreadTimes{});
+      WatchedThread& thread = JobTree::thread(process, tid);
+      thread.cpu_ns = thread.sampled_cpu_ns = times.cpu_ns;
+      thread.run_queue_ns = times.run_queue_ns.value_or(0);
+    }
+  }
+}
+
 void CpuSampler::sample(Nanos now, bool is_last) {
   previous_ = std::exchange(now_, now);
   // Parents before their children, as near as pids tell, so that no child is counted both alive and reaped.

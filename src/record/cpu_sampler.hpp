@@ -12,6 +12,8 @@ class CpuSampler {
  public:
   CpuSampler(const Proc& proc, JobTree& tree, Journal& journal) : proc_(proc), tree_(tree), journal_(journal) {}
 
+  // For a process that ran before the record began: the CPU time that it and its children have used is not counted.
+  void leave_out_the_past(int pid);
   // Marks the processes that have ended as gone. The last pass reads every thread.
   void sample(Nanos now, bool is_last);
 

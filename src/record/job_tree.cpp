@@ -21,6 +21,7 @@ WatchedProcess& JobTree::process(int pid, Nanos now) {
   if (is_new) {
     const auto stat = proc_.stat(pid);
     entry->second = {.pid = pid, .stat = stat.value_or(ProcessStat{.name = "process"}), .found_at = now};
+    journal_.summarizer.meet_child(pid, entry->second.stat.parent);
   }
   return entry->second;
 }

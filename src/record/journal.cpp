@@ -6,6 +6,7 @@
 
 #include "base/error.hpp"
 #include "base/text.hpp"
+#include "runs/command_line.hpp"
 
 namespace stallwatch {
 namespace {
@@ -28,13 +29,13 @@ void Journal::add(ThreadLabel& thread, std::span<const Event> events) {
   thread.role = change->kind == Kind::stage ? static_cast<Role>(change->arg) : Role::replica;
 }
 
-void Journal::add(MetricPoint point) {
-  summarizer.add(point);
+void Journal::add(int pid, MetricPoint point) {
+  summarizer.add(pid, point);
   points_.push_back(std::move(point));
   if (points_.size() >= kPointsInBlock) write_summary(std::exchange(points_, {}));
 }
 
-void Journal::add(const StackSample& sample) {
+void Journal::add(StackSample sample) {
   summarizer.add(sample);
   detail_.add(sample);
 }
@@ -45,7 +46,7 @@ void Journal::note(Nanos time, NoteKind kind, std::string_view text) {
     text = "messages past 1,000 in one interval were dropped";
   }
   if (kind >= NoteKind::unseen && (said_.size() >= kFactsInRun || !said_.emplace(kind, text).second)) return;
-  notes_.push_back({.time_ns = time, .kind = kind, .text = valid_utf8(text)});
+  notes_.push_back({.time_ns = time, .kind = kind, .text = valid_utf8(mask_secrets({std::string(text)}, environment_).front())});
 }
 
 void Journal::note_failure(const std::exception& error) {

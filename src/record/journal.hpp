@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "record/job_environment.hpp"
 #include "store/detail_store.hpp"
 #include "store/summary_writer.hpp"
 #include "timeline/summarizer.hpp"
@@ -19,9 +20,9 @@ class Journal {
 
   // Keeps `thread` up to date with the stage that the events leave it in.
   void add(ThreadLabel& thread, std::span<const Event> events);
-  void add(MetricPoint point);
-  void add(const StackSample& sample);
-  // Anything but a message of the job's own is kept once, however often it is said.
+  void add(int pid, MetricPoint point);
+  void add(StackSample sample);
+  // Anything but a message of the job's own is kept once, however often it is said. Secrets are masked.
   void note(Nanos time, NoteKind kind, std::string_view text);
 
   // `measured` has the figures that do not come from events.
@@ -43,6 +44,7 @@ class Journal {
   std::vector<Note> notes_;
   std::vector<MetricPoint> points_;
   std::set<std::pair<NoteKind, std::string>> said_;
+  std::vector<std::string> environment_ = current_environment();
   Nanos now_ = 0;
 };
 

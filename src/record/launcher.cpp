@@ -3,7 +3,6 @@
 #include <sys/wait.h>
 
 #include <algorithm>
-#include <array>
 #include <ctime>
 
 #include "base/error.hpp"
@@ -13,27 +12,20 @@
 #include "record/job_process.hpp"
 #include "record/recording.hpp"
 #include "record/signal_relay.hpp"
-#include "runs/command_line.hpp"
 #include "runs/folder.hpp"
-#include "system/machine.hpp"
 
 namespace stallwatch {
 namespace {
 
-RunStart describe(const Launch& job, const std::vector<std::string>& environment) {
-  RunStart start{.name = job.name,
-                 .command = mask_secrets(job.command, environment),
-                 .host = host_name(),
-                 .started_at_unix_ns = read_clock(CLOCK_REALTIME),
-                 .usd_per_hour = job.usd_per_hour};
-  if (start.name.empty()) {
-    const std::time_t now = start.started_at_unix_ns / kSecond;
-    std::tm local{};
-    std::array<char, 32> stamp{};
-    std::strftime(stamp.data(), stamp.size(), "-%m%d-%H%M%S", localtime_r(&now, &local));
-    start.name = job_title(start.command) + stamp.data();
-  }
-  return start;
+RecordingPlan plan_recording(const Launch& job, const std::vector<std::string>& environment, Nanos origin) {
+  RecordingPlan plan{.home = runs_home(),
+                     .start = describe_start(job.name.empty() ? job.join.value_or("") : job.name, job.command, environment),
+                     .origin = origin,
+                     .samples_activity = !std::ranges::contains(job.without, "stacks"),
+                     .joining = job.join ? Joining{.id = *job.join, .is_given = true} : find_joining(job.command, environment)};
+  plan.start.usd_per_hour = job.usd_per_hour;
+  plan.start.total_steps = job.total_steps;
+  return plan;
 }
 
 // Leaves the job a zombie, for the recorder to read once more.
@@ -74,7 +66,7 @@ void conclude(const Launch& job, const Recording& recording) {
   guarded([&] {
     Companion("sw-report", [&](const Line&) {
       guarded([&] { recording.complete(); });
-      guarded([&] { job.conclude(recording.summary()); });
+      guarded([&] { job.conclude(recording.summary().parent_path()); });
       return 0;
     }).finish(kPatience);
   });
@@ -90,9 +82,9 @@ int launch(const Launch& job) {
   std::optional<Recording> recording;
   try {
     relay.emplace(job.command);
-    recording.emplace(runs_home(), describe(job, environment), origin, !std::ranges::contains(job.without, "stacks"));
+    recording.emplace(plan_recording(job, environment, origin));
     if (!recording->arena_address().empty())
-      environment = job_environment(environment, recording->arena_address(), job.package, job.without);
+      environment = job_environment(environment, recording->arena_address(), recording->summary().parent_path(), job.package, job.without);
   } catch (const std::exception& error) {
     job.warn(std::string(error.what()) + "; the job runs unrecorded");
     if (!job.trial) {

@@ -15,12 +15,14 @@ struct Launch {
   std::vector<std::string> command;
   std::string name;  // empty: made from the command and the time
   std::optional<double> usd_per_hour;
+  std::optional<std::int64_t> total_steps;
+  std::optional<std::string> join;
   std::optional<Nanos> trial;
   std::vector<std::string> without;
   std::filesystem::path package;  // the Python package's folder; empty for no hooks
   std::function<void(const std::string&)> warn;
   // Runs in a process of its own after the job, so that it cannot change the exit status.
-  std::function<void(const std::filesystem::path& summary)> conclude;
+  std::function<void(const std::filesystem::path& folder)> conclude;
 };
 
 // Returns the job's exit status, or dies of the signal that it died of.

@@ -29,7 +29,13 @@ Recorder::Recorder(Journal& journal, const ArenaOwner* arena, Nanos origin, bool
   if (samples_activity) activity_.emplace(proc_, tree_, journal_);
 }
 
-void Recorder::watch(int pid) { tree_.process(pid, 0); }
+void Recorder::watch(int pid, bool was_running) {
+  tree_.process(pid, 0);
+  if (!was_running) return;
+  if (rings_) rings_->start_in_mid_stream();
+  cpu_.leave_out_the_past(pid);
+  resources_.sample(0);
+}
 
 double Recorder::drain() {
   if (rings_) return rings_->drain();
@@ -37,8 +43,9 @@ double Recorder::drain() {
   return 0;
 }
 
-// Each pass over many threads costs more, so such a job gets the pace of a long one sooner.
-Nanos Recorder::age() const { return clock_.now() + (static_cast<Nanos>(tree_.count_threads()) * 10 * kMillisecond); }
+// The close look starts again with the first step or model call, since imports can use all of it up. Each pass over
+// many threads costs more, so such a job gets the pace of a long one sooner.
+Nanos Recorder::age() const { return clock_.now() - work_began_ns_.value_or(0) + (static_cast<Nanos>(tree_.count_threads()) * 10 * kMillisecond); }
 
 void Recorder::close_interval(bool is_last) {
   cpu_.sample(clock_.now(), is_last);
@@ -76,6 +83,10 @@ Nanos Recorder::tick() {
   const Nanos previous = clock_.now();
   const double fullest_ring = drain();
   const Nanos now = clock_.now();
+  if (!work_began_ns_ && journal_.summarizer.has_seen_work()) {
+    work_began_ns_ = now;
+    interval_due_ = now;
+  }
   const Nanos period = activity_period(age());
   const bool closes_interval = now + (period / 2) >= interval_due_;
   if (now >= activity_due_ || closes_interval) {

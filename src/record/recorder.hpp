@@ -16,7 +16,7 @@ class Recorder {
   // `arena` may be null: the job is then only sampled. `origin` is when the run began, on the monotonic clock.
   Recorder(Journal& journal, const ArenaOwner* arena, Nanos origin, bool samples_activity);
 
-  void watch(int pid);
+  void watch(int pid, bool was_running);
   [[nodiscard]] bool is_watching(int pid) const { return tree_.processes.contains(pid); }
 
   // Does what is due, and returns how long to sleep.
@@ -42,6 +42,7 @@ class Recorder {
   Nanos activity_due_ = 0;
   Nanos detail_due_ = 0;
   Nanos own_cpu_ns_ = 0;
+  std::optional<Nanos> work_began_ns_;
   double rings_per_ns_ = 0;
   std::minstd_rand jitter_;
 };

@@ -1,11 +1,15 @@
 #include "record/recording.hpp"
 
+#include <array>
+#include <ctime>
 #include <thread>
 
 #include "base/error.hpp"
 #include "record/recorder.hpp"
+#include "runs/command_line.hpp"
 #include "runs/folder.hpp"
 #include "store/layout.hpp"
+#include "system/machine.hpp"
 
 namespace stallwatch {
 namespace {
@@ -17,12 +21,13 @@ RunEnding ending_of(const JobEnd& end) {
   return ending;
 }
 
-int record(const Line& launcher, Journal& journal, Recorder& recorder) {
+int record(const Line& launcher, Journal& journal, Recorder& recorder, bool was_running) {
   while (!launcher.wait(-1)) {
   }
   const auto job = launcher.receive<int>();
   if (!job) return 1;
-  recorder.watch(*job);
+  recorder.watch(*job, was_running);
+  if (const auto commit = git_commit()) journal.note(0, NoteKind::setting, "git_commit " + *commit);
   while (!launcher.wait(recorder.tick())) {
   }
   const auto end = launcher.receive<JobEnd>();
@@ -35,29 +40,47 @@ int record(const Line& launcher, Journal& journal, Recorder& recorder) {
 
 }  // namespace
 
-Recording::Recording(const std::filesystem::path& home, RunStart start, Nanos origin, bool samples_activity) {
-  const std::filesystem::path folder = create_run_folder(home, start.name);
+RunStart describe_start(const std::string& name, const std::vector<std::string>& command, const std::vector<std::string>& environment) {
+  RunStart start{.name = name, .command = mask_secrets(command, environment), .host = host_name(),
+                 .started_at_unix_ns = read_clock(CLOCK_REALTIME)};
+  if (start.name.empty()) {
+    const std::time_t now = start.started_at_unix_ns / kSecond;
+    std::tm local{};
+    std::array<char, 32> stamp{};
+    std::strftime(stamp.data(), stamp.size(), "-%m%d-%H%M%S", localtime_r(&now, &local));
+    start.name = (command.empty() ? "run" : job_title(start.command)) + stamp.data();
+  }
+  return start;
+}
+
+Recording::Recording(RecordingPlan plan) {
+  RunStart& start = plan.start;
+  const std::filesystem::path folder =
+      plan.joining ? join_run_folder(plan.home, start.name, *plan.joining) : create_run_folder(plan.home, start.name);
   start.name = folder.filename();
-  summary_ = summary_path(folder, start.host);
+  summary_ = summary_path(folder, ".unclaimed");
   try {
+    summary_ = claim_summary(folder, start.host);
     // Made here, so that the launcher hears of a failure; its copies close when this returns.
     Journal journal(summary_);
     journal.summary().mark_live();
     journal.summary().write(start);
-    std::optional<ArenaOwner> arena;
+    std::optional<ArenaOwner> own_arena;
+    const ArenaOwner* arena = plan.lent_arena;
     try {
-      arena.emplace();
+      if (arena == nullptr) arena = &own_arena.emplace();
     } catch (const Error& error) {
       journal.note(0, NoteKind::unseen, std::string("the job is only sampled: ") + error.what());
     }
     recorder_.emplace("sw-recorder", [&](const Line& launcher) {
       setsid();  // out of the terminal's reach
       close_descriptors_except(
-          {STDERR_FILENO, launcher.descriptor(), journal.summary().descriptor(), arena ? arena->descriptor() : -1});
-      Recorder recorder(journal, arena ? &*arena : nullptr, origin, samples_activity);
-      return record(launcher, journal, recorder);
+          {STDERR_FILENO, launcher.descriptor(), journal.summary().descriptor(), arena != nullptr ? arena->descriptor() : -1});
+      Recorder recorder(journal, arena, plan.origin, plan.samples_activity);
+      return record(launcher, journal, recorder, plan.lent_arena != nullptr);
     });
-    if (arena) arena_address_ = arena->hand_to(recorder_->pid());
+    if (arena != nullptr) arena->header().recorder_pid = recorder_->pid();
+    if (own_arena) arena_address_ = own_arena->address(recorder_->pid());
   } catch (const Error&) {
     discard();
     throw;
@@ -82,8 +105,10 @@ void Recording::complete() const {
 
 void Recording::discard() {
   recorder_.reset();
+  // Other hosts may have joined the folder.
   std::error_code ignored;
-  std::filesystem::remove_all(summary_.parent_path(), ignored);
+  std::filesystem::remove(summary_, ignored);
+  std::filesystem::remove(summary_.parent_path(), ignored);
 }
 
 }  // namespace stallwatch

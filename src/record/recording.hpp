@@ -6,7 +6,9 @@
 #include <string>
 #include <vector>
 
+#include "record/arena_owner.hpp"
 #include "record/companion.hpp"
+#include "runs/joining.hpp"
 #include "timeline/run.hpp"
 
 namespace stallwatch {
@@ -19,10 +21,22 @@ struct JobEnd {
   bool trial_is_over = false;
 };
 
+struct RecordingPlan {
+  std::filesystem::path home;
+  RunStart start;
+  Nanos origin = 0;
+  bool samples_activity = true;
+  std::optional<Joining> joining;
+  const ArenaOwner* lent_arena = nullptr;  // of a job that is running already
+};
+
+// An empty name is made from the command and the time.
+RunStart describe_start(const std::string& name, const std::vector<std::string>& command, const std::vector<std::string>& environment);
+
 class Recording {
  public:
-  // Makes the run's folder under `home` and starts the recorder. Throws Error.
-  Recording(const std::filesystem::path& home, RunStart start, Nanos origin, bool samples_activity);
+  // Makes or joins the run's folder, and starts the recorder. Throws Error.
+  explicit Recording(RecordingPlan plan);
 
   [[nodiscard]] const std::filesystem::path& summary() const { return summary_; }
   // Empty if there is no shared memory.

@@ -137,7 +137,7 @@ void RingDecoder::decode_rare(const arena::Record& record, Nanos time) {
       ++events;
       if (data.size() != 2) break;
       flush();  // so that the steps before it are counted
-      journal_.add({.name = journal_.names[name_of(record.subject())],
+      journal_.add(process_->pid, {.name = journal_.names[name_of(record.subject())],
                     .time_ns = time,
                     .step = static_cast<std::int64_t>(data[1]),
                     .value = std::bit_cast<double>(data[0])});
@@ -161,7 +161,7 @@ void RingDecoder::decode_rare(const arena::Record& record, Nanos time) {
   const Nanos time = thread_->last_event = std::max(clock_.time_of(record.stamp), thread_->last_event);
   const Kind kind = record.kind();
   std::uint32_t subject = record.subject();
-  if (kind < Kind::task_begin || (kind > Kind::step && kind != Kind::gap)) [[unlikely]] {
+  if (kind < Kind::task_begin || (kind > Kind::step && (kind < Kind::gap || kind > Kind::lap))) [[unlikely]] {
     decode_rare(record, time);
     return;
   }

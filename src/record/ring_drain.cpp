@@ -36,6 +36,17 @@ RingDrain::RingDrain(const ArenaOwner& arena, TickClock& clock, JobTree& tree, J
       })),
       cpu_reading_cost_ns_(cost_in_ns([] { read_clock(CLOCK_THREAD_CPUTIME_ID); })) {}
 
+void RingDrain::start_in_mid_stream() {
+  const arena::Header& header = arena_.header();
+  rings_.resize(std::min<std::size_t>(header.rings_used.load(), arena::kRings));
+  for (std::size_t index = 0; index < rings_.size(); ++index) {
+    Ring& ring = rings_[index];
+    ring.read = header.rings[index].tail.load();
+    ring.released = ring.read / kReleaseStep * kReleaseStep;
+    ring.state.tid = header.rings[index].writer.load();
+  }
+}
+
 double RingDrain::drain() {
   arena::Header& header = arena_.header();
   rings_.resize(std::clamp<std::size_t>(header.rings_used.load(), rings_.size(), arena::kRings));

@@ -12,6 +12,8 @@ class RingDrain {
  public:
   RingDrain(const ArenaOwner& arena, TickClock& clock, JobTree& tree, Journal& journal);
 
+  // For an arena that an earlier recorder has read.
+  void start_in_mid_stream();
   // Advances the clock. Returns how full the fullest ring was, from 0 to 1.
   double drain();
   // Call after a drain that followed the finding that they are gone.

@@ -1,5 +1,6 @@
 #include "runs/folder.hpp"
 
+#include <fcntl.h>
 #include <sys/stat.h>
 
 #include <algorithm>
@@ -7,6 +8,7 @@
 #include <format>
 #include <ranges>
 
+#include "base/descriptor.hpp"
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "store/layout.hpp"
@@ -31,7 +33,7 @@ std::optional<RunLocation> run_in(const fs::path& folder) {
   const auto summaries = summaries_in(folder);
   if (summaries.empty()) return std::nullopt;
   return RunLocation{.name = fs::absolute(summaries.front()).lexically_normal().parent_path().filename(),
-                     .summary = summaries.front()};
+                     .summaries = summaries};
 }
 
 RunLocation run_at(const fs::path& path) {
@@ -41,7 +43,7 @@ RunLocation run_at(const fs::path& path) {
     throw bad_input(path.string() + " is not a stallwatch run: it holds no readable .summary file");
   }
   if (!fs::exists(path, unreadable)) throw bad_input("no such run: " + path.string());
-  return {.name = fs::absolute(path).parent_path().filename(), .summary = path};
+  return {.name = fs::absolute(path).parent_path().filename(), .summaries = {path}};
 }
 
 }  // namespace
@@ -72,12 +74,20 @@ fs::path create_run_folder(const fs::path& home, const std::string& name) {
   }
 }
 
+fs::path claim_summary(const fs::path& folder, const std::string& host) {
+  for (int attempt = 1;; ++attempt) {
+    fs::path path = summary_path(folder, attempt == 1 ? host : std::format("{}-{}", host, attempt));
+    if (Descriptor(open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600))) return path;
+    if (errno != EEXIST) throw system_failure("cannot write " + path.string());
+  }
+}
+
 std::vector<RunLocation> list_runs(const fs::path& home) {
   std::vector<std::pair<std::int64_t, RunLocation>> dated;
   std::error_code unreadable;
   for (const auto& entry : fs::directory_iterator(home, unreadable)) {
-    if (auto run = run_in(entry.path())) {
-      dated.emplace_back(read_start(run->summary).value_or(RunStart{}).started_at_unix_ns, *run);
+    if (auto run = entry.path().filename().native().starts_with('.') ? std::nullopt : run_in(entry.path())) {
+      dated.emplace_back(read_start(run->summaries.front()).value_or(RunStart{}).started_at_unix_ns, *run);
     }
   }
   std::ranges::sort(dated, {}, [](const auto& run) { return std::tie(run.first, run.second.name); });
@@ -106,11 +116,17 @@ RunLocation find_run(const fs::path& home, const std::string& wanted) {
 }
 
 void remove_run(const RunLocation& run) {
-  const fs::path folder = fs::absolute(run.summary).parent_path();
-  for (const fs::path& segment : segments_of(run.summary)) fs::remove(segment);
-  fs::remove(run.summary);
-  std::error_code not_empty;
-  fs::remove(folder, not_empty);
+  const fs::path folder = fs::absolute(run.summaries.front()).parent_path();
+  for (const fs::path& summary : run.summaries) {
+    for (const fs::path& segment : segments_of(summary)) fs::remove(segment);
+    fs::remove(summary);
+  }
+  std::error_code error;
+  if (!fs::remove(folder, error)) return;
+  for (const auto& entry : fs::directory_iterator(folder.parent_path(), error)) {
+    const bool is_a_join = entry.path().filename().native().starts_with(".join-");
+    if (is_a_join && fs::read_symlink(entry.path(), error) == folder.filename()) fs::remove(entry.path(), error);
+  }
 }
 
 }  // namespace stallwatch

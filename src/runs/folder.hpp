@@ -9,7 +9,7 @@ namespace stallwatch {
 
 struct RunLocation {
   std::string name;
-  std::filesystem::path summary;
+  std::vector<std::filesystem::path> summaries;  // one for each host; never empty
 };
 
 std::filesystem::path runs_home();
@@ -19,6 +19,9 @@ void check_run_name(const std::string& name);
 
 // Makes a private folder called `name`, or `name-2` and so on if that is taken.
 std::filesystem::path create_run_folder(const std::filesystem::path& home, const std::string& name);
+
+// Makes this host's summary file, empty, under a name that no other recorder there has.
+std::filesystem::path claim_summary(const std::filesystem::path& folder, const std::string& host);
 
 // Oldest first.
 std::vector<RunLocation> list_runs(const std::filesystem::path& home);

@@ -1,16 +1,52 @@
 #include "runs/open.hpp"
 
+#include <algorithm>
 #include <format>
+#include <map>
+#include <ranges>
 
 #include "analysis/analyze.hpp"
 #include "analysis/units.hpp"
 #include "base/error.hpp"
 #include "base/text.hpp"
+#include "store/detail_store.hpp"
+#include "timeline/hosts.hpp"
 
 namespace stallwatch {
+namespace {
+
+struct Host {
+  std::filesystem::path summary;
+  Run run;
+};
+
+Run join_hosts(const RunLocation& location, TimeRange range) {
+  std::vector<Host> hosts;
+  std::vector<std::string> unreadable;
+  for (const auto& summary : location.summaries) {
+    try {
+      hosts.push_back({.summary = summary, .run = read_run(summary)});
+    } catch (const Error& error) {
+      unreadable.emplace_back(error.what());
+    }
+  }
+  if (hosts.empty()) throw bad_input(unreadable.front());
+  std::ranges::stable_sort(hosts, {}, [](const Host& host) { return lowest_rank(host.run); });
+  const bool is_whole = range == TimeRange{};
+  Run run = is_whole ? hosts.front().run : read_run(hosts.front().summary, range);
+  for (Host& host : hosts | std::views::drop(1)) {
+    const Nanos offset = time_offset(hosts.front().run, host.run);
+    const TimeRange own{.from = std::max<Nanos>(range.from - offset, 0), .to = std::min(range.to, run.recorded_ns) - offset};
+    join_host(run, is_whole ? std::move(host.run) : read_run(host.summary, own), offset);
+  }
+  std::ranges::move(unreadable, std::back_inserter(run.missing));
+  return run;
+}
+
+}  // namespace
 
 Run open_run(const RunLocation& location, TimeRange range) {
-  Run run = read_run(location.summary, range);
+  Run run = location.summaries.size() == 1 ? read_run(location.summaries.front(), range) : join_hosts(location, range);
   run.start.name = location.name;
   if (run.is_excerpt && run.intervals.empty()) {
     throw bad_input(std::format("nothing is recorded in that stretch; {} runs from 0 to {}", location.name,
@@ -19,6 +55,26 @@ Run open_run(const RunLocation& location, TimeRange range) {
   return run;
 }
 
-Report open_report(const RunLocation& location, TimeRange range) { return analyze(open_run(location, range)); }
+std::vector<StackSample> read_latest_stacks(const RunLocation& location) {
+  std::vector<StackSample> threads;
+  for (const auto& summary : location.summaries) {
+    std::map<ThreadId, StackSample> latest;
+    read_stacks(summary, [&](const StackSample& sample) {
+      if (sample.stack.empty()) {
+        latest.erase(sample.thread);
+      } else {
+        latest[sample.thread] = sample;
+      }
+    });
+    std::ranges::move(latest | std::views::values, std::back_inserter(threads));
+  }
+  return threads;
+}
+
+Report open_report(const RunLocation& location, TimeRange range) {
+  Report report = analyze(open_run(location, range));
+  if (report.verdict.cause == "hang" && range.to == TimeRange{}.to) report.stacks = read_latest_stacks(location);
+  return report;
+}
 
 }  // namespace stallwatch

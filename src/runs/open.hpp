@@ -10,6 +10,9 @@ namespace stallwatch {
 // Named after its folder, which the user may have renamed.
 Run open_run(const RunLocation& location, TimeRange range = {});
 
+// Where each thread of each host was last seen.
+std::vector<StackSample> read_latest_stacks(const RunLocation& location);
+
 Report open_report(const RunLocation& location, TimeRange range = {});
 
 }  // namespace stallwatch

@@ -81,7 +81,11 @@ Totals interval_from(const BlockLabel& label, const Tables& tables) {
                   .links = tables.rows<LinkTotals>(),
                   .ranges = tables.rows<RangeTotals>(),
                   .metrics = tables.rows<MetricTotals>(),
-                  .lines = tables.rows<LineTotals>()};
+                  .lines = tables.rows<LineTotals>(),
+ .ranks = tables.rows<RankTotals>(), .loops = tables.rows<LoopTotals>()};
+  for (RankTotals& rank : interval.ranks) {
+    if (index_of(rank.phase) >= kPhases) rank.phase = Phase::other;  // from a later version
+  }
   sort_rows(interval);
   return interval;
 }

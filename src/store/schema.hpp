@@ -10,7 +10,7 @@ template <>
 struct Schema<RunStart> {
   using R = RunStart;
   static constexpr int id = 1;
-  static constexpr std::tuple columns{&R::name, &R::command, &R::host, &R::started_at_unix_ns, &R::usd_per_hour};
+  static constexpr std::tuple columns{&R::name, &R::command, &R::host, &R::started_at_unix_ns, &R::usd_per_hour, &R::total_steps};
 };
 
 template <>
@@ -31,7 +31,7 @@ template <>
 struct Schema<MetricPoint> {
   using R = MetricPoint;
   static constexpr int id = 4;
-  static constexpr std::tuple columns{&R::name, &R::time_ns, &R::step, &R::value};
+  static constexpr std::tuple columns{&R::name, &R::time_ns, &R::step, &R::value, &R::rank};
 };
 
 template <>
@@ -106,7 +106,7 @@ template <>
 struct Schema<RangeTotals> {
   using R = RangeTotals;
   static constexpr int id = 10;
-  static constexpr std::tuple columns{&R::name, &R::is_call, &R::count, &R::total_ns, &R::durations};
+  static constexpr std::tuple columns{&R::name, &R::is_call, &R::count, &R::total_ns, &R::durations, &R::self_ns, &R::stage};
 };
 
 template <>
@@ -114,7 +114,7 @@ struct Schema<MetricTotals> {
   using R = MetricTotals;
   static constexpr int id = 11;
   static constexpr std::tuple columns{&R::name, &R::count, &R::nonfinite, &R::first,
-                                      &R::last, &R::min,   &R::max,       &R::last_step};
+                                      &R::last, &R::min,   &R::max,       &R::last_step, &R::rank, &R::last_finite_step};
 };
 
 template <>
@@ -122,7 +122,21 @@ struct Schema<LineTotals> {
   using R = LineTotals;
   static constexpr int id = 15;
   static constexpr std::tuple columns{&R::stage,  &R::file,    &R::line,     &R::function,
-                                      &R::inside, &R::samples, &R::weight_ns};
+                                      &R::inside, &R::samples, &R::weight_ns, &R::rank, &R::part};
+};
+
+template <>
+struct Schema<RankTotals> {
+  using R = RankTotals;
+  static constexpr int id = 18;
+  static constexpr std::tuple columns{&R::rank, &R::ranks, &R::position, &R::total_steps, &R::parameters, &R::began_ns, &R::phase, &R::moved_at_ns, &R::stepped_at_ns, &R::phase_ns, &R::steps, &R::skipped_steps, &R::samples, &R::tokens, &R::cold_ns, &R::warm_ns, &R::warm_steps, &R::warm_samples, &R::warm_tokens, &R::step_durations, &R::pauses, &R::first_pause_at, &R::last_pause_at};
+};
+
+template <>
+struct Schema<LoopTotals> {
+  using R = LoopTotals;
+  static constexpr int id = 19;
+  static constexpr std::tuple columns{&R::name, &R::stage, &R::laps, &R::total_ns, &R::durations, &R::planned, &R::position};
 };
 
 }  // namespace stallwatch

@@ -42,7 +42,7 @@ void SummaryWriter::write_interval(const Totals& interval, std::size_t level) {
                          .begin_ns = interval.begin_ns,
                          .end_ns = interval.end_ns};
   append_tables(file_, label, std::vector{interval.job}, interval.stages, interval.channels, interval.links,
-                interval.ranges, interval.metrics, interval.lines);
+                interval.ranges, interval.metrics, interval.lines, interval.ranks, interval.loops);
 }
 
 void SummaryWriter::write(const Totals& interval) {

@@ -3,6 +3,8 @@
 #include <sys/uio.h>
 #include <sys/utsname.h>
 
+#include <array>
+#include <cstdio>
 #include <ctime>
 #include <vector>
 
@@ -14,6 +16,15 @@ std::string host_name() {
   utsname names{};
   uname(&names);
   return names.nodename;
+}
+
+std::optional<std::string> git_commit() {
+  std::FILE* git = popen("exec git rev-parse --verify --quiet HEAD </dev/null 2>/dev/null", "re");
+  if (git == nullptr) return std::nullopt;
+  std::array<char, 80> line{};
+  const std::string commit = std::fgets(line.data(), line.size(), git) != nullptr ? line.data() : "";
+  pclose(git);
+  return commit.size() > 40 ? std::optional(commit.substr(0, commit.size() - 1)) : std::nullopt;
 }
 
 bool kernel_trusts_cycle_counter(const std::string& root) {

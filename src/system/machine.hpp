@@ -12,6 +12,9 @@ namespace stallwatch {
 
 std::string host_name();
 
+// Of the repository that the current folder is in.
+std::optional<std::string> git_commit();
+
 // The kernel keeps time by the cycle counter only where it is steady and the same on every core.
 bool kernel_trusts_cycle_counter(const std::string& root = "");
 

@@ -32,6 +32,12 @@ bool is_users(const Frame& frame) {
 
 }  // namespace
 
+bool is_importing(const Stack& stack) {
+  const auto is_import = [](const Frame& frame) { return frame.file.starts_with("<frozen importlib"); };
+  const auto is_a_file_of_theirs = [](const Frame& frame) { return is_users(frame) && !frame.file.starts_with('<'); };
+  return std::any_of(stack.begin(), std::ranges::find_if(stack, is_a_file_of_theirs), is_import);
+}
+
 Blame blame(const Stack& stack) {
   // Code given with -c, and code that libraries generate, have no file to open.
   auto own = std::ranges::find_if(

@@ -16,4 +16,7 @@ struct Blame {
 // The innermost frame of the user's files. If they only start an installed package, that package's innermost.
 Blame blame(const Stack& stack);
 
+// In the import of a library, and not in a module of the user's own.
+bool is_importing(const Stack& stack);
+
 }  // namespace stallwatch

@@ -17,6 +17,7 @@ struct RunStart {
   std::string host;
   std::int64_t started_at_unix_ns = 0;
   std::optional<double> usd_per_hour;
+  std::optional<std::int64_t> total_steps;  // as the user gave it
 };
 
 struct RunEnding {
@@ -38,6 +39,7 @@ struct MetricPoint {
   Nanos time_ns = 0;
   std::int64_t step = 0;
   double value = 0;
+  std::int64_t rank = kNoRank;
 };
 
 struct StackSample {
@@ -46,6 +48,7 @@ struct StackSample {
   std::string stage;
   Nanos weight_ns = 0;  // the working time that it stands for; 0 if it only shows where the thread is
   Stack stack;          // empty: the thread has ended
+  std::int64_t rank = kNoRank;
 };
 
 // The latest thing that a stage did.
@@ -59,8 +62,14 @@ struct LastEvent {
   std::string inside;  // the innermost one still open
 };
 
+struct OtherHost {
+  RunStart start;
+  Nanos wall_ns = 0;
+};
+
 struct Run {
   RunStart start;
+  std::vector<OtherHost> other_hosts;
   std::optional<RunEnding> ending;
   bool live = false;
   Nanos recorded_ns = 0;          // where the record ends

@@ -32,7 +32,7 @@ void Summarizer::account(Thread& thread, Nanos time) {
   StageTotals& totals = thread.stage->totals;
   totals.alive_ns += elapsed;
   if (thread.waiting) totals.wait_ns[static_cast<std::size_t>(*thread.waiting)] += elapsed;
-  if (thread.call != kNoName) thread.ledger->in_call(thread.name, thread.call, elapsed);
+  if (thread.call != kNoName) thread.process->helpers.in_call(thread.name, thread.call, elapsed);
 }
 
 void Summarizer::assign(Thread& thread, NameId name, Role role, Nanos time) {
@@ -43,7 +43,7 @@ void Summarizer::assign(Thread& thread, NameId name, Role role, Nanos time) {
   thread.name = name;
   thread.role = role;
   thread.stage = name == kNoName || role == Role::pool ? nullptr : &stages_[name];
-  if (role == Role::pool) thread.ledger->declare_pool(name);
+  if (role == Role::pool) thread.process->helpers.declare_pool(name);
   if (thread.is_replica()) {
     Stage& stage = *thread.stage;
     stage.hooked = stage.hooked || role != Role::sampled;
@@ -54,13 +54,13 @@ void Summarizer::assign(Thread& thread, NameId name, Role role, Nanos time) {
 
 void Summarizer::charge(Thread& thread, CoreTime time) {
   if (thread.stage == nullptr) {
-    thread.ledger->spend(thread.name, time);
+    thread.process->helpers.spend(thread.name, time);
     return;
   }
   StageTotals& totals = thread.stage->totals;
   (thread.is_replica() ? totals.cpu_ns : totals.helper_cpu_ns) += time.cpu;
   (thread.is_replica() ? totals.run_queue_ns : totals.helper_run_queue_ns) += time.run_queue;
-  thread.ledger->on_core(thread.name, time.cpu);
+  thread.process->helpers.on_core(thread.name, time.cpu);
   if (!thread.is_replica()) return;
   thread.on_core_ns += time.cpu + time.run_queue;
   totals.busiest_ns = std::max(totals.busiest_ns, thread.on_core_ns);
@@ -72,7 +72,7 @@ void Summarizer::add_sample(Thread& thread, const Event& event) {
   thread.stage->totals.seen_ns[event.subject] += weight;
   const auto activity = static_cast<Activity>(event.subject);
   if (thread.call == kNoName && (activity == Activity::native || activity == Activity::thread)) {
-    thread.ledger->in_native_code(thread.name, weight);
+    thread.process->helpers.in_native_code(thread.name, weight);
   }
 }
 
@@ -110,13 +110,43 @@ void Summarizer::end_wait(Thread& thread, const Event& event) {
     std::ranges::rotate(open, open.begin() + 1);
   }
   if (event.subject >= ranges_.size()) ranges_.resize(event.subject + 1);
-  RangeTotals& range = ranges_[event.subject];
+  ranges_[event.subject].stage = thread.name;
+  RangeTotals& range = ranges_[event.subject].totals;
   const Nanos duration = std::max<Nanos>(event.time - thread.spans.back().begin, 0);
   range.is_call = event.kind == Kind::call_end ? 1 : 0;
   ++range.count;
   range.total_ns += duration;
+  range.self_ns += duration - thread.spans.back().inner_ns;
   range.durations.add(duration);
   thread.spans.pop_back();
+  if (!thread.spans.empty()) thread.spans.back().inner_ns += duration;
+}
+
+void Summarizer::add_lap(const Thread& thread, const Event& event) {
+  auto& [loop, lapped_at] = loops_.try_emplace(event.subject, LoopTotals{}, event.time).first->second;
+  const Nanos duration = std::max<Nanos>(event.time - std::exchange(lapped_at, event.time), 0);
+  if (event.kind == Kind::loop_begin) {
+    loop.stage = names_[thread.name];
+    loop.planned = event.arg;
+    loop.position = 0;
+  } else if (event.arg > 0) {
+    loop.laps += event.arg;
+    loop.position += event.arg;
+    loop.total_ns += duration;
+    loop.durations.add(duration / event.arg, event.arg);
+  }
+}
+
+void Summarizer::add_progress(Thread& thread, const Event& event) {
+  if (event.kind == Kind::fact && event.subject == static_cast<std::uint32_t>(Fact::rank))
+    thread.process->rank = event.arg;
+  thread.process->steps.add(event);
+  thread.trains = thread.trains || event.kind == Kind::phase;
+  if (event.kind != Kind::step) return;
+  ++job_.steps;
+  ++steps_so_far_;
+  job_.step_items += event.arg;
+  if (thread.stage != nullptr) ++thread.stage->totals.steps;
 }
 
 [[gnu::always_inline]] inline void Summarizer::move_item(Thread& thread, const Event& event) {
@@ -145,6 +175,7 @@ void Summarizer::end_wait(Thread& thread, const Event& event) {
     case Kind::call_begin:
       account(thread, event.time);
       thread.call = event.subject;
+      has_seen_a_call_ = true;
       [[fallthrough]];
     case Kind::span_begin:
       if (thread.spans.size() < kDeepestSpan) {
@@ -175,11 +206,13 @@ void Summarizer::end_wait(Thread& thread, const Event& event) {
       [[fallthrough]];
     case Kind::wait_end: end_wait(thread, event); break;
     case Kind::step:
-      ++job_.steps;
-      ++steps_so_far_;
-      job_.step_items += event.arg;
-      if (thread.stage != nullptr) ++thread.stage->totals.steps;
-      break;
+    case Kind::skipped_step:
+    case Kind::phase:
+    case Kind::rephase:
+    case Kind::tokens:
+    case Kind::fact: add_progress(thread, event); break;
+    case Kind::loop_begin:
+    case Kind::lap: add_lap(thread, event); break;
     case Kind::cpu: charge(thread, {.cpu = event.arg * kMicrosecond}); break;
     case Kind::run_queue: charge(thread, {.run_queue = event.arg * kMicrosecond}); break;
     case Kind::seen: add_sample(thread, event); break;
@@ -192,7 +225,7 @@ void Summarizer::add(ThreadId id, std::span<const Event> events) {
   const auto [entry, is_new] = threads_.try_emplace(id);
   Thread& thread = entry->second;
   if (is_new) {
-    thread.ledger = &ledgers_[id.pid];
+    thread.process = &processes_[id.pid];
     thread.since = std::max(events.front().time, begin_);
   }
   for (const Event& event : events) apply(thread, event);
@@ -208,8 +241,15 @@ void Summarizer::add(ThreadId id, std::span<const Event> events) {
   }
 }
 
-void Summarizer::add(MetricPoint& point) {
-  if (point.step < 0) point.step = steps_so_far_;
+void Summarizer::meet_child(int pid, int parent) {
+  const auto known = processes_.find(parent);
+  if (known != processes_.end() && known->second.rank != kNoRank) processes_[pid].rank = known->second.rank;
+}
+
+void Summarizer::add(int pid, MetricPoint& point) {
+  const Process& process = processes_[pid];
+  point.rank = process.rank;
+  if (point.step < 0) point.step = process.steps.phase() || point.rank != kNoRank ? process.steps.position() : steps_so_far_;
   const bool finite = std::isfinite(point.value);
   const double bound = finite ? point.value : std::nan("");
   const MetricTotals one{.name = point.name,
@@ -219,17 +259,31 @@ void Summarizer::add(MetricPoint& point) {
                          .last = point.value,
                          .min = bound,
                          .max = bound,
-                         .last_step = point.step};
-  if (const auto [entry, is_new] = metrics_.try_emplace(point.name, one); !is_new) merge(entry->second, one);
+                         .last_step = point.step, .rank = point.rank, .last_finite_step = finite ? std::optional(point.step) : std::nullopt};
+  if (const auto [entry, is_new] = metrics_.try_emplace({point.name, point.rank}, one); !is_new) merge(entry->second, one);
 }
 
-void Summarizer::add(const StackSample& sample) {
+std::string Summarizer::part_of(const StackSample& sample) const {
+  const auto found = threads_.find(sample.thread);
+  if (found == threads_.end()) return "";
+  const Thread& thread = found->second;
+  const auto phase = thread.trains ? thread.process->steps.phase() : std::nullopt;
+  if (phase.value_or(Phase::startup) == Phase::startup && is_importing(sample.stack)) return kImports;
+  if (phase) return name_of(*phase);
+  return thread.spans.empty() ? "" : names_[thread.spans.back().name];
+}
+
+void Summarizer::add(StackSample& sample) {
+  if (const auto process = processes_.find(sample.thread.pid); process != processes_.end())
+    sample.rank = process->second.rank;
   if (sample.weight_ns == 0) return;
   const auto [own, function, inside] = blame(sample.stack);
   LineTotals row{.stage = sample.stage};
   if (own != nullptr)
     row = {.stage = sample.stage, .file = own->file, .line = own->line, .function = std::string(function)};
   if (inside != nullptr) row.inside = inside->function + " in " + inside->file.substr(inside->file.rfind('/') + 1);
+  row.rank = sample.rank;
+  row.part = part_of(sample);
   auto known = std::ranges::find(lines_, row.key(), &LineTotals::key);
   if (known == lines_.end()) known = lines_.insert(known, row);
   ++known->samples;
@@ -241,21 +295,32 @@ void Summarizer::settle() {
   unsettled_.clear();
 }
 
-void Summarizer::close_stages(Totals& interval) {
+void Summarizer::close_processes(Totals& interval) {
   for (Thread& thread : threads_ | std::views::values) {
     account(thread, interval.end_ns);
     thread.on_core_ns = 0;
   }
-  for (HelperLedger& ledger : ledgers_ | std::views::values) {
-    ledger.share_out([&](NameId stage, CoreTime time) {
+  for (Process& process : processes_ | std::views::values) {
+    process.helpers.share_out([&](NameId stage, CoreTime time) {
       stages_[stage].totals.helper_cpu_ns += time.cpu;
       stages_[stage].totals.helper_run_queue_ns += time.run_queue;
     });
+    auto row = process.steps.close(interval.end_ns);
+    if (!row) continue;
+    row->rank = process.rank;
+    if (const auto same = std::ranges::find(interval.ranks, row->rank, &RankTotals::rank); same != interval.ranks.end()) {
+      merge(*same, *row);
+    } else {
+      interval.ranks.push_back(std::move(*row));
+    }
   }
-  std::erase_if(ledgers_, [&](const auto& entry) {
+  std::erase_if(processes_, [&](auto& entry) {
     const auto thread = threads_.lower_bound({.pid = entry.first, .tid = INT32_MIN});
     return thread == threads_.end() || thread->first.pid != entry.first;
   });
+}
+
+void Summarizer::close_stages(Totals& interval) {
   for (auto& [name, stage] : stages_) {
     StageTotals totals = std::exchange(stage.totals, {});
     totals.replicas = stage.replicas_now;
@@ -275,12 +340,20 @@ void Summarizer::close_stages(Totals& interval) {
 Totals Summarizer::close_interval(Nanos end) {
   settle();
   Totals interval{.begin_ns = begin_, .end_ns = end, .covered_ns = end - begin_, .job = std::exchange(job_, {})};
+  close_processes(interval);
   close_stages(interval);
   for (ChannelId id = 0; id < channels_.size(); ++id) channels_[id].close(id, names_, interval);
   for (NameId name = 0; name < ranges_.size(); ++name) {
-    if (ranges_[name].count == 0) continue;
-    interval.ranges.push_back(std::exchange(ranges_[name], {}));
-    interval.ranges.back().name = names_[name];
+    if (ranges_[name].totals.count == 0) continue;
+    RangeTotals& range = interval.ranges.emplace_back(std::exchange(ranges_[name].totals, {}));
+    range.name = names_[name];
+    range.stage = names_[ranges_[name].stage];
+  }
+  for (auto& [name, loop] : loops_) {
+    LoopTotals& totals = loop.totals;
+    if (totals.laps == 0) continue;
+    interval.loops.push_back(std::exchange(totals, {.stage = totals.stage, .planned = totals.planned, .position = totals.position}));
+    interval.loops.back().name = names_[name];
   }
   for (MetricTotals& metric : metrics_ | std::views::values) interval.metrics.push_back(std::move(metric));
   metrics_.clear();

@@ -11,6 +11,7 @@
 #include "timeline/helper_ledger.hpp"
 #include "timeline/names.hpp"
 #include "timeline/run.hpp"
+#include "timeline/step_ledger.hpp"
 
 namespace stallwatch {
 
@@ -22,15 +23,19 @@ class Summarizer {
 
   // One thread's events, in order.
   void add(ThreadId id, std::span<const Event> events);
-  // Gives a point with a negative step the number of steps so far.
-  void add(MetricPoint& point);
-  void add(const StackSample& sample);
+  // These fill in the rank, and for a point with a negative step the number of steps so far.
+  void add(int pid, MetricPoint& point);
+  void add(StackSample& sample);
+  // A child has its parent's rank until it says otherwise.
+  void meet_child(int pid, int parent);
   // Call once every thread's events up to one moment are in.
   void settle();
   Totals close_interval(Nanos end);
 
   // A replica, outside any recorded wait.
   [[nodiscard]] bool is_working(ThreadId id) const;
+  // A step or a model call.
+  [[nodiscard]] bool has_seen_work() const { return steps_so_far_ > 0 || has_seen_a_call_; }
   [[nodiscard]] std::vector<LastEvent> last_events() const;
 
  private:
@@ -49,9 +54,23 @@ class Summarizer {
   struct OpenSpan {
     Nanos begin;
     NameId name;
+    Nanos inner_ns = 0;
+  };
+  struct Process {
+    HelperLedger helpers;
+    StepLedger steps;
+    std::int64_t rank = kNoRank;
+  };
+  struct Range {
+    RangeTotals totals;
+    NameId stage = kNoName;
+  };
+  struct Loop {
+    LoopTotals totals;
+    Nanos lapped_at = 0;
   };
   struct Thread {
-    HelperLedger* ledger = nullptr;
+    Process* process = nullptr;
     Stage* stage = nullptr;  // null for a helper of no one stage
     NameId name = kNoName;   // of its stage, or of the call that it serves
     Role role = Role::helper;
@@ -64,6 +83,7 @@ class Summarizer {
     Nanos on_core_ns = 0;  // in this interval
     std::vector<OpenSpan> spans;
     std::size_t spans_too_deep = 0;
+    bool trains = false;
 
     [[nodiscard]] bool is_replica() const { return role != Role::helper && role != Role::pool; }
   };
@@ -77,20 +97,26 @@ class Summarizer {
   void end_wait(Thread& thread, const Event& event);
   void end_span(Thread& thread, const Event& event);
   void move_item(Thread& thread, const Event& event);
+  void add_lap(const Thread& thread, const Event& event);
+  void add_progress(Thread& thread, const Event& event);
+  [[nodiscard]] std::string part_of(const StackSample& sample) const;
   ChannelMeter& channel(ChannelId id);
+  void close_processes(Totals& interval);
   void close_stages(Totals& interval);
 
   const Names& names_;
   Nanos begin_ = 0;
   JobTotals job_;
   std::int64_t steps_so_far_ = 0;
+  bool has_seen_a_call_ = false;
   std::map<ThreadId, Thread> threads_;
-  std::map<std::int32_t, HelperLedger> ledgers_;
+  std::map<std::int32_t, Process> processes_;
   std::unordered_map<NameId, Stage> stages_;
   std::vector<ChannelMeter> channels_;
   std::vector<ChannelId> unsettled_;
-  std::vector<RangeTotals> ranges_;  // by name
-  std::map<std::string, MetricTotals> metrics_;
+  std::vector<Range> ranges_;  // by name
+  std::map<NameId, Loop> loops_;
+  std::map<std::pair<std::string, std::int64_t>, MetricTotals> metrics_;
   std::vector<LineTotals> lines_;
 };
 

@@ -59,6 +59,17 @@ void merge(RangeTotals& into, const RangeTotals& later) {
   into.count += later.count;
   into.total_ns += later.total_ns;
   into.durations.merge(later.durations);
+  into.self_ns += later.self_ns;
+  into.stage = later.stage;
+}
+
+void merge(LoopTotals& into, const LoopTotals& later) {
+  into.stage = later.stage;
+  into.laps += later.laps;
+  into.total_ns += later.total_ns;
+  into.durations.merge(later.durations);
+  into.planned = later.planned;
+  into.position = later.position;
 }
 
 void merge(LineTotals& into, const LineTotals& later) {
@@ -110,6 +121,32 @@ void merge(MetricTotals& into, const MetricTotals& later) {
   into.min = std::fmin(into.min, later.min);
   into.max = std::fmax(into.max, later.max);
   into.last_step = later.last_step;
+  update(into.last_finite_step, later.last_finite_step);
+}
+
+void merge(RankTotals& into, const RankTotals& later) {
+  const auto began_ns = into.began_ns;
+  // Of two processes with one rank, such as a job and a helper of its own, the one that is at work speaks.
+  if (later.stepped_at_ns >= into.stepped_at_ns)
+    static_cast<RankState&>(into) = later;
+  into.began_ns = began_ns ? began_ns : later.began_ns;
+  add(into.phase_ns, later.phase_ns);
+  into.steps += later.steps;
+  into.skipped_steps += later.skipped_steps;
+  into.samples += later.samples;
+  into.tokens += later.tokens;
+  into.cold_ns += later.cold_ns;
+  add(into.warm_ns, later.warm_ns);
+  into.warm_steps += later.warm_steps;
+  into.warm_samples += later.warm_samples;
+  into.warm_tokens += later.warm_tokens;
+  into.step_durations.merge(later.step_durations);
+  for (std::size_t phase = 0; phase < kPhases; ++phase) {
+    if (later.pauses[phase] == 0) continue;
+    if (into.pauses[phase] == 0) into.first_pause_at[phase] = later.first_pause_at[phase];
+    into.last_pause_at[phase] = later.last_pause_at[phase];
+    into.pauses[phase] += later.pauses[phase];
+  }
 }
 
 void merge(Totals& into, const Totals& later) {
@@ -123,6 +160,26 @@ void merge(Totals& into, const Totals& later) {
   merge_rows(into.ranges, later.ranges);
   merge_rows(into.metrics, later.metrics);
   merge_rows(into.lines, later.lines);
+  merge_rows(into.ranks, later.ranks);
+  merge_rows(into.loops, later.loops);
+}
+
+void merge_beside(Totals& into, const Totals& other) {
+  const Totals own = into;
+  merge(into, other);
+  std::tie(into.begin_ns, into.end_ns, into.covered_ns) = std::tie(own.begin_ns, own.end_ns, own.covered_ns);
+  for (const auto figure : {&JobTotals::cores, &JobTotals::quota_millicores, &JobTotals::peak_rss_bytes,
+                            &JobTotals::memory_limit_bytes}) {
+    into.job.*figure = own.job.*figure;
+    add(into.job.*figure, other.job.*figure);
+  }
+  for (StageTotals& stage : into.stages) {
+    const auto replicas_in = [&](const Totals& host) {
+      const auto row = std::ranges::find(host.stages, stage.name, &StageTotals::name);
+      return row != host.stages.end() ? row->replicas : 0;
+    };
+    stage.replicas = replicas_in(own) + replicas_in(other);
+  }
 }
 
 void sort_rows(Totals& totals) {
@@ -132,6 +189,8 @@ void sort_rows(Totals& totals) {
   std::ranges::sort(totals.ranges, kByKey);
   std::ranges::sort(totals.metrics, kByKey);
   std::ranges::sort(totals.lines, kByKey);
+  std::ranges::sort(totals.ranks, kByKey);
+  std::ranges::sort(totals.loops, kByKey);
 }
 
 }  // namespace stallwatch

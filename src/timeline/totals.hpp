@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "events/event.hpp"
+#include "events/phase.hpp"
 #include "timeline/histogram.hpp"
 
 namespace stallwatch {
@@ -75,9 +76,64 @@ struct RangeTotals {
   std::int64_t count = 0;
   Nanos total_ns = 0;
   Histogram durations;
+  Nanos self_ns = 0;  // outside the spans within it
+  std::string stage;  // the one in which it last ended
 
   [[nodiscard]] auto key() const { return std::tie(name); }
   bool operator==(const RangeTotals&) const = default;
+};
+
+// A progress bar's loop.
+struct LoopTotals {
+  std::string name;
+  std::string stage;
+  std::int64_t laps = 0;
+  Nanos total_ns = 0;
+  Histogram durations;
+  std::int64_t planned = 0;   // by its latest bar; 0 if not known
+  std::int64_t position = 0;  // of that bar
+
+  [[nodiscard]] auto key() const { return std::tie(name); }
+  bool operator==(const LoopTotals&) const = default;
+};
+
+using PhaseValues = std::array<std::int64_t, kPhases>;
+
+// How a rank stood at the end of a stretch.
+struct RankState {
+  std::int64_t rank = kNoRank;
+  std::optional<std::int64_t> ranks;
+  std::int64_t position = 0;
+  std::int64_t total_steps = 0;  // 0 if not known
+  double parameters = 0;
+  std::optional<Nanos> began_ns;  // its first phase; empty if only its steps are known
+  Phase phase = Phase::other;
+  Nanos moved_at_ns = 0;  // when it last stepped, started up, compiled, evaluated or saved
+  Nanos stepped_at_ns = 0;
+
+  bool operator==(const RankState&) const = default;
+};
+
+// A warm step counts whole in the stretch in which it ends, with the pauses that came before it.
+struct RankTotals : RankState {
+  PhaseValues phase_ns{};
+  std::int64_t steps = 0;
+  std::int64_t skipped_steps = 0;
+  std::int64_t samples = 0;
+  std::int64_t tokens = 0;
+  Nanos cold_ns = 0;
+  PhaseValues warm_ns{};
+  std::int64_t warm_steps = 0;  // the skipped ones too
+  std::int64_t warm_samples = 0;
+  std::int64_t warm_tokens = 0;
+  Histogram step_durations;  // without evaluations and checkpoints
+  // The warm steps that held an evaluation, checkpoint, recompile or worker start, and where the first and last were.
+  PhaseValues pauses{};
+  PhaseValues first_pause_at{};
+  PhaseValues last_pause_at{};
+
+  [[nodiscard]] auto key() const { return std::tie(rank); }
+  bool operator==(const RankTotals&) const = default;
 };
 
 struct MetricTotals {
@@ -89,8 +145,10 @@ struct MetricTotals {
   double min = 0;  // of the finite values; NaN if there is none
   double max = 0;
   std::int64_t last_step = 0;
+  std::int64_t rank = kNoRank;
+  std::optional<std::int64_t> last_finite_step;
 
-  [[nodiscard]] auto key() const { return std::tie(name); }
+  [[nodiscard]] auto key() const { return std::tie(name, rank); }
   bool operator==(const MetricTotals&) const = default;
 };
 
@@ -103,10 +161,14 @@ struct LineTotals {
   std::string inside;
   std::int64_t samples = 0;
   Nanos weight_ns = 0;
+  std::int64_t rank = kNoRank;
+  std::string part;  // the phase, kImports, or else the innermost span
 
-  [[nodiscard]] auto key() const { return std::tie(stage, file, line, function, inside); }
+  [[nodiscard]] auto key() const { return std::tie(stage, file, line, function, inside, rank, part); }
   bool operator==(const LineTotals&) const = default;
 };
+
+inline constexpr const char* kImports = "imports";
 
 struct JobTotals {
   std::int64_t events = 0;
@@ -141,12 +203,17 @@ struct Totals {
   std::vector<RangeTotals> ranges;
   std::vector<MetricTotals> metrics;
   std::vector<LineTotals> lines;
+  std::vector<RankTotals> ranks;
+  std::vector<LoopTotals> loops;
 
   bool operator==(const Totals&) const = default;
 };
 
 void merge(MetricTotals& into, const MetricTotals& later);
+void merge(RankTotals& into, const RankTotals& later);
 void merge(Totals& into, const Totals& later);
+// For the same stretch on another host.
+void merge_beside(Totals& into, const Totals& other);
 void sort_rows(Totals& totals);
 
 }  // namespace stallwatch

@@ -5,6 +5,8 @@
 #include <format>
 #include <nlohmann/json.hpp>
 
+#include "base/text.hpp"
+
 namespace stallwatch {
 namespace {
 
@@ -25,6 +27,15 @@ Json json(double value) {
   return value;
 }
 
+Json settings(const Facts& facts) {
+  Json all;
+  for (const auto& [name, text] : facts) {
+    const auto number = parse_integer(text);
+    all[name] = number ? Json(*number) : text == "true" || text == "false" ? Json(text == "true") : Json(text);
+  }
+  return all;
+}
+
 Json json(const RunFacts& run) {
   Json versions = Json::object();
   for (const auto& [name, version] : run.versions) versions.emplace(name, version);
@@ -40,9 +51,9 @@ Json json(const RunFacts& run) {
           {"wall_s", json(run.wall_s)},
           {"hosts", json(run.hosts)},
           {"started_at", json(started_at)},
-          {"git_commit", nullptr},
+          {"git_commit", json(run.git_commit)},
           {"versions", versions},
-          {"settings", nullptr}};
+          {"settings", settings(run.settings)}};
 }
 
 Json json(const Throughput& throughput) {
@@ -50,20 +61,30 @@ Json json(const Throughput& throughput) {
           {"count", json(throughput.count)},
           {"per_s", json(throughput.per_s)},
           {"samples_per_s", json(throughput.samples_per_s)},
-          {"tokens_per_s", nullptr}};
+          {"tokens_per_s", json(throughput.tokens_per_s)}};
 }
+
+Json json(const HotLine& line) {
+  return {{"file", line.place.file},
+          {"line", line.place.line},
+          {"function", line.place.function},
+          {"share", json(line.share)},
+          {"inside", json(line.inside)}};
+}
+
+Json json(const BlamedLine& blamed) { return json(blamed.line); }
 
 Json json(const Verdict& verdict) {
   return {{"cause", json(verdict.cause)},     {"target", json(verdict.target)},
           {"summary", json(verdict.summary)}, {"confidence", json(verdict.confidence)},
           {"stage", json(verdict.stage)},     {"evidence", json(verdict.evidence)},
           {"remedy", json(verdict.remedy)},   {"elsewhere", json(verdict.elsewhere)},
-          {"from_s", json(verdict.from_s)},   {"to_s", json(verdict.to_s)}};
+          {"from_s", json(verdict.from_s)},   {"to_s", json(verdict.to_s)}, {"line", json(verdict.line)}};
 }
 
 Json json(const Finding& finding) {
   return {{"cause", json(finding.cause)},       {"target", json(finding.target)},     {"lost_s", json(finding.lost_s)},
-          {"lost_usd", json(finding.lost_usd)}, {"evidence", json(finding.evidence)}, {"remedy", json(finding.remedy)}};
+          {"lost_usd", json(finding.lost_usd)}, {"evidence", json(finding.evidence)}, {"remedy", json(finding.remedy)}, {"summary", json(finding.summary)}, {"line", json(finding.line)}};
 }
 
 Json json(const TimeSplit& time) {
@@ -77,13 +98,7 @@ Json json(const TimeSplit& time) {
           {"idle", json(time.idle)}};
 }
 
-Json json(const HotLine& line) {
-  return {{"file", line.place.file},
-          {"line", line.place.line},
-          {"function", line.place.function},
-          {"share", json(line.share)},
-          {"inside", json(line.inside)}};
-}
+Json json(const Part& part) { return {{"name", part.name}, {"share", json(part.share)}}; }
 
 Json json(const StageReport& stage) {
   return {{"name", json(stage.name)},
@@ -101,7 +116,7 @@ Json json(const StageReport& stage) {
           {"out_fill_pct", json(stage.out_fill_pct)},
           {"pressure", json(stage.pressure)},
           {"hot_lines", json(stage.hot_lines)},
-          {"sampled", json(stage.sampled)},
+          {"parts", json(stage.parts)}, {"sampled", json(stage.sampled)},
           {"time", json(stage.time)},
           {"cores_used", json(stage.cores_used)},
           {"busy_ms_per_item", json(stage.busy_ms_per_item)},
@@ -129,12 +144,51 @@ Json json(const RangeReport& range) {
           {"p99_ms", json(range.p99_ms)}};
 }
 
+Json json(const PhaseFigures& figures) {
+  Json by_name;
+  for (std::size_t phase = 0; phase < figures.size(); ++phase) by_name[kPhaseNames[phase]] = json(figures[phase]);
+  return by_name;
+}
+
+Json json(const RankReport& rank) {
+  return {{"rank", json(rank.rank)}, {"steps", json(rank.steps)}, {"phases", json(rank.phases)}, {"step_ms", json(rank.step_ms)},
+          {"exchange_ms", json(rank.exchange_ms)}, {"last_phase", json(rank.phase)}};
+}
+
+Json json(const Training& training) {
+  const RankReport* lead = training.by_rank.empty() ? nullptr : &training.by_rank[training.lead];
+  return {{"steps", json(training.steps)}, {"total_steps", json(training.total_steps)}, {"epoch", json(training.epoch)},
+          {"eta_s", json(training.eta_s)}, {"ranks", json(training.ranks)}, {"step_p50_ms", json(training.step_p50_ms)},
+          {"step_p99_ms", json(training.step_p99_ms)}, {"device_phases", nullptr},
+          {"phases", lead != nullptr ? json(lead->phases) : Json()},
+          {"phases_of_rank", lead != nullptr ? json(lead->rank) : Json()},
+          {"skipped_steps", json(training.skipped_steps)}, {"resumed_from", json(training.resumed_from)},
+          {"cold_steps", json(training.cold_steps)}, {"cold_s", json(training.cold_s)}, {"by_rank", json(training.by_rank)}};
+}
+
+Json json(const Frame& frame) { return {{"file", frame.file}, {"line", frame.line}, {"function", frame.function}}; }
+
+Json json(const StackSample& thread) {
+  return {{"stage", thread.stage}, {"rank", thread.rank != kNoRank ? Json(thread.rank) : Json()}, {"pid", thread.thread.pid},
+          {"tid", thread.thread.tid}, {"frames", json(thread.stack)}};
+}
+
+Json json(const ComparedRun& run) { return {{"name", run.name}, {"per_s", json(run.per_s)}, {"cause", run.cause}}; }
+
+Json json(const Difference& difference) {
+  return {{"kind", difference.kind}, {"name", difference.name}, {"before", json(difference.before)}, {"after", json(difference.after)}};
+}
+
+Json json(const PhaseChange& change) {
+  return {{"phase", change.phase}, {"before_ms", json(change.before_ms)}, {"after_ms", json(change.after_ms)}};
+}
+
 Json json(const Cost& cost) {
   return {{"usd_per_hour", json(cost.usd_per_hour)},
           {"spent_usd", json(cost.spent_usd)},
           {"wasted_usd", json(cost.wasted_usd)},
-          {"projected_usd", nullptr},
-          {"usd_per_million_tokens", nullptr}};
+          {"projected_usd", json(cost.projected_usd)},
+          {"usd_per_million_tokens", json(cost.usd_per_million_tokens)}};
 }
 
 Json json(const Quality& quality) {
@@ -228,7 +282,7 @@ std::string render_json(const Report& report) {
                {"stages", json(report.stages)},
                {"channels", json(report.channels)},
                {"ranges", json(report.ranges)},
-               {"training", nullptr},
+               {"training", json(report.training)},
                {"metrics", metrics(report.metrics)},
                {"memory", memory(report.resources)},
                {"resources", json(report.resources)},
@@ -237,7 +291,14 @@ std::string render_json(const Report& report) {
                {"cost", json(report.cost)},
                {"quality", json(report.quality)},
                {"messages", json(report.messages)},
-               {"last_events", json(report.last_events)}});
+               {"last_events", json(report.last_events)}, {"stacks", json(report.stacks)}});
+}
+
+std::string render_json(const Comparison& comparison) {
+  return dump({{"schema", 1}, {"unit", comparison.unit}, {"before", json(comparison.before)}, {"after", json(comparison.after)},
+               {"speedup", json(comparison.speedup)}, {"low", json(comparison.low)}, {"high", json(comparison.high)},
+               {"beyond_noise", comparison.low ? Json(comparison.is_beyond_noise()) : Json()},
+               {"differences", json(comparison.differences)}, {"phases", json(comparison.phases)}});
 }
 
 std::string render_json_list(const std::vector<Report>& reports) {

@@ -4,11 +4,12 @@
 #include <string>
 #include <vector>
 
-#include "analysis/report.hpp"
+#include "analysis/comparison.hpp"
 
 namespace stallwatch {
 
 std::string render_json(const Report& report);
+std::string render_json(const Comparison& comparison);
 
 // For `ls --json`: each run's facts, verdict and cost.
 std::string render_json_list(const std::vector<Report>& reports);

@@ -4,8 +4,11 @@
 #include <chrono>
 #include <format>
 #include <ranges>
+#include <utility>
 
 #include "base/text.hpp"
+#include "view/phase_chart.hpp"
+#include "view/stacks.hpp"
 #include "view/stage_chart.hpp"
 
 namespace stallwatch {
@@ -25,13 +28,48 @@ bool ended_badly(const Report& report) {
   return report.run.state == "killed" || report.run.state == "failed" || report.verdict.cause == "hang";
 }
 
-std::string describe_hottest_line(const Report& report) {
+std::string describe_line(const BlamedLine& blamed) {
+  const auto& [place, inside, share] = blamed.line;
+  return std::format("{}: {} in {}, {}:{}{}", blamed.owner, format_percent(share), place.function,
+                     place.file.substr(place.file.rfind('/') + 1), place.line, inside ? " (" + *inside + ")" : "");
+}
+
+std::string describe_parts(const Report& report) {
+  constexpr double kWorthNaming = 0.02;
   const auto stage =
       std::ranges::find_if(report.stages, [&](const StageReport& each) { return each.name == report.verdict.stage; });
-  if (stage == report.stages.end() || !stage->hot_lines || stage->hot_lines->empty()) return "";
-  const auto& [place, inside, share] = stage->hot_lines->front();
-  return std::format("{}: {} in {}, {}:{}{}", stage->name, format_percent(share), place.function,
-                     place.file.substr(place.file.rfind('/') + 1), place.line, inside ? " (" + *inside + ")" : "");
+  if (stage == report.stages.end() || report.training) return "";
+  std::vector<std::string> parts;
+  for (const Part& part : stage->parts) {
+    if (part.share >= kWorthNaming) parts.push_back(part.name + ' ' + format_percent(part.share));
+  }
+  return parts.size() > 1 ? join(parts, ", ") : "";
+}
+
+std::string describe_other_findings(const Report& report) {
+  std::vector<std::string> others;
+  for (const Finding& finding : report.findings) {
+    if (finding.cause != report.verdict.cause) others.push_back(finding.summary);
+  }
+  if (!report.verdict.elsewhere.empty()) others.push_back(report.verdict.elsewhere);
+  return join(others, " ");
+}
+
+std::string describe_progress(const Report& report) {
+  if (!report.training) return "";
+  const Training& training = *report.training;
+  std::vector<std::string> parts{std::format("step {}{}", training.steps, training.total_steps ? std::format(" of {}", *training.total_steps) : "")};
+  if (training.skipped_steps > 0) parts.push_back(std::format("{} skipped", training.skipped_steps));
+  if (training.eta_s > 0.0) parts.push_back(format_duration(*training.eta_s) + " to go");
+  for (const char* name : {"loss", "eval_loss"}) {
+    const auto metric = std::ranges::find(report.metrics, name, &MetricTotals::name);
+    if (metric != report.metrics.end()) parts.push_back(std::format("{} {:.3g} → {:.3g}", name, metric->first, metric->last));
+  }
+  if (training.cold_s && training.cold_steps && training.step_p50_ms) {
+    parts.push_back(std::format("the first {} steps took {}, then {} each", *training.cold_steps,
+                                format_duration(*training.cold_s), format_milliseconds(*training.step_p50_ms)));
+  }
+  return join(parts, ", ");
 }
 
 Lines draw_verdict(const Report& report, Style style) {
@@ -42,28 +80,33 @@ Lines draw_verdict(const Report& report, Style style) {
     lines.push_back(style(Ink::bold, line));
   }
   add_labelled(lines, "Evidence", verdict.evidence, 3, style);
-  if (verdict.cause != "hang") add_labelled(lines, "Line", describe_hottest_line(report), 1, style);
-  if (!report.findings.empty()) {
-    const Finding& finding = report.findings.front();
+  if (verdict.line && report.stacks.empty()) add_labelled(lines, "Line", describe_line(*verdict.line), 1, style);
+  add_labelled(lines, "Parts", describe_parts(report), 1, style);
+  constexpr std::size_t kMostStanding = 4;
+  for (const char* label = "Stands"; const std::string& place : summarize_stacks(report.stacks) | std::views::take(kMostStanding))
+    add_labelled(lines, std::exchange(label, ""), place, 1, style);
+  if (const auto own = std::ranges::find(report.findings, verdict.cause, &Finding::cause); own != report.findings.end()) {
+    const Finding& finding = *own;
     add_labelled(lines, "Loss",
                  std::format("Up to {} of {}{}.", format_duration(finding.lost_s), format_duration(report.run.wall_s),
                              finding.lost_usd ? ", or " + format_dollars(*finding.lost_usd) : ""),
                  1, style);
   }
   add_labelled(lines, "Try", verdict.remedy, 2, style);
-  add_labelled(lines, "Also", verdict.elsewhere, 2, style);
+  add_labelled(lines, "Also", describe_other_findings(report), 2, style);
   return lines;
 }
 
 std::string describe_pace(const Report& report) {
   std::vector<std::string> parts;
   if (const auto& throughput = report.throughput; throughput && throughput->per_s) {
-    parts.push_back(std::format("{:.{}f} {}s/s", *throughput->per_s,
-                                *throughput->per_s >= 100 ? 0 : (*throughput->per_s >= 1 ? 1 : 3), throughput->unit));
+    parts.push_back(std::format("{} {}s/s", format_rate(*throughput->per_s), throughput->unit));
+    if (throughput->samples_per_s) parts.push_back(format_rate(*throughput->samples_per_s) + " samples/s");
+    if (throughput->tokens_per_s) parts.push_back(format_rate(*throughput->tokens_per_s) + " tokens/s");
   }
   if (report.verdict.cause == "hang") {
     if (!parts.empty()) parts.back() += " before the hang";
-  } else if (report.verdict.stage) {
+  } else if (report.verdict.stage && !report.training) {
     parts.push_back(std::format("judged from {} to {}", format_duration(report.verdict.from_s),
                                 format_duration(report.verdict.to_s)));
   }
@@ -78,14 +121,18 @@ Lines draw_footer(const Report& report, Style style) {
   add_labelled(lines, "Run", std::format("{}: {} after {}", run.name, run.outcome, format_duration(run.wall_s)), 2,
                style);
   add_labelled(lines, "", describe_pace(report), 1, style);
+  add_labelled(lines, "Training", describe_progress(report), 2, style);
   if (const auto& cost = report.cost) {
     add_labelled(lines, "Cost",
-                 std::format("{} at {} an hour", format_dollars(cost->spent_usd), format_dollars(cost->usd_per_hour)),
+                 std::format("{} at {} an hour{}", format_dollars(cost->spent_usd), format_dollars(cost->usd_per_hour),
+ cost->projected_usd > cost->spent_usd ? ", " + format_dollars(cost->projected_usd.value_or(0)) + " by the last step" : ""),
                  1, style);
   }
+  const auto error = std::ranges::find(report.messages, "error", &Message::level);
+  if (ended_badly(report) && error != report.messages.end()) add_labelled(lines, "Error", error->text, 2, style);
   const auto& last = report.last_events;
   for (std::size_t i = last.size() - std::min(last.size(), kMostListed), first = i;
-       ended_badly(report) && i < last.size(); ++i) {
+       ended_badly(report) && !report.training && report.stacks.empty() && i < last.size(); ++i) {
     add_labelled(lines, i == first ? "Last seen" : "",
                  std::format("{:.3f} s: {} {}", last[i].time_s, last[i].stage, last[i].text), 1, style);
   }
@@ -106,7 +153,10 @@ std::string render_text(const Report& report, Style style) {
   const std::size_t taken = std::min(lines.size() + footer.size() + 2, kRows);
   constexpr std::size_t kSmallestChart = 4;
   const bool has_room_for_chart = lines.size() + footer.size() + kSmallestChart <= kRows + 1;
-  const Lines chart = has_room_for_chart ? draw_stages(report, kRows - taken, style) : Lines{};
+  const bool has_phases = report.training && !report.training->by_rank.empty();
+  Lines chart;
+  if (has_room_for_chart)
+    chart = has_phases ? draw_phases(*report.training, kRows + 2 - taken, style) : draw_stages(report, kRows - taken, style);
   const bool has_room_for_gaps = taken + chart.size() <= kRows;
   if (!chart.empty() && has_room_for_gaps) lines.emplace_back();
   lines.insert(lines.end(), chart.begin(), chart.end());

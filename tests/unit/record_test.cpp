@@ -68,7 +68,7 @@ TEST_CASE("a read waits for whatever its descriptor leads to") {
 }
 
 TEST_CASE("the start-up folder goes first on PYTHONPATH, once, with no empty entry") {
-  const auto path_after = [](const std::string& entry) { return job_environment({entry}, "", "/p", {}).front(); };
+  const auto path_after = [](const std::string& entry) { return job_environment({entry}, "", "", "/p", {}).front(); };
   CHECK(path_after("PYTHONPATH=") == "PYTHONPATH=/p/_boot");
   CHECK(path_after("PYTHONPATH=a:") == "PYTHONPATH=/p/_boot:a:");
   CHECK(path_after("PYTHONPATH=/p/_boot:a") == "PYTHONPATH=/p/_boot:a");

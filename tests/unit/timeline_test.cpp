@@ -105,7 +105,7 @@ TEST_CASE_METHOD(Folding,
   for (const double value : {std::nan(""), 2.0, 5.0, double{INFINITY}}) {
     add(1, {{0, Kind::step}});
     MetricPoint point{.name = "loss", .step = -1, .value = value};
-    summarizer.add(point);
+    summarizer.add(1, point);
   }
   const MetricTotals loss = summarizer.close_interval(1).metrics.at(0);
   CHECK(std::isnan(loss.first));

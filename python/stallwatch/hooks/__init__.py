@@ -10,13 +10,14 @@ import sys
 import time
 
 from .. import _native
-from . import imports
-from .notes import HOOK, UNSEEN, VERSION, note
-from .patching import is_fault
+from . import imports, messages
+from .notes import HOOK, UNSEEN, VERSION, note, say_again
+from .patching import guard, is_fault
+from .training.vocabulary import RANK, RANKS
 
 # The job's module: the part that --without names, then our module and the function in it to call.
 HOOKS = {
-    "threading": [("threading", "threads", "install"), ("locks", "locks", "install")],
+    "threading": [("threading", "threads", "install"), ("locks", "locks", "install"), ("messages", "messages", "install_for_threads")],
     "queue": [("queue", "queues", "install")],
     "asyncio.base_events": [("threading", "event_loops", "install")],
     "concurrent.futures._base": [("futures", "futures", "install")],
@@ -29,9 +30,51 @@ HOOKS = {
     "multiprocessing.managers": [("multiprocessing", "process_queues", "install_for_managers")],
     "multiprocessing.pool": [("multiprocessing", "pools", "install")],
     "onnxruntime.capi.onnxruntime_inference_collection": [("onnxruntime", "onnx_runtime", "install")],
+    "warnings": [("messages", "messages", "install")],
+    "tqdm.std": [("tqdm", "progress_bars", "install")],
+    "torch": [
+        ("torch", "training.steps", "install"),
+        ("torch", "training.steps", "install_for_models"),
+        ("torch", "training.steps", "install_for_scalers"),
+        ("torch", "training.steps", "install_for_schedulers"),
+        ("torch", "training.steps", "install_for_metrics"),
+        ("torch", "training.steps", "install_for_memory_errors"),
+        ("torch", "training.checkpoints", "install"),
+        ("dataloader", "training.loaders", "install"),
+        ("distributed", "training.distributed", "install"),
+    ],
+    "torch._dynamo": [("torch", "training.compiling", "shield"), ("torch", "training.compiling", "install")],
+    "torch.distributed.checkpoint.state_dict_saver": [("torch", "training.checkpoints", "install_for_distributed")],
+    "safetensors.torch": [("torch", "training.checkpoints", "install_for_safetensors")],
+    "transformers.trainer": [("transformers", "training.hugging_face", "install_for_trainer")],
+    "transformers.tokenization_utils_base": [("transformers", "tokenizers", "install")],
+    "accelerate.accelerator": [("accelerate", "training.hugging_face", "install_for_accelerate")],
+    "lightning.pytorch.trainer.trainer": [("lightning", "training.lightning", "install")],
+    "pytorch_lightning.trainer.trainer": [("lightning", "training.lightning", "install")],
+    "ultralytics.engine.trainer": [("ultralytics", "training.ultralytics", "install")],
+    "torch.utils.tensorboard.writer": [("loggers", "training.loggers", "install_for_tensorboard")],
+    "tensorboardX.writer": [("loggers", "training.loggers", "install_for_tensorboard")],
+    "wandb.sdk.wandb_run": [("loggers", "training.loggers", "install_for_wandb")],
 }
+for _library in (
+    "torch",
+    "torchvision",
+    "transformers",
+    "accelerate",
+    "lightning",
+    "pytorch_lightning",
+    "timm",
+    "ultralytics",
+    "sentence_transformers",
+    "jax",
+    "tensorflow",
+    "keras",
+):
+    HOOKS.setdefault(_library, []).insert(0, ("", "versions", "install"))
 
-_without = os.environ.get("STALLWATCH_WITHOUT", "").split(",")
+_without = os.environ.get("STALLWATCH_WITHOUT", "").replace(",", " ").split()
+if "torch" in _without:
+    _without += ["dataloader", "distributed", "transformers", "accelerate", "lightning", "ultralytics"]
 
 
 def start() -> None:
@@ -41,12 +84,39 @@ def start() -> None:
     _native.find_gil(round(sys.getswitchinterval() * 1e6))
     _native.set_method_type(type(start.__get__(object())))
     _native.describe_python(sys.version_info.minor, type(start.__code__))
-    _native.announce_process()
     os.register_at_fork(after_in_child=_native.announce_process)
-    note(VERSION, "python " + sys.version.split()[0])
-    _name_program()
+    introduce()
+    if "messages" not in _without:
+        messages.watch_the_end()
     _native.add_cost(time.monotonic_ns() - began)
     imports.watch(HOOKS, _install)
+
+
+def start_again() -> None:
+    """For the next recorder of this process."""
+    from . import stages
+
+    stages.current.stage = "main"
+    introduce()
+    say_again()
+    if steps := sys.modules.get(__name__ + ".training.steps"):
+        steps.forget()
+
+
+def conclude() -> None:
+    if steps := sys.modules.get(__name__ + ".training.steps"):
+        guard(steps.finish)()
+
+
+def introduce() -> None:
+    """Tells a recorder about this process."""
+    _native.announce_process()
+    note(VERSION, "python " + sys.version.split()[0])
+    rank, ranks = os.environ.get("RANK", ""), os.environ.get("WORLD_SIZE", "")
+    if rank.isdecimal() and ranks.isdecimal() and int(ranks) > 1:
+        _native.fact(RANK, int(rank))
+        _native.fact(RANKS, int(ranks))
+    _name_program()
 
 
 def _name_program() -> None:
@@ -66,7 +136,8 @@ def _install(name: str) -> None:
             continue
         try:
             getattr(__import__(f"{__name__}.{ours}", fromlist=[function]), function)(sys.modules[name])
-            note(HOOK, part)
+            if part:
+                note(HOOK, part)
         except Exception as error:
             if not is_fault(error, report=False):
                 raise

@@ -53,8 +53,8 @@ class _Watcher:
             del loader.exec_module
             return module
 
-        def after(module: Any, _result: None, error: BaseException | None) -> None:
-            if error is None and sys.modules.get(name) is module:
+        def after(_module: Any, _result: None, error: BaseException | None) -> None:
+            if error is None and name in sys.modules:  # perhaps as a stand-in that loads lazily
                 self._names.discard(name)
                 self._imported(name)
 

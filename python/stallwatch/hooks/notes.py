@@ -4,10 +4,31 @@ from __future__ import annotations
 
 from .. import _native
 
-UNSEEN = 3
-HOOK = 4
-VERSION = 5
+INFO, WARNING, ERROR, UNSEEN, HOOK, VERSION, SETTING = range(7)
+
+
+_lasting: dict[tuple[int, str], None] = {}
+
+
+def say_again() -> None:
+    """What is installed in this process."""
+    for kind, text in tuple(_lasting):
+        note(kind, text)
 
 
 def note(kind: int, text: str) -> None:
+    if kind in (HOOK, VERSION):
+        _lasting[kind, text] = None
     _native.note(kind, text.encode(errors="replace"))
+
+
+def note_setting(name: str, value: object) -> None:
+    note(SETTING, f"{name} {str(value).lower() if isinstance(value, bool) else value}")
+
+
+def describe_error(error: object) -> str:
+    """From its arguments, since its `__str__` may be the job's own code."""
+    if not isinstance(error, BaseException):
+        return error if isinstance(error, str) else type(error).__name__
+    words = ", ".join(str(each) for each in error.args if type(each) in (str, int, float))
+    return f"{type(error).__name__}: {words[:1500]}" if words else type(error).__name__

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from typing import Any
 
     Before = Callable[..., Any]
-    After = Callable[[Any, Any, BaseException | None], None]
+    After = Callable[[Any, Any, BaseException | None], object]
 
 # As stallwatch_wait numbers them.
 NO_WAIT, GET, PUT, LOCK, CONDITION, FUTURE, JOIN = range(-1, 6)
@@ -29,9 +29,13 @@ def wrap(
     *,
     waits_for: int = NO_WAIT,
     blocks: bool = False,
+    phase: int = -1,
 ) -> _native.Wrapper:
-    """With `blocks` the whole call is a wait; without, `waits_for` labels any wait inside it."""
-    return _native.Wrapper(function, before, after, is_fault, waits_for, blocks)
+    """With `blocks` the whole call is a wait; without, `waits_for` labels any wait inside it.
+
+    With `phase` the call is that phase of a training loop, unless `before` returns None.
+    """
+    return _native.Wrapper(function, before, after, is_fault, waits_for, blocks, phase)
 
 
 def patch(
@@ -42,8 +46,14 @@ def patch(
     *,
     waits_for: int = NO_WAIT,
     blocks: bool = False,
+    phase: int = -1,
 ) -> None:
-    setattr(owner, name, wrap(getattr(owner, name), before, after, waits_for=waits_for, blocks=blocks))
+    setattr(owner, name, wrap(getattr(owner, name), before, after, waits_for=waits_for, blocks=blocks, phase=phase))
+
+
+def guard(callback: Before) -> _native.Wrapper:
+    """A callback of ours that others call. It returns None, and its faults never reach them."""
+    return wrap(_native.nothing, callback)
 
 
 def is_fault(error: BaseException, report: bool = True) -> bool:

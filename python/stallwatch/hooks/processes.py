@@ -15,7 +15,12 @@ def install(process: Any) -> None:
     plain_run = process.BaseProcess.run
 
     def running(child: Any, *_args: Any, **_keywords: Any) -> bool:
-        stages.enter(child, plain_run, stages.current.stage)
+        if loader := vars(child).get("_stallwatch_loader"):
+            from .training import workers
+
+            workers.begin(child, *loader)
+        else:
+            stages.enter(child, plain_run, stages.current.stage)
         return True
 
     # It leaves through _exit, so nothing else would read its CPU time a last time.

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 # Their threads do chores for the stage that started them.
 _LIBRARIES = ("multiprocessing", "concurrent", "asyncio", "logging", "tqdm", "wandb", "sentry_sdk", "debugpy")
+_CHORES = ("torch.utils.data.", "torch.distributed.", "torch._inductor.", "tensorboard", "huggingface_hub")
 
 # The function that first took each name.
 _owners = {"main": ("", "")}
@@ -81,7 +82,7 @@ def enter(worker: Any, plain_run: Any, starter: str | None, is_daemon: bool = Fa
 
         tasks.follow_worker(worker)
         assist(None, muted=False)
-    elif origin.partition(".")[0] in _LIBRARIES:
+    elif origin.partition(".")[0] in _LIBRARIES or origin.startswith(_CHORES):
         assist(starter, muted=True)
     elif target is None:
         become(type(worker).__name__, is_daemon)

@@ -1,0 +1,171 @@
+#include "phases.hpp"
+
+#include <bit>
+
+#include "probe/hook_api.hpp"
+#include "waits.hpp"
+
+namespace stallwatch::native {
+namespace {
+
+Machine machine;
+unsigned long loop_thread = 0;
+
+// The lent thread has a ring of its own, so its phases are summed here and moved when the pass ends.
+struct Lent {
+  std::array<Nanos, kPhases> spent{};
+  std::optional<Phase> phase;
+  Nanos since = 0;
+
+  void switch_to(std::optional<Phase> next) {
+    const Nanos now = monotonic_now();
+    if (phase) spent[index_of(*phase)] += now - since;
+    phase = next;
+    since = now;
+  }
+} lent;
+
+void settle_lent_time() {
+  if (lent.since == 0) return;
+  lent.switch_to(std::nullopt);
+  ProbeSink::move(Phase::backward, Phase::optimizer, lent.spent[index_of(Phase::optimizer)]);
+  ProbeSink::move(Phase::backward, Phase::backward_exchange, lent.spent[index_of(Phase::other_exchange)]);
+  lent = {};
+}
+
+Phase phase_in(PyObject* number) { return static_cast<Phase>(std::min<std::size_t>(PyLong_AsSize_t(number), kPhases - 1)); }
+
+PyObject* train_here(PyObject*, PyObject*) {
+  if (own_machine() != nullptr || is_lent_by_backward()) return PyBool_FromLong(0);
+  if (std::exchange(loop_thread, PyThread_get_thread_ident()) == 0) machine.begin();
+  return PyBool_FromLong(1);
+}
+
+PyObject* forget_training(PyObject*, PyObject*) {
+  machine = {};
+  lent = {};
+  loop_thread = 0;
+  return none();
+}
+
+PyObject* trains_here(PyObject*, PyObject*) { return PyBool_FromLong(own_machine() != nullptr ? 1 : 0); }
+
+PyObject* enter(PyObject*, PyObject* scope) {
+  enter_phase(phase_in(scope));
+  return none();
+}
+
+PyObject* leave(PyObject*, PyObject* scope) {
+  leave_phase(phase_in(scope));
+  return none();
+}
+
+PyObject* is_in(PyObject*, PyObject* scope) { return PyBool_FromLong(machine.is_in(phase_in(scope)) ? 1 : 0); }
+PyObject* is_evaluating(PyObject*, PyObject*) { return PyBool_FromLong(machine.is_evaluating() ? 1 : 0); }
+
+PyObject* fetch(PyObject*, PyObject* const* args, Py_ssize_t) {
+  Machine* own = own_machine();
+  if (own == nullptr) return PyBool_FromLong(0);
+ abandon_model_call();
+ own->fetch(phase_in(args[0]), static_cast<Feed>(PyLong_AsLong(args[1])));
+  return PyBool_FromLong(1);
+}
+
+PyObject* run_out_of_batches(PyObject*, PyObject*) {
+  if (Machine* own = own_machine()) own->run_out_of_batches();
+  return none();
+}
+
+PyObject* end_step(PyObject*, PyObject* const* args, Py_ssize_t) {
+  machine.end_step();
+  if (const std::uint32_t tokens = count_in(args[1]); tokens > 0) stallwatch_hook_emit(Kind::tokens, 0, tokens);
+  if (args[2] == Py_True) {
+    stallwatch_hook_emit(Kind::skipped_step, 0, count_in(args[0]));
+  } else {
+    stallwatch_step(count_in(args[0]));
+  }
+  return none();
+}
+
+PyObject* fact(PyObject*, PyObject* const* args, Py_ssize_t) {
+  const auto which = static_cast<Fact>(PyLong_AsLong(args[0]));
+  const std::uint32_t value = which == Fact::parameters
+                                  ? std::bit_cast<std::uint32_t>(static_cast<float>(PyLong_AsDouble(args[1])))
+                                  : count_in(args[1]);
+  stallwatch_hook_emit(Kind::fact, static_cast<std::uint32_t>(which), value);
+  return PyErr_Occurred() != nullptr ? nullptr : none();
+}
+
+// For gc.callbacks, which calls it with "start" or "stop".
+PyObject* on_collection(PyObject*, PyObject* const* args, Py_ssize_t count) {
+  Machine* own = own_machine();
+  if (own == nullptr || count < 1 || !PyUnicode_Check(args[0])) return none();
+  if (PyUnicode_CompareWithASCIIString(args[0], "start") != 0) {
+    own->leave(Phase::gc);
+  } else if (stallwatch_recording() != 0) {
+    own->enter(Phase::gc);
+  }
+  return none();
+}
+
+}  // namespace
+
+void ProbeSink::show(Phase phase) { stallwatch_hook_emit(Kind::phase, static_cast<std::uint32_t>(phase), 0); }
+
+void ProbeSink::move(Phase from, Phase to, Nanos time) {
+  if (time < kMicrosecond) return;
+  stallwatch_hook_emit(Kind::rephase, static_cast<std::uint32_t>(index_of(from) | (index_of(to) << 8)),
+                       static_cast<std::uint32_t>(std::min<Nanos>(time / kMicrosecond, UINT32_MAX)));
+}
+
+Machine* own_machine() { return loop_thread == PyThread_get_thread_ident() ? &machine : nullptr; }
+
+bool is_lent_by_backward() {
+  return !this_thread.is_pythons && own_machine() == nullptr && machine.is_in(Phase::backward);
+}
+
+void enter_phase(Phase scope) {
+  if (Machine* own = own_machine()) {
+    if (scope == Phase::backward) abandon_model_call();
+    own->enter(scope);
+  } else if (is_lent_by_backward()) {
+    lent.switch_to(scope);
+  }
+}
+
+void leave_phase(Phase scope) {
+  if (Machine* own = own_machine()) {
+    own->leave(scope);
+    if (scope == Phase::backward) settle_lent_time();
+  } else if (is_lent_by_backward()) {
+    lent.switch_to(std::nullopt);
+  }
+}
+
+bool begin_input_wait() {
+  Machine* own = own_machine();
+  if (own == nullptr || !own->is_between_scopes()) return false;
+  own->fetch(Phase::input, Feed::unknown);
+  return true;
+}
+
+void end_input_wait() { leave_phase(Phase::input); }
+
+bool add_phases(PyObject* module) {
+  static PyMethodDef functions[] = {{"train_here", train_here, METH_NOARGS},
+                                    {"trains_here", trains_here, METH_NOARGS},
+                                    {"forget_training", forget_training, METH_NOARGS},
+                                    {"enter", enter, METH_O},
+                                    {"leave", leave, METH_O},
+                                    {"is_in", is_in, METH_O},
+                                    {"is_evaluating", is_evaluating, METH_NOARGS},
+                                    {"fetch", method(fetch), METH_FASTCALL},
+                                    {"run_out_of_batches", run_out_of_batches, METH_NOARGS},
+                                    {"end_step", method(end_step), METH_FASTCALL},
+                                    {"fact", method(fact), METH_FASTCALL},
+                                    {"on_collection", method(on_collection), METH_FASTCALL},
+                                    {}};
+  return PyModule_AddFunctions(module, functions) == 0;
+}
+
+}  // namespace stallwatch::native

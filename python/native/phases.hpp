@@ -1,0 +1,28 @@
+// The process's training loop: one thread at a time, and the machine that follows its phases.
+#pragma once
+
+#include "events/clock.hpp"
+#include "phase_machine.hpp"
+#include "native.hpp"
+
+namespace stallwatch::native {
+
+struct ProbeSink {
+  static Nanos now() { return monotonic_now(); }
+  static void show(Phase phase);
+  static void move(Phase from, Phase to, Nanos time);
+};
+
+using Machine = PhaseMachine<ProbeSink>;
+
+// Null on any other thread than the loop's.
+Machine* own_machine();
+
+// A device's backward pass runs its hooks on a thread of its own, while the loop's thread waits for it.
+bool is_lent_by_backward();
+
+// On a thread that is neither the loop's nor lent by it, these do nothing.
+void enter_phase(Phase scope);
+void leave_phase(Phase scope);
+
+}  // namespace stallwatch::native

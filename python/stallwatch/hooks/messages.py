@@ -1,0 +1,44 @@
+"""The warnings that the job shows, and the exceptions that end it or one of its threads."""
+
+from __future__ import annotations
+
+import atexit
+import os
+import sys
+
+from .notes import ERROR, WARNING, describe_error, note
+from .patching import guard, patch
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+
+def watch_the_end() -> None:
+    # Not sys.excepthook, which the job may replace.
+    atexit.register(guard(lambda: note_uncaught(getattr(sys, "last_value", None), "")))
+
+
+def note_uncaught(error: BaseException | None, where: str) -> None:
+    if error is None or isinstance(error, SystemExit):
+        return
+    entry = error.__traceback__
+    while entry is not None and entry.tb_next is not None:
+        entry = entry.tb_next
+    place = f" ({os.path.basename(entry.tb_frame.f_code.co_filename)}:{entry.tb_lineno})" if entry else ""
+    note(ERROR, f"{where}{describe_error(error)}{place}")
+
+
+def install_for_threads(threading: Any) -> None:
+    patch(threading, "excepthook", lambda event: note_uncaught(event.exc_value, "in a thread: "))
+    threading.__excepthook__ = threading.excepthook
+
+
+def install(warnings: Any) -> None:
+    def showing(message: Any) -> None:
+        # catch_warnings(record=True) puts a list's append there.
+        if getattr(warnings._showwarnmsg_impl, "__name__", "") != "append":
+            place = f"{os.path.basename(str(message.filename))}:{message.lineno}"
+            note(WARNING, f"{describe_error(message.message)} ({place})")
+
+    patch(warnings, "_showwarnmsg", showing)

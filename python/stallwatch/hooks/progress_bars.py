@@ -1,0 +1,95 @@
+"""tqdm: each bar is a loop, named after the line that made it, whether or not it is shown."""
+
+from __future__ import annotations
+
+import os
+import sys
+import weakref
+
+from .. import _native
+from .patching import patch
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from types import CodeType
+    from typing import Any
+
+_DEEPEST = 32
+
+
+class Bar:
+    def __init__(self, bar: Any) -> None:
+        key = id(bar)
+        self._bar = weakref.ref(bar, lambda _: open_bars.pop(key, None))
+        self._callers: list[tuple[CodeType, int]] = []
+        self.name = ""
+        frame: Any = sys._getframe(2)
+        while frame is not None and len(self._callers) < _DEEPEST:
+            if self._callers or (frame.f_globals.get("__package__") != "tqdm" and frame.f_code.co_name != "__init__"):
+                self.name = self.name or f"{os.path.basename(frame.f_code.co_filename)}:{frame.f_lineno}"
+                self._callers.append((frame.f_code, frame.f_lasti))
+            frame = None if frame.f_code.co_name == "<module>" else frame.f_back
+        self.first = _whole(getattr(bar, "n", 0))
+        self.planned = _whole(getattr(bar, "total", 0))
+        self.is_iterated = False
+        self.laps = _native.Laps(self.name, self.planned - self.first)
+        self.mark: tuple[int, int, bool] | None = None  # for the Plan
+        self._is_the_whole_job: bool | None = None
+
+    def done(self) -> int:
+        return self.first + self.laps.done if self.is_iterated else _whole(getattr(self._bar(), "n", 0))
+
+    def is_the_whole_job(self) -> bool:
+        """False for one that was made inside a loop, as a bar for each epoch is."""
+        if self._is_the_whole_job is None:
+            self._is_the_whole_job = not any(_is_in_a_loop(*caller) for caller in self._callers)
+        return self._is_the_whole_job
+
+
+open_bars: dict[int, Bar] = {}
+
+
+def _whole(number: Any) -> int:
+    return int(number) if isinstance(number, (int, float)) and 0 < number < 2**63 else 0
+
+
+def _is_in_a_loop(code: CodeType, offset: int) -> bool:
+    import dis
+
+    for instruction in dis.get_instructions(code):
+        # From 3.12 exception handlers come last, and jump back without being loops.
+        if instruction.opname == "PUSH_EXC_INFO" and sys.version_info >= (3, 12):
+            break
+        if "JUMP" in instruction.opname and instruction.argval <= offset < instruction.offset:
+            return True
+    return False
+
+
+def install(std: Any) -> None:
+    patch(std.tqdm, "__init__", after=_made)
+    patch(std.tqdm, "__iter__", after=_iterating)
+    # Not update(), which a loop may call millions of times a second.
+    patch(std.tqdm, "refresh", lambda bar, *_, **__: _catch_up(open_bars.get(id(bar))))
+    patch(std.tqdm, "close", lambda bar: _catch_up(open_bars.pop(id(bar), None)))
+
+
+def _made(bar: Any, _result: None, error: BaseException | None) -> None:
+    counts_bytes = getattr(bar, "unit", "") in ("B", "iB", "b")
+    if error is None and not counts_bytes and _native.is_heard():
+        open_bars[id(bar)] = Bar(bar)
+
+
+def _iterating(bar: Any, generator: Any, error: BaseException | None) -> _native.Laps | None:
+    known = open_bars.get(id(bar))
+    if error is not None or known is None:
+        return None
+    known.is_iterated = True
+    laps = _native.Laps(known.name, known.planned - known.first, generator)
+    # Weakly, so that a loop that is left early still closes its bar at once.
+    known.laps = weakref.proxy(laps, lambda _, key=id(bar): open_bars.pop(key, None))  # type: ignore[misc]
+    return laps
+
+
+def _catch_up(bar: Bar | None) -> None:
+    if bar is not None and not bar.is_iterated:
+        bar.laps.advance(bar.done() - bar.first - bar.laps.done)

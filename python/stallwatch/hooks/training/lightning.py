@@ -1,0 +1,60 @@
+"""Lightning, under either of its names."""
+
+from __future__ import annotations
+
+import math
+import sys
+
+from ..notes import note_setting
+from ..patching import patch
+from . import loggers, steps
+from .state import loop
+from .vocabulary import CHECKPOINT, EVALUATION, FORWARD
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+_published: dict[str, Any] = {}
+
+
+def install(trainer: Any) -> None:
+    package = trainer.__name__.removesuffix(".trainer.trainer")
+    patch(trainer._EvaluationLoop, "run", phase=EVALUATION)
+    patch(trainer.Trainer, "save_checkpoint", phase=CHECKPOINT)
+    patch(sys.modules[package + ".strategies.strategy"].Strategy, "training_step", phase=FORWARD)
+    patch(trainer._FitLoop, "on_run_start", lambda *_: steps.become_trainer())
+    patch(trainer._FitLoop, "on_advance_start", after=_beginning_epoch)
+    loggers.relays(trainer._LoggerConnector, "log_metrics")
+    for name in ("on_batch_end", "on_epoch_end"):
+        patch(trainer._LoggerConnector, name, after=_publish_news)
+
+
+def _beginning_epoch(fit_loop: Any, _result: None, error: BaseException | None) -> None:
+    if error is not None:
+        return
+    trainer = fit_loop.trainer
+    accumulation = trainer.accumulate_grad_batches
+    note_setting("gradient_accumulation", accumulation)
+    if "mixed" in trainer.precision:
+        loop.precision = "bfloat16" if "bf16" in trainer.precision else "float16"
+    # Its global_step counts each optimizer's steps.
+    optimizers = 1 if trainer.lightning_module.automatic_optimization else max(len(trainer.optimizers), 1)
+    position = trainer.global_step // optimizers if loop.plan.position == 0 else loop.plan.position
+    limits = [math.ceil(trainer.max_steps / optimizers)] if trainer.max_steps > 0 else []
+    batches = trainer.num_training_batches
+    if math.isfinite(batches) and (trainer.max_epochs or -1) > 0:
+        done = fit_loop.epoch_loop.batch_progress.current.completed if fit_loop.restarting else 0
+        later_epochs = trainer.max_epochs - trainer.current_epoch - 1
+        limits.append(
+            position + math.ceil((batches - done) / accumulation) + later_epochs * math.ceil(batches / accumulation)
+        )
+    loop.plan.declare(position, min(limits, default=0))
+
+
+def _publish_news(connector: Any, _result: None, error: BaseException | None) -> None:
+    if error is not None or connector.trainer.sanity_checking:
+        return
+    news = {name: value for name, value in connector._callback_metrics.items() if _published.get(name) is not value}
+    _published.update(news)
+    loggers.publish_all(news)

@@ -1,0 +1,222 @@
+"""The DataLoader as a pipeline: its workers are a stage, and what they have fetched ahead is a channel."""
+
+from __future__ import annotations
+
+import math
+import os
+import sys
+import threading
+import weakref
+
+from ... import _native
+from .. import stages
+from ..notes import INFO, note, note_setting
+from ..patching import GET, patch
+from ..process_queues import ignore, shared_key
+from . import batches
+from .state import loop
+from .vocabulary import EVALUATION, FEEDS_EVALUATION, FEEDS_TRAINING, FEEDS_UNKNOWN, INPUT, WORKER_START
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+_SETTINGS = {"workers": "num_workers", "prefetch_factor": "prefetch_factor", "pin_memory": "pin_memory"}
+_PLAIN_SAMPLERS = ("SequentialSampler", "RandomSampler", "DistributedSampler", "SubsetRandomSampler")
+
+
+class _Memory:
+    """What earlier passes over a loader have shown."""
+
+    def __init__(self) -> None:
+        self.role = FEEDS_UNKNOWN
+        self.length = 0
+
+
+_memories: weakref.WeakKeyDictionary[Any, _Memory] = weakref.WeakKeyDictionary()
+_channels_in_use: set[str] = set()
+_starting = threading.local()
+
+
+class Feed:
+    """One pass over a loader."""
+
+    def __init__(self, loader: Any) -> None:
+        own = vars(loader)
+        self._memory = _memories.setdefault(loader, _Memory()) if type(loader).__hash__ else _Memory()
+        self._dataset = id(own.get("dataset"))
+        self._settings = {name: own.get(attribute) for name, attribute in _SETTINGS.items()}
+        self._settings["persistent_workers"] = own.get("persistent_workers")
+        self.batch_size = own.get("batch_size")
+        self.channel: _native.Channel | None = None
+        self.channel_name = ""
+        self.scope = WORKER_START if own.get("num_workers") else INPUT
+        self.begin_pass(loader)
+        if not loop.is_training:
+            self._describe(self.batch_size)
+
+    def begin_pass(self, loader: Any) -> None:
+        self.role = self._guess_role()
+        self.length = self._memory.length or _plain_length(loader)
+        self.fetched = self.used = self.samples = self.tokens = self.epochs_before = 0
+
+    @property
+    def stage(self) -> str:
+        return "eval_loader" if self.role == FEEDS_EVALUATION else "loader"
+
+    def _guess_role(self) -> int:
+        if not loop.is_training:
+            return FEEDS_UNKNOWN
+        if _native.is_in(EVALUATION) or not sys.modules["torch"].is_grad_enabled():
+            return FEEDS_EVALUATION
+        trained = loop.training_feed
+        if self._memory.role != FEEDS_UNKNOWN or trained is None or trained._dataset == self._dataset:
+            return self._memory.role
+        model = loop.model() if loop.model is not None else None
+        return FEEDS_EVALUATION if model is not None and not model.training else FEEDS_UNKNOWN
+
+    def _describe(self, batch_size: int | None) -> None:
+        for name, value in {"batch_size": batch_size, **self._settings}.items():
+            if value is not None:
+                note_setting(name, value)
+
+    def train(self) -> None:
+        """Its batches since the last backward pass have led to one."""
+        if self.used == 0:
+            self._begin_training()
+        loop.latest_feed = None
+        loop.batches += self.fetched - self.used
+        loop.samples += self.samples
+        loop.tokens += self.tokens
+        self.used = self.fetched
+        self.samples = self.tokens = 0
+
+    def _begin_training(self) -> None:
+        before = loop.training_feed
+        if before is None:
+            _native.want_first_calls(loop.model is None)
+        elif before.batch_size != self.batch_size and before.batch_size and self.batch_size:
+            note(INFO, f"the batch size went from {before.batch_size} to {self.batch_size}")
+        if before is None or before._memory is not self._memory:
+            self._describe(self.batch_size or self.samples // max(self.fetched, 1) or None)
+        self.epochs_before = 0 if before is None else max(math.ceil(loop.epoch), loop.epochs_begun)
+        loop.epochs_begun = self.epochs_before + 1
+        self.role = self._memory.role = FEEDS_TRAINING
+        loop.training_feed = self
+
+    def run_out(self) -> None:
+        self._memory.length = self.fetched
+        if self.used == 0 and self._memory.role == FEEDS_UNKNOWN and loop.has_gone_backward:
+            self._memory.role = FEEDS_EVALUATION
+        if self.used == 0 and loop.latest_feed is self:
+            loop.latest_feed = None
+        _native.run_out_of_batches()
+
+
+def _plain_length(loader: Any) -> int:
+    """0 unless torch alone can tell it. A sampler of the job's own may shuffle when it is asked its length."""
+    batcher = vars(loader).get("batch_sampler")
+    if type(batcher).__name__ != "BatchSampler" or not type(batcher).__module__.startswith("torch."):
+        return 0
+    sampler = type(batcher.sampler)  # type: ignore[union-attr]
+    return len(batcher) if sampler.__name__ in _PLAIN_SAMPLERS and sampler.__module__.startswith("torch.") else 0  # type: ignore[arg-type]
+
+
+def install(torch: Any) -> None:
+    module = torch.utils.data.dataloader
+    any_kind, with_workers = module._BaseDataLoaderIter, module._MultiProcessingDataLoaderIter
+    patch(any_kind, "__init__", _meet)
+    patch(any_kind, "__next__", _fetching, _fetched)
+    patch(with_workers, "__init__", _starting_workers, _started_workers)
+    patch(with_workers, "_reset", _resetting, lambda *_: _native.leave(INPUT))
+    patch(with_workers, "_get_data", lambda iterator: iterator._stallwatch.channel, waits_for=GET)
+    patch(with_workers, "_shutdown_workers", _stopping_workers, phase=WORKER_START)
+    patch(sys.modules["multiprocessing.process"].BaseProcess, "start", _tell_worker)
+
+
+def _meet(iterator: Any, loader: Any, *_args: Any, **_keywords: Any) -> None:
+    if "_stallwatch" not in vars(iterator):
+        iterator._stallwatch = Feed(loader)
+
+
+def _starting_workers(iterator: Any, loader: Any, *_args: Any, **_keywords: Any) -> Any:
+    feed = iterator._stallwatch = Feed(loader)
+    # Each pass has new workers. They take over a channel, of which a run has a limited number.
+    names = (f"{os.getpid()} {feed.stage} {number}" for number in range(len(_channels_in_use) + 1))
+    feed.channel_name = next(name for name in names if name not in _channels_in_use)
+    _channels_in_use.add(feed.channel_name)
+    _starting.worker = (feed.stage, loader.num_workers * (loader.prefetch_factor or 0), shared_key(feed.channel_name))
+    feed.channel = _native.Channel(None, *_starting.worker[1:])
+    feed.channel.get(0, 0)
+    _native.fetch(WORKER_START, feed.role)
+    return iterator
+
+
+def _tell_worker(process: Any) -> None:
+    if (worker := getattr(_starting, "worker", None)) is not None:
+        process._stallwatch_loader = worker
+
+
+def _started_workers(iterator: Any, _result: None, error: BaseException | None) -> None:
+    _starting.worker = None
+    _native.leave(WORKER_START)
+    if error is None:
+        for queue in (iterator._worker_result_queue, *iterator._index_queues):
+            if hasattr(queue, "_reader"):
+                ignore(queue)
+
+
+def _resetting(iterator: Any, loader: Any, first_iter: bool = False) -> bool | None:
+    feed = vars(iterator).get("_stallwatch")
+    if first_iter or feed is None:
+        return None
+    feed.begin_pass(loader)
+    feed.channel.get(0, 0)
+    return _native.fetch(INPUT, feed.role) or None
+
+
+def _stopping_workers(iterator: Any) -> bool | None:
+    feed = vars(iterator).get("_stallwatch")
+    if feed is None or feed.channel_name not in _channels_in_use:
+        return None
+    _channels_in_use.remove(feed.channel_name)
+    feed.channel_name = ""
+    feed.channel.get(0, 0)
+    return feed.role == FEEDS_TRAINING or None
+
+
+def _fetching(iterator: Any) -> tuple[Feed, bool] | None:
+    feed = iterator.__dict__.get("_stallwatch")
+    if feed is None:
+        return None
+    in_loop = _native.fetch(feed.scope, feed.role)
+    if feed.channel is None and in_loop:
+        _native.task_begin(feed.stage, 0)
+    elif feed.channel is None:
+        _native.load_batches_here(True)
+        _native.span_begin("loader")
+    return feed, in_loop
+
+
+def _fetched(token: tuple[Feed, bool], batch: Any, error: BaseException | None) -> None:
+    feed, in_loop = token
+    if feed.channel is not None:
+        if error is None:
+            feed.channel.get()
+    elif in_loop:
+        _native.task_begin(feed.stage, error is None)
+        _native.return_to(stages.current.stage or "trainer")
+    else:
+        _native.span_end("loader")
+        _native.load_batches_here(False)
+    _native.leave(feed.scope)
+    feed.scope = INPUT
+    if error is None:
+        samples, tokens = batches.size_of(batch, feed.batch_size)
+        feed.fetched += 1
+        feed.samples += samples
+        feed.tokens += tokens
+        if in_loop or feed.role != FEEDS_EVALUATION:
+            loop.latest_feed = feed
+    elif isinstance(error, StopIteration):
+        feed.run_out()

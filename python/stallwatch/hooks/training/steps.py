@@ -1,0 +1,251 @@
+"""torch's training loop: model calls, backward passes and optimizer steps."""
+
+from __future__ import annotations
+
+import atexit
+import gc
+import os
+import sys
+import weakref
+
+from ... import _native
+from .. import stages
+from ..notes import WARNING, describe_error, note, note_setting
+from ..patching import guard, patch
+from . import batches, distributed, losses, readings
+from .state import loop
+from .vocabulary import AUTO, BACKWARD, OPTIMIZER, PARAMETERS
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+_FRAMEWORKS = ("ultralytics", "transformers", "lightning", "pytorch_lightning", "accelerate")
+
+_optimizers: weakref.WeakSet[Any] = weakref.WeakSet()
+
+
+def install(torch: Any) -> None:
+    patch(torch.autograd, "_engine_run_backward", _going_backward, _went_backward, phase=BACKWARD)
+    patch(torch.optim.Optimizer, "__init__", after=_made_optimizer)
+    hooks = sys.modules["torch.optim.optimizer"]
+    hooks.register_optimizer_step_pre_hook(before_step)
+    hooks.register_optimizer_step_post_hook(after_step)
+    os.register_at_fork(after_in_child=forget)
+    atexit.register(guard(finish))
+
+
+def install_for_models(torch: Any) -> None:
+    call = torch.nn.Module._call_impl.__code__
+    if "_get_tracing_state" not in call.co_names:
+        raise TypeError("a module's call no longer asks for the tracing state")
+    built_in = torch._C
+    _native.watch_models(built_in._get_tracing_state, built_in._is_tracing, call, torch.is_grad_enabled, _calling)
+
+
+def install_for_metrics(torch: Any) -> None:
+    add = guard(lambda name, arguments, result: loop.evaluation_loss.add(name, arguments, result))
+    for name in losses.FUNCTIONS:
+        _native.watch_loss(getattr(torch._C._nn, name, None) or getattr(torch, name), add)
+    patch(torch.nn.utils, "clip_grad_norm_", after=_clipped, phase=OPTIMIZER)
+    torch.nn.utils.clip_grad.clip_grad_norm_ = torch.nn.utils.clip_grad_norm_
+
+
+def install_for_scalers(torch: Any) -> None:
+    def scaling(scaler: Any, outputs: Any) -> Any:
+        return (loop.loss.take(outputs),) if scaler._enabled else None
+
+    def stepping(scaler: Any, optimizer: Any, *_args: Any, **_keywords: Any) -> Any:
+        return (optimizer, loop.updates) if scaler._enabled else None
+
+    def stepped(before: tuple[Any, int], _result: Any, error: BaseException | None) -> None:
+        loop.loss.is_scaled = True
+        if error is None and loop.updates == before[1]:
+            _update(before[0], skipped=True)
+
+    scaler = torch.amp.GradScaler
+    patch(scaler, "scale", scaling, lambda taken, scaled, _: loop.loss.scale(taken[0], scaled))
+    patch(scaler, "step", stepping, stepped, phase=OPTIMIZER)
+
+
+def install_for_memory_errors(torch: Any) -> None:
+    """The job may catch it and go on."""
+    patch(
+        torch.cuda.OutOfMemoryError,
+        "__init__",
+        after=lambda error, *_: note(WARNING, describe_error(error)),
+    )
+
+
+def install_for_schedulers(torch: Any) -> None:
+    def made(scheduler: Any, _result: None, error: BaseException | None) -> None:
+        if error is None:
+            loop.plan.follow_scheduler(weakref.ref(scheduler))
+
+    for kind in (torch.optim.lr_scheduler.LRScheduler, torch.optim.lr_scheduler.SequentialLR):
+        patch(kind, "__init__", after=made)
+
+
+def forget() -> None:
+    _native.forget_training()
+    _native.want_first_calls(True)
+    readings.in_flight.clear()
+    loop.reset()
+
+
+def finish() -> None:
+    if loop.passes and _parameter_has_changed():
+        _update(next(iter(_optimizers), None))
+    loop.evaluation_loss.publish(loop.plan.position)
+    readings.publish_arrivals()
+
+
+def become_trainer() -> None:
+    if stages.current.stage in ("loader", "eval_loader") or not _native.train_here():
+        return
+    stages.become("trainer")
+    loop.is_training = True
+    if _native.on_collection not in gc.callbacks:
+        gc.callbacks.append(_native.on_collection)
+
+
+def _made_optimizer(optimizer: Any, _result: None, error: BaseException | None) -> None:
+    if error is None and not loop.is_compiling:
+        _optimizers.add(optimizer)
+        loop.stepped.clear()
+        become_trainer()
+
+
+@guard
+def _calling(variables: Any) -> None:
+    torch = sys.modules["torch"]
+    loop.model_input = batches.size_of((*variables["args"], variables["kwargs"]))
+    if loop.model is None and isinstance(model := variables.get("self"), torch.nn.Module):
+        loop.model = weakref.ref(model)
+        for device in filter(torch.is_autocast_enabled, ("cuda", "cpu")):
+            loop.precision = str(torch.get_autocast_dtype(device))
+
+
+def _describe_training() -> None:
+    torch = sys.modules["torch"]
+    callers = []
+    frame: Any = sys._getframe()
+    while frame := frame.f_back:
+        callers.append(str(frame.f_globals.get("__name__")).partition(".")[0])
+    if framework := next((name for name in _FRAMEWORKS if name in callers), None):
+        note_setting("framework", framework.removeprefix("pytorch_"))
+    note_setting("threads", torch.get_num_threads())
+    if not _optimizers:  # one may be older than our hooks, or unpickled
+        _optimizers.update(each for each in gc.get_objects() if issubclass(type(each), torch.optim.Optimizer))
+    loop.has_optimizer = bool(_optimizers)
+    held = [each for optimizer in _optimizers for group in optimizer.param_groups for each in group["params"]]
+    if not held:
+        return
+    note_setting("optimizer", ", ".join(sorted({type(optimizer).__name__ for optimizer in _optimizers})))
+    note_setting("device", held[0].device.type)
+    note_setting("precision", (loop.precision or str(held[0].dtype)).removeprefix("torch."))
+    _native.fact(PARAMETERS, sum(each.numel() for each in held if not torch.nn.parameter.is_lazy(each)))
+    loop.parameter = weakref.ref(next((each for each in reversed(held) if each.requires_grad), held[0]))
+    _native.watch_parameter(loop.parameter)
+    # In a notebook an optimizer lives on from cell to cell, which is no resume.
+    for optimizer in _optimizers if __name__.startswith("_stallwatch") else ():
+        steps = next(iter(optimizer.state.values()), None)
+        steps = steps.get("step") if type(steps) is dict else None
+        if type(steps) is int or (type(steps) is torch.Tensor and steps.is_cpu and steps.numel() == 1):
+            loop.plan.resume_from(int(steps))
+
+
+def _parameter_has_changed() -> bool:
+    """The only sign of an optimizer that is compiled."""
+    parameter = loop.parameter() if loop.parameter is not None else None
+    before, loop.parameter_version = loop.parameter_version, parameter._version if parameter is not None else 0
+    return before != loop.parameter_version
+
+
+def _going_backward(outputs: Any, *_args: Any, accumulate_grad: bool = False, **_keywords: Any) -> Any:
+    if loop.is_compiling or _native.is_in(BACKWARD):
+        return None
+    if not _native.trains_here():
+        if not accumulate_grad:  # a gradient that is the job's result, not a way to train
+            return None
+        become_trainer()
+    if not loop.has_gone_backward:
+        loop.has_gone_backward = True
+        _describe_training()
+    if loop.evaluation_loss.parts:
+        loop.evaluation_loss.publish(loop.plan.position)
+    if _parameter_has_changed() and loop.passes and loop.updates == loop.updates_at_backward:
+        _update(next(iter(_optimizers), None))
+    loop.updates_at_backward = loop.updates
+    loop.passes += 1
+    if loop.latest_feed is not None:
+        loop.latest_feed.train()
+    if loop.training_feed is None and accumulate_grad:
+        loop.samples += loop.model_input[0]
+        loop.tokens += loop.model_input[1]
+    if not accumulate_grad or not outputs:
+        return False
+    if len(outputs) == 1:
+        loop.loss.add(outputs[0])
+    return distributed.mark_exchange(outputs[0]) if distributed.reduces_in_backward else True
+
+
+def _went_backward(token: Any, _result: Any, error: BaseException | None) -> None:
+    if type(token) is not bool:
+        token.remove()
+    if error is not None:
+        note(WARNING, "backward raised " + describe_error(error))
+    elif loop.due is not None:
+        due, loop.due = loop.due, None
+        loop.end_step(*due)
+    elif token and not loop.has_optimizer and not _optimizers:
+        loop.end_step(None)
+
+
+def _update(optimizer: Any, skipped: bool = False) -> None:
+    is_step = loop.update(optimizer)
+    if _native.is_in(BACKWARD):
+        loop.due = (optimizer, skipped) if is_step else loop.due
+    elif is_step:
+        loop.end_step(optimizer, skipped)
+    else:
+        loop.loss.publish(f"{AUTO}loss_{len(loop.stepped)}", loop.plan.position)
+
+
+@guard
+def _stepping(optimizer: Any) -> None:
+    if not loop.is_training:
+        become_trainer()
+    if id(optimizer) in loop.stepping:  # it raised, or calls its base class
+        _native.leave(OPTIMIZER)
+    loop.stepping.add(id(optimizer))
+    loop.has_optimizer = True
+    _native.enter(OPTIMIZER)
+
+
+@guard
+def _stepped(optimizer: Any) -> None:
+    if id(optimizer) in loop.stepping:
+        loop.stepping.remove(id(optimizer))
+        _native.leave(OPTIMIZER)
+        _update(optimizer)
+
+
+# torch.compile traces these two, and finds nothing in them.
+def before_step(optimizer: Any, _args: Any, _keywords: Any) -> None:
+    if not _is_being_traced():
+        _stepping(optimizer)
+
+
+def after_step(optimizer: Any, _args: Any, _keywords: Any) -> None:
+    if not _is_being_traced():
+        _stepped(optimizer)
+
+
+_is_being_traced = sys.modules["torch"].compiler.is_dynamo_compiling
+
+
+def _clipped(_parameters: Any, norm: Any, error: BaseException | None) -> None:
+    if error is None and (reading := readings.read_tensor(norm)) is not None:
+        loop.gives_grad_norm = True
+        readings.publish(AUTO + "grad_norm", (reading,), 1.0, loop.plan.position + 1)

@@ -1,0 +1,317 @@
+"""A run's report as typed objects. docs/report.md defines each field; one that was not measured is None."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+import os
+import subprocess
+import types
+import typing
+from dataclasses import dataclass
+from typing import Any
+
+from . import _command
+
+
+@dataclass(frozen=True)
+class RunFacts:
+    name: str
+    state: str
+    outcome: str
+    command: list[str]
+    exit_code: int | None
+    signal: int | None
+    wall_s: float
+    hosts: list[str]
+    started_at: str | None
+    git_commit: str | None
+    versions: dict[str, str]
+    settings: dict[str, Any] | None
+
+
+@dataclass(frozen=True)
+class Throughput:
+    unit: str
+    count: int
+    per_s: float | None
+    samples_per_s: float | None
+    tokens_per_s: float | None
+
+
+@dataclass(frozen=True)
+class HotLine:
+    file: str
+    line: int
+    function: str
+    share: float
+    inside: str | None
+
+
+@dataclass(frozen=True)
+class Verdict:
+    cause: str
+    target: str | None
+    summary: str
+    confidence: str
+    stage: str | None
+    evidence: str
+    remedy: str
+    elsewhere: str
+    from_s: float
+    to_s: float
+    line: HotLine | None
+
+
+@dataclass(frozen=True)
+class Finding:
+    cause: str
+    target: str
+    lost_s: float
+    lost_usd: float | None
+    evidence: str
+    remedy: str
+    summary: str
+    line: HotLine | None
+
+
+@dataclass(frozen=True)
+class Part:
+    name: str
+    share: float
+
+
+@dataclass(frozen=True)
+class Stage:
+    name: str
+    replicas: int
+    items: int | None
+    cpu_ms_per_item: float | None
+    exec_ms_per_item: float | None
+    stall_ms_per_item: float | None
+    starved_share: float | None
+    blocked_share: float | None
+    cpu_share: float
+    exec_share: float
+    cpu_pct_of_pipeline: float | None
+    in_fill_pct: float | None
+    out_fill_pct: float | None
+    pressure: float | None
+    hot_lines: list[HotLine] | None
+    parts: list[Part]
+    sampled: bool
+    time: dict[str, float]
+    cores_used: float
+    busy_ms_per_item: float | None
+    gil_share: float | None
+
+
+@dataclass(frozen=True)
+class Channel:
+    name: str
+    producers: list[str]
+    consumers: list[str]
+    capacity: int | None
+    mean_fill_pct: float | None
+    mean_depth: float
+    puts: int
+    gets: int
+
+
+@dataclass(frozen=True)
+class Range:
+    name: str
+    domain: str
+    device: int
+    count: int
+    total_ms: float
+    p50_ms: float | None
+    p99_ms: float | None
+
+
+@dataclass(frozen=True)
+class Phases:
+    startup: float | None
+    input: float | None
+    forward: float | None
+    backward: float | None
+    optimizer: float | None
+    evaluation: float | None
+    checkpoint: float | None
+    other: float | None
+
+    def __getitem__(self, phase: str) -> float | None:
+        return dataclasses.asdict(self)[phase]  # type: ignore[no-any-return]
+
+
+@dataclass(frozen=True)
+class Rank:
+    rank: int
+    steps: int
+    phases: Phases
+    step_ms: Phases
+    exchange_ms: float | None
+    last_phase: str
+
+
+@dataclass(frozen=True)
+class Training:
+    steps: int
+    total_steps: int | None
+    epoch: float | None
+    eta_s: float | None
+    ranks: int
+    step_p50_ms: float | None
+    step_p99_ms: float | None
+    device_phases: Phases | None
+    phases: Phases | None
+    phases_of_rank: int | None
+    skipped_steps: int
+    resumed_from: int | None
+    cold_steps: int | None
+    cold_s: float | None
+    by_rank: list[Rank]
+
+
+@dataclass(frozen=True)
+class Metric:
+    count: int
+    first: float
+    last: float
+    min: float | None
+    max: float | None
+    last_step: int
+    nonfinite: int
+
+
+@dataclass(frozen=True)
+class Memory:
+    peak_rss_mib: float | None
+    peak_pss_mib: float | None
+    limit_mib: float | None
+    growth_mib_per_hour: float | None
+    full_in_s: float | None
+    regions: list[Any] | None
+
+
+@dataclass(frozen=True)
+class Resources:
+    cores: int | None
+    cores_used: float | None
+    quota_cores: float | None
+    throttled_share: float | None
+    disk_read_mib: float | None
+    disk_written_mib: float | None
+
+
+@dataclass(frozen=True)
+class ModelRuns:
+    name: str
+    runs: int
+    p50_ms: float | None
+    p99_ms: float | None
+    requested_providers: list[str] | None
+    providers: list[Any] | None
+
+
+@dataclass(frozen=True)
+class Cost:
+    usd_per_hour: float
+    spent_usd: float
+    wasted_usd: float | None
+    projected_usd: float | None
+    usd_per_million_tokens: float | None
+
+
+@dataclass(frozen=True)
+class Quality:
+    events: int
+    dropped_events: int
+    damaged_blocks: int
+    overhead_pct: float | None
+    recorder_cpu_s: float | None
+    hooks: list[str]
+    unseen: list[str]
+
+
+@dataclass(frozen=True)
+class Message:
+    time_s: float
+    level: str
+    text: str
+
+
+@dataclass(frozen=True)
+class LastEvent:
+    time_s: float
+    stage: str
+    text: str
+
+
+@dataclass(frozen=True)
+class Frame:
+    file: str
+    line: int
+    function: str
+
+
+@dataclass(frozen=True)
+class Stack:
+    stage: str
+    rank: int | None
+    pid: int
+    tid: int
+    frames: list[Frame]
+
+
+@dataclass(frozen=True)
+class Report:
+    schema: int
+    run: RunFacts
+    throughput: Throughput | None
+    verdict: Verdict
+    findings: list[Finding]
+    fixes: list[Any]
+    stages: list[Stage]
+    channels: list[Channel]
+    ranges: list[Range]
+    training: Training | None
+    metrics: dict[str, Metric]
+    memory: Memory
+    resources: Resources
+    gpus: list[Any] | None
+    models: list[ModelRuns] | None
+    cost: Cost | None
+    quality: Quality
+    messages: list[Message]
+    last_events: list[LastEvent]
+    stacks: list[Stack]
+
+
+def report(run: str | os.PathLike[str] | None = None) -> Report:
+    """Of the run with that name, unique prefix or path; of the latest if left out. Raises stallwatch.Error."""
+    typed: Report = _build(Report, json.loads(run_report(run, "--json")))
+    return typed
+
+
+def run_report(run: str | os.PathLike[str] | None, *options: str) -> str:
+    command = [_command.find(), "report", *options, *(["--", os.fspath(run)] if run else [])]
+    done = subprocess.run(command, capture_output=True, encoding="utf-8", errors="replace", stdin=subprocess.DEVNULL)
+    if done.returncode != 0:
+        raise _command.Error(done.stderr.strip().removeprefix("stallwatch: "))
+    return done.stdout
+
+
+def _build(kind: Any, value: Any) -> Any:
+    origin, inner = typing.get_origin(kind), typing.get_args(kind)
+    if value is None:
+        return None
+    if origin in (types.UnionType, typing.Union):
+        return _build(inner[0], value)
+    if origin is list:
+        return [_build(inner[0], each) for each in value]
+    if origin is dict:
+        return {name: _build(inner[1], each) for name, each in value.items()}
+    if isinstance(kind, type) and dataclasses.is_dataclass(kind):
+        return kind(**{name: _build(field, value[name]) for name, field in typing.get_type_hints(kind).items()})
+    return float(value) if kind is float else value  # "nan" and "inf" are strings in JSON

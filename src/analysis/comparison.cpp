@@ -1,0 +1,80 @@
+#include "analysis/comparison.hpp"
+
+#include <cmath>
+#include <set>
+
+#include "base/error.hpp"
+#include "base/text.hpp"
+
+namespace stallwatch {
+namespace {
+
+// Two runs of one job differ by more than either shows within itself.
+constexpr double kBetweenRuns = 0.03;
+
+const Throughput& rate_of(const Report& report) {
+  if (report.throughput && report.throughput->per_s > 0) return *report.throughput;
+  throw bad_input(report.run.name + " has no steady rate of steps or items, so its speed cannot be compared");
+}
+
+void add_differences(Comparison& comparison, const char* kind, const Facts& before, const Facts& after) {
+  std::set<std::string> names;
+  for (const Facts* facts : {&before, &after}) {
+    for (const auto& [name, value] : *facts) names.insert(name);
+  }
+  for (const std::string& name : names) {
+    Difference difference{.kind = kind, .name = name, .before = find_fact(before, name), .after = find_fact(after, name)};
+    if (difference.before != difference.after) comparison.differences.push_back(std::move(difference));
+  }
+}
+
+Facts commit_of(const Report& report) {
+  return report.run.git_commit ? Facts{{"git_commit", *report.run.git_commit}} : Facts{};
+}
+
+Facts machine_of(const Report& report) {
+  Facts facts{{"hosts", join(report.run.hosts, ", ")}};
+  if (report.resources.cores) facts.emplace_back("cores", std::to_string(*report.resources.cores));
+  return facts;
+}
+
+void add_phases(Comparison& comparison, const Training& before, const Training& after) {
+  if (before.by_rank.empty() || after.by_rank.empty()) return;
+  for (std::size_t phase = index_of(Phase::input); phase < kReportedPhases; ++phase) {
+    const Figure from = before.by_rank[before.lead].step_ms[phase];
+    const Figure to = after.by_rank[after.lead].step_ms[phase];
+    if (from && to && *from + *to > 0) comparison.phases.push_back({.phase = kPhaseNames[phase], .before_ms = *from, .after_ms = *to});
+  }
+}
+
+}  // namespace
+
+Comparison compare_runs(const Report& before, const Report& after) {
+  const Throughput& from = rate_of(before);
+  const Throughput& to = rate_of(after);
+  if (from.unit != to.unit) {
+    throw bad_input(before.run.name + " counts " + from.unit + "s and " + after.run.name + " counts " + to.unit +
+                    "s, so their speeds cannot be compared");
+  }
+  // A step's size may be what has changed.
+  const bool by_samples = from.samples_per_s && to.samples_per_s;
+  const auto describe = [&](const Report& report, const Throughput& rate) {
+    return ComparedRun{.name = report.run.name, .per_s = (by_samples ? rate.samples_per_s : rate.per_s).value_or(0), .cause = report.verdict.cause};
+  };
+  Comparison comparison{.unit = by_samples ? "sample" : from.unit, .before = describe(before, from), .after = describe(after, to)};
+  comparison.speedup = comparison.after.per_s / comparison.before.per_s;
+  if (from.relative_error && to.relative_error) {
+    const double margin = std::exp(std::hypot(*from.relative_error, *to.relative_error, kBetweenRuns));
+    comparison.low = comparison.speedup / margin;
+    comparison.high = comparison.speedup * margin;
+  }
+  add_differences(comparison, "setting", before.run.settings, after.run.settings);
+  add_differences(comparison, "version", before.run.versions, after.run.versions);
+  add_differences(comparison, "commit", commit_of(before), commit_of(after));
+  add_differences(comparison, "command", {{"command", join(before.run.command, " ")}}, {{"command", join(after.run.command, " ")}});
+  add_differences(comparison, "machine", machine_of(before), machine_of(after));
+  if (before.training && after.training) add_phases(comparison, *before.training, *after.training);
+  return comparison;
+}
+
+}  // namespace stallwatch

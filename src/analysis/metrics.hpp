@@ -1,0 +1,25 @@
+// The metrics as a report shows them: one row for each name, and the usual four under their usual names.
+#pragma once
+
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "analysis/report.hpp"
+
+namespace stallwatch {
+
+// Hooks put this before what they read themselves, so that it does not mix with what the script logs.
+inline constexpr std::string_view kAutomatic = "auto/";
+inline constexpr std::string_view kAutomaticLoss = "auto/loss";
+
+// "loss", "eval_loss", "lr" or "grad_norm" for a name such as "train/Learning-Rate". Empty for any other metric.
+std::string_view usual_name(std::string_view name);
+
+// Ranks are not averaged: each metric is that of the lowest rank that has it.
+std::vector<MetricTotals> choose_metrics(const std::vector<MetricTotals>& all);
+
+// A training loss that has ended up not finite, or far above where it began.
+std::optional<Finding> find_divergence(std::span<const Totals> intervals, const Totals& whole);
+
+}  // namespace stallwatch

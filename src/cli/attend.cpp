@@ -1,0 +1,50 @@
+// The other end of python/stallwatch/_recording.py. Each request and each answer is one line.
+#include <unistd.h>
+
+#include <csignal>
+#include <iostream>
+
+#include "base/error.hpp"
+#include "base/text.hpp"
+#include "cli/verbs.hpp"
+#include "record/guest.hpp"
+
+namespace stallwatch::cli {
+namespace {
+
+// "begin PRICE NAME", with - for no price, or "end STATUS".
+std::string serve(Guest& guest, const std::string& request) {
+  const auto words = split(request, " ");
+  if (words.size() == 2 && words[0] == "end") {
+    guest.end(static_cast<int>(parse_integer(words[1]).value_or(-1)));
+    return "ok";
+  }
+  if (words.size() < 2 || words[0] != "begin") throw bad_input("unknown request");
+  const std::string name = words.size() > 2 ? request.substr(words[2].data() - request.data()) : "";
+  const auto price = words[1] == "-" ? std::nullopt : std::optional(parse_price(std::string(words[1])));
+  const std::string folder = guest.begin(name, price);
+  return "ok " + guest.arena_address() + ' ' + folder;
+}
+
+}  // namespace
+
+int attend() {
+  Guest guest(getppid());
+  // No longer the job's child, so that it is neither recorded nor waited for, and out of reach of Ctrl-C.
+  const int child = fork();
+  if (child < 0) throw system_failure("cannot start a process");
+  if (child > 0) return 0;
+  setsid();
+  std::signal(SIGPIPE, SIG_IGN);
+  for (std::string request; std::getline(std::cin, request);) {
+    try {
+      std::cout << serve(guest, request) << '\n' << std::flush;
+    } catch (const std::exception& error) {
+      std::cout << "error " << printable(error.what()) << '\n' << std::flush;
+    }
+  }
+  guest.end(-1);
+  return 0;
+}
+
+}  // namespace stallwatch::cli

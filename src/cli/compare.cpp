@@ -1,0 +1,44 @@
+#include <charconv>
+#include <format>
+
+#include "base/error.hpp"
+#include "cli/output.hpp"
+#include "cli/verbs.hpp"
+#include "runs/open.hpp"
+#include "view/comparison.hpp"
+#include "view/json.hpp"
+
+namespace stallwatch::cli {
+namespace {
+
+double parse_percent(const std::string& text) {
+  const std::string_view number = std::string_view(text).substr(0, text.find_last_not_of("% ") + 1);
+  double percent = -1;
+  const auto [end, error] = std::from_chars(number.begin(), number.end(), percent);
+  if (error == std::errc{} && end == number.end() && percent >= 0 && percent < 100) return percent;
+  throw bad_input(std::format("--fail-if-slower takes a percentage from 0 to below 100, such as 5, not '{}'", text));
+}
+
+}  // namespace
+
+int compare(const CompareOptions& options) {
+  const auto allowed_pct = options.allowed_slowdown.transform(parse_percent);
+  if (options.before.empty() || options.after.empty()) throw bad_input("compare takes the names of two runs");
+  const Report before = open_report(find_run(runs_home(), options.before));
+  const Report after = open_report(find_run(runs_home(), options.after));
+  const Comparison comparison = compare_runs(before, after);
+  print_data(options.json ? render_json(comparison) : render_comparison(comparison, style_for(stdout)));
+  if (!allowed_pct) return 0;
+  if (after.run.state == "failed" || after.run.state == "killed") {
+    tell(std::format("{} did not end well: {}", after.run.name, after.run.outcome));
+    return 1;
+  }
+  if (comparison.slower_pct() <= *allowed_pct) return 0;
+  const std::string slower = std::format("{} is {:.1f}% slower, more than the {:g}% allowed", after.run.name,
+                                         comparison.slower_pct(), *allowed_pct);
+  const bool may_be_noise = comparison.high && !comparison.is_beyond_noise();
+  tell(may_be_noise ? slower + ", but that is within noise; longer runs would tell" : slower);
+  return may_be_noise ? 0 : 1;
+}
+
+}  // namespace stallwatch::cli

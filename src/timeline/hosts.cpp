@@ -1,0 +1,101 @@
+#include "timeline/hosts.hpp"
+
+#include <algorithm>
+#include <limits>
+
+namespace stallwatch {
+namespace {
+
+struct Milestone {
+  std::int64_t position;
+  Nanos time;
+};
+
+std::vector<Milestone> milestones(const Run& run) {
+  std::vector<Milestone> all;
+  for (const Totals& interval : run.intervals) {
+    if (interval.ranks.empty()) continue;
+    const RankTotals& rank = interval.ranks.front();
+    if (rank.steps > 0 && (all.empty() || rank.position > all.back().position))
+      all.push_back({.position = rank.position, .time = rank.stepped_at_ns});
+  }
+  return all;
+}
+
+void shift(Totals& interval, Nanos offset) {
+  interval.begin_ns += offset;
+  interval.end_ns += offset;
+  for (RankTotals& rank : interval.ranks) {
+    rank.moved_at_ns += offset;
+    rank.stepped_at_ns += offset;
+    if (rank.began_ns) *rank.began_ns += offset;
+  }
+}
+
+void renumber_channels(Totals& interval, std::int64_t first_id) {
+  for (ChannelTotals& channel : interval.channels) channel.id += first_id;
+  for (LinkTotals& link : interval.links) link.channel += first_id;
+}
+
+void join_endings(Run& lead, const Run& other) {
+  lead.live = lead.live || other.live;
+  if (!lead.ending || !other.ending) return;
+  const auto went_well = [](const RunEnding& ending) { return ending.exit_code == 0 || !ending.stop_reason.empty(); };
+  if (!went_well(*lead.ending) || went_well(*other.ending)) return;
+  lead.ending->exit_code = other.ending->exit_code;
+  lead.ending->signal = other.ending->signal;
+}
+
+}  // namespace
+
+std::int64_t lowest_rank(const Run& run) {
+  std::int64_t lowest = std::numeric_limits<std::int64_t>::max();
+  for (const Totals& interval : run.intervals) {
+    if (!interval.ranks.empty()) lowest = std::min(lowest, interval.ranks.front().rank);
+  }
+  return lowest;
+}
+
+Nanos time_offset(const Run& lead, const Run& other) {
+  const auto known = milestones(lead);
+  std::vector<Nanos> offsets;
+  for (const auto [position, time] : milestones(other)) {
+    const auto after = std::ranges::lower_bound(known, position, {}, &Milestone::position);
+    if (after == known.end() || (after == known.begin() && after->position != position)) continue;
+    const Milestone& before = after->position == position ? *after : after[-1];
+    const std::int64_t steps = std::max<std::int64_t>(after->position - before.position, 1);
+    offsets.push_back(before.time + ((after->time - before.time) / steps * (position - before.position)) - time);
+  }
+  if (offsets.empty()) return other.start.started_at_unix_ns - lead.start.started_at_unix_ns;
+  const auto middle = offsets.begin() + (std::ssize(offsets) / 2);
+  std::ranges::nth_element(offsets, middle);
+  return *middle;
+}
+
+void join_host(Run& lead, Run other, Nanos offset) {
+  constexpr std::int64_t kChannelsOfAHost = std::int64_t{1} << 32;
+  lead.other_hosts.push_back({.start = other.start, .wall_ns = other.ending ? other.ending->wall_ns : other.recorded_ns});
+  std::vector<Totals> beside(lead.intervals.size());
+  for (Totals& interval : other.intervals) {
+    if (beside.empty()) break;
+    shift(interval, offset);
+    renumber_channels(interval, std::ssize(lead.other_hosts) * kChannelsOfAHost);
+    const Nanos middle = interval.begin_ns + (interval.covered_ns / 2);
+    const auto place = std::ranges::upper_bound(lead.intervals, middle, {}, &Totals::end_ns) - lead.intervals.begin();
+    merge(beside[std::min(static_cast<std::size_t>(place), beside.size() - 1)], interval);
+  }
+  for (std::size_t i = 0; i < beside.size(); ++i) merge_beside(lead.intervals[i], beside[i]);
+
+  for (Note& note : other.notes) {
+    const auto is_the_same = [&](const Note& each) { return each.kind == note.kind && each.text == note.text; };
+    if (note.kind >= NoteKind::unseen && std::ranges::any_of(lead.notes, is_the_same)) continue;
+    note.time_ns += offset;
+    lead.notes.push_back(std::move(note));
+  }
+  std::ranges::stable_sort(lead.notes, {}, &Note::time_ns);
+  lead.damaged_blocks += other.damaged_blocks;
+  for (const std::string& missing : other.missing) lead.missing.push_back("on " + other.start.host + ", " + missing);
+  join_endings(lead, other);
+}
+
+}  // namespace stallwatch

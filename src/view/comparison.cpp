@@ -1,0 +1,61 @@
+#include "view/comparison.hpp"
+
+#include <format>
+
+#include "base/text.hpp"
+
+namespace stallwatch {
+namespace {
+
+constexpr std::size_t kLabelWidth = 22;
+constexpr std::size_t kValueWidth = 27;
+
+std::string headline(const Comparison& comparison) {
+  const std::string& after = comparison.after.name;
+  const std::string& before = comparison.before.name;
+  if (!comparison.low || !comparison.high) {
+    return std::format("{} ran at {:.2f} times the speed of {}. The runs are too short to tell that from noise.", after,
+                       comparison.speedup, before);
+  }
+  const std::string figures = std::format("{:.2f} times the speed ({:.2f} to {:.2f})", comparison.speedup, *comparison.low, *comparison.high);
+  if (!comparison.is_beyond_noise()) return std::format("{} and {} differ by no more than noise: {}.", after, before, figures);
+  return std::format("{} is {} than {}: {}.", after, comparison.speedup > 1 ? "faster" : "slower", before, figures);
+}
+
+std::string row(std::string_view label, std::string_view before, std::string_view after) {
+  std::string text = "  " + fit(label, kLabelWidth) + ' ' + fit(before, kValueWidth) + ' ' + fit(after, kValueWidth);
+  text.erase(text.find_last_not_of(' ') + 1);
+  return text;
+}
+
+// From the first word that differs, since two commands mostly begin alike.
+std::pair<std::string, std::string> where_they_part(const Difference& difference) {
+  const std::string before = difference.before.value_or("-");
+  const std::string after = difference.after.value_or("-");
+  const auto same = static_cast<std::size_t>(std::ranges::mismatch(before, after).in1 - before.begin());
+  const std::size_t word = std::string_view(before).substr(0, same).rfind(' ');
+  if (difference.kind != "command" || word == std::string::npos) return {before, after};
+  return {"…" + before.substr(word), "…" + after.substr(word)};
+}
+
+}  // namespace
+
+std::string render_comparison(const Comparison& comparison, Style style) {
+  Lines lines;
+  for (const std::string& line : wrap(headline(comparison), kScreenWidth, 4)) lines.push_back(style(Ink::bold, line));
+  lines.emplace_back();
+  lines.push_back(style(Ink::dim, row("", comparison.before.name, comparison.after.name)));
+  lines.push_back(row(comparison.unit + "s/s", format_rate(comparison.before.per_s), format_rate(comparison.after.per_s)));
+  lines.push_back(row("verdict", comparison.before.cause, comparison.after.cause));
+  for (const PhaseChange& change : comparison.phases)
+    lines.push_back(row(change.phase + ", a step", format_milliseconds(change.before_ms), format_milliseconds(change.after_ms)));
+  lines.emplace_back();
+  lines.push_back(style(Ink::dim, comparison.differences.empty() ? "  No setting, version or commit differs." : "  What differs"));
+  for (const Difference& difference : comparison.differences) {
+    const auto [before, after] = where_they_part(difference);
+    lines.push_back(row(difference.name, before, after));
+  }
+  return join_lines(lines);
+}
+
+}  // namespace stallwatch

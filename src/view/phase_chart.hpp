@@ -1,0 +1,12 @@
+// Where a training run's time went, as a table with bars.
+#pragma once
+
+#include "analysis/report.hpp"
+#include "view/terminal.hpp"
+
+namespace stallwatch {
+
+// In at most `rows` lines. It must have ranks.
+Lines draw_phases(const Training& training, std::size_t rows, Style style);
+
+}  // namespace stallwatch

@@ -1,0 +1,93 @@
+"""stallwatch.record(), stallwatch.report() and %%stallwatch."""
+
+import dataclasses
+import json
+import math
+
+import pytest
+from jupyter_client.manager import start_new_kernel
+from pytest import approx  # noqa: PT013
+from support import PYTHON, eventually
+
+import stallwatch
+
+
+def test_each_block_is_a_run_of_its_own_that_holds_nothing_from_outside_it(sw):
+    script = sw.script("""
+        import os, subprocess, sys, time, stallwatch
+        def count():
+            sum(range(50_000_000))
+        variables = dict(os.environ)
+        count()
+        with stallwatch.record("first", price=2, quiet=True) as run:
+            for _ in range(50):
+                time.sleep(0.01)
+                stallwatch.step()
+            subprocess.run([sys.executable, "-c", "import stallwatch; stallwatch.log(child=1)"])
+            with stallwatch.record() as inner:
+                assert inner == run
+        stallwatch.step(), count()
+        assert (dict(os.environ), stallwatch.recording(), run.report().throughput.count) == (variables, False, 50)
+        with stallwatch.record("second"):
+            count()
+            raise KeyError("lost")
+    """)
+    done = sw.bare(PYTHON, script)
+    assert (done.returncode, "sets the pace" in done.stderr, done.stderr.splitlines()[-1]) == (1, True, "KeyError: 'lost'")
+    first, second = sw.report("first"), sw.report("second")
+    assert (first["run"]["state"], first["cost"]["usd_per_hour"], first["metrics"]["child"]["last"]) == ("finished", 2, 1)
+    assert first.stages["main"]["cpu_share"] < 0.4
+    assert (second["run"]["state"], second["throughput"], second["quality"]["dropped_events"]) == ("failed", None, 0)
+    assert second.stages["main"]["cpu_share"] == approx(1, abs=0.2)
+    assert second.stages["main"]["hot_lines"][0]["function"] == "count"
+    assert "KeyError: lost" in second["messages"][0]["text"]
+
+
+def test_a_process_that_is_killed_in_a_block_leaves_a_run_that_opens(sw):
+    script = sw.script("""
+        import os, stallwatch
+        with stallwatch.record("cut"):
+            stallwatch.log(last=7)
+            os.kill(os.getpid(), 9)
+    """)
+    assert sw.bare(PYTHON, script).returncode == -9
+    eventually(lambda: sw.report()["run"]["state"] == "lost")
+    assert sw.report()["metrics"]["last"]["last"] == 7
+
+
+def test_the_typed_report_has_every_key_of_the_json(sw, monkeypatch):
+    report = sw.record("import stallwatch; stallwatch.step(); stallwatch.log(spike=float('inf'))", options=["--price", "1"])
+    monkeypatch.setenv("STALLWATCH_HOME", str(sw.home))
+    typed = stallwatch.report()
+    assert typed.metrics["spike"].last == math.inf
+    assert json.loads(json.dumps(dataclasses.asdict(typed)).replace("Infinity", '"inf"')) == report
+    with pytest.raises(stallwatch.Error, match="no run is called 'absent'"):
+        stallwatch.report("absent")
+    with pytest.raises(stallwatch.Error, match="cannot name a run"), stallwatch.record("a\nb"):
+        pass
+
+
+def test_the_cell_magic_in_a_real_kernel(sw):
+    manager, client = start_new_kernel(env=sw.env, cwd=sw.folder)
+
+    def execute(cell):
+        shown = []
+        reply = client.execute_interactive(cell, output_hook=lambda message: shown.append(message["content"]), timeout=60)
+        return reply["content"]["status"], "".join(each.get("text") or "".join(each.get("traceback", ())) for each in shown)
+
+    try:
+        setup = "from parts import *\nmodel = Model()\noptimizer = sgd(model)\n%load_ext stallwatch"
+        assert execute(setup)[0] == "ok"
+        loop = "def fetch(index):\n time.sleep({})\nfor batch in loader(30, fetch, num_workers=1):\n last = step(model, optimizer, batch)"
+        status, shown = execute("%%stallwatch --name slow\n" + loop.format(0.02))
+        assert (status, "Training waits for its input" in shown, "loader: 100% in fetch" in shown) == ("ok", True, True)
+        status, shown = execute("%%stallwatch --name fast\n" + loop.format(0))
+        assert (status, "The job is fine" in " ".join(shown.split())) == ("ok", True)
+        assert execute("print(type(last).__name__)") == ("ok", "float\n")
+        status, shown = execute("%%stallwatch --name broken\n1 / 0")
+        assert (status, shown.count("Traceback"), "failed" in shown) == ("error", 1, True)
+    finally:
+        client.stop_channels()
+        manager.shutdown_kernel(now=True)
+    assert [sw.report(name)["training"]["steps"] for name in ("slow", "fast")] == [30, 30]
+    assert "torch" in sw.report("fast")["quality"]["hooks"]
