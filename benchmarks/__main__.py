@@ -6,7 +6,7 @@ import os
 import sys
 import tempfile
 
-from . import demo, probe, recorder
+from . import demo, probe, recorder, training
 
 BENCHMARKS = {
     "span": probe.span,
@@ -15,6 +15,11 @@ BENCHMARKS = {
     "recorder": recorder.dense_stream,
     "quiet": recorder.quiet_job,
     "demo": demo.throughput,
+    "step": training.step,
+    "examples": training.examples,
+    "lines": training.hot_lines,
+    "phases": training.accuracy,
+    "week": training.week,
 }
 
 

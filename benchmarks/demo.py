@@ -3,26 +3,18 @@
 from __future__ import annotations
 
 import json
-import math
 import sys
 from collections.abc import Iterator
-from statistics import fmean, median, stdev
+from statistics import median, stdev
 
-from .measure import HERE, RUN, Figure, last_report, output, seconds
+from .measure import HERE, RUN, Figure, last_report, output, seconds, slowdown_pct
 from .recorder import bytes_per_event
 
 SCRIPT = [sys.executable, str(HERE.parent / "examples" / "embed.py")]
 
 
 def _slowdown_pct(*planted: str) -> tuple[float, float]:
-    """The mean over pairs of slices, less the wildest tenth at each end, and its 95% margin."""
-    slices = json.loads(output(*RUN, sys.executable, HERE / "demo_job.py", *planted).splitlines()[-1])
-    pairs = map(dict, zip(slices[::2], slices[1::2], strict=True))
-    logs = sorted(100 * math.log(pair[True] / pair[False]) for pair in pairs)
-    cut = len(logs) // 10
-    kept = logs[cut:-cut]
-    winsorized = [kept[0]] * cut + kept + [kept[-1]] * cut
-    return fmean(kept), 1.96 * stdev(winsorized) * math.sqrt(len(logs)) / len(kept)
+    return slowdown_pct(json.loads(output(*RUN, sys.executable, HERE / "demo_job.py", *planted).splitlines()[-1]))
 
 
 def throughput() -> Iterator[Figure]:

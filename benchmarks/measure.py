@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import json
+import math
 import subprocess
 import time
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import fmean, stdev
 from typing import Any
 
 HERE = Path(__file__).parent
@@ -48,3 +50,13 @@ def last_report() -> Any:
     if report["quality"]["dropped_events"]:
         raise SystemExit(f"{report['quality']['dropped_events']} events were dropped; is the machine busy?")
     return report
+
+
+def slowdown_pct(slices: list[tuple[bool, float]]) -> tuple[float, float]:
+    """The mean over pairs of slices, less the wildest tenth at each end, and its 95% margin."""
+    pairs = map(dict, zip(slices[::2], slices[1::2], strict=False))
+    logs = sorted(100 * math.log(pair[True] / pair[False]) for pair in pairs)
+    cut = len(logs) // 10
+    kept = logs[cut:-cut]
+    winsorized = [kept[0]] * cut + kept + [kept[-1]] * cut
+    return fmean(kept), 1.96 * stdev(winsorized) * math.sqrt(len(logs)) / len(kept)

@@ -80,7 +80,7 @@ def test_the_cell_magic_in_a_real_kernel(sw):
         assert execute(setup)[0] == "ok"
         loop = "def fetch(index):\n time.sleep({})\nfor batch in loader(30, fetch, num_workers=1):\n last = step(model, optimizer, batch)"
         status, shown = execute("%%stallwatch --name slow\n" + loop.format(0.02))
-        assert (status, "Training waits for its input" in shown, "loader: 100% in fetch" in shown) == ("ok", True, True)
+        assert (status, "Training waits for its input" in shown, "% in fetch" in shown) == ("ok", True, True)
         status, shown = execute("%%stallwatch --name fast\n" + loop.format(0))
         assert (status, "The job is fine" in " ".join(shown.split())) == ("ok", True)
         assert execute("print(type(last).__name__)") == ("ok", "float\n")

@@ -1,4 +1,4 @@
-// Sees a torch model being called, without anything that torch.compile, pickle or a traceback could see.
+// Sees a torch model being called, its losses and its gradients' norm, without anything that torch.compile, pickle or a traceback could see.
 //
 // Every module's call asks a built-in function whether the JIT is tracing, and so does every compiled function. The
 // hook is inside that built-in. For the outermost call it leaves a sentinel on the calling frame, whose release tells
@@ -13,16 +13,18 @@
 namespace stallwatch::native {
 namespace {
 
-// As watch_models was given them.
+// As the watch functions were given them.
 PyObject* is_grad_enabled = nullptr;
 PyObject* module_call_code = nullptr;
 PyObject* on_first_call = nullptr;  // (the frame's variables), for the first call of a forward pass
 PyObject* on_loss = nullptr;        // (name, arguments, result), for a loss function outside training
+PyObject* clipping_code = nullptr;
+PyObject* on_clipping = nullptr;  // (the frame's variables)
 
 PyObject* sentinel_type = nullptr;
 PyObject* watched_parameter = nullptr;  // a weak reference
 bool wants_first_call = true;
-bool is_switched_off = false;
+bool is_compiling = false;
 std::array<const void*, 8> trained_models{};  // compared, never followed
 std::size_t models_trained = 0;
 
@@ -42,6 +44,7 @@ struct Names {
   PyObject* self = PyUnicode_InternFromString("self");
   PyObject* fn = PyUnicode_InternFromString("fn");
   PyObject* training = PyUnicode_InternFromString("training");
+  PyObject* modules = PyUnicode_InternFromString("_modules");
   PyObject* name = PyUnicode_InternFromString("__name__");
   PyObject* version = PyUnicode_InternFromString("_version");
 };
@@ -106,6 +109,17 @@ void begin_call_outside_training(PyObject* frame, bool is_compiled) {
   stallwatch_call_begin(open_call.name = intern(name.get()));
 }
 
+// With the model inside it, if it is DDP's or torch.compile's wrapper: scripts evaluate that one.
+void remember_as_trained(PyObject* model, int wrappers_left = 2) {
+  trained_models[models_trained++ % trained_models.size()] = model;
+  const Reference children = attribute(model, names().modules);
+  PyErr_Clear();
+  if (wrappers_left == 0 || !children || !PyDict_Check(children.get())) return;
+  for (const char* name : {"module", "_orig_mod"}) {
+    if (PyObject* inner = PyDict_GetItemString(children.get(), name)) remember_as_trained(inner, wrappers_left - 1);
+  }
+}
+
 // False with an exception that belongs to the job.
 bool begin_call_in_training(Machine& machine, PyObject* frame, bool is_compiled) {
   ModelCall call{.with_gradients = Reference(PyObject_CallNoArgs(is_grad_enabled)).get() == Py_True};
@@ -117,27 +131,27 @@ bool begin_call_in_training(Machine& machine, PyObject* frame, bool is_compiled)
   if (!is_compiled) call.in_training_mode = attribute(callee.get(), names().training).get() != Py_False;
   PyErr_Clear();
   const bool is_known = std::ranges::contains(trained_models, callee.get());
-  if (call.with_gradients && !is_known) trained_models[models_trained++ % trained_models.size()] = callee.get();
+  if (call.with_gradients && !is_known) remember_as_trained(callee.get());
   call.is_of_the_trained_model = is_known || models_trained == 0;
   machine.call_model(call);
   if (!wants_first_call || !call.with_gradients || !variables) return true;
   return Reference(PyObject_CallFunctionObjArgs(on_first_call, variables.get(), nullptr)) != nullptr;
 }
 
-bool is_the_caller(PyObject* frame, bool is_compiled) {
-  const Reference code = attribute(frame, names().f_code);
-  if (!is_compiled) return code.get() == module_call_code;
-  const Reference name = attribute(code.get(), names().co_name);
+bool is_a_compiled_functions(PyObject* code) {
+  const Reference name = attribute(code, names().co_name);
   return name && (PyUnicode_CompareWithASCIIString(name.get(), "compile_wrapper") == 0 ||
                   PyUnicode_CompareWithASCIIString(name.get(), "_fn") == 0);
 }
 
-[[gnu::noinline]] bool begin_call(bool is_compiled) {
+[[gnu::noinline]] bool begin_call() {
   Machine* machine = own_machine();
   if (machine != nullptr ? machine->ignores_models() : this_thread.loads_batches || is_lent_by_backward()) return true;
   const HookCost cost;
   auto* frame = reinterpret_cast<PyObject*>(PyEval_GetFrame());
-  if (is_the_caller(frame, is_compiled) && leave_sentinel(frame)) {
+  const Reference code = attribute(frame, names().f_code);
+  const bool is_compiled = code.get() != module_call_code;
+  if ((!is_compiled || is_a_compiled_functions(code.get())) && leave_sentinel(frame)) {
     if (machine != nullptr) return begin_call_in_training(*machine, frame, is_compiled);
     begin_call_outside_training(frame, is_compiled);
   }
@@ -145,36 +159,41 @@ bool is_the_caller(PyObject* frame, bool is_compiled) {
   return true;
 }
 
-template <bool IsCompiled>
 PyObject* on_tracing_query(const BuiltinCall& call) {
-  if (open_call.sentinel == nullptr && stallwatch_recording() != 0 && !is_switched_off && !begin_call(IsCompiled))
-    return nullptr;
+  if (open_call.sentinel == nullptr && stallwatch_recording() != 0 && !is_compiling && !begin_call()) return nullptr;
   return call.proceed();
 }
 
 PyObject* on_loss_function(const BuiltinCall& call) {
-  PyObject* result = call.proceed();
+  Reference result(call.proceed());
   const Machine* machine = own_machine();
-  if (result == nullptr || machine == nullptr || !machine->may_be_evaluating()) return result;
-  if (Reference(PyObject_CallFunction(on_loss, "sOO", call.original.ml_name, call.words[0], result))) return result;
-  Py_DECREF(result);
-  return nullptr;
+  if (!result || machine == nullptr || !machine->may_be_evaluating() || is_compiling) return result.release();
+  const Reference told(PyObject_CallFunction(on_loss, "sOO", call.original.ml_name, call.words[0], result.get()));
+  return told ? result.release() : nullptr;
 }
 
-PyObject* misfit(PyObject* function) {
+// Gradient clipping calls torch.clamp once it has the norm.
+PyObject* on_clamp(const BuiltinCall& call) {
+  if (open_call.sentinel != nullptr || own_machine() == nullptr || stallwatch_recording() == 0 || is_compiling)
+    return call.proceed();
+  auto* frame = reinterpret_cast<PyObject*>(PyEval_GetFrame());
+  const bool is_clipping = attribute(frame, names().f_code).get() == clipping_code;
+  const Reference variables = is_clipping ? attribute(frame, names().f_locals) : nullptr;
+  PyErr_Clear();
+  if (variables && !Reference(PyObject_CallFunctionObjArgs(on_clipping, variables.get(), nullptr))) return nullptr;
+  return call.proceed();
+}
+
+PyObject* hook_or_raise(PyObject* function, BuiltinHook hook) {
+  if (patch_function(function, hook)) return none();
   return PyErr_Format(PyExc_TypeError, "%R is not the built-in function that was expected", function);
 }
 
 PyObject* watch_models(PyObject*, PyObject* args) {
-  PyObject* asked_by_modules = nullptr;
-  PyObject* asked_by_compiled = nullptr;
-  if (PyArg_ParseTuple(args, "OOOOO", &asked_by_modules, &asked_by_compiled, &module_call_code, &is_grad_enabled,
-                       &on_first_call) == 0) {
-    return nullptr;
-  }
+  PyObject* query = nullptr;
+  if (PyArg_ParseTuple(args, "OOOO", &query, &module_call_code, &is_grad_enabled, &on_first_call) == 0) return nullptr;
   for (PyObject* kept : {module_call_code, is_grad_enabled, on_first_call}) Py_INCREF(kept);
-  if (!patch_function(asked_by_modules, on_tracing_query<false>)) return misfit(asked_by_modules);
-  return patch_function(asked_by_compiled, on_tracing_query<true>) ? none() : misfit(asked_by_compiled);
+  return hook_or_raise(query, on_tracing_query);
 }
 
 PyObject* watch_loss(PyObject*, PyObject* args) {
@@ -182,7 +201,14 @@ PyObject* watch_loss(PyObject*, PyObject* args) {
   if (PyArg_ParseTuple(args, "OO", &function, &on_loss) == 0) return nullptr;
   Py_INCREF(on_loss);
   const bool takes_a_tuple = PyCFunction_Check(function) && (PyCFunction_GetFlags(function) & METH_VARARGS) != 0;
-  return takes_a_tuple && patch_function(function, on_loss_function) ? none() : misfit(function);
+  return hook_or_raise(takes_a_tuple ? function : Py_None, on_loss_function);
+}
+
+PyObject* watch_clipping(PyObject*, PyObject* args) {
+  PyObject* clamp = nullptr;
+  if (PyArg_ParseTuple(args, "OOO", &clamp, &clipping_code, &on_clipping) == 0) return nullptr;
+  for (PyObject* kept : {clipping_code, on_clipping}) Py_INCREF(kept);
+  return hook_or_raise(clamp, on_clamp);
 }
 
 PyObject* watch_parameter(PyObject*, PyObject* reference) {
@@ -215,9 +241,10 @@ bool add_model_calls(PyObject* module) {
   static PyType_Spec spec{"stallwatch._native.Sentinel", sizeof(PyObject), 0, Py_TPFLAGS_DEFAULT, slots};
   static PyMethodDef functions[] = {{"watch_models", watch_models, METH_VARARGS},
                                     {"watch_loss", watch_loss, METH_VARARGS},
-                                    {"watch_parameter", watch_parameter, METH_O},
+                                    {"watch_clipping", watch_clipping, METH_VARARGS},
+{"watch_parameter", watch_parameter, METH_O},
                                     {"want_first_calls", set_flag<wants_first_call>, METH_O},
-                                    {"ignore_models", set_flag<is_switched_off>, METH_O},
+                                    {"set_compiling", set_flag<is_compiling>, METH_O},
                                     {"load_batches_here", load_batches_here, METH_O},
                                     {}};
   return add_type(module, sentinel_type, spec) && PyModule_AddFunctions(module, functions) == 0;

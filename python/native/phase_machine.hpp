@@ -76,7 +76,7 @@ class PhaseMachine {
       train();
     } else {
       round_ = std::max(round_, Round::looked);
-      call_is_evaluation_ = !call.with_gradients && call.is_of_the_trained_model && is_apart_from_the_step(call);
+      call_is_evaluation_ = !call.with_gradients && is_apart_from_the_step(call);
       if (call_is_evaluation_) start_evaluating();
     }
     in_call_ = true;
@@ -136,11 +136,11 @@ class PhaseMachine {
     if (!open.empty()) depth_ -= open.size();
   }
 
-  // A model that runs without gradients in step after step, as a GAN's generator does, is a part of the step.
+  // A model that runs without gradients in step after step, as a teacher or a GAN's generator does, is a part of the step.
   bool is_apart_from_the_step(ModelCall call) {
     constexpr int kHabit = 2;
-    if (!call.in_training_mode || evaluating_) return true;
-    looked_in_step_ = true;
+    if (call.is_of_the_trained_model && (!call.in_training_mode || evaluating_)) return true;
+    looked_in_step_ = looked_in_step_ || !evaluating_;
     return !mid_step_ && started_ && steps_that_looked_ < kHabit;
   }
 

@@ -166,7 +166,7 @@ PyObject* bind(PyObject* self, PyObject* instance, PyObject*) {
 }
 
 PyObject* get_attribute(PyObject* self, PyObject* name) {
-  for (const char* own : {"__call__", "__get__", "__reduce_ex__", "_torchdynamo_inline"}) {
+  for (const char* own : {"__call__", "__get__", "__reduce_ex__"}) {
     if (PyUnicode_CompareWithASCIIString(name, own) == 0) return PyObject_GenericGetAttr(self, name);
   }
   return PyObject_GetAttr(wrapper_of(self).function, name);
@@ -195,8 +195,7 @@ PyObject* nothing(PyObject*, PyObject* const*, Py_ssize_t, PyObject*) { return n
 
 bool add_wrapper(PyObject* module) {
   static PyMethodDef methods[] = {{"__reduce_ex__", reduce, METH_O}, {}};
-  // torch.compile traces what _torchdynamo_inline names in place of the object that has it.
-  static PyMemberDef members[] = {{"_torchdynamo_inline", T_OBJECT, offsetof(Wrapper, function), READONLY}, {"__weaklistoffset__", T_PYSSIZET, offsetof(Wrapper, weak_references), READONLY}, {}};
+  static PyMemberDef members[] = {{"__weaklistoffset__", T_PYSSIZET, offsetof(Wrapper, weak_references), READONLY}, {}};
   static PyType_Slot slots[] = {{Py_tp_members, members},
                                 {Py_tp_new, slot(create)},
                                 {Py_tp_dealloc, slot(destroy)},

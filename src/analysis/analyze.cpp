@@ -7,7 +7,6 @@
 
 #include "analysis/cost.hpp"
 #include "analysis/elsewhere.hpp"
-#include "analysis/graph.hpp"
 #include "analysis/metrics.hpp"
 #include "analysis/parts.hpp"
 #include "analysis/training/judge.hpp"
@@ -90,12 +89,15 @@ std::vector<Message> collect_messages(const Run& run) {
   return messages;
 }
 
-// The stretch that a verdict is about: the warm steps, else the laps of the main loop, else the flow of items.
-std::span<const Totals> choose_stretch(const Run& run, const Totals& whole) {
+// The stretch that a verdict is about: the warm steps, else one thread's loop, else the flow of items.
+std::span<const Totals> choose_stretch(const Run& run, Totals& whole) {
   if (const auto steps = training_part(run.intervals); !steps.empty()) return steps;
-  const bool passes_items = std::ranges::any_of(find_channels(whole, whole), joins_stages);
-  if (whole.loops.empty() || passes_items || whole.job.steps > 0) return steady_part(run.intervals);
-  return part_in_loop(run.intervals, whole.loops.front().name);
+  const auto serial = whole.job.steps == 0 ? serial_part(run.intervals, whole) : std::span<const Totals>{};
+  if (serial.empty()) return steady_part(run.intervals);
+  // Whatever went through them, such as weights being loaded, was no item of that loop.
+  whole.channels.clear();
+  whole.links.clear();
+  return serial;
 }
 
 std::vector<const RankTotals*> ranks_with_phases(const Totals& whole) {
@@ -131,7 +133,7 @@ void add_plain_steps(Report& report, const Run& run, const Totals& whole) {
   report.training = measure_plain_steps(run, report.run, whole);
   if (!report.training) return;
   if (report.throughput) report.throughput->unit = "step";
-  const char* lack = "the phases of a step, and metrics that the script does not log: only PyTorch has hooks for those";
+  const char* lack = "the phases of a step, and metrics that the script does not log: only PyTorch gives those";
   if (report.run.versions.size() > 1 || whole.job.steps == 0) report.quality.unseen.emplace_back(lack);
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <format>
 
+#include "analysis/parts.hpp"
 #include "analysis/steady.hpp"
 #include "analysis/time_split.hpp"
 #include "analysis/units.hpp"
@@ -16,6 +17,7 @@ std::string describe_part(std::span<const Totals> part, Nanos whole_ns, const ch
   if (totals.covered_ns < kSecond || totals.covered_ns * 4 < whole_ns) return "";
   std::string text = std::format("{} ({} of the run) came {} this", format_duration(seconds(totals.covered_ns)),
                                  format_percent(ratio(totals.covered_ns, whole_ns)), when);
+  if (time_in_imports(totals) * 2 > totals.covered_ns) return text + ", mostly imports. ";
   const auto busiest = std::ranges::max_element(totals.stages, {}, [&](const StageTotals& stage) {
     const TimeSplit time = split_time(stage, totals);
     return time.busy() + time.computing;

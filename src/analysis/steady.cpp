@@ -71,10 +71,19 @@ Totals sum_of(Intervals intervals) {
   return sum;
 }
 
-Intervals part_in_loop(Intervals intervals, const std::string& loop) {
+Intervals serial_part(Intervals intervals, const Totals& whole) {
   constexpr std::size_t kEnoughToTrim = 6;
-  const auto has_laps = [&](const Totals& interval) { return std::ranges::contains(interval.loops, loop, &LoopTotals::name); };
-  const Intervals part(std::ranges::find_if(intervals, has_laps), std::ranges::find_last_if(intervals, has_laps).begin() + 1);
+  constexpr int kLeastPartOfRun = 3;
+  const auto call = std::ranges::max_element(whole.ranges, {}, [](const RangeTotals& range) { return range.is_call != 0 ? range.total_ns : 0; });
+  const bool has_calls = call != whole.ranges.end() && call->is_call != 0 && !whole.links.empty() &&
+                         call->total_ns * kLeastPartOfRun >= whole.covered_ns - time_in_imports(whole);
+  if (whole.loops.empty() && !has_calls) return {};
+  const auto goes_round = [&](const Totals& interval) {
+    return whole.loops.empty() ? std::ranges::contains(interval.ranges, call->name, &RangeTotals::name)
+                               : std::ranges::contains(interval.loops, whole.loops.front().name, &LoopTotals::name);
+  };
+  const Intervals part(std::ranges::find_if(intervals, goes_round), std::ranges::find_last_if(intervals, goes_round).begin() + 1);
+  if (part.size() < 2 ? !whole.links.empty() : std::ranges::any_of(part.subspan(1), gets_in)) return {};
   return part.size() >= kEnoughToTrim ? part.subspan(1, part.size() - 2) : part;
 }
 

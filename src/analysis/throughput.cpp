@@ -19,7 +19,8 @@ const StageReport* last_stage(const Pipeline& pipeline) {
     };
     const bool consumes = is_on(&ChannelReport::consumers);
     const bool is_sink = consumes && !is_on(&ChannelReport::producers);
-    return std::tuple{stage.items.has_value(), is_sink, consumes, is_sink || !consumes ? stage.items : std::nullopt};
+    const bool is_at_work = !pipeline.channels.empty() || stage.time.busy() > 0;  // not only at start-up
+    return std::tuple{stage.items.has_value(), is_at_work, is_sink, consumes, is_sink || !consumes ? stage.items : std::nullopt};
   };
   const auto last = std::ranges::max_element(pipeline.stages, {}, rank);
   return last != pipeline.stages.end() && last->items ? &*last : nullptr;

@@ -29,8 +29,9 @@ def test_a_resumed_trainer_has_its_steps_its_metrics_and_its_own_names_for_setti
             held_out = torch.utils.data.Subset(Texts(), range(4))
             return transformers.Trainer(transformers.GPT2LMHeadModel(config), arguments, train_dataset=Texts(), eval_dataset=held_out)
         from stallwatch import _native
+        first = trainer(4)
         _native.pause(True)
-        trainer(4).train()
+        first.train()
         _native.pause(False)
         resumed = trainer(36)
         resumed.train(resume_from_checkpoint=True)
@@ -45,6 +46,7 @@ def test_a_resumed_trainer_has_its_steps_its_metrics_and_its_own_names_for_setti
     assert min(training["phases"][phase] for phase in ("evaluation", "checkpoint", "forward", "backward")) > 0
     assert report.verdict == ("input", "loader")
     assert "dataloader_num_workers=" in report["verdict"]["remedy"]
+    assert "transformers" in report["quality"]["hooks"]
     assert report["run"]["versions"].keys() >= {"torch", "transformers", "accelerate"}
 
 

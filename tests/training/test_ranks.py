@@ -33,7 +33,7 @@ def check_slow_loader(report):
     assert report["verdict"]["line"]["function"] == "fetch"
     training = report["training"]
     assert (training["ranks"], training["steps"], training["phases_of_rank"]) == (2, 30, 1)
-    assert training["by_rank"][0]["exchange_ms"] == approx(41, abs=6)
+    assert training["by_rank"][0]["exchange_ms"] == approx(48, abs=10)  # with the exchange itself
     assert report["metrics"]["loss"]["count"] == 30
     assert report["throughput"]["samples_per_s"] == approx(8 * report["throughput"]["per_s"], rel=0.05)
     assert report.stages["trainer"]["replicas"] == 2

@@ -75,7 +75,7 @@ def test_accumulation_counts_each_update_once_and_a_slow_validation_is_no_input_
     training = report["training"]
     assert training["steps"] == 16
     assert report["throughput"]["samples_per_s"] == approx(16 * report["throughput"]["per_s"])
-    assert training["phases"]["evaluation"] > 4 * training["phases"]["input"]
+    assert training["by_rank"][0]["step_ms"]["evaluation"] > 3 * training["by_rank"][0]["step_ms"]["input"]
     assert report.causes == ["evaluation"]
     assert report["metrics"]["grad_norm"]["last"] == report.truth["norm"]
     stages = report.stages

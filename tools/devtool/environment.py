@@ -86,6 +86,9 @@ def _install_python_packages(pins: Path) -> None:
     run("uv", "pip", "install", "--quiet", "--system-certs", "--python", PYTHON, "--requirements", pins)
     packages = output(PYTHON, "-c", "import sysconfig; print(sysconfig.get_path('purelib'))")
     (Path(packages.strip()) / "stallwatch-dev.pth").write_text(f"{STAGE}\n")
+    # Where Python may not write bytecode, each import of torch would take ten seconds more.
+    heaviest = "torch._dynamo, torch._inductor.compile_fx, torchvision, lightning, sentence_transformers, wandb, pytest"
+    run(PYTHON, "-c", f"import {heaviest}", PYTHONDONTWRITEBYTECODE="")
 
 
 if __name__ == "__main__":

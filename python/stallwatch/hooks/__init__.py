@@ -43,7 +43,7 @@ HOOKS = {
         ("dataloader", "training.loaders", "install"),
         ("distributed", "training.distributed", "install"),
     ],
-    "torch._dynamo": [("torch", "training.compiling", "shield"), ("torch", "training.compiling", "install")],
+    "torch._dynamo": [("", "training.compiling", "install")],  # every hook needs it
     "torch.distributed.checkpoint.state_dict_saver": [("torch", "training.checkpoints", "install_for_distributed")],
     "safetensors.torch": [("torch", "training.checkpoints", "install_for_safetensors")],
     "transformers.trainer": [("transformers", "training.hugging_face", "install_for_trainer")],
@@ -99,6 +99,7 @@ def start_again() -> None:
     stages.current.stage = "main"
     introduce()
     say_again()
+    imports.catch_up()
     if steps := sys.modules.get(__name__ + ".training.steps"):
         steps.forget()
 
@@ -141,5 +142,5 @@ def _install(name: str) -> None:
         except Exception as error:
             if not is_fault(error, report=False):
                 raise
-            note(UNSEEN, f"the {part} hook does not fit {name}: {error!r}")
+            note(UNSEEN, f"the {part or ours} hook does not fit {name}: {error!r}")
     _native.add_cost(time.monotonic_ns() - began)

@@ -14,14 +14,20 @@ if TYPE_CHECKING:
 
 
 def watch(names: Iterable[str], imported: Callable[[str], None]) -> None:
-    sys.meta_path.insert(0, _Watcher({name for name in names if name not in sys.modules}, imported))
-    for name in [name for name in names if name in sys.modules]:  # by a .pth file
-        imported(name)
+    sys.meta_path.insert(0, _Watcher(list(names), imported))
+    catch_up()
+
+
+def catch_up() -> None:
+    """With what was imported while nothing recorded, as by a .pth file or an earlier cell."""
+    for finder in tuple(sys.meta_path):
+        if isinstance(finder, _Watcher):
+            finder.catch_up()
 
 
 class _Watcher:
-    def __init__(self, names: set[str], imported: Callable[[str], None]) -> None:
-        self._names = names
+    def __init__(self, names: list[str], imported: Callable[[str], None]) -> None:
+        self._names = dict.fromkeys(names)
         self._imported = imported
         self._searching: set[str] = set()
 
@@ -40,6 +46,15 @@ class _Watcher:
             self._searching.discard(name)
         return None
 
+    def catch_up(self) -> None:
+        for name in [name for name in self._names if name in sys.modules]:
+            self._tell(name)
+
+    def _tell(self, name: str) -> None:
+        if name in self._names:
+            del self._names[name]
+            self._imported(name)
+
     def invalidate_caches(self) -> None:
         pass
 
@@ -55,8 +70,7 @@ class _Watcher:
 
         def after(_module: Any, _result: None, error: BaseException | None) -> None:
             if error is None and name in sys.modules:  # perhaps as a stand-in that loads lazily
-                self._names.discard(name)
-                self._imported(name)
+                self._tell(name)
 
         if hasattr(loader, "exec_module"):
             loader.exec_module = wrap(loader.exec_module, before, after)

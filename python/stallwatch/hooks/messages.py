@@ -13,6 +13,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
+_MOST_WARNINGS = 1000
+
 
 def watch_the_end() -> None:
     # Not sys.excepthook, which the job may replace.
@@ -35,10 +37,16 @@ def install_for_threads(threading: Any) -> None:
 
 
 def install(warnings: Any) -> None:
+    said: set[str] = set()
+
     def showing(message: Any) -> None:
-        # catch_warnings(record=True) puts a list's append there.
-        if getattr(warnings._showwarnmsg_impl, "__name__", "") != "append":
-            place = f"{os.path.basename(str(message.filename))}:{message.lineno}"
-            note(WARNING, f"{describe_error(message.message)} ({place})")
+        # catch_warnings(record=True) puts a list's append there, and torch.compile hides those that it provokes.
+        is_recorded = getattr(warnings._showwarnmsg_impl, "__name__", "") == "append"
+        if is_recorded or str(getattr(warnings.showwarning, "__module__", "")).startswith("torch."):
+            return
+        text = f"{describe_error(message.message)} ({os.path.basename(str(message.filename))}:{message.lineno})"
+        if text not in said and len(said) < _MOST_WARNINGS:
+            said.add(text)
+            note(WARNING, text)
 
     patch(warnings, "_showwarnmsg", showing)

@@ -21,6 +21,9 @@ NO_WAIT, GET, PUT, LOCK, CONDITION, FUTURE, JOIN = range(-1, 6)
 
 _OUR_FOLDER = os.path.dirname(__file__)
 
+_installed: dict[tuple[object, str], tuple[_native.Wrapper, Any]] = {}
+_disguise: Callable[[_native.Wrapper, Any], Any] | None = None
+
 
 def wrap(
     function: Callable[..., Any],
@@ -48,7 +51,27 @@ def patch(
     blocks: bool = False,
     phase: int = -1,
 ) -> None:
-    setattr(owner, name, wrap(getattr(owner, name), before, after, waits_for=waits_for, blocks=blocks, phase=phase))
+    original = getattr(owner, name)
+    put_in_place(owner, name, wrap(original, before, after, waits_for=waits_for, blocks=blocks, phase=phase), original)
+
+
+def put_in_place(owner: object, name: str, wrapper: _native.Wrapper, original: Any) -> None:
+    if _disguise is not None:
+        setattr(owner, name, _disguise(wrapper, original))
+        return
+    setattr(owner, name, wrapper)
+    # Of one that is patched twice, the first original.
+    _installed[owner, name] = (wrapper, _installed.get((owner, name), (None, original))[1])
+
+
+def disguise_all(disguise: Callable[[_native.Wrapper, Any], Any]) -> None:
+    """Puts `disguise(wrapper, original)` in the place of every patch, and of those to come."""
+    global _disguise
+    _disguise = disguise
+    while _installed:
+        (owner, name), (wrapper, original) = _installed.popitem()
+        if vars(owner).get(name) is wrapper:
+            put_in_place(owner, name, wrapper, original)
 
 
 def guard(callback: Before) -> _native.Wrapper:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..patching import patch
+from ..patching import patch, put_in_place, wrap
 from .vocabulary import CHECKPOINT
 
 TYPE_CHECKING = False
@@ -14,8 +14,10 @@ def install(torch: Any) -> None:
     def saving(*_args: Any, _use_new_zipfile_serialization: bool = True, **_keywords: Any) -> bool | None:
         return _use_new_zipfile_serialization or None  # the old format is how a tensor is pickled
 
-    patch(torch.serialization, "save", saving, phase=CHECKPOINT)
-    torch.save = torch.serialization.save
+    save = torch.serialization.save
+    wrapper = wrap(save, saving, phase=CHECKPOINT)
+    for owner in (torch.serialization, torch):
+        put_in_place(owner, "save", wrapper, save)
 
 
 def install_for_safetensors(module: Any) -> None:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 import sys
 
 from ... import _native
-from ..patching import patch
+from ..patching import disguise_all, patch
 from . import steps
 from .state import loop
 from .vocabulary import COMPILE, RECOMPILE
@@ -14,11 +15,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-
-def shield(dynamo: Any) -> None:
-    _native.shield_from_compiler(sys.modules["torch"]._C._dynamo.eval_frame.set_eval_frame)
-    for function in (steps.before_step, steps.after_step):
-        dynamo.eval_frame.skip_code(function.__code__)
+_disguises: dict[Any, Any] = {}
 
 
 def install(dynamo: Any) -> None:
@@ -26,11 +23,36 @@ def install(dynamo: Any) -> None:
     handler = type(dynamo.callback_handler)
     patch(handler, "run_start_callbacks", _starting)
     patch(handler, "run_end_callbacks", _ending)
+    _native.shield_from_compiler(sys.modules["torch"]._C._dynamo.eval_frame.set_eval_frame)
+    for function in (steps.before_step, steps.after_step):
+        dynamo.eval_frame.skip_code(function.__code__)
+
+
+def _as_plain_function(wrapper: Any, original: Any) -> Any:
+    """The compiler mistakes a Wrapper for a function, and may raise over it. This it traces as the original."""
+    if wrapper not in _disguises:
+
+        @functools.wraps(original)
+        def hooked(*args: Any, **keywords: Any) -> Any:
+            if steps.is_being_traced():
+                return original(*args, **keywords)
+            try:
+                return wrapper(*args, **keywords)
+            except BaseException as error:
+                error.__traceback__ = error.__traceback__ and error.__traceback__.tb_next
+                raise
+
+        # warnings and logging pass over a frame whose file has these words, and so name the same caller as before.
+        hooked.__code__ = hooked.__code__.replace(co_filename=f"{__file__} (as importlib._bootstrap)")
+        sys.modules["torch._dynamo"].eval_frame.skip_code(hooked.__code__)
+        _disguises[wrapper] = hooked
+    return _disguises[wrapper]
 
 
 def _starting(_handler: Any, event: Any = None) -> None:
+    disguise_all(_as_plain_function)
     loop.is_compiling = True
-    _native.ignore_models(True)
+    _native.set_compiling(True)
     # Its id is FRAME/ATTEMPT.
     attempt = str(getattr(event, "compile_id", "")).rpartition("/")[2]
     _native.enter(RECOMPILE if attempt.isdecimal() and int(attempt) > 0 else COMPILE)
@@ -38,6 +60,6 @@ def _starting(_handler: Any, event: Any = None) -> None:
 
 def _ending(*_: Any) -> None:
     loop.is_compiling = False
-    _native.ignore_models(False)
+    _native.set_compiling(False)
     _native.leave(RECOMPILE)
     _native.leave(COMPILE)

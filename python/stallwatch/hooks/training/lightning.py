@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import sys
 
@@ -15,7 +16,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-_published: dict[str, Any] = {}
+_published: dict[str, tuple[Any, int | None]] = {}
 
 
 def install(trainer: Any) -> None:
@@ -26,8 +27,8 @@ def install(trainer: Any) -> None:
     patch(trainer._FitLoop, "on_run_start", lambda *_: steps.become_trainer())
     patch(trainer._FitLoop, "on_advance_start", after=_beginning_epoch)
     loggers.relays(trainer._LoggerConnector, "log_metrics")
-    for name in ("on_batch_end", "on_epoch_end"):
-        patch(trainer._LoggerConnector, name, after=_publish_news)
+    patch(trainer._LoggerConnector, "on_batch_end", after=functools.partial(_publish_news, False))
+    patch(trainer._LoggerConnector, "on_epoch_end", after=functools.partial(_publish_news, True))
 
 
 def _beginning_epoch(fit_loop: Any, _result: None, error: BaseException | None) -> None:
@@ -52,9 +53,12 @@ def _beginning_epoch(fit_loop: Any, _result: None, error: BaseException | None) 
     loop.plan.declare(position, min(limits, default=0))
 
 
-def _publish_news(connector: Any, _result: None, error: BaseException | None) -> None:
+def _publish_news(ends_epoch: bool, connector: Any, _result: None, error: BaseException | None) -> None:
     if error is not None or connector.trainer.sanity_checking:
         return
-    news = {name: value for name, value in connector._callback_metrics.items() if _published.get(name) is not value}
-    _published.update(news)
-    loggers.publish_all(news)
+    for name, value in connector._callback_metrics.items():
+        before, position = _published.get(name, (None, None))
+        if value is not before:
+            _published[name] = (value, loop.plan.position)
+            if position != loop.plan.position or not ends_epoch:  # an epoch's end is announced twice
+                loggers.publish_all({name: value})

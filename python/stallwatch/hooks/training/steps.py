@@ -37,18 +37,20 @@ def install(torch: Any) -> None:
 
 def install_for_models(torch: Any) -> None:
     call = torch.nn.Module._call_impl.__code__
-    if "_get_tracing_state" not in call.co_names:
-        raise TypeError("a module's call no longer asks for the tracing state")
-    built_in = torch._C
-    _native.watch_models(built_in._get_tracing_state, built_in._is_tracing, call, torch.is_grad_enabled, _calling)
+    queries = {"_get_tracing_state", "_is_tracing"}
+    if not queries.intersection(call.co_names):
+        raise TypeError("a module's call no longer asks whether the JIT is tracing")
+    for query in queries:
+        _native.watch_models(getattr(torch._C, query), call, torch.is_grad_enabled, _calling)
 
 
 def install_for_metrics(torch: Any) -> None:
     add = guard(lambda name, arguments, result: loop.evaluation_loss.add(name, arguments, result))
     for name in losses.FUNCTIONS:
         _native.watch_loss(getattr(torch._C._nn, name, None) or getattr(torch, name), add)
-    patch(torch.nn.utils, "clip_grad_norm_", after=_clipped, phase=OPTIMIZER)
-    torch.nn.utils.clip_grad.clip_grad_norm_ = torch.nn.utils.clip_grad_norm_
+    # No patch on the function itself, which torch.compile has to see through.
+    clipping = getattr(torch.nn.utils, "clip_grads_with_norm_", torch.nn.utils.clip_grad_norm_)
+    _native.watch_clipping(torch.clamp, getattr(clipping, "__wrapped__", clipping).__code__, _clipping)
 
 
 def install_for_scalers(torch: Any) -> None:
@@ -61,7 +63,7 @@ def install_for_scalers(torch: Any) -> None:
     def stepped(before: tuple[Any, int], _result: Any, error: BaseException | None) -> None:
         loop.loss.is_scaled = True
         if error is None and loop.updates == before[1]:
-            _update(before[0], skipped=True)
+            _update(before[0], skipped=not _parameter_has_changed())
 
     scaler = torch.amp.GradScaler
     patch(scaler, "scale", scaling, lambda taken, scaled, _: loop.loss.scale(taken[0], scaled))
@@ -233,19 +235,20 @@ def _stepped(optimizer: Any) -> None:
 
 # torch.compile traces these two, and finds nothing in them.
 def before_step(optimizer: Any, _args: Any, _keywords: Any) -> None:
-    if not _is_being_traced():
+    if not is_being_traced():
         _stepping(optimizer)
 
 
 def after_step(optimizer: Any, _args: Any, _keywords: Any) -> None:
-    if not _is_being_traced():
+    if not is_being_traced():
         _stepped(optimizer)
 
 
-_is_being_traced = sys.modules["torch"].compiler.is_dynamo_compiling
+is_being_traced = sys.modules["torch"].compiler.is_dynamo_compiling
 
 
-def _clipped(_parameters: Any, norm: Any, error: BaseException | None) -> None:
-    if error is None and (reading := readings.read_tensor(norm)) is not None:
+@guard
+def _clipping(variables: Any) -> None:
+    if (reading := readings.read_tensor(variables["total_norm"])) is not None:
         loop.gives_grad_norm = True
         readings.publish(AUTO + "grad_norm", (reading,), 1.0, loop.plan.position + 1)
