@@ -18,7 +18,7 @@ from typing import Any
 
 import torch
 
-PAIRS = 300
+PAIRS = 400
 STEPS = 20
 
 torch.set_num_threads(1)

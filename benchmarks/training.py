@@ -37,7 +37,7 @@ def step() -> Iterator[Figure]:
 
 
 def examples() -> Iterator[Figure]:
-    runs = {
+    runs: dict[str, list[str | Path]] = {
         "resnet18": [EXAMPLES / "train_resnet.py", "--epochs", "50"],
         "distilgpt2": [EXAMPLES / "finetune_gpt2.py", "--steps", "160", "--eval-steps", "999", "--save-steps", "999"],
     }
@@ -65,7 +65,9 @@ def accuracy() -> Iterator[Figure]:
     report = last_report()
     loop_s, wall_s = sum(truth["phases"].values()), report["run"]["wall_s"]
     step_ms = report["training"]["by_rank"][0]["step_ms"]
-    errors = {name: abs(step_ms[name] / sum(step_ms.values()) - spent / loop_s) for name, spent in truth["phases"].items()}
+    errors = {
+        name: abs(step_ms[name] / sum(step_ms.values()) - spent / loop_s) for name, spent in truth["phases"].items()
+    }
     worst = max(errors, key=errors.__getitem__)
     yield Figure("phases: worst error of share", 100 * errors[worst], "points", f"in {worst}; a {wall_s:.0f} s run", 2)
 
@@ -85,7 +87,9 @@ def week() -> Iterator[Figure]:
         for line in launcher.stdout or ():
             children = Path(f"/proc/{launcher.pid}/task/{launcher.pid}/children").read_text().split()
             (recorder,) = (pid for pid in children if Path(f"/proc/{pid}/comm").read_text() == "sw-recorder\n")
-            sizes = {kind: sum(path.stat().st_size for path in home.glob(f"week/*.{kind}")) for kind in ("summary", "detail")}
+            sizes = {
+                kind: sum(path.stat().st_size for path in home.glob(f"week/*.{kind}")) for kind in ("summary", "detail")
+            }
             pages = int(Path(f"/proc/{recorder}/statm").read_text().split()[1])
             marks.append({**json.loads(line), **sizes, "recorder_mib": pages / 256})
     grown = {name: marks[-1][name] - marks[0][name] for name in marks[0]}

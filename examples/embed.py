@@ -92,7 +92,7 @@ def write(vectors: queue.Queue[Any], output: BinaryIO, slow: bool) -> None:
 
 
 def load(model: str) -> tuple[Any, Any]:
-    tokenizer = tokenizers.Tokenizer.from_file(model_file(model, "tokenizer.json"))
+    tokenizer: Any = tokenizers.Tokenizer.from_file(model_file(model, "tokenizer.json"))
     if hasattr(tokenizer, "compile"):  # from 1.0, which transformers does not take yet
         tokenizer.truncation = tokenizers.Truncation(max_length=64)
         tokenizer.padding = tokenizers.Padding()

@@ -56,7 +56,9 @@ def make_trainer(options: argparse.Namespace, output: str) -> Any:
         report_to=[],
     )
     training = Paragraphs(texts[32:], tokenizer, options.slow == "reader")
-    return transformers.Trainer(model, arguments, train_dataset=training, eval_dataset=Paragraphs(texts[:32], tokenizer, False))
+    return transformers.Trainer(
+        model, arguments, train_dataset=training, eval_dataset=Paragraphs(texts[:32], tokenizer, False)
+    )
 
 
 def parse(words: list[str] | None = None) -> argparse.Namespace:

@@ -219,7 +219,7 @@ def test_the_api_marks_spans_metrics_steps_and_queues(sw):
 def test_without_switches_a_hook_off(sw):
     job = "from work import *; chain(items=9)"
     report = sw.record(job, options=["--without", "Queue,locks"])
-    assert (report["channels"], report["quality"]["hooks"]) == ([], ["threading"])
+    assert (report["channels"], report["quality"]["hooks"]) == ([], ["threading", "messages"])
     assert sw.record(job, options=["--without=hooks"])["quality"]["hooks"] == []
 
 

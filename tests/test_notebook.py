@@ -33,9 +33,17 @@ def test_each_block_is_a_run_of_its_own_that_holds_nothing_from_outside_it(sw):
             raise KeyError("lost")
     """)
     done = sw.bare(PYTHON, script)
-    assert (done.returncode, "sets the pace" in done.stderr, done.stderr.splitlines()[-1]) == (1, True, "KeyError: 'lost'")
+    assert (done.returncode, "sets the pace" in done.stderr, done.stderr.splitlines()[-1]) == (
+        1,
+        True,
+        "KeyError: 'lost'",
+    )
     first, second = sw.report("first"), sw.report("second")
-    assert (first["run"]["state"], first["cost"]["usd_per_hour"], first["metrics"]["child"]["last"]) == ("finished", 2, 1)
+    assert (first["run"]["state"], first["cost"]["usd_per_hour"], first["metrics"]["child"]["last"]) == (
+        "finished",
+        2,
+        1,
+    )
     assert first.stages["main"]["cpu_share"] < 0.4
     assert (second["run"]["state"], second["throughput"], second["quality"]["dropped_events"]) == ("failed", None, 0)
     assert second.stages["main"]["cpu_share"] == approx(1, abs=0.2)
@@ -56,7 +64,9 @@ def test_a_process_that_is_killed_in_a_block_leaves_a_run_that_opens(sw):
 
 
 def test_the_typed_report_has_every_key_of_the_json(sw, monkeypatch):
-    report = sw.record("import stallwatch; stallwatch.step(); stallwatch.log(spike=float('inf'))", options=["--price", "1"])
+    report = sw.record(
+        "import stallwatch; stallwatch.step(); stallwatch.log(spike=float('inf'))", options=["--price", "1"]
+    )
     monkeypatch.setenv("STALLWATCH_HOME", str(sw.home))
     typed = stallwatch.report()
     assert typed.metrics["spike"].last == math.inf
@@ -72,13 +82,18 @@ def test_the_cell_magic_in_a_real_kernel(sw):
 
     def execute(cell):
         shown = []
-        reply = client.execute_interactive(cell, output_hook=lambda message: shown.append(message["content"]), timeout=60)
-        return reply["content"]["status"], "".join(each.get("text") or "".join(each.get("traceback", ())) for each in shown)
+        reply = client.execute_interactive(
+            cell, output_hook=lambda message: shown.append(message["content"]), timeout=60
+        )
+        return reply["content"]["status"], "".join(
+            each.get("text") or "".join(each.get("traceback", ())) for each in shown
+        )
 
     try:
         setup = "from parts import *\nmodel = Model()\noptimizer = sgd(model)\n%load_ext stallwatch"
         assert execute(setup)[0] == "ok"
-        loop = "def fetch(index):\n time.sleep({})\nfor batch in loader(30, fetch, num_workers=1):\n last = step(model, optimizer, batch)"
+        loop = "def fetch(index):\n time.sleep({})\nfor batch in loader(30, fetch, num_workers=1):\n"
+        loop += " last = step(model, optimizer, batch)"
         status, shown = execute("%%stallwatch --name slow\n" + loop.format(0.02))
         assert (status, "Training waits for its input" in shown, "% in fetch" in shown) == ("ok", True, True)
         status, shown = execute("%%stallwatch --name fast\n" + loop.format(0))

@@ -1,6 +1,5 @@
 // Counts the laps of a progress bar's loop. A loop of millions of laps a second is told in batches.
 
-
 #include "events/clock.hpp"
 #include "native.hpp"
 #include "probe/hook_api.hpp"

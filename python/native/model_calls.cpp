@@ -1,4 +1,5 @@
-// Sees a torch model being called, its losses and its gradients' norm, without anything that torch.compile, pickle or a traceback could see.
+// Sees a torch model being called, its losses and its gradients' norm, without anything that torch.compile, pickle or a
+// traceback could see.
 //
 // Every module's call asks a built-in function whether the JIT is tracing, and so does every compiled function. The
 // hook is inside that built-in. For the outermost call it leaves a sentinel on the calling frame, whose release tells
@@ -57,6 +58,8 @@ const Names& names() {
 Reference attribute(PyObject* object, PyObject* name) {
   return Reference(object != nullptr ? PyObject_GetAttr(object, name) : nullptr);
 }
+
+bool has_gradients() { return Reference(PyObject_CallNoArgs(is_grad_enabled)).get() == Py_True; }
 
 // It counts changes made in place.
 long long parameter_version() {
@@ -122,8 +125,9 @@ void remember_as_trained(PyObject* model, int wrappers_left = 2) {
 
 // False with an exception that belongs to the job.
 bool begin_call_in_training(Machine& machine, PyObject* frame, bool is_compiled) {
-  ModelCall call{.with_gradients = Reference(PyObject_CallNoArgs(is_grad_enabled)).get() == Py_True};
-  if (is_compiled && call.with_gradients) open_call = {open_call.sentinel, kNoName, monotonic_now(), parameter_version()};
+  ModelCall call{.with_gradients = has_gradients()};
+  if (is_compiled && call.with_gradients)
+    open_call = {open_call.sentinel, kNoName, monotonic_now(), parameter_version()};
   if (call.with_gradients && machine.is_in_forward()) return true;
 
   const Reference variables = attribute(frame, names().f_locals);
@@ -147,6 +151,14 @@ bool is_a_compiled_functions(PyObject* code) {
 [[gnu::noinline]] bool begin_call() {
   Machine* machine = own_machine();
   if (machine != nullptr ? machine->ignores_models() : this_thread.loads_batches || is_lent_by_backward()) return true;
+  // The plain step. An evaluation that comes between a fetch and its forward pass has no gradients.
+  if (machine != nullptr && machine->has_unused_batch() && !wants_first_call) {
+    if (machine->is_in_forward()) return true;
+    if (has_gradients()) {
+      machine->begin_forward();
+      return true;
+    }
+  }
   const HookCost cost;
   auto* frame = reinterpret_cast<PyObject*>(PyEval_GetFrame());
   const Reference code = attribute(frame, names().f_code);
@@ -242,7 +254,7 @@ bool add_model_calls(PyObject* module) {
   static PyMethodDef functions[] = {{"watch_models", watch_models, METH_VARARGS},
                                     {"watch_loss", watch_loss, METH_VARARGS},
                                     {"watch_clipping", watch_clipping, METH_VARARGS},
-{"watch_parameter", watch_parameter, METH_O},
+                                    {"watch_parameter", watch_parameter, METH_O},
                                     {"want_first_calls", set_flag<wants_first_call>, METH_O},
                                     {"set_compiling", set_flag<is_compiling>, METH_O},
                                     {"load_batches_here", load_batches_here, METH_O},

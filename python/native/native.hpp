@@ -23,6 +23,8 @@ bool add_queue_side(PyObject* module);
 bool add_simple_queue(PyObject* module);
 bool add_phases(PyObject* module);
 bool add_model_calls(PyObject* module);
+bool add_feed_tally(PyObject* module);
+bool add_loop_tally(PyObject* module);
 bool add_laps(PyObject* module);
 
 bool is_laps(PyObject* object);

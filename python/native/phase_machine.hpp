@@ -29,9 +29,9 @@ template <class Sink>
 class PhaseMachine {
  public:
   void begin() {
- since_ = Sink::now();
- Sink::show(shown_);
- }
+    since_ = Sink::now();
+    Sink::show(shown_);
+  }
 
   void enter(Phase scope) {
     advance();
@@ -84,6 +84,14 @@ class PhaseMachine {
     update();
   }
 
+  // A call with gradients, on a batch from the training loader. Nothing more needs to be known of it.
+  void begin_forward() {
+    advance();
+    train();
+    in_forward_ = true;
+    update();
+  }
+
   void return_from_model() {
     advance();
     if (std::exchange(call_is_evaluation_, false)) doubt_ = {};
@@ -112,6 +120,7 @@ class PhaseMachine {
   [[nodiscard]] bool has_started() const { return started_; }
   [[nodiscard]] bool is_between_scopes() const { return depth_ == 0 && !in_call_; }
   [[nodiscard]] bool is_in_forward() const { return in_forward_ && round_ == Round::trained; }
+  [[nodiscard]] bool has_unused_batch() const { return has_training_batch_ && !went_backward_ && !is_evaluating(); }
   [[nodiscard]] bool is_evaluating() const { return evaluating_ || is_in(Phase::evaluation); }
   [[nodiscard]] bool may_be_evaluating() const { return is_evaluating() || round_ == Round::looked; }
   // Modules that run here are transforms, recomputed layers or a compiler's traces.
@@ -136,7 +145,8 @@ class PhaseMachine {
     if (!open.empty()) depth_ -= open.size();
   }
 
-  // A model that runs without gradients in step after step, as a teacher or a GAN's generator does, is a part of the step.
+  // A model that runs without gradients in step after step, as a teacher or a GAN's generator does, is a part of the
+  // step.
   bool is_apart_from_the_step(ModelCall call) {
     constexpr int kHabit = 2;
     if (call.is_of_the_trained_model && (!call.in_training_mode || evaluating_)) return true;

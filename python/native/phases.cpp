@@ -33,7 +33,9 @@ void settle_lent_time() {
   lent = {};
 }
 
-Phase phase_in(PyObject* number) { return static_cast<Phase>(std::min<std::size_t>(PyLong_AsSize_t(number), kPhases - 1)); }
+Phase phase_in(PyObject* number) {
+  return static_cast<Phase>(std::min<std::size_t>(PyLong_AsSize_t(number), kPhases - 1));
+}
 
 PyObject* train_here(PyObject*, PyObject*) {
   if (own_machine() != nullptr || is_lent_by_backward()) return PyBool_FromLong(0);
@@ -64,26 +66,11 @@ PyObject* is_in(PyObject*, PyObject* scope) { return PyBool_FromLong(machine.is_
 PyObject* is_evaluating(PyObject*, PyObject*) { return PyBool_FromLong(machine.is_evaluating() ? 1 : 0); }
 
 PyObject* fetch(PyObject*, PyObject* const* args, Py_ssize_t) {
-  Machine* own = own_machine();
-  if (own == nullptr) return PyBool_FromLong(0);
- abandon_model_call();
- own->fetch(phase_in(args[0]), static_cast<Feed>(PyLong_AsLong(args[1])));
-  return PyBool_FromLong(1);
+  return PyBool_FromLong(begin_fetch(phase_in(args[0]), static_cast<Feed>(PyLong_AsLong(args[1]))) ? 1 : 0);
 }
 
 PyObject* run_out_of_batches(PyObject*, PyObject*) {
   if (Machine* own = own_machine()) own->run_out_of_batches();
-  return none();
-}
-
-PyObject* end_step(PyObject*, PyObject* const* args, Py_ssize_t) {
-  machine.end_step();
-  if (const std::uint32_t tokens = count_in(args[1]); tokens > 0) stallwatch_hook_emit(Kind::tokens, 0, tokens);
-  if (args[2] == Py_True) {
-    stallwatch_hook_emit(Kind::skipped_step, 0, count_in(args[0]));
-  } else {
-    stallwatch_step(count_in(args[0]));
-  }
   return none();
 }
 
@@ -142,6 +129,15 @@ void leave_phase(Phase scope) {
   }
 }
 
+bool begin_fetch(Phase scope, Feed feed) {
+  if (own_machine() == nullptr) return false;
+  abandon_model_call();
+  machine.fetch(scope, feed);
+  return true;
+}
+
+void note_step_to_machine() { machine.end_step(); }
+
 bool begin_input_wait() {
   Machine* own = own_machine();
   if (own == nullptr || !own->is_between_scopes()) return false;
@@ -161,7 +157,6 @@ bool add_phases(PyObject* module) {
                                     {"is_evaluating", is_evaluating, METH_NOARGS},
                                     {"fetch", method(fetch), METH_FASTCALL},
                                     {"run_out_of_batches", run_out_of_batches, METH_NOARGS},
-                                    {"end_step", method(end_step), METH_FASTCALL},
                                     {"fact", method(fact), METH_FASTCALL},
                                     {"on_collection", method(on_collection), METH_FASTCALL},
                                     {}};

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "events/clock.hpp"
-#include "phase_machine.hpp"
 #include "native.hpp"
+#include "phase_machine.hpp"
 
 namespace stallwatch::native {
 
@@ -24,5 +24,9 @@ bool is_lent_by_backward();
 // On a thread that is neither the loop's nor lent by it, these do nothing.
 void enter_phase(Phase scope);
 void leave_phase(Phase scope);
+
+// False on any other thread than the loop's.
+bool begin_fetch(Phase scope, Feed feed);
+void note_step_to_machine();
 
 }  // namespace stallwatch::native

@@ -20,7 +20,7 @@ struct Wrapper {
   PyObject* is_fault;  // (error) -> False for one that belongs to the job, such as Ctrl-C
   int reason;          // what a wait inside the call is for; -1 for no label
   int blocks;          // the whole call is that wait
-  int phase;  // of a training loop, for the length of the call; -1 for none
+  int phase;           // of a training loop, for the length of the call; -1 for none
   bool turned_off;
   PyObject* weak_references;
 
@@ -44,8 +44,9 @@ class Uncompiled {
 
  private:
   static Reference swap(PyObject* compiler) {
-    return Reference(swap_frame_compiler != nullptr ? PyObject_CallFunctionObjArgs(swap_frame_compiler, compiler, nullptr)
-                                                    : nullptr);
+    return Reference(swap_frame_compiler != nullptr
+                         ? PyObject_CallFunctionObjArgs(swap_frame_compiler, compiler, nullptr)
+                         : nullptr);
   }
 
   Reference compiler_;
@@ -210,7 +211,10 @@ bool add_wrapper(PyObject* module) {
   static PyType_Spec spec{
       "stallwatch._native.Wrapper", sizeof(Wrapper), 0,
       Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_METHOD_DESCRIPTOR | Py_TPFLAGS_IMMUTABLETYPE, slots};
-  static PyMethodDef functions[] = {{"set_method_type", set<method_type>, METH_O}, {"nothing", method(nothing), METH_FASTCALL | METH_KEYWORDS}, {"shield_from_compiler", set<swap_frame_compiler>, METH_O}, {}};
+  static PyMethodDef functions[] = {{"set_method_type", set<method_type>, METH_O},
+                                    {"nothing", method(nothing), METH_FASTCALL | METH_KEYWORDS},
+                                    {"shield_from_compiler", set<swap_frame_compiler>, METH_O},
+                                    {}};
   static PyObject* type = nullptr;
   return add_type(module, type, spec) && PyModule_AddFunctions(module, functions) == 0;
 }

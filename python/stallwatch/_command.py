@@ -15,7 +15,11 @@ class Error(Exception):
 def find() -> str:
     package = Path(__file__).parent
     # pip's --target, a virtual or user environment, and whatever this Python's scheme is.
-    folders = [package.parent / "bin", *(parent / "bin" for parent in package.parents[3:4]), sysconfig.get_path("scripts")]
+    folders = [
+        package.parent / "bin",
+        *(parent / "bin" for parent in package.parents[3:4]),
+        sysconfig.get_path("scripts"),
+    ]
     if command := shutil.which("stallwatch", path=os.pathsep.join(map(str, folders))) or shutil.which("stallwatch"):
         return command
     raise Error("the stallwatch command is not beside its package or on the path; install stallwatch again")

@@ -53,7 +53,9 @@ class _Attendant:
         except OSError as error:
             raise Error("the recorder has gone; restart this Python to record again") from error
         is_answered = select.select([self._process.stdout], [], [], _PATIENCE_S)[0]
-        outcome, _, rest = os.fsdecode(self._process.stdout.readline() if is_answered else b"").strip("\n").partition(" ")
+        outcome, _, rest = (
+            os.fsdecode(self._process.stdout.readline() if is_answered else b"").strip("\n").partition(" ")
+        )
         if outcome != "ok":
             raise Error(rest or "the recorder does not answer; restart this Python to record again")
         return rest

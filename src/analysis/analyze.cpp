@@ -8,13 +8,13 @@
 #include "analysis/cost.hpp"
 #include "analysis/elsewhere.hpp"
 #include "analysis/metrics.hpp"
+#include "analysis/outcome.hpp"
 #include "analysis/parts.hpp"
+#include "analysis/steady.hpp"
+#include "analysis/throughput.hpp"
 #include "analysis/training/judge.hpp"
 #include "analysis/training/progress.hpp"
 #include "analysis/training/rules.hpp"
-#include "analysis/outcome.hpp"
-#include "analysis/steady.hpp"
-#include "analysis/throughput.hpp"
 #include "analysis/units.hpp"
 #include "analysis/verdict.hpp"
 #include "base/text.hpp"
@@ -121,11 +121,12 @@ void add_training(Report& report, const Loop& loop) {
   for (StageReport& stage : report.stages) {
     // While a loader runs inside its thread, the trainer is as starved as if it waited for workers.
     const Figure input = report.training->by_rank[report.training->lead].phases[index_of(Phase::input)];
-    if (stage.name == kTrainer && loop.setting("workers") == "0") stage.starved_share = std::max(stage.starved_share, input);
+    if (stage.name == kTrainer && loop.setting("workers") == "0")
+      stage.starved_share = std::max(stage.starved_share, input);
   }
   if (const auto missing = report.training->ranks - std::ssize(loop.ranks); missing > 0) {
-    report.quality.unseen.push_back(
-        std::format("{} of the {} ranks; on other hosts, record them with the same --join", missing, report.training->ranks));
+    report.quality.unseen.push_back(std::format("{} of the {} ranks; on other hosts, record them with the same --join",
+                                                missing, report.training->ranks));
   }
 }
 
@@ -166,7 +167,9 @@ void put_in_perspective(Report& report, const Run& run, const Totals& whole, con
 
 Report analyze(const Run& run) {
   Totals whole = sum_of(run.intervals);
-  const auto is_a_side_loop = [main_loop = find_main_loop(whole)](const LoopTotals& loop) { return loop.name != main_loop; };
+  const auto is_a_side_loop = [main_loop = find_main_loop(whole)](const LoopTotals& loop) {
+    return loop.name != main_loop;
+  };
   std::erase_if(whole.loops, is_a_side_loop);
   const auto steady_intervals = choose_stretch(run, whole);
   Totals steady = sum_of(steady_intervals);
@@ -192,7 +195,8 @@ Report analyze(const Run& run) {
   } else {
     add_training(report, loop);
   }
-  if (const auto epoch = std::ranges::find(report.metrics, "epoch", &MetricTotals::name); report.training && epoch != report.metrics.end())
+  if (const auto epoch = std::ranges::find(report.metrics, "epoch", &MetricTotals::name);
+      report.training && epoch != report.metrics.end())
     report.training->epoch = epoch->last;
 
   std::optional<Verdict> hang;

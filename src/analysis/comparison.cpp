@@ -23,7 +23,8 @@ void add_differences(Comparison& comparison, const char* kind, const Facts& befo
     for (const auto& [name, value] : *facts) names.insert(name);
   }
   for (const std::string& name : names) {
-    Difference difference{.kind = kind, .name = name, .before = find_fact(before, name), .after = find_fact(after, name)};
+    Difference difference{
+        .kind = kind, .name = name, .before = find_fact(before, name), .after = find_fact(after, name)};
     if (difference.before != difference.after) comparison.differences.push_back(std::move(difference));
   }
 }
@@ -43,7 +44,8 @@ void add_phases(Comparison& comparison, const Training& before, const Training& 
   for (std::size_t phase = index_of(Phase::input); phase < kReportedPhases; ++phase) {
     const Figure from = before.by_rank[before.lead].step_ms[phase];
     const Figure to = after.by_rank[after.lead].step_ms[phase];
-    if (from && to && *from + *to > 0) comparison.phases.push_back({.phase = kPhaseNames[phase], .before_ms = *from, .after_ms = *to});
+    if (from && to && *from + *to > 0)
+      comparison.phases.push_back({.phase = kPhaseNames[phase], .before_ms = *from, .after_ms = *to});
   }
 }
 
@@ -59,9 +61,12 @@ Comparison compare_runs(const Report& before, const Report& after) {
   // A step's size may be what has changed.
   const bool by_samples = from.samples_per_s && to.samples_per_s;
   const auto describe = [&](const Report& report, const Throughput& rate) {
-    return ComparedRun{.name = report.run.name, .per_s = (by_samples ? rate.samples_per_s : rate.per_s).value_or(0), .cause = report.verdict.cause};
+    return ComparedRun{.name = report.run.name,
+                       .per_s = (by_samples ? rate.samples_per_s : rate.per_s).value_or(0),
+                       .cause = report.verdict.cause};
   };
-  Comparison comparison{.unit = by_samples ? "sample" : from.unit, .before = describe(before, from), .after = describe(after, to)};
+  Comparison comparison{
+      .unit = by_samples ? "sample" : from.unit, .before = describe(before, from), .after = describe(after, to)};
   comparison.speedup = comparison.after.per_s / comparison.before.per_s;
   if (from.relative_error && to.relative_error) {
     const double margin = std::exp(std::hypot(*from.relative_error, *to.relative_error, kBetweenRuns));
@@ -71,7 +76,8 @@ Comparison compare_runs(const Report& before, const Report& after) {
   add_differences(comparison, "setting", before.run.settings, after.run.settings);
   add_differences(comparison, "version", before.run.versions, after.run.versions);
   add_differences(comparison, "commit", commit_of(before), commit_of(after));
-  add_differences(comparison, "command", {{"command", join(before.run.command, " ")}}, {{"command", join(after.run.command, " ")}});
+  add_differences(comparison, "command", {{"command", join(before.run.command, " ")}},
+                  {{"command", join(after.run.command, " ")}});
   add_differences(comparison, "machine", machine_of(before), machine_of(after));
   if (before.training && after.training) add_phases(comparison, *before.training, *after.training);
   return comparison;

@@ -31,18 +31,22 @@ std::optional<Finding> judge_loss(std::span<const Totals> intervals, const Metri
   Finding finding{.cause = "divergence",
                   .target = loss.rank > 0 ? std::format("rank {}", loss.rank) : "trainer",
                   .lost_s = seconds(end - sound_until),
-                  .remedy = "Stop the run. Resume from before that with a lower lr, warm-up or gradient clipping, or "
-                            "bf16 in place of fp16, and check the data there."};
+                  .remedy =
+                      "Stop the run. Resume from before that with a lower lr, warm-up or gradient clipping, or "
+                      "bf16 in place of fp16, and check the data there."};
   if (is_finite) {
     finding.summary = std::format("Training has diverged: the loss rose from {:.3g} to {:.3g}.", loss.first, loss.last);
-    finding.evidence = std::format("It was {:.3g} at its lowest, and is {:.3g} at step {}.", loss.min, loss.last, loss.last_step);
+    finding.evidence =
+        std::format("It was {:.3g} at its lowest, and is {:.3g} at step {}.", loss.min, loss.last, loss.last_step);
     return finding;
   }
   const char* word = std::isnan(loss.last) ? "NaN" : "infinite";
-  finding.summary = loss.last_finite_step
-                        ? std::format("Training has diverged: the loss has been {} since step {}.", word, *loss.last_finite_step + 1)
-                        : std::format("Training has diverged: the loss has been {} from the start.", word);
-  finding.evidence = std::format("{} of its {} values are not finite, up to step {}.", loss.nonfinite, loss.count, loss.last_step);
+  finding.summary =
+      loss.last_finite_step
+          ? std::format("Training has diverged: the loss has been {} since step {}.", word, *loss.last_finite_step + 1)
+          : std::format("Training has diverged: the loss has been {} from the start.", word);
+  finding.evidence =
+      std::format("{} of its {} values are not finite, up to step {}.", loss.nonfinite, loss.count, loss.last_step);
   return finding;
 }
 

@@ -25,7 +25,8 @@ Nanos exec_of(const StageTotals& stage) {
 // Each item may pass through several models, so those of the one that takes longest.
 std::int64_t count_calls(const Totals& totals, const StageTotals& stage) {
   const auto is_its_call = [&](const RangeTotals& range) { return range.is_call != 0 && range.stage == stage.name; };
-  const auto longest = std::ranges::max_element(totals.ranges, {}, [&](const RangeTotals& range) { return is_its_call(range) ? range.total_ns : 0; });
+  const auto longest = std::ranges::max_element(
+      totals.ranges, {}, [&](const RangeTotals& range) { return is_its_call(range) ? range.total_ns : 0; });
   return longest != totals.ranges.end() && is_its_call(*longest) ? std::min(longest->count, stage.calls) : stage.calls;
 }
 

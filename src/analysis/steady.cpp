@@ -74,7 +74,8 @@ Totals sum_of(Intervals intervals) {
 Intervals serial_part(Intervals intervals, const Totals& whole) {
   constexpr std::size_t kEnoughToTrim = 6;
   constexpr int kLeastPartOfRun = 3;
-  const auto call = std::ranges::max_element(whole.ranges, {}, [](const RangeTotals& range) { return range.is_call != 0 ? range.total_ns : 0; });
+  const auto call = std::ranges::max_element(
+      whole.ranges, {}, [](const RangeTotals& range) { return range.is_call != 0 ? range.total_ns : 0; });
   const bool has_calls = call != whole.ranges.end() && call->is_call != 0 && !whole.links.empty() &&
                          call->total_ns * kLeastPartOfRun >= whole.covered_ns - time_in_imports(whole);
   if (whole.loops.empty() && !has_calls) return {};
@@ -82,7 +83,8 @@ Intervals serial_part(Intervals intervals, const Totals& whole) {
     return whole.loops.empty() ? std::ranges::contains(interval.ranges, call->name, &RangeTotals::name)
                                : std::ranges::contains(interval.loops, whole.loops.front().name, &LoopTotals::name);
   };
-  const Intervals part(std::ranges::find_if(intervals, goes_round), std::ranges::find_last_if(intervals, goes_round).begin() + 1);
+  const Intervals part(std::ranges::find_if(intervals, goes_round),
+                       std::ranges::find_last_if(intervals, goes_round).begin() + 1);
   if (part.size() < 2 ? !whole.links.empty() : std::ranges::any_of(part.subspan(1), gets_in)) return {};
   return part.size() >= kEnoughToTrim ? part.subspan(1, part.size() - 2) : part;
 }

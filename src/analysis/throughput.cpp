@@ -20,7 +20,8 @@ const StageReport* last_stage(const Pipeline& pipeline) {
     const bool consumes = is_on(&ChannelReport::consumers);
     const bool is_sink = consumes && !is_on(&ChannelReport::producers);
     const bool is_at_work = !pipeline.channels.empty() || stage.time.busy() > 0;  // not only at start-up
-    return std::tuple{stage.items.has_value(), is_at_work, is_sink, consumes, is_sink || !consumes ? stage.items : std::nullopt};
+    return std::tuple{stage.items.has_value(), is_at_work, is_sink, consumes,
+                      is_sink || !consumes ? stage.items : std::nullopt};
   };
   const auto last = std::ranges::max_element(pipeline.stages, {}, rank);
   return last != pipeline.stages.end() && last->items ? &*last : nullptr;
@@ -67,7 +68,8 @@ Figure relative_error(std::span<const Totals> intervals, const std::function<dou
   return students_t * std::sqrt(std::max(squares - (sum * sum / count), 0.0) / freedom / count);
 }
 
-std::optional<Throughput> measure_throughput(const Totals& whole, std::span<const Totals> steady_intervals, const Totals& steady, const Pipeline& pipeline) {
+std::optional<Throughput> measure_throughput(const Totals& whole, std::span<const Totals> steady_intervals,
+                                             const Totals& steady, const Pipeline& pipeline) {
   const auto rate = [&](std::int64_t count) {
     return count > 0 ? Figure(ratio(count, seconds(steady.covered_ns))) : std::nullopt;
   };
@@ -76,7 +78,9 @@ std::optional<Throughput> measure_throughput(const Totals& whole, std::span<cons
                       .count = whole.job.steps,
                       .per_s = rate(steady.job.steps),
                       .samples_per_s = rate(steady.job.step_items),
- .relative_error = relative_error(steady_intervals, [](const Totals& slice) { return ratio(std::max(slice.job.step_items, slice.job.steps), slice.covered_ns); })};
+                      .relative_error = relative_error(steady_intervals, [](const Totals& slice) {
+                        return ratio(std::max(slice.job.step_items, slice.job.steps), slice.covered_ns);
+                      })};
   }
   const StageReport* stage = last_stage(pipeline);
   if (stage == nullptr) return std::nullopt;
@@ -85,8 +89,14 @@ std::optional<Throughput> measure_throughput(const Totals& whole, std::span<cons
   // A map's results are collected in one go at its end; they were made during the steady stretch.
   if (in_steady * 2 < count && stage->time.busy() < 0.5)
     in_steady = std::max(in_steady, items_sent_to(*stage, steady, pipeline));
-  return Throughput{.unit = "item", .count = count, .per_s = rate(in_steady), .relative_error = relative_error(steady_intervals, [&](const Totals& slice) {
- return ratio(std::max(count_items(slice, stage->name, pipeline.channels).value_or(0), items_sent_to(*stage, slice, pipeline)), slice.covered_ns); })};
+  return Throughput{.unit = "item",
+                    .count = count,
+                    .per_s = rate(in_steady),
+                    .relative_error = relative_error(steady_intervals, [&](const Totals& slice) {
+                      return ratio(std::max(count_items(slice, stage->name, pipeline.channels).value_or(0),
+                                            items_sent_to(*stage, slice, pipeline)),
+                                   slice.covered_ns);
+                    })};
 }
 
 }  // namespace stallwatch

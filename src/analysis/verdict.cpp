@@ -77,13 +77,23 @@ Judgement judge_stretch(const Totals& steady, const Pipeline& pipeline) {
 }  // namespace
 
 Verdict verdict_of(const Finding& finding, const char* confidence) {
-  return {.cause = finding.cause, .target = finding.target, .summary = finding.summary, .confidence = confidence,
-          .evidence = finding.evidence, .remedy = finding.remedy, .line = finding.line};
+  return {.cause = finding.cause,
+          .target = finding.target,
+          .summary = finding.summary,
+          .confidence = confidence,
+          .evidence = finding.evidence,
+          .remedy = finding.remedy,
+          .line = finding.line};
 }
 
 Finding finding_of(const Verdict& verdict, double lost_s) {
-  return {.cause = verdict.cause, .target = verdict.target.value_or(""), .lost_s = lost_s, .summary = verdict.summary,
-          .evidence = verdict.evidence, .remedy = verdict.remedy, .line = verdict.line};
+  return {.cause = verdict.cause,
+          .target = verdict.target.value_or(""),
+          .lost_s = lost_s,
+          .summary = verdict.summary,
+          .evidence = verdict.evidence,
+          .remedy = verdict.remedy,
+          .line = verdict.line};
 }
 
 Judgement judge(const Totals& steady, const Pipeline& pipeline) {

@@ -122,7 +122,8 @@ std::string format_duration(double seconds) {
 }
 
 std::string format_milliseconds(double milliseconds) {
-  return milliseconds >= 1 && milliseconds < 9.95 ? std::format("{:.1f} ms", milliseconds) : format_duration(milliseconds / 1000);
+  return milliseconds >= 1 && milliseconds < 9.95 ? std::format("{:.1f} ms", milliseconds)
+                                                  : format_duration(milliseconds / 1000);
 }
 
 std::string format_rate(double per_second) {

@@ -30,7 +30,8 @@ int export_run(const ExportOptions& options) {
   if (out) (is_trace ? export_perfetto : export_speedscope)(run, summary, out);
   if (!out.flush()) throw system_failure("cannot write " + path);
   for (const std::string& missing : run.missing) tell(missing);
-  if (location.summaries.size() > 1) tell("this is only " + summary.string() + "; give another host's file as RUN to export that");
+  if (location.summaries.size() > 1)
+    tell("this is only " + summary.string() + "; give another host's file as RUN to export that");
   if (!to_stdout) tell("wrote " + path + "; open it at " + (is_trace ? "ui.perfetto.dev" : "speedscope.app"));
   return 0;
 }

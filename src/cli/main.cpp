@@ -21,8 +21,7 @@ void add_recording_options(CLI::App& verb, RunOptions& options) {
   verb.add_option("--price", options.price, "What this machine costs")->type_name("USD_PER_HOUR");
   verb.add_option("--for", options.trial, "A trial: end the job after this long, give the verdict, exit 0")
       ->type_name("DURATION");
-  verb.add_option("--without", options.without,
-                  "Switch off one hook, such as torch or queue; all hooks; or stacks")
+  verb.add_option("--without", options.without, "Switch off one hook, such as torch or queue; all hooks; or stacks")
       ->type_name("PART,...")
       ->allow_extra_args(false);
   verb.add_flag("--quiet", options.quiet, "Print nothing of our own");
@@ -53,7 +52,9 @@ int dispatch(std::vector<std::string> words) {
   run_verb.usage("stallwatch run [OPTIONS] -- COMMAND...")->prefix_command();
   add_recording_options(run_verb, job);
   run_verb.add_option("--total-steps", job.total_steps, "For the time left, if the job does not tell")->type_name("N");
-  run_verb.add_option("--join", job.join, "Add this host to the run of that id; found by itself under torchrun and Slurm")->type_name("ID");
+  run_verb
+      .add_option("--join", job.join, "Add this host to the run of that id; found by itself under torchrun and Slurm")
+      ->type_name("ID");
 
   ReportOptions reporting;
   auto& report_verb = verb("report", "Show a run's verdict, evidence and cost", "report embed --from 30s --json",
@@ -69,7 +70,10 @@ int dispatch(std::vector<std::string> words) {
   compare_verb.add_option("BEFORE", comparing.before, "A run's name, unique prefix or path")->required();
   compare_verb.add_option("AFTER", comparing.after, "The run to hold against it")->required();
   compare_verb.add_flag("--json", comparing.json, "As JSON");
-  compare_verb.add_option("--fail-if-slower", comparing.allowed_slowdown, "Exit 1 if AFTER is slower by more than this, beyond noise")->type_name("PERCENT");
+  compare_verb
+      .add_option("--fail-if-slower", comparing.allowed_slowdown,
+                  "Exit 1 if AFTER is slower by more than this, beyond noise")
+      ->type_name("PERCENT");
 
   std::string standing;
   verb("stacks", "Show where each Python thread stands", "stacks embed", [&] {

@@ -15,8 +15,8 @@ int remove(const std::vector<std::string>& runs) {
     // In the runs folder even a ruined run is ours to remove; elsewhere it has to prove to be one.
     if (location.summaries.front().parent_path() != runs_home() / location.name) open_run(location);
     for (const auto& summary : location.summaries) {
-if (BlockFile(summary).is_live()) throw Error(location.name + " is still being recorded");
-}
+      if (BlockFile(summary).is_live()) throw Error(location.name + " is still being recorded");
+    }
   }
   for (const RunLocation& location : found) {
     remove_run(location);

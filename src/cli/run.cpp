@@ -26,7 +26,10 @@ std::int64_t parse_steps(const std::string& text) {
 }
 
 std::vector<std::string> parse_parts(const std::vector<std::string>& lists) {
-  const std::vector<std::string> known{"threading", "locks", "queue", "multiprocessing", "futures", "onnxruntime", "torch", "dataloader", "distributed", "transformers", "accelerate", "lightning", "ultralytics", "loggers", "tqdm", "messages", "hooks", "stacks"};
+  const std::vector<std::string> known{"threading",   "locks",     "queue",       "multiprocessing", "futures",
+                                       "onnxruntime", "torch",     "dataloader",  "distributed",     "transformers",
+                                       "accelerate",  "lightning", "ultralytics", "loggers",         "tqdm",
+                                       "messages",    "hooks",     "stacks"};
   std::vector<std::string> parts;
   for (const std::string& list : lists) {
     for (const std::string_view word : split(list, ", ")) {

@@ -21,30 +21,30 @@ inline constexpr ChannelId kNoChannel = 0;
 
 // Each line gives the meaning of an event's subject, then of its argument.
 enum class Kind : std::uint8_t {
-  thread_begin = 1,  // -, -
-  thread_end = 2,    // -, -
-  stage = 3,         // name, Role
-  task_begin = 4,    // stage name, items
-  task_end = 5,      // -, -
-  span_begin = 6,    // name, -
-  span_end = 7,      // name, -
-  call_begin = 8,    // name, -
-  call_end = 9,      // name, -
-  put = 10,          // channel, depth after it plus 1 (0: not known)
-  get = 11,          // channel, depth after it plus 1 (0: not known)
-  count = 12,        // -, items in the next put or get when that is not 1
-  miss = 13,         // channel, WaitReason
-  wait_begin = 14,   // channel for a get or put, else the lock waited on; WaitReason
-  wait_end = 15,     // -, 1 if it timed out
-  wake = 16,         // a lock that was released while a thread waited on it, -
-  step = 17,         // -, items
-  cpu = 18,          // -, microseconds on a core since the thread's last such event
-  run_queue = 19,    // -, microseconds spent waiting for a core, likewise
-  seen = 20,         // Activity, the microseconds that this sample stands for
-  gap = 21,          // -, events dropped just before
-  phase = 22,        // the Phase that the process's training is in from now on, -
-  rephase = 23,      // a Phase, and 256 times the one that it turned out to be; microseconds
-  tokens = 24,       // -, tokens in the next step
+  thread_begin = 1,   // -, -
+  thread_end = 2,     // -, -
+  stage = 3,          // name, Role
+  task_begin = 4,     // stage name, items
+  task_end = 5,       // -, -
+  span_begin = 6,     // name, -
+  span_end = 7,       // name, -
+  call_begin = 8,     // name, -
+  call_end = 9,       // name, -
+  put = 10,           // channel, depth after it plus 1 (0: not known)
+  get = 11,           // channel, depth after it plus 1 (0: not known)
+  count = 12,         // -, items in the next put or get when that is not 1
+  miss = 13,          // channel, WaitReason
+  wait_begin = 14,    // channel for a get or put, else the lock waited on; WaitReason
+  wait_end = 15,      // -, 1 if it timed out
+  wake = 16,          // a lock that was released while a thread waited on it, -
+  step = 17,          // -, items
+  cpu = 18,           // -, microseconds on a core since the thread's last such event
+  run_queue = 19,     // -, microseconds spent waiting for a core, likewise
+  seen = 20,          // Activity, the microseconds that this sample stands for
+  gap = 21,           // -, events dropped just before
+  phase = 22,         // the Phase that the process's training is in from now on, -
+  rephase = 23,       // a Phase, and 256 times the one that it turned out to be; microseconds
+  tokens = 24,        // -, tokens in the next step
   skipped_step = 25,  // -, items
   fact = 26,          // Fact, value
   loop_begin = 27,    // name, the laps planned (0: not known)
@@ -97,7 +97,8 @@ struct ThreadId {
 };
 
 constexpr bool subject_is_name(Kind kind) {
-  return kind == Kind::stage || kind == Kind::task_begin || (kind >= Kind::span_begin && kind <= Kind::call_end) || kind == Kind::loop_begin || kind == Kind::lap;
+  return kind == Kind::stage || kind == Kind::task_begin || (kind >= Kind::span_begin && kind <= Kind::call_end) ||
+         kind == Kind::loop_begin || kind == Kind::lap;
 }
 
 constexpr bool subject_is_channel(Kind kind, std::uint32_t arg) {

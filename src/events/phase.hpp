@@ -30,8 +30,9 @@ inline constexpr std::size_t kReportedPhases = 8;
 inline constexpr std::size_t kPhases = 15;
 
 inline constexpr std::array<const char*, kPhases> kPhaseNames{
-    "startup", "input",     "forward", "backward",     "optimizer",        "evaluation",        "checkpoint",    "other",
-    "compile", "recompile", "gc",      "worker_start", "forward_exchange", "backward_exchange", "other_exchange"};
+    "startup",       "input",   "forward",   "backward", "optimizer",    "evaluation",       "checkpoint",
+    "other",         "compile", "recompile", "gc",       "worker_start", "forward_exchange", "backward_exchange",
+    "other_exchange"};
 
 constexpr std::size_t index_of(Phase phase) { return static_cast<std::size_t>(phase); }
 constexpr const char* name_of(Phase phase) { return kPhaseNames[index_of(phase)]; }

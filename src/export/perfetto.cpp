@@ -33,13 +33,15 @@ class TraceBuilder {
   void add_threads(const std::filesystem::path& summary) {
     read_detail(summary, names_, [&](const ThreadEvents& stretch) { add(stretch); });
     for (Thread& thread : threads_ | std::views::values) {
-close_slices(thread, 0, run_.recorded_ns);
-if (thread.phases != 0) stream_.end(thread.phases, run_.recorded_ns);
-}
+      close_slices(thread, 0, run_.recorded_ns);
+      if (thread.phases != 0) stream_.end(thread.phases, run_.recorded_ns);
+    }
   }
 
   void add_counters(const std::vector<MetricPoint>& points) {
-    for (const MetricPoint& point : points) count(point.rank > 0 ? point.name + " of rank " + std::to_string(point.rank) : point.name, point.time_ns, point.value);
+    for (const MetricPoint& point : points)
+      count(point.rank > 0 ? point.name + " of rank " + std::to_string(point.rank) : point.name, point.time_ns,
+            point.value);
     for (const Totals& interval : run_.intervals) {
       for (const StageTotals& stage : interval.stages) {
         count("cores: " + stage.name, interval.begin_ns,

@@ -28,8 +28,8 @@ std::vector<std::string> current_environment() {
   return environment;
 }
 
-std::vector<std::string> job_environment(std::vector<std::string> environment, const std::string& arena_address, const std::filesystem::path& run_folder,
-                                         const std::filesystem::path& package,
+std::vector<std::string> job_environment(std::vector<std::string> environment, const std::string& arena_address,
+                                         const std::filesystem::path& run_folder, const std::filesystem::path& package,
                                          const std::vector<std::string>& without) {
   set(environment, arena::kVariable, arena_address);
   set(environment, "STALLWATCH_RUN", run_folder);

@@ -13,7 +13,8 @@ inline constexpr const char* kBootFolder = "_boot";
 std::vector<std::string> current_environment();
 
 // `package` is the folder of the Python package, or empty to load no hooks.
-std::vector<std::string> job_environment(std::vector<std::string> environment, const std::string& arena_address, const std::filesystem::path& run_folder,
-                                         const std::filesystem::path& package, const std::vector<std::string>& without);
+std::vector<std::string> job_environment(std::vector<std::string> environment, const std::string& arena_address,
+                                         const std::filesystem::path& run_folder, const std::filesystem::path& package,
+                                         const std::vector<std::string>& without);
 
 }  // namespace stallwatch

@@ -46,7 +46,8 @@ void Journal::note(Nanos time, NoteKind kind, std::string_view text) {
     text = "messages past 1,000 in one interval were dropped";
   }
   if (kind >= NoteKind::unseen && (said_.size() >= kFactsInRun || !said_.emplace(kind, text).second)) return;
-  notes_.push_back({.time_ns = time, .kind = kind, .text = valid_utf8(mask_secrets({std::string(text)}, environment_).front())});
+  notes_.push_back(
+      {.time_ns = time, .kind = kind, .text = valid_utf8(mask_secrets({std::string(text)}, environment_).front())});
 }
 
 void Journal::note_failure(const std::exception& error) {

@@ -18,11 +18,12 @@ namespace stallwatch {
 namespace {
 
 RecordingPlan plan_recording(const Launch& job, const std::vector<std::string>& environment, Nanos origin) {
-  RecordingPlan plan{.home = runs_home(),
-                     .start = describe_start(job.name.empty() ? job.join.value_or("") : job.name, job.command, environment),
-                     .origin = origin,
-                     .samples_activity = !std::ranges::contains(job.without, "stacks"),
-                     .joining = job.join ? Joining{.id = *job.join, .is_given = true} : find_joining(job.command, environment)};
+  RecordingPlan plan{
+      .home = runs_home(),
+      .start = describe_start(job.name.empty() ? job.join.value_or("") : job.name, job.command, environment),
+      .origin = origin,
+      .samples_activity = !std::ranges::contains(job.without, "stacks"),
+      .joining = job.join ? Joining{.id = *job.join, .is_given = true} : find_joining(job.command, environment)};
   plan.start.usd_per_hour = job.usd_per_hour;
   plan.start.total_steps = job.total_steps;
   return plan;
@@ -84,7 +85,8 @@ int launch(const Launch& job) {
     relay.emplace(job.command);
     recording.emplace(plan_recording(job, environment, origin));
     if (!recording->arena_address().empty())
-      environment = job_environment(environment, recording->arena_address(), recording->summary().parent_path(), job.package, job.without);
+      environment = job_environment(environment, recording->arena_address(), recording->summary().parent_path(),
+                                    job.package, job.without);
   } catch (const std::exception& error) {
     job.warn(std::string(error.what()) + "; the job runs unrecorded");
     if (!job.trial) {

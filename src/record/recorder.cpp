@@ -45,7 +45,9 @@ double Recorder::drain() {
 
 // The close look starts again with the first step or model call, since imports can use all of it up. Each pass over
 // many threads costs more, so such a job gets the pace of a long one sooner.
-Nanos Recorder::age() const { return clock_.now() - work_began_ns_.value_or(0) + (static_cast<Nanos>(tree_.count_threads()) * 10 * kMillisecond); }
+Nanos Recorder::age() const {
+  return clock_.now() - work_began_ns_.value_or(0) + (static_cast<Nanos>(tree_.count_threads()) * 10 * kMillisecond);
+}
 
 void Recorder::close_interval(bool is_last) {
   cpu_.sample(clock_.now(), is_last);

@@ -40,8 +40,11 @@ int record(const Line& launcher, Journal& journal, Recorder& recorder, bool was_
 
 }  // namespace
 
-RunStart describe_start(const std::string& name, const std::vector<std::string>& command, const std::vector<std::string>& environment) {
-  RunStart start{.name = name, .command = mask_secrets(command, environment), .host = host_name(),
+RunStart describe_start(const std::string& name, const std::vector<std::string>& command,
+                        const std::vector<std::string>& environment) {
+  RunStart start{.name = name,
+                 .command = mask_secrets(command, environment),
+                 .host = host_name(),
                  .started_at_unix_ns = read_clock(CLOCK_REALTIME)};
   if (start.name.empty()) {
     const std::time_t now = start.started_at_unix_ns / kSecond;
@@ -74,8 +77,8 @@ Recording::Recording(RecordingPlan plan) {
     }
     recorder_.emplace("sw-recorder", [&](const Line& launcher) {
       setsid();  // out of the terminal's reach
-      close_descriptors_except(
-          {STDERR_FILENO, launcher.descriptor(), journal.summary().descriptor(), arena != nullptr ? arena->descriptor() : -1});
+      close_descriptors_except({STDERR_FILENO, launcher.descriptor(), journal.summary().descriptor(),
+                                arena != nullptr ? arena->descriptor() : -1});
       Recorder recorder(journal, arena, plan.origin, plan.samples_activity);
       return record(launcher, journal, recorder, plan.lent_arena != nullptr);
     });

@@ -31,7 +31,8 @@ struct RecordingPlan {
 };
 
 // An empty name is made from the command and the time.
-RunStart describe_start(const std::string& name, const std::vector<std::string>& command, const std::vector<std::string>& environment);
+RunStart describe_start(const std::string& name, const std::vector<std::string>& command,
+                        const std::vector<std::string>& environment);
 
 class Recording {
  public:

@@ -138,9 +138,9 @@ void RingDecoder::decode_rare(const arena::Record& record, Nanos time) {
       if (data.size() != 2) break;
       flush();  // so that the steps before it are counted
       journal_.add(process_->pid, {.name = journal_.names[name_of(record.subject())],
-                    .time_ns = time,
-                    .step = static_cast<std::int64_t>(data[1]),
-                    .value = std::bit_cast<double>(data[0])});
+                                   .time_ns = time,
+                                   .step = static_cast<std::int64_t>(data[1]),
+                                   .value = std::bit_cast<double>(data[0])});
       break;
     case Kind::note: take_note(record, time); break;
     case Kind::channel:

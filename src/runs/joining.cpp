@@ -17,7 +17,8 @@ namespace {
 namespace fs = std::filesystem;
 
 std::string variable(const std::vector<std::string>& environment, const std::string& name) {
-  const auto entry = std::ranges::find_if(environment, [&](const std::string& each) { return each.starts_with(name + '='); });
+  const auto entry =
+      std::ranges::find_if(environment, [&](const std::string& each) { return each.starts_with(name + '='); });
   return entry != environment.end() ? entry->substr(name.size() + 1) : "";
 }
 
@@ -46,15 +47,18 @@ bool is_being_recorded(const fs::path& folder) {
 
 }  // namespace
 
-std::optional<Joining> find_joining(const std::vector<std::string>& command, const std::vector<std::string>& environment) {
+std::optional<Joining> find_joining(const std::vector<std::string>& command,
+                                    const std::vector<std::string>& environment) {
   const auto get = [&](const char* name) { return variable(environment, name); };
   if (!get("SLURM_STEP_ID").empty() && means_several(get("SLURM_STEP_NUM_TASKS")))
     return Joining{.id = std::format("slurm-{}-{}", get("SLURM_JOB_ID"), get("SLURM_STEP_ID"))};
   if (!get("TORCHELASTIC_RUN_ID").empty() && means_several(get("WORLD_SIZE")))
-    return Joining{.id = std::format("torchrun-{}-{}-{}", get("TORCHELASTIC_RUN_ID"), get("MASTER_ADDR"), get("MASTER_PORT"))};
+    return Joining{
+        .id = std::format("torchrun-{}-{}-{}", get("TORCHELASTIC_RUN_ID"), get("MASTER_ADDR"), get("MASTER_PORT"))};
   if (!means_several(option(command, "nnodes")) && !means_several(option(command, "num-machines"))) return std::nullopt;
   std::string id = "nodes";
-  for (const char* name : {"rdzv-id", "rdzv-endpoint", "master-addr", "master-port", "main-process-ip", "main-process-port"})
+  for (const char* name :
+       {"rdzv-id", "rdzv-endpoint", "master-addr", "master-port", "main-process-ip", "main-process-port"})
     id += '-' + option(command, name);
   return Joining{.id = id};
 }

@@ -14,9 +14,11 @@ struct Joining {
 };
 
 // What Slurm's or torchrun's variables, or a launcher's options for several nodes, say that the job is.
-std::optional<Joining> find_joining(const std::vector<std::string>& command, const std::vector<std::string>& environment);
+std::optional<Joining> find_joining(const std::vector<std::string>& command,
+                                    const std::vector<std::string>& environment);
 
 // The folder of the run with that id, which is made, and called `name`, if this host is the first. Throws Error.
-std::filesystem::path join_run_folder(const std::filesystem::path& home, const std::string& name, const Joining& joining);
+std::filesystem::path join_run_folder(const std::filesystem::path& home, const std::string& name,
+                                      const Joining& joining);
 
 }  // namespace stallwatch

@@ -36,7 +36,8 @@ Run join_hosts(const RunLocation& location, TimeRange range) {
   Run run = is_whole ? hosts.front().run : read_run(hosts.front().summary, range);
   for (Host& host : hosts | std::views::drop(1)) {
     const Nanos offset = time_offset(hosts.front().run, host.run);
-    const TimeRange own{.from = std::max<Nanos>(range.from - offset, 0), .to = std::min(range.to, run.recorded_ns) - offset};
+    const TimeRange own{.from = std::max<Nanos>(range.from - offset, 0),
+                        .to = std::min(range.to, run.recorded_ns) - offset};
     join_host(run, is_whole ? std::move(host.run) : read_run(host.summary, own), offset);
   }
   std::ranges::move(unreadable, std::back_inserter(run.missing));

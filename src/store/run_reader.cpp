@@ -82,7 +82,8 @@ Totals interval_from(const BlockLabel& label, const Tables& tables) {
                   .ranges = tables.rows<RangeTotals>(),
                   .metrics = tables.rows<MetricTotals>(),
                   .lines = tables.rows<LineTotals>(),
- .ranks = tables.rows<RankTotals>(), .loops = tables.rows<LoopTotals>()};
+                  .ranks = tables.rows<RankTotals>(),
+                  .loops = tables.rows<LoopTotals>()};
   for (RankTotals& rank : interval.ranks) {
     if (index_of(rank.phase) >= kPhases) rank.phase = Phase::other;  // from a later version
   }

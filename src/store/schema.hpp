@@ -10,7 +10,8 @@ template <>
 struct Schema<RunStart> {
   using R = RunStart;
   static constexpr int id = 1;
-  static constexpr std::tuple columns{&R::name, &R::command, &R::host, &R::started_at_unix_ns, &R::usd_per_hour, &R::total_steps};
+  static constexpr std::tuple columns{&R::name,         &R::command,    &R::host, &R::started_at_unix_ns,
+                                      &R::usd_per_hour, &R::total_steps};
 };
 
 template <>
@@ -106,37 +107,43 @@ template <>
 struct Schema<RangeTotals> {
   using R = RangeTotals;
   static constexpr int id = 10;
-  static constexpr std::tuple columns{&R::name, &R::is_call, &R::count, &R::total_ns, &R::durations, &R::self_ns, &R::stage};
+  static constexpr std::tuple columns{&R::name,      &R::is_call, &R::count, &R::total_ns,
+                                      &R::durations, &R::self_ns, &R::stage};
 };
 
 template <>
 struct Schema<MetricTotals> {
   using R = MetricTotals;
   static constexpr int id = 11;
-  static constexpr std::tuple columns{&R::name, &R::count, &R::nonfinite, &R::first,
-                                      &R::last, &R::min,   &R::max,       &R::last_step, &R::rank, &R::last_finite_step};
+  static constexpr std::tuple columns{&R::name, &R::count, &R::nonfinite, &R::first, &R::last,
+                                      &R::min,  &R::max,   &R::last_step, &R::rank,  &R::last_finite_step};
 };
 
 template <>
 struct Schema<LineTotals> {
   using R = LineTotals;
   static constexpr int id = 15;
-  static constexpr std::tuple columns{&R::stage,  &R::file,    &R::line,     &R::function,
-                                      &R::inside, &R::samples, &R::weight_ns, &R::rank, &R::part};
+  static constexpr std::tuple columns{&R::stage,   &R::file,      &R::line, &R::function, &R::inside,
+                                      &R::samples, &R::weight_ns, &R::rank, &R::part};
 };
 
 template <>
 struct Schema<RankTotals> {
   using R = RankTotals;
   static constexpr int id = 18;
-  static constexpr std::tuple columns{&R::rank, &R::ranks, &R::position, &R::total_steps, &R::parameters, &R::began_ns, &R::phase, &R::moved_at_ns, &R::stepped_at_ns, &R::phase_ns, &R::steps, &R::skipped_steps, &R::samples, &R::tokens, &R::cold_ns, &R::warm_ns, &R::warm_steps, &R::warm_samples, &R::warm_tokens, &R::step_durations, &R::pauses, &R::first_pause_at, &R::last_pause_at};
+  static constexpr std::tuple columns{
+      &R::rank,        &R::ranks,          &R::position,      &R::total_steps,    &R::parameters,   &R::began_ns,
+      &R::phase,       &R::moved_at_ns,    &R::stepped_at_ns, &R::phase_ns,       &R::steps,        &R::skipped_steps,
+      &R::samples,     &R::tokens,         &R::cold_ns,       &R::warm_ns,        &R::warm_steps,   &R::warm_samples,
+      &R::warm_tokens, &R::step_durations, &R::pauses,        &R::first_pause_at, &R::last_pause_at};
 };
 
 template <>
 struct Schema<LoopTotals> {
   using R = LoopTotals;
   static constexpr int id = 19;
-  static constexpr std::tuple columns{&R::name, &R::stage, &R::laps, &R::total_ns, &R::durations, &R::planned, &R::position};
+  static constexpr std::tuple columns{&R::name,      &R::stage,   &R::laps,    &R::total_ns,
+                                      &R::durations, &R::planned, &R::position};
 };
 
 }  // namespace stallwatch

@@ -41,7 +41,7 @@ std::vector<StackSample> decode_stacks(std::string_view payload) {
   for (const auto& row : tables.rows<StackEncoder::Row>()) {
     const ThreadId thread{.pid = static_cast<std::int32_t>(row.pid), .tid = static_cast<std::int32_t>(row.tid)};
     StackSample& sample = samples.emplace_back(row.time_ns, thread, row.stage, row.weight_ns);
-  sample.rank = row.rank;
+    sample.rank = row.rank;
     for (const std::int64_t id : row.frames) {
       if (id < 0 || id >= std::ssize(frames)) throw Malformed();
       sample.stack.push_back(frames[static_cast<std::size_t>(id)]);

@@ -25,7 +25,7 @@ class StackEncoder {
     std::string stage;
     Nanos weight_ns = 0;
     std::vector<std::int64_t> frames;
- std::int64_t rank = kNoRank;
+    std::int64_t rank = kNoRank;
   };
 
  private:

@@ -16,7 +16,9 @@ class Histogram {
   // A bucket's key is a float's exponent and its first four bits of mantissa.
   static constexpr std::int64_t kKeys = 1 << 12;
 
-  void add(Nanos duration, std::int64_t count = 1) { add_to(std::bit_cast<std::int32_t>(static_cast<float>(duration | 1)) >> kShift, count); }
+  void add(Nanos duration, std::int64_t count = 1) {
+    add_to(std::bit_cast<std::int32_t>(static_cast<float>(duration | 1)) >> kShift, count);
+  }
 
   void add_to(std::int64_t key, std::int64_t count) {
     if (key < first_key_ || key >= first_key_ + std::ssize(counts_)) [[unlikely]]

@@ -74,7 +74,8 @@ Nanos time_offset(const Run& lead, const Run& other) {
 
 void join_host(Run& lead, Run other, Nanos offset) {
   constexpr std::int64_t kChannelsOfAHost = std::int64_t{1} << 32;
-  lead.other_hosts.push_back({.start = other.start, .wall_ns = other.ending ? other.ending->wall_ns : other.recorded_ns});
+  lead.other_hosts.push_back(
+      {.start = other.start, .wall_ns = other.ending ? other.ending->wall_ns : other.recorded_ns});
   std::vector<Totals> beside(lead.intervals.size());
   for (Totals& interval : other.intervals) {
     if (beside.empty()) break;

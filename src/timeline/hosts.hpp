@@ -7,7 +7,8 @@
 
 namespace stallwatch {
 
-// How much to add to `other`'s times to get `lead`'s: by the steps that both made, and only failing that by their clocks.
+// How much to add to `other`'s times to get `lead`'s: by the steps that both made, and only failing that by their
+// clocks.
 Nanos time_offset(const Run& lead, const Run& other);
 
 // `other` ran beside `lead`, whose intervals and times the result keeps.

@@ -249,7 +249,8 @@ void Summarizer::meet_child(int pid, int parent) {
 void Summarizer::add(int pid, MetricPoint& point) {
   const Process& process = processes_[pid];
   point.rank = process.rank;
-  if (point.step < 0) point.step = process.steps.phase() || point.rank != kNoRank ? process.steps.position() : steps_so_far_;
+  if (point.step < 0)
+    point.step = process.steps.phase() || point.rank != kNoRank ? process.steps.position() : steps_so_far_;
   const bool finite = std::isfinite(point.value);
   const double bound = finite ? point.value : std::nan("");
   const MetricTotals one{.name = point.name,
@@ -259,8 +260,11 @@ void Summarizer::add(int pid, MetricPoint& point) {
                          .last = point.value,
                          .min = bound,
                          .max = bound,
-                         .last_step = point.step, .rank = point.rank, .last_finite_step = finite ? std::optional(point.step) : std::nullopt};
-  if (const auto [entry, is_new] = metrics_.try_emplace({point.name, point.rank}, one); !is_new) merge(entry->second, one);
+                         .last_step = point.step,
+                         .rank = point.rank,
+                         .last_finite_step = finite ? std::optional(point.step) : std::nullopt};
+  if (const auto [entry, is_new] = metrics_.try_emplace({point.name, point.rank}, one); !is_new)
+    merge(entry->second, one);
 }
 
 std::string Summarizer::part_of(const StackSample& sample) const {
@@ -308,7 +312,8 @@ void Summarizer::close_processes(Totals& interval) {
     auto row = process.steps.close(interval.end_ns);
     if (!row) continue;
     row->rank = process.rank;
-    if (const auto same = std::ranges::find(interval.ranks, row->rank, &RankTotals::rank); same != interval.ranks.end()) {
+    if (const auto same = std::ranges::find(interval.ranks, row->rank, &RankTotals::rank);
+        same != interval.ranks.end()) {
       merge(*same, *row);
     } else {
       interval.ranks.push_back(std::move(*row));
@@ -352,7 +357,8 @@ Totals Summarizer::close_interval(Nanos end) {
   for (auto& [name, loop] : loops_) {
     LoopTotals& totals = loop.totals;
     if (totals.laps == 0) continue;
-    interval.loops.push_back(std::exchange(totals, {.stage = totals.stage, .planned = totals.planned, .position = totals.position}));
+    interval.loops.push_back(
+        std::exchange(totals, {.stage = totals.stage, .planned = totals.planned, .position = totals.position}));
     interval.loops.back().name = names_[name];
   }
   for (MetricTotals& metric : metrics_ | std::views::values) interval.metrics.push_back(std::move(metric));

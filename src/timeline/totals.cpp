@@ -127,8 +127,7 @@ void merge(MetricTotals& into, const MetricTotals& later) {
 void merge(RankTotals& into, const RankTotals& later) {
   const auto began_ns = into.began_ns;
   // Of two processes with one rank, such as a job and a helper of its own, the one that is at work speaks.
-  if (later.stepped_at_ns >= into.stepped_at_ns)
-    static_cast<RankState&>(into) = later;
+  if (later.stepped_at_ns >= into.stepped_at_ns) static_cast<RankState&>(into) = later;
   into.began_ns = began_ns ? began_ns : later.began_ns;
   add(into.phase_ns, later.phase_ns);
   into.steps += later.steps;
@@ -168,8 +167,8 @@ void merge_beside(Totals& into, const Totals& other) {
   const Totals own = into;
   merge(into, other);
   std::tie(into.begin_ns, into.end_ns, into.covered_ns) = std::tie(own.begin_ns, own.end_ns, own.covered_ns);
-  for (const auto figure : {&JobTotals::cores, &JobTotals::quota_millicores, &JobTotals::peak_rss_bytes,
-                            &JobTotals::memory_limit_bytes}) {
+  for (const auto figure :
+       {&JobTotals::cores, &JobTotals::quota_millicores, &JobTotals::peak_rss_bytes, &JobTotals::memory_limit_bytes}) {
     into.job.*figure = own.job.*figure;
     add(into.job.*figure, other.job.*figure);
   }

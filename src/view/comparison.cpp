@@ -17,8 +17,10 @@ std::string headline(const Comparison& comparison) {
     return std::format("{} ran at {:.2f} times the speed of {}. The runs are too short to tell that from noise.", after,
                        comparison.speedup, before);
   }
-  const std::string figures = std::format("{:.2f} times the speed ({:.2f} to {:.2f})", comparison.speedup, *comparison.low, *comparison.high);
-  if (!comparison.is_beyond_noise()) return std::format("{} and {} differ by no more than noise: {}.", after, before, figures);
+  const std::string figures =
+      std::format("{:.2f} times the speed ({:.2f} to {:.2f})", comparison.speedup, *comparison.low, *comparison.high);
+  if (!comparison.is_beyond_noise())
+    return std::format("{} and {} differ by no more than noise: {}.", after, before, figures);
   return std::format("{} is {} than {}: {}.", after, comparison.speedup > 1 ? "faster" : "slower", before, figures);
 }
 
@@ -45,12 +47,15 @@ std::string render_comparison(const Comparison& comparison, Style style) {
   for (const std::string& line : wrap(headline(comparison), kScreenWidth, 4)) lines.push_back(style(Ink::bold, line));
   lines.emplace_back();
   lines.push_back(style(Ink::dim, row("", comparison.before.name, comparison.after.name)));
-  lines.push_back(row(comparison.unit + "s/s", format_rate(comparison.before.per_s), format_rate(comparison.after.per_s)));
+  lines.push_back(
+      row(comparison.unit + "s/s", format_rate(comparison.before.per_s), format_rate(comparison.after.per_s)));
   lines.push_back(row("verdict", comparison.before.cause, comparison.after.cause));
   for (const PhaseChange& change : comparison.phases)
-    lines.push_back(row(change.phase + ", a step", format_milliseconds(change.before_ms), format_milliseconds(change.after_ms)));
+    lines.push_back(
+        row(change.phase + ", a step", format_milliseconds(change.before_ms), format_milliseconds(change.after_ms)));
   lines.emplace_back();
-  lines.push_back(style(Ink::dim, comparison.differences.empty() ? "  No setting, version or commit differs." : "  What differs"));
+  lines.push_back(
+      style(Ink::dim, comparison.differences.empty() ? "  No setting, version or commit differs." : "  What differs"));
   for (const Difference& difference : comparison.differences) {
     const auto [before, after] = where_they_part(difference);
     lines.push_back(row(difference.name, before, after));

@@ -79,12 +79,14 @@ Json json(const Verdict& verdict) {
           {"summary", json(verdict.summary)}, {"confidence", json(verdict.confidence)},
           {"stage", json(verdict.stage)},     {"evidence", json(verdict.evidence)},
           {"remedy", json(verdict.remedy)},   {"elsewhere", json(verdict.elsewhere)},
-          {"from_s", json(verdict.from_s)},   {"to_s", json(verdict.to_s)}, {"line", json(verdict.line)}};
+          {"from_s", json(verdict.from_s)},   {"to_s", json(verdict.to_s)},
+          {"line", json(verdict.line)}};
 }
 
 Json json(const Finding& finding) {
   return {{"cause", json(finding.cause)},       {"target", json(finding.target)},     {"lost_s", json(finding.lost_s)},
-          {"lost_usd", json(finding.lost_usd)}, {"evidence", json(finding.evidence)}, {"remedy", json(finding.remedy)}, {"summary", json(finding.summary)}, {"line", json(finding.line)}};
+          {"lost_usd", json(finding.lost_usd)}, {"evidence", json(finding.evidence)}, {"remedy", json(finding.remedy)},
+          {"summary", json(finding.summary)},   {"line", json(finding.line)}};
 }
 
 Json json(const TimeSplit& time) {
@@ -116,7 +118,8 @@ Json json(const StageReport& stage) {
           {"out_fill_pct", json(stage.out_fill_pct)},
           {"pressure", json(stage.pressure)},
           {"hot_lines", json(stage.hot_lines)},
-          {"parts", json(stage.parts)}, {"sampled", json(stage.sampled)},
+          {"parts", json(stage.parts)},
+          {"sampled", json(stage.sampled)},
           {"time", json(stage.time)},
           {"cores_used", json(stage.cores_used)},
           {"busy_ms_per_item", json(stage.busy_ms_per_item)},
@@ -151,32 +154,50 @@ Json json(const PhaseFigures& figures) {
 }
 
 Json json(const RankReport& rank) {
-  return {{"rank", json(rank.rank)}, {"steps", json(rank.steps)}, {"phases", json(rank.phases)}, {"step_ms", json(rank.step_ms)},
-          {"exchange_ms", json(rank.exchange_ms)}, {"last_phase", json(rank.phase)}};
+  return {{"rank", json(rank.rank)},
+          {"steps", json(rank.steps)},
+          {"phases", json(rank.phases)},
+          {"step_ms", json(rank.step_ms)},
+          {"exchange_ms", json(rank.exchange_ms)},
+          {"last_phase", json(rank.phase)}};
 }
 
 Json json(const Training& training) {
   const RankReport* lead = training.by_rank.empty() ? nullptr : &training.by_rank[training.lead];
-  return {{"steps", json(training.steps)}, {"total_steps", json(training.total_steps)}, {"epoch", json(training.epoch)},
-          {"eta_s", json(training.eta_s)}, {"ranks", json(training.ranks)}, {"step_p50_ms", json(training.step_p50_ms)},
-          {"step_p99_ms", json(training.step_p99_ms)}, {"device_phases", nullptr},
+  return {{"steps", json(training.steps)},
+          {"total_steps", json(training.total_steps)},
+          {"epoch", json(training.epoch)},
+          {"eta_s", json(training.eta_s)},
+          {"ranks", json(training.ranks)},
+          {"step_p50_ms", json(training.step_p50_ms)},
+          {"step_p99_ms", json(training.step_p99_ms)},
+          {"device_phases", nullptr},
           {"phases", lead != nullptr ? json(lead->phases) : Json()},
           {"phases_of_rank", lead != nullptr ? json(lead->rank) : Json()},
-          {"skipped_steps", json(training.skipped_steps)}, {"resumed_from", json(training.resumed_from)},
-          {"cold_steps", json(training.cold_steps)}, {"cold_s", json(training.cold_s)}, {"by_rank", json(training.by_rank)}};
+          {"skipped_steps", json(training.skipped_steps)},
+          {"resumed_from", json(training.resumed_from)},
+          {"cold_steps", json(training.cold_steps)},
+          {"cold_s", json(training.cold_s)},
+          {"by_rank", json(training.by_rank)}};
 }
 
 Json json(const Frame& frame) { return {{"file", frame.file}, {"line", frame.line}, {"function", frame.function}}; }
 
 Json json(const StackSample& thread) {
-  return {{"stage", thread.stage}, {"rank", thread.rank != kNoRank ? Json(thread.rank) : Json()}, {"pid", thread.thread.pid},
-          {"tid", thread.thread.tid}, {"frames", json(thread.stack)}};
+  return {{"stage", thread.stage},
+          {"rank", thread.rank != kNoRank ? Json(thread.rank) : Json()},
+          {"pid", thread.thread.pid},
+          {"tid", thread.thread.tid},
+          {"frames", json(thread.stack)}};
 }
 
 Json json(const ComparedRun& run) { return {{"name", run.name}, {"per_s", json(run.per_s)}, {"cause", run.cause}}; }
 
 Json json(const Difference& difference) {
-  return {{"kind", difference.kind}, {"name", difference.name}, {"before", json(difference.before)}, {"after", json(difference.after)}};
+  return {{"kind", difference.kind},
+          {"name", difference.name},
+          {"before", json(difference.before)},
+          {"after", json(difference.after)}};
 }
 
 Json json(const PhaseChange& change) {
@@ -291,14 +312,21 @@ std::string render_json(const Report& report) {
                {"cost", json(report.cost)},
                {"quality", json(report.quality)},
                {"messages", json(report.messages)},
-               {"last_events", json(report.last_events)}, {"stacks", json(report.stacks)}});
+               {"last_events", json(report.last_events)},
+               {"stacks", json(report.stacks)}});
 }
 
 std::string render_json(const Comparison& comparison) {
-  return dump({{"schema", 1}, {"unit", comparison.unit}, {"before", json(comparison.before)}, {"after", json(comparison.after)},
-               {"speedup", json(comparison.speedup)}, {"low", json(comparison.low)}, {"high", json(comparison.high)},
+  return dump({{"schema", 1},
+               {"unit", comparison.unit},
+               {"before", json(comparison.before)},
+               {"after", json(comparison.after)},
+               {"speedup", json(comparison.speedup)},
+               {"low", json(comparison.low)},
+               {"high", json(comparison.high)},
                {"beyond_noise", comparison.low ? Json(comparison.is_beyond_noise()) : Json()},
-               {"differences", json(comparison.differences)}, {"phases", json(comparison.phases)}});
+               {"differences", json(comparison.differences)},
+               {"phases", json(comparison.phases)}});
 }
 
 std::string render_json_list(const std::vector<Report>& reports) {

@@ -26,8 +26,10 @@ std::string draw_bar(Phase phase, Figure share, Style style) {
   if (!share) return fit("unknown: no loader was seen", kBarWidth + 5);
   const bool is_the_models = phase == Phase::forward || phase == Phase::backward || phase == Phase::optimizer;
   std::string bar;
-  for (auto cells = std::lround(std::clamp(*share, 0.0, 1.0) * kBarWidth); cells > 0; --cells) bar += is_the_models ? "█" : "▒";
-  return style(is_the_models ? Ink::green : Ink::yellow, fit(bar, kBarWidth)) + std::format("{:>5}", format_percent(*share));
+  for (auto cells = std::lround(std::clamp(*share, 0.0, 1.0) * kBarWidth); cells > 0; --cells)
+    bar += is_the_models ? "█" : "▒";
+  return style(is_the_models ? Ink::green : Ink::yellow, fit(bar, kBarWidth)) +
+         std::format("{:>5}", format_percent(*share));
 }
 
 }  // namespace
@@ -35,7 +37,8 @@ std::string draw_bar(Phase phase, Figure share, Style style) {
 Lines draw_phases(const Training& training, std::size_t rows, Style style) {
   const RankReport& lead = training.by_rank[training.lead];
   const bool has_others = training.by_rank.size() > 1;
-  const auto row = [&](std::string_view name, const std::string& bar, const std::string& own, const std::string& others) {
+  const auto row = [&](std::string_view name, const std::string& bar, const std::string& own,
+                       const std::string& others) {
     return std::format("  {:<11} {} {:>12}{}", name, bar, own, has_others ? std::format(" {:>12}", others) : "");
   };
   std::vector<std::size_t> shown;
@@ -46,8 +49,11 @@ Lines draw_phases(const Training& training, std::size_t rows, Style style) {
   shown.resize(std::min(shown.size(), std::max<std::size_t>(rows, 4) - (has_others ? 2 : 1)));
   std::ranges::sort(shown);
 
-  Lines lines{style(Ink::dim, row("phase", fit(has_others ? std::format("share of the run, on rank {}", lead.rank) : "share of the run", kBarWidth + 5),
-                                  "each step", "other ranks"))};
+  Lines lines{style(
+      Ink::dim,
+      row("phase",
+          fit(has_others ? std::format("share of the run, on rank {}", lead.rank) : "share of the run", kBarWidth + 5),
+          "each step", "other ranks"))};
   for (const std::size_t phase : shown) {
     const bool is_in_steps = phase != index_of(Phase::startup);
     lines.push_back(row(kPhaseNames[phase], draw_bar(static_cast<Phase>(phase), lead.phases[phase], style),
@@ -57,8 +63,10 @@ Lines draw_phases(const Training& training, std::size_t rows, Style style) {
                         }))));
   }
   if (has_others) {
-    lines.push_back(style(Ink::dim, row("", fit("of which waiting for other ranks", kBarWidth + 5), milliseconds(lead.exchange_ms),
-                                        milliseconds(median_of_others(training, [](const RankReport& rank) { return rank.exchange_ms; })))));
+    lines.push_back(
+        style(Ink::dim,
+              row("", fit("of which waiting for other ranks", kBarWidth + 5), milliseconds(lead.exchange_ms),
+                  milliseconds(median_of_others(training, [](const RankReport& rank) { return rank.exchange_ms; })))));
   }
   return lines;
 }

@@ -47,8 +47,9 @@ Lines summarize_stacks(const std::vector<StackSample>& threads) {
   for (const Group& group : groups) {
     const auto [own, function, inside] = blame(group.front()->stack);
     if (own == nullptr) continue;
-    lines.push_back(std::format("{}: {}, {}:{}{}", name_group(group), function, own->file.substr(own->file.rfind('/') + 1),
-                                own->line, inside != nullptr ? " (in " + inside->function + ")" : ""));
+    lines.push_back(std::format("{}: {}, {}:{}{}", name_group(group), function,
+                                own->file.substr(own->file.rfind('/') + 1), own->line,
+                                inside != nullptr ? " (in " + inside->function + ")" : ""));
   }
   return lines;
 }

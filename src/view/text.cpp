@@ -58,12 +58,14 @@ std::string describe_other_findings(const Report& report) {
 std::string describe_progress(const Report& report) {
   if (!report.training) return "";
   const Training& training = *report.training;
-  std::vector<std::string> parts{std::format("step {}{}", training.steps, training.total_steps ? std::format(" of {}", *training.total_steps) : "")};
+  std::vector<std::string> parts{std::format("step {}{}", training.steps,
+                                             training.total_steps ? std::format(" of {}", *training.total_steps) : "")};
   if (training.skipped_steps > 0) parts.push_back(std::format("{} skipped", training.skipped_steps));
   if (training.eta_s > 0.0) parts.push_back(format_duration(*training.eta_s) + " to go");
   for (const char* name : {"loss", "eval_loss"}) {
     const auto metric = std::ranges::find(report.metrics, name, &MetricTotals::name);
-    if (metric != report.metrics.end()) parts.push_back(std::format("{} {:.3g} → {:.3g}", name, metric->first, metric->last));
+    if (metric != report.metrics.end())
+      parts.push_back(std::format("{} {:.3g} → {:.3g}", name, metric->first, metric->last));
   }
   if (training.cold_s && training.cold_steps && training.step_p50_ms) {
     parts.push_back(std::format("the first {} steps took {}, then {} each", *training.cold_steps,
@@ -83,9 +85,11 @@ Lines draw_verdict(const Report& report, Style style) {
   if (verdict.line && report.stacks.empty()) add_labelled(lines, "Line", describe_line(*verdict.line), 1, style);
   add_labelled(lines, "Parts", describe_parts(report), 1, style);
   constexpr std::size_t kMostStanding = 4;
-  for (const char* label = "Stands"; const std::string& place : summarize_stacks(report.stacks) | std::views::take(kMostStanding))
+  for (const char* label = "Stands";
+       const std::string& place : summarize_stacks(report.stacks) | std::views::take(kMostStanding))
     add_labelled(lines, std::exchange(label, ""), place, 1, style);
-  if (const auto own = std::ranges::find(report.findings, verdict.cause, &Finding::cause); own != report.findings.end()) {
+  if (const auto own = std::ranges::find(report.findings, verdict.cause, &Finding::cause);
+      own != report.findings.end()) {
     const Finding& finding = *own;
     add_labelled(lines, "Loss",
                  std::format("Up to {} of {}{}.", format_duration(finding.lost_s), format_duration(report.run.wall_s),
@@ -125,7 +129,9 @@ Lines draw_footer(const Report& report, Style style) {
   if (const auto& cost = report.cost) {
     add_labelled(lines, "Cost",
                  std::format("{} at {} an hour{}", format_dollars(cost->spent_usd), format_dollars(cost->usd_per_hour),
- cost->projected_usd > cost->spent_usd ? ", " + format_dollars(cost->projected_usd.value_or(0)) + " by the last step" : ""),
+                             cost->projected_usd > cost->spent_usd
+                                 ? ", " + format_dollars(cost->projected_usd.value_or(0)) + " by the last step"
+                                 : ""),
                  1, style);
   }
   const auto error = std::ranges::find(report.messages, "error", &Message::level);
@@ -156,7 +162,8 @@ std::string render_text(const Report& report, Style style) {
   const bool has_phases = report.training && !report.training->by_rank.empty();
   Lines chart;
   if (has_room_for_chart)
-    chart = has_phases ? draw_phases(*report.training, kRows + 2 - taken, style) : draw_stages(report, kRows - taken, style);
+    chart = has_phases ? draw_phases(*report.training, kRows + 2 - taken, style)
+                       : draw_stages(report, kRows - taken, style);
   const bool has_room_for_gaps = taken + chart.size() <= kRows;
   if (!chart.empty() && has_room_for_gaps) lines.emplace_back();
   lines.insert(lines.end(), chart.begin(), chart.end());

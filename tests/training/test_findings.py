@@ -104,7 +104,11 @@ SITUATIONS = {
         ("stage_wait", "trainer", "after_step", "less often"),
     ),
 }
-IN_CI = ("too few workers", "workers that start again")
+
+
+def situations(in_ci):
+    """torch takes seconds to import, so CI has room for only some."""
+    return [pytest.param(name, marks=() if at < in_ci else pytest.mark.soak) for at, name in enumerate(SITUATIONS)]
 
 
 def script_of(situation, faulty):
@@ -113,7 +117,7 @@ def script_of(situation, faulty):
 
 
 @two_cores
-@pytest.mark.parametrize("situation", SITUATIONS)
+@pytest.mark.parametrize("situation", situations(in_ci=5))
 def test_a_planted_fault_is_named_with_its_line_its_cost_and_its_setting(train, situation):
     cause, target, function, remedy = SITUATIONS[situation][1]
     report = train(script_of(situation, True), options=["--price", "3600"])
@@ -125,9 +129,7 @@ def test_a_planted_fault_is_named_with_its_line_its_cost_and_its_setting(train, 
 
 
 @two_cores
-@pytest.mark.parametrize(
-    "situation", [name if name in IN_CI else pytest.param(name, marks=pytest.mark.soak) for name in SITUATIONS]
-)
+@pytest.mark.parametrize("situation", situations(in_ci=2))
 def test_its_healthy_twin_draws_no_finding(train, situation):
     report = train(script_of(situation, False))
     assert report["findings"] == []

@@ -20,14 +20,16 @@ def test_a_resumed_trainer_has_its_steps_its_metrics_and_its_own_names_for_setti
             def __getitem__(self, index):
                 time.sleep(0.01)
                 return dict.fromkeys(("input_ids", "labels"), torch.arange(8) + index % 8)
-        config = transformers.GPT2Config(vocab_size=16, n_positions=8, n_embd=8, n_layer=1, n_head=1, bos_token_id=0, eos_token_id=0)
+        config = transformers.GPT2Config(
+            vocab_size=16, n_positions=8, n_embd=8, n_layer=1, n_head=1, bos_token_id=0, eos_token_id=0)
         def trainer(steps):
             arguments = transformers.TrainingArguments(
                 "out", max_steps=steps, per_device_train_batch_size=2, gradient_accumulation_steps=2, logging_steps=1,
                 eval_strategy="steps", eval_steps=12, save_steps=4 if steps == 4 else 12, report_to=[], use_cpu=True,
                 disable_tqdm=True)
             held_out = torch.utils.data.Subset(Texts(), range(4))
-            return transformers.Trainer(transformers.GPT2LMHeadModel(config), arguments, train_dataset=Texts(), eval_dataset=held_out)
+            return transformers.Trainer(
+                transformers.GPT2LMHeadModel(config), arguments, train_dataset=Texts(), eval_dataset=held_out)
         from stallwatch import _native
         first = trainer(4)
         _native.pause(True)
@@ -36,7 +38,8 @@ def test_a_resumed_trainer_has_its_steps_its_metrics_and_its_own_names_for_setti
         resumed = trainer(36)
         resumed.train(resume_from_checkpoint=True)
         logs = resumed.state.log_history
-        print(json.dumps({name: [each[name] for each in logs if name in each][-1] for name in ("loss", "eval_loss", "grad_norm")}))
+        latest = {name: value for each in logs for name, value in each.items()}
+        print(json.dumps({name: latest[name] for name in ("loss", "eval_loss", "grad_norm")}))
     """)
     training, metrics = report["training"], report["metrics"]
     assert (training["steps"], training["total_steps"], training["resumed_from"], training["epoch"]) == (36, 36, 4, 1.5)
@@ -101,9 +104,12 @@ def test_lightning_with_accumulation_validation_and_what_it_logs(train, package)
                 self.log("val_loss", loss_of(self.model, batch))
             def configure_optimizers(self):
                 return sgd(self)
-        trainer = lightning.Trainer(max_epochs=3, accumulate_grad_batches=2, val_check_interval=0.5, enable_progress_bar=False, log_every_n_steps=2)
+        trainer = lightning.Trainer(
+            max_epochs=3, accumulate_grad_batches=2, val_check_interval=0.5,
+            enable_progress_bar=False, log_every_n_steps=2)
         trainer.fit(Module(), loader(16), loader(3, lambda _: time.sleep(0.01)))
-        print(json.dumps({{"loss": sum(losses[-2:]) / 2, "eval_loss": trainer.callback_metrics["val_loss"].item(), "accuracy": 1.5}}))
+        held_out = trainer.callback_metrics["val_loss"].item()
+        print(json.dumps({{"loss": sum(losses[-2:]) / 2, "eval_loss": held_out, "accuracy": 1.5}}))
     """)
     training, metrics = report["training"], report["metrics"]
     assert (training["steps"], training["total_steps"], training["epoch"]) == (24, 24, 3)

@@ -49,7 +49,15 @@ def test_two_nodes_whose_clocks_differ_join_one_run(sw, joining):
     port = free_port()
 
     def start(node, **variables):
-        torchrun = [*TORCHRUN[:3], "--nnodes=2", f"--node_rank={node}", "--master-addr", "127.0.0.1", "--master-port", port]
+        torchrun = [
+            *TORCHRUN[:3],
+            "--nnodes=2",
+            f"--node_rank={node}",
+            "--master-addr",
+            "127.0.0.1",
+            "--master-port",
+            port,
+        ]
         # Only the recorder's clock is wrong: gloo's time-outs need the job's.
         job = ["env", "-u", "LD_PRELOAD", *torchrun, script]
         command = [sw.command, "run", "--quiet", "--price", "1", *joining, "--", *job]
@@ -101,7 +109,8 @@ def test_when_rank_0_alone_evaluates_and_saves_no_rank_is_slow(train):
     assert "Only rank 0" in report["verdict"]["evidence"]
 
 
-@pytest.mark.parametrize("faulty", [True, pytest.param(False, marks=soak)])
+@soak
+@pytest.mark.parametrize("faulty", [True, False])
 def test_ranks_that_collect_garbage_at_different_steps_are_not_slow(train, faulty):
     report = train(
         started_by_subprocess(f"""
@@ -120,7 +129,8 @@ def test_ranks_that_collect_garbage_at_different_steps_are_not_slow(train, fault
     assert not faulty or "same step" in report["verdict"]["remedy"]
 
 
-@pytest.mark.parametrize("faulty", [True, pytest.param(False, marks=soak)])
+@soak
+@pytest.mark.parametrize("faulty", [True, False])
 def test_an_exchange_that_computing_does_not_hide_is_communication(train, faulty):
     report = train(
         started_by_subprocess(f"""
@@ -137,6 +147,7 @@ def test_an_exchange_that_computing_does_not_hide_is_communication(train, faulty
     assert report.causes == (["communication"] if faulty else [])
 
 
+@soak
 def test_ranks_that_hold_different_layers_are_neither_averaged_nor_slow(train):
     report = train(
         started_by_subprocess("""

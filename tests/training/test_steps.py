@@ -79,7 +79,10 @@ def test_accumulation_counts_each_update_once_and_a_slow_validation_is_no_input_
     assert report.causes == ["evaluation"]
     assert report["metrics"]["grad_norm"]["last"] == report.truth["norm"]
     stages = report.stages
-    assert [(stages[name]["replicas"], stages[name]["items"]) for name in ("loader", "eval_loader")] == [(1, 64), (2, 16)]
+    assert [(stages[name]["replicas"], stages[name]["items"]) for name in ("loader", "eval_loader")] == [
+        (1, 64),
+        (2, 16),
+    ]
     assert {name: each["capacity"] for name, each in report.channels.items()} == {
         "loader->trainer": 2,
         "eval_loader->trainer": 4,
@@ -192,7 +195,7 @@ def test_optimizers_that_step_inside_backward_make_one_step_whose_time_is_theirs
         SlowOptimizer.seconds = 0.005
         optimizers = {each: SlowOptimizer([each], lr=0.01) for each in model.parameters()}
         for each in optimizers:
-            each.register_post_accumulate_grad_hook(lambda done: optimizers[done].step() or optimizers[done].zero_grad())
+            each.register_post_accumulate_grad_hook(lambda done: optimizers[done].step())
         for batch in loader(20):
             loss_of(model, batch).backward()
     """)

@@ -70,7 +70,7 @@ COMPILED = {
 }
 
 
-@pytest.mark.parametrize("part", COMPILED)
+@pytest.mark.parametrize("part", ["model and optimizer", pytest.param("the whole step", marks=pytest.mark.soak)])
 def test_graph_breaks_and_recompiles_equal_those_of_an_unwatched_run(sw, part):
     script = sw.script(f"""
         import queue, warnings
@@ -154,4 +154,6 @@ cuda = types.SimpleNamespace(is_current_stream_capturing=lambda: False, current_
         readings.publish_arrivals()
     """)
     assert sw("run", "--", PYTHON, script).returncode == 0
-    assert {name: (each["last"], each["last_step"]) for name, each in sw.report()["metrics"].items()} == {"early": (2.5, 7)}
+    assert {name: (each["last"], each["last_step"]) for name, each in sw.report()["metrics"].items()} == {
+        "early": (2.5, 7)
+    }

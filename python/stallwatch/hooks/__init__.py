@@ -17,7 +17,11 @@ from .training.vocabulary import RANK, RANKS
 
 # The job's module: the part that --without names, then our module and the function in it to call.
 HOOKS = {
-    "threading": [("threading", "threads", "install"), ("locks", "locks", "install"), ("messages", "messages", "install_for_threads")],
+    "threading": [
+        ("threading", "threads", "install"),
+        ("locks", "locks", "install"),
+        ("messages", "messages", "install_for_threads"),
+    ],
     "queue": [("queue", "queues", "install")],
     "asyncio.base_events": [("threading", "event_loops", "install")],
     "concurrent.futures._base": [("futures", "futures", "install")],

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import atexit
 import os
 import sys
 
@@ -17,6 +16,11 @@ _MOST_WARNINGS = 1000
 
 
 def watch_the_end() -> None:
+    was_imported = "atexit" in sys.modules
+    import atexit
+
+    if not was_imported:
+        del sys.modules["atexit"]
     # Not sys.excepthook, which the job may replace.
     atexit.register(guard(lambda: note_uncaught(getattr(sys, "last_value", None), "")))
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import sys
 import weakref
@@ -19,8 +20,9 @@ _DEEPEST = 32
 
 class Bar:
     def __init__(self, bar: Any) -> None:
-        key = id(bar)
-        self._bar = weakref.ref(bar, lambda _: open_bars.pop(key, None))
+        # Built-in, so that a compiled function that drops the bar has no frame of ours to compile.
+        self.forget = functools.partial(open_bars.pop, id(bar))
+        self._bar = weakref.ref(bar, self.forget)
         self._callers: list[tuple[CodeType, int]] = []
         self.name = ""
         frame: Any = sys._getframe(2)
@@ -86,7 +88,7 @@ def _iterating(bar: Any, generator: Any, error: BaseException | None) -> _native
     known.is_iterated = True
     laps = _native.Laps(known.name, known.planned - known.first, generator)
     # Weakly, so that a loop that is left early still closes its bar at once.
-    known.laps = weakref.proxy(laps, lambda _, key=id(bar): open_bars.pop(key, None))  # type: ignore[misc]
+    known.laps = weakref.proxy(laps, known.forget)
     return laps
 
 

@@ -27,13 +27,15 @@ std::optional<Finding> find_gc(const Loop& loop) {
       .lost_s = lost_s,
       .summary = std::format("Pauses for Python's garbage collector take {} of the time.",
                              format_percent(ratio(lost_s, warm_s(rank)))),
-      .evidence = takes_turns ? std::format("Each rank collects at other steps while the rest wait: {} collected for {} "
-                                            "and waited up to {} for the others to. No rank is at fault.",
-                                            loop.name_of(rank), format_duration(own_s), format_duration(waited_s))
-                              : std::format("Collections stopped {} for {}.", loop.name_of(rank), format_duration(own_s)),
-      .remedy = loop.ranks.size() > 1 ? "Call gc.freeze() after set-up; or gc.disable(), with gc.collect() on the same "
-                                        "step in every rank."
-                                      : "Call gc.freeze() after set-up, so that long-lived objects are not walked again.",
+      .evidence = takes_turns
+                      ? std::format("Each rank collects at other steps while the rest wait: {} collected for {} "
+                                    "and waited up to {} for the others to. No rank is at fault.",
+                                    loop.name_of(rank), format_duration(own_s), format_duration(waited_s))
+                      : std::format("Collections stopped {} for {}.", loop.name_of(rank), format_duration(own_s)),
+      .remedy = loop.ranks.size() > 1
+                    ? "Call gc.freeze() after set-up; or gc.disable(), with gc.collect() on the same "
+                      "step in every rank."
+                    : "Call gc.freeze() after set-up, so that long-lived objects are not walked again.",
       .line = loop.line_in(rank, Phase::gc)};
 }
 

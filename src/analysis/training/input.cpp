@@ -3,10 +3,10 @@
 #include <cmath>
 #include <format>
 
+#include "analysis/hot_lines.hpp"
 #include "analysis/training/rules.hpp"
 #include "analysis/units.hpp"
 #include "base/text.hpp"
-#include "analysis/hot_lines.hpp"
 
 namespace stallwatch {
 namespace {
@@ -37,7 +37,8 @@ std::optional<Onset> find_onset(const Loop& loop, const RankTotals& rank) {
   constexpr double kFewestSteps = 5;
   std::vector<const RankTotals*> rows;
   for (const Totals& interval : loop.run.intervals) {
-    if (const RankTotals* row = find_rank(interval, rank.rank); row != nullptr && row->warm_steps > 0) rows.push_back(row);
+    if (const RankTotals* row = find_rank(interval, rank.rank); row != nullptr && row->warm_steps > 0)
+      rows.push_back(row);
   }
   Onset now;
   now.after.add(rank);
@@ -56,7 +57,8 @@ std::optional<Onset> find_onset(const Loop& loop, const RankTotals& rank) {
     Stretch around;
     around.add(*rows[i]);
     around.add(*rows[i + 1]);
-    const double slow_steps = std::clamp((around.input_s - (around.steps * now.before.wait_s())) / rise, 1.0, around.steps);
+    const double slow_steps =
+        std::clamp((around.input_s - (around.steps * now.before.wait_s())) / rise, 1.0, around.steps);
     now.step = rows[i + 1]->position - std::llround(slow_steps) + 1;
     best = now;
     best_contrast = contrast;
@@ -86,8 +88,10 @@ std::string advise(const Loop& loop, const RankTotals& rank, const Finding& find
   const std::string more = std::format("{}={}", setting_names(loop).workers, wanted);
   const std::string work = finding.line ? finding.line->line.place.function : "the loading";
   if (waits) {
-    return wanted > workers ? std::format("Set {} to overlap the waits. If they are for storage, copy the data to a local disk.", more)
-                            : "If the waits are for storage, copy the data to a local disk.";
+    return wanted > workers
+               ? std::format("Set {} to overlap the waits. If they are for storage, copy the data to a local disk.",
+                             more)
+               : "If the waits are for storage, copy the data to a local disk.";
   }
   if (wanted > workers) return std::format("Set {} (it is {}), or make {} cheaper.", more, workers, work);
   return std::format("Make {} cheaper or do it once ahead of training, or use more cores: {}={} fills these.", work,
@@ -99,13 +103,14 @@ std::string advise(const Loop& loop, const RankTotals& rank, const Finding& find
 Finding explain_input(const Loop& loop, const RankTotals& rank) {
   const double input_s = warm_s(rank, Phase::input);
   const StageReport* source = find_source(loop);
-  Finding finding{.cause = "input",
-                  .target = source != nullptr ? source->name : kTrainer,
-                  .lost_s = input_s,
-                  .summary = std::format("Training waits for its input, {} of the time.",
-                                         format_percent(warm_share(rank, Phase::input))),
-                  .evidence = std::format("Each step waited {} for data.", format_milliseconds(ms_per_step(rank, input_s))),
-                  .remedy = "Speed up whatever fills the queue that the loop reads, or run more of it."};
+  Finding finding{
+      .cause = "input",
+      .target = source != nullptr ? source->name : kTrainer,
+      .lost_s = input_s,
+      .summary =
+          std::format("Training waits for its input, {} of the time.", format_percent(warm_share(rank, Phase::input))),
+      .evidence = std::format("Each step waited {} for data.", format_milliseconds(ms_per_step(rank, input_s))),
+      .remedy = "Speed up whatever fills the queue that the loop reads, or run more of it."};
   if (const auto onset = find_onset(loop, rank)) {
     finding.summary = std::format("Training has waited for its input since about step {}, {} of the time.", onset->step,
                                   format_percent(ratio(onset->after.input_s, onset->after.all_s)));
@@ -126,7 +131,8 @@ Finding explain_input(const Loop& loop, const RankTotals& rank) {
   finding.evidence += *workers == 0 ? " The loader has no workers, so it runs inside the training loop"
                                     : std::format(" The loader's workers ({}) were busy {} of the time", *workers,
                                                   format_percent(time.busy()));
-  if (!is_idle) finding.evidence += waits ? ", mostly waiting for storage or the like and not computing" : ", mostly computing";
+  if (!is_idle)
+    finding.evidence += waits ? ", mostly waiting for storage or the like and not computing" : ", mostly computing";
   finding.evidence += '.';
   finding.remedy = is_idle ? "The workers keep up; passing batches on is what costs. Use larger batches, fewer tensors "
                              "in each, or a higher prefetch_factor."

@@ -10,9 +10,9 @@
 namespace stallwatch {
 namespace {
 
-constexpr std::array kRules{find_oversubscription, find_slow_rank,     find_input, find_worker_restart,
-                            find_communication,    find_checkpoint,    find_evaluation, find_recompile,
-                            find_gc,               find_work_outside_model, find_startup};
+constexpr std::array kRules{
+    find_oversubscription, find_slow_rank, find_input, find_worker_restart,     find_communication, find_checkpoint,
+    find_evaluation,       find_recompile, find_gc,    find_work_outside_model, find_startup};
 
 constexpr double kShortestJudged = 0.2;  // seconds
 constexpr std::int64_t kFewestSteps = 3;
@@ -39,7 +39,8 @@ std::vector<Finding> collect_findings(const Loop& loop, const Judgement& as_pipe
 Verdict describe_healthy(const Loop& loop) {
   const RankTotals& rank = loop.first();
   constexpr std::array kWork{Phase::forward, Phase::backward, Phase::optimizer, Phase::other};
-  const double model = warm_share(rank, Phase::forward) + warm_share(rank, Phase::backward) + warm_share(rank, Phase::optimizer);
+  const double model =
+      warm_share(rank, Phase::forward) + warm_share(rank, Phase::backward) + warm_share(rank, Phase::optimizer);
   const StageReport* trainer = loop.stage(kTrainer);
   const double waiting = trainer != nullptr ? trainer->time.outside - ratio(exchange_s(rank), warm_s(rank)) : 0;
   const bool computes = trainer == nullptr || trainer->time.computing + trainer->time.core_wait >= waiting;
@@ -63,11 +64,13 @@ Verdict describe_healthy(const Loop& loop) {
 Judgement judge_training(const Loop& loop, const Judgement& as_pipeline) {
   const RankTotals& rank = loop.first();
   if (rank.warm_steps < kFewestSteps || warm_s(rank) < kShortestJudged) {
-    Judgement judgement{.verdict = {.summary = std::format(
-                            "No verdict: after its cold first steps, training made {} more in {}. Five steps and a "
-                            "second would tell.",
-                            rank.warm_steps, format_duration(warm_s(rank)))}};
-    if (const auto startup = find_startup(loop)) judgement = {.verdict = verdict_of(*startup, "low"), .findings = {*startup}};
+    Judgement judgement{
+        .verdict = {.summary = std::format(
+                        "No verdict: after its cold first steps, training made {} more in {}. Five steps and a "
+                        "second would tell.",
+                        rank.warm_steps, format_duration(warm_s(rank)))}};
+    if (const auto startup = find_startup(loop))
+      judgement = {.verdict = verdict_of(*startup, "low"), .findings = {*startup}};
     return judgement;
   }
   Judgement judgement{.findings = collect_findings(loop, as_pipeline)};

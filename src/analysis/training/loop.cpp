@@ -59,7 +59,9 @@ std::string Loop::name_of(const RankTotals& rank) const {
 }
 
 double warm_s(const RankTotals& rank) { return seconds(std::ranges::fold_left(rank.warm_ns, Nanos{0}, std::plus{})); }
-double warm_s(const RankTotals& rank, Phase phase) { return seconds(std::max<Nanos>(rank.warm_ns[index_of(phase)], 0)); }
+double warm_s(const RankTotals& rank, Phase phase) {
+  return seconds(std::max<Nanos>(rank.warm_ns[index_of(phase)], 0));
+}
 double warm_share(const RankTotals& rank, Phase phase) { return ratio(warm_s(rank, phase), warm_s(rank)); }
 double ms_per_step(const RankTotals& rank, double seconds) { return ratio(1000 * seconds, rank.warm_steps); }
 
@@ -76,7 +78,8 @@ const RankTotals* find_rank(const Totals& totals, std::int64_t rank) {
 std::span<const Totals> training_part(std::span<const Totals> intervals) {
   constexpr std::size_t kEnoughToTrim = 6;
   const auto has_warm_steps = [](const Totals& interval) {
-    return std::ranges::any_of(interval.ranks, [](const RankTotals& rank) { return rank.began_ns && rank.warm_steps > 0; });
+    return std::ranges::any_of(interval.ranks,
+                               [](const RankTotals& rank) { return rank.began_ns && rank.warm_steps > 0; });
   };
   const auto first = std::ranges::find_if(intervals, has_warm_steps);
   if (first == intervals.end()) return {};

@@ -3,10 +3,10 @@
 #include <cmath>
 #include <format>
 
+#include "analysis/hot_lines.hpp"
 #include "analysis/training/rules.hpp"
 #include "analysis/units.hpp"
 #include "base/text.hpp"
-#include "analysis/hot_lines.hpp"
 
 namespace stallwatch {
 
@@ -34,16 +34,18 @@ std::optional<Finding> find_oversubscription(const Loop& loop) {
   return Finding{
       .cause = "oversubscription",
       .target = stage.name,
-      .lost_s = warm_s(loop.first()) * std::min(pools_queued / (running + queued) * 2, 1 - (running / (running + queued))),
+      .lost_s =
+          warm_s(loop.first()) * std::min(pools_queued / (running + queued) * 2, 1 - (running / (running + queued))),
       .summary = std::format("Too many threads: the thread pools in {} crowd the cores.", stage.name),
       .evidence = std::format("On average {:.1f} threads were ready to run on {:.0f} cores, and {:.1f} of those "
                               "queueing were pool threads of {}.",
                               running + queued, cores, pools_queued, stage.name),
-      .remedy = is_the_models
-                    ? std::format("Leave cores for the rest of the job: torch.set_num_threads({0}), or OMP_NUM_THREADS={0}.",
-                                  std::max(std::floor(ratio(left_for_the_model, loop.ranks.size())), 1.0))
-                    : "Use one thread in each worker: cv2.setNumThreads(0), torch.set_num_threads(1), or "
-                      "OMP_NUM_THREADS=1, MKL_NUM_THREADS=1 and OPENBLAS_NUM_THREADS=1.",
+      .remedy =
+          is_the_models
+              ? std::format("Leave cores for the rest of the job: torch.set_num_threads({0}), or OMP_NUM_THREADS={0}.",
+                            std::max(std::floor(ratio(left_for_the_model, loop.ranks.size())), 1.0))
+              : "Use one thread in each worker: cv2.setNumThreads(0), torch.set_num_threads(1), or "
+                "OMP_NUM_THREADS=1, MKL_NUM_THREADS=1 and OPENBLAS_NUM_THREADS=1.",
       .line = hottest_line(steady, stage.name, [&](const LineTotals& row) { return row.stage == stage.name; })};
 }
 

@@ -16,18 +16,19 @@ std::optional<Finding> find_pause(const Loop& loop, Phase pause, double worth_fi
   const bool recurs = count > 1 || (count == 1 && lost_s > 1.5 * warm_s(rank, pause));
   if (!recurs || warm_share(rank, pause) < worth_fixing) return std::nullopt;
 
-  const double period = count > 1 ? ratio(rank.last_pause_at[index_of(pause)] - rank.first_pause_at[index_of(pause)], count - 1)
-                                  : static_cast<double>(rank.first_pause_at[index_of(pause)]);
-  const bool is_alone = loop.ranks.size() > 1 &&
-                        2 * loop.median_of_others(rank, [&](const RankTotals& each) { return warm_s(each, pause); }) <
-                            warm_s(rank, pause);
+  const double period =
+      count > 1 ? ratio(rank.last_pause_at[index_of(pause)] - rank.first_pause_at[index_of(pause)], count - 1)
+                : static_cast<double>(rank.first_pause_at[index_of(pause)]);
+  const bool is_alone = loop.ranks.size() > 1 && 2 * loop.median_of_others(rank, [&](const RankTotals& each) {
+    return warm_s(each, pause);
+  }) < warm_s(rank, pause);
   return Finding{.cause = name_of(pause),
                  .target = kTrainer,
                  .lost_s = lost_s,
                  .summary = std::format("{} take {} of the time.", plural, format_percent(warm_share(rank, pause))),
-                 .evidence = std::format("Training stops for {} every {:.0f} steps.{}",
-                                         format_duration(ratio(warm_s(rank, pause), count)), period,
-                                         is_alone ? " Only " + loop.name_of(rank) + " does it; the others wait for it." : ""),
+                 .evidence = std::format(
+                     "Training stops for {} every {:.0f} steps.{}", format_duration(ratio(warm_s(rank, pause), count)),
+                     period, is_alone ? " Only " + loop.name_of(rank) + " does it; the others wait for it." : ""),
                  .line = loop.line_in(rank, pause)};
 }
 

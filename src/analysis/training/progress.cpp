@@ -43,8 +43,9 @@ RankReport describe_rank(const Loop& loop, const RankTotals& rank) {
     report.step_ms = in_reported_phases(rank.warm_ns, static_cast<double>(rank.warm_steps) / 1000);
     if (rank.ranks > 1) report.exchange_ms = ms_per_step(rank, exchange_s(rank));
   }
-  const bool has_seen_input = rank.phase_ns[index_of(Phase::input)] + rank.phase_ns[index_of(Phase::worker_start)] != 0 ||
-                              !loop.setting("workers").empty();
+  const bool has_seen_input =
+      rank.phase_ns[index_of(Phase::input)] + rank.phase_ns[index_of(Phase::worker_start)] != 0 ||
+      !loop.setting("workers").empty();
   if (!has_seen_input) report.phases[index_of(Phase::input)] = report.step_ms[index_of(Phase::input)] = std::nullopt;
   return report;
 }
@@ -79,7 +80,8 @@ Training count_laps(const Run& run, const RunFacts& facts, const LoopTotals& bar
   if (!training.total_steps) return training;
   // The later half, since the first laps compile.
   LoopTotals recent;
-  for (auto interval = run.intervals.rbegin(); interval != run.intervals.rend() && recent.laps * 2 < bar.laps; ++interval) {
+  for (auto interval = run.intervals.rbegin(); interval != run.intervals.rend() && recent.laps * 2 < bar.laps;
+       ++interval) {
     const auto row = std::ranges::find(interval->loops, bar.name, &LoopTotals::name);
     if (row == interval->loops.end()) continue;
     recent.laps += row->laps;
@@ -139,9 +141,9 @@ std::optional<Training> measure_plain_steps(const Run& run, const RunFacts& fact
     training.steps = std::max(training.steps, stepped->steps);  // several processes may have made them
     return training;
   }
-  const bool is_another_frameworks = std::ranges::any_of(std::array{"jax", "tensorflow", "keras"}, [&](const char* name) {
-    return find_fact(facts.versions, name).has_value();
-  });
+  const bool is_another_frameworks =
+      std::ranges::any_of(std::array{"jax", "tensorflow", "keras"},
+                          [&](const char* name) { return find_fact(facts.versions, name).has_value(); });
   if (whole.loops.empty() || (!is_another_frameworks && !run.start.total_steps)) return std::nullopt;
   return count_laps(run, facts, whole.loops.front());
 }

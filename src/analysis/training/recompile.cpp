@@ -21,10 +21,12 @@ std::optional<Finding> find_recompile(const Loop& loop) {
       .lost_s = lost_s,
       .summary = std::format("torch.compile keeps compiling again, which takes {} of the time.",
                              format_percent(warm_share(rank, Phase::recompile))),
-      .evidence = std::format("After warm-up it recompiled in {} steps, the last at step {}; recompiles took {} in all.", steps,
-                              rank.last_pause_at[index_of(Phase::recompile)] + 1, format_duration(lost_s)),
-      .remedy = "If shapes vary, use torch.compile(dynamic=True) or a few length buckets. TORCH_LOGS=recompiles says "
-                "what changed.",
+      .evidence =
+          std::format("After warm-up it recompiled in {} steps, the last at step {}; recompiles took {} in all.", steps,
+                      rank.last_pause_at[index_of(Phase::recompile)] + 1, format_duration(lost_s)),
+      .remedy =
+          "If shapes vary, use torch.compile(dynamic=True) or a few length buckets. TORCH_LOGS=recompiles says "
+          "what changed.",
       .line = loop.line_in(rank, Phase::recompile)};
 }
 

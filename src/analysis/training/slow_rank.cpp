@@ -32,13 +32,15 @@ const RankTotals* slow_rank(const Loop& loop) {
   constexpr double kWorthFixing = 0.2;
   if (loop.ranks.size() < 2 || !loop.ranks_are_alike()) return nullptr;
   const RankTotals& rank = loop.most([&](const RankTotals& each) { return lateness_ms(loop, each); });
-  return rank.warm_steps > 0 && lateness_ms(loop, rank) >= kWorthFixing * ms_per_step(rank, warm_s(rank)) ? &rank : nullptr;
+  return rank.warm_steps > 0 && lateness_ms(loop, rank) >= kWorthFixing * ms_per_step(rank, warm_s(rank)) ? &rank
+                                                                                                          : nullptr;
 }
 
 std::optional<Finding> find_slow_rank(const Loop& loop) {
   const RankTotals* rank = slow_rank(loop);
   if (rank == nullptr) return std::nullopt;
-  const Phase why = std::ranges::max(kOwnWork, {}, [&](Phase phase) { return excess_ms(loop, *rank, std::array{phase}); });
+  const Phase why =
+      std::ranges::max(kOwnWork, {}, [&](Phase phase) { return excess_ms(loop, *rank, std::array{phase}); });
   const double own_ms = ms_per_step(*rank, warm_s(*rank, why));
   const std::string name = loop.name_of(*rank);
   Finding finding{
@@ -52,9 +54,8 @@ std::optional<Finding> find_slow_rank(const Loop& loop) {
       .evidence = std::format("Its {} phase took {} a step, against {} on the others, which waited {} a step for it.",
                               name_of(why), format_milliseconds(own_ms),
                               format_milliseconds(own_ms - excess_ms(loop, *rank, std::array{why})),
-                              format_milliseconds(loop.median_of_others(*rank, [](const RankTotals& each) {
-                                return ms_per_step(each, exchange_s(each));
-                              }))),
+                              format_milliseconds(loop.median_of_others(
+                                  *rank, [](const RankTotals& each) { return ms_per_step(each, exchange_s(each)); }))),
       .remedy = why == Phase::other
                     ? std::format("Do less often, or in the background, what only {} does, such as logging.", name)
                     : std::format("Even out the work (batch by length), and check {}'s device and cores.", name),

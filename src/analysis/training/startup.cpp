@@ -2,12 +2,12 @@
 #include <algorithm>
 #include <format>
 
-#include "analysis/training/rules.hpp"
-#include "analysis/units.hpp"
-#include "base/text.hpp"
 #include "analysis/hot_lines.hpp"
 #include "analysis/steady.hpp"
 #include "analysis/training/progress.hpp"
+#include "analysis/training/rules.hpp"
+#include "analysis/units.hpp"
+#include "base/text.hpp"
 
 namespace stallwatch {
 
@@ -20,8 +20,10 @@ std::optional<Finding> find_startup(const Loop& loop) {
   const double compile_s = seconds(rank.phase_ns[index_of(Phase::compile)]);
   const double setup_s = seconds(rank.began_ns.value_or(0) + rank.phase_ns[index_of(Phase::startup)]);
 
-  const auto first_step = std::ranges::find_if(loop.run.intervals, [](const Totals& each) { return each.job.steps > 0; });
-  const Totals before = sum_of({loop.run.intervals.begin(), first_step + (first_step != loop.run.intervals.end() ? 1 : 0)});
+  const auto first_step =
+      std::ranges::find_if(loop.run.intervals, [](const Totals& each) { return each.job.steps > 0; });
+  const Totals before =
+      sum_of({loop.run.intervals.begin(), first_step + (first_step != loop.run.intervals.end() ? 1 : 0)});
   const auto is_on_the_way = [&](const LineTotals& row) {
     return row.stage == "main" || row.stage == kTrainer || row.stage.ends_with(".py");
   };
@@ -43,18 +45,21 @@ std::optional<Finding> find_startup(const Loop& loop) {
   if (!has_an_end || lost_s < kLongOwnWork || lost_s < kWorthFixing * wall_s) return std::nullopt;
 
   const double largest_s = is_long ? std::max({own_s, imports_s, compile_s}) : own_s;
-  Finding finding{.cause = "startup",
-                  .target = kTrainer,
-                  .lost_s = lost_s,
-                  .summary = std::format("Start-up takes {} of the run.", format_percent(ratio(setup_s + compile_s, wall_s))),
-                  .evidence = std::format("{} passed before training was under way: {} in imports, {} compiling, and {} "
-                                          "in the script's own set-up.",
-                                          format_duration(setup_s + compile_s), format_duration(imports_s),
-                                          format_duration(compile_s), format_duration(setup_s - imports_s)),
-                  .remedy = "Do the set-up once and keep its result: cache prepared data, and keep downloads (HF_HOME) "
-                            "on a local disk."};
+  Finding finding{
+      .cause = "startup",
+      .target = kTrainer,
+      .lost_s = lost_s,
+      .summary = std::format("Start-up takes {} of the run.", format_percent(ratio(setup_s + compile_s, wall_s))),
+      .evidence = std::format("{} passed before training was under way: {} in imports, {} compiling, and {} "
+                              "in the script's own set-up.",
+                              format_duration(setup_s + compile_s), format_duration(imports_s),
+                              format_duration(compile_s), format_duration(setup_s - imports_s)),
+      .remedy =
+          "Do the set-up once and keep its result: cache prepared data, and keep downloads (HF_HOME) "
+          "on a local disk."};
   if (largest_s == compile_s) {
-    finding.remedy = "Keep the compiler's cache between runs (TORCHINDUCTOR_CACHE_DIR), or do not compile a run this short.";
+    finding.remedy =
+        "Keep the compiler's cache between runs (TORCHINDUCTOR_CACHE_DIR), or do not compile a run this short.";
     finding.line = loop.line_in(rank, Phase::compile);
     return finding;
   }

@@ -2,10 +2,10 @@
 #include <algorithm>
 #include <format>
 
+#include "analysis/hot_lines.hpp"
 #include "analysis/training/rules.hpp"
 #include "analysis/units.hpp"
 #include "base/text.hpp"
-#include "analysis/hot_lines.hpp"
 
 namespace stallwatch {
 
@@ -27,9 +27,9 @@ std::optional<Finding> find_worker_restart(const Loop& loop) {
       .lost_s = lost_s,
       .summary = std::format("The loader's workers start again each epoch, which takes {} of the time.",
                              format_percent(ratio(lost_s, warm_s(rank)))),
-      .evidence = std::format("{} times, an epoch's first batch came from new workers and took {}; making a batch takes {}.",
-                              restarts, format_duration(ratio(warm_s(rank, Phase::worker_start), restarts)),
-                              format_duration(batch_s)),
+      .evidence = std::format(
+          "{} times, an epoch's first batch came from new workers and took {}; making a batch takes {}.", restarts,
+          format_duration(ratio(warm_s(rank, Phase::worker_start), restarts)), format_duration(batch_s)),
       .remedy = std::format("Set {}, and make the loader only once. The gain begins with the second epoch.",
                             setting_names(loop).persistent_workers),
       .line = line ? std::move(line) : loop.line_in(rank, Phase::worker_start)};

@@ -6,7 +6,7 @@ import functools
 import sys
 
 from ... import _native
-from ..patching import disguise_all, patch
+from ..patching import disguise_all, guard, patch
 from . import steps
 from .state import loop
 from .vocabulary import COMPILE, RECOMPILE
@@ -15,6 +15,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
+_is_being_traced = sys.modules["torch"].compiler.is_dynamo_compiling
 _disguises: dict[Any, Any] = {}
 
 
@@ -23,18 +24,31 @@ def install(dynamo: Any) -> None:
     handler = type(dynamo.callback_handler)
     patch(handler, "run_start_callbacks", _starting)
     patch(handler, "run_end_callbacks", _ending)
-    _native.shield_from_compiler(sys.modules["torch"]._C._dynamo.eval_frame.set_eval_frame)
-    for function in (steps.before_step, steps.after_step):
-        dynamo.eval_frame.skip_code(function.__code__)
+
+
+def _make_way() -> None:
+    """Before the first compile. Until then the hooks are cheaper, and in no traceback."""
+    torch = sys.modules["torch"]
+    loop.has_compiled = True
+    loop.plain_until = 0
+    _native.shield_from_compiler(torch._C._dynamo.eval_frame.set_eval_frame)
+    disguise_all(_as_plain_function)
+    for handle in steps.step_hooks:
+        hooks = handle.hooks_dict_ref()
+        if handle.id in hooks:
+            hooks[handle.id] = _as_plain_function(guard(hooks[handle.id]), _do_nothing)
+
+
+def _do_nothing(*_args: Any) -> None:
+    pass
 
 
 def _as_plain_function(wrapper: Any, original: Any) -> Any:
     """The compiler mistakes a Wrapper for a function, and may raise over it. This it traces as the original."""
     if wrapper not in _disguises:
 
-        @functools.wraps(original)
         def hooked(*args: Any, **keywords: Any) -> Any:
-            if steps.is_being_traced():
+            if _is_being_traced():
                 return original(*args, **keywords)
             try:
                 return wrapper(*args, **keywords)
@@ -45,12 +59,13 @@ def _as_plain_function(wrapper: Any, original: Any) -> Any:
         # warnings and logging pass over a frame whose file has these words, and so name the same caller as before.
         hooked.__code__ = hooked.__code__.replace(co_filename=f"{__file__} (as importlib._bootstrap)")
         sys.modules["torch._dynamo"].eval_frame.skip_code(hooked.__code__)
-        _disguises[wrapper] = hooked
+        _disguises[wrapper] = functools.wraps(original)(hooked)
     return _disguises[wrapper]
 
 
 def _starting(_handler: Any, event: Any = None) -> None:
-    disguise_all(_as_plain_function)
+    if not loop.has_compiled:
+        _make_way()
     loop.is_compiling = True
     _native.set_compiling(True)
     # Its id is FRAME/ATTEMPT.

@@ -8,13 +8,12 @@ import sys
 from ... import _native
 from ..notes import note_setting
 from ..patching import guard, patch
+from .state import loop
 from .vocabulary import EXCHANGE, RANK, RANKS
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
-
-reduces_in_backward = False
 
 _begin_exchange = functools.partial(_native.enter, EXCHANGE)
 
@@ -36,8 +35,8 @@ def _joined(group: Any, _result: None, error: BaseException | None) -> None:
 
 
 def _wrapped_model(*_: Any) -> None:
-    global reduces_in_backward
-    reduces_in_backward = True
+    loop.reduces_in_backward = True
+    loop.plain_until = 0
 
 
 def mark_exchange(loss: Any) -> Any:

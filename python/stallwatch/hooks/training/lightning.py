@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import math
 import sys
 
@@ -16,8 +15,6 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-_published: dict[str, tuple[Any, int | None]] = {}
-
 
 def install(trainer: Any) -> None:
     package = trainer.__name__.removesuffix(".trainer.trainer")
@@ -27,8 +24,8 @@ def install(trainer: Any) -> None:
     patch(trainer._FitLoop, "on_run_start", lambda *_: steps.become_trainer())
     patch(trainer._FitLoop, "on_advance_start", after=_beginning_epoch)
     loggers.relays(trainer._LoggerConnector, "log_metrics")
-    patch(trainer._LoggerConnector, "on_batch_end", after=functools.partial(_publish_news, False))
-    patch(trainer._LoggerConnector, "on_epoch_end", after=functools.partial(_publish_news, True))
+    for name in ("on_batch_end", "on_epoch_end"):
+        patch(trainer._LoggerConnector, name, lambda own: (own, dict(own._callback_metrics)), _publish_news)
 
 
 def _beginning_epoch(fit_loop: Any, _result: None, error: BaseException | None) -> None:
@@ -41,7 +38,7 @@ def _beginning_epoch(fit_loop: Any, _result: None, error: BaseException | None) 
         loop.precision = "bfloat16" if "bf16" in trainer.precision else "float16"
     # Its global_step counts each optimizer's steps.
     optimizers = 1 if trainer.lightning_module.automatic_optimization else max(len(trainer.optimizers), 1)
-    position = trainer.global_step // optimizers if loop.plan.position == 0 else loop.plan.position
+    position = trainer.global_step // optimizers if loop.position == 0 else loop.position
     limits = [math.ceil(trainer.max_steps / optimizers)] if trainer.max_steps > 0 else []
     batches = trainer.num_training_batches
     if math.isfinite(batches) and (trainer.max_epochs or -1) > 0:
@@ -53,12 +50,7 @@ def _beginning_epoch(fit_loop: Any, _result: None, error: BaseException | None) 
     loop.plan.declare(position, min(limits, default=0))
 
 
-def _publish_news(ends_epoch: bool, connector: Any, _result: None, error: BaseException | None) -> None:
-    if error is not None or connector.trainer.sanity_checking:
-        return
-    for name, value in connector._callback_metrics.items():
-        before, position = _published.get(name, (None, None))
-        if value is not before:
-            _published[name] = (value, loop.plan.position)
-            if position != loop.plan.position or not ends_epoch:  # an epoch's end is announced twice
-                loggers.publish_all({name: value})
+def _publish_news(before: tuple[Any, dict[str, Any]], _result: None, error: BaseException | None) -> None:
+    connector, old = before
+    if error is None and not connector.trainer.sanity_checking:
+        loggers.publish_all({name: new for name, new in connector._callback_metrics.items() if new is not old.get(name)})

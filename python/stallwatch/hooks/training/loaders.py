@@ -7,9 +7,9 @@ import os
 import sys
 import threading
 import weakref
+from collections.abc import Hashable
 
 from ... import _native
-from .. import stages
 from ..notes import INFO, note, note_setting
 from ..patching import GET, patch
 from ..process_queues import ignore, shared_key
@@ -38,17 +38,17 @@ _channels_in_use: set[str] = set()
 _starting = threading.local()
 
 
-class Feed:
+class Feed(_native.FeedTally):
     """One pass over a loader."""
 
     def __init__(self, loader: Any) -> None:
         own = vars(loader)
-        self._memory = _memories.setdefault(loader, _Memory()) if type(loader).__hash__ else _Memory()
+        self._memory = _memories.setdefault(loader, _Memory()) if isinstance(loader, Hashable) else _Memory()
         self._dataset = id(own.get("dataset"))
         self._settings = {name: own.get(attribute) for name, attribute in _SETTINGS.items()}
         self._settings["persistent_workers"] = own.get("persistent_workers")
         self.batch_size = own.get("batch_size")
-        self.channel: _native.Channel | None = None
+        self._is_a_stream = isinstance(own.get("dataset"), sys.modules["torch"].utils.data.IterableDataset)
         self.channel_name = ""
         self.scope = WORKER_START if own.get("num_workers") else INPUT
         self.begin_pass(loader)
@@ -80,18 +80,15 @@ class Feed:
             if value is not None:
                 note_setting(name, value)
 
-    def train(self) -> None:
-        """Its batches since the last backward pass have led to one."""
-        if self.used == 0:
-            self._begin_training()
-        loop.latest_feed = None
-        loop.batches += self.fetched - self.used
-        loop.samples += self.samples
-        loop.tokens += self.tokens
-        self.used = self.fetched
-        self.samples = self.tokens = 0
+    def measure(self, batch: Any) -> None:
+        samples, tokens = batches.size_of(batch, self.batch_size)
+        self.samples += samples
+        self.tokens += tokens
+        # torch fills every batch but the last, unless the dataset is a stream.
+        self.usual_size = samples if samples == self.batch_size and not tokens and not self._is_a_stream else 0
 
-    def _begin_training(self) -> None:
+    def begin_training(self) -> None:
+        """Its first batches have led to a backward pass."""
         before = loop.training_feed
         if before is None:
             _native.want_first_calls(loop.model is None)
@@ -115,18 +112,18 @@ class Feed:
 
 def _plain_length(loader: Any) -> int:
     """0 unless torch alone can tell it. A sampler of the job's own may shuffle when it is asked its length."""
-    batcher = vars(loader).get("batch_sampler")
+    batcher: Any = vars(loader).get("batch_sampler")
     if type(batcher).__name__ != "BatchSampler" or not type(batcher).__module__.startswith("torch."):
         return 0
-    sampler = type(batcher.sampler)  # type: ignore[union-attr]
-    return len(batcher) if sampler.__name__ in _PLAIN_SAMPLERS and sampler.__module__.startswith("torch.") else 0  # type: ignore[arg-type]
+    sampler = type(batcher.sampler)
+    return len(batcher) if sampler.__name__ in _PLAIN_SAMPLERS and sampler.__module__.startswith("torch.") else 0
 
 
 def install(torch: Any) -> None:
     module = torch.utils.data.dataloader
     any_kind, with_workers = module._BaseDataLoaderIter, module._MultiProcessingDataLoaderIter
     patch(any_kind, "__init__", _meet)
-    patch(any_kind, "__next__", _fetching, _fetched)
+    patch(any_kind, "__next__", _native.fetching, _native.fetched)
     patch(with_workers, "__init__", _starting_workers, _started_workers)
     patch(with_workers, "_reset", _resetting, lambda *_: _native.leave(INPUT))
     patch(with_workers, "_get_data", lambda iterator: iterator._stallwatch.channel, waits_for=GET)
@@ -183,40 +180,3 @@ def _stopping_workers(iterator: Any) -> bool | None:
     feed.channel_name = ""
     feed.channel.get(0, 0)
     return feed.role == FEEDS_TRAINING or None
-
-
-def _fetching(iterator: Any) -> tuple[Feed, bool] | None:
-    feed = iterator.__dict__.get("_stallwatch")
-    if feed is None:
-        return None
-    in_loop = _native.fetch(feed.scope, feed.role)
-    if feed.channel is None and in_loop:
-        _native.task_begin(feed.stage, 0)
-    elif feed.channel is None:
-        _native.load_batches_here(True)
-        _native.span_begin("loader")
-    return feed, in_loop
-
-
-def _fetched(token: tuple[Feed, bool], batch: Any, error: BaseException | None) -> None:
-    feed, in_loop = token
-    if feed.channel is not None:
-        if error is None:
-            feed.channel.get()
-    elif in_loop:
-        _native.task_begin(feed.stage, error is None)
-        _native.return_to(stages.current.stage or "trainer")
-    else:
-        _native.span_end("loader")
-        _native.load_batches_here(False)
-    _native.leave(feed.scope)
-    feed.scope = INPUT
-    if error is None:
-        samples, tokens = batches.size_of(batch, feed.batch_size)
-        feed.fetched += 1
-        feed.samples += samples
-        feed.tokens += tokens
-        if in_loop or feed.role != FEEDS_EVALUATION:
-            loop.latest_feed = feed
-    elif isinstance(error, StopIteration):
-        feed.run_out()

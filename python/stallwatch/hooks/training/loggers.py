@@ -31,7 +31,7 @@ def publish_all(values: Any, step: Any = None, prefix: str = "", depth: int = 0)
         return
     reading = readings.read(step)
     is_given = isinstance(reading, float) and 0 <= reading < 2**53
-    at = int(reading) if is_given else loop.plan.position if loop.is_training else -1  # type: ignore[arg-type]
+    at = int(reading) if is_given else loop.position if loop.is_training else -1  # type: ignore[arg-type]
     for name, value in dict.items(values):
         if isinstance(name, str):
             readings.publish_value(prefix + name, value, at)
@@ -47,7 +47,9 @@ def install_for_tensorboard(writer: Any) -> None:
     def adding(_writer: Any, tag: Any, scalar_value: Any, global_step: Any = None, *_: Any, **__: Any) -> None:
         _publish_own({str(tag): scalar_value}, global_step)
 
-    def adding_all(_writer: Any, main_tag: Any, tag_scalar_dict: Any, global_step: Any = None, *_: Any, **__: Any) -> None:
+    def adding_all(
+        _writer: Any, main_tag: Any, tag_scalar_dict: Any, global_step: Any = None, *_: Any, **__: Any
+    ) -> None:
         _publish_own({str(main_tag): tag_scalar_dict}, global_step)
 
     patch(writer.SummaryWriter, "add_scalar", adding)

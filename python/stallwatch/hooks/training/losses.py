@@ -53,6 +53,12 @@ class StepLoss:
         self._divisor = 1.0
         self._accumulation = 0  # the most parts that a step has had
 
+    def is_plain(self) -> bool:
+        """One number on the host, as it stands."""
+        return (
+            len(self.parts) == 1 == max(self._accumulation, 1) and type(self.parts[0]) is float and not self.is_scaled
+        )
+
     def take(self, loss: Any) -> readings.Reading | None:
         reading = readings.read_tensor(loss)
         if reading is not None and not self.parts_add_up and (self._accumulation != 1 or self.parts):
@@ -64,10 +70,8 @@ class StepLoss:
         self._scaled = (id(scaled), reading)
 
     def add(self, loss: Any) -> None:
-        if not self.is_scaled:
-            reading = self.take(loss)
-        else:
-            reading = self._scaled[1] if self._scaled[0] == id(loss) else None
+        unscaled = self._scaled[1] if self._scaled[0] == id(loss) else None
+        reading = unscaled if self.is_scaled else self.take(loss)
         if reading is not None and len(self.parts) < 65536:
             self.parts.append(reading)
 

@@ -31,13 +31,17 @@ def scheduled_steps(scheduler: Any) -> int | None:
 
 
 class Plan:
-    def __init__(self) -> None:
-        self.position = 0
+    def __init__(self, tally: _native.LoopTally) -> None:
+        self._tally = tally
         self.scheduler: Callable[[], Any] | None = None  # a weak reference
         self._total = 0
         self._is_the_frameworks = False
         self._is_the_bars = False
         self._scheduler_counts: list[int] = []
+
+    @property
+    def position(self) -> int:
+        return self._tally.position
 
     def declare(self, position: int | None, total: int) -> None:
         self._is_the_frameworks = True
@@ -53,16 +57,16 @@ class Plan:
         if not self._is_the_frameworks and self.position == 0:
             self._move_to(optimizer_steps)
 
-    def prepare_step(self, steps_in_epoch: float | None) -> None:
+    def prepare_step(self, steps_in_epoch: float | None) -> bool:
+        """Whether the next steps can pass unseen."""
         if self._is_the_frameworks:
-            return
+            return True
         if self.scheduler is not None:
             self._consult_scheduler(self.scheduler())
-        if open_bars:
-            self._consult_bars(steps_in_epoch)
+        return self._consult_bars(steps_in_epoch) and self.scheduler is None
 
     def _move_to(self, position: int) -> None:
-        self.position = position
+        self._tally.position = position
         _native.fact(POSITION, position)
 
     def _expect(self, total: int) -> None:
@@ -85,11 +89,14 @@ class Plan:
         if not self._is_the_bars and (total := scheduled_steps(scheduler)):
             self._expect(self.position + math.ceil((total - counts[2]) / stride))
 
-    def _consult_bars(self, steps_in_epoch: float | None) -> None:
+    def _consult_bars(self, steps_in_epoch: float | None) -> bool:
+        """False while one must be seen at each step, since it moves only now and then."""
+        is_settled = True
         for bar in tuple(open_bars.values()):
             if not bar.planned or not bar.is_the_whole_job():
                 continue
             done = bar.done()
+            is_settled = False
             if bar.mark is None:
                 bar.mark = (done, self.position, False)
                 continue
@@ -97,10 +104,12 @@ class Plan:
             if done > was_done:
                 bar.mark = (done, self.position, True)
                 steps_left = (bar.planned - done) * (self.position - position) / (done - was_done)
+                is_settled = done - was_done >= self.position - position
             elif steps_in_epoch and not has_moved:
                 steps_left = (bar.planned - done) * math.ceil(steps_in_epoch) - (self.position - position)
             else:
                 continue
             self._is_the_bars = True
             self._expect(self.position + math.ceil(steps_left - 1e-9))
-            return
+            break
+        return is_settled

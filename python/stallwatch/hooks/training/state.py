@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import math
-
 from ... import _native
 from . import readings
 from .losses import EvaluationLoss, StepLoss
@@ -15,17 +13,24 @@ if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any
 
-    from .loaders import Feed
+_LOSS, _LR = AUTO + "loss", AUTO + "lr"
 
-_LOSS, _LR, _EPOCH = AUTO + "loss", AUTO + "lr", AUTO + "epoch"
+# How often a plain loop is looked at, in case it has opened a progress bar.
+_PLAIN_STEPS = 50
 
 
-class Loop:
+class Loop(_native.LoopTally):
     def __init__(self) -> None:
+        self.has_compiled = False
+        self.reduces_in_backward = False
         self.reset()
 
     def reset(self) -> None:
-        self.plan = Plan()
+        self.latest_feed = self.training_feed = None
+        self.position = self.updates = self.passes = self.batches = self.samples = self.tokens = self.plain_until = 0
+        self.epoch = 0.0
+        self.has_plain_loss = False
+        self.plan = Plan(self)
         self.loss = StepLoss()
         self.evaluation_loss = EvaluationLoss()
         self.is_training = False  # it has made an optimizer, or a backward pass
@@ -33,17 +38,13 @@ class Loop:
         self.has_gone_backward = False
         self.has_optimizer = False
         self.gives_grad_norm = False
+        self.is_alone = False  # the latest optimizer
         self.model: Callable[[], Any] | None = None  # a weak reference, like the next
         self.parameter: Callable[[], Any] | None = None
         self.parameter_version = 0
-        self.latest_feed: Feed | None = None
-        self.training_feed: Feed | None = None
         self.model_input = (0, 0)
-        self.passes = 0  # backward, in this step
-        self.batches = self.samples = self.tokens = 0  # likewise
-        self.epoch = 0.0
         self.epochs_begun = 0
-        self.updates = self.updates_at_backward = 0
+        self.updates_at_backward = 0
         self.precision = ""  # of autocast
         self.due: tuple[Any, bool] | None = None  # a step that ends with its backward pass
         self.stepping: set[int] = set()
@@ -53,34 +54,29 @@ class Loop:
         """Whether this is a step. Optimizers that each step once, in turn or one inside another, make one."""
         self.updates += 1
         is_step = not self.stepped or id(optimizer) in self.stepped
+        self.is_alone = self.stepped == {id(optimizer)}
         if is_step:
             self.stepped.clear()
         self.stepped.add(id(optimizer))
         return is_step
 
     def end_step(self, optimizer: Any, skipped: bool = False) -> None:
-        feed, plan = self.training_feed, self.plan
-        plan.prepare_step(feed.length / self.batches if feed is not None and feed.length and self.batches else None)
-        plan.position += 1
-        _native.end_step(self.samples, self.tokens, skipped)
-        self.passes = self.batches = self.samples = self.tokens = 0
-        self.loss.publish(_LOSS, plan.position)
-        if optimizer is not None and optimizer.param_groups:
-            rate = optimizer.param_groups[0].get("lr")
-            if type(rate) is float:
-                _native.metric(_LR, rate, plan.position)
-            else:
-                readings.publish_value(_LR, rate, plan.position)
-        if feed is not None and (feed.length or feed.used == 1):
-            self._publish_epoch(feed.epochs_before + (feed.used / feed.length if feed.length else 0))
+        feed = self.training_feed
+        is_settled = self.plan.prepare_step(
+            feed.length / self.batches if feed and feed.length and self.batches else None
+        )
+        is_plain = self.passes == 1 and (self.has_plain_loss or self.loss.is_plain())
+        if not self.count_step(optimizer, skipped):
+            is_plain = False
+            readings.publish_value(_LR, optimizer.param_groups[0]["lr"], self.position)
+        self.loss.publish(_LOSS, self.position)
         if readings.in_flight:
             readings.publish_arrivals()
-
-    def _publish_epoch(self, epoch: float) -> None:
-        # To a hundredth, which spares a long run a point for each step.
-        if math.floor(epoch * 100) != math.floor(self.epoch * 100) or self.epoch == 0:
-            _native.metric(_EPOCH, epoch, self.plan.position)
-        self.epoch = epoch
+        if is_plain and self.is_alone and not (self.has_compiled or self.reduces_in_backward):
+            self.plain_optimizer = id(optimizer)
+            self.plain_until = self.position + (_PLAIN_STEPS if is_settled else 0)
+        else:
+            self.plain_until = 0
 
 
 loop = Loop()

@@ -22,15 +22,17 @@ if TYPE_CHECKING:
 
 _FRAMEWORKS = ("ultralytics", "transformers", "lightning", "pytorch_lightning", "accelerate")
 
+step_hooks: list[Any] = []  # their handles
 _optimizers: weakref.WeakSet[Any] = weakref.WeakSet()
 
 
 def install(torch: Any) -> None:
-    patch(torch.autograd, "_engine_run_backward", _going_backward, _went_backward, phase=BACKWARD)
+    _native.watch_steps(torch.Tensor, _going_backward, _went_backward, _stepping, _stepped, guard(_update))
+    patch(torch.autograd, "_engine_run_backward", _native.before_backward, _native.after_backward, phase=BACKWARD)
     patch(torch.optim.Optimizer, "__init__", after=_made_optimizer)
     hooks = sys.modules["torch.optim.optimizer"]
-    hooks.register_optimizer_step_pre_hook(before_step)
-    hooks.register_optimizer_step_post_hook(after_step)
+    step_hooks.append(hooks.register_optimizer_step_pre_hook(_native.before_step))
+    step_hooks.append(hooks.register_optimizer_step_post_hook(_native.after_step))
     os.register_at_fork(after_in_child=forget)
     atexit.register(guard(finish))
 
@@ -45,7 +47,11 @@ def install_for_models(torch: Any) -> None:
 
 
 def install_for_metrics(torch: Any) -> None:
-    add = guard(lambda name, arguments, result: loop.evaluation_loss.add(name, arguments, result))
+    @guard
+    def add(name: str, arguments: tuple[Any, ...], result: Any) -> None:
+        loop.plain_until = 0  # the next backward pass publishes it
+        loop.evaluation_loss.add(name, arguments, result)
+
     for name in losses.FUNCTIONS:
         _native.watch_loss(getattr(torch._C._nn, name, None) or getattr(torch, name), add)
     # No patch on the function itself, which torch.compile has to see through.
@@ -55,7 +61,10 @@ def install_for_metrics(torch: Any) -> None:
 
 def install_for_scalers(torch: Any) -> None:
     def scaling(scaler: Any, outputs: Any) -> Any:
-        return (loop.loss.take(outputs),) if scaler._enabled else None
+        if not scaler._enabled:
+            return None
+        loop.plain_until = 0
+        return (loop.loss.take(outputs),)
 
     def stepping(scaler: Any, optimizer: Any, *_args: Any, **_keywords: Any) -> Any:
         return (optimizer, loop.updates) if scaler._enabled else None
@@ -63,7 +72,7 @@ def install_for_scalers(torch: Any) -> None:
     def stepped(before: tuple[Any, int], _result: Any, error: BaseException | None) -> None:
         loop.loss.is_scaled = True
         if error is None and loop.updates == before[1]:
-            _update(before[0], skipped=not _parameter_has_changed())
+            _update(before[0], skipped=not (loop.has_compiled and _parameter_has_changed()))
 
     scaler = torch.amp.GradScaler
     patch(scaler, "scale", scaling, lambda taken, scaled, _: loop.loss.scale(taken[0], scaled))
@@ -96,9 +105,9 @@ def forget() -> None:
 
 
 def finish() -> None:
-    if loop.passes and _parameter_has_changed():
+    if loop.has_compiled and loop.passes and _parameter_has_changed():
         _update(next(iter(_optimizers), None))
-    loop.evaluation_loss.publish(loop.plan.position)
+    loop.evaluation_loss.publish(loop.position)
     readings.publish_arrivals()
 
 
@@ -115,6 +124,7 @@ def _made_optimizer(optimizer: Any, _result: None, error: BaseException | None) 
     if error is None and not loop.is_compiling:
         _optimizers.add(optimizer)
         loop.stepped.clear()
+        loop.plain_until = 0
         become_trainer()
 
 
@@ -151,8 +161,8 @@ def _describe_training() -> None:
     _native.watch_parameter(loop.parameter)
     # In a notebook an optimizer lives on from cell to cell, which is no resume.
     for optimizer in _optimizers if __name__.startswith("_stallwatch") else ():
-        steps = next(iter(optimizer.state.values()), None)
-        steps = steps.get("step") if type(steps) is dict else None
+        state = next(iter(optimizer.state.values()), None)
+        steps: Any = state.get("step") if type(state) is dict else None
         if type(steps) is int or (type(steps) is torch.Tensor and steps.is_cpu and steps.numel() == 1):
             loop.plan.resume_from(int(steps))
 
@@ -175,13 +185,16 @@ def _going_backward(outputs: Any, *_args: Any, accumulate_grad: bool = False, **
         loop.has_gone_backward = True
         _describe_training()
     if loop.evaluation_loss.parts:
-        loop.evaluation_loss.publish(loop.plan.position)
-    if _parameter_has_changed() and loop.passes and loop.updates == loop.updates_at_backward:
+        loop.evaluation_loss.publish(loop.position)
+    if loop.has_plain_loss:  # the first of several after all
+        loop.has_plain_loss = False
+        loop.loss.parts.append(loop.plain_loss)
+    if loop.has_compiled and _parameter_has_changed() and loop.passes and loop.updates == loop.updates_at_backward:
         _update(next(iter(_optimizers), None))
     loop.updates_at_backward = loop.updates
-    loop.passes += 1
-    if loop.latest_feed is not None:
-        loop.latest_feed.train()
+    if loop.latest_feed is not None and loop.latest_feed.used == 0:
+        loop.latest_feed.begin_training()
+    loop.count_pass()
     if loop.training_feed is None and accumulate_grad:
         loop.samples += loop.model_input[0]
         loop.tokens += loop.model_input[1]
@@ -189,7 +202,7 @@ def _going_backward(outputs: Any, *_args: Any, accumulate_grad: bool = False, **
         return False
     if len(outputs) == 1:
         loop.loss.add(outputs[0])
-    return distributed.mark_exchange(outputs[0]) if distributed.reduces_in_backward else True
+    return distributed.mark_exchange(outputs[0]) if loop.reduces_in_backward else True
 
 
 def _went_backward(token: Any, _result: Any, error: BaseException | None) -> None:
@@ -199,6 +212,7 @@ def _went_backward(token: Any, _result: Any, error: BaseException | None) -> Non
         note(WARNING, "backward raised " + describe_error(error))
     elif loop.due is not None:
         due, loop.due = loop.due, None
+        loop.is_alone = False
         loop.end_step(*due)
     elif token and not loop.has_optimizer and not _optimizers:
         loop.end_step(None)
@@ -208,10 +222,12 @@ def _update(optimizer: Any, skipped: bool = False) -> None:
     is_step = loop.update(optimizer)
     if _native.is_in(BACKWARD):
         loop.due = (optimizer, skipped) if is_step else loop.due
+        loop.plain_until = 0
     elif is_step:
         loop.end_step(optimizer, skipped)
     else:
-        loop.loss.publish(f"{AUTO}loss_{len(loop.stepped)}", loop.plan.position)
+        loop.plain_until = 0
+        loop.loss.publish(f"{AUTO}loss_{len(loop.stepped)}", loop.position)
 
 
 @guard
@@ -233,22 +249,8 @@ def _stepped(optimizer: Any) -> None:
         _update(optimizer)
 
 
-# torch.compile traces these two, and finds nothing in them.
-def before_step(optimizer: Any, _args: Any, _keywords: Any) -> None:
-    if not is_being_traced():
-        _stepping(optimizer)
-
-
-def after_step(optimizer: Any, _args: Any, _keywords: Any) -> None:
-    if not is_being_traced():
-        _stepped(optimizer)
-
-
-is_being_traced = sys.modules["torch"].compiler.is_dynamo_compiling
-
-
 @guard
 def _clipping(variables: Any) -> None:
     if (reading := readings.read_tensor(variables["total_norm"])) is not None:
         loop.gives_grad_norm = True
-        readings.publish(AUTO + "grad_norm", (reading,), 1.0, loop.plan.position + 1)
+        readings.publish(AUTO + "grad_norm", (reading,), 1.0, loop.position + 1)

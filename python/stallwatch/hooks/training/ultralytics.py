@@ -29,4 +29,4 @@ def _stepping(trainer: Any) -> None:
     feed.length = len(trainer.train_loader)
     left_in_epoch = -feed.used % feed.length
     left = left_in_epoch + (trainer.epochs - trainer.epoch - 1) * feed.length
-    loop.plan.declare(None, loop.plan.position + 1 + math.floor(left / trainer.accumulate))
+    loop.plan.declare(None, loop.position + 1 + math.floor(left / trainer.accumulate))

@@ -1,0 +1,104 @@
+// What happens around each batch that a DataLoader gives.
+#include "channel.hpp"
+#include "tally.hpp"
+#include "waits.hpp"
+
+namespace stallwatch::native {
+namespace {
+
+PyObject* feed_type = nullptr;
+
+struct StageNames {
+  stallwatch_name loader = stallwatch_intern("loader", 6);
+  stallwatch_name eval_loader = stallwatch_intern("eval_loader", 11);
+  stallwatch_name trainer = stallwatch_intern("trainer", 7);
+
+  [[nodiscard]] stallwatch_name of(const FeedTally& feed) const {
+    return static_cast<Feed>(feed.role) == Feed::evaluation ? eval_loader : loader;
+  }
+};
+
+const StageNames& stages() {
+  static const StageNames interned;
+  return interned;
+}
+
+// (iterator) -> its feed, or None
+PyObject* fetching(PyObject*, PyObject* iterator) {
+  static PyObject* const name = PyUnicode_InternFromString("_stallwatch");
+  Reference found(PyObject_GenericGetAttr(iterator, name));
+  if (!found || PyObject_TypeCheck(found.get(), reinterpret_cast<PyTypeObject*>(feed_type)) == 0) {
+    PyErr_Clear();
+    return none();
+  }
+  const FeedTally& feed = *feed_in(found.get());
+  const bool is_in_loop = begin_fetch(static_cast<Phase>(feed.scope), static_cast<Feed>(feed.role));
+  if (channel_in(feed.channel) != nullptr) return found.release();
+  if (is_in_loop) {
+    stallwatch_task_begin(stages().of(feed), 0);
+  } else {
+    this_thread.loads_batches = true;
+    stallwatch_span_begin(stages().loader);
+  }
+  return found.release();
+}
+
+void end_fetch(FeedTally& feed, bool has_batch) {
+  if (stallwatch_channel* channel = channel_in(feed.channel)) {
+    if (has_batch) stallwatch_get(channel, 1, STALLWATCH_UNKNOWN_DEPTH);
+  } else if (own_machine() != nullptr) {
+    stallwatch_task_begin(stages().of(feed), has_batch ? 1 : 0);
+    stallwatch_stage(stages().trainer);
+  } else {
+    stallwatch_span_end(stages().loader);
+    this_thread.loads_batches = false;
+  }
+  leave_phase(static_cast<Phase>(std::exchange(feed.scope, static_cast<int>(Phase::input))));
+}
+
+// (feed, batch, error)
+PyObject* fetched(PyObject*, PyObject* const* args, Py_ssize_t) {
+  FeedTally& feed = *feed_in(args[0]);
+  end_fetch(feed, args[2] == Py_None);
+  if (args[2] != Py_None) {
+    return PyErr_GivenExceptionMatches(args[2], PyExc_StopIteration) != 0
+               ? PyObject_CallMethod(args[0], "run_out", nullptr)
+               : none();
+  }
+  LoopTally* loop = loop_tally();
+  if (loop != nullptr && (own_machine() != nullptr || static_cast<Feed>(feed.role) != Feed::evaluation))
+    replace(loop->latest_feed, args[0]);
+  if (++feed.fetched == feed.length || feed.batch_size == 0)
+    return PyObject_CallMethod(args[0], "measure", "(O)", args[1]);
+  feed.samples += feed.batch_size;
+  return none();
+}
+
+void destroy(PyObject* self) {
+  Py_XDECREF(feed_in(self)->channel);
+  free_object(self);
+}
+
+}  // namespace
+
+bool add_feed_tally(PyObject* module) {
+  static PyMemberDef members[] = {{"channel", T_OBJECT, offsetof(FeedTally, channel)},
+                                  {"role", T_INT, offsetof(FeedTally, role)},
+                                  {"scope", T_INT, offsetof(FeedTally, scope)},
+                                  {"usual_size", T_LONGLONG, offsetof(FeedTally, batch_size)},
+                                  {"length", T_LONGLONG, offsetof(FeedTally, length)},
+                                  {"fetched", T_LONGLONG, offsetof(FeedTally, fetched)},
+                                  {"used", T_LONGLONG, offsetof(FeedTally, used)},
+                                  {"samples", T_LONGLONG, offsetof(FeedTally, samples)},
+                                  {"tokens", T_LONGLONG, offsetof(FeedTally, tokens)},
+                                  {"epochs_before", T_LONGLONG, offsetof(FeedTally, epochs_before)},
+                                  {}};
+  static PyType_Slot slots[] = {
+      {Py_tp_new, slot(PyType_GenericNew)}, {Py_tp_dealloc, slot(destroy)}, {Py_tp_members, members}, {}};
+  static PyType_Spec spec{"stallwatch._native.FeedTally", sizeof(FeedTally), 0,
+                          Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE, slots};
+  static PyMethodDef functions[] = {{"fetching", fetching, METH_O}, {"fetched", method(fetched), METH_FASTCALL}, {}};
+  return add_type(module, feed_type, spec) && PyModule_AddFunctions(module, functions) == 0;
+}
+
+}  // namespace stallwatch::native
