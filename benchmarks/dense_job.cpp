@@ -1,14 +1,14 @@
 // dense_job EVENTS JITTER: writes spans, puts and gets, with up to JITTER turns of a loop between them.
 #include <stallwatch/stallwatch.hpp>
 
-#include <cstdlib>
+#include <string>
 #include <random>
 
 int main(int argc, char** argv) {
   constexpr int kEventsPerItem = 6;
   if (argc != 3) return 2;
-  const long long items = std::atoll(argv[1]) / kEventsPerItem;
-  const auto jitter = static_cast<unsigned>(std::atoi(argv[2]));
+  const long long items = std::stoll(argv[1]) / kEventsPerItem;
+  const auto jitter = static_cast<unsigned>(std::stoi(argv[2]));
   stallwatch::stage("dense");
   stallwatch::QueueProbe queue(64, "dense");
   std::minstd_rand random(1);

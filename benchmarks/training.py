@@ -14,7 +14,7 @@ from .measure import HERE, RUN, Figure, last_report, output, slowdown_pct
 
 EXAMPLES = HERE.parent / "examples"
 WEEK_S = 7 * 24 * 3600
-DETAIL_BUDGET = 256 << 20
+DETAIL_BUDGET = 192 << 20
 
 
 def step() -> Iterator[Figure]:

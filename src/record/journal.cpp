@@ -12,6 +12,7 @@ namespace stallwatch {
 namespace {
 
 constexpr std::size_t kPointsInBlock = 1 << 14;
+constexpr Nanos kPointResolution = 1 << 20;  // a millisecond; finer digits are noise that does not compress
 constexpr std::size_t kMessagesInInterval = 1000;
 constexpr std::size_t kFactsInRun = 1000;
 
@@ -31,6 +32,7 @@ void Journal::add(ThreadLabel& thread, std::span<const Event> events) {
 
 void Journal::add(int pid, MetricPoint point) {
   summarizer.add(pid, point);
+  point.time_ns -= point.time_ns % kPointResolution;
   points_.push_back(std::move(point));
   if (points_.size() >= kPointsInBlock) write_summary(std::exchange(points_, {}));
 }
@@ -73,12 +75,23 @@ void Journal::flush_detail() {
   }
 }
 
-void Journal::close_interval(Nanos end, JobTotals measured) {
+// The names of files and functions would be a third of a long run's summary. Their samples are in the detail at once.
+void Journal::gather_lines(Totals& interval, bool is_last) {
+  constexpr Nanos kLongRun = 20 * kSecond;
+  constexpr Nanos kLongestHeld = 4 * kSecond;
+  merge(held_lines_, {.begin_ns = interval.begin_ns, .covered_ns = interval.covered_ns, .lines = std::move(interval.lines)});
+  // Those of a loop that has stopped are news.
+  const bool is_routine = interval.end_ns > kLongRun && interval.job.steps > 0 && !is_last;
+  interval.lines = is_routine && held_lines_.covered_ns < kLongestHeld ? std::vector<LineTotals>{} : std::exchange(held_lines_, {}).lines;
+}
+
+void Journal::close_interval(Nanos end, JobTotals measured, bool is_last) {
   now_ = end;
   Totals interval = summarizer.close_interval(end);
   measured.steps = interval.job.steps;
   measured.step_items = interval.job.step_items;
   interval.job = measured;
+  gather_lines(interval, is_last);
   write_summary(interval);
   write_summary(std::exchange(points_, {}));
   write_summary(std::exchange(notes_, {}));

@@ -26,7 +26,7 @@ class Journal {
   void note(Nanos time, NoteKind kind, std::string_view text);
 
   // `measured` has the figures that do not come from events.
-  void close_interval(Nanos end, JobTotals measured);
+  void close_interval(Nanos end, JobTotals measured, bool is_last = false);
   void flush_detail();
   void finish(RunEnding ending);
 
@@ -37,12 +37,14 @@ class Journal {
 
  private:
   void write_summary(const auto&... what);
+  void gather_lines(Totals& interval, bool is_last);
   void note_failure(const std::exception& error);
 
   SummaryWriter summary_;
   DetailWriter detail_;
   std::vector<Note> notes_;
   std::vector<MetricPoint> points_;
+  Totals held_lines_;
   std::set<std::pair<NoteKind, std::string>> said_;
   std::vector<std::string> environment_ = current_environment();
   Nanos now_ = 0;

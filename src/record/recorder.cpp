@@ -62,7 +62,7 @@ void Recorder::close_interval(bool is_last) {
   const Nanos own_cpu = read_clock(CLOCK_PROCESS_CPUTIME_ID);
   measured.recorder_cpu_ns = own_cpu - std::exchange(own_cpu_ns_, own_cpu);
   const Nanos now = clock_.now();
-  journal_.close_interval(now, measured);
+  journal_.close_interval(now, measured, is_last);
   interval_due_ = now + interval_length(age());
   if (interval_due_ >= detail_due_) {
     if (activity_) activity_->stacks.survey(now);

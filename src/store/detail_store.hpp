@@ -14,7 +14,7 @@ namespace stallwatch {
 
 class DetailWriter {
  public:
-  static constexpr std::int64_t kDefaultBudget = std::int64_t{256} << 20;
+  static constexpr std::int64_t kDefaultBudget = std::int64_t{192} << 20;
 
   DetailWriter(std::filesystem::path summary, const Names& names, std::int64_t budget_bytes = kDefaultBudget)
       : summary_(std::move(summary)), encoder_(names), budget_bytes_(budget_bytes) {}

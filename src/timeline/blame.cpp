@@ -1,6 +1,7 @@
 #include "timeline/blame.hpp"
 
 #include <algorithm>
+#include <array>
 #include <ranges>
 #include <string_view>
 
@@ -30,6 +31,16 @@ bool is_users(const Frame& frame) {
   return !is_pythons && !is_entry_point && !is_ours(frame) && package_of(frame).empty();
 }
 
+// As `YOLO(...).train()` does: the loop, the data and the model are all the package's. A general framework runs the
+// user's own parts, so there the user's line is kept.
+bool runs_the_whole_job(const Frame& called) {
+  constexpr std::array kEntries{"train", "fit", "main", "run"};
+  constexpr std::array kFrameworks{"/torch", "/transformers", "/lightning", "/pytorch_lightning", "/keras", "/onnxruntime"};
+  const std::string_view package = package_of(called);
+  return !package.empty() && !is_ours(called) && std::ranges::contains(kEntries, called.function) &&
+         std::ranges::none_of(kFrameworks, [&](const char* name) { return package.ends_with(name); });
+}
+
 }  // namespace
 
 bool is_importing(const Stack& stack) {
@@ -42,7 +53,9 @@ Blame blame(const Stack& stack) {
   // Code given with -c, and code that libraries generate, have no file to open.
   auto own = std::ranges::find_if(
       stack, [](const Frame& frame) { return is_users(frame) && !frame.file.starts_with("<string"); });
-  if (own == stack.end()) {
+  if (own != stack.end() && own != stack.begin() && runs_the_whole_job(own[-1])) {
+    own = std::ranges::find(stack, package_of(own[-1]), package_of);
+  } else if (own == stack.end()) {
     const auto outermost = std::ranges::find_last_if(
         stack, [](const Frame& frame) { return !package_of(frame).empty() && !is_ours(frame); });
     own = outermost.empty() ? std::ranges::find_if(stack, is_users)

@@ -31,6 +31,7 @@ std::string name_group(const Group& group) {
   for (const StackSample* thread : group) ranks.insert(thread->rank);
   ranks.erase(kNoRank);
   std::vector<std::string> numbers;
+  numbers.reserve(ranks.size());
   for (const std::int64_t rank : ranks) numbers.push_back(std::to_string(rank));
   std::string name = group.front()->stage.empty() ? "(a pool's worker)" : printable(group.front()->stage);
   if (ranks.empty()) return name;

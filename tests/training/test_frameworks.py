@@ -145,7 +145,7 @@ def test_code_in_an_installed_package_has_hot_lines_and_the_frameworks_name_for_
     """)
     )
     sw.env["PYTHONPATH"] = str(package.parent)
-    verdict = sw.record_command(PYTHON, "-c", "import ultralytics; ultralytics.train()")["verdict"]
+    verdict = sw.record("import ultralytics; ultralytics.train()")["verdict"]
     assert (verdict["cause"], verdict["line"]["function"]) == ("input", "mosaic")
     assert "Set workers=" in verdict["remedy"]
 
