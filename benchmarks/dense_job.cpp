@@ -1,8 +1,8 @@
 // dense_job EVENTS JITTER: writes spans, puts and gets, with up to JITTER turns of a loop between them.
 #include <stallwatch/stallwatch.hpp>
 
-#include <string>
 #include <random>
+#include <string>
 
 int main(int argc, char** argv) {
   constexpr int kEventsPerItem = 6;

@@ -1,6 +1,7 @@
 // The probe's plain functions.
 #include <dlfcn.h>
 #include <link.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <span>
@@ -60,8 +61,16 @@ PyObject* find_gil(PyObject*, PyObject* args) {
   return PyBool_FromLong(gil_address != 0 ? 1 : 0);
 }
 
+bool is_a_fork() {
+  static pid_t announced = 0;
+  const pid_t before = std::exchange(announced, getpid());
+  return before != 0 && before != announced;
+}
+
 PyObject* announce_process(PyObject*, PyObject*) {
   this_thread = {.muted = this_thread.muted};
+  if (is_a_fork() && own_machine() != nullptr)
+    stallwatch_assist(stallwatch_intern("trainer", 7));  // and no second trainer
   emit_address(Kind::gil, gil_address);
   emit_address(Kind::python_code, python_code);
   announce_thread();

@@ -32,6 +32,12 @@ PyObject* fetching(PyObject*, PyObject* iterator) {
     return none();
   }
   const FeedTally& feed = *feed_in(found.get());
+  // As zip() takes them: batches from two loaders, for one call of the model.
+  const LoopTally* loop = loop_tally();
+  if (own_machine() != nullptr && own_machine()->has_called_nothing() && loop->latest_feed != Py_None &&
+      loop->latest_feed != found.get() && !Reference(PyObject_CallMethod(loop->latest_feed, "accompany", nullptr))) {
+    return nullptr;
+  }
   const bool is_in_loop = begin_fetch(static_cast<Phase>(feed.scope), static_cast<Feed>(feed.role));
   if (channel_in(feed.channel) != nullptr) return found.release();
   if (is_in_loop) {

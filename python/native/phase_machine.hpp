@@ -17,7 +17,7 @@
 namespace stallwatch::native {
 
 // What is known of the loader that a batch comes from.
-enum class Feed : std::uint8_t { unknown, training, evaluation };
+enum class Feed : std::uint8_t { unknown, training, evaluation, queue };
 
 struct ModelCall {
   bool with_gradients = false;
@@ -51,6 +51,7 @@ class PhaseMachine {
       if (feed == Feed::training) stop_evaluating();
       evaluating_ = evaluating_ || feed == Feed::evaluation;
       has_training_batch_ = mid_step_ = feed == Feed::training;
+      has_other_batch_ = feed == Feed::unknown || feed == Feed::evaluation;
     }
     push(scope);
   }
@@ -65,7 +66,7 @@ class PhaseMachine {
     advance();
     if (!evaluating_ && !started_) settle(Phase::input, Phase::startup);
     doubt_ = {};
-    evaluating_ = mid_step_ = false;
+    evaluating_ = mid_step_ = has_other_batch_ = false;
     update();
   }
 
@@ -111,11 +112,12 @@ class PhaseMachine {
     advance();
     steps_that_looked_ = std::exchange(looked_in_step_, false) ? steps_that_looked_ + 1 : 0;
     started_ = true;
-    mid_step_ = has_training_batch_ = false;
+    mid_step_ = has_training_batch_ = has_other_batch_ = false;
     if (!evaluating_) doubt_ = {};
     update();
   }
 
+  [[nodiscard]] bool has_called_nothing() const { return round_ == Round::idle; }  // since the last fetch
   [[nodiscard]] bool is_in(Phase scope) const { return std::ranges::contains(scopes(), scope); }
   [[nodiscard]] bool has_started() const { return started_; }
   [[nodiscard]] bool is_between_scopes() const { return depth_ == 0 && !in_call_; }
@@ -149,9 +151,10 @@ class PhaseMachine {
   // step.
   bool is_apart_from_the_step(ModelCall call) {
     constexpr int kHabit = 2;
-    if (call.is_of_the_trained_model && (!call.in_training_mode || evaluating_)) return true;
+    const bool seems_sure = call.is_of_the_trained_model && (!call.in_training_mode || evaluating_);
+    if (seems_sure && !mid_step_) return true;
     looked_in_step_ = looked_in_step_ || !evaluating_;
-    return !mid_step_ && started_ && steps_that_looked_ < kHabit;
+    return (seems_sure || (!mid_step_ && started_)) && steps_that_looked_ < kHabit;
   }
 
   void train() {
@@ -174,10 +177,12 @@ class PhaseMachine {
   void stop_evaluating() {
     if (!std::exchange(evaluating_, false)) return;
     for (std::size_t phase = 0; phase < kPhases; ++phase)
-      Sink::move(Phase::evaluation, static_cast<Phase>(phase), std::exchange(doubt_[phase], 0));
+      Sink::move(Phase::evaluation, static_cast<Phase>(phase), doubt_[phase]);
   }
 
   void end_round() {
+    // People forget no_grad() and eval().
+    if (round_ == Round::trained && has_other_batch_ && started_ && !went_backward_) round_ = Round::looked;
     if (round_ == Round::looked) {
       has_training_batch_ = false;
       start_evaluating();
@@ -238,6 +243,7 @@ class PhaseMachine {
   bool in_forward_ = false;
   bool mid_step_ = false;
   bool has_training_batch_ = false;
+  bool has_other_batch_ = false;
   bool went_backward_ = false;  // in this round
   bool looked_in_step_ = false;
   int steps_that_looked_ = 0;  // in a row

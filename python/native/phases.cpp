@@ -141,7 +141,7 @@ void note_step_to_machine() { machine.end_step(); }
 bool begin_input_wait() {
   Machine* own = own_machine();
   if (own == nullptr || !own->is_between_scopes()) return false;
-  own->fetch(Phase::input, Feed::unknown);
+  own->fetch(Phase::input, Feed::queue);
   return true;
 }
 

@@ -12,6 +12,8 @@ namespace {
 constexpr double kFarAbove = 10;
 
 std::optional<Finding> judge_loss(std::span<const Totals> intervals, const MetricTotals& loss) {
+  // Policy losses begin at almost 0.
+  const double scale = std::max(loss.first, 0.1);
   Nanos sound_until = 0;
   Nanos end = 0;
   double latest_min = 0;
@@ -20,12 +22,12 @@ std::optional<Finding> judge_loss(std::span<const Totals> intervals, const Metri
     const auto row = std::ranges::find(interval.metrics, loss.key(), &MetricTotals::key);
     if (row == interval.metrics.end()) continue;
     if (sound_until == 0) sound_until = interval.begin_ns;
-    if (is_finite ? row->last <= kFarAbove * loss.first : std::isfinite(row->last)) sound_until = interval.end_ns;
+    if (is_finite ? row->last <= kFarAbove * scale : std::isfinite(row->last)) sound_until = interval.end_ns;
     latest_min = row->count >= 3 ? row->min : std::min(latest_min, row->min);
     end = interval.end_ns;
   }
-  // One that starts near 0 or changes sign, as in reinforcement learning, has no scale to be far above.
-  const bool has_blown_up = loss.min > 0 && (latest_min > kFarAbove * loss.first || loss.last > 1000 * loss.first);
+  // One that changes sign has no scale to be far above.
+  const bool has_blown_up = loss.min > 0 && (latest_min > kFarAbove * scale || loss.last > 1000 * scale);
   if (is_finite && !has_blown_up) return std::nullopt;
 
   Finding finding{.cause = "divergence",

@@ -79,10 +79,12 @@ void Journal::flush_detail() {
 void Journal::gather_lines(Totals& interval, bool is_last) {
   constexpr Nanos kLongRun = 20 * kSecond;
   constexpr Nanos kLongestHeld = 4 * kSecond;
-  merge(held_lines_, {.begin_ns = interval.begin_ns, .covered_ns = interval.covered_ns, .lines = std::move(interval.lines)});
+  merge(held_lines_,
+        {.begin_ns = interval.begin_ns, .covered_ns = interval.covered_ns, .lines = std::move(interval.lines)});
   // Those of a loop that has stopped are news.
   const bool is_routine = interval.end_ns > kLongRun && interval.job.steps > 0 && !is_last;
-  interval.lines = is_routine && held_lines_.covered_ns < kLongestHeld ? std::vector<LineTotals>{} : std::exchange(held_lines_, {}).lines;
+  interval.lines = is_routine && held_lines_.covered_ns < kLongestHeld ? std::vector<LineTotals>{}
+                                                                       : std::exchange(held_lines_, {}).lines;
 }
 
 void Journal::close_interval(Nanos end, JobTotals measured, bool is_last) {

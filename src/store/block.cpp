@@ -112,7 +112,7 @@ void BlockWriter::append(const BlockLabel& label, std::string_view payload) {
   buffer_.resize(std::max(buffer_.size(), sizeof(BlockHeader) + ZSTD_compressBound(payload.size())));
   char* stored = buffer_.data() + sizeof(BlockHeader);
   const std::size_t size = ZSTD_compressCCtx(compressor_.get(), stored, buffer_.size() - sizeof(BlockHeader),
-                                             payload.data(), payload.size(), 1);
+                                             payload.data(), payload.size(), label.kind == BlockKind::detail ? 1 : 6);
   if (ZSTD_isError(size) != 0) throw Error(std::format("cannot compress a block: {}", ZSTD_getErrorName(size)));
   BlockHeader header{.kind = label.kind,
                      .level = label.level,

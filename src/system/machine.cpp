@@ -19,6 +19,7 @@ std::string host_name() {
 }
 
 std::optional<std::string> git_commit() {
+  // NOLINTNEXTLINE(bugprone-command-processor): the command is fixed
   std::FILE* git = popen("exec git rev-parse --verify --quiet HEAD </dev/null 2>/dev/null", "re");
   if (git == nullptr) return std::nullopt;
   std::array<char, 80> line{};

@@ -35,7 +35,8 @@ bool is_users(const Frame& frame) {
 // user's own parts, so there the user's line is kept.
 bool runs_the_whole_job(const Frame& called) {
   constexpr std::array kEntries{"train", "fit", "main", "run"};
-  constexpr std::array kFrameworks{"/torch", "/transformers", "/lightning", "/pytorch_lightning", "/keras", "/onnxruntime"};
+  constexpr std::array kFrameworks{"/torch", "/transformers", "/lightning", "/pytorch_lightning",
+                                   "/keras", "/onnxruntime"};
   const std::string_view package = package_of(called);
   return !package.empty() && !is_ours(called) && std::ranges::contains(kEntries, called.function) &&
          std::ranges::none_of(kFrameworks, [&](const char* name) { return package.ends_with(name); });

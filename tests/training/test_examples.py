@@ -13,7 +13,13 @@ TWO_RANKS = [PYTHON, "-m", "torch.distributed.run", "--standalone", "--nproc-per
 
 # The job; the verdict; a part of the line to blame; the setting to look for in the remedy, and its option.
 FAULTS = {
-    "augment": ([*RESNET, "--epochs", "3", "--slow", "augment"], "input", "MedianFilter", r"num_workers=(\d+)", "--workers"),
+    "augment": (
+        [*RESNET, "--epochs", "3", "--slow", "augment"],
+        "input",
+        "MedianFilter",
+        r"num_workers=(\d+)",
+        "--workers",
+    ),
     "storage": ([*RESNET, "--epochs", "3", "--slow", "storage"], "input", "sleep", r"num_workers=(\d+)", "--workers"),
     "worker start": (
         [*RESNET, "--epochs", "4", "--workers", "1", "--slow", "worker-start"],

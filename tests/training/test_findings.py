@@ -125,6 +125,7 @@ def test_a_planted_fault_is_named_with_its_line_its_cost_and_its_setting(train, 
     finding = report["findings"][0]
     assert (report.causes, finding["line"]["function"]) == ([cause], function)
     assert remedy in finding["remedy"]
+    assert report.stages["loader"]["replicas"] == max(report["run"]["settings"]["workers"], 1)
     assert 0 < finding["lost_s"] == approx(finding["lost_usd"])
 
 

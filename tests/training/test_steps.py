@@ -163,6 +163,17 @@ LOOPS = {
         for batch in loader(20):
             optimizer.step(lambda: loss_of(model, batch).backward())
     """,
+    "a loader that is cycled": """
+        import itertools
+        for batch in itertools.islice(itertools.cycle(loader(5)), 20):
+            step(model, optimizer, batch)
+    """,
+    "a model left in eval mode": """
+        model.eval()
+        for epoch in range(2):
+            for batch in loader(10):
+                step(model, optimizer, batch)
+    """,
     "a teacher": """
         teacher = Model(0.005, 0).eval()
         for batch in loader(20):
@@ -187,6 +198,32 @@ def test_each_shape_of_loop_makes_one_step_for_each_batch(sw):
         assert (name, training["steps"], training["phases"]["evaluation"], report.unseen) == (name, 20, 0, "")
         assert report["throughput"]["samples_per_s"] == approx(4 * report["throughput"]["per_s"]), name
         assert training["by_rank"][0]["step_ms"]["forward"] > 5, name
+
+
+def test_two_loaders_two_terms_and_a_validation_with_gradients(train):
+    report = train("""
+        from torch.fx.experimental.proxy_tensor import make_fx
+        model = Model(0.005, 0.005)
+        optimizer = sgd(model)
+        labelled, unlabelled = loader(10, num_workers=1), loader(10)
+        held_out = loader(4, lambda _: time.sleep(0.01))
+        for epoch in range(3):
+            for first, second in zip(labelled, unlabelled):
+                terms = loss_of(model, first), loss_of(model, second)
+                for term in terms:
+                    term.backward()
+                optimizer.step()
+                optimizer.zero_grad()
+            for batch in held_out:
+                loss_of(model, batch)
+            make_fx(lambda values: values.sum().backward())(torch.ones(2, requires_grad=True))
+        print(json.dumps({"loss": sum(terms).item()}))
+    """)
+    stages, step_ms = report.stages, report["training"]["by_rank"][0]["step_ms"]
+    assert report["metrics"]["loss"]["last"] == approx(report.truth["loss"])
+    assert report["throughput"]["samples_per_s"] == approx(8 * report["throughput"]["per_s"])
+    assert step_ms["evaluation"] == approx(2 * 4 * 46 / 28, rel=0.15)
+    assert (report["run"]["settings"]["workers"], stages["trainer"]["replicas"]) == (1, 1)
 
 
 def test_optimizers_that_step_inside_backward_make_one_step_whose_time_is_theirs(train):

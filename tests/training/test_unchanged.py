@@ -138,6 +138,7 @@ class Tensor:
     def to(self, device, non_blocking=False):
         assert (device, non_blocking) == ("cpu", True)
         return types.SimpleNamespace(item=lambda: 0.25 if arrived else 1 / 0)
+_C = types.SimpleNamespace(_len_torch_dispatch_stack=int, _are_functorch_transforms_active=bool)
 nn = types.SimpleNamespace(Parameter=Tensor)
 stream = types.SimpleNamespace(record_event=lambda: types.SimpleNamespace(query=lambda: arrived))
 cuda = types.SimpleNamespace(is_current_stream_capturing=lambda: False, current_stream=lambda device: stream)

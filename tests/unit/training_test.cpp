@@ -21,7 +21,9 @@ struct Wire {
   static inline StepLedger ledger;
 
   static Nanos now() { return time; }
-  static void show(Phase phase) { ledger.add({.time = time, .kind = Kind::phase, .subject = static_cast<std::uint32_t>(phase)}); }
+  static void show(Phase phase) {
+    ledger.add({.time = time, .kind = Kind::phase, .subject = static_cast<std::uint32_t>(phase)});
+  }
   static void move(Phase from, Phase to, Nanos moved) {
     ledger.add({.time = time,
                 .kind = Kind::rephase,
@@ -78,7 +80,8 @@ Run host(std::int64_t rank, Nanos first_step, std::int64_t clock_ns) {
     row.position = std::max<std::int64_t>((((second * kSecond) - first_step) / (100 * kMillisecond)) + 1, 0);
     row.steps = row.position > 0 ? 1 : 0;
     row.stepped_at_ns = first_step + ((row.position - 1) * 100 * kMillisecond);
-    run.intervals.push_back({.begin_ns = (second - 1) * kSecond, .end_ns = second * kSecond, .covered_ns = kSecond, .ranks = {row}});
+    run.intervals.push_back(
+        {.begin_ns = (second - 1) * kSecond, .end_ns = second * kSecond, .covered_ns = kSecond, .ranks = {row}});
   }
   return run;
 }
@@ -119,6 +122,17 @@ TEST_CASE("a model that runs without gradients in every step is a part of forwar
   CHECK(ms_in(rank, Phase::forward) == 10 * 40);
 }
 
+TEST_CASE("the trained model labelling each batch in eval mode is a part of forward") {
+  Script script;
+  for (int step = 0; step < 13; ++step) {
+    if (step == 3) Script::totals();
+    script.fetch(1, Feed::training);
+    script.call(30, {.in_training_mode = false, .is_of_the_trained_model = true});
+    script.learn();
+  }
+  CHECK(ms_in(Script::totals(), Phase::forward) == 10 * 40);
+}
+
 TEST_CASE("a metric that is a module does not make the logging after it forward") {
   Script script;
   for (int step = 0; step < 5; ++step) {
@@ -137,10 +151,10 @@ TEST_CASE("whatever a loop does, its phases add up to its time and none is below
   for (int round = 0; round < fuzz_rounds(300); ++round) {
     Script script;
     for (int deed = 0; deed < 60; ++deed) {
-      const auto scope = std::array{Phase::backward, Phase::optimizer, Phase::evaluation, Phase::checkpoint, Phase::gc,
-                                    Phase::compile, Phase::other_exchange, Phase::forward}[below(8)];
+      const auto scope = std::array{Phase::backward, Phase::optimizer, Phase::evaluation,     Phase::checkpoint,
+                                    Phase::gc,       Phase::compile,   Phase::other_exchange, Phase::forward}[below(8)];
       switch (below(7)) {
-        case 0: script.fetch(below(9), static_cast<Feed>(below(3))); break;
+        case 0: script.fetch(below(9), static_cast<Feed>(below(4))); break;
         case 1: script.call(below(9), {below(2) == 0, below(2) == 0, below(2) == 0}); break;
         case 2: script.machine.enter(scope); break;
         case 3: script.machine.leave(scope); break;
@@ -171,11 +185,14 @@ TEST_CASE("a host that failed fails the run that it joined") {
 }
 
 TEST_CASE("the usual four metrics are known by any of their spellings, and no others are") {
-  for (const char* name : {"loss", "Loss/train", "train_loss", "training-loss", "train_loss_step"}) CHECK(usual_name(name) == "loss");
-  for (const char* name : {"val_loss", "eval/loss", "Loss/Validation", "valid.loss"}) CHECK(usual_name(name) == "eval_loss");
+  for (const char* name : {"loss", "Loss/train", "train_loss", "training-loss", "train_loss_step"})
+    CHECK(usual_name(name) == "loss");
+  for (const char* name : {"val_loss", "eval/loss", "Loss/Validation", "valid.loss"})
+    CHECK(usual_name(name) == "eval_loss");
   for (const char* name : {"LR", "train/learning_rate", "Learning Rate"}) CHECK(usual_name(name) == "lr");
   CHECK(usual_name("train/grad_norm") == "grad_norm");
-  for (const char* name : {"box_loss", "val_lr", "loss_scale", "test_loss", "train", ""}) CHECK(usual_name(name).empty());
+  for (const char* name : {"box_loss", "val_lr", "loss_scale", "test_loss", "train", ""})
+    CHECK(usual_name(name).empty());
 }
 
 TEST_CASE("a loss that blows up has diverged; one that spikes, recovers or has no scale has not") {
@@ -193,7 +210,8 @@ TEST_CASE("a loss that blows up has diverged; one that spikes, recovers or has n
   CHECK(diverges({2, 1, INFINITY}));
   CHECK_FALSE(diverges({2, 1, 900, 1}));
   CHECK_FALSE(diverges({2, NAN, 1}));
-  CHECK_FALSE(diverges({0.001, -0.2, 0.5}));
+  CHECK_FALSE(diverges({0.001, -0.2, 5}));
+  CHECK_FALSE(diverges({1e-8, 0.01, 0.03}));
 }
 
 TEST_CASE("the nodes of one job find the same id, and a job on one node finds none") {

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from .. import _native
 from . import stages
 from .patching import JOIN, patch
 
@@ -23,6 +22,5 @@ def install(process: Any) -> None:
             stages.enter(child, plain_run, stages.current.stage)
         return True
 
-    # It leaves through _exit, so nothing else would read its CPU time a last time.
-    patch(process.BaseProcess, "_bootstrap", running, lambda *_: _native.flush())
+    patch(process.BaseProcess, "_bootstrap", running, lambda *_: stages.finish())
     patch(process.BaseProcess, "join", waits_for=JOIN, blocks=True)

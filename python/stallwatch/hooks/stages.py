@@ -100,3 +100,9 @@ def assist(stage: str | None, muted: bool) -> None:
     current.stage = stage
     running.pop(_thread.get_ident(), None)
     _native.assist(stage, muted)
+
+
+def finish() -> None:
+    """Runs last in a Thread or Process: before a join returns, so that those run in turn are never two replicas."""
+    _native.flush()
+    assist(current.stage, muted=True)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from .. import _native
 from . import stages
 from .patching import JOIN, patch
 
@@ -22,12 +21,7 @@ def install(threading: Any) -> None:
         stages.enter(thread, plain_run, starters.pop(id(thread), None), thread._daemonic)
         return True
 
-    def finished(*_: Any) -> None:
-        # Now, before a join returns, so that threads run in turn are never two replicas.
-        _native.flush()
-        stages.assist(stages.current.stage, muted=True)
-
     patch(threading.Thread, "start", starting)
-    patch(threading.Thread, "_bootstrap_inner", running, finished)
+    patch(threading.Thread, "_bootstrap_inner", running, lambda *_: stages.finish())
     patch(threading.Thread, "join", waits_for=JOIN, blocks=True)
     patch(threading, "_shutdown", waits_for=JOIN, blocks=True)

@@ -127,7 +127,7 @@ Finding explain_input(const Loop& loop, const RankTotals& rank) {
 
   const TimeSplit& time = source->time;
   const bool waits = time.outside > time.computing + time.core_wait;
-  const bool is_idle = *workers > 0 && time.busy() * static_cast<double>(loop.ranks.size()) < 0.4;
+  const bool is_idle = *workers > 0 && time.blocked > 1 - (0.4 / static_cast<double>(loop.ranks.size()));
   finding.evidence += *workers == 0 ? " The loader has no workers, so it runs inside the training loop"
                                     : std::format(" The loader's workers ({}) were busy {} of the time", *workers,
                                                   format_percent(time.busy()));

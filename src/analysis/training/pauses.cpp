@@ -22,14 +22,15 @@ std::optional<Finding> find_pause(const Loop& loop, Phase pause, double worth_fi
   const bool is_alone = loop.ranks.size() > 1 && 2 * loop.median_of_others(rank, [&](const RankTotals& each) {
     return warm_s(each, pause);
   }) < warm_s(rank, pause);
-  return Finding{.cause = name_of(pause),
-                 .target = kTrainer,
-                 .lost_s = lost_s,
-                 .summary = std::format("{} take {} of the time.", plural, format_percent(warm_share(rank, pause))),
-                 .evidence = std::format(
-                     "Training stops for {} every {:.0f} steps.{}", format_duration(ratio(warm_s(rank, pause), count)),
-                     period, is_alone ? " Only " + loop.name_of(rank) + " does it; the others wait for it." : ""),
-                 .line = loop.line_in(rank, pause)};
+  return Finding{
+      .cause = name_of(pause),
+      .target = kTrainer,
+      .lost_s = lost_s,
+      .summary = std::format("{} take {} of the time.", plural, format_percent(warm_share(rank, pause))),
+      .evidence = std::format("Training stops for {} every {}.{}", format_duration(ratio(warm_s(rank, pause), count)),
+                              period < 1.5 ? "step" : std::format("{:.0f} steps", period),
+                              is_alone ? " Only " + loop.name_of(rank) + " does it; the others wait for it." : ""),
+      .line = loop.line_in(rank, pause)};
 }
 
 }  // namespace

@@ -53,4 +53,6 @@ def _beginning_epoch(fit_loop: Any, _result: None, error: BaseException | None) 
 def _publish_news(before: tuple[Any, dict[str, Any]], _result: None, error: BaseException | None) -> None:
     connector, old = before
     if error is None and not connector.trainer.sanity_checking:
-        loggers.publish_all({name: new for name, new in connector._callback_metrics.items() if new is not old.get(name)})
+        loggers.publish_all(
+            {name: new for name, new in connector._callback_metrics.items() if new is not old.get(name)}
+        )

@@ -73,7 +73,8 @@ class Feed(_native.FeedTally):
         if self._memory.role != FEEDS_UNKNOWN or trained is None or trained._dataset == self._dataset:
             return self._memory.role
         model = loop.model() if loop.model is not None else None
-        return FEEDS_EVALUATION if model is not None and not model.training else FEEDS_UNKNOWN
+        has_switched = model is not None and not model.training and loop.trains_in_training_mode
+        return FEEDS_EVALUATION if has_switched else FEEDS_UNKNOWN
 
     def _describe(self, batch_size: int | None) -> None:
         for name, value in {"batch_size": batch_size, **self._settings}.items():
@@ -90,6 +91,8 @@ class Feed(_native.FeedTally):
     def begin_training(self) -> None:
         """Its first batches have led to a backward pass."""
         before = loop.training_feed
+        model = loop.model() if loop.model is not None else None
+        loop.trains_in_training_mode = model is None or model.training
         if before is None:
             _native.want_first_calls(loop.model is None)
         elif before.batch_size != self.batch_size and before.batch_size and self.batch_size:
@@ -101,7 +104,25 @@ class Feed(_native.FeedTally):
         self.role = self._memory.role = FEEDS_TRAINING
         loop.training_feed = self
 
+    def accompany(self) -> None:
+        """Another loader's batch has been fetched after its own, with no model call between."""
+        loop.companions.add(self)
+        loop.plain_until = 0
+
+    def train_alongside(self) -> None:
+        if (
+            self.used == 0
+            and loop.training_feed
+            and self._settings["workers"] > loop.training_feed._settings["workers"]
+        ):
+            self._describe(None)
+        self.role = self._memory.role = FEEDS_TRAINING
+        loop.samples += self.samples
+        loop.tokens += self.tokens
+        self.used, self.samples, self.tokens = self.fetched, 0, 0
+
     def run_out(self) -> None:
+        loop.companions.clear()
         self._memory.length = self.fetched
         if self.used == 0 and self._memory.role == FEEDS_UNKNOWN and loop.has_gone_backward:
             self._memory.role = FEEDS_EVALUATION

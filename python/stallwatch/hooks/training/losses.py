@@ -26,21 +26,20 @@ FUNCTIONS = {
 _SUM = 2
 
 
-def divisor_of(loss: Any) -> float:
-    """What its last few operations divided it by, as its graph has it."""
-    divisor = 1.0
-    node = loss.grad_fn
-    while (kind := type(node).__name__) in ("DivBackward0", "MulBackward0"):
-        # To unpack a tensor that the job's own hook has packed could run a part of the model again.
-        if getattr(node._raw_saved_other, "unpack_hook", None) is not None or node.next_functions[1][0] is not None:
-            break
-        other = node._saved_other
-        number = readings.read_tensor(other) if other is not None and other.is_cpu else None
-        if not isinstance(number, float) or number == 0:
-            break
-        divisor = divisor * number if kind == "DivBackward0" else divisor / number
-        node = node.next_functions[0][0]
-    return divisor
+def divisor_of(node: Any, depth: int = 6) -> float:
+    """What the last few operations of a loss divided it by, as its graph has it."""
+    kind = type(node).__name__ if depth > 0 else ""
+    if kind == "AddBackward0":
+        first, second = (divisor_of(term, depth - 1) for term, _ in node.next_functions)
+        return first if first == second else 1.0
+    if kind not in ("DivBackward0", "MulBackward0") or node.next_functions[1][0] is not None:
+        return 1.0
+    # To unpack a tensor that the job's own hook has packed could run a part of the model again.
+    other = node._saved_other if getattr(node._raw_saved_other, "unpack_hook", None) is None else None
+    number = readings.read_tensor(other) if other is not None and other.is_cpu else None
+    if not isinstance(number, float) or number == 0:
+        return 1.0
+    return divisor_of(node.next_functions[0][0], depth - 1) * (number if kind == "DivBackward0" else 1 / number)
 
 
 class StepLoss:
@@ -62,7 +61,7 @@ class StepLoss:
     def take(self, loss: Any) -> readings.Reading | None:
         reading = readings.read_tensor(loss)
         if reading is not None and not self.parts_add_up and (self._accumulation != 1 or self.parts):
-            self._divisor = divisor_of(loss)
+            self._divisor = divisor_of(loss.grad_fn)
         return reading
 
     def scale(self, reading: readings.Reading | None, scaled: Any) -> None:
@@ -75,7 +74,7 @@ class StepLoss:
         if reading is not None and len(self.parts) < 65536:
             self.parts.append(reading)
 
-    def publish(self, name: str, step: int) -> None:
+    def publish(self, name: str, step: int, is_one_batch: bool = False) -> None:
         parts, self.parts = self.parts, []
         if not parts:
             return
@@ -83,7 +82,9 @@ class StepLoss:
         self._accumulation = max(self._accumulation, count)
         # An epoch's last step may have fewer parts than the loss was divided for.
         was_divided = any(abs(self._divisor - each) < 1e-3 * each for each in (count, self._accumulation))
-        factor = 1.0 if self.parts_add_up else (self._divisor if was_divided else 1.0) / count
+        # Undivided parts of one batch are terms of its loss, as a GAN's real and fake passes are.
+        adds_up = self.parts_add_up or (is_one_batch and not was_divided)
+        factor = 1.0 if adds_up else (self._divisor if was_divided else 1.0) / count
         self._divisor = 1.0
         self.was_published = True
         readings.publish(name, parts, factor, step)
@@ -109,6 +110,8 @@ class EvaluationLoss:
         self._kinds.add((name, shape[1:2]))
         self._is_evaluation = self._is_evaluation or _native.is_evaluating()
         if result.dim() > 0:
+            return
+        if readings.is_being_transformed():
             return
         summed = result if arguments[FUNCTIONS[name]] == _SUM else result.detach().float() * targets
         reading = readings.read_tensor(summed)

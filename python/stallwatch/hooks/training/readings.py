@@ -24,10 +24,16 @@ _MOST_IN_FLIGHT = 4096
 in_flight: deque[tuple[str, Sequence[Reading], float, int]] = deque(maxlen=_MOST_IN_FLIGHT)
 
 
+def is_being_transformed() -> bool:
+    """Under vmap, make_fx and their like a tensor may have no value, and whatever is done to it is seen."""
+    built_in = sys.modules["torch"]._C
+    return bool(built_in._len_torch_dispatch_stack() or built_in._are_functorch_transforms_active())
+
+
 def read_tensor(tensor: Any) -> Reading | None:
     torch = sys.modules["torch"]
     # To read a subclass may do anything: a DTensor would start a collective.
-    if type(tensor) not in (torch.Tensor, torch.nn.Parameter) or tensor.numel() != 1:
+    if type(tensor) not in (torch.Tensor, torch.nn.Parameter) or is_being_transformed() or tensor.numel() != 1:
         return None
     if tensor.is_cpu:
         value = tensor.item()

@@ -43,6 +43,10 @@ class Loop(_native.LoopTally):
         self.parameter: Callable[[], Any] | None = None
         self.parameter_version = 0
         self.model_input = (0, 0)
+        self.companions: set[Any] = set()  # feeds, besides the latest
+        self.trains_in_training_mode = True
+        self.step_size = (0, 0, 0)  # in batches, samples and tokens
+        self.steps_without_batch = 0
         self.epochs_begun = 0
         self.updates_at_backward = 0
         self.precision = ""  # of autocast
@@ -62,6 +66,9 @@ class Loop(_native.LoopTally):
 
     def end_step(self, optimizer: Any, skipped: bool = False) -> None:
         feed = self.training_feed
+        if feed is not None:
+            self._count_replayed_batches(feed)
+        is_one_batch = feed is not None and self.batches == 1
         is_settled = self.plan.prepare_step(
             feed.length / self.batches if feed and feed.length and self.batches else None
         )
@@ -69,7 +76,7 @@ class Loop(_native.LoopTally):
         if not self.count_step(optimizer, skipped):
             is_plain = False
             readings.publish_value(_LR, optimizer.param_groups[0]["lr"], self.position)
-        self.loss.publish(_LOSS, self.position)
+        self.loss.publish(_LOSS, self.position, is_one_batch)
         if readings.in_flight:
             readings.publish_arrivals()
         if is_plain and self.is_alone and not (self.has_compiled or self.reduces_in_backward):
@@ -77,6 +84,16 @@ class Loop(_native.LoopTally):
             self.plain_until = self.position + (_PLAIN_STEPS if is_settled else 0)
         else:
             self.plain_until = 0
+
+    def _count_replayed_batches(self, feed: Any) -> None:
+        """As itertools.cycle gives them. One step with none is only the end of a loader that fetches ahead."""
+        self.steps_without_batch = 0 if self.batches else self.steps_without_batch + 1
+        if self.batches and (feed.used != feed.length or not self.step_size[0]):
+            self.step_size = (self.batches, self.samples, self.tokens)
+        elif self.steps_without_batch > 1:
+            steps = 2 if self.steps_without_batch == 2 else 1
+            batches, self.samples, self.tokens = (steps * each for each in self.step_size)
+            feed.fetched = feed.used = feed.used + batches
 
 
 loop = Loop()

@@ -174,6 +174,11 @@ def _parameter_has_changed() -> bool:
     return before != loop.parameter_version
 
 
+def _gradients_were_dropped() -> bool:
+    parameter = loop.parameter() if loop.parameter is not None and len(_optimizers) == 1 else None
+    return type(parameter) is sys.modules["torch"].nn.Parameter and parameter.is_leaf and parameter.grad is None  # type: ignore[union-attr]
+
+
 def _going_backward(outputs: Any, *_args: Any, accumulate_grad: bool = False, **_keywords: Any) -> Any:
     if loop.is_compiling or _native.is_in(BACKWARD):
         return None
@@ -194,8 +199,13 @@ def _going_backward(outputs: Any, *_args: Any, accumulate_grad: bool = False, **
     loop.updates_at_backward = loop.updates
     if loop.latest_feed is not None and loop.latest_feed.used == 0:
         loop.latest_feed.begin_training()
+    while loop.companions:
+        loop.companions.pop().train_alongside()
     loop.count_pass()
-    if loop.training_feed is None and accumulate_grad:
+    if loop.loss.parts and loop.batches == 1 and _gradients_were_dropped():
+        loop.loss.parts.clear()  # as an adversarial attack's are
+    repeats_a_closure = loop.passes > 1 and _native.is_in(OPTIMIZER)
+    if loop.training_feed is None and accumulate_grad and not repeats_a_closure:
         loop.samples += loop.model_input[0]
         loop.tokens += loop.model_input[1]
     if not accumulate_grad or not outputs:
