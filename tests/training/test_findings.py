@@ -207,7 +207,7 @@ def test_a_worker_that_hangs_is_shown_where_it_stands(sw):
 
 
 def test_hot_lines_are_within_ten_points_on_python_mixed_with_calls_that_release_the_gil(sw):
-    done = sw("run", "--quiet", "--", PYTHON, ROOT / "benchmarks" / "mixed_job.py", "5")
+    done = sw("run", "--quiet", "--", PYTHON, ROOT / "benchmarks" / "mixed_job.py", "8")
     shares = {}
     for line in sw.report().stages["main"]["hot_lines"]:
         shares[line["function"]] = shares.get(line["function"], 0) + line["share"]

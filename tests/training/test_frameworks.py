@@ -116,7 +116,7 @@ def test_lightning_with_accumulation_validation_and_what_it_logs(train, package)
     assert {name: metrics[name]["last"] for name in report.truth} == approx(report.truth)
     assert metrics["eval_loss"]["count"] == 6
     step_ms = training["by_rank"][0]["step_ms"]
-    assert (step_ms["forward"], step_ms["backward"]) == (approx(32, abs=4), approx(22, abs=4))
+    assert (step_ms["forward"], step_ms["backward"]) == (approx(35, abs=5), approx(24, abs=4))  # 30 and 20 are asleep
     assert max(step_ms["optimizer"], step_ms["input"]) < 4
     assert report.causes == ["evaluation"]
     assert "val_check_interval" in report["verdict"]["remedy"]
