@@ -17,6 +17,20 @@ find_static_library(zstd zstd.h)
 target_link_libraries(static::zstd INTERFACE Threads::Threads)
 find_static_library(xxhash xxhash.h)
 find_static_library(upb upb/generated_code_support.h)
+find_static_library(z zlib.h)
+
+function(find_headers target)
+  add_library(${target} INTERFACE)
+  foreach(header ${ARGN})
+    string(MAKE_C_IDENTIFIER ${header} variable)
+    find_path(${variable} ${header} REQUIRED PATHS /usr/local/cuda
+              PATH_SUFFIXES include targets/x86_64-linux/include targets/sbsa-linux/include extras/CUPTI/include)
+    target_include_directories(${target} SYSTEM INTERFACE ${${variable}})
+  endforeach()
+endfunction()
+
+find_headers(rapidjson_headers rapidjson/reader.h)
+find_headers(nvidia_headers cuda.h cupti_activity.h nvml.h nvtx3/nvToolsExt.h)
 
 add_library(own_runtime INTERFACE)
 target_link_options(own_runtime INTERFACE -static-libstdc++ -static-libgcc LINKER:--exclude-libs,ALL)

@@ -5,13 +5,31 @@ add_executable(unit_tests ${sources})
 target_compile_options(unit_tests PRIVATE -O0)
 target_link_libraries(unit_tests PRIVATE layer_record layer_view Catch2::Catch2WithMain)
 
-foreach(name native_pipeline no_hooks)
+foreach(name native_pipeline no_hooks ranges memory_api)
   add_executable(${name} jobs/${name}.cpp)
   target_link_libraries(${name} PRIVATE Threads::Threads)
 endforeach()
 target_link_libraries(native_pipeline PRIVATE probe)
+target_link_libraries(memory_api PRIVATE probe)
+target_link_libraries(ranges PRIVATE nvidia_headers ${CMAKE_DL_LIBS})
 
 add_test(NAME unit_tests COMMAND unit_tests)
 
 add_library(clock_behind SHARED jobs/clock_behind.cpp)
 target_link_libraries(clock_behind PRIVATE own_runtime ${CMAKE_DL_LIBS})
+
+# Each has the file name of the library that it stands in for.
+function(stand_in name library version)
+  add_library(stand_in_${name} SHARED stand_ins/${name}.cpp)
+  set_target_properties(stand_in_${name} PROPERTIES OUTPUT_NAME ${library} SOVERSION ${version}
+                        LIBRARY_OUTPUT_DIRECTORY stand_ins CXX_VISIBILITY_PRESET default)
+  target_link_libraries(stand_in_${name} PRIVATE layer_events nvidia_headers own_runtime ${CMAKE_DL_LIBS} Threads::Threads)
+endfunction()
+
+stand_in(cuda cuda 1)
+stand_in(cupti cupti 13)
+stand_in(nvml nvidia-ml 1)
+target_link_libraries(stand_in_cupti PRIVATE stand_in_cuda)
+
+add_executable(workload ${PROJECT_SOURCE_DIR}/tools/gpu_check/workload.cpp)
+target_link_libraries(workload PRIVATE stand_in_cuda nvidia_headers own_runtime ${CMAKE_DL_LIBS})

@@ -91,6 +91,22 @@ STALLWATCH_API void stallwatch_wait_end(void) STALLWATCH_NOEXCEPT;
 /* A get or a put gave up: it timed out, or was told not to wait. */
 STALLWATCH_API void stallwatch_miss(stallwatch_wait reason, stallwatch_channel* channel) STALLWATCH_NOEXCEPT;
 
+/* One record of a range that a tracer gives in up to four: its start and end on the host, and on a device.
+ * They are joined by `id`, and may come in any order, from any thread of the process and in any call. */
+typedef struct {
+  uint64_t id;
+  int64_t timestamp;  /* Unix time in nanoseconds; 0 for now */
+  const char* name;   /* read on the host's start only, as the next is */
+  const char* domain; /* may be null */
+  int32_t device;     /* STALLWATCH_HOST for the host's records */
+  uint8_t is_end;
+  uint8_t has_device_side; /* on the host's records: the device's two are to come */
+} stallwatch_marker;
+
+#define STALLWATCH_HOST (-1)
+
+STALLWATCH_API void stallwatch_markers(const stallwatch_marker* records, size_t count) STALLWATCH_NOEXCEPT;
+
 #ifdef __cplusplus
 }
 #endif

@@ -16,7 +16,7 @@ struct Patch {
   BuiltinHook hook;
 };
 
-constexpr std::size_t kMostPatches = 48;
+constexpr std::size_t kMostPatches = 64;
 std::array<Patch, kMostPatches> patches;
 std::size_t patches_used = 0;
 

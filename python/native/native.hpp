@@ -26,6 +26,8 @@ bool add_model_calls(PyObject* module);
 bool add_feed_tally(PyObject* module);
 bool add_loop_tally(PyObject* module);
 bool add_laps(PyObject* module);
+bool add_memory(PyObject* module);
+bool add_device_waits(PyObject* module);
 
 bool is_laps(PyObject* object);
 void abandon_model_call();

@@ -2,6 +2,7 @@
 
 #include <bit>
 
+#include "gpu/hook_api.hpp"
 #include "probe/hook_api.hpp"
 #include "waits.hpp"
 
@@ -17,17 +18,23 @@ struct Lent {
   std::optional<Phase> phase;
   Nanos since = 0;
 
-  void switch_to(std::optional<Phase> next) {
+  void account() {
     const Nanos now = monotonic_now();
     if (phase) spent[index_of(*phase)] += now - since;
-    phase = next;
     since = now;
+  }
+
+  void switch_to(std::optional<Phase> next) {
+    account();
+    phase = next;
+    stallwatch_hook_device_phase(next == Phase::other_exchange ? Phase::backward_exchange
+                                                               : next.value_or(Phase::backward));
   }
 } lent;
 
 void settle_lent_time() {
   if (lent.since == 0) return;
-  lent.switch_to(std::nullopt);
+  lent.account();
   ProbeSink::move(Phase::backward, Phase::optimizer, lent.spent[index_of(Phase::optimizer)]);
   ProbeSink::move(Phase::backward, Phase::backward_exchange, lent.spent[index_of(Phase::other_exchange)]);
   lent = {};
@@ -47,6 +54,7 @@ PyObject* forget_training(PyObject*, PyObject*) {
   machine = {};
   lent = {};
   loop_thread = 0;
+  stallwatch_hook_forget_stream();
   return none();
 }
 
@@ -97,7 +105,10 @@ PyObject* on_collection(PyObject*, PyObject* const* args, Py_ssize_t count) {
 
 }  // namespace
 
-void ProbeSink::show(Phase phase) { stallwatch_hook_emit(Kind::phase, static_cast<std::uint32_t>(phase), 0); }
+void ProbeSink::show(Phase phase) {
+  stallwatch_hook_emit(Kind::phase, static_cast<std::uint32_t>(phase), 0);
+  stallwatch_hook_device_phase(phase);
+}
 
 void ProbeSink::move(Phase from, Phase to, Nanos time) {
   if (time < kMicrosecond) return;

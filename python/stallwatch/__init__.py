@@ -13,11 +13,25 @@ from typing import TYPE_CHECKING, Any, SupportsFloat, TypeVar, cast
 from . import _native
 
 if TYPE_CHECKING:
+    from . import memory
     from ._command import Error
     from ._recording import Run, record
     from .reports import Report, report
 
-__all__ = ["Error", "QueueProbe", "Report", "Run", "log", "record", "recording", "report", "span", "stage", "step"]
+__all__ = [
+    "Error",
+    "QueueProbe",
+    "Report",
+    "Run",
+    "log",
+    "memory",
+    "record",
+    "recording",
+    "report",
+    "span",
+    "stage",
+    "step",
+]
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -26,6 +40,8 @@ _HOMES = {"Error": "_command", "Run": "_recording", "record": "_recording", "Rep
 
 
 def __getattr__(name: str) -> Any:
+    if name == "memory":
+        return importlib.import_module(f"{__name__}.memory")
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)

@@ -61,6 +61,7 @@ class Verdict:
     from_s: float
     to_s: float
     line: HotLine | None
+    worth_trying: list[str]
 
 
 @dataclass(frozen=True)
@@ -185,13 +186,91 @@ class Metric:
 
 
 @dataclass(frozen=True)
+class Region:
+    name: str
+    count: int
+    ram_delta_mib: float
+    ram_peak_mib: float
+    vram_delta_mib: float | None
+    vram_peak_mib: float | None
+    vram_scope: str | None
+
+
+@dataclass(frozen=True)
+class Process:
+    name: str
+    rank: int | None
+    pid: int
+    processes: int
+    peak_mib: float
+
+
+@dataclass(frozen=True)
+class MemoryMoment:
+    time_s: float
+    used_mib: float
+    room_mib: float | None
+    step: int | None
+
+
+@dataclass(frozen=True)
 class Memory:
     peak_rss_mib: float | None
     peak_pss_mib: float | None
     limit_mib: float | None
     growth_mib_per_hour: float | None
+    growth_mib_per_step: float | None
     full_in_s: float | None
-    regions: list[Any] | None
+    growing: str | None
+    peak_shm_mib: float | None
+    shm_size_mib: float | None
+    torch_peak_allocated_mib: float | None
+    torch_peak_reserved_mib: float | None
+    processes: list[Process]
+    regions: list[Region]
+    last_moments: list[MemoryMoment]
+
+
+@dataclass(frozen=True)
+class Gpu:
+    index: int
+    uuid: str | None
+    name: str | None
+    rank: int | None
+    is_surely_ours: bool
+    source: str | None
+    span_ms: float | None
+    kernels: int | None
+    kernel_ms: float | None
+    busy_share: float | None
+    compute_share: float | None
+    communication_share: float | None
+    idle_share: float | None
+    overlap_share: float | None
+    overlap_pct: float | None
+    idle_for: dict[str, float] | None
+    peak_vram_mib: float | None
+    total_vram_mib: float | None
+    vram_scope: str | None
+    utilization_pct: float | None
+    power_w: float | None
+    power_limit_w: float | None
+    clock_mhz: float | None
+    max_clock_mhz: float | None
+    highest_temperature_c: float | None
+    throttled: dict[str, float] | None
+
+
+@dataclass(frozen=True)
+class Kernel:
+    name: str
+    kind: str | None
+    count: int
+    total_ms: float
+    share: float
+    bytes: int | None
+    call: str | None
+    inside: str | None
 
 
 @dataclass(frozen=True)
@@ -227,6 +306,7 @@ class Cost:
 class Quality:
     events: int
     dropped_events: int
+    unpaired_ranges: int
     damaged_blocks: int
     overhead_pct: float | None
     recorder_cpu_s: float | None
@@ -279,7 +359,8 @@ class Report:
     metrics: dict[str, Metric]
     memory: Memory
     resources: Resources
-    gpus: list[Any] | None
+    gpus: list[Gpu] | None
+    kernels: list[Kernel] | None
     models: list[ModelRuns] | None
     cost: Cost | None
     quality: Quality

@@ -6,7 +6,10 @@
 #include <ranges>
 
 #include "analysis/cost.hpp"
+#include "analysis/device/gpus.hpp"
+#include "analysis/device/judge.hpp"
 #include "analysis/elsewhere.hpp"
+#include "analysis/memory/memory.hpp"
 #include "analysis/metrics.hpp"
 #include "analysis/outcome.hpp"
 #include "analysis/parts.hpp"
@@ -28,6 +31,8 @@ std::vector<RangeReport> measure_ranges(const Totals& whole) {
   ranges.reserve(whole.ranges.size());
   for (const RangeTotals& range : whole.ranges) {
     ranges.push_back({.name = range.name,
+                      .domain = range.domain.empty() ? "default" : range.domain,
+                      .device = range.device,
                       .is_call = range.is_call != 0,
                       .count = range.count,
                       .total_ms = milliseconds(static_cast<double>(range.total_ns)),
@@ -39,15 +44,12 @@ std::vector<RangeReport> measure_ranges(const Totals& whole) {
 }
 
 Resources measure_resources(const Totals& whole, const Pipeline& pipeline) {
-  const auto mebibytes = [](std::int64_t bytes) { return ratio(bytes, 1 << 20); };
   const JobTotals& job = whole.job;
   Resources resources{
       .cores = job.cores,
       .quota_cores = job.quota_millicores.transform([](std::int64_t milli) { return ratio(milli, 1000); }),
-      .disk_read_mib = job.disk_read_bytes.transform(mebibytes),
-      .disk_written_mib = job.disk_written_bytes.transform(mebibytes),
-      .peak_rss_mib = job.peak_rss_bytes.transform(mebibytes),
-      .memory_limit_mib = job.memory_limit_bytes.transform(mebibytes)};
+      .disk_read_mib = job.disk_read_bytes.transform(mib_of_bytes),
+      .disk_written_mib = job.disk_written_bytes.transform(mib_of_bytes)};
   for (const StageReport& stage : pipeline.stages)
     resources.cores_used = resources.cores_used.value_or(0) + stage.cpu_share;
   if (job.quota_periods > 0)
@@ -58,9 +60,10 @@ Resources measure_resources(const Totals& whole, const Pipeline& pipeline) {
 Quality assess_quality(const Run& run, const Totals& whole) {
   Quality quality{.events = whole.job.events,
                   .dropped_events = whole.job.dropped_events,
+                  .unpaired_ranges = whole.job.unpaired_ranges,
                   .damaged_blocks = run.damaged_blocks,
                   .unseen = run.missing};
-  if (whole.covered_ns > 0) {
+  if (whole.covered_ns > 0 && run.start.source != Source::trace) {
     quality.overhead_pct = 100 * ratio(whole.job.probe_ns + whole.job.recorder_cpu_ns, whole.covered_ns);
     quality.recorder_cpu_s = seconds(whole.job.recorder_cpu_ns);
   }
@@ -71,6 +74,9 @@ Quality assess_quality(const Run& run, const Totals& whole) {
   }
   if (quality.dropped_events > 0)
     quality.unseen.push_back(std::format("{} events came too fast and were dropped", quality.dropped_events));
+  if (whole.job.unpaired_ranges > 0)
+    quality.unseen.push_back(
+        std::format("{} ranges lack a start or an end, or end before they start", whole.job.unpaired_ranges));
   for (const Note& note : run.notes) {
     if (note.kind == NoteKind::hook) quality.hooks.push_back(note.text);
     if (note.kind == NoteKind::unseen) quality.unseen.push_back(note.text);
@@ -125,8 +131,10 @@ void add_training(Report& report, const Loop& loop) {
       stage.starved_share = std::max(stage.starved_share, input);
   }
   if (const auto missing = report.training->ranks - std::ssize(loop.ranks); missing > 0) {
-    report.quality.unseen.push_back(std::format("{} of the {} ranks; on other hosts, record them with the same --join",
-                                                missing, report.training->ranks));
+    report.quality.unseen.push_back(std::format("{} of the {} ranks; {}", missing, report.training->ranks,
+                                                loop.run.start.source == Source::trace
+                                                    ? "import their traces with these"
+                                                    : "on other hosts, record them with the same --join"));
   }
 }
 
@@ -139,7 +147,8 @@ void add_plain_steps(Report& report, const Run& run, const Totals& whole) {
 }
 
 // Danger outranks speed, and only a job with neither is fine.
-void put_in_perspective(Report& report, const Run& run, const Totals& whole, const std::optional<Verdict>& hang) {
+void put_in_perspective(Report& report, const Run& run, const Totals& whole, const std::optional<Verdict>& hang,
+                        std::span<const Totals> steady) {
   const std::string& state = report.run.state;
   Verdict& verdict = report.verdict;
   if (hang) {
@@ -151,14 +160,19 @@ void put_in_perspective(Report& report, const Run& run, const Totals& whole, con
     report.findings.push_back(*divergence);
     std::ranges::stable_sort(report.findings, std::greater{}, &Finding::lost_s);
   }
+  add_memory(report, run, whole, steady);
   const double judged_s = verdict.to_s - verdict.from_s;
-  const bool is_of_little = !hang && !report.training && !run.is_excerpt &&
+  const bool is_of_little = !hang && !report.training && !run.is_excerpt && verdict.stage &&
                             judged_s * 3 < report.run.wall_s - seconds(time_in_imports(whole));
   if (verdict.confidence == "high" && is_of_little) verdict.confidence = "low";
+  if (verdict.cause == "out_of_memory") return;
+  const bool is_unexplained = verdict.confidence == "low" && std::ranges::any_of(report.gpus, [](const GpuReport& gpu) {
+                                return gpu.is_surely_ours && gpu.idle_share > 1 - kSaturated;
+                              });
   if (state == "failed" || state == "killed") {
     verdict.summary =
         std::format("The job {}{}. {}", state == "killed" ? "was " : "", report.run.outcome, verdict.summary);
-  } else if (verdict.cause != "unknown" && report.findings.empty()) {
+  } else if (verdict.cause != "unknown" && report.findings.empty() && !is_unexplained) {
     verdict.summary += " The job is fine: no avoidable loss was seen.";
   }
 }
@@ -195,13 +209,15 @@ Report analyze(const Run& run) {
   } else {
     add_training(report, loop);
   }
+  judge_devices(report, {run, whole, steady_intervals, loop.ranks.empty() ? nullptr : &loop});
+  add_gpus(report, whole);
   if (const auto epoch = std::ranges::find(report.metrics, "epoch", &MetricTotals::name);
       report.training && epoch != report.metrics.end())
     report.training->epoch = epoch->last;
 
   std::optional<Verdict> hang;
   if (report.run.state != "finished") hang = loop.ranks.empty() ? find_hang(run.intervals) : find_stuck_loop(loop);
-  put_in_perspective(report, run, whole, hang);
+  put_in_perspective(report, run, whole, hang, steady_intervals);
   add_costs(report, run, whole.covered_ns);
   return report;
 }

@@ -38,6 +38,8 @@ std::pair<std::string, std::string> state_and_outcome(const Run& run) {
   const RunEnding& ending = *run.ending;
   if (!ending.stop_reason.empty()) return {"stopped", "stopped: " + ending.stop_reason};
   if (ending.signal) return {"killed", "killed by " + signal_name(*ending.signal)};
+  if (run.start.source == Source::trace) return {"finished", "imported"};
+  if (run.start.source == Source::watch) return {"finished", "ended (only its parent knows how)"};
   if (!ending.exit_code) return {"lost", "ended with an unknown status"};
   if (*ending.exit_code == 0) return {"finished", "finished"};
   return {"failed", std::format("failed with exit status {}", *ending.exit_code)};
@@ -84,7 +86,11 @@ RunFacts describe_run(const Run& run) {
                  .signal = run.ending ? run.ending->signal : std::nullopt,
                  .wall_s = seconds(run.ending ? run.ending->wall_ns : run.recorded_ns)};
   if (!run.start.host.empty()) facts.hosts = {run.start.host};
-  for (const OtherHost& host : run.other_hosts) facts.hosts.push_back(host.start.host);
+  for (const OtherHost& host : run.other_hosts) {
+    // Each rank of an imported trace has a file of its own.
+    const bool is_listed = run.start.source == Source::trace && std::ranges::contains(facts.hosts, host.start.host);
+    if (!host.start.host.empty() && !is_listed) facts.hosts.push_back(host.start.host);
+  }
   if (run.start.started_at_unix_ns != 0) facts.started_at_unix_ns = run.start.started_at_unix_ns;
   for (const Note& note : run.notes) {
     const std::size_t space = note.text.find(' ');

@@ -68,6 +68,7 @@ struct Verdict {
   double from_s = 0;      // the stretch that it is about
   double to_s = 0;
   std::optional<BlamedLine> line;
+  std::vector<std::string> worth_trying;  // for a job that its GPU limits
 };
 
 struct Finding {
@@ -88,11 +89,12 @@ struct TimeSplit {
   double gil = 0;
   double lock = 0;
   double outside = 0;  // disk, network, sleep, or something not seen
+  double device = 0;   // waiting for one
   double starved = 0;
   double blocked = 0;
   double idle = 0;  // waiting for other threads, or not running at all
 
-  [[nodiscard]] double busy() const { return computing + core_wait + gil + lock + outside; }
+  [[nodiscard]] double busy() const { return computing + core_wait + gil + lock + outside + device; }
 };
 
 struct Part {
@@ -142,6 +144,8 @@ struct ChannelReport {
 
 struct RangeReport {
   std::string name;
+  std::string domain;
+  std::int64_t device = kHost;
   bool is_call = false;
   std::int64_t count = 0;
   double total_ms = 0;
@@ -172,6 +176,7 @@ struct Training {
   Figure step_p99_ms;
   std::optional<std::int64_t> cold_steps;
   Figure cold_s;
+  std::optional<PhaseFigures> device_phases;
   std::vector<RankReport> by_rank;  // empty if only the steps are known
   std::size_t lead = 0;             // in by_rank: the rank that holds the others, else the first
 };
@@ -183,8 +188,88 @@ struct Resources {
   Figure throttled_share;  // of the quota's periods
   Figure disk_read_mib;
   Figure disk_written_mib;
+};
+
+struct RegionReport {
+  std::string name;
+  std::int64_t count = 0;
+  double ram_delta_mib = 0;
+  double ram_peak_mib = 0;
+  Figure vram_delta_mib;
+  Figure vram_peak_mib;
+  VramScope vram_scope{};
+};
+
+struct ProcessReport {
+  std::string name;
+  std::optional<std::int64_t> rank;
+  std::int64_t pid = 0;
+  std::int64_t processes = 0;
+  double peak_mib = 0;
+};
+
+struct MemoryMoment {
+  double time_s = 0;
+  double used_mib = 0;
+  Figure room_mib;
+  std::optional<std::int64_t> step;
+};
+
+struct MemoryReport {
   Figure peak_rss_mib;
-  Figure memory_limit_mib;
+  Figure peak_pss_mib;
+  Figure limit_mib;
+  Figure peak_shm_mib;
+  Figure shm_size_mib;
+  Figure torch_peak_allocated_mib;
+  Figure torch_peak_reserved_mib;
+  Figure growth_mib_per_hour;
+  Figure growth_mib_per_step;
+  Figure full_in_s;
+  std::optional<std::string> growing;  // which memory those three are of
+  std::vector<ProcessReport> processes;
+  std::vector<RegionReport> regions;
+  std::vector<MemoryMoment> last_moments;  // of the memory that ran out
+};
+
+struct GpuReport {
+  std::int64_t index = 0;
+  std::optional<std::string> uuid;
+  std::optional<std::string> name;
+  std::optional<std::int64_t> rank;
+  bool is_surely_ours = true;
+  std::optional<std::string> source;  // of the shares
+  Figure span_ms;
+  std::optional<std::int64_t> kernels;
+  Figure kernel_ms;
+  Figure busy_share;
+  Figure compute_share;
+  Figure communication_share;
+  Figure idle_share;
+  Figure overlap_share;
+  Figure overlap_pct;  // of the communication
+  std::optional<std::array<double, kIdles>> idle_for;
+  Figure peak_vram_mib;
+  Figure total_vram_mib;
+  VramScope vram_scope{};
+  Figure utilization_pct;
+  Figure power_w;
+  Figure power_limit_w;
+  Figure clock_mhz;
+  Figure max_clock_mhz;
+  Figure highest_temperature_c;
+  std::optional<std::vector<Part>> throttled;
+};
+
+struct WorkReport {
+  std::string name;
+  Work work{};
+  std::int64_t count = 0;
+  double total_ms = 0;
+  double share = 0;  // of all the work's time
+  std::int64_t bytes = 0;
+  std::string call;  // that launched most of it
+  std::string inside;
 };
 
 struct Cost {
@@ -198,6 +283,7 @@ struct Cost {
 struct Quality {
   std::int64_t events = 0;
   std::int64_t dropped_events = 0;
+  std::int64_t unpaired_ranges = 0;
   std::int64_t damaged_blocks = 0;
   Figure overhead_pct;
   Figure recorder_cpu_s;
@@ -228,11 +314,14 @@ struct Report {
   std::optional<Training> training;
   std::vector<MetricTotals> metrics;
   Resources resources;
+  MemoryReport memory;
+  std::vector<GpuReport> gpus;
+  std::vector<WorkReport> kernels;  // the longest in all
   std::optional<Cost> cost;
   Quality quality;
   std::vector<Message> messages;
   std::vector<LastMoment> last_events;
-  std::vector<StackSample> stacks;  // where each thread stands, in a job that hangs
+  std::vector<StackSample> stacks;  // where each thread stands, in a job that hangs or ran out of memory
 };
 
 }  // namespace stallwatch

@@ -57,9 +57,11 @@ TimeSplit split_time(const StageTotals& stage, const Totals& stretch) {
   TimeSplit split{.lock = share(stage.waited(WaitReason::lock)),
                   .starved = share(stage.waited(WaitReason::get) + stage.waited(WaitReason::future)),
                   .blocked = share(stage.waited(WaitReason::put))};
-  const double working = share(stage.alive_ns - std::ranges::fold_left(stage.wait_ns, Nanos{0}, std::plus{}));
+  const double awake = share(stage.alive_ns - std::ranges::fold_left(stage.wait_ns, Nanos{0}, std::plus{}));
+  split.device = std::min(share(stage.device_wait_ns), awake);
+  const double working = awake - split.device;
   // Waking from a recorded wait also queues for a core, so the run queue gets only what is left.
-  split.computing = std::min(share(stage.cpu_ns), working);
+  split.computing = std::min(share(stage.cpu_ns - stage.device_wait_ns), working);
   split.core_wait = std::min(share(stage.run_queue_ns), working - split.computing);
   const double off_core = working - split.computing - split.core_wait;
   split.gil = off_core * seen(Activity::gil);

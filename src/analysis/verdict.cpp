@@ -11,8 +11,8 @@ namespace stallwatch {
 namespace {
 
 // A shared resource first: while one is short, the stage that suffers is not at fault.
-constexpr std::array kRules{diagnose_cpu_quota, diagnose_gil,       diagnose_cores,
-                            diagnose_lock,      diagnose_stage_cpu, diagnose_stage_wait};
+constexpr std::array kRules{diagnose_cpu_quota, diagnose_gil,       diagnose_cores,     diagnose_lock,
+                            diagnose_device,    diagnose_stage_cpu, diagnose_stage_wait};
 
 constexpr Nanos kShortestJudged = 200 * kMillisecond;
 constexpr Nanos kLongEnoughToBeSure = kSecond;
@@ -46,7 +46,8 @@ Judgement from_diagnosis(const Diagnosis& diagnosis, const Limit& limit) {
                                            limit.stage.name, limit.runner_up()->name);
   }
   // A shared resource is named only when it is short, which is a loss whatever its size.
-  if (lost_share < kWorthFixing && diagnosis.cause.starts_with("stage_")) return judgement;
+  if (lost_share < kWorthFixing && (diagnosis.cause.starts_with("stage_") || diagnosis.cause == "device"))
+    return judgement;
   judgement.findings = {finding_of(judgement.verdict, lost_share * seconds(limit.steady.covered_ns))};
   return judgement;
 }

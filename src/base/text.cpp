@@ -126,6 +126,13 @@ std::string format_milliseconds(double milliseconds) {
                                                   : format_duration(milliseconds / 1000);
 }
 
+std::string format_mebibytes(double mebibytes) {
+  const double size = std::abs(mebibytes);
+  if (size >= 10 * 1024) return std::format("{:.1f} GiB", mebibytes / 1024);
+  if (size > 0 && size < 1) return std::format("{:.3g} KiB", std::min(mebibytes * 1024, 999.0));
+  return std::format("{:.{}f} MiB", mebibytes, size > 0 && size < 10 ? 1 : 0);
+}
+
 std::string format_rate(double per_second) {
   return std::format("{:.{}f}", per_second, per_second >= 100 ? 0 : (per_second >= 1 ? 1 : 3));
 }

@@ -30,6 +30,7 @@ std::int64_t parse_duration(std::string_view text);
 
 std::string format_duration(double seconds);
 std::string format_milliseconds(double milliseconds);
+std::string format_mebibytes(double mebibytes);
 std::string format_rate(double per_second);
 std::string format_percent(double share);
 std::string format_dollars(double usd);

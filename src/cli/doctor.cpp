@@ -6,6 +6,7 @@
 #include <functional>
 
 #include "base/error.hpp"
+#include "base/library.hpp"
 #include "base/text.hpp"
 #include "cli/installation.hpp"
 #include "cli/output.hpp"
@@ -18,6 +19,8 @@
 #include "system/cgroup.hpp"
 #include "system/files.hpp"
 #include "system/machine.hpp"
+#include "system/memory.hpp"
+#include "system/nvml.hpp"
 #include "system/proc.hpp"
 
 namespace stallwatch::cli {
@@ -86,6 +89,42 @@ std::string check_disk() {
   return "bytes read and written";
 }
 
+std::string check_memory() {
+  if (!read_proportional_memory(getpid()))
+    throw Error("no smaps_rollup, so shared pages count in each process; use Linux 4.14 or later");
+  if (!read_memory_stall_ns(""))
+    throw Error("no /proc/pressure, so only swapping shows as `memory_pressure`; boot with psi=1");
+  return "RSS, PSS, and the time spent waiting for it";
+}
+
+std::string check_gpus() {
+  const Nvml nvml;
+  const Gpu& gpu = nvml.gpus().front();
+  const std::string found = std::format("{} × {}, driver {}", nvml.gpus().size(), gpu.name, nvml.driver_version());
+  const GpuLoad load = nvml.load(gpu);
+  if (!load.utilization_pct)
+    throw Error(found + ", which does not tell its utilization, as under MIG or WSL; --kernels measures it");
+  if (!load.power_mw || !load.clock_mhz || !load.knows_throttling)
+    throw Error(found + ", which does not tell its power, clock or throttling, as in a virtual GPU; a whole GPU does");
+  const GpuMemory memory = nvml.memory(gpu);
+  if (!memory.processes || (!memory.processes->empty() && !memory.held_by(Proc().processes())))
+    throw Error(found + "; VRAM is device-wide. For each process's own, give the container --pid=host");
+  return found;
+}
+
+std::string check_kernels() {
+  const char* other = std::getenv(kCudaInjection);
+  if (other != nullptr && *other != '\0' && !std::string_view(other).ends_with(kLibrary))
+    throw Error(std::format("another profiler is in {}; unset that for --kernels", kCudaInjection));
+  if (dlopen("libcuda.so.1", RTLD_NOW) == nullptr)
+    throw Error("no CUDA driver was found (libcuda.so.1), which --kernels needs");
+  const Imported<bool(char*, std::size_t), false> try_cupti(dlopen((package_folder() / kLibrary).c_str(), RTLD_NOW),
+                                                            "stallwatch_hook_try_cupti");
+  std::array<char, 256> objection{"stallwatch's own library does not load; install stallwatch again"};
+  if (!try_cupti(objection.data(), objection.size())) throw Error(objection.data());
+  return "CUPTI is here for --kernels, which gives way to any other profiler";
+}
+
 std::string check_limits() {
   const auto cores = allowed_cores(0);
   const CgroupLimits limits = read_cgroup_limits(getpid());
@@ -105,6 +144,9 @@ int doctor() {
                                                                                  {"scheduler", check_run_queue},
                                                                                  {"waits", check_waits},
                                                                                  {"disk", check_disk},
+                                                                                 {"memory", check_memory},
+                                                                                 {"GPUs", check_gpus},
+                                                                                 {"kernels", check_kernels},
                                                                                  {"limits", check_limits}};
   const Style style = style_for(stdout);
   Lines lines;

@@ -1,38 +1,77 @@
 #include <sys/stat.h>
 
+#include <chrono>
+#include <format>
 #include <fstream>
 #include <iostream>
+#include <map>
+#include <ranges>
+#include <thread>
 
 #include "base/error.hpp"
 #include "cli/output.hpp"
 #include "cli/verbs.hpp"
+#include "export/markers.hpp"
 #include "export/perfetto.hpp"
 #include "export/speedscope.hpp"
 #include "runs/open.hpp"
+#include "store/layout.hpp"
 
 namespace stallwatch::cli {
+namespace {
+
+void write_markers(const RunLocation& location, bool follows, std::ostream& out) {
+  std::map<std::filesystem::path, MarkerExport> hosts;
+  // A host may join later, unless one was asked for.
+  const auto folder = location.summaries.front().parent_path();
+  const bool takes_all = summaries_in(folder).size() == location.summaries.size();
+  for (bool is_live = true; is_live && out;) {
+    is_live = false;
+    for (const auto& summary : takes_all ? summaries_in(folder) : location.summaries) {
+      is_live = is_live || (follows && BlockFile(summary).is_live());
+      hosts.try_emplace(summary, summary, out).first->second.write_new();
+    }
+    out.flush();
+    if (is_live) std::this_thread::sleep_for(std::chrono::milliseconds(200));
+  }
+  std::int64_t left_out = 0;
+  for (const MarkerExport& host : hosts | std::views::values) left_out += host.count_left_out();
+  if (left_out > 0 && out)
+    tell(std::format("{} ranges are left out: the run's disk budget, or damage, has taken them", left_out));
+}
+
+}  // namespace
 
 int export_run(const ExportOptions& options) {
+  const bool is_trace = options.format == "perfetto";
+  const bool is_markers = options.format == "markers";
+  if (options.follows && !is_markers) throw bad_input("--follow goes with --to markers");
   const RunLocation location = find_run(runs_home(), options.run);
   const std::filesystem::path& summary = location.summaries.front();
   const Run run = open_run({.name = location.name, .summaries = {summary}});
-  const bool is_trace = options.format == "perfetto";
-  const bool to_stdout = options.output == "-";
-  const std::string path =
-      options.output.empty() ? location.name + (is_trace ? ".pftrace" : ".speedscope.json") : options.output;
-  if (std::error_code absent; std::filesystem::equivalent(path, summary, absent)) {
-    throw bad_input(path + " is the run itself; choose another path");
+  const bool to_stdout = options.output == "-" || (is_markers && options.output.empty());
+  const std::string path = to_stdout                ? "stdout"
+                           : options.output.empty() ? location.name + (is_trace ? ".pftrace" : ".speedscope.json")
+                                                    : options.output;
+  for (const auto& each : location.summaries) {
+    if (std::error_code absent; !to_stdout && std::filesystem::equivalent(path, each, absent))
+      throw bad_input(path + " is the run itself; choose another path");
   }
   umask(0077);  // as private as the run
   std::ofstream file;
   if (!to_stdout) file.open(path, std::ios::binary);
   std::ostream& out = to_stdout ? std::cout : file;
-  if (out) (is_trace ? export_perfetto : export_speedscope)(run, summary, out);
+  if (out && is_markers) write_markers(location, options.follows, out);
+  if (out && !is_markers) (is_trace ? export_perfetto : export_speedscope)(run, summary, out);
   if (!out.flush()) throw system_failure("cannot write " + path);
   for (const std::string& missing : run.missing) tell(missing);
-  if (location.summaries.size() > 1)
+  if (location.summaries.size() > 1 && !is_markers)
     tell("this is only " + summary.string() + "; give another host's file as RUN to export that");
-  if (!to_stdout) tell("wrote " + path + "; open it at " + (is_trace ? "ui.perfetto.dev" : "speedscope.app"));
+  if (!to_stdout)
+    tell("wrote " + path +
+         (is_markers ? ""
+          : is_trace ? "; open it at ui.perfetto.dev"
+                     : "; open it at speedscope.app"));
   return 0;
 }
 

@@ -24,6 +24,7 @@ void add_recording_options(CLI::App& verb, RunOptions& options) {
   verb.add_option("--without", options.without, "Switch off one hook, such as torch or queue; all hooks; or stacks")
       ->type_name("PART,...")
       ->allow_extra_args(false);
+  verb.add_flag("--kernels", options.kernels, "Also trace the GPU's kernels, in short windows");
   verb.add_flag("--quiet", options.quiet, "Print nothing of our own");
 }
 
@@ -80,7 +81,28 @@ int dispatch(std::vector<std::string> words) {
     return stacks(standing);
   }).add_option("RUN", standing, kRunHelp);
 
+  WatchOptions watching;
+  auto& watch_verb = verb("watch", "Record a process that is already running", "watch 4242 --for 30s",
+                          [&] { return watch(watching); });
+  watch_verb.add_option("PID", watching.pid, "Its id; its children are recorded too")->required();
+  watch_verb.add_option("--name", watching.name, "What to call the run")->type_name("NAME");
+  watch_verb.add_option("--price", watching.price, "What this machine costs")->type_name("USD_PER_HOUR");
+  watch_verb.add_option("--for", watching.duration, "End the watch after this long; the job goes on")
+      ->type_name("DURATION");
+  watch_verb.add_flag("--quiet", watching.quiet, "Print no verdict");
+
+  ImportOptions importing;
+  auto& import_verb = verb("import", "Make a run of PyTorch profiler traces", "import traces/ --name ddp",
+                           [&] { return import_run(importing); });
+  import_verb.add_option("PATH", importing.paths, "A .json or .json.gz file, or a folder with one for each rank")
+      ->required();
+  import_verb.add_option("--name", importing.name, "What to call the run")->type_name("NAME");
+  import_verb.add_flag("--quiet", importing.quiet, "Print no verdict");
+
   bool as_json = false;
+  verb("ps", "List processes with their RAM and VRAM", "ps --json", [&] {
+    return list_processes(as_json);
+  }).add_flag("--json", as_json, "As JSON");
   verb("ls", "List the runs", "ls --json", [&] { return list(as_json); }).add_flag("--json", as_json, "As JSON");
 
   std::vector<std::string> doomed;
@@ -94,10 +116,12 @@ int dispatch(std::vector<std::string> words) {
   export_verb.add_option("RUN", exporting.run, kRunHelp);
   export_verb.add_option("--to", exporting.format, "The format")
       ->required()
-      ->transform(CLI::IsMember({"perfetto", "speedscope"}, CLI::ignore_case));
+      ->transform(CLI::IsMember({"perfetto", "speedscope", "markers"}, CLI::ignore_case));
   export_verb
-      .add_option("-o,--output", exporting.output, "RUN.pftrace or RUN.speedscope.json if left out; - for stdout")
+      .add_option("-o,--output", exporting.output,
+                  "If left out RUN.pftrace, RUN.speedscope.json, or for markers stdout, as - is")
       ->type_name("PATH");
+  export_verb.add_flag("-f,--follow", exporting.follows, "With markers: go on until the run ends");
 
   auto& demo_verb = verb("demo", "Record a real embedding pipeline; other options go to its script",
                          "demo --slow tokenizer", [&] { return demo(job); });

@@ -26,10 +26,11 @@ std::int64_t parse_steps(const std::string& text) {
 }
 
 std::vector<std::string> parse_parts(const std::vector<std::string>& lists) {
-  const std::vector<std::string> known{"threading",   "locks",     "queue",       "multiprocessing", "futures",
-                                       "onnxruntime", "torch",     "dataloader",  "distributed",     "transformers",
-                                       "accelerate",  "lightning", "ultralytics", "loggers",         "tqdm",
-                                       "messages",    "hooks",     "stacks"};
+  const std::vector<std::string> known{
+      "threading",   "locks",      "queue",       "multiprocessing", "futures",    "onnxruntime",
+      "torch",       "dataloader", "distributed", "transformers",    "accelerate", "lightning",
+      "ultralytics", "loggers",    "tqdm",        "messages",        "nvtx",       "nvml",
+      "cuda",        "hooks",      "stacks"};
   std::vector<std::string> parts;
   for (const std::string& list : lists) {
     for (const std::string_view word : split(list, ", ")) {
@@ -47,11 +48,11 @@ bool is_disabled() {
   return value != nullptr && *value != '\0' && std::string_view(value) != "0";
 }
 
+}  // namespace
+
 void print_verdict(const std::filesystem::path& folder) {
   std::fputs(('\n' + render_text(open_report(find_run(runs_home(), folder)), style_for(stderr))).c_str(), stderr);
 }
-
-}  // namespace
 
 double parse_price(const std::string& text) {
   std::string_view number = text;
@@ -76,6 +77,7 @@ int run(const RunOptions& options) {
              .join = options.join,
              .trial = options.trial.transform(parse_duration),
              .without = parse_parts(options.without),
+             .traces_kernels = options.kernels,
              .warn =
                  [&](const std::string& message) {
                    if (!options.quiet) tell(message);
@@ -85,6 +87,8 @@ int run(const RunOptions& options) {
                    if (!options.quiet) print_verdict(folder);
                  }};
   if (job.trial == 0) throw bad_input("--for takes a duration above zero, such as 30s");
+  if (job.traces_kernels && std::ranges::contains(job.without, "hooks"))
+    throw bad_input("--kernels is a hook, so it cannot go with --without hooks");
   if (is_disabled()) become_job(job.command, current_environment());
   try {
     if (!std::ranges::contains(job.without, "hooks")) job.package = package_folder();

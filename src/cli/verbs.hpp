@@ -1,6 +1,7 @@
 // Each verb is a plain function of its options. Only main.cpp knows the command line's grammar.
 #pragma once
 
+#include <filesystem>
 #include <optional>
 #include <string>
 #include <vector>
@@ -15,6 +16,21 @@ struct RunOptions {
   std::optional<std::string> total_steps;
   std::optional<std::string> join;
   std::vector<std::string> without;
+  bool kernels = false;
+  bool quiet = false;
+};
+
+struct WatchOptions {
+  std::string pid;
+  std::optional<std::string> name;
+  std::optional<std::string> price;
+  std::optional<std::string> duration;
+  bool quiet = false;
+};
+
+struct ImportOptions {
+  std::vector<std::string> paths;
+  std::optional<std::string> name;
   bool quiet = false;
 };
 
@@ -36,10 +52,14 @@ struct ExportOptions {
   std::string run;
   std::string format;
   std::string output;
+  bool follows = false;
 };
 
 // Throws bad_input.
 double parse_price(const std::string& text);
+
+// Of the run in that folder, on stderr.
+void print_verdict(const std::filesystem::path& folder);
 
 // Each returns the exit status, or throws Error.
 int run(const RunOptions& options);
@@ -50,6 +70,9 @@ int remove(const std::vector<std::string>& runs);
 int export_run(const ExportOptions& options);
 int demo(RunOptions options);
 int doctor();
+int watch(const WatchOptions& options);
+int list_processes(bool json);
+int import_run(const ImportOptions& options);
 int compare(const CompareOptions& options);
 int attend();
 

@@ -49,6 +49,7 @@ enum class Kind : std::uint8_t {
   fact = 26,          // Fact, value
   loop_begin = 27,    // name, the laps planned (0: not known)
   lap = 28,           // the loop's name, laps since its last such event
+  device_wait = 29,   // the place where the thread has just been blocked by a device, microseconds
 
   // These occur only in rings. The recorder takes them out.
   data = 64,           // eight bytes that belong to the next record of another kind
@@ -60,6 +61,15 @@ enum class Kind : std::uint8_t {
   gil = 70,            // the low and the high half of the address of CPython's lock
   python_thread = 71,  // the halves of the address of the thread's state
   python_code = 72,    // the halves of the address of PyCode_Type, with the minor version in its top byte
+  // Each of these follows data with its struct from device.hpp.
+  marker = 73,
+  device_work = 74,
+  device_call = 75,
+  device_window = 76,
+  device = 77,
+  device_segment = 78,
+  pool = 79,
+  region = 80,
 };
 
 enum class Role : std::uint8_t {
@@ -98,7 +108,7 @@ struct ThreadId {
 
 constexpr bool subject_is_name(Kind kind) {
   return kind == Kind::stage || kind == Kind::task_begin || (kind >= Kind::span_begin && kind <= Kind::call_end) ||
-         kind == Kind::loop_begin || kind == Kind::lap;
+         (kind >= Kind::loop_begin && kind <= Kind::device_wait);
 }
 
 constexpr bool subject_is_channel(Kind kind, std::uint32_t arg) {

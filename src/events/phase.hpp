@@ -54,6 +54,7 @@ enum class Fact : std::uint8_t {
   position,     // the steps made so far, those before a resume included
   total_steps,  // 0: not known after all
   parameters,   // that its optimizers hold, as the bits of a float
+  warm,         // its first steps came before the record
 };
 
 }  // namespace stallwatch

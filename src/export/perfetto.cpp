@@ -4,7 +4,6 @@
 #include <array>
 #include <map>
 #include <ranges>
-#include <set>
 
 #include "analysis/graph.hpp"
 #include "analysis/steady.hpp"
@@ -31,7 +30,9 @@ class TraceBuilder {
   }
 
   void add_threads(const std::filesystem::path& summary) {
-    read_detail(summary, names_, [&](const ThreadEvents& stretch) { add(stretch); });
+    DetailReader(summary, names_)
+        .read({.events = [&](const ThreadEvents& stretch) { add(stretch); },
+               .slice = [&](const Slice& slice) { add(slice); }});
     for (Thread& thread : threads_ | std::views::values) {
       close_slices(thread, 0, run_.recorded_ns);
       if (thread.phases != 0) stream_.end(thread.phases, run_.recorded_ns);
@@ -48,6 +49,11 @@ class TraceBuilder {
               ratio(stage.cpu_ns + stage.helper_cpu_ns, interval.covered_ns));
       }
       if (const auto rss = interval.job.peak_rss_bytes) count("RSS in MiB", interval.begin_ns, ratio(*rss, 1 << 20));
+      for (const GpuTotals& gpu : interval.gpus) {
+        const std::string name = "GPU " + std::to_string(gpu.index);
+        if (const auto busy = mean_of(gpu.utilization_pct)) count(name + " utilization in %", interval.begin_ns, *busy);
+        if (gpu.peak_vram_kib) count(name + " VRAM in MiB", interval.begin_ns, ratio(*gpu.peak_vram_kib, 1 << 10));
+      }
       std::map<std::string, double> depths;
       for (const ChannelTotals& row : interval.channels)
         depths[channel_name(row.id)] += ratio(row.item_ns, interval.covered_ns);
@@ -56,15 +62,19 @@ class TraceBuilder {
   }
 
  private:
-  struct Slice {
+  struct Open {
     Kind kind;
     NameId name;
+  };
+  struct Lane {
+    Track track = 0;
+    Nanos free_from = 0;
   };
   struct Thread {
     Track track = 0;
     Track phases = 0;
     NameId named = kNoName;
-    std::vector<Slice> open;
+    std::vector<Open> open;
   };
 
   std::string channel_name(std::int64_t id) const {
@@ -90,7 +100,7 @@ class TraceBuilder {
   // Its beginning may have been dropped or thinned away.
   void close_slice(Thread& thread, Kind begun_by, NameId key, Nanos time) {
     const auto slice = std::ranges::find_last_if(
-        thread.open, [&](const Slice& open) { return open.kind == begun_by && open.name == key; });
+        thread.open, [&](const Open& open) { return open.kind == begun_by && open.name == key; });
     close_slices(thread, static_cast<std::size_t>(slice.begin() - thread.open.begin()), time);
   }
 
@@ -125,10 +135,32 @@ class TraceBuilder {
     if (event.arg != 0) count("depth: " + channel, event.time, event.arg - 1);
   }
 
+  Track process_track(std::int32_t pid) {
+    const auto [track, is_new] = processes_.try_emplace(pid);
+    if (is_new) track->second = stream_.process(pid, run_.start.name);
+    return track->second;
+  }
+
+  // Slices may overlap without nesting, so each takes the first of its like-named tracks that is free.
+  void add(const Slice& slice) {
+    constexpr std::size_t kMostLanes = 64;
+    if (slice.begin < 0) return;
+    const bool is_range = slice.work == Work::range;
+    const std::string name = (slice.device == kHost ? "host" : "GPU " + std::to_string(slice.device)) +
+                             (is_range ? " ranges" : " stream " + std::to_string(slice.stream));
+    std::vector<Lane>& lanes = lanes_[{slice.pid, name}];
+    auto lane = std::ranges::find_if(lanes, [&](const Lane& each) { return each.free_from <= slice.begin; });
+    if (lane == lanes.end() && lanes.size() == kMostLanes) return;
+    if (lane == lanes.end()) lane = lanes.insert(lane, {.track = stream_.child_track(process_track(slice.pid), name)});
+    lane->free_from = slice.end;
+    stream_.begin(lane->track, slice.begin, is_range ? "range" : "device", names_[slice.name]);
+    stream_.end(lane->track, slice.end);
+  }
+
   void add(const ThreadEvents& stretch) {
     const ThreadId id = stretch.thread.id;
     if (id.tid <= 0) return;
-    if (processes_.insert(id.pid).second) stream_.process(id.pid, run_.start.name);
+    process_track(id.pid);
     Thread& thread = threads_[id];
     if (thread.track == 0) thread.track = stream_.thread(id);
     name_thread(thread, id, stretch.thread.stage, stretch.thread.role);
@@ -146,6 +178,9 @@ class TraceBuilder {
         case Kind::put:
         case Kind::get: add_move(thread, event); break;
         case Kind::phase: add_phase(thread, event); break;
+        case Kind::device_wait:
+          stream_.instant(thread.track, event.time, "wait", "waited for the device at " + names_[event.subject]);
+          break;
         case Kind::step: stream_.instant(thread.track, event.time, "step", "step"); break;
         case Kind::gap: stream_.instant(thread.track, event.time, "gap", "events dropped"); [[fallthrough]];
         case Kind::thread_end: close_slices(thread, 0, event.time); break;
@@ -160,7 +195,8 @@ class TraceBuilder {
   std::map<std::int64_t, std::string> channel_names_;
   std::map<std::string, Track> counters_;
   std::map<ThreadId, Thread> threads_;
-  std::set<std::int32_t> processes_;
+  std::map<std::int32_t, Track> processes_;
+  std::map<std::pair<std::int32_t, std::string>, std::vector<Lane>> lanes_;
 };
 
 }  // namespace

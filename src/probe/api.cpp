@@ -35,6 +35,19 @@ inline void record_boundary(Kind kind, std::uint32_t subject, std::uint32_t arg 
   publish();
 }
 
+void record_with_data(Kind kind, std::uint32_t subject, const char* bytes, std::size_t size) {
+  constexpr std::size_t kWord = sizeof(std::uint64_t);
+  if (!recording() || !reserve(((size + kWord - 1) / kWord) + 1)) return;
+  const std::uint64_t ticks = now();
+  for (std::size_t at = 0; at < size; at += kWord) {
+    std::uint64_t word = 0;
+    std::memcpy(&word, bytes + at, std::min(kWord, size - at));
+    append(ticks, Kind::data, word);
+  }
+  append(ticks, kind, pack(subject, static_cast<std::uint32_t>(size)));
+  publish();
+}
+
 void set_stage(NameId name, Role role) {
   if (attachment.header == nullptr) return;
   writer.stage = pack(name, static_cast<std::uint32_t>(role));
@@ -129,17 +142,12 @@ void stallwatch_miss(stallwatch_wait reason, stallwatch_channel* channel) noexce
 void stallwatch_hook_emit(Kind kind, std::uint32_t subject, std::uint32_t arg) noexcept { record(kind, subject, arg); }
 
 void stallwatch_hook_note(NoteKind kind, const char* text, std::size_t size) noexcept {
-  constexpr std::size_t kWord = sizeof(std::uint64_t);
-  size = std::min(size, arena::kNoteBytes);
-  if (!recording() || text == nullptr || !reserve(((size + kWord - 1) / kWord) + 1)) return;
-  const std::uint64_t ticks = now();
-  for (std::size_t at = 0; at < size; at += kWord) {
-    std::uint64_t word = 0;
-    std::memcpy(&word, text + at, std::min(kWord, size - at));
-    append(ticks, Kind::data, word);
-  }
-  append(ticks, Kind::note, pack(static_cast<std::uint32_t>(kind), static_cast<std::uint32_t>(size)));
-  publish();
+  if (text != nullptr)
+    record_with_data(Kind::note, static_cast<std::uint32_t>(kind), text, std::min(size, arena::kNoteBytes));
+}
+
+void stallwatch_hook_record(Kind kind, const void* record, std::size_t size) noexcept {
+  record_with_data(kind, 0, static_cast<const char*>(record), size);
 }
 
 void stallwatch_hook_wait_begin(stallwatch_wait reason, std::uint32_t lock) noexcept {

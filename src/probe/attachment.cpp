@@ -76,7 +76,9 @@ bool recorder_knows_our_pid() {
   return stat("/proc/self/ns/pid", &space) != 0 || space.st_ino == attachment.header->pid_namespace;
 }
 
-NameId intern(const char* text, std::size_t size) {
+NameId intern(const char* text, std::size_t size) { return intern_if_under(text, size, SIZE_MAX); }
+
+NameId intern_if_under(const char* text, std::size_t size, std::size_t most) {
   constexpr std::size_t kProbes = 64;
   size = std::min(size, arena::kNameBytes);
   const std::uint64_t hash = std::max<std::uint64_t>(XXH3_64bits(text, size), 1);
@@ -85,7 +87,11 @@ NameId intern(const char* text, std::size_t size) {
     if (index == kNoName) continue;
     arena::Name& slot = attachment.header->names[index];
     std::uint64_t held = slot.hash.load();
-    if (held == 0 && slot.hash.compare_exchange_strong(held, hash)) held = hash;
+    if (held == 0 && attachment.header->names_used.load() >= most) return kNoName;
+    if (held == 0 && slot.hash.compare_exchange_strong(held, hash)) {
+      held = hash;
+      ++attachment.header->names_used;
+    }
     if (held != hash) continue;
     // Whoever finds the text unfinished writes the same bytes again, so nobody waits for a writer that may be dead.
     if (slot.size_plus_one.load(std::memory_order_acquire) == 0) {

@@ -26,6 +26,8 @@ bool recorder_knows_our_pid();
 void* map_arena(std::size_t offset, std::size_t size);
 
 NameId intern(const char* text, std::size_t size);
+// For names that may never stop coming: kNoName for a new one, once the table holds `most`.
+NameId intern_if_under(const char* text, std::size_t size, std::size_t most);
 
 class KeepErrno {
  public:

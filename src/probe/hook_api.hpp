@@ -3,11 +3,15 @@
 
 #include <stallwatch/stallwatch.h>
 
+#include <string_view>
+
 #include "events/event.hpp"
 
 extern "C" {
 STALLWATCH_API void stallwatch_hook_emit(stallwatch::Kind kind, std::uint32_t subject, std::uint32_t arg) noexcept;
 STALLWATCH_API void stallwatch_hook_note(stallwatch::NoteKind kind, const char* text, std::size_t size) noexcept;
+// Use send_record.
+STALLWATCH_API void stallwatch_hook_record(stallwatch::Kind kind, const void* record, std::size_t size) noexcept;
 // As stallwatch_stage, for a daemon thread.
 STALLWATCH_API void stallwatch_hook_background_stage(stallwatch_name stage) noexcept;
 // A wait on something other than a channel; `lock` pairs it with the wake event that ends it.
@@ -21,3 +25,15 @@ STALLWATCH_API bool stallwatch_hook_attach() noexcept;
 // For a process that is about to leave through _exit.
 STALLWATCH_API void stallwatch_hook_flush() noexcept;
 }
+
+namespace stallwatch {
+
+inline void send_note(NoteKind kind, std::string_view text) { stallwatch_hook_note(kind, text.data(), text.size()); }
+
+// One of the structs of events/device.hpp.
+template <class Record>
+void send_record(const Record& record) {
+  stallwatch_hook_record(Record::kKind, &record, sizeof record);
+}
+
+}  // namespace stallwatch

@@ -20,6 +20,11 @@ void set(std::vector<std::string>& environment, const std::string& name, const s
   entry_for(environment, name) = name + '=' + value;
 }
 
+// Each of these takes one tool, so another one's stays.
+void inject(std::vector<std::string>& environment, const std::string& name, const std::filesystem::path& package) {
+  if (entry_for(environment, name) == name + '=') set(environment, name, package / kLibrary);
+}
+
 }  // namespace
 
 std::vector<std::string> current_environment() {
@@ -30,11 +35,13 @@ std::vector<std::string> current_environment() {
 
 std::vector<std::string> job_environment(std::vector<std::string> environment, const std::string& arena_address,
                                          const std::filesystem::path& run_folder, const std::filesystem::path& package,
-                                         const std::vector<std::string>& without) {
+                                         const std::vector<std::string>& without, bool traces_kernels) {
   set(environment, arena::kVariable, arena_address);
   set(environment, "STALLWATCH_RUN", run_folder);
   set(environment, "STALLWATCH_WITHOUT", join(without, ","));
   if (package.empty()) return environment;
+  if (!std::ranges::contains(without, "nvtx")) inject(environment, "NVTX_INJECTION64_PATH", package);
+  if (traces_kernels) inject(environment, kCudaInjection, package);
   const std::string boot = package / kBootFolder;
   std::string& entry = entry_for(environment, "PYTHONPATH");
   const std::size_t value = entry.find('=') + 1;

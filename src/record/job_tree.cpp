@@ -104,6 +104,7 @@ void JobTree::remove_gone(Nanos time) {
   for (WatchedProcess& process : processes | std::views::values) {
     if (!process.gone) continue;
     for (WatchedThread& each : process.threads | std::views::values) end_thread(each, time);
+    journal_.devices.forget(process.pid);
   }
   std::erase_if(processes, [](const auto& entry) { return entry.second.gone; });
 }

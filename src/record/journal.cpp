@@ -20,6 +20,7 @@ constexpr std::size_t kFactsInRun = 1000;
 
 void Journal::add(ThreadLabel& thread, std::span<const Event> events) {
   summarizer.add(thread.id, events);
+  devices.add(thread.id, events);
   detail_.add(thread, events);
   if (detail_.block_is_full()) flush_detail();
   const auto change = std::ranges::find_if(events | std::views::reverse, [](const Event& event) {
@@ -75,25 +76,46 @@ void Journal::flush_detail() {
   }
 }
 
-// The names of files and functions would be a third of a long run's summary. Their samples are in the detail at once.
-void Journal::gather_lines(Totals& interval, bool is_last) {
+void Journal::keep(const Slice& slice) {
+  detail_.add(slice);
+  if (detail_.block_is_full()) flush_detail();
+}
+
+void Journal::settle() {
+  summarizer.settle();
+  if (!devices.settle()) note(now_, NoteKind::unseen, "kernels: a window with too many to record was left out");
+}
+
+// The names of files, functions and GPUs would be most of a long run's summary. Stack samples are in the detail at
+// once.
+void Journal::gather_bulky_rows(Totals& interval, bool is_last) {
   constexpr Nanos kLongRun = 20 * kSecond;
   constexpr Nanos kLongestHeld = 4 * kSecond;
-  merge(held_lines_,
-        {.begin_ns = interval.begin_ns, .covered_ns = interval.covered_ns, .lines = std::move(interval.lines)});
+  const auto swap_bulky = [](Totals& a, Totals& b) {
+    std::swap(a.lines, b.lines);
+    std::swap(a.gpus, b.gpus);
+    std::swap(a.devices, b.devices);
+  };
+  Totals bulky{.covered_ns = interval.covered_ns};
+  swap_bulky(bulky, interval);
+  merge(held_, bulky);
   // Those of a loop that has stopped are news.
   const bool is_routine = interval.end_ns > kLongRun && interval.job.steps > 0 && !is_last;
-  interval.lines = is_routine && held_lines_.covered_ns < kLongestHeld ? std::vector<LineTotals>{}
-                                                                       : std::exchange(held_lines_, {}).lines;
+  if (is_routine && held_.covered_ns < kLongestHeld) return;
+  swap_bulky(held_, interval);
+  held_ = {};
 }
 
 void Journal::close_interval(Nanos end, JobTotals measured, bool is_last) {
   now_ = end;
+  if (is_last) settle();
   Totals interval = summarizer.close_interval(end);
   measured.steps = interval.job.steps;
   measured.step_items = interval.job.step_items;
   interval.job = measured;
-  gather_lines(interval, is_last);
+  devices.close_interval(interval, is_last);
+  stallwatch::add_rows(interval, std::exchange(rows_, {}));
+  gather_bulky_rows(interval, is_last);
   write_summary(interval);
   write_summary(std::exchange(points_, {}));
   write_summary(std::exchange(notes_, {}));

@@ -10,6 +10,7 @@
 #include "record/job_environment.hpp"
 #include "store/detail_store.hpp"
 #include "store/summary_writer.hpp"
+#include "timeline/device/device_summarizer.hpp"
 #include "timeline/summarizer.hpp"
 
 namespace stallwatch {
@@ -18,10 +19,20 @@ class Journal {
  public:
   explicit Journal(const std::filesystem::path& summary) : summary_(summary), detail_(summary, names) {}
 
+  void begin(const RunStart& start) {
+    started_at_unix_ns_ = start.started_at_unix_ns;
+    summary_.mark_live();
+    summary_.write(start);
+  }
+
   // Keeps `thread` up to date with the stage that the events leave it in.
   void add(ThreadLabel& thread, std::span<const Event> events);
   void add(int pid, MetricPoint point);
   void add(StackSample sample);
+  // To the interval that is open. Each list is sorted.
+  void add_rows(const Totals& rows) { stallwatch::add_rows(rows_, rows); }
+  // Call once every thread's events up to one moment are in.
+  void settle();
   // Anything but a message of the job's own is kept once, however often it is said. Secrets are masked.
   void note(Nanos time, NoteKind kind, std::string_view text);
 
@@ -30,24 +41,29 @@ class Journal {
   void flush_detail();
   void finish(RunEnding ending);
 
+  [[nodiscard]] Nanos started_at_unix_ns() const { return started_at_unix_ns_; }
   [[nodiscard]] SummaryWriter& summary() { return summary_; }
 
   Names names;
   Summarizer summarizer{names};
+  DeviceSummarizer devices{names, [this](const Slice& slice) { keep(slice); }};
 
  private:
   void write_summary(const auto&... what);
-  void gather_lines(Totals& interval, bool is_last);
+  void keep(const Slice& slice);
+  void gather_bulky_rows(Totals& interval, bool is_last);
   void note_failure(const std::exception& error);
 
   SummaryWriter summary_;
   DetailWriter detail_;
   std::vector<Note> notes_;
   std::vector<MetricPoint> points_;
-  Totals held_lines_;
+  Totals rows_;
+  Totals held_;
   std::set<std::pair<NoteKind, std::string>> said_;
   std::vector<std::string> environment_ = current_environment();
   Nanos now_ = 0;
+  Nanos started_at_unix_ns_ = 0;
 };
 
 }  // namespace stallwatch

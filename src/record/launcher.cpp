@@ -20,12 +20,18 @@ namespace {
 RecordingPlan plan_recording(const Launch& job, const std::vector<std::string>& environment, Nanos origin) {
   RecordingPlan plan{
       .home = runs_home(),
-      .start = describe_start(job.name.empty() ? job.join.value_or("") : job.name, job.command, environment),
+      .start = describe_start(job.name.empty() ? job.join.value_or("") : job.name, job.command, environment, origin),
       .origin = origin,
-      .samples_activity = !std::ranges::contains(job.without, "stacks"),
+      .sampling = {.activity = !std::ranges::contains(job.without, "stacks"),
+                   .gpus = !std::ranges::contains(job.without, "nvml")},
       .joining = job.join ? Joining{.id = *job.join, .is_given = true} : find_joining(job.command, environment)};
   plan.start.usd_per_hour = job.usd_per_hour;
   plan.start.total_steps = job.total_steps;
+  const char* tracer = std::getenv(kCudaInjection);
+  if (job.traces_kernels && tracer != nullptr && *tracer != '\0' && !std::string_view(tracer).ends_with(kLibrary)) {
+    plan.unseen.push_back(std::string("kernels: another profiler is in ") + kCudaInjection +
+                          ", so stallwatch gave way");
+  }
   return plan;
 }
 
@@ -86,7 +92,7 @@ int launch(const Launch& job) {
     recording.emplace(plan_recording(job, environment, origin));
     if (!recording->arena_address().empty())
       environment = job_environment(environment, recording->arena_address(), recording->summary().parent_path(),
-                                    job.package, job.without);
+                                    job.package, job.without, job.traces_kernels);
   } catch (const std::exception& error) {
     job.warn(std::string(error.what()) + "; the job runs unrecorded");
     if (!job.trial) {

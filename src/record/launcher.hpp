@@ -19,6 +19,7 @@ struct Launch {
   std::optional<std::string> join;
   std::optional<Nanos> trial;
   std::vector<std::string> without;
+  bool traces_kernels = false;
   std::filesystem::path package;  // the Python package's folder; empty for no hooks
   std::function<void(const std::string&)> warn;
   // Runs in a process of its own after the job, so that it cannot change the exit status.

@@ -21,12 +21,14 @@ Nanos activity_period(Nanos age) { return paced(age, 20 * kMillisecond, 100 * kM
 
 }  // namespace
 
-Recorder::Recorder(Journal& journal, const ArenaOwner* arena, Nanos origin, bool samples_activity)
+Recorder::Recorder(Journal& journal, const ArenaOwner* arena, Nanos origin, Sampling sampling)
     : journal_(journal),
       clock_(arena != nullptr && arena->uses_cycle_counter(), origin),
       interval_due_(interval_length(0)) {
   if (arena != nullptr) rings_.emplace(*arena, clock_, tree_, journal_);
-  if (samples_activity) activity_.emplace(proc_, tree_, journal_);
+  if (sampling.activity) activity_.emplace(proc_, tree_, journal_);
+  if (sampling.gpus) gpus_.emplace(proc_, tree_, journal_);
+  clock_.follow_unix_time(journal.started_at_unix_ns());
 }
 
 void Recorder::watch(int pid, bool was_running) {
@@ -52,6 +54,9 @@ Nanos Recorder::age() const {
 void Recorder::close_interval(bool is_last) {
   cpu_.sample(clock_.now(), is_last);
   JobTotals measured = resources_.sample(clock_.now());
+  memory_.sample(clock_.now(), resources_.limits(), is_last);
+  if (gpus_) gpus_->sample(clock_.now(), is_last);
+  clock_.follow_unix_time(unix_time_of(clock_.origin()));
   if (std::ranges::any_of(tree_.processes | std::views::values, &WatchedProcess::gone)) {
     drain();  // what they wrote last
     if (rings_ && !is_last) rings_->free_rings_of_gone();

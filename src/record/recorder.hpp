@@ -6,15 +6,22 @@
 
 #include "record/activity_sampler.hpp"
 #include "record/cpu_sampler.hpp"
+#include "record/gpu_sampler.hpp"
+#include "record/memory_sampler.hpp"
 #include "record/resource_sampler.hpp"
 #include "record/ring_drain.hpp"
 
 namespace stallwatch {
 
+struct Sampling {
+  bool activity = true;
+  bool gpus = true;
+};
+
 class Recorder {
  public:
   // `arena` may be null: the job is then only sampled. `origin` is when the run began, on the monotonic clock.
-  Recorder(Journal& journal, const ArenaOwner* arena, Nanos origin, bool samples_activity);
+  Recorder(Journal& journal, const ArenaOwner* arena, Nanos origin, Sampling sampling);
 
   void watch(int pid, bool was_running);
   [[nodiscard]] bool is_watching(int pid) const { return tree_.processes.contains(pid); }
@@ -38,6 +45,8 @@ class Recorder {
   CpuSampler cpu_{proc_, tree_, journal_};
   std::optional<ActivitySampler> activity_;
   ResourceSampler resources_{proc_, tree_};
+  MemorySampler memory_{tree_, journal_};
+  std::optional<GpuSampler> gpus_;
   Nanos interval_due_ = 0;
   Nanos activity_due_ = 0;
   Nanos detail_due_ = 0;

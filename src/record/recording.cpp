@@ -5,7 +5,6 @@
 #include <thread>
 
 #include "base/error.hpp"
-#include "record/recorder.hpp"
 #include "runs/command_line.hpp"
 #include "runs/folder.hpp"
 #include "store/layout.hpp"
@@ -41,11 +40,11 @@ int record(const Line& launcher, Journal& journal, Recorder& recorder, bool was_
 }  // namespace
 
 RunStart describe_start(const std::string& name, const std::vector<std::string>& command,
-                        const std::vector<std::string>& environment) {
+                        const std::vector<std::string>& environment, Nanos origin) {
   RunStart start{.name = name,
                  .command = mask_secrets(command, environment),
                  .host = host_name(),
-                 .started_at_unix_ns = read_clock(CLOCK_REALTIME)};
+                 .started_at_unix_ns = unix_time_of(origin)};
   if (start.name.empty()) {
     const std::time_t now = start.started_at_unix_ns / kSecond;
     std::tm local{};
@@ -66,8 +65,8 @@ Recording::Recording(RecordingPlan plan) {
     summary_ = claim_summary(folder, start.host);
     // Made here, so that the launcher hears of a failure; its copies close when this returns.
     Journal journal(summary_);
-    journal.summary().mark_live();
-    journal.summary().write(start);
+    journal.begin(start);
+    for (const std::string& lack : plan.unseen) journal.note(0, NoteKind::unseen, lack);
     std::optional<ArenaOwner> own_arena;
     const ArenaOwner* arena = plan.lent_arena;
     try {
@@ -79,7 +78,7 @@ Recording::Recording(RecordingPlan plan) {
       setsid();  // out of the terminal's reach
       close_descriptors_except({STDERR_FILENO, launcher.descriptor(), journal.summary().descriptor(),
                                 arena != nullptr ? arena->descriptor() : -1});
-      Recorder recorder(journal, arena, plan.origin, plan.samples_activity);
+      Recorder recorder(journal, arena, plan.origin, plan.sampling);
       return record(launcher, journal, recorder, plan.lent_arena != nullptr);
     });
     if (arena != nullptr) arena->header().recorder_pid = recorder_->pid();

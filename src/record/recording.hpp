@@ -8,6 +8,7 @@
 
 #include "record/arena_owner.hpp"
 #include "record/companion.hpp"
+#include "record/recorder.hpp"
 #include "runs/joining.hpp"
 #include "timeline/run.hpp"
 
@@ -25,14 +26,15 @@ struct RecordingPlan {
   std::filesystem::path home;
   RunStart start;
   Nanos origin = 0;
-  bool samples_activity = true;
+  Sampling sampling;
   std::optional<Joining> joining;
+  std::vector<std::string> unseen;
   const ArenaOwner* lent_arena = nullptr;  // of a job that is running already
 };
 
 // An empty name is made from the command and the time.
 RunStart describe_start(const std::string& name, const std::vector<std::string>& command,
-                        const std::vector<std::string>& environment);
+                        const std::vector<std::string>& environment, Nanos origin);
 
 class Recording {
  public:

@@ -14,6 +14,7 @@ class ResourceSampler {
 
   // The figures for the time since the last call.
   JobTotals sample(Nanos now);
+  [[nodiscard]] const CgroupLimits& limits() const { return limits_; }
 
  private:
   void add_limits(JobTotals& totals, int pid, Nanos now);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cstring>
 #include <format>
 
 namespace stallwatch {
@@ -30,7 +31,11 @@ NameId RingDecoder::name_of(std::uint32_t slot) {
   const arena::Name& name = header_.names[slot];
   const std::size_t size = name.size_plus_one.load(std::memory_order_acquire) - std::size_t{1};
   if (size > arena::kNameBytes) return Names::kOther;
-  return name_ids_[slot] = journal_.names.intern(std::string(name.text.data(), size));
+  const std::string text(name.text.data(), size);
+  const std::size_t separator = text.find(kDomainSeparator);
+  return name_ids_[slot] = separator == std::string::npos
+                               ? journal_.names.intern(text)
+                               : journal_.names.intern(text.substr(separator + 1), text.substr(0, separator));
 }
 
 ChannelId RingDecoder::channel_of(std::uint32_t id) {
@@ -109,6 +114,44 @@ void RingDecoder::take_note(const arena::Record& record, Nanos time) {
                 {reinterpret_cast<const char*>(data.data()), record.arg()});
 }
 
+template <class Record>
+void RingDecoder::take(const auto& use) {
+  Record record;
+  if (state_->data.size() * sizeof(std::uint64_t) < sizeof record) return;
+  std::memcpy(static_cast<void*>(&record), state_->data.data(), sizeof record);
+  ++events;
+  if constexpr (requires { record.name; }) record.name = name_of(record.name);
+  if constexpr (requires { record.uuid; }) record.uuid = name_of(record.uuid);
+  if constexpr (requires { record.time; }) record.time = clock_.from_unix(record.time);
+  if constexpr (requires { record.end; }) {
+    record.begin = clock_.from_unix(record.begin);
+    record.end = clock_.from_unix(record.end);
+  }
+  use(record);
+}
+
+void RingDecoder::decode_struct(Kind kind) {
+  flush();  // so that the process's rank is known
+  const DeviceSummarizer::Owner owner{.pid = process_->pid, .rank = journal_.summarizer.rank_of(process_->pid)};
+  const auto to_devices = [&](const auto& record) { journal_.devices.add(owner, record); };
+  switch (kind) {
+    case Kind::marker: return take<MarkerRecord>(to_devices);
+    case Kind::device_work: return take<WorkRecord>(to_devices);
+    case Kind::device_call: return take<CallRecord>(to_devices);
+    case Kind::device_window: return take<WindowRecord>(to_devices);
+    case Kind::device: return take<DeviceRecord>(to_devices);
+    case Kind::device_segment: return take<SegmentRecord>(to_devices);
+    case Kind::pool:
+      return take<PoolRecord>(
+          [&](const PoolRecord& pool) { journal_.add_rows({.pools = {PoolTotals::of(pool, owner.rank)}}); });
+    case Kind::region:
+      return take<RegionRecord>([&](const RegionRecord& region) {
+        journal_.add_rows({.regions = {RegionTotals::of(region, journal_.names[region.name])}});
+      });
+    default: return;
+  }
+}
+
 void RingDecoder::decode_rare(const arena::Record& record, Nanos time) {
   auto& data = state_->data;
   switch (record.kind()) {
@@ -152,7 +195,7 @@ void RingDecoder::decode_rare(const arena::Record& record, Nanos time) {
     case Kind::gil: process_->gil_address = record.payload; break;
     case Kind::python_thread: thread_->python_state = record.payload; break;
     case Kind::python_code: meet_python(record.payload, time); break;
-    default: break;
+    default: decode_struct(record.kind()); break;
   }
   data.clear();
 }
@@ -161,7 +204,7 @@ void RingDecoder::decode_rare(const arena::Record& record, Nanos time) {
   const Nanos time = thread_->last_event = std::max(clock_.time_of(record.stamp), thread_->last_event);
   const Kind kind = record.kind();
   std::uint32_t subject = record.subject();
-  if (kind < Kind::task_begin || (kind > Kind::step && (kind < Kind::gap || kind > Kind::lap))) [[unlikely]] {
+  if (kind < Kind::task_begin || (kind > Kind::step && (kind < Kind::gap || kind > Kind::device_wait))) [[unlikely]] {
     decode_rare(record, time);
     return;
   }

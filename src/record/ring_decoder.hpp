@@ -34,6 +34,9 @@ class RingDecoder {
  private:
   void decode_common(const arena::Record& record);
   void decode_rare(const arena::Record& record, Nanos time);
+  void decode_struct(Kind kind);
+  template <class Record>
+  void take(const auto& use);
   void begin_thread(int tid, Nanos time);
   void declare_stage(NameId name, Role role, Nanos time);
   void declare_pool_thread(NameId call, int tid, Nanos time);

@@ -66,7 +66,7 @@ double RingDrain::drain() {
     if (ring.head != ring.read || !ring.records) fullest = std::max(fullest, drain_ring(index, elapsed));
     if (ring.retired) free_ring(index);
   }
-  journal_.summarizer.settle();
+  journal_.settle();
   return fullest;
 }
 

@@ -35,6 +35,14 @@ class TickClock {
     return now_ = now;
   }
 
+  // A step of the system's clock is followed; the noise of reading it is not.
+  void follow_unix_time(Nanos unix_origin) {
+    if (std::abs(unix_origin - unix_origin_) > kMillisecond) unix_origin_ = unix_origin;
+  }
+  [[nodiscard]] Nanos origin() const { return origin_; }
+  // The job may have given any number.
+  [[nodiscard]] Nanos from_unix(Nanos time) const { return std::clamp<Nanos>(time, 0, INT64_MAX / 2) - unix_origin_; }
+
   [[nodiscard]] Nanos now() const { return now_; }
 
   [[nodiscard]] Nanos time_of(std::uint64_t stamp) const {
@@ -50,6 +58,7 @@ class TickClock {
 
   bool uses_cycle_counter_;
   Nanos origin_;
+  Nanos unix_origin_ = 0;
   Nanos now_ = 0;
   std::uint64_t ticks_ = 0;
   std::int64_t ns_per_tick_ = std::int64_t{1} << kFractionBits;

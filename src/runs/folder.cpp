@@ -87,7 +87,8 @@ std::vector<RunLocation> list_runs(const fs::path& home) {
   std::error_code unreadable;
   for (const auto& entry : fs::directory_iterator(home, unreadable)) {
     if (auto run = entry.path().filename().native().starts_with('.') ? std::nullopt : run_in(entry.path())) {
-      dated.emplace_back(read_start(run->summaries.front()).value_or(RunStart{}).started_at_unix_ns, *run);
+      const RunStart start = read_start(run->summaries.front()).value_or(RunStart{});
+      dated.emplace_back(start.imported_at_unix_ns.value_or(start.started_at_unix_ns), *run);
     }
   }
   std::ranges::sort(dated, {}, [](const auto& run) { return std::tie(run.first, run.second.name); });

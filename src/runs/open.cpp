@@ -74,7 +74,8 @@ std::vector<StackSample> read_latest_stacks(const RunLocation& location) {
 
 Report open_report(const RunLocation& location, TimeRange range) {
   Report report = analyze(open_run(location, range));
-  if (report.verdict.cause == "hang" && range.to == TimeRange{}.to) report.stacks = read_latest_stacks(location);
+  if ((report.verdict.cause == "hang" || report.verdict.cause == "out_of_memory") && range.to == TimeRange{}.to)
+    report.stacks = read_latest_stacks(location);
   return report;
 }
 

@@ -25,7 +25,8 @@ enum class BlockKind : std::uint8_t {
   points = 4,
   ending = 5,
   detail = 6,
-  stacks = 7
+  stacks = 7,
+  slices = 8
 };
 
 struct BlockLabel {

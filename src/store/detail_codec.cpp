@@ -2,15 +2,10 @@
 
 #include <unordered_map>
 
-#include "store/table.hpp"
+#include "store/name_table.hpp"
 
 namespace stallwatch {
 namespace {
-
-struct NameRow {
-  std::int64_t id = 0;
-  std::string text;
-};
 
 constexpr int kEventTable = 14;
 
@@ -25,12 +20,6 @@ char* put_delay(char* out, std::uint64_t delay) {
 }
 
 }  // namespace
-
-template <>
-struct Schema<NameRow> {
-  static constexpr int id = 12;
-  static constexpr std::tuple columns{&NameRow::id, &NameRow::text};
-};
 
 template <>
 struct Schema<DetailEncoder::Stretch> {
@@ -80,13 +69,9 @@ void DetailEncoder::add(const ThreadLabel& thread, std::span<const Event> events
 }
 
 std::string DetailEncoder::finish() {
-  std::vector<NameRow> names;
-  for (NameId id = 1; id < names_used_.size(); ++id) {
-    if (names_used_[id] != 0) names.push_back({.id = id, .text = names_[id]});
-  }
   CellWriter payload;
   payload.reserve(events_ * 6);
-  put_table(payload, names);
+  put_names(payload, names_, names_used_);
   put_table(payload, stretches_);
   begin_table(payload, kEventTable, events_, columns_.size());
   for (Column& column : columns_) {
@@ -104,8 +89,7 @@ std::vector<ThreadEvents> decode_detail(std::string_view payload, Names& names) 
   const Tables tables(payload);
   const Tables::Table* table = tables.find(kEventTable);
   if (table == nullptr || table->columns.size() < 4) throw Malformed();
-  std::unordered_map<std::int64_t, NameId> name_ids;
-  for (const NameRow& row : tables.rows<NameRow>()) name_ids[row.id] = names.intern(row.text);
+  auto name_ids = read_names(tables, names);
 
   CellReader kinds(table->columns[0]);
   CellReader delays(table->columns[1]);

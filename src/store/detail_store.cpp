@@ -13,21 +13,22 @@ namespace {
 constexpr std::int64_t kSegmentsInBudget = 64;
 
 // A segment may have been thinned away since it was listed. read_run reports any other loss.
-void read_payloads(const std::filesystem::path& summary, BlockKind kind, const auto& use) {
-  for (const auto& segment : segments_of(summary)) {
-    std::optional<BlockFile> file;
-    try {
-      file.emplace(segment);
-    } catch (const Error&) {
-      continue;
-    }
-    for (const Block& block : file->scan().blocks) {
-      try {
-        if (const auto payload = block.label.kind == kind ? block.payload() : std::nullopt) use(*payload);
-      } catch (const Malformed&) {
-        continue;
-      }
-    }
+std::optional<BlockFile> open_segment(const std::filesystem::path& segment) {
+  try {
+    return BlockFile(segment);
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+}
+
+// False if it cannot be used.
+bool with_payload(const Block& block, const auto& use) {
+  try {
+    const auto payload = block.payload();
+    if (payload) use(*payload);
+    return payload.has_value();
+  } catch (const Malformed&) {
+    return false;
   }
 }
 
@@ -39,6 +40,10 @@ void DetailWriter::flush() {
   if (encoder_.events() > 0) {
     const BlockLabel label{.kind = BlockKind::detail, .begin_ns = encoder_.begin_ns(), .end_ns = encoder_.end_ns()};
     blocks.emplace_back(label, encoder_.finish());
+  }
+  if (slices_.size() > 0) {
+    const BlockLabel label = slices_.label();
+    blocks.emplace_back(label, slices_.finish());
   }
   if (!stacks_.empty()) {
     const BlockLabel label{.kind = BlockKind::stacks, .begin_ns = stacks_.begin_ns(), .end_ns = stacks_.end_ns()};
@@ -77,15 +82,44 @@ std::int64_t DetailWriter::bytes_on_disk() const {
   return std::ranges::fold_left(segments_ | std::views::transform(&Segment::bytes), 0, std::plus{});
 }
 
-void read_detail(const std::filesystem::path& summary, Names& names,
-                 const std::function<void(const ThreadEvents&)>& use) {
-  read_payloads(summary, BlockKind::detail,
-                [&](std::string_view payload) { std::ranges::for_each(decode_detail(payload, names), use); });
+bool DetailReader::read_block(const Block& block, const Uses& use) {
+  const BlockKind kind = block.label.kind;
+  if (kind != BlockKind::detail && kind != BlockKind::slices) return true;
+  return with_payload(block, [&](std::string_view payload) {
+    if (kind == BlockKind::detail) {
+      std::ranges::for_each(decode_detail(payload, names_), use.events);
+    } else if (use.slice) {
+      std::ranges::for_each(decode_slices(payload, names_), use.slice);
+    }
+  });
+}
+
+void DetailReader::read(const Uses& use) {
+  const auto meet_gap = [&] {
+    has_met_a_gap_ = true;
+    use.gap();
+  };
+  for (const auto& segment : segments_of(summary_)) {
+    const int number = segment_number(segment);
+    const auto file = number >= segment_ ? open_segment(segment) : std::nullopt;
+    if (!file) continue;
+    if (number > segment_ + 1) meet_gap();
+    if (number != std::exchange(segment_, number)) blocks_read_ = 0;
+    for (const auto& blocks = file->scan().blocks; blocks_read_ < blocks.size(); ++blocks_read_) {
+      if (!read_block(blocks[blocks_read_], use)) meet_gap();
+    }
+  }
 }
 
 void read_stacks(const std::filesystem::path& summary, const std::function<void(const StackSample&)>& use) {
-  read_payloads(summary, BlockKind::stacks,
-                [&](std::string_view payload) { std::ranges::for_each(decode_stacks(payload), use); });
+  for (const auto& segment : segments_of(summary)) {
+    const auto file = open_segment(segment);
+    if (!file) continue;
+    for (const Block& block : file->scan().blocks) {
+      if (block.label.kind == BlockKind::stacks)
+        with_payload(block, [&](std::string_view payload) { std::ranges::for_each(decode_stacks(payload), use); });
+    }
+  }
 }
 
 }  // namespace stallwatch

@@ -8,6 +8,7 @@
 
 #include "store/block.hpp"
 #include "store/detail_codec.hpp"
+#include "store/slice_codec.hpp"
 #include "store/stack_codec.hpp"
 
 namespace stallwatch {
@@ -17,11 +18,12 @@ class DetailWriter {
   static constexpr std::int64_t kDefaultBudget = std::int64_t{192} << 20;
 
   DetailWriter(std::filesystem::path summary, const Names& names, std::int64_t budget_bytes = kDefaultBudget)
-      : summary_(std::move(summary)), encoder_(names), budget_bytes_(budget_bytes) {}
+      : summary_(std::move(summary)), encoder_(names), slices_(names), budget_bytes_(budget_bytes) {}
 
   void add(const ThreadLabel& thread, std::span<const Event> events) { encoder_.add(thread, events); }
   void add(const StackSample& sample) { stacks_.add(sample); }
-  [[nodiscard]] bool block_is_full() const { return encoder_.events() >= 1 << 17; }
+  void add(const Slice& slice) { slices_.add(slice); }
+  [[nodiscard]] bool block_is_full() const { return encoder_.events() >= 1 << 17 || slices_.size() >= 1 << 14; }
   // Throws Error if the disk refuses; the events are then given up.
   void flush();
   // Frees room for the summary, which matters more. False if there is nothing left to remove.
@@ -39,6 +41,7 @@ class DetailWriter {
 
   std::filesystem::path summary_;
   DetailEncoder encoder_;
+  SliceEncoder slices_;
   StackEncoder stacks_;
   std::int64_t budget_bytes_;
   std::vector<Segment> segments_;
@@ -46,9 +49,31 @@ class DetailWriter {
   std::optional<BlockWriter> open_segment_;
 };
 
-// Calls `use` for each whole block's events, in the order written.
-void read_detail(const std::filesystem::path& summary, Names& names,
-                 const std::function<void(const ThreadEvents&)>& use);
+// Reads a host's events and slices in the order written, also while they grow.
+class DetailReader {
+ public:
+  struct Uses {
+    std::function<void(const ThreadEvents&)> events;
+    std::function<void(const Slice&)> slice;
+    std::function<void()> gap = [] {};  // some are missing here
+  };
+
+  DetailReader(std::filesystem::path summary, Names& names) : summary_(std::move(summary)), names_(names) {}
+
+  // Each whole block that it has not read yet.
+  void read(const Uses& use);
+  [[nodiscard]] bool has_met_a_gap() const { return has_met_a_gap_; }
+
+ private:
+  // False if it cannot be used.
+  bool read_block(const Block& block, const Uses& use);
+
+  std::filesystem::path summary_;
+  Names& names_;
+  int segment_ = 0;
+  std::size_t blocks_read_ = 0;  // of that segment
+  bool has_met_a_gap_ = false;
+};
 
 void read_stacks(const std::filesystem::path& summary, const std::function<void(const StackSample&)>& use);
 

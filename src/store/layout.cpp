@@ -4,6 +4,8 @@
 #include <cctype>
 #include <format>
 
+#include "base/text.hpp"
+
 namespace stallwatch {
 namespace {
 
@@ -29,6 +31,11 @@ fs::path summary_path(const fs::path& folder, std::string_view host) {
 
 fs::path segment_path(const fs::path& summary, int number) {
   return fs::path(summary).replace_extension(std::format("{:08}.detail", number));
+}
+
+int segment_number(const fs::path& segment) {
+  const std::string stem = segment.stem();
+  return static_cast<int>(parse_integer(stem.substr(stem.rfind('.') + 1)).value_or(-1));
 }
 
 std::vector<fs::path> summaries_in(const fs::path& folder) { return files_in(folder, ".summary"); }

@@ -10,6 +10,8 @@ namespace stallwatch {
 std::filesystem::path summary_path(const std::filesystem::path& folder, std::string_view host);
 std::filesystem::path segment_path(const std::filesystem::path& summary, int number);
 
+int segment_number(const std::filesystem::path& segment);
+
 // Both are sorted by name.
 std::vector<std::filesystem::path> summaries_in(const std::filesystem::path& folder);
 std::vector<std::filesystem::path> segments_of(const std::filesystem::path& summary);

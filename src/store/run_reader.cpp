@@ -75,15 +75,8 @@ Totals interval_from(const BlockLabel& label, const Tables& tables) {
   Totals interval{.begin_ns = label.begin_ns,
                   .end_ns = label.end_ns,
                   .covered_ns = label.end_ns - label.begin_ns,
-                  .job = tables.only_row<JobTotals>(),
-                  .stages = tables.rows<StageTotals>(),
-                  .channels = tables.rows<ChannelTotals>(),
-                  .links = tables.rows<LinkTotals>(),
-                  .ranges = tables.rows<RangeTotals>(),
-                  .metrics = tables.rows<MetricTotals>(),
-                  .lines = tables.rows<LineTotals>(),
-                  .ranks = tables.rows<RankTotals>(),
-                  .loops = tables.rows<LoopTotals>()};
+                  .job = tables.only_row<JobTotals>()};
+  for_each_list([&]<class Row>(std::vector<Row> Totals::* list) { interval.*list = tables.rows<Row>(); });
   for (RankTotals& rank : interval.ranks) {
     if (index_of(rank.phase) >= kPhases) rank.phase = Phase::other;  // from a later version
   }

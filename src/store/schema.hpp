@@ -10,8 +10,8 @@ template <>
 struct Schema<RunStart> {
   using R = RunStart;
   static constexpr int id = 1;
-  static constexpr std::tuple columns{&R::name,         &R::command,    &R::host, &R::started_at_unix_ns,
-                                      &R::usd_per_hour, &R::total_steps};
+  static constexpr std::tuple columns{&R::name,         &R::command,     &R::host,   &R::started_at_unix_ns,
+                                      &R::usd_per_hour, &R::total_steps, &R::source, &R::imported_at_unix_ns};
 };
 
 template <>
@@ -61,7 +61,8 @@ struct Schema<JobTotals> {
                                       &R::memory_limit_bytes,
                                       &R::disk_read_bytes,
                                       &R::disk_written_bytes,
-                                      &R::idle_core_ns};
+                                      &R::idle_core_ns,
+                                      &R::unpaired_ranges};
 };
 
 template <>
@@ -85,7 +86,8 @@ struct Schema<StageTotals> {
                                       &R::background,
                                       &R::on_channel,
                                       &R::polling_input_ns,
-                                      &R::polling_output_ns};
+                                      &R::polling_output_ns,
+                                      &R::device_wait_ns};
 };
 
 template <>
@@ -107,8 +109,8 @@ template <>
 struct Schema<RangeTotals> {
   using R = RangeTotals;
   static constexpr int id = 10;
-  static constexpr std::tuple columns{&R::name,      &R::is_call, &R::count, &R::total_ns,
-                                      &R::durations, &R::self_ns, &R::stage};
+  static constexpr std::tuple columns{&R::name,    &R::is_call, &R::count,  &R::total_ns, &R::durations,
+                                      &R::self_ns, &R::stage,   &R::domain, &R::device};
 };
 
 template <>
@@ -144,6 +146,73 @@ struct Schema<LoopTotals> {
   static constexpr int id = 19;
   static constexpr std::tuple columns{&R::name,      &R::stage,   &R::laps,    &R::total_ns,
                                       &R::durations, &R::planned, &R::position};
+};
+
+template <>
+struct Schema<PoolTotals> {
+  using R = PoolTotals;
+  static constexpr int id = 20;
+  static constexpr std::tuple columns{&R::pool,     &R::name,     &R::rank, &R::least_kib, &R::most_kib,
+                                      &R::last_kib, &R::room_kib, &R::pid,  &R::processes};
+};
+
+template <>
+struct Schema<StrainTotals> {
+  using R = StrainTotals;
+  static constexpr int id = 21;
+  static constexpr std::tuple columns{&R::major_faults, &R::stall_ns, &R::swapped_kib, &R::oom_kills};
+};
+
+template <>
+struct Schema<RegionTotals> {
+  using R = RegionTotals;
+  static constexpr int id = 22;
+  static constexpr std::tuple columns{
+      &R::name, &R::count, &R::ram_delta_bytes, &R::ram_peak_bytes, &R::vram_delta_bytes, &R::vram_peak_bytes,
+      &R::scope};
+};
+
+template <>
+struct Schema<GpuTotals> {
+  using R = GpuTotals;
+  static constexpr int id = 23;
+  static constexpr std::tuple columns{&R::uuid,
+                                      &R::name,
+                                      &R::index,
+                                      &R::rank,
+                                      &R::is_surely_ours,
+                                      &R::unused_gpus,
+                                      &R::scope,
+                                      &R::peak_vram_kib,
+                                      &R::total_vram_kib,
+                                      &R::utilization_pct,
+                                      &R::power_mw,
+                                      &R::clock_mhz,
+                                      &R::throttled_clock_mhz,
+                                      &R::power_capped,
+                                      &R::too_hot,
+                                      &R::slowed_by_hardware,
+                                      &R::power_limit_mw,
+                                      &R::max_clock_mhz,
+                                      &R::highest_temperature_c};
+};
+
+template <>
+struct Schema<DeviceTotals> {
+  using R = DeviceTotals;
+  static constexpr int id = 24;
+  static constexpr std::tuple columns{
+      &R::rank,        &R::device,  &R::uuid,       &R::timing,           &R::name,
+      &R::span_ns,     &R::busy_ns, &R::compute_ns, &R::communication_ns, &R::overlap_ns,
+      &R::transfer_ns, &R::idle_ns, &R::phase_ns,   &R::host_work_ns};
+};
+
+template <>
+struct Schema<WorkTotals> {
+  using R = WorkTotals;
+  static constexpr int id = 25;
+  static constexpr std::tuple columns{&R::rank,   &R::device, &R::work,     &R::name, &R::call,
+                                      &R::inside, &R::count,  &R::total_ns, &R::bytes};
 };
 
 }  // namespace stallwatch

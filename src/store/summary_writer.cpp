@@ -41,8 +41,10 @@ void SummaryWriter::write_interval(const Totals& interval, std::size_t level) {
                          .level = static_cast<std::uint8_t>(level),
                          .begin_ns = interval.begin_ns,
                          .end_ns = interval.end_ns};
-  append_tables(file_, label, std::vector{interval.job}, interval.stages, interval.channels, interval.links,
-                interval.ranges, interval.metrics, interval.lines, interval.ranks, interval.loops);
+  CellWriter payload;
+  put_table(payload, std::vector{interval.job});
+  for_each_list([&](auto list) { put_table(payload, interval.*list); });
+  file_.append(label, payload.bytes());
 }
 
 void SummaryWriter::write(const Totals& interval) {

@@ -84,6 +84,7 @@ CgroupLimits read_cgroup_limits(int pid, const std::string& root) {
   for (const std::string& folder : folders_of("memory", memberships, mounts, root)) {
     if (const auto limit = memory_limit_in(folder); limit && (!limits.memory_bytes || limit < limits.memory_bytes)) {
       limits.memory_bytes = limit;
+      limits.memory_folder = folder;
     }
   }
   return limits;

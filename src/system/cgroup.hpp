@@ -17,6 +17,7 @@ struct CgroupLimits {
   std::optional<double> quota_cores;  // the tightest, which may sit on a parent
   std::string quota_folder;           // where it sits
   std::optional<std::int64_t> memory_bytes;
+  std::string memory_folder;  // where that sits
 };
 
 CgroupLimits read_cgroup_limits(int pid, const std::string& root = "");

@@ -23,9 +23,9 @@ std::optional<std::string> read_file(const std::string& path) {
 }
 
 std::optional<std::int64_t> keyed_number(std::string_view text, std::string_view key) {
-  for (const std::string_view line : split(text, "\n")) {
-    if (!line.starts_with(key)) continue;
-    const auto words = split(line, ": \t");
+  for (std::size_t at = text.find(key); at != std::string_view::npos; at = text.find(key, at + 1)) {
+    if (at > 0 && text[at - 1] != '\n') continue;
+    const auto words = split(text.substr(at, text.find('\n', at) - at), ": \t");
     if (words.size() >= 2 && words[0] == key) return parse_integer(words[1]);
   }
   return std::nullopt;

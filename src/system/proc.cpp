@@ -64,7 +64,8 @@ std::optional<ProcessStat> Proc::stat(int pid) const {
                      .reaped_cpu_ns = fields.user_and_system_ns(16),
                      .threads = fields.number(20),
                      .start_ticks = fields.number(22),
-                     .rss_bytes = fields.number(24) * sysconf(_SC_PAGESIZE)};
+                     .rss_bytes = fields.number(24) * sysconf(_SC_PAGESIZE),
+                     .major_faults = fields.number(12)};
 }
 
 std::vector<int> Proc::processes() const { return numbers_in(root_ + "/proc"); }
@@ -150,6 +151,21 @@ std::vector<std::string> Proc::strings(int pid, const char* file) const {
   const std::string text = read_file(path(pid, file)).value_or("");
   const auto pieces = split(text, std::string_view("\0", 1));
   return {pieces.begin(), pieces.end()};
+}
+
+std::optional<std::string> Proc::variable(int pid, std::string_view name) const {
+  for (const std::string& entry : strings(pid, "environ")) {
+    if (entry.starts_with(name) && entry[name.size()] == '=') return entry.substr(name.size() + 1);
+  }
+  return std::nullopt;
+}
+
+bool Proc::has_loaded(int pid, std::string_view name) const {
+  return read_file(path(pid, "maps")).value_or("").contains(name);
+}
+
+int Proc::process_of_thread(int tid) const {
+  return static_cast<int>(keyed_number(read_file(path(tid, "status")).value_or(""), "Tgid").value_or(tid));
 }
 
 std::string Proc::link(int pid, const std::string& name) const {

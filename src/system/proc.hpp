@@ -17,6 +17,7 @@ struct ProcessStat {
   std::int64_t threads = 0;
   std::int64_t start_ticks = 0;  // tells a process from a later one with the same pid
   std::int64_t rss_bytes = 0;
+  std::int64_t major_faults = 0;
 
   // A zombie whose other threads still run has not ended.
   [[nodiscard]] bool ended() const { return (state == 'Z' || state == 'X') && threads <= 1; }
@@ -57,6 +58,10 @@ class Proc {
   [[nodiscard]] std::map<int, std::int64_t> idle_ns() const;
   // "cmdline" or "environ".
   [[nodiscard]] std::vector<std::string> strings(int pid, const char* file) const;
+  [[nodiscard]] std::optional<std::string> variable(int pid, std::string_view name) const;
+  // Whether the path of a file that it has mapped holds `name`.
+  [[nodiscard]] bool has_loaded(int pid, std::string_view name) const;
+  [[nodiscard]] int process_of_thread(int tid) const;
   // "exe", "fd/3" or "ns/pid".
   [[nodiscard]] std::string link(int pid, const std::string& name) const;
 

@@ -16,11 +16,13 @@ class Names {
   static constexpr NameId kOther = 1;  // stands for every name past the limit
 
   Names();
-  NameId intern(std::string_view text);
+  NameId intern(std::string_view text, std::string_view domain = {});
+  [[nodiscard]] const std::string& domain(NameId id) const { return domains_[id]; }
   [[nodiscard]] const std::string& operator[](NameId id) const { return texts_[id]; }
 
  private:
   std::vector<std::string> texts_;
+  std::vector<std::string> domains_{2};
   std::unordered_map<std::string, NameId> ids_;
 };
 

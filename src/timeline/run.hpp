@@ -11,6 +11,8 @@
 
 namespace stallwatch {
 
+enum class Source : std::uint8_t { run, watch, trace };
+
 struct RunStart {
   std::string name;
   std::vector<std::string> command;
@@ -18,6 +20,8 @@ struct RunStart {
   std::int64_t started_at_unix_ns = 0;
   std::optional<double> usd_per_hour;
   std::optional<std::int64_t> total_steps;  // as the user gave it
+  Source source{};
+  std::optional<std::int64_t> imported_at_unix_ns;
 };
 
 struct RunEnding {

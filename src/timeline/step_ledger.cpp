@@ -30,6 +30,7 @@ void StepLedger::learn(Fact fact, std::uint32_t value) {
     case Fact::ranks: row_.ranks = value; break;
     case Fact::position: row_.position = value; break;
     case Fact::total_steps: row_.total_steps = value; break;
+    case Fact::warm: steps_ = std::max(steps_, kColdSteps); break;
     case Fact::parameters: row_.parameters = std::bit_cast<float>(value); break;
     default: break;
   }

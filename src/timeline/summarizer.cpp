@@ -114,12 +114,16 @@ void Summarizer::end_wait(Thread& thread, const Event& event) {
   RangeTotals& range = ranges_[event.subject].totals;
   const Nanos duration = std::max<Nanos>(event.time - thread.spans.back().begin, 0);
   range.is_call = event.kind == Kind::call_end ? 1 : 0;
-  ++range.count;
-  range.total_ns += duration;
+  range.add(duration);
   range.self_ns += duration - thread.spans.back().inner_ns;
-  range.durations.add(duration);
   thread.spans.pop_back();
   if (!thread.spans.empty()) thread.spans.back().inner_ns += duration;
+}
+
+void Summarizer::add_device_wait(const Thread& thread, const Event& event) {
+  if (thread.is_replica()) thread.stage->totals.device_wait_ns += event.arg * kMicrosecond;
+  if (event.subject >= ranges_.size()) ranges_.resize(event.subject + 1);
+  ranges_[event.subject].totals.add(event.arg * kMicrosecond);
 }
 
 void Summarizer::add_lap(const Thread& thread, const Event& event) {
@@ -213,6 +217,7 @@ void Summarizer::add_progress(Thread& thread, const Event& event) {
     case Kind::fact: add_progress(thread, event); break;
     case Kind::loop_begin:
     case Kind::lap: add_lap(thread, event); break;
+    case Kind::device_wait: add_device_wait(thread, event); break;
     case Kind::cpu: charge(thread, {.cpu = event.arg * kMicrosecond}); break;
     case Kind::run_queue: charge(thread, {.run_queue = event.arg * kMicrosecond}); break;
     case Kind::seen: add_sample(thread, event); break;
@@ -352,6 +357,7 @@ Totals Summarizer::close_interval(Nanos end) {
     if (ranges_[name].totals.count == 0) continue;
     RangeTotals& range = interval.ranges.emplace_back(std::exchange(ranges_[name].totals, {}));
     range.name = names_[name];
+    range.domain = names_.domain(name);
     range.stage = names_[ranges_[name].stage];
   }
   for (auto& [name, loop] : loops_) {
@@ -367,6 +373,11 @@ Totals Summarizer::close_interval(Nanos end) {
   sort_rows(interval);
   begin_ = end;
   return interval;
+}
+
+std::int64_t Summarizer::rank_of(int pid) const {
+  const auto process = processes_.find(pid);
+  return process != processes_.end() ? process->second.rank : kNoRank;
 }
 
 bool Summarizer::is_working(ThreadId id) const {

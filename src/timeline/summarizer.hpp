@@ -32,6 +32,7 @@ class Summarizer {
   void settle();
   Totals close_interval(Nanos end);
 
+  [[nodiscard]] std::int64_t rank_of(int pid) const;
   // A replica, outside any recorded wait.
   [[nodiscard]] bool is_working(ThreadId id) const;
   // A step or a model call.
@@ -97,6 +98,7 @@ class Summarizer {
   void end_wait(Thread& thread, const Event& event);
   void end_span(Thread& thread, const Event& event);
   void move_item(Thread& thread, const Event& event);
+  void add_device_wait(const Thread& thread, const Event& event);
   void add_lap(const Thread& thread, const Event& event);
   void add_progress(Thread& thread, const Event& event);
   [[nodiscard]] std::string part_of(const StackSample& sample) const;

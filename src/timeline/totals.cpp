@@ -7,11 +7,6 @@
 namespace stallwatch {
 namespace {
 
-template <std::size_t N>
-void add(std::array<Nanos, N>& into, const std::array<Nanos, N>& more) {
-  std::ranges::transform(into, more, into.begin(), std::plus{});
-}
-
 void add(std::optional<std::int64_t>& into, const std::optional<std::int64_t>& more) {
   if (more) into = into.value_or(0) + *more;
 }
@@ -29,8 +24,8 @@ void merge(StageTotals& into, const StageTotals& later) {
   into.helper_cpu_ns += later.helper_cpu_ns;
   into.helper_run_queue_ns += later.helper_run_queue_ns;
   into.busiest_ns += later.busiest_ns;
-  add(into.wait_ns, later.wait_ns);
-  add(into.seen_ns, later.seen_ns);
+  add_each(into.wait_ns, later.wait_ns);
+  add_each(into.seen_ns, later.seen_ns);
   into.task_items += later.task_items;
   into.calls += later.calls;
   into.background = std::min(into.background, later.background);
@@ -38,6 +33,7 @@ void merge(StageTotals& into, const StageTotals& later) {
   into.polling_input_ns += later.polling_input_ns;
   into.polling_output_ns += later.polling_output_ns;
   into.steps += later.steps;
+  into.device_wait_ns += later.device_wait_ns;
 }
 
 void merge(ChannelTotals& into, const ChannelTotals& later) {
@@ -60,7 +56,7 @@ void merge(RangeTotals& into, const RangeTotals& later) {
   into.total_ns += later.total_ns;
   into.durations.merge(later.durations);
   into.self_ns += later.self_ns;
-  into.stage = later.stage;
+  if (!later.stage.empty()) into.stage = later.stage;
 }
 
 void merge(LoopTotals& into, const LoopTotals& later) {
@@ -91,6 +87,7 @@ void merge(JobTotals& into, const JobTotals& later) {
   add(into.throttled_ns, later.throttled_ns);
   into.peak_rss_bytes = std::max(into.peak_rss_bytes, later.peak_rss_bytes);
   update(into.memory_limit_bytes, later.memory_limit_bytes);
+  into.unpaired_ranges += later.unpaired_ranges;
   add(into.idle_core_ns, later.idle_core_ns);
   add(into.disk_read_bytes, later.disk_read_bytes);
   add(into.disk_written_bytes, later.disk_written_bytes);
@@ -129,13 +126,13 @@ void merge(RankTotals& into, const RankTotals& later) {
   // Of two processes with one rank, such as a job and a helper of its own, the one that is at work speaks.
   if (later.stepped_at_ns >= into.stepped_at_ns) static_cast<RankState&>(into) = later;
   into.began_ns = began_ns ? began_ns : later.began_ns;
-  add(into.phase_ns, later.phase_ns);
+  add_each(into.phase_ns, later.phase_ns);
   into.steps += later.steps;
   into.skipped_steps += later.skipped_steps;
   into.samples += later.samples;
   into.tokens += later.tokens;
   into.cold_ns += later.cold_ns;
-  add(into.warm_ns, later.warm_ns);
+  add_each(into.warm_ns, later.warm_ns);
   into.warm_steps += later.warm_steps;
   into.warm_samples += later.warm_samples;
   into.warm_tokens += later.warm_tokens;
@@ -152,21 +149,17 @@ void merge(Totals& into, const Totals& later) {
   if (into.covered_ns == 0) into.begin_ns = later.begin_ns;
   into.end_ns = later.end_ns;
   into.covered_ns += later.covered_ns;
-  merge(into.job, later.job);
-  merge_rows(into.stages, later.stages);
-  merge_rows(into.channels, later.channels);
-  merge_rows(into.links, later.links);
-  merge_rows(into.ranges, later.ranges);
-  merge_rows(into.metrics, later.metrics);
-  merge_rows(into.lines, later.lines);
-  merge_rows(into.ranks, later.ranks);
-  merge_rows(into.loops, later.loops);
+  add_rows(into, later);
+}
+
+void add_rows(Totals& into, const Totals& more) {
+  merge(into.job, more.job);
+  for_each_list([&](auto list) { merge_rows(into.*list, more.*list); });
 }
 
 void merge_beside(Totals& into, const Totals& other) {
   const Totals own = into;
-  merge(into, other);
-  std::tie(into.begin_ns, into.end_ns, into.covered_ns) = std::tie(own.begin_ns, own.end_ns, own.covered_ns);
+  add_rows(into, other);
   for (const auto figure :
        {&JobTotals::cores, &JobTotals::quota_millicores, &JobTotals::peak_rss_bytes, &JobTotals::memory_limit_bytes}) {
     into.job.*figure = own.job.*figure;
@@ -182,14 +175,7 @@ void merge_beside(Totals& into, const Totals& other) {
 }
 
 void sort_rows(Totals& totals) {
-  std::ranges::sort(totals.stages, kByKey);
-  std::ranges::sort(totals.channels, kByKey);
-  std::ranges::sort(totals.links, kByKey);
-  std::ranges::sort(totals.ranges, kByKey);
-  std::ranges::sort(totals.metrics, kByKey);
-  std::ranges::sort(totals.lines, kByKey);
-  std::ranges::sort(totals.ranks, kByKey);
-  std::ranges::sort(totals.loops, kByKey);
+  for_each_list([&](auto list) { std::ranges::sort(totals.*list, kByKey); });
 }
 
 }  // namespace stallwatch

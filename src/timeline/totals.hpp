@@ -10,7 +10,9 @@
 
 #include "events/event.hpp"
 #include "events/phase.hpp"
+#include "timeline/device/device_totals.hpp"
 #include "timeline/histogram.hpp"
+#include "timeline/memory_totals.hpp"
 
 namespace stallwatch {
 
@@ -35,6 +37,7 @@ struct StageTotals {
   // From a get or put that gave up to the next try on that channel, with nothing else between.
   Nanos polling_input_ns = 0;
   Nanos polling_output_ns = 0;
+  Nanos device_wait_ns = 0;  // which it mostly spends spinning
 
   [[nodiscard]] Nanos waited(WaitReason reason) const { return wait_ns[static_cast<std::size_t>(reason)]; }
   [[nodiscard]] Nanos seen(Activity activity) const { return seen_ns[static_cast<std::size_t>(activity)]; }
@@ -78,8 +81,15 @@ struct RangeTotals {
   Histogram durations;
   Nanos self_ns = 0;  // outside the spans within it
   std::string stage;  // the one in which it last ended
+  std::string domain;
+  std::int64_t device = kHost;
 
-  [[nodiscard]] auto key() const { return std::tie(name); }
+  void add(Nanos duration) {
+    ++count;
+    total_ns += duration;
+    durations.add(duration);
+  }
+  [[nodiscard]] auto key() const { return std::tie(name, domain, device); }
   bool operator==(const RangeTotals&) const = default;
 };
 
@@ -187,6 +197,7 @@ struct JobTotals {
   std::optional<std::int64_t> disk_read_bytes;
   std::optional<std::int64_t> disk_written_bytes;
   std::optional<Nanos> idle_core_ns;  // of the cores that the job may run on
+  std::int64_t unpaired_ranges = 0;
 
   bool operator==(const JobTotals&) const = default;
 };
@@ -205,13 +216,29 @@ struct Totals {
   std::vector<LineTotals> lines;
   std::vector<RankTotals> ranks;
   std::vector<LoopTotals> loops;
+  std::vector<PoolTotals> pools;
+  std::vector<StrainTotals> strains;
+  std::vector<RegionTotals> regions;
+  std::vector<GpuTotals> gpus;
+  std::vector<DeviceTotals> devices;
+  std::vector<WorkTotals> work;
 
   bool operator==(const Totals&) const = default;
 };
 
+// Calls `use` with the member pointer of each list.
+void for_each_list(const auto& use) {
+  std::apply([&](auto... lists) { (use(lists), ...); },
+             std::tuple{&Totals::stages, &Totals::channels, &Totals::links, &Totals::ranges, &Totals::metrics,
+                        &Totals::lines, &Totals::ranks, &Totals::loops, &Totals::pools, &Totals::strains,
+                        &Totals::regions, &Totals::gpus, &Totals::devices, &Totals::work});
+}
+
 void merge(MetricTotals& into, const MetricTotals& later);
 void merge(RankTotals& into, const RankTotals& later);
 void merge(Totals& into, const Totals& later);
+// Leaves the times of `into` as they are.
+void add_rows(Totals& into, const Totals& more);
 // For the same stretch on another host.
 void merge_beside(Totals& into, const Totals& other);
 void sort_rows(Totals& totals);

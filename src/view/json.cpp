@@ -80,7 +80,7 @@ Json json(const Verdict& verdict) {
           {"stage", json(verdict.stage)},     {"evidence", json(verdict.evidence)},
           {"remedy", json(verdict.remedy)},   {"elsewhere", json(verdict.elsewhere)},
           {"from_s", json(verdict.from_s)},   {"to_s", json(verdict.to_s)},
-          {"line", json(verdict.line)}};
+          {"line", json(verdict.line)},       {"worth_trying", json(verdict.worth_trying)}};
 }
 
 Json json(const Finding& finding) {
@@ -90,14 +90,9 @@ Json json(const Finding& finding) {
 }
 
 Json json(const TimeSplit& time) {
-  return {{"computing", json(time.computing)},
-          {"core_wait", json(time.core_wait)},
-          {"gil", json(time.gil)},
-          {"lock", json(time.lock)},
-          {"outside", json(time.outside)},
-          {"starved", json(time.starved)},
-          {"blocked", json(time.blocked)},
-          {"idle", json(time.idle)}};
+  return {{"computing", json(time.computing)}, {"core_wait", json(time.core_wait)}, {"gil", json(time.gil)},
+          {"lock", json(time.lock)},           {"outside", json(time.outside)},     {"device", json(time.device)},
+          {"starved", json(time.starved)},     {"blocked", json(time.blocked)},     {"idle", json(time.idle)}};
 }
 
 Json json(const Part& part) { return {{"name", part.name}, {"share", json(part.share)}}; }
@@ -138,12 +133,8 @@ Json json(const ChannelReport& channel) {
 }
 
 Json json(const RangeReport& range) {
-  return {{"name", json(range.name)},
-          {"domain", "default"},
-          {"device", -1},
-          {"count", json(range.count)},
-          {"total_ms", json(range.total_ms)},
-          {"p50_ms", json(range.p50_ms)},
+  return {{"name", json(range.name)},    {"domain", json(range.domain)},     {"device", json(range.device)},
+          {"count", json(range.count)},  {"total_ms", json(range.total_ms)}, {"p50_ms", json(range.p50_ms)},
           {"p99_ms", json(range.p99_ms)}};
 }
 
@@ -171,7 +162,7 @@ Json json(const Training& training) {
           {"ranks", json(training.ranks)},
           {"step_p50_ms", json(training.step_p50_ms)},
           {"step_p99_ms", json(training.step_p99_ms)},
-          {"device_phases", nullptr},
+          {"device_phases", json(training.device_phases)},
           {"phases", lead != nullptr ? json(lead->phases) : Json()},
           {"phases_of_rank", lead != nullptr ? json(lead->rank) : Json()},
           {"skipped_steps", json(training.skipped_steps)},
@@ -215,6 +206,7 @@ Json json(const Cost& cost) {
 Json json(const Quality& quality) {
   return {{"events", json(quality.events)},
           {"dropped_events", json(quality.dropped_events)},
+          {"unpaired_ranges", json(quality.unpaired_ranges)},
           {"damaged_blocks", json(quality.damaged_blocks)},
           {"overhead_pct", json(quality.overhead_pct)},
           {"recorder_cpu_s", json(quality.recorder_cpu_s)},
@@ -257,7 +249,7 @@ Json metrics(const std::vector<MetricTotals>& all) {
 Json models(const std::vector<RangeReport>& ranges) {
   Json all;
   for (const RangeReport& range : ranges) {
-    if (!range.is_call) continue;
+    if (!range.is_call || range.device != kHost) continue;
     all.push_back({{"name", json(range.name)},
                    {"runs", json(range.count)},
                    {"p50_ms", json(range.p50_ms)},
@@ -268,13 +260,104 @@ Json models(const std::vector<RangeReport>& ranges) {
   return all;
 }
 
-Json memory(const Resources& resources) {
-  return {{"peak_rss_mib", json(resources.peak_rss_mib)},
-          {"peak_pss_mib", nullptr},
-          {"limit_mib", json(resources.memory_limit_mib)},
-          {"growth_mib_per_hour", nullptr},
-          {"full_in_s", nullptr},
-          {"regions", nullptr}};
+Json json(VramScope scope) { return scope == VramScope::none ? Json() : Json(name_of(scope)); }
+
+// Null for text that is empty.
+Json known(const std::string& text) { return text.empty() ? Json() : Json(text); }
+
+Json json(const RegionReport& region) {
+  return {{"name", json(region.name)},
+          {"count", json(region.count)},
+          {"ram_delta_mib", json(region.ram_delta_mib)},
+          {"ram_peak_mib", json(region.ram_peak_mib)},
+          {"vram_delta_mib", json(region.vram_delta_mib)},
+          {"vram_peak_mib", json(region.vram_peak_mib)},
+          {"vram_scope", json(region.vram_scope)}};
+}
+
+Json json(const ProcessReport& process) {
+  return {{"name", json(process.name)},
+          {"rank", json(process.rank)},
+          {"pid", json(process.pid)},
+          {"processes", json(process.processes)},
+          {"peak_mib", json(process.peak_mib)}};
+}
+
+Json json(const MemoryMoment& moment) {
+  return {{"time_s", json(moment.time_s)},
+          {"used_mib", json(moment.used_mib)},
+          {"room_mib", json(moment.room_mib)},
+          {"step", json(moment.step)}};
+}
+
+Json json(const MemoryReport& memory) {
+  return {{"peak_rss_mib", json(memory.peak_rss_mib)},
+          {"peak_pss_mib", json(memory.peak_pss_mib)},
+          {"limit_mib", json(memory.limit_mib)},
+          {"growth_mib_per_hour", json(memory.growth_mib_per_hour)},
+          {"growth_mib_per_step", json(memory.growth_mib_per_step)},
+          {"full_in_s", json(memory.full_in_s)},
+          {"growing", json(memory.growing)},
+          {"peak_shm_mib", json(memory.peak_shm_mib)},
+          {"shm_size_mib", json(memory.shm_size_mib)},
+          {"torch_peak_allocated_mib", json(memory.torch_peak_allocated_mib)},
+          {"torch_peak_reserved_mib", json(memory.torch_peak_reserved_mib)},
+          {"processes", json(memory.processes)},
+          {"regions", json(memory.regions)},
+          {"last_moments", json(memory.last_moments)}};
+}
+
+Json json(const GpuReport& gpu) {
+  Json idle_for;
+  for (std::size_t why = 0; gpu.idle_for && why < kIdles; ++why) idle_for[kIdleNames[why]] = json((*gpu.idle_for)[why]);
+  Json throttled;
+  for (const Part& reason : gpu.throttled.value_or(std::vector<Part>{})) throttled[reason.name] = json(reason.share);
+  return {{"index", json(gpu.index)},
+          {"uuid", json(gpu.uuid)},
+          {"name", json(gpu.name)},
+          {"rank", json(gpu.rank)},
+          {"is_surely_ours", json(gpu.is_surely_ours)},
+          {"source", json(gpu.source)},
+          {"span_ms", json(gpu.span_ms)},
+          {"kernels", json(gpu.kernels)},
+          {"kernel_ms", json(gpu.kernel_ms)},
+          {"busy_share", json(gpu.busy_share)},
+          {"compute_share", json(gpu.compute_share)},
+          {"communication_share", json(gpu.communication_share)},
+          {"idle_share", json(gpu.idle_share)},
+          {"overlap_share", json(gpu.overlap_share)},
+          {"overlap_pct", json(gpu.overlap_pct)},
+          {"idle_for", idle_for},
+          {"peak_vram_mib", json(gpu.peak_vram_mib)},
+          {"total_vram_mib", json(gpu.total_vram_mib)},
+          {"vram_scope", json(gpu.vram_scope)},
+          {"utilization_pct", json(gpu.utilization_pct)},
+          {"power_w", json(gpu.power_w)},
+          {"power_limit_w", json(gpu.power_limit_w)},
+          {"clock_mhz", json(gpu.clock_mhz)},
+          {"max_clock_mhz", json(gpu.max_clock_mhz)},
+          {"highest_temperature_c", json(gpu.highest_temperature_c)},
+          {"throttled", throttled}};
+}
+
+Json json(const WorkReport& work) {
+  constexpr std::array kKinds{"kernel", "upload", "download", "copy", "fill", "communication"};
+  const auto kind = static_cast<std::size_t>(work.work);
+  return {{"name", json(work.name)},   {"kind", kind < kKinds.size() ? Json(kKinds[kind]) : Json()},
+          {"count", json(work.count)}, {"total_ms", json(work.total_ms)},
+          {"share", json(work.share)}, {"bytes", work.bytes > 0 ? json(work.bytes) : Json()},
+          {"call", known(work.call)},  {"inside", known(work.inside)}};
+}
+
+Json json(const ListedProcess& process) {
+  return {{"pid", json(process.pid)},         {"name", json(process.name)},       {"user", json(process.user)},
+          {"command", json(process.command)}, {"rss_mib", json(process.rss_mib)}, {"vram_mib", json(process.vram_mib)},
+          {"gpus", json(process.gpus)}};
+}
+
+template <class T>
+Json unless_empty(const std::vector<T>& values) {
+  return values.empty() ? Json() : json(values);
 }
 
 template <class T>
@@ -305,9 +388,10 @@ std::string render_json(const Report& report) {
                {"ranges", json(report.ranges)},
                {"training", json(report.training)},
                {"metrics", metrics(report.metrics)},
-               {"memory", memory(report.resources)},
+               {"memory", json(report.memory)},
                {"resources", json(report.resources)},
-               {"gpus", nullptr},
+               {"gpus", unless_empty(report.gpus)},
+               {"kernels", unless_empty(report.kernels)},
                {"models", models(report.ranges)},
                {"cost", json(report.cost)},
                {"quality", json(report.quality)},
@@ -328,6 +412,8 @@ std::string render_json(const Comparison& comparison) {
                {"differences", json(comparison.differences)},
                {"phases", json(comparison.phases)}});
 }
+
+std::string render_json(const std::vector<ListedProcess>& processes) { return dump(json(processes)); }
 
 std::string render_json_list(const std::vector<Report>& reports) {
   Json list = Json::array();

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "analysis/comparison.hpp"
+#include "view/resources.hpp"
 
 namespace stallwatch {
 
@@ -12,6 +13,7 @@ std::string render_json(const Report& report);
 std::string render_json(const Comparison& comparison);
 
 // For `ls --json`: each run's facts, verdict and cost.
+std::string render_json(const std::vector<ListedProcess>& processes);
 std::string render_json_list(const std::vector<Report>& reports);
 
 }  // namespace stallwatch

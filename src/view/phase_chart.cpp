@@ -36,14 +36,19 @@ std::string draw_bar(Phase phase, Figure share, Style style) {
 
 Lines draw_phases(const Training& training, std::size_t rows, Style style) {
   const RankReport& lead = training.by_rank[training.lead];
+  const auto& on_device = training.device_phases;
   const bool has_others = training.by_rank.size() > 1;
-  const auto row = [&](std::string_view name, const std::string& bar, const std::string& own,
-                       const std::string& others) {
-    return std::format("  {:<11} {} {:>12}{}", name, bar, own, has_others ? std::format(" {:>12}", others) : "");
+  const auto row = [&](std::string_view name, const std::string& bar, const std::string& own, const std::string& others,
+                       const std::string& device) {
+    return std::format("  {:<11} {} {:>{}}{}{}", name, bar, own, on_device ? 10 : 12,
+                       has_others ? std::format(" {:>12}", others) : "",
+                       on_device ? std::format(" {:>6}", device) : "");
   };
   std::vector<std::size_t> shown;
   for (std::size_t phase = 0; phase < kReportedPhases; ++phase) {
-    if (lead.phases[phase].value_or(1) >= 0.005 || phase == index_of(Phase::input)) shown.push_back(phase);
+    if (lead.phases[phase].value_or(1) >= 0.005 || (on_device && (*on_device)[phase] >= 0.005) ||
+        phase == index_of(Phase::input))
+      shown.push_back(phase);
   }
   std::ranges::stable_sort(shown, std::greater{}, [&](std::size_t phase) { return lead.phases[phase]; });
   shown.resize(std::min(shown.size(), std::max<std::size_t>(rows, 4) - (has_others ? 2 : 1)));
@@ -53,20 +58,21 @@ Lines draw_phases(const Training& training, std::size_t rows, Style style) {
       Ink::dim,
       row("phase",
           fit(has_others ? std::format("share of the run, on rank {}", lead.rank) : "share of the run", kBarWidth + 5),
-          "each step", "other ranks"))};
+          "each step", "other ranks", "on GPU"))};
   for (const std::size_t phase : shown) {
     const bool is_in_steps = phase != index_of(Phase::startup);
-    lines.push_back(row(kPhaseNames[phase], draw_bar(static_cast<Phase>(phase), lead.phases[phase], style),
-                        milliseconds(is_in_steps ? lead.step_ms[phase] : std::nullopt),
-                        milliseconds(median_of_others(training, [&](const RankReport& rank) {
-                          return is_in_steps ? rank.step_ms[phase] : std::nullopt;
-                        }))));
-  }
-  if (has_others) {
     lines.push_back(
-        style(Ink::dim,
-              row("", fit("of which waiting for other ranks", kBarWidth + 5), milliseconds(lead.exchange_ms),
-                  milliseconds(median_of_others(training, [](const RankReport& rank) { return rank.exchange_ms; })))));
+        row(kPhaseNames[phase], draw_bar(static_cast<Phase>(phase), lead.phases[phase], style),
+            milliseconds(is_in_steps ? lead.step_ms[phase] : std::nullopt),
+            milliseconds(median_of_others(
+                training, [&](const RankReport& rank) { return is_in_steps ? rank.step_ms[phase] : std::nullopt; })),
+            on_device ? (*on_device)[phase].transform(format_percent).value_or("-") : ""));
+  }
+  if (has_others && lead.exchange_ms) {
+    lines.push_back(style(
+        Ink::dim,
+        row("", fit("of which waiting for other ranks", kBarWidth + 5), milliseconds(lead.exchange_ms),
+            milliseconds(median_of_others(training, [](const RankReport& rank) { return rank.exchange_ms; })), "")));
   }
   return lines;
 }

@@ -23,9 +23,8 @@ struct Part {
 
 constexpr std::array kParts{
     Part{"█", Ink::green, "computing", [](const TimeSplit& time) { return time.computing; }},
-    Part{"▓", Ink::red, "no core/GIL/lock",
-         [](const TimeSplit& time) { return time.core_wait + time.gil + time.lock; }},
-    Part{"▒", Ink::yellow, "I/O or sleep", [](const TimeSplit& time) { return time.outside; }},
+    Part{"▓", Ink::red, "core/GIL/lock", [](const TimeSplit& time) { return time.core_wait + time.gil + time.lock; }},
+    Part{"▒", Ink::yellow, "I/O, GPU, sleep", [](const TimeSplit& time) { return time.outside + time.device; }},
     Part{"<", Ink::blue, "starved", [](const TimeSplit& time) { return time.starved; }},
     Part{">", Ink::magenta, "blocked", [](const TimeSplit& time) { return time.blocked; }},
     Part{"·", Ink::dim, "idle", [](const TimeSplit& time) { return time.idle; }},

@@ -8,6 +8,7 @@
 
 #include "base/text.hpp"
 #include "view/phase_chart.hpp"
+#include "view/resources.hpp"
 #include "view/stacks.hpp"
 #include "view/stage_chart.hpp"
 
@@ -25,7 +26,8 @@ void add_labelled(Lines& lines, std::string_view label, const std::string& text,
 }
 
 bool ended_badly(const Report& report) {
-  return report.run.state == "killed" || report.run.state == "failed" || report.verdict.cause == "hang";
+  return report.run.state == "killed" || report.run.state == "failed" || report.verdict.cause == "hang" ||
+         report.verdict.cause == "out_of_memory";
 }
 
 std::string describe_line(const BlamedLine& blamed) {
@@ -84,19 +86,20 @@ Lines draw_verdict(const Report& report, Style style) {
   add_labelled(lines, "Evidence", verdict.evidence, 3, style);
   if (verdict.line && report.stacks.empty()) add_labelled(lines, "Line", describe_line(*verdict.line), 1, style);
   add_labelled(lines, "Parts", describe_parts(report), 1, style);
-  constexpr std::size_t kMostStanding = 4;
+  add_labelled(lines, "Last held", describe_last_moments(report.memory), 1, style);
+  const std::size_t most_standing = verdict.cause == "hang" ? 4 : 2;
   for (const char* label = "Stands";
-       const std::string& place : summarize_stacks(report.stacks) | std::views::take(kMostStanding))
+       const std::string& place : summarize_stacks(report.stacks) | std::views::take(most_standing))
     add_labelled(lines, std::exchange(label, ""), place, 1, style);
   if (const auto own = std::ranges::find(report.findings, verdict.cause, &Finding::cause);
-      own != report.findings.end()) {
+      own != report.findings.end() && own->lost_s > 0) {
     const Finding& finding = *own;
     add_labelled(lines, "Loss",
                  std::format("Up to {} of {}{}.", format_duration(finding.lost_s), format_duration(report.run.wall_s),
                              finding.lost_usd ? ", or " + format_dollars(*finding.lost_usd) : ""),
                  1, style);
   }
-  add_labelled(lines, "Try", verdict.remedy, 2, style);
+  add_labelled(lines, "Try", verdict.remedy, verdict.worth_trying.empty() ? 2 : 4, style);
   add_labelled(lines, "Also", describe_other_findings(report), 2, style);
   return lines;
 }
@@ -114,16 +117,30 @@ std::string describe_pace(const Report& report) {
     parts.push_back(std::format("judged from {} to {}", format_duration(report.verdict.from_s),
                                 format_duration(report.verdict.to_s)));
   }
-  if (const auto& rss = report.resources.peak_rss_mib) parts.push_back(std::format("peak RSS {:.0f} MiB", *rss));
   return join(parts, ", ");
+}
+
+// The most telling first, since the last may not fit.
+Lines draw_resources(const Report& report, Style style) {
+  Lines lines;
+  const auto add_each = [&](const char* label, const Lines& texts) {
+    for (const std::string& text : texts) add_labelled(lines, std::exchange(label, ""), text, 1, style);
+  };
+  add_each("GPU", describe_gpus(report.gpus));
+  add_labelled(lines, "Memory", describe_memory(report.memory), 2, style);
+  add_labelled(lines, "Regions", describe_regions(report.memory), 2, style);
+  add_each("Kernels", describe_kernels(report.kernels, kScreenWidth - kLabelWidth));
+  return lines;
 }
 
 Lines draw_footer(const Report& report, Style style) {
   constexpr std::size_t kMostListed = 3;
   const RunFacts& run = report.run;
   Lines lines;
-  add_labelled(lines, "Run", std::format("{}: {} after {}", run.name, run.outcome, format_duration(run.wall_s)), 2,
-               style);
+  add_labelled(lines, "Run",
+               std::format("{}: {}{} {}", run.name, run.outcome, run.outcome == "imported" ? ", a trace of" : " after",
+                           format_duration(run.wall_s)),
+               2, style);
   add_labelled(lines, "", describe_pace(report), 1, style);
   add_labelled(lines, "Training", describe_progress(report), 2, style);
   if (const auto& cost = report.cost) {
@@ -155,7 +172,12 @@ Lines draw_footer(const Report& report, Style style) {
 
 std::string render_text(const Report& report, Style style) {
   Lines lines = draw_verdict(report, style);
-  const Lines footer = draw_footer(report, style);
+  Lines footer = draw_footer(report, style);
+  Lines resources = draw_resources(report, style);
+  constexpr std::size_t kUsualChart = 6;
+  resources.resize(std::min(resources.size(), kRows - std::min(kRows, lines.size() + footer.size() +
+                                                                          (report.stages.empty() ? 0 : kUsualChart))));
+  footer.insert(footer.begin(), resources.begin(), resources.end());
   const std::size_t taken = std::min(lines.size() + footer.size() + 2, kRows);
   constexpr std::size_t kSmallestChart = 4;
   const bool has_room_for_chart = lines.size() + footer.size() + kSmallestChart <= kRows + 1;

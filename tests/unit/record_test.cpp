@@ -12,8 +12,9 @@ namespace stallwatch::testing {
 namespace {
 
 TEST_CASE_METHOD(Scratch, "the recorder survives whatever a job writes in its ring") {
-  constexpr std::array kKinds{1,  2,  3,  4,  5,  6,  7,  8,  9,  10, 11, 12, 13, 14, 15, 16, 17,
-                              18, 19, 20, 21, 64, 64, 64, 65, 66, 67, 68, 69, 70, 71, 72, 0,  255};
+  constexpr std::array kKinds{1,  2,  3,  4,  5,  6,  7,  8,  9,  10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22,
+                              29, 64, 64, 64, 64, 64, 64, 64, 64, 64, 64, 64, 64, 64, 64, 64, 64, 64, 64, 64, 64, 64,
+                              64, 64, 64, 65, 66, 67, 68, 69, 70, 71, 72, 73, 74, 75, 76, 77, 78, 79, 80, 0,  255};
   const ArenaOwner arena;
   const Mapping ring(Descriptor(dup(arena.descriptor())), arena::ring_offset(0), arena::kRingBytes,
                      PROT_READ | PROT_WRITE);
@@ -24,7 +25,7 @@ TEST_CASE_METHOD(Scratch, "the recorder survives whatever a job writes in its ri
   const auto number = [&] { return static_cast<std::uint32_t>(random() % 4 == 0 ? random() : random() % 8); };
   {
     Journal journal(path / "host.summary");
-    Recorder recorder(journal, &arena, monotonic_now(), true);
+    Recorder recorder(journal, &arena, monotonic_now(), {.gpus = false});
     for (int round = 0; round < fuzz_rounds(100); ++round) {
       std::uint64_t head = shared.head;
       for (int i = 0; i < 500; ++i) {

@@ -170,7 +170,9 @@ TEST_CASE_METHOD(Scratch, "single events read back exactly, with their names") {
   writer.flush();
   Names read_names;
   std::vector<ThreadEvents> read;
-  read_detail(path / "host.summary", read_names, [&](const ThreadEvents& thread) { read.push_back(thread); });
+  DetailReader(path / "host.summary", read_names).read({.events = [&](const ThreadEvents& thread) {
+    read.push_back(thread);
+  }});
   REQUIRE(read.size() == 1);
   CHECK(read[0].events == events);
   CHECK(read_names[read[0].thread.stage] == "span");
@@ -191,8 +193,9 @@ TEST_CASE_METHOD(Scratch, "past its budget the detail is thinned evenly, and kee
   }
   Names read_names;
   std::vector<Nanos> kept;
-  read_detail(path / "host.summary", read_names,
-              [&](const ThreadEvents& thread) { kept.push_back(thread.events[0].time); });
+  DetailReader reader(path / "host.summary", read_names);
+  reader.read({.events = [&](const ThreadEvents& thread) { kept.push_back(thread.events[0].time); }});
+  CHECK(reader.has_met_a_gap());
   CHECK(kept.front() == 0);
   CHECK(kept.back() == kBlocks - 1);
   for (std::size_t i = 1; i < kept.size(); ++i) CHECK(kept[i] - kept[i - 1] < 3 * kBlocks / std::ssize(kept));

@@ -9,7 +9,7 @@ import subprocess
 import sys
 from typing import Callable
 
-from . import environment, lint, wheel
+from . import environment, gpu_check, lint, wheel
 from .environment import PYTHON, ROOT, STAGE, run
 
 Arguments = list[str]
@@ -77,6 +77,12 @@ def make_wheel(_: Arguments) -> None:
     print(wheel.make())
 
 
+def make_gpu_check(_: Arguments) -> None:
+    """Make dist/gpu-check, a folder whose check.py tries the GPU paths on a machine that has one."""
+    compile_targets("release", "workload")
+    print(gpu_check.make(ROOT / "build/release/tests/workload"))
+
+
 def execute(command: Arguments) -> None:
     """Run a command here, with the built stallwatch and its python on the path."""
     if not command:
@@ -92,6 +98,7 @@ VERBS: dict[str, Callable[[Arguments], None]] = {
     "bench": bench,
     "soak": soak,
     "wheel": make_wheel,
+    "gpu-check": make_gpu_check,
     "exec": execute,
 }
 

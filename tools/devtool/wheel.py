@@ -26,11 +26,15 @@ def foreign_needs(description: str) -> list[str]:
     return needs
 
 
-def _make_portable(binary: Path) -> None:
+def remove_search_path(binary: Path) -> None:
     # The pinned compiler adds its own library folder to whatever it links. Only setting a path wipes the old text.
     run("patchelf", "--set-rpath", "$ORIGIN", binary)
     if not binary.name.startswith("_native"):
         run("patchelf", "--remove-rpath", binary)
+
+
+def _make_portable(binary: Path) -> None:
+    remove_search_path(binary)
     objdump = PREFIX / "bin" / f"{platform.machine()}-conda-linux-gnu-objdump"
     if needs := foreign_needs(output(objdump, "-p", binary)):
         sys.exit(f"dev: {binary.name} needs more than glibc 2.28: {', '.join(needs)}")

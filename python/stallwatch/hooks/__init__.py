@@ -42,7 +42,9 @@ HOOKS = {
         ("torch", "training.steps", "install_for_scalers"),
         ("torch", "training.steps", "install_for_schedulers"),
         ("torch", "training.steps", "install_for_metrics"),
-        ("torch", "training.steps", "install_for_memory_errors"),
+        ("torch", "cuda", "install_for_memory_errors"),
+        ("cuda", "cuda", "install"),
+        ("", "cuda", "install_for_profilers"),
         ("torch", "training.checkpoints", "install"),
         ("dataloader", "training.loaders", "install"),
         ("distributed", "training.distributed", "install"),
@@ -78,7 +80,7 @@ for _library in (
 
 _without = os.environ.get("STALLWATCH_WITHOUT", "").replace(",", " ").split()
 if "torch" in _without:
-    _without += ["dataloader", "distributed", "transformers", "accelerate", "lightning", "ultralytics"]
+    _without += ["cuda", "dataloader", "distributed", "transformers", "accelerate", "lightning", "ultralytics"]
 
 
 def start() -> None:

@@ -17,11 +17,15 @@ struct Diagnosis {
   double lost_share = 0;  // of the steady stretch, at most
 };
 
+// For a stage that mostly waits for a device.
+Finding wait_for_device(const StageReport& stage);
+
 // Each is empty when its cause is not why the limiting stage is slow.
 std::optional<Diagnosis> diagnose_cpu_quota(const Limit& limit);
 std::optional<Diagnosis> diagnose_gil(const Limit& limit);
 std::optional<Diagnosis> diagnose_cores(const Limit& limit);
 std::optional<Diagnosis> diagnose_lock(const Limit& limit);
+std::optional<Diagnosis> diagnose_device(const Limit& limit);
 std::optional<Diagnosis> diagnose_stage_cpu(const Limit& limit);
 std::optional<Diagnosis> diagnose_stage_wait(const Limit& limit);
 

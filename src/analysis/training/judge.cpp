@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <format>
 
+#include "analysis/causes/causes.hpp"
 #include "analysis/training/rules.hpp"
 #include "analysis/units.hpp"
 #include "base/text.hpp"
@@ -44,6 +45,7 @@ Verdict describe_healthy(const Loop& loop) {
   const StageReport* trainer = loop.stage(kTrainer);
   const double waiting = trainer != nullptr ? trainer->time.outside - ratio(exchange_s(rank), warm_s(rank)) : 0;
   const bool computes = trainer == nullptr || trainer->time.computing + trainer->time.core_wait >= waiting;
+  if (trainer != nullptr && trainer->time.device >= 0.5) return verdict_of(wait_for_device(*trainer), "");
   const auto ms = [&](Phase phase) { return format_milliseconds(ms_per_step(rank, warm_s(rank, phase))); };
   const std::string device = loop.setting("device");
   return {.cause = computes ? "stage_cpu" : "stage_wait",

@@ -41,7 +41,8 @@ RankReport describe_rank(const Loop& loop, const RankTotals& rank) {
                     .phase = name_of(rank.phase)};
   if (rank.warm_steps > 0) {
     report.step_ms = in_reported_phases(rank.warm_ns, static_cast<double>(rank.warm_steps) / 1000);
-    if (rank.ranks > 1) report.exchange_ms = ms_per_step(rank, exchange_s(rank));
+    if (rank.ranks > 1 && loop.run.start.source != Source::trace)
+      report.exchange_ms = ms_per_step(rank, exchange_s(rank));
   }
   const bool has_seen_input =
       rank.phase_ns[index_of(Phase::input)] + rank.phase_ns[index_of(Phase::worker_start)] != 0 ||

@@ -10,6 +10,7 @@ import weakref
 from collections.abc import Hashable
 
 from ... import _native
+from .. import cuda
 from ..notes import INFO, note, note_setting
 from ..patching import GET, patch
 from ..process_queues import ignore, shared_key
@@ -85,6 +86,8 @@ class Feed(_native.FeedTally):
         samples, tokens = batches.size_of(batch, self.batch_size)
         self.samples += samples
         self.tokens += tokens
+        if tokens:
+            cuda.measure_padding(batch)
         # torch fills every batch but the last, unless the dataset is a stream.
         self.usual_size = samples if samples == self.batch_size and not tokens and not self._is_a_stream else 0
 

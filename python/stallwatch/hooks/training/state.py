@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from ... import _native
+from .. import cuda
 from . import readings
 from .losses import EvaluationLoss, StepLoss
 from .plan import Plan
@@ -79,6 +80,7 @@ class Loop(_native.LoopTally):
         self.loss.publish(_LOSS, self.position, is_one_batch)
         if readings.in_flight:
             readings.publish_arrivals()
+        cuda.report_memory()
         if is_plain and self.is_alone and not (self.has_compiled or self.reduces_in_backward):
             self.plain_optimizer = id(optimizer)
             self.plain_until = self.position + (_PLAIN_STEPS if is_settled else 0)

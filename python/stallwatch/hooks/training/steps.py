@@ -9,7 +9,7 @@ import sys
 import weakref
 
 from ... import _native
-from .. import stages
+from .. import cuda, stages
 from ..notes import WARNING, describe_error, note, note_setting
 from ..patching import guard, patch
 from . import batches, distributed, losses, readings
@@ -77,15 +77,6 @@ def install_for_scalers(torch: Any) -> None:
     scaler = torch.amp.GradScaler
     patch(scaler, "scale", scaling, lambda taken, scaled, _: loop.loss.scale(taken[0], scaled))
     patch(scaler, "step", stepping, stepped, phase=OPTIMIZER)
-
-
-def install_for_memory_errors(torch: Any) -> None:
-    """The job may catch it and go on."""
-    patch(
-        torch.cuda.OutOfMemoryError,
-        "__init__",
-        after=lambda error, *_: note(WARNING, describe_error(error)),
-    )
 
 
 def install_for_schedulers(torch: Any) -> None:
@@ -189,6 +180,9 @@ def _going_backward(outputs: Any, *_args: Any, accumulate_grad: bool = False, **
     if not loop.has_gone_backward:
         loop.has_gone_backward = True
         _describe_training()
+        if outputs and getattr(outputs[0], "is_cuda", False):
+            cuda.time_phases()
+            cuda.describe_model(loop.model() if loop.model is not None else None)
     if loop.evaluation_loss.parts:
         loop.evaluation_loss.publish(loop.position)
     if loop.has_plain_loss:  # the first of several after all

@@ -1,0 +1,109 @@
+"""torch on a GPU: where the host waits for it, its stream, its memory, and room for torch's own profiler."""
+
+from __future__ import annotations
+
+import os
+import sys
+import time
+from collections import UserDict
+
+from .. import _native
+from .notes import UNSEEN, WARNING, describe_error, note, note_setting
+from .patching import guard, patch
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+# As Pool in src/events/device.hpp numbers them.
+_ALLOCATED, _RESERVED = 6, 7
+_MOST_MASKS = 64
+
+_is_installed = False
+_masks = _positions = _tokens = 0
+_first_read_at = 0.0
+_next_read_at = 0.0
+
+
+def install(torch: Any) -> None:
+    global _is_installed
+    built_in = torch._C
+    if not _native.watch_device_waits(built_in.TensorBase, built_in._has_torch_function_unary, guard(report_memory)):
+        raise TypeError("a tensor's methods cannot be timed")
+    for name in ("_cuda_synchronize", "_CudaStreamBase", "_CudaEventBase"):
+        if hasattr(built_in, name):
+            _native.watch_synchronize(getattr(built_in, name))
+    _is_installed = True
+
+
+def install_for_memory_errors(torch: Any) -> None:
+    """The job may catch it and go on."""
+
+    def raising(error: BaseException, *_: Any) -> None:
+        note(WARNING, describe_error(error))
+        report_memory(at_once=True)
+
+    patch(torch.cuda.OutOfMemoryError, "__init__", after=raising)
+
+
+def install_for_profilers(torch: Any) -> None:
+    if not os.environ.get("CUDA_INJECTION64_PATH", "").endswith("libstallwatch.so"):
+        return
+
+    def starting(*_args: Any, **_keywords: Any) -> None:
+        _native.yield_cupti()
+        note(UNSEEN, "kernels: the job started torch.profiler, so stallwatch gave way; import its trace")
+
+    patch(torch.autograd.profiler.profile, "_prepare_trace", starting)
+
+
+def time_phases() -> None:
+    """Of the training loop on this thread, if it uses a GPU."""
+    cuda = sys.modules["torch"].cuda
+    if _is_installed and cuda.is_initialized() and not _native.time_stream(cuda.current_stream().cuda_stream):
+        note(UNSEEN, "the phases on the GPU: the loop's thread has no context of NVIDIA's driver")
+
+
+def describe_model(model: Any) -> None:
+    """The settings of transformers that are worth a try when the GPU is the limit."""
+    owns = [vars(module) for module in model.modules()] if model is not None else []
+    kinds = (getattr(own.get("config"), "_attn_implementation", None) for own in owns)
+    if attention := next((kind for kind in kinds if type(kind) is str), None):
+        note_setting("attention", attention)
+    if any(own.get("gradient_checkpointing") is True for own in owns):
+        note_setting("gradient_checkpointing", True)
+
+
+def measure_padding(batch: Any) -> None:
+    """Of the first batches that have a mask on the host."""
+    global _masks, _positions, _tokens
+    if _masks >= _MOST_MASKS or not _is_installed or not sys.modules["torch"].cuda.is_initialized():
+        return
+    entries = batch.data if isinstance(batch, UserDict) else batch
+    mask: Any = dict.get(entries, "attention_mask") if isinstance(entries, dict) else None
+    if type(mask) is not sys.modules["torch"].Tensor or not mask.is_cpu or mask.dim() != 2 or not mask.numel():
+        return
+    _masks += 1
+    _positions += mask.numel()
+    _tokens += int(mask.count_nonzero())
+    if _masks in (_MOST_MASKS // 8, _MOST_MASKS):
+        note_setting("padding_pct", round(100 * (1 - _tokens / _positions)))
+
+
+def report_memory(at_once: bool = False) -> None:
+    """Now and then. The counters are the job's, so they are never reset."""
+    global _first_read_at, _next_read_at
+    now = time.monotonic()
+    if not _is_installed or (now < _next_read_at and not at_once):
+        return
+    _first_read_at = _first_read_at or now
+    _next_read_at = now + min(max((now - _first_read_at) / 30, 0.2), 5)
+    cuda = sys.modules["torch"].cuda
+    if not cuda.is_initialized():
+        return
+    device = cuda.current_device()
+    counters = cuda.memory_stats_as_nested_dict(device)
+    total = cuda.get_device_properties(device).total_memory
+    for pool, name in ((_ALLOCATED, "allocated_bytes"), (_RESERVED, "reserved_bytes")):
+        if amounts := counters.get(name, {}).get("all"):
+            _native.report_pool(pool, amounts["current"], amounts["peak"], total - amounts["current"])

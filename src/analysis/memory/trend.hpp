@@ -1,0 +1,24 @@
+// Tells an amount that keeps growing from one that warms up, jumps or goes up and down.
+#pragma once
+
+#include <optional>
+#include <span>
+
+namespace stallwatch {
+
+struct Level {
+  double time_s = 0;
+  double least = 0;
+  double most = 0;
+};
+
+struct Trend {
+  double per_s = 0;  // 0: it does not keep growing
+  double from_s = 0;
+  double to_s = 0;
+};
+
+// Empty if there is too little to tell. Growth of under `noticeable` in all is none.
+std::optional<Trend> find_trend(std::span<const Level> levels, double noticeable);
+
+}  // namespace stallwatch

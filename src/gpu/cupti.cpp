@@ -1,0 +1,154 @@
+#include "gpu/cupti.hpp"
+
+#include <cxxabi.h>
+#include <link.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <memory>
+#include <utility>
+#include <vector>
+
+#include "gpu/driver.hpp"
+
+namespace stallwatch::gpu {
+namespace {
+
+// Those whose records have the fields that we read where these headers have them.
+constexpr std::uint32_t kOldestVersion = 18;  // which CUDA 12.1 also calls itself
+constexpr std::uint32_t kFirstUnknownVersion = 130300;
+
+// The path of a library that the process has loaded. Empty if it has none whose name starts so.
+std::string loaded(std::string_view name) {
+  std::pair<std::string_view, const char*> search{name, ""};
+  dl_iterate_phdr(
+      [](dl_phdr_info* library, std::size_t, void* data) {
+        auto& [wanted, found] = *static_cast<decltype(search)*>(data);
+        const std::string_view path = library->dlpi_name;
+        if (!path.substr(path.rfind('/') + 1).starts_with(wanted)) return 0;
+        found = library->dlpi_name;
+        return 1;
+      },
+      &search);
+  return search.second;
+}
+
+NameId intern(std::string_view text) { return stallwatch_intern(text.data(), text.size()); }
+
+std::string_view name_memory(std::uint8_t kind) {
+  if (kind == CUPTI_ACTIVITY_MEMORY_KIND_PAGEABLE) return "Pageable";
+  return kind == CUPTI_ACTIVITY_MEMORY_KIND_PINNED ? "Pinned" : "Device";
+}
+
+}  // namespace
+
+void* open_cupti() {
+  std::vector<std::string> candidates{loaded("libcupti.so")};
+  // Beside the runtime, where pip, conda and the toolkit put it.
+  if (const std::string runtime = loaded("libcudart.so"); !runtime.empty()) {
+    const std::string folder = runtime.substr(0, runtime.rfind('/') + 1);
+    const std::string major = runtime.substr(runtime.rfind(".so") + 3, 3);
+    for (const char* way : {"", "../../cuda_cupti/lib/", "../extras/CUPTI/lib64/", "../../../extras/CUPTI/lib64/"})
+      candidates.push_back(std::string(folder).append(way).append("libcupti.so").append(major));
+  }
+  candidates.insert(candidates.end(), {"libcupti.so.13", "libcupti.so.12", "/usr/local/cuda/lib64/libcupti.so",
+                                       "/usr/local/cuda/extras/CUPTI/lib64/libcupti.so"});
+  for (const std::string& path : candidates) {
+    if (void* library = path.empty() ? nullptr : dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL)) return library;
+  }
+  return nullptr;
+}
+
+std::string Cupti::objection() const {
+  if (library == nullptr)
+    return "no libcupti was found; put the CUDA toolkit's on LD_LIBRARY_PATH, unless the job brings its own as torch "
+           "does";
+  // From 13.2, which added that function, any call overflows the stack if it does not find what it needs in the driver.
+  if (int driver = 0; dlsym(library, "cuptiActivityRegisterCallbacks_v2") != nullptr &&
+                      (Driver().version(&driver) != CUDA_SUCCESS || driver < 13020)) {
+    return "this libcupti needs a driver for CUDA 13.2; install one, or use an older CUDA";
+  }
+  std::uint32_t number = 0;
+  if (version(&number) == CUPTI_SUCCESS && number >= kOldestVersion && number < kFirstUnknownVersion) return "";
+  return "CUPTI version " + std::to_string(number) + " is not known; use one of CUDA 12.1 to 13.2";
+}
+
+NameId RecordReader::name_kernel(const char* mangled) {
+  const auto [entry, is_new] = kernel_names_.try_emplace(mangled != nullptr ? mangled : "kernel");
+  if (!is_new) return entry->second;
+  // A plain name such as "f" would demangle as a type.
+  const std::unique_ptr<char, decltype(&std::free)> plain(
+      entry->first.starts_with("_Z") ? abi::__cxa_demangle(mangled, nullptr, nullptr, nullptr) : nullptr, std::free);
+  return entry->second = intern(plain ? plain.get() : entry->first.c_str());
+}
+
+void RecordReader::send_work(const auto& record, Work work, NameId name, std::uint64_t bytes) {
+  if (record.start == 0 || record.end < record.start) return;  // flushed before it ran
+  devices_.insert(static_cast<int>(record.deviceId));
+  send_record(WorkRecord{.begin = static_cast<Nanos>(record.start),
+                         .end = static_cast<Nanos>(record.end),
+                         .bytes = static_cast<std::int64_t>(bytes),
+                         .name = name,
+                         .correlation = record.correlationId,
+                         .stream = record.streamId,
+                         .device = static_cast<std::int16_t>(record.deviceId),
+                         .work = work});
+}
+
+void RecordReader::read_call(const CUpti_ActivityAPI& call) {
+  const auto domain =
+      call.kind == CUPTI_ACTIVITY_KIND_RUNTIME ? CUPTI_CB_DOMAIN_RUNTIME_API : CUPTI_CB_DOMAIN_DRIVER_API;
+  const auto [entry, is_new] = call_names_.try_emplace((std::uint64_t{domain} << 32) | call.cbid, kNoName);
+  if (const char* text = nullptr; is_new && cupti_.callback_name(domain, call.cbid, &text) == CUPTI_SUCCESS) {
+    const std::string_view name =
+        std::string_view(text).substr(0, std::string_view(text).find('_'));  // less its version
+    constexpr std::array kTelling{"Launch", "Memcpy", "Memset", "Synchronize", "Free"};
+    if (std::ranges::any_of(kTelling, [&](const char* word) { return name.contains(word); }))
+      entry->second = intern(name);
+  }
+  if (entry->second == kNoName || call.start == 0 || call.end < call.start) return;
+  send_record(CallRecord{.begin = static_cast<Nanos>(call.start),
+                         .end = static_cast<Nanos>(call.end),
+                         .name = entry->second,
+                         .correlation = call.correlationId,
+                         .thread = static_cast<std::int32_t>(call.threadId)});
+}
+
+void RecordReader::read_record(const CUpti_Activity& record) {
+  if (record.kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL) {
+    const auto& kernel = reinterpret_cast<const CUpti_ActivityKernel9&>(record);
+    send_work(kernel, Work::kernel, name_kernel(kernel.name), 0);
+  } else if (record.kind == CUPTI_ACTIVITY_KIND_MEMCPY) {
+    const auto& copy = reinterpret_cast<const CUpti_ActivityMemcpy5&>(record);
+    const Work work = copy.copyKind == CUPTI_ACTIVITY_MEMCPY_KIND_HTOD   ? Work::upload
+                      : copy.copyKind == CUPTI_ACTIVITY_MEMCPY_KIND_DTOH ? Work::download
+                                                                         : Work::copy;
+    // As PyTorch's traces have it.
+    std::string name = work == Work::upload     ? "Memcpy HtoD ("
+                       : work == Work::download ? "Memcpy DtoH ("
+                                                : "Memcpy DtoD (";
+    name.append(name_memory(copy.srcKind)).append(" -> ").append(name_memory(copy.dstKind)) += ')';
+    send_work(copy, work, intern(name), copy.bytes);
+  } else if (record.kind == CUPTI_ACTIVITY_KIND_MEMCPY2) {
+    const auto& copy = reinterpret_cast<const CUpti_ActivityMemcpyPtoP4&>(record);
+    send_work(copy, Work::copy, intern("Memcpy PtoP (Device -> Device)"), copy.bytes);
+  } else if (record.kind == CUPTI_ACTIVITY_KIND_MEMSET) {
+    const auto& fill = reinterpret_cast<const CUpti_ActivityMemset4&>(record);
+    send_work(fill, Work::fill, intern("Memset (Device)"), fill.bytes);
+  } else if (record.kind == CUPTI_ACTIVITY_KIND_RUNTIME || record.kind == CUPTI_ACTIVITY_KIND_DRIVER) {
+    read_call(reinterpret_cast<const CUpti_ActivityAPI&>(record));
+  }
+}
+
+void RecordReader::read(std::span<std::uint8_t> buffer) {
+  const std::scoped_lock lock(mutex_);
+  CUpti_Activity* record = nullptr;
+  while (cupti_.next_record(buffer.data(), buffer.size(), &record) == CUPTI_SUCCESS) read_record(*record);
+}
+
+std::set<int> RecordReader::take_devices() {
+  const std::scoped_lock lock(mutex_);
+  return std::exchange(devices_, {});
+}
+
+}  // namespace stallwatch::gpu

@@ -1,0 +1,52 @@
+// The CUDA driver that the job has loaded. Its errors, unlike the runtime's, leave nothing for the job to find.
+#pragma once
+
+#include <cuda.h>
+
+#include <cstdio>
+#include <cstring>
+
+#include "base/library.hpp"
+#include "events/device.hpp"
+#include "probe/hook_api.hpp"
+
+namespace stallwatch::gpu {
+
+// By the oldest name of each function: the header turns several into later ones, with the same types.
+#define STALLWATCH_DRIVER(member, function) \
+  Imported<decltype(function), CUDA_ERROR_NOT_FOUND> member { library, #function }
+
+struct Driver {
+  void* library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD);
+  STALLWATCH_DRIVER(version, cuDriverGetVersion);
+  STALLWATCH_DRIVER(current_context, cuCtxGetCurrent);
+  STALLWATCH_DRIVER(current_device, cuCtxGetDevice);
+  STALLWATCH_DRIVER(device_uuid, cuDeviceGetUuid);
+  STALLWATCH_DRIVER(device_name, cuDeviceGetName);
+  STALLWATCH_DRIVER(create_event, cuEventCreate);
+  STALLWATCH_DRIVER(record_event, cuEventRecord);
+  STALLWATCH_DRIVER(query_event, cuEventQuery);
+  STALLWATCH_DRIVER(time_between, cuEventElapsedTime);
+  STALLWATCH_DRIVER(query_stream, cuStreamQuery);
+  STALLWATCH_DRIVER(is_capturing, cuStreamIsCapturing);
+  STALLWATCH_DRIVER(swap_capture_mode, cuThreadExchangeStreamCaptureMode);
+
+  // Tells the recorder which GPU that is: the job's numbers are not NVML's.
+  void announce(CUdevice device) const {
+    CUuuid uuid{};
+    std::array<char, 96> name{};
+    if (device_uuid(&uuid, device) != CUDA_SUCCESS) return;
+    device_name(name.data(), static_cast<int>(name.size() - 1), device);
+    std::array<char, 41> text{"GPU-"};
+    std::size_t size = 4;
+    for (std::size_t i = 0; i < sizeof uuid.bytes; ++i) {
+      if (i == 4 || i == 6 || i == 8 || i == 10) text[size++] = '-';
+      size += std::snprintf(&text[size], 3, "%02x", static_cast<unsigned char>(uuid.bytes[i]));
+    }
+    send_record(DeviceRecord{.device = device,
+                             .uuid = stallwatch_intern(text.data(), size),
+                             .name = stallwatch_intern(name.data(), std::strlen(name.data()))});
+  }
+};
+
+}  // namespace stallwatch::gpu

@@ -1,0 +1,23 @@
+// What the GPU sources export for stallwatch's own hooks. It may change in any release.
+#pragma once
+
+#include <stallwatch/stallwatch.h>
+
+#include "events/device.hpp"
+
+extern "C" {
+
+// The next four are for the training loop's thread alone. None waits for the device.
+// Times the phases from now on, on this stream of the current context. False if there is no such context.
+STALLWATCH_API bool stallwatch_hook_time_stream(void* stream) noexcept;
+STALLWATCH_API void stallwatch_hook_device_phase(stallwatch::Phase next) noexcept;
+// The thread has just been blocked until the stream was empty.
+STALLWATCH_API void stallwatch_hook_device_blocked(stallwatch::Blocked why, stallwatch::Nanos duration) noexcept;
+// Calls nothing of CUDA's, so a forked child may.
+STALLWATCH_API void stallwatch_hook_forget_stream() noexcept;
+
+// For doctor. If CUPTI cannot be used, it returns false and says why.
+STALLWATCH_API bool stallwatch_hook_try_cupti(char* objection, std::size_t room) noexcept;
+// Another user of CUPTI is about to start.
+STALLWATCH_API void stallwatch_hook_yield_cupti() noexcept;
+}

@@ -1,0 +1,18 @@
+// Finds a training loop's steps and phases in the operators and ranges of a PyTorch trace.
+#pragma once
+
+#include <vector>
+
+#include "timeline/device/trace.hpp"
+
+namespace stallwatch {
+
+struct TracedLoop {
+  std::vector<Nanos> step_ends;
+  bool loads_in_the_loop = false;
+};
+
+// Sets the trace's phases and loop thread, unless it shows no steps.
+TracedLoop find_phases(Trace& trace, const Names& names);
+
+}  // namespace stallwatch

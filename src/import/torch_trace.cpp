@@ -1,0 +1,286 @@
+#include "import/torch_trace.hpp"
+
+#include <rapidjson/error/en.h>
+#include <rapidjson/reader.h>
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <cmath>
+#include <format>
+#include <unordered_map>
+
+#include "base/text.hpp"
+#include "import/json_stream.hpp"
+
+namespace stallwatch {
+namespace {
+
+constexpr std::size_t kDeepest = 64;
+constexpr std::size_t kLongestValue = 16 << 20;
+constexpr std::size_t kLongestName = 1000;
+constexpr std::int64_t kMostDevices = 1024;
+constexpr std::int64_t kLatestMicrosecond = 4'000'000'000'000'000;  // so that sums of nanoseconds fit
+
+// In whole numbers where it can be, since a double has too few digits for a Unix time in nanoseconds.
+std::optional<Nanos> parse_microseconds(std::string_view text) {
+  Nanos time = 0;
+  const char* next = std::from_chars(text.begin(), text.end(), time).ptr;
+  if (time > 0 && time < kLatestMicrosecond) {
+    next += next != text.end() && *next == '.' ? 1 : 0;
+    const auto is_at_digit = [&] { return next != text.end() && *next >= '0' && *next <= '9'; };
+    for (int place = 0; place < 3; ++place) time = (10 * time) + (is_at_digit() ? *next++ - '0' : 0);
+    while (is_at_digit()) ++next;
+    if (next == text.end()) return time;
+  }
+  double value = 0;
+  if (std::from_chars(text.begin(), text.end(), value).ptr != text.end() || text.empty() ||
+      !(std::abs(value) < kLatestMicrosecond))
+    return std::nullopt;
+  return std::llround(value * kMicrosecond);
+}
+
+enum class Category : std::uint8_t { other, kernel, copy, fill, call, operation, annotation };
+
+// By their names since 2022, and before.
+Category category_of(std::string_view text) {
+  static constexpr std::array<std::pair<std::string_view, Category>, 11> kKnown{
+      {{"cpu_op", Category::operation},
+       {"operator", Category::operation},
+       {"user_annotation", Category::annotation},
+       {"kernel", Category::kernel},
+       {"gpu_memcpy", Category::copy},
+       {"memcpy", Category::copy},
+       {"gpu_memset", Category::fill},
+       {"memset", Category::fill},
+       {"cuda_runtime", Category::call},
+       {"cuda_driver", Category::call},
+       {"runtime", Category::call}}};
+  const auto* known = std::ranges::find(kKnown, lowercase(text), &std::pair<std::string_view, Category>::first);
+  return known != kKnown.end() ? known->second : Category::other;
+}
+
+// Older traces file these as operators.
+bool is_an_annotation(std::string_view name) { return name.contains('#') && !name.contains("::"); }
+
+// The fields of one event that are of use, as text.
+struct Fields {
+  enum Index : std::uint8_t {
+    ph,
+    cat,
+    name,
+    pid,
+    tid,
+    ts,
+    dur,
+    device,
+    stream,
+    correlation,
+    bytes,
+    device_type,
+    allocated,
+    reserved
+  };
+  static constexpr std::array<std::string_view, 14> kKeys{"ph",
+                                                          "cat",
+                                                          "name",
+                                                          "pid",
+                                                          "tid",
+                                                          "ts",
+                                                          "dur",
+                                                          "device",
+                                                          "stream",
+                                                          "correlation",
+                                                          "bytes",
+                                                          "Device Type",
+                                                          "Total Allocated",
+                                                          "Total Reserved"};
+  std::array<std::string, kKeys.size()> text;
+
+  [[nodiscard]] std::optional<std::int64_t> number(Index field) const { return parse_integer(text[field]); }
+};
+
+class EventSink {
+ public:
+  EventSink(TorchTrace& result, Names& names) : result_(result), names_(names) {}
+
+  void add(const Fields& event) {
+    ++result_.events;
+    if (event.text[Fields::name] == "[memory]" && event.number(Fields::device_type) == 1) {
+      result_.peak_allocated_bytes =
+          std::max(result_.peak_allocated_bytes, event.number(Fields::allocated).value_or(0));
+      result_.peak_reserved_bytes = std::max(result_.peak_reserved_bytes, event.number(Fields::reserved).value_or(0));
+    }
+    const Category category = event.text[Fields::ph] == "X" ? category_of(event.text[Fields::cat]) : Category::other;
+    if (category == Category::other) return;
+    const auto begin = parse_microseconds(event.text[Fields::ts]);
+    const auto duration = parse_microseconds(event.text[Fields::dur]);
+    const bool is_usable = begin > 0 && duration >= 0 && add_timed(event, category, *begin, *begin + *duration);
+    result_.unreadable_events += is_usable ? 0 : 1;
+  }
+
+ private:
+  bool add_timed(const Fields& event, Category category, Nanos begin, Nanos end) {
+    std::string_view text = event.text[Fields::name];
+    const bool is_range =
+        category == Category::annotation || (category == Category::operation && is_an_annotation(text));
+    if (text.starts_with("ProfilerStep#")) text = "ProfilerStep";
+    const NameId name = names_.intern(text.empty() ? "(unnamed)" : text.substr(0, kLongestName));
+    const auto correlation = static_cast<std::uint32_t>(event.number(Fields::correlation).value_or(0));
+    if (category == Category::call) {
+      result_.trace.calls.push_back(
+          {.begin = begin, .end = end, .name = name, .correlation = correlation, .thread = thread_of(event)});
+    } else if (category == Category::operation || category == Category::annotation) {
+      result_.trace.scopes.push_back({.begin = begin,
+                                      .end = end,
+                                      .name = name,
+                                      .thread = thread_of(event),
+                                      .kind = is_range ? ScopeKind::range : ScopeKind::operation});
+    } else {
+      const auto device = event.number(Fields::device).or_else([&] { return event.number(Fields::pid); }).value_or(0);
+      if (device < 0 || device >= kMostDevices) return false;
+      const Work work = category == Category::kernel ? Work::kernel
+                        : category == Category::fill ? Work::fill
+                        : text.contains("HtoD")      ? Work::upload
+                        : text.contains("DtoH")      ? Work::download
+                                                     : Work::copy;
+      result_.trace.work.push_back(
+          {.begin = begin,
+           .end = end,
+           .bytes = std::clamp<std::int64_t>(event.number(Fields::bytes).value_or(0), 0, 1LL << 40),
+           .name = name,
+           .correlation = correlation,
+           .stream = static_cast<std::uint32_t>(event.number(Fields::stream).value_or(0)),
+           .device = static_cast<std::int16_t>(device),
+           .work = work});
+    }
+    return true;
+  }
+
+  // Numbered as they come, since an id may be any text.
+  std::int32_t thread_of(const Fields& event) {
+    return threads_.try_emplace(event.text[Fields::tid], static_cast<std::int32_t>(threads_.size() + 1)).first->second;
+  }
+
+  TorchTrace& result_;
+  Names& names_;
+  std::unordered_map<std::string, std::int32_t> threads_;
+};
+
+// NOLINTBEGIN(bugprone-derived-method-shadowing-base-method): RapidJSON finds them by name
+class Handler : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Handler> {
+ public:
+  Handler(TorchTrace& result, Names& names) : result_(result), sink_(result, names) {}
+
+  bool StartObject() {
+    if (is_in_events() && depth_ == events_depth_) {
+      for (std::string& field : event_.text) field.clear();
+    }
+    field_ = nullptr;
+    return ++depth_ <= kDeepest;
+  }
+
+  bool EndObject(rapidjson::SizeType) {
+    if (--depth_ == events_depth_ && is_in_events()) sink_.add(event_);
+    return true;
+  }
+
+  // The events may also be the whole file.
+  bool StartArray() {
+    if (depth_ == 0 || (depth_ == 1 && section_ == "traceEvents")) events_depth_ = depth_ + 1;
+    field_ = nullptr;
+    return ++depth_ <= kDeepest;
+  }
+
+  bool EndArray(rapidjson::SizeType) {
+    if (depth_-- == events_depth_) events_depth_ = 0;
+    return true;
+  }
+
+  bool Key(const char* text, rapidjson::SizeType size, bool) {
+    const std::string_view key(text, size);
+    field_ = nullptr;
+    if (!is_in_events()) {
+      (depth_ == 1 ? section_ : key_) = key;
+    } else if (depth_ <= events_depth_ + 2) {
+      // Those from `device` on are in the event's arguments.
+      const bool is_argument = depth_ == events_depth_ + 2;
+      const auto keys = is_argument ? std::span(Fields::kKeys).subspan(Fields::device)
+                                    : std::span(Fields::kKeys).first(Fields::device);
+      if (const auto known = std::ranges::find(keys, key); known != keys.end())
+        field_ = &event_.text[static_cast<std::size_t>(&*known - Fields::kKeys.data())];
+    }
+    return true;
+  }
+
+  // Numbers come here too.
+  bool String(const char* text, rapidjson::SizeType size, bool) {
+    ++values;
+    if (field_ != nullptr) field_->assign(text, size);
+    if (!is_in_events()) read_header({text, size});
+    return true;
+  }
+
+  [[nodiscard]] bool is_too_deep() const { return depth_ > kDeepest; }
+
+  std::size_t values = 0;
+
+ private:
+  [[nodiscard]] bool is_in_events() const { return events_depth_ != 0; }
+
+  void read_header(std::string_view value) {
+    const auto number = parse_integer(value);
+    const auto count = number >= 0 && number < (1 << 24) ? number : std::nullopt;
+    if (depth_ == 1 && section_ == "baseTimeNanoseconds" && number > 0)
+      result_.base_time_ns = std::min(*number, kLatestMicrosecond * kMicrosecond);
+    if (depth_ == 1 && section_ == "host_name") result_.host = value.substr(0, kLongestName);
+    if (depth_ == 2 && section_ == "distributedInfo" && key_ == "rank") result_.rank = count;
+    if (depth_ == 2 && section_ == "distributedInfo" && key_ == "world_size") result_.ranks = count;
+    if (depth_ != 3 || (section_ != "deviceProperties" && section_ != "computeProperties")) return;
+    if (key_ == "id") device_ = count.value_or(0);
+    if (key_ == "name" && device_ < kMostDevices) result_.device_names[device_] = value.substr(0, kLongestName);
+  }
+
+  TorchTrace& result_;
+  EventSink sink_;
+  Fields event_;
+  std::string* field_ = nullptr;  // that the next value is for
+  std::size_t depth_ = 0;
+  std::size_t events_depth_ = 0;  // 0 outside their list
+  std::string section_;
+  std::string key_;
+  std::int64_t device_ = 0;
+};
+// NOLINTEND(bugprone-derived-method-shadowing-base-method)
+
+}  // namespace
+
+TorchTrace read_torch_trace(const std::filesystem::path& path, Names& names,
+                            const std::function<void(std::size_t)>& progress) {
+  TorchTrace result;
+  Handler handler(result, names);
+  std::pair<std::size_t, std::size_t> last_value;  // their count, and about where it ended
+  bool is_too_long = false;
+  JsonStream stream(path, [&](std::size_t bytes) {
+    progress(bytes);
+    if (handler.values != last_value.first) last_value = {handler.values, bytes};
+    is_too_long = bytes - last_value.second > kLongestValue;
+    return !is_too_long;
+  });
+  constexpr unsigned kFlags =
+      rapidjson::kParseNumbersAsStringsFlag | rapidjson::kParseNanAndInfFlag | rapidjson::kParseTrailingCommasFlag;
+  const rapidjson::ParseResult parsed = rapidjson::Reader().Parse<kFlags>(stream, handler);
+  const std::string damage = stream.damage();
+  if (parsed && damage.empty()) return result;
+  const std::string why = is_too_long                                         ? "a value is longer than 16 MiB"
+                          : handler.is_too_deep()                             ? "it nests deeper than 64 levels"
+                          : !damage.empty() && (parsed || stream.has_ended()) ? damage
+                          : stream.has_ended() ? "it ends too soon"
+                                               : lowercase(rapidjson::GetParseError_En(parsed.Code()));
+  result.fault = std::format("at byte {}{}: {}", parsed || stream.has_ended() ? stream.Tell() : parsed.Offset(),
+                             stream.is_packed() ? " of the unpacked text" : "",
+                             std::string_view(why).substr(0, why.find_last_not_of('.') + 1));
+  return result;
+}
+
+}  // namespace stallwatch

@@ -1,0 +1,34 @@
+// Reads a trace of PyTorch's profiler, keeping a few dozen bytes of each event.
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+
+#include "timeline/device/trace.hpp"
+
+namespace stallwatch {
+
+struct TorchTrace {
+  Trace trace;  // with no phases, and the file's own times
+  std::optional<std::int64_t> rank;
+  std::optional<std::int64_t> ranks;
+  std::string host;
+  Nanos base_time_ns = 0;
+  std::map<std::int64_t, std::string> device_names;
+  std::int64_t peak_allocated_bytes = 0;
+  std::int64_t peak_reserved_bytes = 0;
+  std::int64_t events = 0;
+  std::int64_t unreadable_events = 0;
+  std::string fault;  // where and why the reading ended early; empty if it did not
+
+  [[nodiscard]] bool empty() const { return trace.work.empty() && trace.calls.empty() && trace.scopes.empty(); }
+};
+
+// `progress` gets the bytes unpacked so far. Throws bad_input if the file cannot be opened.
+TorchTrace read_torch_trace(const std::filesystem::path& path, Names& names,
+                            const std::function<void(std::size_t)>& progress);
+
+}  // namespace stallwatch

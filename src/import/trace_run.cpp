@@ -1,0 +1,128 @@
+#include "import/trace_run.hpp"
+
+#include <algorithm>
+#include <map>
+#include <ranges>
+
+#include "events/clock.hpp"
+#include "import/torch_phases.hpp"
+#include "store/detail_store.hpp"
+#include "store/summary_writer.hpp"
+#include "timeline/device/device_summarizer.hpp"
+#include "timeline/summarizer.hpp"
+
+namespace stallwatch {
+namespace {
+
+constexpr std::int32_t kPid = 1;
+
+// Makes the first event's time 0. Returns what it was, and the length.
+std::pair<Nanos, Nanos> move_to_zero(Trace& trace) {
+  Nanos first = INT64_MAX;
+  Nanos last = 0;
+  const auto for_each = [&](const auto& use) {
+    std::ranges::for_each(trace.work, use);
+    std::ranges::for_each(trace.calls, use);
+    std::ranges::for_each(trace.scopes, use);
+  };
+  for_each([&](const auto& event) {
+    first = std::min(first, event.begin);
+    last = std::max(last, event.end);
+  });
+  for_each([&](auto& event) {
+    event.begin -= first;
+    event.end -= first;
+  });
+  return {first, std::max<Nanos>(last - first, 1)};
+}
+
+Event fact(Fact which, std::int64_t value) {
+  return {.kind = Kind::fact, .subject = static_cast<std::uint32_t>(which), .arg = static_cast<std::uint32_t>(value)};
+}
+
+// The scopes are sorted by thread and start.
+std::map<std::int32_t, std::vector<Event>> make_events(const TorchTrace& torch, const TracedLoop& loop) {
+  std::map<std::int32_t, std::vector<Event>> threads;
+  const auto is_one_thread = [](const HostScope& a, const HostScope& b) { return a.thread == b.thread; };
+  for (const auto scopes : torch.trace.scopes | std::views::chunk_by(is_one_thread)) {
+    std::vector<Event>& events = threads[scopes.front().thread];
+    std::vector<Event> ends;
+    for (const HostScope& scope : scopes) {
+      if (scope.kind != ScopeKind::range) continue;
+      for (; !ends.empty() && ends.back().time <= scope.begin; ends.pop_back()) events.push_back(ends.back());
+      events.push_back({.time = scope.begin, .kind = Kind::span_begin, .subject = scope.name});
+      ends.push_back({.time = scope.end, .kind = Kind::span_end, .subject = scope.name});
+    }
+    events.insert(events.end(), ends.rbegin(), ends.rend());
+  }
+  std::vector<Event>& events = threads[torch.trace.loop_thread];
+  events.push_back(fact(Fact::warm, 1));
+  if (torch.rank) events.push_back(fact(Fact::rank, *torch.rank));
+  if (torch.ranks) events.push_back(fact(Fact::ranks, *torch.ranks));
+  for (const auto [time, phase] : torch.trace.phases)
+    events.push_back({.time = time, .kind = Kind::phase, .subject = static_cast<std::uint32_t>(phase)});
+  for (const Nanos time : loop.step_ends) events.push_back({.time = time, .kind = Kind::step});
+  for (auto& each : threads | std::views::values) std::ranges::stable_sort(each, {}, &Event::time);
+  return threads;
+}
+
+std::vector<PoolTotals> memory_of(const TorchTrace& torch) {
+  std::vector<PoolTotals> pools;
+  for (const auto& [pool, bytes] :
+       {std::pair{Pool::allocated, torch.peak_allocated_bytes}, {Pool::reserved, torch.peak_reserved_bytes}}) {
+    if (bytes > 0)
+      pools.push_back(PoolTotals::of(PoolRecord{.bytes = bytes, .pool = pool}, torch.rank.value_or(kNoRank)));
+  }
+  return pools;
+}
+
+}  // namespace
+
+void write_trace_run(const std::filesystem::path& summary_path, RunStart start, TorchTrace& torch, Names& names,
+                     const std::vector<std::string>& lacks) {
+  Trace& trace = torch.trace;
+  const auto [first, length] = move_to_zero(trace);
+  start.started_at_unix_ns = torch.base_time_ns + first;
+  start.imported_at_unix_ns = read_clock(CLOCK_REALTIME);
+  const TracedLoop loop = find_phases(trace, names);
+  SummaryWriter summary(summary_path);
+  summary.write(start);
+  DetailWriter detail(summary_path, names);
+  const auto make_room = [&] {
+    if (detail.block_is_full()) detail.flush();
+  };
+
+  DeviceSummarizer devices(names, [&](const Slice& slice) {
+    detail.add(slice);
+    make_room();
+  });
+  const DeviceSummarizer::Owner owner{.pid = kPid, .rank = torch.rank.value_or(kNoRank)};
+  for (const auto& [device, name] : torch.device_names)
+    devices.add(owner, DeviceRecord{.device = static_cast<std::int32_t>(device), .name = names.intern(name)});
+  devices.add(owner, trace);
+
+  Summarizer summarizer(names);
+  for (const auto& [thread, events] : make_events(torch, loop)) {
+    const ThreadId id{.pid = kPid, .tid = std::max(thread, 1)};
+    for (const auto some : std::span(events) | std::views::chunk(1 << 14)) {
+      summarizer.add(id, some);
+      detail.add({.id = id}, some);
+      make_room();
+    }
+  }
+  detail.flush();
+  Totals interval = summarizer.close_interval(length);
+  devices.close_interval(interval, true);
+  interval.job.events = torch.events;
+  interval.pools = memory_of(torch);
+  summary.write(interval);
+
+  std::vector<Note> notes;
+  for (const std::string& lack : lacks) notes.push_back({.time_ns = length, .kind = NoteKind::unseen, .text = lack});
+  if (!trace.work.empty()) notes.push_back({.kind = NoteKind::setting, .text = "device cuda"});
+  if (loop.loads_in_the_loop) notes.push_back({.kind = NoteKind::setting, .text = "workers 0"});
+  summary.write(notes);
+  summary.write(RunEnding{.wall_ns = length, .detail_bytes = detail.bytes_on_disk()}, {});
+}
+
+}  // namespace stallwatch

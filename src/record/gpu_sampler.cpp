@@ -1,0 +1,160 @@
+#include "record/gpu_sampler.hpp"
+
+#include <algorithm>
+#include <format>
+#include <ranges>
+
+#include "base/error.hpp"
+#include "base/text.hpp"
+
+namespace stallwatch {
+namespace {
+
+constexpr Nanos kTimeForEachSpent = 500;
+constexpr Nanos kLongestRest = 5 * kSecond;
+constexpr Nanos kLongestAnswer = 20 * kSecond;
+
+bool is_unused(const GpuMemory& memory) { return memory.processes && memory.processes->empty(); }
+
+void add_load(GpuTotals& row, const GpuLoad& load, std::int64_t milliseconds) {
+  // An idle GPU lowers its clock, which is no throttling.
+  const std::int64_t at_work = milliseconds * load.utilization_pct.value_or(100) / 100;
+  const auto share_of = [&](bool reason) { return load.knows_throttling ? weighted(reason ? 1 : 0, at_work) : Mean{}; };
+  row.utilization_pct = weighted(load.utilization_pct, milliseconds);
+  row.power_mw = weighted(load.power_mw, milliseconds);
+  row.clock_mhz = weighted(load.clock_mhz, at_work);
+  if (load.is_power_capped || load.is_too_hot || load.is_slowed_by_hardware) row.throttled_clock_mhz = row.clock_mhz;
+  row.power_capped = share_of(load.is_power_capped);
+  row.too_hot = share_of(load.is_too_hot);
+  row.slowed_by_hardware = share_of(load.is_slowed_by_hardware);
+  row.power_limit_mw = load.power_limit_mw;
+  row.max_clock_mhz = load.max_clock_mhz;
+  row.highest_temperature_c = load.temperature_c;
+}
+
+}  // namespace
+
+void GpuSampler::ask(Nanos now) {
+  asked_at_ = now;
+  errand_.start([nvml = nvml_] {
+    Round round{.nvml = nvml ? nvml : std::make_shared<const Nvml>()};
+    for (const Gpu& gpu : round.nvml->gpus()) {
+      Reading& reading = round.readings.emplace_back(gpu, round.nvml->memory(gpu));
+      if (!is_unused(reading.memory)) reading.load = round.nvml->load(gpu);
+    }
+    return round;
+  });
+}
+
+// In a container the driver gives the host's pids, which match nothing here.
+bool GpuSampler::may_be_ours(const Reading& reading) const {
+  if (has_found_own_pid_ || !journal_.devices.claims().empty() ||
+      !std::ranges::contains(visible_, reading.gpu.index, &Gpu::index))
+    return false;
+  const auto& listed = reading.memory.processes;
+  return !listed || std::ranges::any_of(*listed, [&](const GpuProcess& each) {
+    // A host's pid may be that of any process here, but hardly of another user's or of one that uses CUDA.
+    return !proc_.stat(each.pid) ||
+           (proc_.has_loaded(each.pid, "[stack]") && !proc_.has_loaded(each.pid, "libcuda.so"));
+  });
+}
+
+bool GpuSampler::has_loaded_cuda(Nanos now) {
+  if (has_cuda_ || now < cuda_sought_at_ + std::min(cuda_sought_at_ / 4, 60 * kSecond)) return has_cuda_;
+  cuda_sought_at_ = now;
+  return has_cuda_ = std::ranges::any_of(tree_.processes | std::views::keys,
+                                         [&](int pid) { return proc_.has_loaded(pid, "libcuda.so"); });
+}
+
+void GpuSampler::add_row(const Reading& reading, GpuTotals row, const std::vector<int>& pids, Nanos now) {
+  const auto& [gpu, memory, load] = reading;
+  const auto own = memory.held_by(pids);
+  const auto vram = own ? own : memory.used_bytes;
+  const auto kib = [](std::int64_t bytes) { return bytes >> 10; };
+  row.scope = own ? VramScope::per_process : vram ? VramScope::device_wide : VramScope::none;
+  row.peak_vram_kib = vram.transform(kib);
+  row.total_vram_kib = memory.total_bytes.transform(kib);
+  if (own) {
+    const int largest = std::ranges::max(pids, {}, [&](int pid) { return memory.held_by({pid}); });
+    row.rank = journal_.summarizer.rank_of(largest);
+  }
+  add_load(row, load, (now - recorded_at_) / kMillisecond);
+  Totals rows{.gpus = {row}};
+  if (vram && row.is_surely_ours != 0) {
+    rows.pools = {PoolTotals::of(Pool::vram, *vram, memory.free_bytes)};
+    rows.pools[0].name = gpu.uuid;
+  }
+  journal_.add_rows(rows);
+
+  std::vector<std::string> unknown;
+  for (const auto& [is_known, name] : {std::pair{load.utilization_pct.has_value(), "utilization"},
+                                       {vram.has_value(), "memory"},
+                                       {load.power_mw.has_value(), "power"},
+                                       {load.clock_mhz.has_value(), "clock"},
+                                       {load.knows_throttling, "throttling"}}) {
+    if (!is_known) unknown.emplace_back(name);
+  }
+  if (!unknown.empty())
+    journal_.note(now, NoteKind::unseen,
+                  std::format("the driver does not tell a GPU's {} (see stallwatch doctor)", join(unknown, ", ")));
+}
+
+void GpuSampler::record(const Round& round, Nanos now) {
+  const auto pids = tree_.processes | std::views::keys | std::ranges::to<std::vector>();
+  if (pids.empty()) return;
+  if (!std::exchange(nvml_, round.nvml)) {
+    visible_ = visible_gpus(nvml_->gpus(), proc_.variable(pids.front(), "CUDA_VISIBLE_DEVICES"));
+    journal_.note(now, NoteKind::version, "nvidia_driver " + nvml_->driver_version());
+    recorded_at_ = asked_at_;
+  }
+  has_found_own_pid_ = has_found_own_pid_ || std::ranges::any_of(round.readings, [&](const Reading& each) {
+                         return each.memory.lists(pids);
+                       });
+  const auto unused = std::ranges::count_if(round.readings, [&](const Reading& each) {
+    return is_unused(each.memory) && std::ranges::contains(visible_, each.gpu.index, &Gpu::index);
+  });
+  const auto doubtful = round.readings | std::views::filter([&](const Reading& each) { return may_be_ours(each); }) |
+                        std::views::transform([](const Reading& each) { return each.gpu.index; }) |
+                        std::ranges::to<std::vector>();
+  for (const Reading& reading : round.readings) {
+    if (is_unused(reading.memory)) were_unused_.insert(reading.gpu.index);
+    const bool is_the_only_choice =
+        doubtful.size() == 1 && (visible_.size() == 1 || were_unused_.contains(reading.gpu.index));
+    const auto claim = journal_.devices.claims().find(reading.gpu.uuid);
+    const bool is_claimed =
+        claim != journal_.devices.claims().end() && !is_unused(reading.memory) && !has_found_own_pid_;
+    const bool is_known = is_claimed || reading.memory.lists(pids);
+    if (!is_known && !std::ranges::contains(doubtful, reading.gpu.index)) continue;
+    add_row(reading,
+            {.uuid = reading.gpu.uuid,
+             .name = reading.gpu.name,
+             .index = reading.gpu.index,
+             .rank = is_claimed ? claim->second.rank : kNoRank,
+             .is_surely_ours = is_known || (is_the_only_choice && has_loaded_cuda(now)) ? 1 : 0,
+             .unused_gpus = unused},
+            pids, now);
+  }
+  recorded_at_ = now;
+}
+
+void GpuSampler::sample(Nanos now, bool is_last) {
+  if (!is_installed_) is_installed_ = Nvml::is_installed();
+  if (!*is_installed_ && is_last)
+    journal_.note(now, NoteKind::info, "there is no NVIDIA driver, so no GPU was measured (see stallwatch doctor)");
+  if (!*is_installed_ || has_failed_) return;
+  // The first answer includes opening the driver.
+  const Nanos rest =
+      recorded_at_ == 0 || now < kSecond ? 0 : std::min(kTimeForEachSpent * errand_.cost(), kLongestRest);
+  if (!errand_.is_out() && !is_last && now - asked_at_ >= rest) ask(now);
+  try {
+    if (const auto round = errand_.take()) record(*round, now);
+    if (errand_.is_out() && now - asked_at_ > (is_last ? kSecond : kLongestAnswer))
+      journal_.note(now, NoteKind::unseen,
+                    "the GPUs, for a while: their driver was slow to answer (see stallwatch doctor)");
+  } catch (const Error& error) {
+    has_failed_ = true;
+    journal_.note(now, NoteKind::unseen, std::string("the GPUs: ") + error.what());
+  }
+}
+
+}  // namespace stallwatch

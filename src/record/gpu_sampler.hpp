@@ -1,0 +1,52 @@
+// Asks the driver about the GPUs that the job uses.
+#pragma once
+
+#include <memory>
+#include <set>
+
+#include "record/errand.hpp"
+#include "record/job_tree.hpp"
+#include "system/nvml.hpp"
+
+namespace stallwatch {
+
+class GpuSampler {
+ public:
+  GpuSampler(const Proc& proc, const JobTree& tree, Journal& journal) : proc_(proc), tree_(tree), journal_(journal) {}
+
+  void sample(Nanos now, bool is_last);
+
+ private:
+  struct Reading {
+    Gpu gpu;
+    GpuMemory memory;
+    GpuLoad load;
+  };
+  struct Round {
+    std::shared_ptr<const Nvml> nvml;
+    std::vector<Reading> readings;
+  };
+
+  void ask(Nanos now);
+  void record(const Round& round, Nanos now);
+  [[nodiscard]] bool may_be_ours(const Reading& reading) const;
+  bool has_loaded_cuda(Nanos now);
+  void add_row(const Reading& reading, GpuTotals row, const std::vector<int>& pids, Nanos now);
+
+  const Proc& proc_;
+  const JobTree& tree_;
+  Journal& journal_;
+  std::optional<bool> is_installed_;
+  std::shared_ptr<const Nvml> nvml_;
+  std::vector<Gpu> visible_;
+  std::set<int> were_unused_;
+  Errand<Round> errand_;
+  Nanos asked_at_ = 0;
+  Nanos recorded_at_ = 0;
+  Nanos cuda_sought_at_ = 0;
+  bool has_failed_ = false;
+  bool has_found_own_pid_ = false;
+  bool has_cuda_ = false;
+};
+
+}  // namespace stallwatch

@@ -1,0 +1,182 @@
+#include "record/memory_sampler.hpp"
+
+#include <algorithm>
+#include <ranges>
+
+namespace stallwatch {
+namespace {
+
+constexpr std::int64_t kNoticeable = 8 << 20;
+constexpr std::size_t kMostStages = 12;
+constexpr Nanos kYoung = 30 * kSecond;
+constexpr Nanos kLongestUnpublished = 8 * kSecond;
+
+Bytes find_room(const CgroupLimits& limits) {
+  const Bytes available = read_available_memory();
+  const Bytes used = limits.memory_bytes ? read_cgroup_memory_use(limits.memory_folder) : std::nullopt;
+  return used ? std::min(*limits.memory_bytes - *used, available.value_or(INT64_MAX)) : available;
+}
+
+}  // namespace
+
+StrainTotals MemorySampler::follow_processes() {
+  StrainTotals strain;
+  for (const auto& [pid, watched] : tree_.processes) {
+    const auto [entry, is_new] = processes_.try_emplace(pid);
+    Process& process = entry->second;
+    const std::int64_t faults =
+        watched.stat.major_faults - std::exchange(process.major_faults, watched.stat.major_faults);
+    strain.major_faults += is_new ? 0 : faults;
+    if (watched.gone) {
+      is_stale_ = is_stale_ || (!process.is_guessed && process.shared.unreclaimable > kNoticeable);
+      processes_.erase(entry);
+      continue;
+    }
+    if (std::exchange(process.rss_when_read, watched.stat.rss_bytes) != watched.stat.rss_bytes)
+      process.memory = read_process_memory_use(pid).value_or(process.memory);
+    // Until a survey tells, a child is taken for a fork.
+    if (const auto parent = processes_.find(watched.stat.parent); is_new && parent != processes_.end()) {
+      process.shared = {.rss = std::min(process.memory.rss, parent->second.memory.rss),
+                        .unreclaimable = std::min(process.memory.unreclaimable, parent->second.memory.unreclaimable)};
+      process.is_guessed = process.shared.unreclaimable > kNoticeable;
+    }
+    strain.swapped_kib += process.memory.swapped >> 10;
+  }
+  return strain;
+}
+
+void MemorySampler::add_strain(StrainTotals strain, const CgroupLimits& limits) {
+  if (std::exchange(stall_folder_, limits.memory_folder) != limits.memory_folder) stall_ns_.reset();
+  if (const auto before = std::exchange(stall_ns_, read_memory_stall_ns(stall_folder_)); before && stall_ns_)
+    strain.stall_ns = *stall_ns_ - *before;
+  if (strain.major_faults + strain.swapped_kib + strain.oom_kills > 0 || strain.stall_ns > kMillisecond)
+    journal_.add_rows({.strains = {strain}});
+}
+
+std::int64_t MemorySampler::held() const {
+  return std::ranges::fold_left(processes_ | std::views::values | std::views::transform(&Process::held),
+                                std::int64_t{0}, std::plus{});
+}
+
+bool MemorySampler::has_a_guess() const {
+  return std::ranges::any_of(processes_ | std::views::values, &Process::is_guessed);
+}
+
+void MemorySampler::survey(Nanos now, Bytes room) {
+  const std::int64_t step = std::max(kNoticeable, held() / 50);
+  // Pages that a fork copies show in no RSS, only in the room.
+  const bool has_grown =
+      held() > most_surveyed_ + step || (room && room < least_room_surveyed_.value_or(INT64_MAX) - step);
+  const Nanos rest = has_grown                    ? 100 * survey_.cost()
+                     : is_stale_ || has_a_guess() ? 300 * survey_.cost()
+                                                  : std::max(kYoung, 2000 * survey_.cost());
+  if (!survey_.is_out() && now - surveyed_at_ >= rest) {
+    surveyed_at_ = now;
+    if (room) least_room_surveyed_ = std::min(*room, least_room_surveyed_.value_or(*room));
+    survey_.start([pids = processes_ | std::views::keys | std::ranges::to<std::vector>()] {
+      Survey found;
+      for (const int pid : pids) {
+        const auto own = read_proportional_memory(pid);
+        const auto all = read_process_memory_use(pid);
+        if (own && all)
+          found[pid] = {.rss = all->rss - own->pss, .unreclaimable = all->unreclaimable - own->unreclaimable};
+      }
+      return found;
+    });
+  }
+  const auto found = survey_.take();
+  if (!found) return;
+  is_stale_ = false;
+  has_surveyed_ = has_surveyed_ || !found->empty();
+  if (found->empty())
+    std::ranges::for_each(processes_ | std::views::values, [](Process& each) { each.is_guessed = false; });
+  for (const auto& [pid, shared] : *found) {
+    if (const auto process = processes_.find(pid); process != processes_.end()) {
+      process->second.shared = shared;
+      process->second.is_guessed = false;
+    } else {
+      is_stale_ = is_stale_ || shared.unreclaimable > kNoticeable;
+    }
+  }
+  most_surveyed_ = std::max(most_surveyed_, held());
+}
+
+std::vector<PoolTotals> MemorySampler::by_stage() const {
+  struct Group {
+    std::int64_t held = 0;
+    std::int64_t unreclaimable = 0;
+    std::int64_t processes = 0;
+    std::pair<std::int64_t, int> largest;
+  };
+  std::map<std::pair<std::string, std::int64_t>, Group> groups;
+  for (const auto& [pid, process] : processes_) {
+    const WatchedProcess& watched = tree_.processes.at(pid);
+    const auto thread = watched.threads.find(pid);
+    const NameId stage =
+        thread != watched.threads.end() && thread->second.declared ? thread->second.label.stage : kNoName;
+    Group& group =
+        groups[{stage != kNoName ? journal_.names[stage] : watched.stat.name, journal_.summarizer.rank_of(pid)}];
+    group.held += process.held();
+    group.unreclaimable += process.memory.unreclaimable;
+    ++group.processes;
+    group.largest = std::max(group.largest, {process.held(), pid});
+  }
+  std::vector<std::pair<std::pair<std::string, std::int64_t>, Group>> largest(groups.begin(), groups.end());
+  std::ranges::sort(largest, std::greater{}, [](const auto& entry) { return entry.second.held; });
+  std::vector<PoolTotals> rows;
+  for (const auto& [key, group] : largest | std::views::take(kMostStages)) {
+    for (const Pool pool : {Pool::process, Pool::process_rss}) {
+      if (pool == Pool::process_rss && processes_.size() == 1) continue;
+      PoolTotals& row =
+          rows.emplace_back(PoolTotals::of(pool, pool == Pool::process ? group.held : group.unreclaimable));
+      std::tie(row.name, row.rank) = key;
+      row.pid = group.largest.second;
+      row.processes = group.processes;
+    }
+  }
+  return rows;
+}
+
+void MemorySampler::publish(Nanos now, Bytes room, bool is_last) {
+  if (!processes_.empty() && !is_stale_) {
+    Totals sample;
+    if (!has_a_guess()) sample.pools = by_stage();
+    sample.pools.push_back(PoolTotals::of(Pool::ram, held(), room));
+    std::int64_t pss = 0;
+    for (const Process& process : processes_ | std::views::values)
+      pss += std::max<std::int64_t>(process.memory.rss - process.shared.rss, 0);
+    if (has_surveyed_) sample.pools.push_back(PoolTotals::of(Pool::pss, pss));
+    if (const auto shm = read_shared_memory()) sample.pools.push_back(PoolTotals::of(Pool::shm, shm->used, shm->free));
+    sort_rows(sample);
+    add_rows(unpublished_, sample);
+  }
+  // A long run's rows would fill the disk, so those with no news are written together.
+  const bool is_news = held() > most_published_ + (most_published_ / 100) || room < held() / 20;
+  if (!is_news && !is_last && now > kYoung && now - published_at_ < kLongestUnpublished) return;
+  published_at_ = now;
+  most_published_ = std::max(most_published_, held());
+  journal_.add_rows(std::exchange(unpublished_, {}));
+}
+
+void MemorySampler::sample(Nanos now, const CgroupLimits& limits, bool is_last) {
+  constexpr Nanos kLongestBlamed = 2 * kSecond;
+  StrainTotals strain = follow_processes();
+  // The counter is the machine's, so it is the job's only if one of its processes has just ended.
+  const bool has_lost_one = is_last || std::ranges::any_of(tree_.processes | std::views::values, &WatchedProcess::gone);
+  if (has_lost_one || now - oom_kills_read_at_ > kLongestBlamed) {
+    const auto kills = read_oom_kills();
+    const bool is_new = kills && oom_kills_ && kills > oom_kills_;
+    if (is_new && has_lost_one) strain.oom_kills = *kills - *oom_kills_;
+    // A large process takes a while to die.
+    if (!is_new || has_lost_one || now - oom_kills_read_at_ > 5 * kLongestBlamed) {
+      oom_kills_ = kills;
+      oom_kills_read_at_ = now;
+    }
+  }
+  add_strain(strain, limits);
+  const Bytes room = find_room(limits);
+  if (!processes_.empty() && !is_last) survey(now, room);
+  publish(now, room, is_last);
+}
+
+}  // namespace stallwatch

@@ -1,0 +1,70 @@
+// Follows the memory of the job's processes, the room that is left, and signs that it is short.
+//
+// RSS is cheap, but counts a page once for each process that shares it. PSS is right, but slow. So a survey of PSS,
+// made when memory is on the move, tells how much of each process's RSS is shared, and RSS carries that on until the
+// next.
+#pragma once
+
+#include <map>
+#include <optional>
+
+#include "record/errand.hpp"
+#include "record/job_tree.hpp"
+#include "system/cgroup.hpp"
+#include "system/memory.hpp"
+
+namespace stallwatch {
+
+class MemorySampler {
+ public:
+  MemorySampler(const JobTree& tree, Journal& journal) : tree_(tree), journal_(journal) {}
+
+  // Call while the processes that have just ended are still in the tree.
+  void sample(Nanos now, const CgroupLimits& limits, bool is_last);
+
+ private:
+  // What is counted to other processes too.
+  struct Shared {
+    std::int64_t rss = 0;
+    std::int64_t unreclaimable = 0;
+  };
+  struct Process {
+    ProcessMemory memory;
+    Shared shared;
+    std::int64_t rss_when_read = -1;
+    std::int64_t major_faults = 0;
+    bool is_guessed = false;
+
+    [[nodiscard]] std::int64_t held() const {
+      return std::max<std::int64_t>(memory.unreclaimable - shared.unreclaimable, 0);
+    }
+  };
+  using Survey = std::map<int, Shared>;
+
+  StrainTotals follow_processes();
+  void add_strain(StrainTotals strain, const CgroupLimits& limits);
+  void survey(Nanos now, Bytes room);
+  [[nodiscard]] std::int64_t held() const;
+  [[nodiscard]] bool has_a_guess() const;
+  [[nodiscard]] std::vector<PoolTotals> by_stage() const;
+  void publish(Nanos now, Bytes room, bool is_last);
+
+  const JobTree& tree_;
+  Journal& journal_;
+  std::map<int, Process> processes_;
+  Errand<Survey> survey_;
+  Nanos surveyed_at_ = 0;
+  std::int64_t most_surveyed_ = -1;
+  Bytes least_room_surveyed_;
+  bool has_surveyed_ = false;
+  bool is_stale_ = false;  // a process that shared pages has ended since
+  Totals unpublished_;
+  Nanos published_at_ = 0;
+  std::int64_t most_published_ = 0;
+  std::optional<Nanos> stall_ns_;
+  std::string stall_folder_;
+  std::optional<std::int64_t> oom_kills_ = read_oom_kills();
+  Nanos oom_kills_read_at_ = 0;
+};
+
+}  // namespace stallwatch

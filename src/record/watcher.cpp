@@ -1,0 +1,56 @@
+#include "record/watcher.hpp"
+
+#include <csignal>
+#include <format>
+
+#include "base/error.hpp"
+#include "events/clock.hpp"
+#include "record/recorder.hpp"
+#include "record/recording.hpp"
+#include "runs/folder.hpp"
+
+namespace stallwatch {
+
+std::filesystem::path watch_process(const Watch& watch) {
+  const Proc proc;
+  const auto first = proc.stat(watch.pid);
+  if (!first || first->ended())
+    throw bad_input(std::format("no process has the id {}; `stallwatch ps` lists them", watch.pid));
+  if (const int owner = proc.process_of_thread(watch.pid); owner != watch.pid)
+    throw bad_input(std::format("{} is a thread; watch its process, {}", watch.pid, owner));
+  sigset_t interruptions;
+  sigemptyset(&interruptions);
+  for (const int signal : {SIGINT, SIGTERM, SIGHUP}) sigaddset(&interruptions, signal);
+  sigprocmask(SIG_BLOCK, &interruptions, nullptr);
+
+  const Nanos origin = monotonic_now();
+  // Secrets are known by the job's own environment.
+  RunStart start =
+      describe_start(watch.name, proc.strings(watch.pid, "cmdline"), proc.strings(watch.pid, "environ"), origin);
+  start.usd_per_hour = watch.usd_per_hour;
+  start.source = Source::watch;
+  std::filesystem::path folder = create_run_folder(runs_home(), start.name);
+  start.name = folder.filename();
+  Journal journal(claim_summary(folder, start.host));
+  journal.begin(start);
+  journal.note(0, NoteKind::unseen, "steps, queues and Python's lines: only `stallwatch run` puts hooks into a job");
+  Recorder recorder(journal, nullptr, origin, {});
+  recorder.watch(watch.pid, true);
+  watch.began(folder);
+
+  RunEnding ending;
+  for (Nanos sleep = recorder.tick(); recorder.is_watching(watch.pid); sleep = recorder.tick()) {
+    const Nanos left = watch.duration.value_or(INT64_MAX) - (monotonic_now() - origin);
+    sleep = std::min(sleep, left);
+    const timespec limit{.tv_sec = sleep / kSecond, .tv_nsec = sleep % kSecond};
+    if (left <= 0 || sigtimedwait(&interruptions, nullptr, &limit) > 0) {
+      ending.stop_reason = "the watch ended, and the job goes on";
+      break;
+    }
+  }
+  ending.wall_ns = recorder.finish();
+  journal.finish(ending);
+  return folder;
+}
+
+}  // namespace stallwatch

@@ -1,0 +1,39 @@
+// The names that a block of single events refers to, said in each block so that it stands alone.
+#pragma once
+
+#include <unordered_map>
+
+#include "store/table.hpp"
+#include "timeline/names.hpp"
+
+namespace stallwatch {
+
+struct NameRow {
+  std::int64_t id = 0;
+  std::string text;
+  std::string domain;
+};
+
+template <>
+struct Schema<NameRow> {
+  static constexpr int id = 12;
+  static constexpr std::tuple columns{&NameRow::id, &NameRow::text, &NameRow::domain};
+};
+
+// `used` is not 0 at the ids to put.
+inline void put_names(CellWriter& payload, const Names& names, const std::vector<std::uint8_t>& used) {
+  std::vector<NameRow> rows;
+  for (NameId id = 1; id < used.size(); ++id) {
+    if (used[id] != 0) rows.push_back({.id = id, .text = names[id], .domain = names.domain(id)});
+  }
+  put_table(payload, rows);
+}
+
+// From the block's ids to those in `names`.
+inline std::unordered_map<std::int64_t, NameId> read_names(const Tables& tables, Names& names) {
+  std::unordered_map<std::int64_t, NameId> ids;
+  for (const NameRow& row : tables.rows<NameRow>()) ids[row.id] = names.intern(row.text, row.domain);
+  return ids;
+}
+
+}  // namespace stallwatch

@@ -1,0 +1,179 @@
+#include "system/nvml.hpp"
+
+#define NVML_NO_UNVERSIONED_FUNC_DEFS
+#include <nvml.h>
+
+#include <algorithm>
+#include <array>
+#include <map>
+
+#include "base/error.hpp"
+#include "base/library.hpp"
+#include "base/text.hpp"
+
+namespace stallwatch {
+namespace {
+
+template <class Function>
+using Query = Imported<Function, NVML_ERROR_FUNCTION_NOT_FOUND>;
+
+void* open_library() { return dlopen("libnvidia-ml.so.1", RTLD_NOW | RTLD_LOCAL); }
+
+template <class Value = unsigned int>
+std::optional<std::int64_t> ask(const auto& query, auto... arguments) {
+  Value value = 0;
+  if (query(arguments..., &value) != NVML_SUCCESS) return std::nullopt;
+  return static_cast<std::int64_t>(value);
+}
+
+std::string ask_text(const auto& query, auto... arguments) {
+  std::array<char, NVML_DEVICE_NAME_V2_BUFFER_SIZE> text{};
+  return query(arguments..., text.data(), text.size() - 1) == NVML_SUCCESS ? text.data() : "";
+}
+
+const char* explain(nvmlReturn_t failure) {
+  switch (failure) {
+    case NVML_ERROR_DRIVER_NOT_LOADED: return "the NVIDIA driver is not loaded; load it, or give the container --gpus";
+    case NVML_ERROR_LIB_RM_VERSION_MISMATCH:
+      return "the NVIDIA driver and its library differ in version; restart the machine";
+    case NVML_ERROR_NO_PERMISSION: return "the NVIDIA driver refuses this user; grant access to /dev/nvidia*";
+    case NVML_ERROR_FUNCTION_NOT_FOUND: return "the NVIDIA driver is too old; install 460 or later";
+    default: return "the NVIDIA driver does not answer; see what nvidia-smi says";
+  }
+}
+
+}  // namespace
+
+#define STALLWATCH_QUERY(member, function) \
+  Query<decltype(function)> member { library, #function }
+
+struct Nvml::Functions {
+  void* library = open_library();
+  STALLWATCH_QUERY(init, nvmlInit_v2);
+  STALLWATCH_QUERY(driver_version, nvmlSystemGetDriverVersion);
+  STALLWATCH_QUERY(count, nvmlDeviceGetCount_v2);
+  STALLWATCH_QUERY(handle, nvmlDeviceGetHandleByIndex_v2);
+  STALLWATCH_QUERY(uuid, nvmlDeviceGetUUID);
+  STALLWATCH_QUERY(name, nvmlDeviceGetName);
+  STALLWATCH_QUERY(memory, nvmlDeviceGetMemoryInfo_v2);
+  STALLWATCH_QUERY(older_memory, nvmlDeviceGetMemoryInfo);
+  STALLWATCH_QUERY(processes, nvmlDeviceGetComputeRunningProcesses_v2);
+  STALLWATCH_QUERY(utilization, nvmlDeviceGetUtilizationRates);
+  STALLWATCH_QUERY(power, nvmlDeviceGetPowerUsage);
+  STALLWATCH_QUERY(power_limit, nvmlDeviceGetEnforcedPowerLimit);
+  STALLWATCH_QUERY(clock, nvmlDeviceGetClockInfo);
+  STALLWATCH_QUERY(max_clock, nvmlDeviceGetMaxClockInfo);
+  STALLWATCH_QUERY(reasons, nvmlDeviceGetCurrentClocksEventReasons);
+  // The header deprecates these two, which older drivers have alone.
+  Query<decltype(nvmlDeviceGetCurrentClocksEventReasons)> older_reasons{library,
+                                                                        "nvmlDeviceGetCurrentClocksThrottleReasons"};
+  Query<nvmlReturn_t(nvmlDevice_t, nvmlTemperatureSensors_t, unsigned int*)> temperature{library,
+                                                                                         "nvmlDeviceGetTemperature"};
+  std::map<int, nvmlDevice_t> devices;
+
+  [[nodiscard]] std::optional<std::vector<GpuProcess>> list_processes(nvmlDevice_t device) const {
+    constexpr unsigned int kSpare = 16;
+    std::vector<nvmlProcessInfo_v2_t> rows(kSpare);
+    auto size = kSpare;
+    nvmlReturn_t status = processes(device, &size, rows.data());
+    for (int attempt = 0; attempt < 3 && status == NVML_ERROR_INSUFFICIENT_SIZE; ++attempt) {
+      rows.resize(size += kSpare);
+      status = processes(device, &size, rows.data());
+    }
+    if (status != NVML_SUCCESS) return std::nullopt;
+    rows.resize(std::min<std::size_t>(size, rows.size()));
+    std::vector<GpuProcess> listed;
+    for (const auto& row : rows) {
+      const auto bytes = static_cast<std::int64_t>(row.usedGpuMemory);  // all ones: not known
+      listed.push_back({.pid = static_cast<int>(row.pid), .bytes = bytes >= 0 ? std::optional(bytes) : std::nullopt});
+    }
+    return listed;
+  }
+};
+
+bool GpuMemory::lists(const std::vector<int>& pids) const {
+  return processes &&
+         std::ranges::any_of(*processes, [&](const GpuProcess& each) { return std::ranges::contains(pids, each.pid); });
+}
+
+std::optional<std::int64_t> GpuMemory::held_by(const std::vector<int>& pids) const {
+  if (!lists(pids)) return std::nullopt;
+  std::int64_t held = 0;
+  for (const GpuProcess& process : *processes) {
+    if (!std::ranges::contains(pids, process.pid)) continue;
+    if (!process.bytes) return std::nullopt;
+    held += *process.bytes;
+  }
+  return held;
+}
+
+bool Nvml::is_installed() { return open_library() != nullptr; }
+
+Nvml::Nvml() {
+  auto call = std::make_shared<Functions>();
+  if (call->library == nullptr)
+    throw Error("no NVIDIA driver was found (libnvidia-ml.so.1); install one, or give the container --gpus");
+  if (const nvmlReturn_t status = call->init(); status != NVML_SUCCESS) throw Error(explain(status));
+  const auto count = static_cast<int>(ask(call->count).value_or(0));
+  for (int index = 0; index < count; ++index) {
+    nvmlDevice_t device = nullptr;
+    if (call->handle(index, &device) != NVML_SUCCESS) continue;  // one that a cgroup hides
+    call->devices[index] = device;
+    gpus_.push_back({.index = index, .uuid = ask_text(call->uuid, device), .name = ask_text(call->name, device)});
+  }
+  if (gpus_.empty()) throw Error("the NVIDIA driver shows no GPU; see what nvidia-smi says");
+  call_ = std::move(call);
+}
+
+std::string Nvml::driver_version() const { return ask_text(call_->driver_version); }
+
+GpuMemory Nvml::memory(const Gpu& gpu) const {
+  nvmlDevice_t device = call_->devices.at(gpu.index);
+  GpuMemory memory{.processes = call_->list_processes(device)};
+  const auto take = [&](const auto& amounts) {
+    memory.total_bytes = amounts.total;
+    memory.free_bytes = amounts.free;
+    memory.used_bytes = amounts.used;
+  };
+  if (nvmlMemory_v2_t amounts{.version = nvmlMemory_v2}; call_->memory(device, &amounts) == NVML_SUCCESS) {
+    take(amounts);
+  } else if (nvmlMemory_t older{}; call_->older_memory(device, &older) == NVML_SUCCESS) {
+    take(older);
+  }
+  return memory;
+}
+
+GpuLoad Nvml::load(const Gpu& gpu) const {
+  nvmlDevice_t device = call_->devices.at(gpu.index);
+  GpuLoad load{.power_mw = ask(call_->power, device),
+               .power_limit_mw = ask(call_->power_limit, device),
+               .clock_mhz = ask(call_->clock, device, NVML_CLOCK_SM),
+               .max_clock_mhz = ask(call_->max_clock, device, NVML_CLOCK_SM),
+               .temperature_c = ask(call_->temperature, device, NVML_TEMPERATURE_GPU)};
+  if (nvmlUtilization_t rates{}; call_->utilization(device, &rates) == NVML_SUCCESS) load.utilization_pct = rates.gpu;
+  if (const auto reasons = ask<unsigned long long>(call_->reasons ? call_->reasons : call_->older_reasons, device)) {
+    load.knows_throttling = true;
+    load.is_power_capped = (*reasons & nvmlClocksEventReasonSwPowerCap) != 0;
+    load.is_too_hot =
+        (*reasons & (nvmlClocksEventReasonSwThermalSlowdown | nvmlClocksThrottleReasonHwThermalSlowdown)) != 0;
+    load.is_slowed_by_hardware =
+        !load.is_too_hot &&
+        (*reasons & (nvmlClocksThrottleReasonHwSlowdown | nvmlClocksThrottleReasonHwPowerBrakeSlowdown)) != 0;
+  }
+  return load;
+}
+
+std::vector<Gpu> visible_gpus(const std::vector<Gpu>& all, const std::optional<std::string>& visible) {
+  if (!visible || visible->starts_with("MIG-")) return all;  // a slice does not name its GPU
+  std::vector<Gpu> left;
+  for (const std::string_view entry : split(*visible, ", ")) {
+    const auto gpu = std::ranges::find_if(all, [&](const Gpu& each) {
+      return entry.starts_with("GPU-") ? each.uuid.starts_with(entry) : parse_integer(entry) == each.index;
+    });
+    if (gpu == all.end()) break;  // as CUDA does
+    left.push_back(*gpu);
+  }
+  return left;
+}
+
+}  // namespace stallwatch

@@ -1,0 +1,120 @@
+#include "view/resources.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <format>
+#include <ranges>
+
+#include "base/text.hpp"
+
+namespace stallwatch {
+namespace {
+
+std::string change(double mib) { return (mib >= 0 ? "+" : "") + format_mebibytes(std::round(mib)); }
+
+// "void at::native::reduce_kernel<512, ...>(...)" is "reduce_kernel".
+std::string shorten(const WorkReport& kernel) {
+  if (kernel.work != Work::kernel && kernel.work != Work::communication) return kernel.name;
+  std::string_view name = kernel.name;
+  constexpr std::string_view kAnonymous = "(anonymous namespace)::";
+  if (const std::size_t at = name.find(kAnonymous); at < name.find('<')) name.remove_prefix(at + kAnonymous.size());
+  name = name.substr(0, name.find_first_of("<("));
+  name.remove_prefix(name.find_last_of(": ") + 1);
+  return name.empty() ? kernel.name : std::string(name);
+}
+
+std::string describe_gpu(const GpuReport& gpu) {
+  std::vector<std::string> parts;
+  if (gpu.busy_share) parts.push_back("busy " + format_percent(*gpu.busy_share));
+  if (gpu.peak_vram_mib) {
+    parts.push_back(format_mebibytes(*gpu.peak_vram_mib) +
+                    (gpu.total_vram_mib ? " of " + format_mebibytes(*gpu.total_vram_mib) : "") +
+                    (gpu.vram_scope == VramScope::device_wide ? " (device-wide)" : ""));
+  }
+  if (gpu.communication_share > 0.0) parts.push_back("in collectives " + format_percent(*gpu.communication_share));
+  if (gpu.power_w) parts.push_back(std::format("{:.0f} W", *gpu.power_w));
+  if (gpu.name) parts.push_back(*gpu.name);
+  return std::format("{}{}: {}", gpu.index, gpu.rank ? std::format(" (rank {})", *gpu.rank) : "", join(parts, ", "));
+}
+
+}  // namespace
+
+std::string describe_memory(const MemoryReport& memory) {
+  std::vector<std::string> parts;
+  if (memory.peak_rss_mib) parts.push_back("peak RSS " + format_mebibytes(*memory.peak_rss_mib));
+  if (memory.peak_pss_mib && *memory.peak_pss_mib < 0.9 * memory.peak_rss_mib.value_or(0) &&
+      memory.processes.size() > 1)
+    parts.push_back("PSS " + format_mebibytes(*memory.peak_pss_mib));
+  if (memory.limit_mib) parts.push_back("limit " + format_mebibytes(*memory.limit_mib));
+  if (memory.peak_shm_mib && *memory.peak_shm_mib > memory.shm_size_mib.value_or(0) / 2)
+    parts.push_back(
+        std::format("/dev/shm {} full", format_percent(*memory.peak_shm_mib / memory.shm_size_mib.value_or(1))));
+  if (memory.torch_peak_allocated_mib && memory.torch_peak_reserved_mib) {
+    parts.push_back(std::format("torch allocated {} of {} reserved", format_mebibytes(*memory.torch_peak_allocated_mib),
+                                format_mebibytes(*memory.torch_peak_reserved_mib)));
+  }
+  return join(parts, ", ");
+}
+
+std::string describe_regions(const MemoryReport& memory) {
+  std::vector<std::string> parts;
+  for (const RegionReport& region : memory.regions | std::views::take(8)) {
+    parts.push_back(std::format("{} RAM {} (peak {}){}", region.name, change(region.ram_delta_mib),
+                                format_mebibytes(region.ram_peak_mib),
+                                region.vram_delta_mib ? ", VRAM " + change(*region.vram_delta_mib) : ""));
+  }
+  return join(parts, "; ");
+}
+
+std::string describe_last_moments(const MemoryReport& memory) {
+  constexpr std::size_t kMostShown = 3;
+  std::vector<std::string> parts;
+  for (const MemoryMoment& moment :
+       memory.last_moments | std::views::reverse | std::views::take(kMostShown) | std::views::reverse)
+    parts.push_back(format_mebibytes(moment.used_mib) + " at " + format_duration(moment.time_s));
+  return join(parts, ", ");
+}
+
+Lines describe_gpus(const std::vector<GpuReport>& gpus) {
+  Lines lines;
+  if (gpus.empty() || !gpus.front().is_surely_ours) return lines;
+  if (gpus.size() <= 2) {
+    for (const GpuReport& gpu : gpus) lines.push_back(describe_gpu(gpu));
+    return lines;
+  }
+  const auto [least, most] = std::ranges::minmax_element(gpus, {}, &GpuReport::busy_share);
+  return {describe_gpu(*most), std::format("least busy of {} is {}", gpus.size(), describe_gpu(*least))};
+}
+
+Lines describe_kernels(const std::vector<WorkReport>& kernels, std::size_t width) {
+  constexpr std::size_t kMostShown = 3;
+  Lines lines;
+  for (const WorkReport& kernel : kernels | std::views::take(kMostShown)) {
+    const std::string text = std::format("{} ×{} {}{}", format_percent(kernel.share), kernel.count, shorten(kernel),
+                                         kernel.inside.empty() ? "" : " in " + kernel.inside);
+    lines.push_back(fit(text, std::min(width, display_width(printable(text)))));
+  }
+  return lines;
+}
+
+std::string render_text(const std::vector<ListedProcess>& processes, Style style) {
+  const auto row = [](std::string_view pid, std::string_view user, std::string_view ram, std::string_view vram,
+                      std::string_view gpus, const std::string& command) {
+    const std::string lead = std::format("{:>8}  {}  {:>9}  {:>9}  {}  ", pid, fit(user, 8), ram, vram, fit(gpus, 3));
+    return lead + fit(command, std::clamp<std::size_t>(display_width(printable(command)), 1,
+                                                       kScreenWidth - display_width(lead)));
+  };
+  Lines lines{style(Ink::dim, row("PID", "USER", "RAM", "VRAM", "GPU", "COMMAND"))};
+  for (const ListedProcess& process : processes) {
+    std::vector<std::string> words = process.command;
+    words.front().erase(0, words.front().substr(0, words.front().find(' ')).rfind('/') + 1);
+    const auto gpus = process.gpus | std::views::transform([](std::int64_t index) { return std::to_string(index); }) |
+                      std::ranges::to<std::vector>();
+    lines.push_back(row(std::to_string(process.pid), process.user, format_mebibytes(process.rss_mib),
+                        process.vram_mib.transform(format_mebibytes).value_or("-"),
+                        gpus.empty() ? "-" : join(gpus, ","), join(words, " ")));
+  }
+  return join_lines(lines);
+}
+
+}  // namespace stallwatch

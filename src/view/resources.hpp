@@ -1,0 +1,28 @@
+// What a report says of memory and GPUs, in a few lines each; and the list of processes.
+#pragma once
+
+#include "analysis/report.hpp"
+#include "view/terminal.hpp"
+
+namespace stallwatch {
+
+// Each is empty where there is nothing to say.
+std::string describe_memory(const MemoryReport& memory);
+std::string describe_regions(const MemoryReport& memory);
+std::string describe_last_moments(const MemoryReport& memory);
+Lines describe_gpus(const std::vector<GpuReport>& gpus);
+Lines describe_kernels(const std::vector<WorkReport>& kernels, std::size_t width);
+
+struct ListedProcess {
+  std::int64_t pid = 0;
+  std::string name;
+  std::string user;
+  std::vector<std::string> command;
+  double rss_mib = 0;
+  Figure vram_mib;
+  std::vector<std::int64_t> gpus;
+};
+
+std::string render_text(const std::vector<ListedProcess>& processes, Style style);
+
+}  // namespace stallwatch

@@ -1,0 +1,42 @@
+"""The checks that gpu-check makes on a real GPU, against the stand-ins."""
+
+import pytest
+from check import CHECKS
+from support import two_cores
+
+# The others time things, or need torch's own CUDA.
+QUICK = [
+    "driver",
+    "snapshots",
+    "kernel_totals",
+    "sync",
+    "launch",
+    "transfer",
+    "communication",
+    "profiler_before",
+    "profiler_after",
+]
+QUICK += ["train_hidden_input", "train_sync", "train_graph"]
+SLOW = ["vram_leak", "train_input", "train_harmless_sync", "train_launch", "train_leak", "train_out_of_memory"]
+
+
+@two_cores
+@pytest.mark.parametrize("name", [*QUICK, *(pytest.param(name, marks=pytest.mark.soak) for name in SLOW)])
+def test_check(gpu, sw, name):
+    CHECKS[name](gpu)
+    report = sw.report() if name != "snapshots" else None
+    if name == "train_hidden_input":
+        on_device, on_host = report["training"]["device_phases"], report["training"]["by_rank"][0]["step_ms"]
+        assert on_host["input"] > 14
+        assert on_device["input"] < 0.03
+        assert on_device["forward"] == pytest.approx(1 / 3, abs=0.04)
+        assert on_device["backward"] == pytest.approx(2 / 3, abs=0.04)
+        assert report.stages["gpu"]["busy_ms_per_item"] == pytest.approx(30, rel=0.1)
+        assert any("32-bit" in thing for thing in report["verdict"]["worth_trying"])
+    if name == "train_sync":
+        assert "item() in train.py:" in report["verdict"]["evidence"]
+        assert report["gpus"][0]["idle_for"]["sync"] == pytest.approx(12 / 27, abs=0.08)
+        assert report.stages["trainer"]["time"]["device"] == pytest.approx(15 / 27, abs=0.08)
+        assert report["memory"]["torch_peak_reserved_mib"] == 64
+    if name == "train_leak":
+        assert report["memory"]["growth_mib_per_step"] == pytest.approx(8, rel=0.15)

@@ -1,0 +1,173 @@
+"""What NVML and CUPTI give, and what happens where they give less."""
+
+import json
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+from support import PYTHON, eventually, two_cores
+
+pytestmark = two_cores
+
+
+def unseen(report):
+    return [line for line in report["quality"]["unseen"] if "GPU" in line or "kernels" in line]
+
+
+def test_only_the_jobs_gpu_is_reported_and_an_unused_one_is_pointed_out(gpu):
+    gpu.quirks("two", "crowded")
+    _, report = gpu.work("busy", 1.5)
+    (used,) = report["gpus"]
+    assert (used["index"], used["name"], used["vram_scope"]) == (1, "NVIDIA Test GPU", "per-process")
+    assert (used["peak_vram_mib"], used["total_vram_mib"], used["power_w"], used["clock_mhz"]) == (64, 16384, 250, 1750)
+    assert (used["kernels"], used["compute_share"], used["source"]) == (None, None, "nvml")
+    assert report["verdict"]["worth_trying"] == ["another GPU stands unused"]
+    assert report["run"]["versions"]["nvidia_driver"] == "580.1"
+    assert [stage["name"] for stage in report["stages"]][-1] == "gpu"
+
+
+def test_a_gpu_that_the_job_may_not_use_is_not_called_unused(gpu):
+    gpu.quirks("two")
+    gpu.env["CUDA_VISIBLE_DEVICES"] = "GPU-abab"
+    assert gpu.work("busy", 1)[1]["verdict"]["worth_trying"] == []
+
+
+@pytest.mark.parametrize(("quirk", "held"), [("host_pids", 1064), ("old", 1264)])
+def test_where_no_pid_matches_vram_is_the_whole_devices(gpu, quirk, held):
+    gpu.quirks(quirk)
+    _, report = gpu.work("busy", 1)
+    assert (report["gpus"][0]["vram_scope"], report["gpus"][0]["peak_vram_mib"]) == ("device-wide", held)
+    assert report["verdict"]["cause"] == "device"
+
+
+def test_a_host_that_spins_on_a_half_used_gpu_is_not_blamed_for_computing(gpu):
+    verdict = gpu.work("sync", 1.5)[1]["verdict"]
+    assert (verdict["cause"], verdict["confidence"]) == ("device", "low")
+
+
+def test_someone_elses_work_on_a_gpu_is_not_the_jobs(gpu, sw):
+    with subprocess.Popen([gpu.workload, "busy", "2"], env=gpu.env, stdout=subprocess.DEVNULL):
+        time.sleep(0.2)
+        assert sw.record("import time; time.sleep(0.6)")["gpus"] is None
+        gpu.quirks("host_pids")
+        report = sw.record("import time; time.sleep(0.6)")
+    assert not report["gpus"][0]["is_surely_ours"]
+    assert report.verdict[0] == "stage_wait"
+
+
+def test_throttling_is_named(gpu):
+    gpu.quirks("hot")
+    _, report = gpu.work("busy", 1.5)
+    assert report["verdict"]["cause"] == "gpu_throttle"
+    assert "900 MHz of 1800, at up to 91 °C" in report["verdict"]["evidence"]
+    assert report["gpus"][0]["throttled"] == {"power_cap": 0, "thermal": 1, "hardware": 0}
+
+
+def test_an_unsupported_query_is_null_with_one_message(gpu, sw):
+    gpu.quirks("mig")
+    _, report = gpu.work("busy", 1)
+    (used,) = report["gpus"]
+    assert (used["utilization_pct"], used["busy_share"], used["vram_scope"]) == (None, None, "device-wide")
+    assert unseen(report) == ["the driver does not tell a GPU's utilization (see stallwatch doctor)"]
+    assert "MIG" in sw("doctor").stdout
+
+
+@pytest.mark.parametrize(("quirk", "words"), [("no_driver", "not loaded"), ("slow", "slow to answer")])
+def test_a_driver_that_fails_or_hangs_costs_only_its_figures(gpu, quirk, words):
+    gpu.quirks(quirk)
+    _, report = gpu.work("busy", 1.3)
+    assert report["gpus"] is None
+    assert [words in line for line in unseen(report)] == [True]
+    assert report["run"]["wall_s"] < 2
+    assert report["ranges"][0]["count"] > 50
+
+
+def test_with_no_driver_there_is_one_message_and_a_remedy(sw):
+    if "no NVIDIA driver was found" not in " ".join(sw("doctor").stdout.split()):
+        pytest.skip("this machine has a driver")
+    report = sw.record("pass", options=["--kernels"])
+    assert (report["gpus"], report["kernels"]) == (None, None)
+    assert ["NVIDIA driver" in message["text"] for message in report["messages"]] == [True]
+
+
+@pytest.mark.parametrize(("quirk", "words"), [("new_cupti", "version 140000 is not known"), ("drops", "dropped")])
+def test_a_trace_that_cannot_be_trusted_is_unknown(gpu, quirk, words):
+    gpu.quirks(quirk)
+    _, report = gpu.work("busy", 0.5, kernels=True)
+    assert (report["kernels"], report["gpus"][0]["kernel_ms"]) == (None, None)
+    assert [words in line for line in unseen(report)] == [True]
+
+
+def test_the_real_cupti_is_not_let_loose_on_a_driver_that_would_make_it_crash(gpu):
+    gpu.env["LD_PRELOAD"] = str(Path(sys.prefix, "lib", "libcupti.so.13"))
+    _, report = gpu.work("busy", 0.1, kernels=True)
+    assert ["needs a driver for CUDA 13.2" in line for line in unseen(report)] == [True]
+
+
+def test_kernels_are_traced_only_when_asked_and_never_in_another_tools_place(gpu, sw):
+    show = ["--", "sh", "-c", "echo $CUDA_INJECTION64_PATH"]
+    assert sw("run", "--quiet", *show).stdout == "\n"
+    gpu.env["CUDA_INJECTION64_PATH"] = "nsight.so"
+    assert sw("run", "--quiet", "--kernels", *show).stdout == "nsight.so\n"
+    assert "gave way" in sw.report().unseen
+
+
+def test_torchs_profiler_is_given_way_to(gpu):
+    _, report = gpu.train("profiler", 0.2, kernels=True)
+    assert "the job started torch.profiler" in unseen(report)[0]
+
+
+def test_the_stage_that_starves_a_gpu_is_named(gpu, sw):
+    source = """
+        import queue, threading, time
+        import pretend_gpu
+        items = queue.Queue(4)
+        def read():
+            for item in range(100):
+                time.sleep(0.02)
+                items.put(item)
+        threading.Thread(target=read).start()
+        for _ in range(100):
+            items.get()
+            pretend_gpu.work(5)
+            pretend_gpu.cuda.cuStreamSynchronize(None)
+    """
+    report = sw.record(source, options=["--kernels"])
+    assert report.verdict == ("stage_wait", "read")
+    assert report["gpus"][0]["idle_for"]["input"] == pytest.approx(0.75, abs=0.06)
+
+
+@pytest.mark.soak
+def test_windows_come_again(gpu):
+    did, report = gpu.work("busy", 11, kernels=True)
+    assert 0.4 < report["gpus"][0]["kernels"] / did["kernels"] < 0.5  # 3 s, and twice 1 s
+    assert report["verdict"]["cause"] == "device"
+
+
+def test_a_difference_across_the_first_use_of_a_gpu_is_device_wide(gpu, sw):
+    source = """
+        from stallwatch import memory
+        before = memory.snapshot()
+        import pretend_gpu
+        pretend_gpu.allocate(300 << 20)
+        after = memory.snapshot()
+        print(after.vram_mib, after.vram_scope, after.vram_source, after.device)
+        print(memory.format("load", before, after).splitlines()[1])
+    """
+    assert sw.bare(PYTHON, sw.script(source)).stdout.splitlines() == [
+        "300.0 per-process nvml "
+        "Device(index=0, name='NVIDIA Test GPU', total_mib=16384.0, free_mib=14884.0, used_mib=1300.0)",
+        "  load: VRAM 1000 MB → 1300 MB (+300 MB / 16384 MB) [device-wide] [NVIDIA Test GPU]",
+    ]
+
+
+def test_ps_and_watch_see_a_running_jobs_gpu(gpu, sw):
+    def first():
+        return json.loads(sw("ps", "--json").stdout)[0]
+
+    with subprocess.Popen([gpu.workload, "busy", "2"], env=gpu.env, stdout=subprocess.DEVNULL) as job:
+        eventually(lambda: first()["vram_mib"])
+        assert (first()["pid"], first()["vram_mib"], first()["gpus"]) == (job.pid, 64, [0])
+        assert "The GPU sets the pace" in sw("watch", str(job.pid), "--for", "1.2s").stderr

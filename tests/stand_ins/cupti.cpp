@@ -1,0 +1,192 @@
+// Stands in for libcupti.so.13. It has one subscriber, and gives its records late and out of order.
+#include <cupti_activity.h>
+#include <cupti_callbacks.h>
+#include <cupti_driver_cbid.h>
+#include <cupti_version.h>
+#include <pthread.h>
+#include <sys/syscall.h>
+
+#include <cstring>
+#include <mutex>
+#include <set>
+#include <utility>
+#include <vector>
+
+#include "device.hpp"
+
+namespace {
+
+using namespace stand_in;
+
+struct Pending {
+  Activity activity;
+  std::uint32_t correlation = 0;
+  std::uint32_t thread = 0;
+  bool with_call = false;
+  bool with_work = false;
+};
+
+// Never freed: a tool flushes as the program exits.
+struct Tracing {
+  std::mutex mutex;
+  bool has_subscriber = false;
+  bool numbers_threads_as_the_system = false;
+  CUpti_BuffersCallbackRequestFunc request = nullptr;
+  CUpti_BuffersCallbackCompleteFunc complete = nullptr;
+  std::set<CUpti_ActivityKind> kinds;
+  std::vector<Pending> pending;
+  std::uint32_t calls = 0;
+  std::uint8_t* buffer = nullptr;
+  std::size_t room = 0;
+}& tracing = *new Tracing;
+
+std::size_t size_of(CUpti_ActivityKind kind) {
+  if (kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL) return sizeof(CUpti_ActivityKernel11);
+  return kind == CUPTI_ACTIVITY_KIND_MEMCPY ? sizeof(CUpti_ActivityMemcpy6) : sizeof(CUpti_ActivityAPI);
+}
+
+void take_buffer() {
+  std::size_t most = 0;
+  tracing.request(&tracing.buffer, &tracing.room, &most);
+  if (tracing.buffer == nullptr || reinterpret_cast<std::uintptr_t>(tracing.buffer) % 8 != 0) std::abort();
+}
+
+void observe(const Activity& activity) {
+  const std::scoped_lock lock(tracing.mutex);
+  const bool is_launch = activity.call == Activity::Call::launch;
+  const Pending pending{
+      .activity = activity,
+      .correlation = ++tracing.calls,
+      .thread =
+          static_cast<std::uint32_t>(tracing.numbers_threads_as_the_system ? syscall(SYS_gettid) : pthread_self()),
+      .with_call = tracing.kinds.contains(CUPTI_ACTIVITY_KIND_DRIVER),
+      .with_work = activity.end != 0 && tracing.kinds.contains(is_launch ? CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL
+                                                                         : CUPTI_ACTIVITY_KIND_MEMCPY)};
+  if (!pending.with_call && !pending.with_work) return;
+  if (tracing.buffer == nullptr) take_buffer();
+  tracing.pending.push_back(pending);
+}
+
+class Delivery {
+ public:
+  void add(const Pending& pending) {
+    const Activity& activity = pending.activity;
+    const bool has_run = activity.end <= monotonic_now();
+    const auto fill = [&](auto record) {
+      record.start = has_run ? activity.begin + offset_ : 0;
+      record.end = has_run ? activity.end + offset_ : 0;
+      record.streamId = 7;
+      record.correlationId = pending.correlation;
+      put(record);
+    };
+    if (pending.with_work && activity.call == Activity::Call::launch)
+      fill(CUpti_ActivityKernel11{.kind = CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL, .name = activity.kernel});
+    if (pending.with_work && activity.call == Activity::Call::upload) {
+      fill(CUpti_ActivityMemcpy6{.kind = CUPTI_ACTIVITY_KIND_MEMCPY,
+                                 .copyKind = CUPTI_ACTIVITY_MEMCPY_KIND_HTOD,
+                                 .srcKind = CUPTI_ACTIVITY_MEMORY_KIND_PAGEABLE,
+                                 .dstKind = CUPTI_ACTIVITY_MEMORY_KIND_DEVICE,
+                                 .bytes = activity.bytes});
+    }
+    if (!pending.with_call) return;
+    put(CUpti_ActivityAPI{.kind = CUPTI_ACTIVITY_KIND_DRIVER,
+                          .cbid = static_cast<CUpti_CallbackId>(
+                              activity.call == Activity::Call::launch   ? CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel
+                              : activity.call == Activity::Call::upload ? CUPTI_DRIVER_TRACE_CBID_cuMemcpyHtoD_v2
+                                                                        : CUPTI_DRIVER_TRACE_CBID_cuStreamSynchronize),
+                          .start = static_cast<std::uint64_t>(activity.called + offset_),
+                          .end = static_cast<std::uint64_t>(activity.returned + offset_),
+                          .threadId = pending.thread,
+                          .correlationId = pending.correlation});
+  }
+
+  void hand_over() {
+    if (tracing.buffer != nullptr)
+      tracing.complete(nullptr, 0, std::exchange(tracing.buffer, nullptr), tracing.room, std::exchange(used_, 0));
+  }
+
+ private:
+  void put(const auto& record) {
+    if (used_ + sizeof record > tracing.room) hand_over();
+    if (tracing.buffer == nullptr) take_buffer();
+    std::memcpy(tracing.buffer + used_, &record, sizeof record);
+    used_ += sizeof record;
+  }
+
+  std::size_t used_ = 0;
+  Nanos offset_ = stallwatch::unix_time_of(0);
+};
+
+}  // namespace
+
+extern "C" {
+
+CUptiResult cuptiGetVersion(std::uint32_t* version) {
+  return *version = has_quirk("new_cupti") ? 140000 : CUPTI_API_VERSION, CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiSubscribe(CUpti_SubscriberHandle*, CUpti_CallbackFunc, void*) {
+  const std::scoped_lock lock(tracing.mutex);
+  return std::exchange(tracing.has_subscriber, true) ? CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED : CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiUnsubscribe(CUpti_SubscriberHandle) {
+  const std::scoped_lock lock(tracing.mutex);
+  return tracing.has_subscriber = false, CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiGetCallbackName(CUpti_CallbackDomain domain, std::uint32_t id, const char** name) {
+  *name = id == CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel    ? "cuLaunchKernel"
+          : id == CUPTI_DRIVER_TRACE_CBID_cuMemcpyHtoD_v2 ? "cuMemcpyHtoD_v2"
+                                                          : "cuStreamSynchronize";
+  return domain == CUPTI_CB_DOMAIN_DRIVER_API ? CUPTI_SUCCESS : CUPTI_ERROR_INVALID_PARAMETER;
+}
+
+CUptiResult cuptiSetThreadIdType(CUpti_ActivityThreadIdType type) {
+  const std::scoped_lock lock(tracing.mutex);
+  return tracing.numbers_threads_as_the_system = type == CUPTI_ACTIVITY_THREAD_ID_TYPE_SYSTEM, CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiActivityRegisterCallbacks(CUpti_BuffersCallbackRequestFunc request,
+                                           CUpti_BuffersCallbackCompleteFunc complete) {
+  const std::scoped_lock lock(tracing.mutex);
+  tracing.request = request;
+  tracing.complete = complete;
+  stand_in_observer = observe;
+  return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiActivityEnable(CUpti_ActivityKind kind) {
+  if (kind == CUPTI_ACTIVITY_KIND_KERNEL) std::abort();  // it would serialize the job's kernels
+  const std::scoped_lock lock(tracing.mutex);
+  if (tracing.request == nullptr) return CUPTI_ERROR_NOT_INITIALIZED;
+  return tracing.kinds.insert(kind), CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiActivityDisable(CUpti_ActivityKind kind) {
+  const std::scoped_lock lock(tracing.mutex);
+  return tracing.kinds.erase(kind), CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiActivityFlushAll(std::uint32_t flags) {
+  const std::scoped_lock lock(tracing.mutex);
+  const bool is_waiting =
+      std::ranges::any_of(tracing.pending, [](const Pending& each) { return each.activity.end > monotonic_now(); });
+  if (is_waiting && flags != CUPTI_ACTIVITY_FLAG_FLUSH_FORCED) return CUPTI_SUCCESS;
+  Delivery delivery;
+  for (; !tracing.pending.empty(); tracing.pending.pop_back()) delivery.add(tracing.pending.back());
+  delivery.hand_over();
+  return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiActivityGetNextRecord(std::uint8_t* buffer, std::size_t used, CUpti_Activity** record) {
+  std::uint8_t* next =
+      *record == nullptr ? buffer : reinterpret_cast<std::uint8_t*>(*record) + size_of((*record)->kind);
+  if (next >= buffer + used) return CUPTI_ERROR_MAX_LIMIT_REACHED;
+  return *record = reinterpret_cast<CUpti_Activity*>(next), CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiActivityGetNumDroppedRecords(CUcontext, std::uint32_t, std::size_t* dropped) {
+  return *dropped = has_quirk("drops") ? 1 : 0, CUPTI_SUCCESS;
+}
+}

@@ -1,0 +1,220 @@
+"""Checks stallwatch on a GPU, with no network: python3 check.py [--output FILE] [NAME...]
+
+The checks of training need a python3 whose torch has CUDA, and are recorded as skipped without one.
+"""
+
+from __future__ import annotations
+
+import argparse
+import json
+import math
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+import zipfile
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+HERE = Path(__file__).resolve().parent
+Figures = dict[str, Any]
+
+
+class CheckError(Exception):
+    pass
+
+
+def expect(holds: bool, figures: Figures) -> Figures:
+    if not holds:
+        raise CheckError(json.dumps(figures))
+    return figures
+
+
+class Machine:
+    """`backend` is the module that train.py takes its GPU from."""
+
+    def __init__(self, folder: Path, env: dict[str, str], workload: Path, backend: str = "real_gpu") -> None:
+        self.folder, self.env, self.workload, self.backend = folder, env, workload, backend
+
+    def call(self, *command: str | Path, status: int = 0) -> str:
+        done = subprocess.run(command, env=self.env, cwd=self.folder, capture_output=True, text=True, timeout=100)
+        if done.returncode != status:
+            raise CheckError(f"exit status {done.returncode}: {done.stderr[-2000:]}")
+        return done.stdout
+
+    def record(self, *command: str | Path, kernels: bool = False, status: int = 0) -> tuple[Any, Any]:
+        """What the job printed, and its report."""
+        options = ["--kernels"] if kernels else []
+        printed = self.call("stallwatch", "run", "--quiet", *options, "--", *command, status=status)
+        return json.loads(printed or "null"), json.loads(self.call("stallwatch", "report", "--json"))
+
+    def work(self, shape: str, seconds: float, kernels: bool = False) -> tuple[Any, Any]:
+        return self.record(self.workload, shape, str(seconds), kernels=kernels)
+
+    def train(self, shape: str, seconds: float = 2, kernels: bool = False, status: int = 0) -> tuple[Any, Any]:
+        script = [sys.executable, HERE / "train.py", self.backend, shape, str(seconds)]
+        return self.record(*script, kernels=kernels, status=status)
+
+
+def judged(report: Any) -> Figures:
+    causes = [finding["cause"] for finding in report["findings"]]
+    return {
+        "verdict": report["verdict"],
+        "findings": causes,
+        "gpus": report["gpus"],
+        "unseen": report["quality"]["unseen"],
+    }
+
+
+def blames(report: Any, cause: str) -> bool:
+    return bool(report["verdict"]["cause"] == cause and (cause != "device" or not report["findings"]))
+
+
+def driver(machine: Machine) -> Figures:
+    _, report = machine.work("busy", 2)
+    gpu = (report["gpus"] or [{}])[0]
+    has_all = all(gpu.get(name) for name in ("uuid", "power_w", "clock_mhz", "throttled"))
+    return expect(blames(report, "device") and has_all and gpu["peak_vram_mib"] >= 64, judged(report))
+
+
+def snapshots(machine: Machine) -> Figures:
+    figures: Figures = json.loads(machine.call(sys.executable, HERE / "allocate.py"))
+    return expect(abs(figures["delta_mib"] - 512) < 8 and figures["peak_mib"] - figures["after_mib"] > 1000, figures)
+
+
+def kernel_totals(machine: Machine) -> Figures:
+    did, report = machine.work("busy", 1, kernels=True)
+    gpu, top = report["gpus"][0], report["kernels"][0]
+    on_device = [each for each in report["ranges"] if each["name"] == "step" and each["device"] >= 0]
+    error_pct = 100 * (gpu["kernel_ms"] / did["event_ms"] - 1)
+    is_tied = (top["name"], top["call"], top["inside"]) == ("spin(long)", "cuLaunchKernel", "step")
+    is_whole = gpu["kernels"] == did["kernels"] and [each["count"] for each in on_device] == [did["steps"]]
+    figures = {"error_pct": error_pct, "top": top, **did, **judged(report)}
+    return expect(abs(error_pct) < 2 and is_tied and is_whole and blames(report, "device"), figures)
+
+
+def traced(shape: str, cause: str, machine: Machine) -> Figures:
+    _, report = machine.work(shape, 1, kernels=True)
+    return expect(blames(report, cause), judged(report))
+
+
+def other_profiler(shape: str, seconds: float, machine: Machine) -> Figures:
+    did, report = machine.work(shape, seconds, kernels=True)
+    gave_way = sum("gave way" in line for line in report["quality"]["unseen"]) == 1 and report["kernels"] is None
+    return expect(did["profiled"] == did["kernels"] and gave_way, {**did, **judged(report)})
+
+
+def vram_leak(machine: Machine) -> Figures:
+    did, report = machine.work("leak", 4)
+    planted, found = 4 * did["steps"] / 4 * 3600, report["memory"]["growth_mib_per_hour"] or 0
+    return expect(
+        abs(found / planted - 1) < 0.15 and blames(report, "memory_growth"), {"planted": planted, **report["memory"]}
+    )
+
+
+def tracing_cost(machine: Machine) -> Figures:
+    """Nothing is asked of it: it is what decides whether --kernels may become the default."""
+    bare = json.loads(machine.call(machine.workload, "launch", "10"))["steps"]
+    return {"slowdown_pct": 100 * (bare / machine.work("launch", 10, kernels=True)[0]["steps"] - 1)}
+
+
+def training(shape: str, cause: str, machine: Machine) -> Figures:
+    _, report = machine.train(shape, 4 if shape == "leak" else 2)
+    phases = report["training"]["device_phases"]
+    return expect(blames(report, cause) and phases is not None, {"device_phases": phases, **judged(report)})
+
+
+def out_of_memory(machine: Machine) -> Figures:
+    _, report = machine.train("out_of_memory", 1, status=1)
+    return expect(blames(report, "out_of_memory") and report["verdict"]["target"] == "gpu", judged(report))
+
+
+def torch_profiler(machine: Machine) -> Figures:
+    _, report = machine.train("profiler", 1, kernels=True)
+    machine.call("stallwatch", "import", "trace.json")
+    imported = json.loads(machine.call("stallwatch", "report", "--json"))
+    gave_way = any("torch.profiler" in line for line in report["quality"]["unseen"])
+    return expect(gave_way and bool(imported["kernels"]), {"recorded": judged(report), "imported": judged(imported)})
+
+
+def overhead(machine: Machine) -> Figures:
+    did, report = machine.train("overhead", 40)
+    pairs = [dict(pair) for pair in zip(did["slices"][::2], did["slices"][1::2], strict=True)]
+    logs = [100 * math.log(pair[True] / pair[False]) for pair in pairs]
+    margin = 1.96 * statistics.stdev(logs) / math.sqrt(len(logs))
+    figures = {"step_pct": statistics.median(logs), "margin": margin, "reported_pct": report["quality"]["overhead_pct"]}
+    return expect(figures["step_pct"] < 1, figures)
+
+
+CHECKS: dict[str, Callable[[Machine], Figures]] = {
+    "driver": driver,
+    "snapshots": snapshots,
+    "kernel_totals": kernel_totals,
+    "sync": partial(traced, "sync", "device_sync"),
+    "launch": partial(traced, "launch", "launch"),
+    "transfer": partial(traced, "transfer", "transfer"),
+    "communication": partial(traced, "communication", "communication"),
+    "profiler_before": partial(other_profiler, "profiler_before", 0.5),
+    "profiler_after": partial(other_profiler, "profiler_after", 3.5),  # past the end of the first window
+    "vram_leak": vram_leak,
+    "tracing_cost": tracing_cost,
+    "train_hidden_input": partial(training, "hidden_input", "device"),
+    "train_input": partial(training, "input", "input"),
+    "train_sync": partial(training, "sync", "device_sync"),
+    "train_harmless_sync": partial(training, "harmless_sync", "device"),
+    "train_launch": partial(training, "launch", "launch"),
+    "train_graph": partial(training, "graph", "device"),
+    "train_leak": partial(training, "leak", "memory_growth"),
+    "train_out_of_memory": out_of_memory,
+    "train_profiler": torch_profiler,
+    "train_overhead": overhead,
+}
+
+
+def install(folder: Path) -> dict[str, str]:
+    """Unpacks the wheel, which needs no pip, and returns the environment that finds it."""
+    with zipfile.ZipFile(next(HERE.glob("*.whl"))) as wheel:
+        wheel.extractall(folder)
+    (folder / "bin").mkdir()
+    next(folder.glob("*.data/scripts/stallwatch")).rename(folder / "bin" / "stallwatch").chmod(0o755)
+    # The machine's own libraries come first; ours is for one that has no CUPTI.
+    libraries = filter(None, [os.environ.get("LD_LIBRARY_PATH"), str(HERE / "lib")])
+    paths = {"PATH": f"{folder / 'bin'}:{os.environ['PATH']}", "LD_LIBRARY_PATH": ":".join(libraries)}
+    return {**os.environ, **paths, "PYTHONPATH": str(folder), "STALLWATCH_HOME": str(folder / "runs")}
+
+
+def attempt(check: Callable[[Machine], Figures], machine: Machine) -> Figures:
+    began = time.monotonic()
+    try:
+        result = {"result": "passed", **check(machine)}
+    except (CheckError, subprocess.TimeoutExpired, LookupError, TypeError) as error:
+        result = {"result": "failed", "error": repr(error)}
+    return {**result, "seconds": round(time.monotonic() - began, 1)}
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(CHECKS))
+    parser.add_argument("--output", type=Path, default=Path("gpu-check.json"))
+    options = parser.parse_args()
+    if unknown := set(options.names) - set(CHECKS):
+        parser.error(f"no check is called {unknown.pop()}")
+    with tempfile.TemporaryDirectory() as scratch:
+        machine = Machine(Path(scratch), install(Path(scratch)), HERE / "workload")
+        question = [sys.executable, "-c", "import torch; torch.zeros(1, device='cuda')"]
+        has_torch = subprocess.run(question, capture_output=True).returncode == 0
+        results: Figures = {}
+        for name in options.names or CHECKS:
+            is_possible = has_torch or not name.startswith("train")
+            results[name] = attempt(CHECKS[name], machine) if is_possible else {"result": "skipped"}
+            print(f"{results[name]['result']:<8}{name}", flush=True)
+            options.output.write_text(json.dumps({"doctor": machine.call("stallwatch", "doctor"), **results}, indent=1))
+    return any(each["result"] == "failed" for each in results.values())
+
+
+if __name__ == "__main__":
+    sys.exit(main())
