@@ -1,4 +1,6 @@
-foreach(name span_cost dense_job)
+foreach(name span_cost dense_job pairer_rate peak_of)
   add_executable(${name} ${name}.cpp)
   target_link_libraries(${name} PRIVATE probe layer_events Threads::Threads)
 endforeach()
+target_link_libraries(span_cost PRIVATE nvidia_headers ${CMAKE_DL_LIBS})
+target_link_libraries(pairer_rate PRIVATE layer_timeline)

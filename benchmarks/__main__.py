@@ -6,7 +6,7 @@ import os
 import sys
 import tempfile
 
-from . import demo, probe, recorder, training
+from . import demo, devices, probe, recorder, training
 
 BENCHMARKS = {
     "span": probe.span,
@@ -20,6 +20,9 @@ BENCHMARKS = {
     "lines": training.hot_lines,
     "phases": training.accuracy,
     "week": training.week,
+    "pairer": devices.pairer,
+    "import": devices.trace_import,
+    "leak": devices.leak,
 }
 
 

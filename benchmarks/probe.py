@@ -21,6 +21,8 @@ def span() -> Iterator[Figure]:
     for label, name, target in [("macro", "", 1.15), ("abi", ", C ABI", 1.3), ("threads", ", two threads", 1.3)]:
         ours, clocks = costs[label]
         yield Figure(f"C++ span{name}", ours / clocks, "x", f"{ours:.1f} ns; two clock reads {clocks:.1f}", target)
+    nvtx, own = costs["nvtx"][0], costs["macro"][0]
+    yield Figure("NVTX push and pop", nvtx / own, "x", f"{nvtx:.1f} ns; our span {own:.1f}", 2)
     idle, clocks = _span_costs()["macro"]
     yield Figure("C++ span, no recorder", idle, "ns", f"two clock reads {clocks:.1f}", 1)
 

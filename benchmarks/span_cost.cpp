@@ -1,6 +1,8 @@
 // Prints, for each way to make a span, its median cost in nanoseconds and that of two bare clock reads.
 #include <stallwatch/stallwatch.hpp>
 
+#include <nvtx3/nvToolsExt.h>
+
 #include <algorithm>
 #include <barrier>
 #include <cstdio>
@@ -61,6 +63,14 @@ int main() {
       [name] {
         stallwatch_span_begin(name);
         stallwatch_span_end(name);
+      },
+      [] {});
+
+  compare(
+      "nvtx",
+      [] {
+        nvtxRangePushA("forward_attention");
+        nvtxRangePop();
       },
       [] {});
 

@@ -30,7 +30,7 @@ class Model(torch.nn.Linear):
         time.sleep(0.01)
         result = super().forward(input)
         if result.requires_grad:
-            result.register_hook(lambda _: time.sleep(0.015))  # type: ignore[no-untyped-call]
+            result.register_hook(lambda _: time.sleep(0.015))
         return result
 
 

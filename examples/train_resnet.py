@@ -89,7 +89,7 @@ def train(options: argparse.Namespace, pictures: Pictures, output: Path) -> None
         for pixels, labels in loader:
             loss = torch.nn.functional.cross_entropy(model(pixels.to(device)), labels.to(device))
             optimizer.zero_grad()
-            loss.backward()  # type: ignore[no-untyped-call]
+            loss.backward()
             optimizer.step()
             schedule.step()
             if RANK == 0 and options.save_every and schedule.last_epoch % options.save_every == 0:

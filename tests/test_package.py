@@ -82,13 +82,16 @@ def test_the_installed_wheel_records_python_and_serves_cmake(sw, built_wheel):
     assert sw.report().verdict == ("stage_wait", "upload")
 
 
+NVIDIAS_ENTRY_POINTS = {"InitializeInjection", "InitializeInjectionNvtx2"}
+
+
 def test_the_probe_exports_only_its_own_symbols():
     (nm,) = Path(PYTHON).parent.glob("*-conda-linux-gnu-nm")
     for name, prefix in [("libstallwatch.so", "stallwatch_"), ("_native.abi3.so", "PyInit_")]:
         symbols = subprocess.check_output(
             [nm, "-Dj", "--defined-only", ROOT / "build/stage/stallwatch" / name], text=True
         )
-        assert {symbol[: len(prefix)] for symbol in symbols.split()} == {prefix}
+        assert {symbol[: len(prefix)] for symbol in set(symbols.split()) - NVIDIAS_ENTRY_POINTS} == {prefix}
 
 
 def test_the_symbol_check_refuses_a_newer_glibc_and_other_libraries():

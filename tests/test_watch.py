@@ -49,7 +49,7 @@ def test_a_watch_ends_and_the_job_goes_on(sw, start):
     with subprocess.Popen([sw.command, "watch", str(job.pid)], env=sw.env, stderr=subprocess.PIPE, text=True) as watch:
         assert "Ctrl-C" in watch.stderr.readline()
         watch.send_signal(signal.SIGINT)
-        assert "the job goes on" in watch.stderr.read()
+        assert "only the watch ended" in watch.stderr.read()
     assert (watch.returncode, job.poll()) == (0, None)
 
 

@@ -19,6 +19,7 @@ namespace {
 constexpr std::size_t kDeepest = 64;
 constexpr std::size_t kLongestValue = 16 << 20;
 constexpr std::size_t kLongestName = 1000;
+constexpr Nanos kLongestEvent = 24 * 3600 * kSecond;
 constexpr std::int64_t kMostDevices = 1024;
 constexpr std::int64_t kLatestMicrosecond = 4'000'000'000'000'000;  // so that sums of nanoseconds fit
 
@@ -115,7 +116,8 @@ class EventSink {
     if (category == Category::other) return;
     const auto begin = parse_microseconds(event.text[Fields::ts]);
     const auto duration = parse_microseconds(event.text[Fields::dur]);
-    const bool is_usable = begin > 0 && duration >= 0 && add_timed(event, category, *begin, *begin + *duration);
+    const bool is_usable = begin >= 0 && duration >= 0 && duration < kLongestEvent &&
+                           add_timed(event, category, *begin, *begin + *duration);
     result_.unreadable_events += is_usable ? 0 : 1;
   }
 
@@ -253,6 +255,19 @@ class Handler : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Handler> 
 };
 // NOLINTEND(bugprone-derived-method-shadowing-base-method)
 
+// The profiler writes 0 for a time that it did not get. Only in a trace that counts from 0 is that a time.
+void drop_timeless(TorchTrace& result) {
+  Nanos first = INT64_MAX;
+  result.trace.for_each_list([&](const auto& events) {
+    for (const auto& event : events) first = event.begin > 0 ? std::min(first, event.begin) : first;
+  });
+  if (first < kLongestEvent / 24 || first == INT64_MAX) return;
+  result.trace.for_each_list([&](auto& events) {
+    result.unreadable_events +=
+        static_cast<std::int64_t>(std::erase_if(events, [](const auto& event) { return event.begin == 0; }));
+  });
+}
+
 }  // namespace
 
 TorchTrace read_torch_trace(const std::filesystem::path& path, Names& names,
@@ -270,6 +285,7 @@ TorchTrace read_torch_trace(const std::filesystem::path& path, Names& names,
   constexpr unsigned kFlags =
       rapidjson::kParseNumbersAsStringsFlag | rapidjson::kParseNanAndInfFlag | rapidjson::kParseTrailingCommasFlag;
   const rapidjson::ParseResult parsed = rapidjson::Reader().Parse<kFlags>(stream, handler);
+  drop_timeless(result);
   const std::string damage = stream.damage();
   if (parsed && damage.empty()) return result;
   const std::string why = is_too_long                                         ? "a value is longer than 16 MiB"

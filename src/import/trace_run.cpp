@@ -21,9 +21,7 @@ std::pair<Nanos, Nanos> move_to_zero(Trace& trace) {
   Nanos first = INT64_MAX;
   Nanos last = 0;
   const auto for_each = [&](const auto& use) {
-    std::ranges::for_each(trace.work, use);
-    std::ranges::for_each(trace.calls, use);
-    std::ranges::for_each(trace.scopes, use);
+    trace.for_each_list([&](auto& events) { std::ranges::for_each(events, use); });
   };
   for_each([&](const auto& event) {
     first = std::min(first, event.begin);

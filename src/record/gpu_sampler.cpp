@@ -34,6 +34,12 @@ void add_load(GpuTotals& row, const GpuLoad& load, std::int64_t milliseconds) {
 
 }  // namespace
 
+GpuSampler::GpuSampler(const Proc& proc, const JobTree& tree, Journal& journal)
+    : proc_(proc), tree_(tree), journal_(journal), has_failed_(!Nvml::is_installed()) {
+  if (has_failed_)
+    journal_.note(0, NoteKind::info, "there is no NVIDIA driver, so no GPU is measured (see stallwatch doctor)");
+}
+
 void GpuSampler::ask(Nanos now) {
   asked_at_ = now;
   errand_.start([nvml = nvml_] {
@@ -138,10 +144,7 @@ void GpuSampler::record(const Round& round, Nanos now) {
 }
 
 void GpuSampler::sample(Nanos now, bool is_last) {
-  if (!is_installed_) is_installed_ = Nvml::is_installed();
-  if (!*is_installed_ && is_last)
-    journal_.note(now, NoteKind::info, "there is no NVIDIA driver, so no GPU was measured (see stallwatch doctor)");
-  if (!*is_installed_ || has_failed_) return;
+  if (has_failed_) return;
   // The first answer includes opening the driver.
   const Nanos rest =
       recorded_at_ == 0 || now < kSecond ? 0 : std::min(kTimeForEachSpent * errand_.cost(), kLongestRest);

@@ -12,7 +12,7 @@ namespace stallwatch {
 
 class GpuSampler {
  public:
-  GpuSampler(const Proc& proc, const JobTree& tree, Journal& journal) : proc_(proc), tree_(tree), journal_(journal) {}
+  GpuSampler(const Proc& proc, const JobTree& tree, Journal& journal);
 
   void sample(Nanos now, bool is_last);
 
@@ -36,7 +36,7 @@ class GpuSampler {
   const Proc& proc_;
   const JobTree& tree_;
   Journal& journal_;
-  std::optional<bool> is_installed_;
+  bool has_failed_;
   std::shared_ptr<const Nvml> nvml_;
   std::vector<Gpu> visible_;
   std::set<int> were_unused_;
@@ -44,7 +44,6 @@ class GpuSampler {
   Nanos asked_at_ = 0;
   Nanos recorded_at_ = 0;
   Nanos cuda_sought_at_ = 0;
-  bool has_failed_ = false;
   bool has_found_own_pid_ = false;
   bool has_cuda_ = false;
 };

@@ -109,6 +109,8 @@ void Journal::gather_bulky_rows(Totals& interval, bool is_last) {
 void Journal::close_interval(Nanos end, JobTotals measured, bool is_last) {
   now_ = end;
   if (is_last) settle();
+  if (is_last && devices.is_in_first_window())
+    note(end, NoteKind::unseen, "kernels: the job was cut off in their first window, of 3 s");
   Totals interval = summarizer.close_interval(end);
   measured.steps = interval.job.steps;
   measured.step_items = interval.job.step_items;

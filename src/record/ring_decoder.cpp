@@ -11,6 +11,7 @@ namespace {
 constexpr std::size_t kBatch = 1024;  // stays in the cache
 constexpr std::size_t kPrefetch = 64;
 constexpr std::size_t kMostData = arena::kNoteBytes / sizeof(std::uint64_t);
+constexpr std::int64_t kMostBytes = std::int64_t{1} << 46;  // so that sums cannot overflow
 constexpr std::size_t kMostThreads = 1 << 16;
 
 Role role_in(const arena::Record& record) {
@@ -123,6 +124,13 @@ void RingDecoder::take(const auto& use) {
   if constexpr (requires { record.name; }) record.name = name_of(record.name);
   if constexpr (requires { record.uuid; }) record.uuid = name_of(record.uuid);
   if constexpr (requires { record.time; }) record.time = clock_.from_unix(record.time);
+  [[maybe_unused]] const auto bound = [](auto&... sizes) {
+    ((sizes = std::clamp(sizes, -kMostBytes, kMostBytes)), ...);
+  };
+  if constexpr (requires { record.bytes; }) bound(record.bytes);
+  if constexpr (requires { record.pool; }) bound(record.peak_bytes, record.room_bytes);
+  if constexpr (requires { record.scope; })
+    bound(record.ram_delta, record.ram_peak, record.vram_delta, record.vram_peak);
   if constexpr (requires { record.end; }) {
     record.begin = clock_.from_unix(record.begin);
     record.end = clock_.from_unix(record.end);

@@ -44,7 +44,7 @@ std::filesystem::path watch_process(const Watch& watch) {
     sleep = std::min(sleep, left);
     const timespec limit{.tv_sec = sleep / kSecond, .tv_nsec = sleep % kSecond};
     if (left <= 0 || sigtimedwait(&interruptions, nullptr, &limit) > 0) {
-      ending.stop_reason = "the watch ended, and the job goes on";
+      ending.stop_reason = "only the watch ended";
       break;
     }
   }

@@ -56,7 +56,7 @@ class Machine:
         return self.record(self.workload, shape, str(seconds), kernels=kernels)
 
     def train(self, shape: str, seconds: float = 2, kernels: bool = False, status: int = 0) -> tuple[Any, Any]:
-        script = [sys.executable, HERE / "train.py", self.backend, shape, str(seconds)]
+        script = [sys.executable, str(HERE / "train.py"), self.backend, shape, str(seconds)]
         return self.record(*script, kernels=kernels, status=status)
 
 

@@ -100,10 +100,11 @@ void judge_devices(Report& report, const DeviceRecords& records) {
     std::erase_if(findings, [](const Finding& finding) { return finding.cause.starts_with("stage_"); });
 
   // Outside training, the host's own analysis knows which stage leaves the device idle, and why.
-  const double left_idle = view->shares.idle_for(Idle::host) + view->shares.idle_for(Idle::input);
+  const double left_idle =
+      view->timed ? view->shares.idle_for(Idle::host) + view->shares.idle_for(Idle::input) : 1 - view->shares.busy;
   const bool host_names_it = records.loop == nullptr && host.stage && host.cause != "unknown" && host.cause != "device";
   if (view->timed && records.loop == nullptr) findings.clear();
-  if (view->timed && host_names_it && left_idle >= 0.2)
+  if (host_names_it && !is_hosts_doubtful && findings.empty() && left_idle >= 0.2)
     findings.push_back(finding_of(host, left_idle * view->length_s));
   for (Finding& finding : view->timed ? find_device_losses(*view, records) : std::vector<Finding>{}) {
     const bool is_explained = std::ranges::any_of(findings, [&](const Finding& known) {

@@ -107,7 +107,7 @@ DeviceShares shares_of(const DeviceTotals& device, const GpuTotals* gpu) {
   std::ranges::transform(device.idle_ns, shares.idle.begin(), [&](Nanos time) { return ratio(time, device.span_ns); });
   const auto utilization = gpu != nullptr && !is_traced(device) ? mean_of(gpu->utilization_pct) : std::nullopt;
   if (!utilization) return shares;
-  for (const Idle doubtful : {Idle::launch, Idle::sync}) {
+  for (const Idle doubtful : {Idle::launch, Idle::sync, Idle::host, Idle::input}) {
     double& idle = shares.idle[index_of(doubtful)];
     const double overstated = std::clamp((*utilization / 100) - (shares.busy - shares.transfer), 0.0, idle);
     idle -= overstated;

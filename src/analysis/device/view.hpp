@@ -29,7 +29,8 @@ struct DeviceShares {
   [[nodiscard]] double idle_for(Idle why) const { return idle[index_of(why)]; }
 };
 
-// Events overstate idle time inside the model's phases, which the driver's utilization corrects.
+// Events overstate idle time, since they see neither inside a phase nor other streams. The driver's utilization
+// corrects that.
 DeviceShares shares_of(const DeviceTotals& device, const GpuTotals* gpu);
 const GpuTotals* find_gpu(const Totals& totals, const std::string& uuid);
 

@@ -43,6 +43,7 @@ void DeviceSummarizer::add(Owner owner, const CallRecord& record) {
 void DeviceSummarizer::add(Owner owner, const WindowRecord& record) {
   Process& process = processes_[owner.pid];
   process.rank = owner.rank;
+  (record.edge == WindowEdge::opens ? has_opened_ : has_closed_) = true;
   if (record.edge != WindowEdge::opens) {
     process.closing = record;
     return;

@@ -38,6 +38,7 @@ class DeviceSummarizer {
   void forget(std::int32_t pid);
   void close_interval(Totals& interval, bool is_last);
 
+  [[nodiscard]] bool is_in_first_window() const { return has_opened_ && !has_closed_; }
   // The GPUs that processes have said they use, by UUID.
   [[nodiscard]] const std::map<std::string, Owner>& claims() const { return claims_; }
 
@@ -65,6 +66,8 @@ class DeviceSummarizer {
   std::map<std::string, Owner> claims_;
   std::map<std::pair<NameId, std::int32_t>, RangeTotals> ranges_;
   Totals sums_;
+  bool has_opened_ = false;
+  bool has_closed_ = false;
 };
 
 }  // namespace stallwatch

@@ -4,6 +4,11 @@
 #include <utility>
 
 namespace stallwatch {
+namespace {
+
+constexpr Nanos kLongest = 365LL * 24 * 3600 * kSecond;  // a longer one has its ends on two clocks
+
+}  // namespace
 
 std::uint32_t& Pairer::bucket_of(std::uint64_t id, std::uint64_t owner) {
   constexpr std::uint64_t kGoldenRatio = 0x9e3779b97f4a7c15;
@@ -70,11 +75,12 @@ std::span<const Slice> Pairer::add(std::int32_t pid, const MarkerRecord& record)
                       .name = entry.name,
                       .pid = pid,
                       .device = side == 0 ? kHost : entry.device};
-    entry.is_backwards = entry.is_backwards || slice.end < slice.begin;
-    if (slice.end >= slice.begin) sides_[completed++] = slice;
+    const bool is_sound = slice.end >= slice.begin && slice.end - slice.begin < kLongest;
+    entry.is_absurd = entry.is_absurd || !is_sound;
+    if (is_sound) sides_[completed++] = slice;
   }
   if (entry.done == (entry.has_device_side ? 0b11 : 0b01)) {
-    given_up_ += entry.is_backwards ? 1 : 0;
+    given_up_ += entry.is_absurd ? 1 : 0;
     close(index);
   }
   return std::span(sides_).first(completed);

@@ -20,7 +20,7 @@ class Pairer {
   // The sides that this record completes; they last until the next call. The device's waits for the name.
   std::span<const Slice> add(std::int32_t pid, const MarkerRecord& record);
   void give_up_the_rest();
-  // The ranges that lack a side, or whose side ends before it starts, since the last call.
+  // The ranges that lack a side, or whose side ends before it starts or years after, since the last call.
   std::int64_t take_given_up();
 
  private:
@@ -37,7 +37,7 @@ class Pairer {
     std::uint8_t seen = 0;  // a bit for each time
     std::uint8_t done = 0;  // a bit for each side
     bool has_device_side = false;
-    bool is_backwards = false;
+    bool is_absurd = false;
   };
 
   std::uint32_t& bucket_of(std::uint64_t id, std::uint64_t owner);

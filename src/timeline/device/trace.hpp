@@ -33,6 +33,13 @@ struct Trace {
   std::vector<HostScope> scopes;
   std::vector<PhaseStart> phases;
   std::int32_t loop_thread = 0;  // that the phases are of
+
+  // Of those whose items begin and end.
+  void for_each_list(const auto& use) {
+    use(work);
+    use(calls);
+    use(scopes);
+  }
 };
 
 struct TraceTotals {
