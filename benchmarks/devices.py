@@ -33,13 +33,9 @@ print(json.dumps({"s": time.perf_counter() - began, **split.iloc[0].to_dict(), *
 
 
 def pairer() -> Iterator[Figure]:
-    (_, short_kib), (rate, long_kib) = (
-        map(float, output(BUILT / "pairer_rate", n).split()) for n in ("4000000", "40000000")
-    )
-    yield Figure("pairer: records a second", rate / 1e6, "M", "shuffled, with 1% missing", at_least=10)
-    yield Figure(
-        "pairer: peak RSS, 160 million records", long_kib / 1000, "MB", f"{short_kib / 1000:.2f} at 16 million"
-    )
+    (_, short_mb, _), (_, long_mb, rate) = (_cost(BUILT / "pairer_rate", n) for n in ("4000000", "40000000"))
+    yield Figure("pairer: records a second", float(rate) / 1e6, "M", "shuffled, with 1% missing", at_least=10)
+    yield Figure("pairer: peak RSS, 160 million records", long_mb, "MB", f"{short_mb:.2f} at 16 million")
 
 
 def _cost(*command: str | Path) -> tuple[float, float, str]:
@@ -84,6 +80,22 @@ def _repeat(trace: Any, path: Path, size: int) -> None:
         file.write('{"ph": "M", "name": "end", "pid": 0, "tid": 0, "ts": 0}]}')
 
 
+def _agreement(sample: Path, folder: Path) -> Figure:
+    """With the steps' marks renamed, since HTA would drop the last step."""
+    folder.mkdir()
+    (folder / "trace.json").write_bytes(gzip.decompress(sample.read_bytes()).replace(b"ProfilerStep#", b"Step "))
+    output("stallwatch", "import", "--quiet", folder)
+    (gpu,) = last_report()["gpus"]
+    peer = json.loads(_cost(_install_peer(), "-c", HTA, folder)[2].splitlines()[-1])
+    pairs = {
+        "idle": (100 * gpu["idle_share"], peer["idle_time_pctg"]),
+        "compute": (100 * gpu["compute_share"], peer["compute_time_pctg"]),
+        "overlap": (gpu["overlap_pct"], peer["comp_comm_overlap_pctg"]),
+    }
+    beside = ", ".join(f"{name} {ours:.2f} and {theirs:.2f}" for name, (ours, theirs) in pairs.items())
+    return Figure(f"import, {sample.name}: off HTA", max(abs(a - b) for a, b in pairs.values()), "points", beside)
+
+
 def trace_import() -> Iterator[Figure]:
     real = SAMPLES / "a100-ddp-2024.json.gz"
     if not real.exists():
@@ -99,22 +111,15 @@ def trace_import() -> Iterator[Figure]:
             else:
                 shutil.copy(real, path)
             ours_s, ours_mb = min(_import_and_report(path) for _ in range(3))
-            _, peer_mb, printed = _cost(_install_peer(), "-c", HTA, path.parent)
-            peer = json.loads(printed.splitlines()[-1])
+            peer_s, peer_mb, printed = _cost(_install_peer(), "-c", HTA, path.parent)
+            for how, took in (("", peer_s), (", less HTA's imports", json.loads(printed.splitlines()[-1])["s"])):
+                beside = f"{ours_s:.3f} s; HTA {took:.2f}"
+                yield Figure(f"import, {label}{how}", took / ours_s, "x", beside, at_least=20)
             yield Figure(
-                f"import, {label}: times as fast",
-                peer["s"] / ours_s,
-                "x",
-                f"{ours_s:.2f} s; HTA {peer['s']:.1f}",
-                at_least=20,
+                f"import, {label}: memory", ours_mb / peer_mb, "x", f"{ours_mb:.0f} MB; HTA {peer_mb:.0f}", 0.1
             )
-            yield Figure(
-                f"import, {label}: share of the memory",
-                ours_mb / peer_mb,
-                "x",
-                f"{ours_mb:.0f} MB; HTA {peer_mb:.0f}",
-                0.1,
-            )
+        for sample in sorted(SAMPLES.glob("two-ranks/*")):
+            yield _agreement(sample, Path(folder, sample.name))
         path = Path(folder, "large.json")
         _repeat(trace, path, 10**9)
         took, peak_mb = _import_and_report(path)

@@ -1,7 +1,4 @@
-// Pairs that many ranges, shuffled within batches and with 1% of their records missing. Prints the records a second and
-// the peak RSS in KiB.
-#include <sys/resource.h>
-
+// Pairs that many ranges, shuffled within batches and with 1% of their records missing. Prints the records a second.
 #include <algorithm>
 #include <cstdio>
 #include <random>
@@ -40,8 +37,6 @@ int main(int, char** argv) {
     spent += monotonic_now() - began;
     count += static_cast<double>(records.size());
   }
-  rusage usage{};
-  getrusage(RUSAGE_SELF, &usage);
-  std::printf("%.0f %ld\n", count / static_cast<double>(spent) * kSecond, usage.ru_maxrss);
+  std::printf("%.0f\n", count / static_cast<double>(spent) * kSecond);
   return sides > ranges * 19 / 10 ? 0 : 1;
 }

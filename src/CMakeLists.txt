@@ -26,14 +26,14 @@ layer(analysis USES timeline)
 layer(store USES timeline LINKS static::zstd static::xxhash)
 layer(runs USES store analysis)
 layer(record USES system runs LINKS Threads::Threads)
-layer(import USES runs LINKS rapidjson_headers static::z)
+layer(import USES runs LINKS rapidjson_headers static::z Threads::Threads)
 layer(export USES runs LINKS perfetto_messages nlohmann_json::nlohmann_json)
 layer(view USES analysis LINKS nlohmann_json::nlohmann_json)
 layer(cli USES record import export view LINKS CLI11::CLI11)
 
 # Every event passes through these files, which are worth the larger code.
 set_source_files_properties(record/ring_decoder.cpp timeline/summarizer.cpp timeline/channel_meter.cpp
-                            store/detail_codec.cpp PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
+                            store/detail_codec.cpp import/torch_trace.cpp PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
 target_compile_options(layer_probe PRIVATE -fno-exceptions -fno-rtti -fno-plt)
 target_compile_definitions(layer_cli PRIVATE STALLWATCH_VERSION="${PROJECT_VERSION}")
 

@@ -71,6 +71,14 @@ struct Pushed {
   std::array<Range, 256> ranges;
   std::size_t depth = 0;
   std::size_t too_deep = 0;
+  std::array<NameId, 64> recent{};  // by the address of their text, which may hold another by now
+
+  NameId name(NameId domain, auto message) { return intern_in(domain, message); }
+  NameId name(NameId domain, const char* text) {
+    NameId& known = recent[reinterpret_cast<std::uintptr_t>(text) % recent.size()];
+    if (known == kNoName || text == nullptr || text_of(known) != text) known = intern_in(domain, text);
+    return known;
+  }
 };
 
 [[gnu::tls_model("initial-exec")]] constinit thread_local Pushed* pushed = nullptr;
@@ -91,7 +99,7 @@ int push_in(nvtxDomainHandle_t domain, Message message) {
   if (pushed->depth == pushed->ranges.size()) {
     ++pushed->too_deep;
   } else {
-    const NameId name = intern_in(name_in(domain), message);
+    const NameId name = pushed->name(name_in(domain), message);
     pushed->ranges[pushed->depth++] = {.domain = name_in(domain), .name = name};
     probe::emit(Kind::span_begin, name);
   }
@@ -109,7 +117,7 @@ int pop_in(nvtxDomainHandle_t domain) {
       std::ranges::find_last(std::span(pushed->ranges).first(pushed->depth), name_in(domain), &Pushed::Range::domain);
   if (open.empty()) return NVTX_NO_PUSH_POP_TRACKING;
   if (stallwatch_recording() != 0) probe::emit(Kind::span_end, open.front().name);
-  std::shift_left(open.begin(), open.end(), 1);
+  if (open.size() > 1) std::shift_left(open.begin(), open.end(), 1);
   --pushed->depth;
   return NVTX_NO_PUSH_POP_TRACKING;
 }

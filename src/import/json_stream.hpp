@@ -1,77 +1,79 @@
-// A JSON file, gzipped or not, as a stream for RapidJSON.
+// Text that comes in pieces, as a stream for RapidJSON.
 #pragma once
 
-#include <zlib.h>
+#include <rapidjson/stream.h>
 
-#include <cstdint>
-#include <filesystem>
 #include <functional>
-#include <memory>
-#include <string>
-#include <vector>
-
-#include "base/error.hpp"
+#include <span>
+#include <string_view>
 
 namespace stallwatch {
 
 class JsonStream {
  public:
   using Ch = char;
-  // Gets the bytes unpacked so far. Returning false ends the text there.
-  using Progress = std::function<bool(std::size_t)>;
 
-  JsonStream(const std::filesystem::path& path, Progress progress)
-      : file_(gzopen(path.c_str(), "rbe"), gzclose), progress_(std::move(progress)) {
-    if (!file_) throw bad_input(system_failure("cannot read " + path.string()).what());
-    gzbuffer(file_.get(), 1 << 16);
-    refill();
+  struct Source {
+    // Gets the bytes so far, and returns the next piece: an empty one at the end.
+    std::function<std::span<const char>(std::size_t)> next;
+    std::size_t bytes = 0;
+    bool has_ended = false;
+  };
+
+  explicit JsonStream(Source& source) : source_(&source) {
+    take_piece();
     if (std::string_view(next_, end_).starts_with("\xef\xbb\xbf")) {
       for (int i = 0; i < 3; ++i) Take();
     }
   }
 
   [[nodiscard]] Ch Peek() const { return *next_; }
-  Ch Take() {
+  [[gnu::always_inline]] Ch Take() {
     const Ch letter = *next_;
-    if (++next_ >= end_) [[unlikely]]
-      refill();
+    if (++next_ == end_) [[unlikely]]
+      take_piece();
     return letter;
   }
-  [[nodiscard]] std::size_t Tell() const { return before_ + static_cast<std::size_t>(next_ - buffer_.data()); }
+  [[nodiscard]] std::size_t Tell() const {
+    return source_->bytes - (source_->has_ended ? 0 : static_cast<std::size_t>(end_ - next_));
+  }
 
   // For parsing in place, which is not done.
   static Ch* PutBegin() { return nullptr; }
   static void Put(Ch) {}
   static std::size_t PutEnd(Ch*) { return 0; }
 
-  [[nodiscard]] bool has_ended() const { return end_ == buffer_.data(); }
-  [[nodiscard]] bool is_packed() const { return gzdirect(file_.get()) == 0; }
-  // What is wrong with the packing. Empty if nothing is.
-  [[nodiscard]] std::string damage() const {
-    return code_ == Z_OK          ? ""
-           : code_ == Z_BUF_ERROR ? "the gzip stream is cut"
-           : code_ == Z_ERRNO     ? "it cannot be read"
-                                  : "the gzip stream is damaged";
-  }
-
  private:
-  [[gnu::noinline]] void refill() {
-    before_ += static_cast<std::size_t>(end_ - buffer_.data());
-    const int size =
-        progress_(before_) ? gzread(file_.get(), buffer_.data(), static_cast<unsigned>(buffer_.size() - 1)) : 0;
-    if (code_ == Z_OK) gzerror(file_.get(), &code_);
-    next_ = buffer_.data();
-    end_ = next_ + std::max(size, 0);
-    *end_ = '\0';
+  // RapidJSON takes a zero for the end.
+  [[gnu::noinline]] static std::span<const char> fetch(Source& source) {
+    const auto piece = source.has_ended ? std::span<const char>{} : source.next(source.bytes);
+    source.bytes += piece.size();
+    source.has_ended = piece.empty();
+    return piece.empty() ? std::span("", 1) : piece;
   }
 
-  std::unique_ptr<gzFile_s, decltype(&gzclose)> file_;
-  Progress progress_;
-  std::vector<char> buffer_ = std::vector<char>((1 << 17) + 1);
-  char* next_ = buffer_.data();
-  char* end_ = buffer_.data();
-  std::size_t before_ = 0;
-  int code_ = Z_OK;
+  [[gnu::always_inline]] void take_piece() {
+    const auto piece = fetch(*source_);
+    next_ = piece.data();
+    end_ = piece.data() + piece.size();
+  }
+
+  Source* source_;
+  const char* next_ = nullptr;
+  const char* end_ = nullptr;
 };
 
+// Found in place of RapidJSON's own, which is a call for each token.
+[[gnu::always_inline]] inline void SkipWhitespace(JsonStream& stream) {
+  while (stream.Peek() <= ' ' &&
+         (stream.Peek() == ' ' || stream.Peek() == '\n' || stream.Peek() == '\r' || stream.Peek() == '\t'))
+    stream.Take();
+}
+
 }  // namespace stallwatch
+
+// Lets it work on a copy, which stays in registers.
+template <>
+struct rapidjson::StreamTraits<stallwatch::JsonStream> {
+  static constexpr int copyOptimization = 1;
+};

@@ -12,6 +12,7 @@
 
 #include "base/text.hpp"
 #include "import/json_stream.hpp"
+#include "import/unpacker.hpp"
 
 namespace stallwatch {
 namespace {
@@ -276,25 +277,27 @@ TorchTrace read_torch_trace(const std::filesystem::path& path, Names& names,
   Handler handler(result, names);
   std::pair<std::size_t, std::size_t> last_value;  // their count, and about where it ended
   bool is_too_long = false;
-  JsonStream stream(path, [&](std::size_t bytes) {
+  Unpacker file(path);
+  JsonStream::Source source{.next = [&](std::size_t bytes) {
     progress(bytes);
     if (handler.values != last_value.first) last_value = {handler.values, bytes};
     is_too_long = bytes - last_value.second > kLongestValue;
-    return !is_too_long;
-  });
+    return is_too_long ? std::span<const char>{} : file.next();
+  }};
+  JsonStream stream(source);
   constexpr unsigned kFlags =
       rapidjson::kParseNumbersAsStringsFlag | rapidjson::kParseNanAndInfFlag | rapidjson::kParseTrailingCommasFlag;
   const rapidjson::ParseResult parsed = rapidjson::Reader().Parse<kFlags>(stream, handler);
   drop_timeless(result);
-  const std::string damage = stream.damage();
+  const std::string damage = file.damage();
   if (parsed && damage.empty()) return result;
-  const std::string why = is_too_long                                         ? "a value is longer than 16 MiB"
-                          : handler.is_too_deep()                             ? "it nests deeper than 64 levels"
-                          : !damage.empty() && (parsed || stream.has_ended()) ? damage
-                          : stream.has_ended() ? "it ends too soon"
-                                               : lowercase(rapidjson::GetParseError_En(parsed.Code()));
-  result.fault = std::format("at byte {}{}: {}", parsed || stream.has_ended() ? stream.Tell() : parsed.Offset(),
-                             stream.is_packed() ? " of the unpacked text" : "",
+  const std::string why = is_too_long                                       ? "a value is longer than 16 MiB"
+                          : handler.is_too_deep()                           ? "it nests deeper than 64 levels"
+                          : !damage.empty() && (parsed || source.has_ended) ? damage
+                          : source.has_ended ? "it ends too soon"
+                                             : lowercase(rapidjson::GetParseError_En(parsed.Code()));
+  result.fault = std::format("at byte {}{}: {}", parsed || source.has_ended ? stream.Tell() : parsed.Offset(),
+                             file.is_packed() ? " of the unpacked text" : "",
                              std::string_view(why).substr(0, why.find_last_not_of('.') + 1));
   return result;
 }

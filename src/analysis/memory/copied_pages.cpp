@@ -35,25 +35,43 @@ std::map<std::int64_t, Moment> by_host(const Totals& interval) {
   return hosts;
 }
 
+// From when a set of processes shared most.
+struct Copying {
+  Moment start;
+  std::int64_t copied_kib = 0;
+  int rises = 0;
+
+  void follow(const Moment& now) {
+    if (now.processes != start.processes || now.shared_kib > start.shared_kib) *this = {.start = now};
+    const std::int64_t copied = std::min(start.shared_kib - now.shared_kib, now.held_kib - start.held_kib);
+    if (copied < copied_kib + (8 << 10)) return;
+    copied_kib = copied;
+    ++rises;
+  }
+
+  // One collection in a worker copies the objects of every library, at once: two fifths of the heap with transformers.
+  [[nodiscard]] bool is_of_data(std::int64_t workers) const {
+    const std::int64_t each_kib = copied_kib / std::max<std::int64_t>(workers, 1);
+    const bool is_gradual = rises > workers + 1 || rises > 5;
+    const bool is_too_much = 5 * each_kib > 3 * start.held_kib || each_kib > (300 << 10);
+    return each_kib > (48 << 10) && 4 * copied_kib > start.held_kib && (is_gradual || is_too_much);
+  }
+};
+
 }  // namespace
 
 std::optional<Finding> find_copied_pages(std::span<const Totals> intervals) {
-  // Python's collector and allocator alone make each worker copy some tens of megabytes.
-  constexpr std::int64_t kUsualKib = 80 << 10;
-  std::map<std::int64_t, Moment> most_shared;
+  std::map<std::int64_t, Copying> hosts;
   std::int64_t most_copied = 0;
   std::pair<Moment, Moment> worst;
   for (const Totals& interval : intervals) {
     for (const auto& [host, now] : by_host(interval)) {
-      if (now.processes < 2) continue;
-      Moment& before = most_shared[host];
-      if (now.processes != before.processes || now.shared_kib > before.shared_kib) before = now;
-      const std::int64_t copied = std::min(before.shared_kib - now.shared_kib, now.held_kib - before.held_kib);
-      if (now.workers == nullptr || copied <= most_copied || copied < kUsualKib * now.workers->processes ||
-          4 * copied < before.held_kib)
-        continue;
-      most_copied = copied;
-      worst = {before, now};
+      if (now.processes < 2 || now.workers == nullptr) continue;
+      Copying& copying = hosts[host];
+      copying.follow(now);
+      if (copying.copied_kib <= most_copied || !copying.is_of_data(now.workers->processes)) continue;
+      most_copied = copying.copied_kib;
+      worst = {copying.start, now};
     }
   }
   if (most_copied == 0) return std::nullopt;

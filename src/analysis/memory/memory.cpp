@@ -32,6 +32,16 @@ MemoryReport measure(const Totals& whole) {
                                   .peak_mib = *peak});
     }
   }
+  // A process is `main` until it begins to train.
+  for (ProcessReport& process : memory.processes) {
+    const auto earlier = std::ranges::find_if(memory.processes, [&](const ProcessReport& each) {
+      return &each != &process && each.pid == process.pid && each.processes == 1 && each.name == "main";
+    });
+    if (earlier == memory.processes.end()) continue;
+    process.peak_mib = std::max(process.peak_mib, earlier->peak_mib);
+    earlier->processes = 0;
+  }
+  std::erase_if(memory.processes, [](const ProcessReport& process) { return process.processes == 0; });
   std::ranges::stable_sort(memory.processes, std::greater{}, &ProcessReport::peak_mib);
   for (const RegionTotals& row : whole.regions) {
     const auto vram = [&](std::int64_t bytes) {

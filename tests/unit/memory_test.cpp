@@ -1,0 +1,71 @@
+#include "analysis/memory/memory.hpp"
+
+#include <cmath>
+
+#include "analysis/memory/trend.hpp"
+#include "support.hpp"
+#include "system/memory.hpp"
+
+namespace stallwatch::testing {
+namespace {
+
+double growth_of(const auto& amount_at) {
+  std::vector<Level> levels;
+  for (int second = 0; second < 300; ++second) {
+    const double amount = amount_at(static_cast<double>(second));
+    levels.push_back({.time_s = static_cast<double>(second), .least = amount, .most = amount});
+  }
+  return find_trend(levels, 24).value().per_s;
+}
+
+TEST_CASE("a leak's rate is found under a sawtooth, after a warm-up, in steps, or from late on") {
+  for (const double period : {3.0, 11.0, 29.0, 47.0})
+    CHECK(growth_of([&](double at) { return (2 * at) + (400 * std::fmod(at, period) / period); }) ==
+          Approx(2).epsilon(0.15));
+  CHECK(growth_of([](double at) { return (2 * at) + (100 * std::min(at, 60.0)); }) == Approx(2));
+  CHECK(growth_of([](double at) { return 40 * std::floor(at / 20); }) == Approx(2).epsilon(0.15));
+  CHECK(growth_of([](double at) { return 2 * std::max(at - 190, 0.0); }) == Approx(2));
+  CHECK(growth_of([](double at) { return at < 295 ? 2 * at : 0; }) == Approx(2));
+}
+
+TEST_CASE("no warm-up, sawtooth or jump is a leak") {
+  for (int length = 2; length <= 240; length += 2) {
+    CAPTURE(length);
+    CHECK(growth_of([&](double at) { return 10 * std::min<double>(at, length); }) == 0);
+    CHECK(growth_of([&](double at) { return 1000 * std::fmod(at, length) / length; }) == 0);
+    CHECK(growth_of([&](double at) { return at < length ? 0 : at < length + 50 ? 500 : 1000; }) == 0);
+    CHECK(growth_of([&](double at) { return 1000 * (1 - std::exp(-at / std::min(length, 200))); }) == 0);
+  }
+}
+
+TEST_CASE("a collection in each forked worker is no leak, unlike as much copied little by little") {
+  const auto finds = [](const auto& copied_mib_at) {
+    std::vector<Totals> intervals(20);
+    for (std::int64_t at = 0; Totals& interval : intervals) {
+      const std::int64_t copied = copied_mib_at(at++) << 10;
+      interval.pools = {
+          {.pool = Pool::process, .name = "loader", .last_kib = (200 << 10) + copied, .pid = 9, .processes = 2},
+          {.pool = Pool::process, .name = "trainer", .last_kib = 100 << 10, .pid = 5, .processes = 1},
+          {.pool = Pool::process_rss, .last_kib = 900 << 10}};
+    }
+    return find_copied_pages(intervals).has_value();
+  };
+  CHECK(!finds([](std::int64_t at) { return at < 8 ? 0 : at < 10 ? 130 : 260; }));
+  CHECK(finds([](std::int64_t at) { return 13 * at; }));
+}
+
+TEST_CASE_METHOD(Scratch, "a cgroup's memory is read without its file cache, in either version") {
+  write("v2/memory.current", "1000\n");
+  write("v2/memory.stat", "anon 500\ninactive_file 300\nactive_file 100\n");
+  write("v2/memory.pressure",
+        "some avg10=1.00 avg60=0.00 avg300=0.00 total=7\nfull avg10=0.00 avg60=0.00 avg300=0.00 total=3\n");
+  write("v1/memory.usage_in_bytes", "1000\n");
+  write("v1/memory.stat", "active_file 1\ntotal_inactive_file 200\ntotal_active_file 100\n");
+  CHECK(read_cgroup_memory_use(path / "v2") == 600);
+  CHECK(read_cgroup_memory_use(path / "v1") == 700);
+  CHECK(read_memory_stall_ns(path / "v2", path) == 7000);
+  CHECK(!read_memory_stall_ns(path / "v1", path));
+}
+
+}  // namespace
+}  // namespace stallwatch::testing
