@@ -125,6 +125,22 @@ def test_the_rank_that_the_others_wait_for_is_named(sw):
     assert report.causes == ["slow_rank"]
 
 
+def test_a_profilers_cycles_follow_each_other(sw):
+    for cycle in (1, 2):
+        save(sw, make_trace(), f"log/host.{cycle}.pt.trace.json")
+    report = imported(sw, "log")
+    assert (report["training"]["steps"], report["gpus"][0]["kernels"]) == (8, 16)
+    assert report["run"]["wall_s"] == pytest.approx(0.8, abs=0.001)
+    assert report["findings"][0]["lost_s"] == pytest.approx(0.4, abs=0.001)
+
+
+def test_a_trace_that_is_cut_before_its_kernels_has_no_verdict(sw):
+    trace = make_trace(steps=20)
+    trace["traceEvents"].sort(key=lambda each: each["cat"] == "kernel")
+    text = json.dumps(trace).encode()
+    assert imported(sw, save(sw, text[: text.index(b'"kernel"')])).verdict[0] == "unknown"
+
+
 def test_a_trace_reads_the_same_however_it_was_saved(sw):
     trace = make_trace()
     text = json.dumps(trace)

@@ -96,16 +96,23 @@ def test_regions_see_a_peak_below_an_earlier_one_and_appear_in_the_report(sw):
     assert re.search(r"Regions +load RAM \+5\d MiB", sw("report").stdout)
 
 
-def test_a_fork_inside_a_region_neither_warns_nor_blocks(sw):
+def test_a_fork_inside_a_region_neither_warns_nor_blocks_nor_hides_a_peak(sw):
     script = sw.script("""
         import os, stallwatch
-        with stallwatch.memory.region("forks"):
+        import logging, time
+        block = b"x" * (200 << 20)
+        del block
+        with stallwatch.memory.region("forks") as region:
             for _ in range(50):
                 if os.fork() == 0:
                     with stallwatch.memory.region("child"):
                         pass
                     os._exit(0)
                 assert os.wait()[1] == 0
+            block = b"x" * (100 << 20)
+            time.sleep(0.05)
+            del block
+        assert region.ram_peak_mib > region.before.ram_mib + 95
     """)
     done = sw.same_as_bare(PYTHON, "-W", "error", script)
     assert (done.returncode, done.stderr) == (0, "")
@@ -171,6 +178,21 @@ def test_what_only_looks_like_a_leak(sw, body):
     report = sw.record(STEPS.format(steps=150, body=body))
     assert "memory_growth" not in report.causes
     assert (report["memory"]["growth_mib_per_hour"], report["memory"]["full_in_s"]) == (0, None)
+
+
+@pytest.mark.soak
+def test_a_leak_under_a_quick_sawtooth(sw):
+    body = "kept.append(b'x' * (MIB // 2)); tooth = [*tooth, b'x' * 6 * MIB] if step % 23 else []"
+    assert sw.record(STEPS.format(steps=300, body=body))["memory"]["growth_mib_per_step"] == pytest.approx(0.5, rel=0.3)
+
+
+@pytest.mark.parametrize(
+    ("error", "target"),
+    [("RuntimeError('CUBLAS_STATUS_ALLOC_FAILED')", "gpu"), ("type('OutOfMemoryError', (Exception,), {})()", "memory")],
+)
+def test_an_error_that_says_what_ran_out(sw, error, target):
+    sw("run", "--", PYTHON, "-c", f"raise {error}")
+    assert sw.report().verdict == ("out_of_memory", target)
 
 
 @pytest.mark.parametrize("is_a_list", [True, False])

@@ -103,7 +103,8 @@ PyObject* watch_device_waits(PyObject*, PyObject* args) {
   if (PyArg_ParseTuple(args, "OOO", &tensor_type, &is_overridden, &after_wait) == 0) return nullptr;
   Py_INCREF(args);
   bool fits = true;
-  for (const char* name : {"item", "tolist", "__bool__", "__float__", "__int__", "nonzero"})
+  for (const char* name :
+       {"item", "tolist", "__bool__", "__float__", "__int__", "__index__", "nonzero", "masked_select"})
     fits = patch_builtin(tensor_type, name, read_value) && fits;
   for (const char* name : {"to", "cpu", "cuda"}) fits = patch_builtin(tensor_type, name, move) && fits;
   return PyBool_FromLong(fits ? 1 : 0);

@@ -7,6 +7,7 @@
 #include "events/device.hpp"
 #include "native.hpp"
 #include "probe/hook_api.hpp"
+#include "sdk/hook_api.hpp"
 
 namespace stallwatch::native {
 namespace {
@@ -101,9 +102,38 @@ PyObject* end_region(PyObject*, PyObject* capsule) {
                        result.vram_peak_bytes);
 }
 
+PyObject* forking_frame = nullptr;
+
+// Python counts the threads before it returns to the frame that forked, but may run other hooks' frames first.
+int resume_once_returned(void*) {
+  Reference caller(Py_XNewRef(reinterpret_cast<PyObject*>(PyEval_GetFrame())));
+  bool is_inside = false;
+  while (caller && caller.get() != Py_None && !is_inside) {
+    caller.reset(PyObject_GetAttrString(caller.get(), "f_back"));
+    is_inside = caller.get() == forking_frame;
+  }
+  PyErr_Clear();
+  if (is_inside && forking_frame != nullptr && Py_AddPendingCall(resume_once_returned, nullptr) == 0) return 0;
+  Py_CLEAR(forking_frame);
+  stallwatch_hook_hold_regions(false);
+  return 0;
+}
+
+PyObject* before_fork(PyObject*, PyObject*) {
+  stallwatch_hook_hold_regions(true);
+  return none();
+}
+
+PyObject* after_fork(PyObject*, PyObject*) {
+  Py_XDECREF(std::exchange(forking_frame, Py_XNewRef(reinterpret_cast<PyObject*>(PyEval_GetFrame()))));
+  if (Py_AddPendingCall(resume_once_returned, nullptr) != 0) resume_once_returned(nullptr);
+  return none();
+}
+
 PyObject* report_pool(PyObject*, PyObject* args) {
   PoolRecord record;
-  if (PyArg_ParseTuple(args, "bLLL", &record.pool, &record.bytes, &record.peak_bytes, &record.room_bytes) == 0)
+  if (PyArg_ParseTuple(args, "bLLLL", &record.pool, &record.bytes, &record.peak_bytes, &record.room_bytes,
+                       &record.spare_bytes) == 0)
     return nullptr;
   send_record(record);
   return none();
@@ -116,6 +146,7 @@ bool add_memory(PyObject* module) {
       {"memory_snapshot", snapshot, METH_VARARGS},         {"memory_difference", difference, METH_VARARGS},
       {"format_memory_delta", format_delta, METH_VARARGS}, {"format_memory_change", format_change, METH_VARARGS},
       {"begin_region", begin_region, METH_VARARGS},        {"end_region", end_region, METH_O},
+      {"hold_regions", before_fork, METH_NOARGS},          {"resume_regions_soon", after_fork, METH_NOARGS},
       {"report_pool", report_pool, METH_VARARGS},          {}};
   return PyModule_AddFunctions(module, functions) == 0;
 }

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import builtins
+import os
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -14,6 +15,8 @@ Scope = Literal["per-process", "device-wide"]
 
 _SCOPES: tuple[Scope | None, ...] = (None, "per-process", "device-wide")
 _MEBIBYTE = 1 << 20
+
+os.register_at_fork(before=_native.hold_regions, after_in_parent=_native.resume_regions_soon)
 
 
 @dataclass(frozen=True)

@@ -30,14 +30,17 @@ std::vector<RangeReport> measure_ranges(const Totals& whole) {
   std::vector<RangeReport> ranges;
   ranges.reserve(whole.ranges.size());
   for (const RangeTotals& range : whole.ranges) {
+    const auto quantile = [&](double share) {
+      return (range.count == 1 ? Figure(range.total_ns) : range.durations.quantile_ns(share)).transform(milliseconds);
+    };
     ranges.push_back({.name = range.name,
                       .domain = range.domain.empty() ? "default" : range.domain,
                       .device = range.device,
                       .is_call = range.is_call != 0,
                       .count = range.count,
                       .total_ms = milliseconds(static_cast<double>(range.total_ns)),
-                      .p50_ms = range.durations.quantile_ns(0.5).transform(milliseconds),
-                      .p99_ms = range.durations.quantile_ns(0.99).transform(milliseconds)});
+                      .p50_ms = quantile(0.5),
+                      .p99_ms = quantile(0.99)});
   }
   std::ranges::stable_sort(ranges, std::greater{}, &RangeReport::total_ms);
   return ranges;
@@ -97,9 +100,13 @@ std::vector<Message> collect_messages(const Run& run) {
 
 // The stretch that a verdict is about: the warm steps, else one thread's loop, else the flow of items.
 std::span<const Totals> choose_stretch(const Run& run, Totals& whole) {
+  if (run.start.source == Source::trace) return run.intervals;
   if (const auto steps = training_part(run.intervals); !steps.empty()) return steps;
   const auto serial = whole.job.steps == 0 ? serial_part(run.intervals, whole) : std::span<const Totals>{};
-  if (serial.empty()) return steady_part(run.intervals);
+  if (serial.empty()) {
+    const auto flow = steady_part(run.intervals);
+    return flow.size() == run.intervals.size() ? device_part(flow) : flow;
+  }
   // Whatever went through them, such as weights being loaded, was no item of that loop.
   whole.channels.clear();
   whole.links.clear();
@@ -144,6 +151,14 @@ void add_plain_steps(Report& report, const Run& run, const Totals& whole) {
   if (report.throughput) report.throughput->unit = "step";
   const char* lack = "the phases of a step, and metrics that the script does not log: only PyTorch gives those";
   if (report.run.versions.size() > 1 || whole.job.steps == 0) report.quality.unseen.emplace_back(lack);
+}
+
+// A trace has the host's events first, so a cut one may have lost all of the device's.
+void doubt_a_cut_trace(Report& report) {
+  if (report.verdict.confidence == "high") report.verdict.confidence = "low";
+  if (!report.gpus.empty()) return;
+  report.verdict = {.summary = "No verdict: the trace is cut before any work on a GPU. A whole one would tell."};
+  report.findings.clear();
 }
 
 // Danger outranks speed, and only a job with neither is fine.
@@ -211,6 +226,7 @@ Report analyze(const Run& run) {
   }
   judge_devices(report, {run, whole, steady_intervals, loop.ranks.empty() ? nullptr : &loop});
   add_gpus(report, whole);
+  if (run.ending && run.ending->is_cut != 0) doubt_a_cut_trace(report);
   if (const auto epoch = std::ranges::find(report.metrics, "epoch", &MetricTotals::name);
       report.training && epoch != report.metrics.end())
     report.training->epoch = epoch->last;

@@ -93,6 +93,7 @@ struct PoolRecord {
   std::int64_t bytes = 0;
   std::int64_t peak_bytes = 0;
   std::int64_t room_bytes = -1;  // -1: not known
+  std::int64_t spare_bytes = 0;  // the part of that room which the job has reserved already
   Pool pool{};
 };
 

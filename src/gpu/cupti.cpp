@@ -33,6 +33,13 @@ std::string loaded(std::string_view name) {
   return search.second;
 }
 
+// From 13.2, which added that function, any call overflows the stack if it does not find what it needs in the driver.
+bool needs_a_newer_driver(void* library) {
+  int driver = 0;
+  return dlsym(library, "cuptiActivityRegisterCallbacks_v2") != nullptr &&
+         (Driver().version(&driver) != CUDA_SUCCESS || driver < 13020);
+}
+
 NameId intern(std::string_view text) { return stallwatch_intern(text.data(), text.size()); }
 
 std::string_view name_memory(std::uint8_t kind) {
@@ -51,23 +58,25 @@ void* open_cupti() {
     for (const char* way : {"", "../../cuda_cupti/lib/", "../extras/CUPTI/lib64/", "../../../extras/CUPTI/lib64/"})
       candidates.push_back(std::string(folder).append(way).append("libcupti.so").append(major));
   }
-  candidates.insert(candidates.end(), {"libcupti.so.13", "libcupti.so.12", "/usr/local/cuda/lib64/libcupti.so",
-                                       "/usr/local/cuda/extras/CUPTI/lib64/libcupti.so"});
   for (const std::string& path : candidates) {
     if (void* library = path.empty() ? nullptr : dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL)) return library;
   }
-  return nullptr;
+  void* too_new = nullptr;
+  for (const char* path : {"libcupti.so.13", "libcupti.so.12", "/usr/local/cuda/lib64/libcupti.so",
+                           "/usr/local/cuda/extras/CUPTI/lib64/libcupti.so"}) {
+    void* library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+    if (library != nullptr && !needs_a_newer_driver(library)) return library;
+    if (library != nullptr) too_new = library;
+  }
+  return too_new;
 }
 
 std::string Cupti::objection() const {
   if (library == nullptr)
     return "no libcupti was found; put the CUDA toolkit's on LD_LIBRARY_PATH, unless the job brings its own as torch "
            "does";
-  // From 13.2, which added that function, any call overflows the stack if it does not find what it needs in the driver.
-  if (int driver = 0; dlsym(library, "cuptiActivityRegisterCallbacks_v2") != nullptr &&
-                      (Driver().version(&driver) != CUDA_SUCCESS || driver < 13020)) {
+  if (needs_a_newer_driver(library))
     return "this libcupti needs a driver for CUDA 13.2; install one, or use an older CUDA";
-  }
   std::uint32_t number = 0;
   if (version(&number) == CUPTI_SUCCESS && number >= kOldestVersion && number < kFirstUnknownVersion) return "";
   return "CUPTI version " + std::to_string(number) + " is not known; use one of CUDA 12.1 to 13.2";

@@ -19,8 +19,10 @@ namespace stallwatch::gpu {
 // The job's own copy if it has one, else the system's. Null if there is none.
 void* open_cupti();
 
+// NOLINTBEGIN(bugprone-macro-parentheses): it declares the member
 #define STALLWATCH_CUPTI(member, function) \
   Imported<decltype(function), CUPTI_ERROR_API_NOT_IMPLEMENTED> member { library, #function }
+// NOLINTEND(bugprone-macro-parentheses)
 
 struct Cupti {
   void* library = open_cupti();

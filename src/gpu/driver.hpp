@@ -13,8 +13,10 @@
 namespace stallwatch::gpu {
 
 // By the oldest name of each function: the header turns several into later ones, with the same types.
+// NOLINTBEGIN(bugprone-macro-parentheses): it declares the member
 #define STALLWATCH_DRIVER(member, function) \
   Imported<decltype(function), CUDA_ERROR_NOT_FOUND> member { library, #function }
+// NOLINTEND(bugprone-macro-parentheses)
 
 struct Driver {
   void* library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD);

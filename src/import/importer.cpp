@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <format>
+#include <map>
+#include <ranges>
 #include <set>
 
 #include "base/error.hpp"
@@ -65,9 +67,10 @@ fs::path import_files(const fs::path& home, const Import& import) {
   const auto files = list_files(import.paths);
   fs::path folder;
   std::vector<std::string> refusals;
+  Names names;
+  std::map<std::string, TraceRun> ranks;
   try {
     for (const fs::path& file : files) {
-      Names names;
       TorchTrace trace = read_torch_trace(file, names, [&](std::size_t bytes) { import.progress(file, bytes); });
       if (trace.empty()) {
         refusals.push_back(why_empty(file, trace));
@@ -85,9 +88,11 @@ fs::path import_files(const fs::path& home, const Import& import) {
         folder = create_run_folder(home, import.name.empty() ? name_after(import.paths.front()) : import.name);
       RunStart start{.name = folder.filename(), .host = trace.host, .source = Source::trace};
       for (const fs::path& path : import.paths) start.command.push_back(path);
-      write_trace_run(claim_summary(folder, trace.rank ? std::format("rank-{}", *trace.rank) : "trace"), start, trace,
-                      names, lacks);
+      const std::string rank = trace.rank ? std::format("rank-{}", *trace.rank) : "trace";
+      if (!ranks.contains(rank)) ranks.try_emplace(rank, claim_summary(folder, rank), start, names);
+      ranks.at(rank).add(trace, lacks);
     }
+    for (TraceRun& rank : ranks | std::views::values) rank.finish();
   } catch (const std::exception&) {
     std::error_code ignored;
     if (!folder.empty()) fs::remove_all(folder, ignored);

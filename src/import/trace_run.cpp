@@ -6,18 +6,15 @@
 
 #include "events/clock.hpp"
 #include "import/torch_phases.hpp"
-#include "store/detail_store.hpp"
-#include "store/summary_writer.hpp"
 #include "timeline/device/device_summarizer.hpp"
-#include "timeline/summarizer.hpp"
 
 namespace stallwatch {
 namespace {
 
 constexpr std::int32_t kPid = 1;
 
-// Makes the first event's time 0. Returns what it was, and the length.
-std::pair<Nanos, Nanos> move_to_zero(Trace& trace) {
+// Gives the first event that time. Returns what it was, and the length.
+std::pair<Nanos, Nanos> move_to(Trace& trace, Nanos time) {
   Nanos first = INT64_MAX;
   Nanos last = 0;
   const auto for_each = [&](const auto& use) {
@@ -28,8 +25,8 @@ std::pair<Nanos, Nanos> move_to_zero(Trace& trace) {
     last = std::max(last, event.end);
   });
   for_each([&](auto& event) {
-    event.begin -= first;
-    event.end -= first;
+    event.begin -= first - time;
+    event.end -= first - time;
   });
   return {first, std::max<Nanos>(last - first, 1)};
 }
@@ -39,7 +36,7 @@ Event fact(Fact which, std::int64_t value) {
 }
 
 // The scopes are sorted by thread and start.
-std::map<std::int32_t, std::vector<Event>> make_events(const TorchTrace& torch, const TracedLoop& loop) {
+std::map<std::int32_t, std::vector<Event>> make_events(const TorchTrace& torch, const TracedLoop& loop, Nanos begin) {
   std::map<std::int32_t, std::vector<Event>> threads;
   const auto is_one_thread = [](const HostScope& a, const HostScope& b) { return a.thread == b.thread; };
   for (const auto scopes : torch.trace.scopes | std::views::chunk_by(is_one_thread)) {
@@ -60,6 +57,7 @@ std::map<std::int32_t, std::vector<Event>> make_events(const TorchTrace& torch, 
   for (const auto [time, phase] : torch.trace.phases)
     events.push_back({.time = time, .kind = Kind::phase, .subject = static_cast<std::uint32_t>(phase)});
   for (const Nanos time : loop.step_ends) events.push_back({.time = time, .kind = Kind::step});
+  for (Event& event : events) event.time = std::max(event.time, begin);
   for (auto& each : threads | std::views::values) std::ranges::stable_sort(each, {}, &Event::time);
   return threads;
 }
@@ -76,51 +74,56 @@ std::vector<PoolTotals> memory_of(const TorchTrace& torch) {
 
 }  // namespace
 
-void write_trace_run(const std::filesystem::path& summary_path, RunStart start, TorchTrace& torch, Names& names,
-                     const std::vector<std::string>& lacks) {
-  Trace& trace = torch.trace;
-  const auto [first, length] = move_to_zero(trace);
-  start.started_at_unix_ns = torch.base_time_ns + first;
-  start.imported_at_unix_ns = read_clock(CLOCK_REALTIME);
-  const TracedLoop loop = find_phases(trace, names);
-  SummaryWriter summary(summary_path);
-  summary.write(start);
-  DetailWriter detail(summary_path, names);
-  const auto make_room = [&] {
-    if (detail.block_is_full()) detail.flush();
-  };
+void TraceRun::make_room() {
+  if (detail_.block_is_full()) detail_.flush();
+}
 
-  DeviceSummarizer devices(names, [&](const Slice& slice) {
-    detail.add(slice);
+void TraceRun::add(TorchTrace& torch, const std::vector<std::string>& lacks) {
+  Trace& trace = torch.trace;
+  const auto [first, length] = move_to(trace, ending_.wall_ns);
+  if (ending_.wall_ns == 0) {
+    start_.started_at_unix_ns = torch.base_time_ns + first;
+    start_.imported_at_unix_ns = read_clock(CLOCK_REALTIME);
+    summary_.write(start_);
+  }
+  const Nanos end = ending_.wall_ns += length;
+  if (!torch.fault.empty()) ending_.is_cut = 1;
+  const TracedLoop loop = find_phases(trace, names_);
+
+  DeviceSummarizer devices(names_, [&](const Slice& slice) {
+    detail_.add(slice);
     make_room();
   });
   const DeviceSummarizer::Owner owner{.pid = kPid, .rank = torch.rank.value_or(kNoRank)};
   for (const auto& [device, name] : torch.device_names)
-    devices.add(owner, DeviceRecord{.device = static_cast<std::int32_t>(device), .name = names.intern(name)});
+    devices.add(owner, DeviceRecord{.device = static_cast<std::int32_t>(device), .name = names_.intern(name)});
   devices.add(owner, trace);
 
-  Summarizer summarizer(names);
-  for (const auto& [thread, events] : make_events(torch, loop)) {
+  for (const auto& [thread, events] : make_events(torch, loop, end - length)) {
     const ThreadId id{.pid = kPid, .tid = std::max(thread, 1)};
     for (const auto some : std::span(events) | std::views::chunk(1 << 14)) {
-      summarizer.add(id, some);
-      detail.add({.id = id}, some);
+      summarizer_.add(id, some);
+      detail_.add({.id = id}, some);
       make_room();
     }
   }
-  detail.flush();
-  Totals interval = summarizer.close_interval(length);
+  detail_.flush();
+  Totals interval = summarizer_.close_interval(end);
   devices.close_interval(interval, true);
   interval.job.events = torch.events;
   interval.pools = memory_of(torch);
-  summary.write(interval);
+  summary_.write(interval);
 
   std::vector<Note> notes;
-  for (const std::string& lack : lacks) notes.push_back({.time_ns = length, .kind = NoteKind::unseen, .text = lack});
   if (!trace.work.empty()) notes.push_back({.kind = NoteKind::setting, .text = "device cuda"});
   if (loop.loads_in_the_loop) notes.push_back({.kind = NoteKind::setting, .text = "workers 0"});
-  summary.write(notes);
-  summary.write(RunEnding{.wall_ns = length, .detail_bytes = detail.bytes_on_disk()}, {});
+  for (const std::string& lack : lacks) notes.push_back({.time_ns = end, .kind = NoteKind::unseen, .text = lack});
+  summary_.write(notes);
+}
+
+void TraceRun::finish() {
+  ending_.detail_bytes = detail_.bytes_on_disk();
+  summary_.write(ending_, {});
 }
 
 }  // namespace stallwatch

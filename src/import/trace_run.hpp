@@ -1,13 +1,32 @@
-// Writes a trace as one host's files of a run, through the code that a live recording uses.
+// Writes one rank's traces as a host's files of a run, through the code that a live recording uses.
 #pragma once
 
 #include "import/torch_trace.hpp"
-#include "timeline/run.hpp"
+#include "store/detail_store.hpp"
+#include "store/summary_writer.hpp"
+#include "timeline/summarizer.hpp"
 
 namespace stallwatch {
 
-// `lacks` says what the trace is missing. Throws Error.
-void write_trace_run(const std::filesystem::path& summary, RunStart start, TorchTrace& trace, Names& names,
-                     const std::vector<std::string>& lacks);
+// Each function throws Error.
+class TraceRun {
+ public:
+  TraceRun(const std::filesystem::path& summary, RunStart start, Names& names)
+      : start_(std::move(start)), names_(names), summary_(summary), detail_(summary, names) {}
+
+  // It follows the one before at once, as the next cycle of the profiler. `lacks` says what it is missing.
+  void add(TorchTrace& torch, const std::vector<std::string>& lacks);
+  void finish();
+
+ private:
+  void make_room();
+
+  RunStart start_;
+  Names& names_;
+  SummaryWriter summary_;
+  DetailWriter detail_;
+  Summarizer summarizer_{names_};
+  RunEnding ending_;
+};
 
 }  // namespace stallwatch

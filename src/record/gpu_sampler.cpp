@@ -16,6 +16,14 @@ constexpr Nanos kLongestAnswer = 20 * kSecond;
 
 bool is_unused(const GpuMemory& memory) { return memory.processes && memory.processes->empty(); }
 
+// Where the pids are the host's, only their number tells.
+bool has_strangers(const GpuMemory& memory, const std::vector<int>& pids) {
+  if (!memory.processes) return false;
+  if (!memory.lists(pids)) return memory.processes->size() > pids.size();
+  return std::ranges::any_of(*memory.processes,
+                             [&](const GpuProcess& each) { return !std::ranges::contains(pids, each.pid); });
+}
+
 void add_load(GpuTotals& row, const GpuLoad& load, std::int64_t milliseconds) {
   // An idle GPU lowers its clock, which is no throttling.
   const std::int64_t at_work = milliseconds * load.utilization_pct.value_or(100) / 100;
@@ -80,15 +88,23 @@ void GpuSampler::add_row(const Reading& reading, GpuTotals row, const std::vecto
   row.scope = own ? VramScope::per_process : vram ? VramScope::device_wide : VramScope::none;
   row.peak_vram_kib = vram.transform(kib);
   row.total_vram_kib = memory.total_bytes.transform(kib);
-  if (own) {
-    const int largest = std::ranges::max(pids, {}, [&](int pid) { return memory.held_by({pid}); });
-    row.rank = journal_.summarizer.rank_of(largest);
-  }
-  add_load(row, load, (now - recorded_at_) / kMillisecond);
+  const int largest = own ? std::ranges::max(pids, {}, [&](int pid) { return memory.held_by({pid}); }) : 0;
+  if (own) row.rank = journal_.summarizer.rank_of(largest);
+  const std::int64_t milliseconds = (now - recorded_at_) / kMillisecond;
+  add_load(row, load, milliseconds);
+  const bool is_shared = has_strangers(memory, pids);
+  row.shared = weighted(is_shared ? 1 : 0, milliseconds);
   Totals rows{.gpus = {row}};
-  if (vram && row.is_surely_ours != 0) {
-    rows.pools = {PoolTotals::of(Pool::vram, *vram, memory.free_bytes)};
-    rows.pools[0].name = gpu.uuid;
+  if (row.is_surely_ours != 0) {
+    if (memory.free_bytes) journal_.free_vram[row.rank] = *memory.free_bytes;
+    if (is_shared)
+      journal_.note(now, NoteKind::unseen,
+                    std::format("the job's own utilization of GPU {}, which other processes use too", gpu.index));
+    if (vram && (own || !is_shared)) {
+      PoolTotals& pool = rows.pools.emplace_back(PoolTotals::of(Pool::vram, *vram, memory.free_bytes));
+      pool.name = gpu.uuid;
+      pool.pid = largest;
+    }
   }
   journal_.add_rows(rows);
 

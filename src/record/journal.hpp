@@ -44,6 +44,7 @@ class Journal {
   [[nodiscard]] Nanos started_at_unix_ns() const { return started_at_unix_ns_; }
   [[nodiscard]] SummaryWriter& summary() { return summary_; }
 
+  std::map<std::int64_t, std::int64_t> free_vram;  // by rank, as the driver last told
   Names names;
   Summarizer summarizer{names};
   DeviceSummarizer devices{names, [this](const Slice& slice) { keep(slice); }};

@@ -19,8 +19,24 @@ Bytes find_room(const CgroupLimits& limits) {
 
 }  // namespace
 
+void MemorySampler::glance() {
+  const Bytes now = glanced_pid_ != 0 ? read_anonymous_memory(glanced_pid_) : std::nullopt;
+  if (now)
+    glanced_ =
+        glanced_ ? std::pair{std::min(glanced_->first, *now), std::max(glanced_->second, *now)} : std::pair{*now, *now};
+}
+
+PoolTotals MemorySampler::with_glances(PoolTotals row) const {
+  const Bytes now = glanced_ ? read_anonymous_memory(glanced_pid_) : std::nullopt;
+  if (!now) return row;
+  row.least_kib = std::clamp<std::int64_t>(row.last_kib + ((glanced_->first - *now) >> 10), 0, row.last_kib);
+  row.most_kib += std::max<std::int64_t>(glanced_->second - *now, 0) >> 10;
+  return row;
+}
+
 StrainTotals MemorySampler::follow_processes() {
   StrainTotals strain;
+  std::int64_t most_moved = kNoticeable / 2;
   for (const auto& [pid, watched] : tree_.processes) {
     const auto [entry, is_new] = processes_.try_emplace(pid);
     Process& process = entry->second;
@@ -31,6 +47,10 @@ StrainTotals MemorySampler::follow_processes() {
       is_stale_ = is_stale_ || (!process.is_guessed && process.shared.unreclaimable > kNoticeable);
       processes_.erase(entry);
       continue;
+    }
+    if (const auto moved = std::abs(watched.stat.rss_bytes - process.rss_when_read); moved > most_moved) {
+      most_moved = moved;
+      next_glanced_pid_ = pid;
     }
     if (std::exchange(process.rss_when_read, watched.stat.rss_bytes) != watched.stat.rss_bytes)
       process.memory = read_process_memory_use(pid).value_or(process.memory);
@@ -141,11 +161,11 @@ void MemorySampler::publish(Nanos now, Bytes room, bool is_last) {
   if (!processes_.empty() && !is_stale_) {
     Totals sample;
     if (!has_a_guess()) sample.pools = by_stage();
-    sample.pools.push_back(PoolTotals::of(Pool::ram, held(), room));
+    sample.pools.push_back(with_glances(PoolTotals::of(Pool::ram, held(), room)));
     std::int64_t pss = 0;
     for (const Process& process : processes_ | std::views::values)
       pss += std::max<std::int64_t>(process.memory.rss - process.shared.rss, 0);
-    if (has_surveyed_) sample.pools.push_back(PoolTotals::of(Pool::pss, pss));
+    if (has_surveyed_) sample.pools.push_back(with_glances(PoolTotals::of(Pool::pss, pss)));
     if (const auto shm = read_shared_memory()) sample.pools.push_back(PoolTotals::of(Pool::shm, shm->used, shm->free));
     sort_rows(sample);
     add_rows(unpublished_, sample);
@@ -177,6 +197,8 @@ void MemorySampler::sample(Nanos now, const CgroupLimits& limits, bool is_last) 
   const Bytes room = find_room(limits);
   if (!processes_.empty() && !is_last) survey(now, room);
   publish(now, room, is_last);
+  glanced_pid_ = processes_.contains(next_glanced_pid_) ? next_glanced_pid_ : 0;
+  glanced_.reset();
 }
 
 }  // namespace stallwatch

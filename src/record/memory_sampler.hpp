@@ -19,6 +19,8 @@ class MemorySampler {
  public:
   MemorySampler(const JobTree& tree, Journal& journal) : tree_(tree), journal_(journal) {}
 
+  // Between samples, so that they do not fall in step with a sawtooth.
+  void glance();
   // Call while the processes that have just ended are still in the tree.
   void sample(Nanos now, const CgroupLimits& limits, bool is_last);
 
@@ -42,6 +44,7 @@ class MemorySampler {
   using Survey = std::map<int, Shared>;
 
   StrainTotals follow_processes();
+  [[nodiscard]] PoolTotals with_glances(PoolTotals row) const;
   void add_strain(StrainTotals strain, const CgroupLimits& limits);
   void survey(Nanos now, Bytes room);
   [[nodiscard]] std::int64_t held() const;
@@ -52,6 +55,9 @@ class MemorySampler {
   const JobTree& tree_;
   Journal& journal_;
   std::map<int, Process> processes_;
+  int glanced_pid_ = 0;                                           // the process whose RSS last moved most
+  std::optional<std::pair<std::int64_t, std::int64_t>> glanced_;  // its least and most since the last sample
+  int next_glanced_pid_ = 0;
   Errand<Survey> survey_;
   Nanos surveyed_at_ = 0;
   std::int64_t most_surveyed_ = -1;

@@ -98,6 +98,7 @@ Nanos Recorder::tick() {
   const bool closes_interval = now + (period / 2) >= interval_due_;
   if (now >= activity_due_ || closes_interval) {
     if (activity_) activity_->sample(now);
+    memory_.glance();
     // Uneven, so that the samples do not fall in step with the job.
     activity_due_ = now + std::uniform_int_distribution<Nanos>(period / 2, period * 3 / 2)(jitter_);
   }

@@ -128,7 +128,7 @@ void RingDecoder::take(const auto& use) {
     ((sizes = std::clamp(sizes, -kMostBytes, kMostBytes)), ...);
   };
   if constexpr (requires { record.bytes; }) bound(record.bytes);
-  if constexpr (requires { record.pool; }) bound(record.peak_bytes, record.room_bytes);
+  if constexpr (requires { record.pool; }) bound(record.peak_bytes, record.room_bytes, record.spare_bytes);
   if constexpr (requires { record.scope; })
     bound(record.ram_delta, record.ram_peak, record.vram_delta, record.vram_peak);
   if constexpr (requires { record.end; }) {
@@ -150,8 +150,14 @@ void RingDecoder::decode_struct(Kind kind) {
     case Kind::device: return take<DeviceRecord>(to_devices);
     case Kind::device_segment: return take<SegmentRecord>(to_devices);
     case Kind::pool:
-      return take<PoolRecord>(
-          [&](const PoolRecord& pool) { journal_.add_rows({.pools = {PoolTotals::of(pool, owner.rank)}}); });
+      return take<PoolRecord>([&](PoolRecord pool) {
+        // The job does not know what else is on its GPU.
+        if (const auto free = journal_.free_vram.find(owner.rank); free != journal_.free_vram.end())
+          pool.room_bytes = std::min(pool.room_bytes, free->second + pool.spare_bytes);
+        PoolTotals row = PoolTotals::of(pool, owner.rank);
+        row.pid = owner.pid;
+        journal_.add_rows({.pools = {row}});
+      });
     case Kind::region:
       return take<RegionRecord>([&](const RegionRecord& region) {
         journal_.add_rows({.regions = {RegionTotals::of(region, journal_.names[region.name])}});

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <atomic>
 #include <chrono>
 #include <memory>
 #include <mutex>
@@ -15,8 +16,8 @@
 #include "events/device.hpp"
 #include "probe/attachment.hpp"
 #include "probe/hook_api.hpp"
+#include "sdk/hook_api.hpp"
 #include "sdk/snapshot.hpp"
-#include "system/files.hpp"
 #include "system/memory.hpp"
 
 struct stallwatch_region {
@@ -67,9 +68,15 @@ class Sampler {
     regions_.empty() ? thread_.stop() : resume();
   }
 
+  void go_on() {
+    const std::scoped_lock control(control_);
+    resume();
+  }
+
+  std::atomic<bool> is_resumed_by_hook{false};
+
  private:
-  // A fork stops the thread. Where that leaves the job with one, it stays so until the next region begins or ends,
-  // or else Python would warn of a fork with threads.
+  // A fork stops the thread. Python would warn of one that is there just after, so its extension starts it again later.
   Sampler() {
     pthread_atfork(
         [] {
@@ -77,7 +84,7 @@ class Sampler {
           instance().thread_.stop();
         },
         [] {
-          if (keyed_number(read_file("/proc/self/status").value_or(""), "Threads") > 1) instance().resume();
+          if (!instance().is_resumed_by_hook) instance().resume();
           instance().control_.unlock();
         },
         [] { instance().control_.unlock(); });
@@ -129,6 +136,11 @@ void report(const stallwatch_region& region, const stallwatch_region_result& res
 
 using namespace stallwatch;
 using namespace stallwatch::sdk;
+
+void stallwatch_hook_hold_regions(bool is_held) noexcept {
+  Sampler::instance().is_resumed_by_hook = is_held;
+  if (!is_held) Sampler::instance().go_on();
+}
 
 stallwatch_region* stallwatch_region_begin(const char* name, int32_t device) noexcept {
   const probe::KeepErrno keep;

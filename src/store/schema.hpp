@@ -18,7 +18,8 @@ template <>
 struct Schema<RunEnding> {
   using R = RunEnding;
   static constexpr int id = 2;
-  static constexpr std::tuple columns{&R::wall_ns, &R::exit_code, &R::signal, &R::stop_reason, &R::detail_bytes};
+  static constexpr std::tuple columns{&R::wall_ns,     &R::exit_code,    &R::signal,
+                                      &R::stop_reason, &R::detail_bytes, &R::is_cut};
 };
 
 template <>
@@ -194,7 +195,8 @@ struct Schema<GpuTotals> {
                                       &R::slowed_by_hardware,
                                       &R::power_limit_mw,
                                       &R::max_clock_mhz,
-                                      &R::highest_temperature_c};
+                                      &R::highest_temperature_c,
+                                      &R::shared};
 };
 
 template <>

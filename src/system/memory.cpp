@@ -1,6 +1,7 @@
 #include "system/memory.hpp"
 
 #include <sys/statvfs.h>
+#include <unistd.h>
 
 #include "base/text.hpp"
 #include "system/files.hpp"
@@ -30,6 +31,13 @@ std::optional<ProcessMemory> read_process_memory_use(int pid, const std::string&
                        .highest_rss = kibibytes(status, "VmHWM").value_or(*rss),
                        .unreclaimable = *rss - kibibytes(status, "RssFile").value_or(0) + swapped,
                        .swapped = swapped};
+}
+
+Bytes read_anonymous_memory(int pid, const std::string& root) {
+  const std::string text = text_of(root + "/proc/" + std::to_string(pid) + "/statm");
+  const auto pages = split(text, " ");
+  if (pages.size() < 3 || pages[1] == "0") return std::nullopt;
+  return (parse_integer(pages[1]).value_or(0) - parse_integer(pages[2]).value_or(0)) * getpagesize();
 }
 
 std::optional<ProportionalMemory> read_proportional_memory(int pid, const std::string& root) {

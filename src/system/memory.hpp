@@ -28,6 +28,8 @@ struct SharedMemory {
 };
 
 std::optional<ProcessMemory> read_process_memory_use(int pid, const std::string& root = "");
+// Quick.
+Bytes read_anonymous_memory(int pid, const std::string& root = "");
 // Slow: about 10 ms for each gigabyte.
 std::optional<ProportionalMemory> read_proportional_memory(int pid, const std::string& root = "");
 

@@ -44,8 +44,10 @@ const char* explain(nvmlReturn_t failure) {
 
 }  // namespace
 
+// NOLINTBEGIN(bugprone-macro-parentheses): it declares the member
 #define STALLWATCH_QUERY(member, function) \
   Query<decltype(function)> member { library, #function }
+// NOLINTEND(bugprone-macro-parentheses)
 
 struct Nvml::Functions {
   void* library = open_library();

@@ -40,6 +40,7 @@ void renumber_channels(Totals& interval, std::int64_t first_id) {
 void join_endings(Run& lead, const Run& other) {
   lead.live = lead.live || other.live;
   if (!lead.ending || !other.ending) return;
+  lead.ending->is_cut = std::max(lead.ending->is_cut, other.ending->is_cut);
   const auto went_well = [](const RunEnding& ending) { return ending.exit_code == 0 || !ending.stop_reason.empty(); };
   if (!went_well(*lead.ending) || went_well(*other.ending)) return;
   lead.ending->exit_code = other.ending->exit_code;

@@ -30,6 +30,7 @@ struct RunEnding {
   std::optional<std::int64_t> signal;
   std::string stop_reason;                   // empty unless stallwatch ended the job
   std::optional<std::int64_t> detail_bytes;  // left on disk; not known if the recorder did not finish
+  std::int64_t is_cut = 0;                   // 1 if an imported file could not be read to its end
 };
 
 struct Note {

@@ -25,7 +25,7 @@ std::string shorten(const WorkReport& kernel) {
 
 std::string describe_gpu(const GpuReport& gpu) {
   std::vector<std::string> parts;
-  if (gpu.busy_share) parts.push_back("busy " + format_percent(*gpu.busy_share));
+  if (gpu.busy_share) parts.push_back("busy " + format_percent(*gpu.busy_share) + " in all");
   if (gpu.peak_vram_mib) {
     parts.push_back(format_mebibytes(*gpu.peak_vram_mib) +
                     (gpu.total_vram_mib ? " of " + format_mebibytes(*gpu.total_vram_mib) : "") +
@@ -84,6 +84,26 @@ Lines describe_gpus(const std::vector<GpuReport>& gpus) {
   }
   const auto [least, most] = std::ranges::minmax_element(gpus, {}, &GpuReport::busy_share);
   return {describe_gpu(*most), std::format("least busy of {} is {}", gpus.size(), describe_gpu(*least))};
+}
+
+Lines describe_ranges(const Report& report) {
+  constexpr std::size_t kMostShown = 3;
+  const auto each = [](const RangeReport& range) {
+    return format_milliseconds(range.total_ms / static_cast<double>(range.count));
+  };
+  Lines lines;
+  for (const RangeReport& host : report.ranges) {
+    if (lines.size() == kMostShown) break;
+    if (host.device != kHost || host.domain == kDeviceWaits || host.name == "ProfilerStep") continue;
+    const auto device = std::ranges::find_if(report.ranges, [&](const RangeReport& side) {
+      return side.device != kHost && side.name == host.name && side.domain == host.domain;
+    });
+    if (device == report.ranges.end() && !std::ranges::contains(report.quality.hooks, "nvtx")) continue;
+    lines.push_back(std::format("{} on the host{} ×{} {}", each(host),
+                                device != report.ranges.end() ? ", " + each(*device) + " on the GPU" : "", host.count,
+                                host.name));
+  }
+  return lines;
 }
 
 Lines describe_kernels(const std::vector<WorkReport>& kernels, std::size_t width) {

@@ -11,6 +11,8 @@ std::string describe_memory(const MemoryReport& memory);
 std::string describe_regions(const MemoryReport& memory);
 std::string describe_last_moments(const MemoryReport& memory);
 Lines describe_gpus(const std::vector<GpuReport>& gpus);
+// Those of NVTX, and any that has a side on a device.
+Lines describe_ranges(const Report& report);
 Lines describe_kernels(const std::vector<WorkReport>& kernels, std::size_t width);
 
 struct ListedProcess {

@@ -130,6 +130,7 @@ Lines draw_resources(const Report& report, Style style) {
   add_labelled(lines, "Memory", describe_memory(report.memory), 2, style);
   add_labelled(lines, "Regions", describe_regions(report.memory), 2, style);
   add_each("Kernels", describe_kernels(report.kernels, kScreenWidth - kLabelWidth));
+  add_each("Ranges", describe_ranges(report));
   return lines;
 }
 

@@ -17,7 +17,16 @@ QUICK = [
     "profiler_after",
 ]
 QUICK += ["train_hidden_input", "train_sync", "train_graph"]
-SLOW = ["vram_leak", "train_input", "train_harmless_sync", "train_launch", "train_leak", "train_out_of_memory"]
+SLOW = [
+    "running_job",
+    "train_graph_traced",
+    "vram_leak",
+    "train_input",
+    "train_harmless_sync",
+    "train_launch",
+    "train_leak",
+    "train_out_of_memory",
+]
 
 
 @two_cores
@@ -40,3 +49,7 @@ def test_check(gpu, sw, name):
         assert report["memory"]["torch_peak_reserved_mib"] == 64
     if name == "train_leak":
         assert report["memory"]["growth_mib_per_step"] == pytest.approx(8, rel=0.15)
+        room_mib = 16384 - 1200 - report["memory"]["torch_peak_allocated_mib"]  # others hold 1,200
+        assert report["memory"]["full_in_s"] == pytest.approx(
+            room_mib / report["memory"]["growth_mib_per_hour"] * 3600, rel=0.05
+        )

@@ -17,7 +17,7 @@ def unseen(report):
 
 
 def test_only_the_jobs_gpu_is_reported_and_an_unused_one_is_pointed_out(gpu):
-    gpu.quirks("two", "crowded")
+    gpu.quirks("two")
     _, report = gpu.work("busy", 1.5)
     (used,) = report["gpus"]
     assert (used["index"], used["name"], used["vram_scope"]) == (1, "NVIDIA Test GPU", "per-process")
@@ -55,6 +55,27 @@ def test_someone_elses_work_on_a_gpu_is_not_the_jobs(gpu, sw):
         report = sw.record("import time; time.sleep(0.6)")
     assert not report["gpus"][0]["is_surely_ours"]
     assert report.verdict[0] == "stage_wait"
+
+
+def test_a_gpu_that_others_use_too_is_not_judged_by_its_utilization(gpu):
+    gpu.quirks("crowded")
+    _, report = gpu.work("busy", 1)
+    assert (report["gpus"][0]["peak_vram_mib"], report["gpus"][0]["vram_scope"]) == (64, "per-process")
+    assert report["verdict"]["cause"] != "device"
+    assert unseen(report) == ["the job's own utilization of GPU 0, which other processes use too"]
+
+
+def test_a_gpu_is_judged_from_its_first_work(gpu, sw):
+    source = """
+        import time, pretend_gpu
+        time.sleep(1)
+        for _ in range(200):
+            pretend_gpu.work(10)
+            pretend_gpu.cuda.cuStreamSynchronize(None)
+    """
+    report = sw.record(source)
+    assert report.verdict == ("device", "gpu")
+    assert report.stages["gpu"]["time"]["computing"] > 0.9
 
 
 def test_throttling_is_named(gpu):

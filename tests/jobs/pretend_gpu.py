@@ -65,6 +65,7 @@ if torch := sys.modules.get("torch"):
     torch.Tensor.is_cuda = True
     torch.cuda.is_initialized = lambda: True
     torch.cuda.current_device = lambda: 0
+    torch.cuda.device_count = lambda: 1
     torch.cuda.current_stream = lambda: SimpleNamespace(cuda_stream=0)
     torch.cuda.get_device_properties = lambda _device: SimpleNamespace(total_memory=TOTAL)
     torch.cuda.memory_stats_as_nested_dict = _counters

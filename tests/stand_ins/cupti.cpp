@@ -38,7 +38,8 @@ struct Tracing {
   std::uint32_t calls = 0;
   std::uint8_t* buffer = nullptr;
   std::size_t room = 0;
-}& tracing = *new Tracing;
+};
+Tracing& tracing = *new Tracing;  // NOLINT(bugprone-throwing-static-initialization)
 
 std::size_t size_of(CUpti_ActivityKind kind) {
   if (kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL) return sizeof(CUpti_ActivityKernel11);

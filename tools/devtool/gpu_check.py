@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 import shutil
+import tempfile
 from pathlib import Path
 
 from . import wheel
-from .environment import PREFIX, ROOT
+from .environment import PYTHON, ROOT, run
+
+# For a machine that has none. Unlike that of the headers, it works with any driver from CUDA 12 on.
+CUPTI = "nvidia-cuda-cupti-cu12==12.8.90"
 
 
 def make(workload: Path) -> Path:
@@ -16,5 +20,7 @@ def make(workload: Path) -> Path:
     for path in [wheel.make(), *(ROOT / "tools" / "gpu_check").glob("*.py"), workload]:
         shutil.copy(path, folder)
     wheel.remove_search_path(folder / workload.name)
-    shutil.copy(PREFIX / "lib" / "libcupti.so.13", folder / "lib")
+    with tempfile.TemporaryDirectory() as scratch:
+        run("uv", "pip", "install", "--quiet", "--system-certs", "--python", PYTHON, "--target", scratch, CUPTI)
+        shutil.copy(next(Path(scratch).rglob("libcupti.so.12")), folder / "lib")
     return folder

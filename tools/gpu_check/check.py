@@ -93,6 +93,8 @@ def kernel_totals(machine: Machine) -> Figures:
     error_pct = 100 * (gpu["kernel_ms"] / did["event_ms"] - 1)
     is_tied = (top["name"], top["call"], top["inside"]) == ("spin(long)", "cuLaunchKernel", "step")
     is_whole = gpu["kernels"] == did["kernels"] and [each["count"] for each in on_device] == [did["steps"]]
+    sides = map(json.loads, machine.call("stallwatch", "export", "--to", "markers").splitlines())
+    is_whole = is_whole and sum(side["deviceId"] >= 0 for side in sides) == did["steps"]
     figures = {"error_pct": error_pct, "top": top, **did, **judged(report)}
     return expect(abs(error_pct) < 2 and is_tied and is_whole and blames(report, "device"), figures)
 
@@ -116,6 +118,15 @@ def vram_leak(machine: Machine) -> Figures:
     )
 
 
+def running_job(machine: Machine) -> Figures:
+    with subprocess.Popen([machine.workload, "busy", "3"], env=machine.env, stdout=subprocess.DEVNULL) as job:
+        machine.call("stallwatch", "watch", str(job.pid), "--for", "2s")
+        (listed,) = (each for each in json.loads(machine.call("stallwatch", "ps", "--json")) if each["pid"] == job.pid)
+    report = json.loads(machine.call("stallwatch", "report", "--json"))
+    knows_vram = listed["vram_mib"] is not None or report["gpus"][0]["vram_scope"] == "device-wide"
+    return expect(knows_vram and blames(report, "device"), {"listed": listed, **judged(report)})
+
+
 def tracing_cost(machine: Machine) -> Figures:
     """Nothing is asked of it: it is what decides whether --kernels may become the default."""
     bare = json.loads(machine.call(machine.workload, "launch", "10"))["steps"]
@@ -126,6 +137,11 @@ def training(shape: str, cause: str, machine: Machine) -> Figures:
     _, report = machine.train(shape, 4 if shape == "leak" else 2)
     phases = report["training"]["device_phases"]
     return expect(blames(report, cause) and phases is not None, {"device_phases": phases, **judged(report)})
+
+
+def graph(kernels: bool, machine: Machine) -> Figures:
+    """The script fails if its capture or its replays are broken."""
+    return judged(machine.train("graph", 0.5, kernels=kernels)[1])
 
 
 def out_of_memory(machine: Machine) -> Figures:
@@ -161,13 +177,15 @@ CHECKS: dict[str, Callable[[Machine], Figures]] = {
     "profiler_before": partial(other_profiler, "profiler_before", 0.5),
     "profiler_after": partial(other_profiler, "profiler_after", 3.5),  # past the end of the first window
     "vram_leak": vram_leak,
+    "running_job": running_job,
     "tracing_cost": tracing_cost,
     "train_hidden_input": partial(training, "hidden_input", "device"),
     "train_input": partial(training, "input", "input"),
     "train_sync": partial(training, "sync", "device_sync"),
     "train_harmless_sync": partial(training, "harmless_sync", "device"),
     "train_launch": partial(training, "launch", "launch"),
-    "train_graph": partial(training, "graph", "device"),
+    "train_graph": partial(graph, False),
+    "train_graph_traced": partial(graph, True),
     "train_leak": partial(training, "leak", "memory_growth"),
     "train_out_of_memory": out_of_memory,
     "train_profiler": torch_profiler,
@@ -191,7 +209,7 @@ def attempt(check: Callable[[Machine], Figures], machine: Machine) -> Figures:
     began = time.monotonic()
     try:
         result = {"result": "passed", **check(machine)}
-    except (CheckError, subprocess.TimeoutExpired, LookupError, TypeError) as error:
+    except (CheckError, subprocess.TimeoutExpired, LookupError, TypeError, ValueError) as error:
         result = {"result": "failed", "error": repr(error)}
     return {**result, "seconds": round(time.monotonic() - began, 1)}
 

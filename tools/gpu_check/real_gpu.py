@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+from collections.abc import Iterator
 
 import torch
 
@@ -34,5 +35,11 @@ def keep(size: int) -> None:
     _kept.append(torch.empty(size, dtype=torch.uint8, device=DEVICE))
 
 
-def capture() -> contextlib.AbstractContextManager[None]:
-    return torch.cuda.graph(torch.cuda.CUDAGraph())
+@contextlib.contextmanager
+def capture() -> Iterator[None]:
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        yield
+    for _ in range(150):  # across the edges of a window
+        graph.replay()
+    torch.cuda.synchronize()

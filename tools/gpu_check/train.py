@@ -64,7 +64,7 @@ def run(length: float) -> float:
         steps += 1
         if shape == "leak":
             gpu.keep(8 << 20)
-        if shape in ("sync", "harmless_sync", "leak"):
+        if shape in ("sync", "harmless_sync", "leak", "overhead"):
             gpu.result.item()
         until = time.perf_counter() + HOST / 1000
         while time.perf_counter() < until:

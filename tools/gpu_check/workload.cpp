@@ -34,7 +34,7 @@ void check(CUresult status) {
 // A kernel that takes as many nanoseconds as its argument says.
 CUfunction load_kernel(const char* name) {
   const std::string text =
-      std::string(".version 7.0\n.target sm_75\n.address_size 64\n.visible .entry ") + name + R"((.param .u64 time) {
+      std::string(".version 7.0\n.target sm_70\n.address_size 64\n.visible .entry ") + name + R"((.param .u64 time) {
   .reg .u64 now, end, length;
   .reg .pred is_early;
   ld.param.u64 length, [time];
@@ -81,7 +81,11 @@ class Profiler {
  private:
   template <class Function>
   static Function* find(const char* name) {
-    void* library = dlopen("libcupti.so.13", RTLD_NOW);
+    // The one that is loaded already, else the one that check.py brings.
+    void* library = dlopen("libcupti.so.12", RTLD_NOW | RTLD_NOLOAD);
+    if (library == nullptr) library = dlopen("libcupti.so.13", RTLD_NOW | RTLD_NOLOAD);
+    if (library == nullptr) library = dlopen("libcupti.so.12", RTLD_NOW);
+    if (library == nullptr) library = dlopen("libcupti.so.13", RTLD_NOW);
     if (library == nullptr) check(CUDA_ERROR_NOT_FOUND);
     return reinterpret_cast<Function*>(dlsym(library, name));
   }

@@ -18,9 +18,12 @@ if TYPE_CHECKING:
 # As Pool in src/events/device.hpp numbers them.
 _ALLOCATED, _RESERVED = 6, 7
 _MOST_MASKS = 64
+_MOST_STREAMS = 8
 
 _is_installed = False
 _masks = _positions = _tokens = 0
+_stream: int | None = None
+_streams_followed = 0
 _first_read_at = 0.0
 _next_read_at = 0.0
 
@@ -57,10 +60,27 @@ def install_for_profilers(torch: Any) -> None:
     patch(torch.autograd.profiler.profile, "_prepare_trace", starting)
 
 
-def time_phases() -> None:
-    """Of the training loop on this thread, if it uses a GPU."""
+def time_phases(device: Any) -> None:
+    """Of the training loop on this thread, whose loss is on that GPU."""
+    global _stream, _streams_followed
     cuda = sys.modules["torch"].cuda
-    if _is_installed and cuda.is_initialized() and not _native.time_stream(cuda.current_stream().cuda_stream):
+    _stream, _streams_followed = None, 0
+    if not _is_installed or not cuda.is_initialized():
+        return
+    if (device.index or 0) != cuda.current_device():
+        note(UNSEEN, f"the phases on {device}, which is not the current device; call torch.cuda.set_device")
+    else:
+        _follow_stream()
+
+
+def _follow_stream() -> None:
+    """A loop may warm up on one stream and go on in another."""
+    global _stream, _streams_followed
+    stream = sys.modules["torch"].cuda.current_stream().cuda_stream
+    if stream == _stream or _streams_followed == _MOST_STREAMS:
+        return
+    _stream, _streams_followed = stream, _streams_followed + 1
+    if not _native.time_stream(stream):
         note(UNSEEN, "the phases on the GPU: the loop's thread has no context of NVIDIA's driver")
 
 
@@ -91,7 +111,7 @@ def measure_padding(batch: Any) -> None:
 
 
 def report_memory(at_once: bool = False) -> None:
-    """Now and then. The counters are the job's, so they are never reset."""
+    """Now and then, of the GPU where torch holds most. The counters are the job's, so they are never reset."""
     global _first_read_at, _next_read_at
     now = time.monotonic()
     if not _is_installed or (now < _next_read_at and not at_once):
@@ -101,9 +121,15 @@ def report_memory(at_once: bool = False) -> None:
     cuda = sys.modules["torch"].cuda
     if not cuda.is_initialized():
         return
-    device = cuda.current_device()
-    counters = cuda.memory_stats_as_nested_dict(device)
+    if _stream is not None and _native.trains_here():
+        _follow_stream()
+    by_device = [cuda.memory_stats_as_nested_dict(device) for device in range(cuda.device_count())]
+    reserving = [(each["reserved_bytes"]["all"]["current"], device) for device, each in enumerate(by_device) if each]
+    most_reserved, device = max(reserving, default=(0, 0))
+    if not most_reserved:
+        return
     total = cuda.get_device_properties(device).total_memory
     for pool, name in ((_ALLOCATED, "allocated_bytes"), (_RESERVED, "reserved_bytes")):
-        if amounts := counters.get(name, {}).get("all"):
-            _native.report_pool(pool, amounts["current"], amounts["peak"], total - amounts["current"])
+        amounts = by_device[device][name]["all"]
+        held = amounts["current"]
+        _native.report_pool(pool, held, amounts["peak"], total - held, most_reserved - held)

@@ -108,6 +108,7 @@ std::optional<Finding> find_exposed_communication(const Case& seen) {
 
 std::optional<Finding> find_late_rank(const Case& seen) {
   std::vector<double> waits;
+  waits.reserve(seen.view.others.size());
   for (const DeviceShares& other : seen.view.others)
     waits.push_back(other.exposed_communication + other.idle_for(Idle::exchange));
   if (waits.empty() || (seen.records.loop != nullptr && !seen.records.loop->ranks_are_alike())) return std::nullopt;
@@ -136,13 +137,10 @@ std::optional<Finding> find_starving(const Case& seen) {
   const RankTotals* rank = find_rank(loop.whole, seen.view.rank);
   Finding finding = seen.finding("input", seen.idle(Idle::input), "waits for input");
   const Finding host = explain_input(loop, rank != nullptr ? *rank : loop.first());
-  finding.target = loop.pipeline.stages.empty() ? kLoader : host.target;
+  finding.target = host.target;
   finding.evidence = host.evidence;
   finding.line = host.line;
-  finding.remedy = !loop.pipeline.stages.empty() ? host.remedy
-                   : loop.setting("workers") == "0"
-                       ? "The loader runs inside the training loop: give it workers (num_workers)."
-                       : "Give the loader more workers (num_workers), or make each sample cheaper.";
+  finding.remedy = host.remedy;
   return finding;
 }
 

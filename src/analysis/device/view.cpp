@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <format>
 
+#include "analysis/parts.hpp"
 #include "analysis/steady.hpp"
 #include "analysis/units.hpp"
 
@@ -20,7 +21,8 @@ Totals sum_devices(const DeviceRecords& records) {
   const auto has_window = [](const Totals& interval) { return std::ranges::any_of(interval.devices, is_traced); };
   // The first window holds the loading of the model.
   const auto first = std::ranges::find_if(records.run.intervals, has_window);
-  const bool drops_first = std::ranges::count_if(late, has_window) > 1 && !records.run.is_excerpt;
+  const bool drops_first = std::ranges::count_if(late, has_window) > 1 && !records.run.is_excerpt &&
+                           records.run.start.source != Source::trace;
   Totals devices;
   for (const Totals& interval : late) {
     Totals rows{.devices = interval.devices, .work = interval.work};
@@ -74,7 +76,7 @@ bool view_timed(DeviceView& view, const DeviceRecords& records) {
     if (device->rank != view.rank) view.others.push_back(shares);
   }
   const GpuTotals* gpu = find_gpu(view.totals, view.timed->uuid);
-  const bool is_checked = timing == Timing::trace || (gpu != nullptr && mean_of(gpu->utilization_pct)) ||
+  const bool is_checked = timing == Timing::trace || (gpu != nullptr && gpu->own_utilization_pct()) ||
                           view.shares.idle_for(Idle::launch) + view.shares.idle_for(Idle::sync) < 0.1;
   view.is_sure = is_checked && view.timed->span_ns >= (is_imported ? kShortestJudged : kSecond / 2);
   if (is_imported) view.length_s = seconds(view.timed->span_ns);
@@ -82,14 +84,14 @@ bool view_timed(DeviceView& view, const DeviceRecords& records) {
 }
 
 bool view_utilization(DeviceView& view) {
-  const auto gpu = std::ranges::max_element(view.totals.gpus, {}, [](const GpuTotals& each) {
-    return each.is_surely_ours != 0 ? mean_of(each.utilization_pct) : std::nullopt;
-  });
-  if (gpu == view.totals.gpus.end() || gpu->is_surely_ours == 0 ||
+  const auto gpu = std::ranges::max_element(view.totals.gpus, {}, &GpuTotals::own_utilization_pct);
+  if (gpu == view.totals.gpus.end() || !gpu->own_utilization_pct() ||
       gpu->utilization_pct[0] * kMillisecond < kShortestJudged)
     return false;
-  view.shares.busy = mean_of(gpu->utilization_pct).value_or(0) / 100;
-  view.is_sure = gpu->utilization_pct[0] * kMillisecond >= kSecond && view.shares.busy >= kSaturated;
+  view.shares.busy = gpu->own_utilization_pct().value_or(0) / 100;
+  // In a container a neighbour's work cannot be ruled out.
+  view.is_sure = gpu->utilization_pct[0] * kMillisecond >= kSecond && view.shares.busy >= kSaturated &&
+                 gpu->scope == VramScope::per_process;
   return true;
 }
 
@@ -105,7 +107,7 @@ DeviceShares shares_of(const DeviceTotals& device, const GpuTotals* gpu) {
                       .exposed_communication = ratio(device.communication_ns - device.overlap_ns, device.span_ns),
                       .transfer = ratio(device.transfer_ns, device.span_ns)};
   std::ranges::transform(device.idle_ns, shares.idle.begin(), [&](Nanos time) { return ratio(time, device.span_ns); });
-  const auto utilization = gpu != nullptr && !is_traced(device) ? mean_of(gpu->utilization_pct) : std::nullopt;
+  const auto utilization = gpu != nullptr && !is_traced(device) ? gpu->own_utilization_pct() : std::nullopt;
   if (!utilization) return shares;
   for (const Idle doubtful : {Idle::launch, Idle::sync, Idle::host, Idle::input}) {
     double& idle = shares.idle[index_of(doubtful)];
@@ -114,6 +116,19 @@ DeviceShares shares_of(const DeviceTotals& device, const GpuTotals* gpu) {
     shares.busy += overstated;
   }
   return shares;
+}
+
+std::span<const Totals> device_part(std::span<const Totals> intervals) {
+  const auto has_work = [](const Totals& interval) {
+    return std::ranges::any_of(interval.stages, [](const StageTotals& stage) { return stage.device_wait_ns > 0; }) ||
+           std::ranges::any_of(interval.gpus, [](const GpuTotals& gpu) { return gpu.own_utilization_pct() > 0.0; });
+  };
+  const auto first = std::ranges::find_if(intervals, has_work);
+  if (first == intervals.end()) return intervals;
+  std::span<const Totals> part(first, std::ranges::find_last_if(intervals, has_work).begin() + 1);
+  if (part.size() >= 5) part = part.subspan(1, part.size() - 2);
+  const Nanos after_imports = intervals.back().end_ns - intervals.front().begin_ns - time_in_imports(sum_of(intervals));
+  return 3 * (part.back().end_ns - part.front().begin_ns) >= after_imports ? part : intervals;
 }
 
 std::optional<DeviceView> view_devices(const DeviceRecords& records) {

@@ -45,6 +45,9 @@ struct DeviceView {
   bool is_sure = false;
 };
 
+// From the first work on a GPU to the last. All of them if there is none, or only for a short while.
+std::span<const Totals> device_part(std::span<const Totals> intervals);
+
 // Empty if nothing is known of a device that is surely the job's.
 std::optional<DeviceView> view_devices(const DeviceRecords& records);
 

@@ -75,7 +75,10 @@ const PoolTotals* find_grower(const AllSeries& all, const Growth& growth) {
 std::string name_pool(const PoolTotals& row) {
   if (row.pool == Pool::ram) return "RAM";
   if (row.pool == Pool::shm) return "/dev/shm";
-  return row.rank != kNoRank ? std::format("VRAM of rank {}", row.rank) : "VRAM";
+  if (row.pool == Pool::vram) return row.pid != 0 ? std::format("VRAM of pid {}", row.pid) : "Device-wide VRAM";
+  return row.rank != kNoRank ? std::format("VRAM of rank {}", row.rank)
+         : row.pid != 0      ? std::format("VRAM of pid {}", row.pid)
+                             : "VRAM";
 }
 
 Finding describe(const Growth& growth, const AllSeries& all, const std::optional<Throughput>& throughput) {
@@ -92,8 +95,9 @@ Finding describe(const Growth& growth, const AllSeries& all, const std::optional
                     : pool == Pool::ram ? "memory"
                     : pool == Pool::shm ? "/dev/shm"
                                         : "gpu",
-          .summary = std::format("{} grows by {}{}{}.", name_pool(*growth.row), pace,
-                                 grower != nullptr ? " in " + name_process(*grower) : "",
+          .summary = std::format("{} grows by {}{}{}.",
+                                 pool == Pool::shm ? "/dev/shm, which other jobs may share," : name_pool(*growth.row),
+                                 pace, grower != nullptr ? " in " + name_process(*grower) : "",
                                  growth.full_in_s ? ", and will be full in " + format_duration(*growth.full_in_s) : ""),
           .evidence = std::format(
               "Its floor has risen evenly from {} to {} into the run. It holds {}{}.", format_duration(from_s),
@@ -114,20 +118,27 @@ std::string name_process(const PoolTotals& row) {
 }
 
 std::optional<Finding> find_growth(std::span<const Totals> intervals, const std::optional<Throughput>& throughput,
-                                   MemoryReport& memory) {
+                                   bool has_run_out, MemoryReport& memory) {
   const AllSeries all = gather(intervals);
   // torch's cache grows in steps of its own, so the driver's figure counts only where torch does not tell.
   const bool torch_tells = std::ranges::any_of(all | std::views::keys,
                                                [](const auto& key) { return std::get<Pool>(key) == Pool::allocated; });
+  const auto computes = [](const Totals& interval) {
+    return std::ranges::any_of(interval.stages,
+                               [](const StageTotals& stage) { return stage.cpu_ns + stage.helper_cpu_ns > 0; });
+  };
+  const bool has_worked = 2 * std::ranges::count_if(intervals, computes) > std::ssize(intervals);
   std::optional<Growth> soonest;
   for (const auto& [key, series] : all) {
     const Pool pool = std::get<Pool>(key);
     if (pool != Pool::ram && pool != Pool::shm && pool != (torch_tells ? Pool::allocated : Pool::vram)) continue;
+    if (pool == Pool::shm && !has_worked) continue;
     const auto trend = find_trend(series.levels, std::max(kNoticeableMib, series.levels.back().least / 100));
     if (trend && pool == Pool::ram) memory.growth_mib_per_hour = memory.growth_mib_per_hour.value_or(0);
     if (!trend || trend->per_s == 0) continue;
-    const Growth growth{
-        .row = &series.last_by(trend->to_s), .trend = *trend, .full_in_s = time_to_fill(series, *trend)};
+    const Growth growth{.row = &series.last_by(trend->to_s),
+                        .trend = *trend,
+                        .full_in_s = has_run_out ? std::nullopt : time_to_fill(series, *trend)};
     if (!soonest || growth.full_in_s.value_or(kFarOff) < soonest->full_in_s.value_or(kFarOff)) soonest = growth;
   }
   if (!soonest) return std::nullopt;

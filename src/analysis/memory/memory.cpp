@@ -32,6 +32,7 @@ MemoryReport measure(const Totals& whole) {
                                   .peak_mib = *peak});
     }
   }
+  memory.peak_rss_mib = std::max(memory.peak_rss_mib, memory.peak_pss_mib);  // which is read more often
   // A process is `main` until it begins to train.
   for (ProcessReport& process : memory.processes) {
     const auto earlier = std::ranges::find_if(memory.processes, [&](const ProcessReport& each) {
@@ -82,10 +83,10 @@ bool will_not_fit(const Report& report) {
 void add_memory(Report& report, const Run& run, const Totals& whole, std::span<const Totals> steady) {
   MemoryReport& memory = report.memory = measure(whole);
   const auto settled = after_start_up(run, steady);
-  const auto growth = find_growth(settled, report.throughput, memory);
   const auto copied = find_copied_pages(run.intervals);
   const auto pressure = find_pressure(settled, memory);
   const auto death = find_out_of_memory(run, report.run, memory);
+  const auto growth = find_growth(settled, report.throughput, death && report.run.state != "running", memory);
 
   Verdict& verdict = report.verdict;
   const bool is_worse_off = verdict.cause == "hang" || verdict.cause == "divergence";

@@ -13,7 +13,7 @@ void add_memory(Report& report, const Run& run, const Totals& whole, std::span<c
 
 // The rules. Each is about the intervals given, and those that take a MemoryReport add their figures to it.
 std::optional<Finding> find_growth(std::span<const Totals> intervals, const std::optional<Throughput>& throughput,
-                                   MemoryReport& memory);
+                                   bool has_run_out, MemoryReport& memory);
 std::optional<Finding> find_copied_pages(std::span<const Totals> intervals);
 std::optional<Finding> find_pressure(std::span<const Totals> intervals, const MemoryReport& memory);
 std::optional<Finding> find_out_of_memory(const Run& run, const RunFacts& facts, MemoryReport& memory);

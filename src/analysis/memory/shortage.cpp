@@ -80,13 +80,15 @@ Finding describe_vram(const Run& run, const Note& error, MemoryReport& memory) {
 
 std::optional<Finding> find_what_ran_out(const Run& run, const RunFacts& facts, MemoryReport& memory) {
   const bool has_died = facts.state == "failed" || facts.state == "killed";
-  if (const Note* error = has_died
-                              ? find_error(run, {"CUDA out of memory", "CUDA error: out of memory", "HIP out of memory",
-                                                 "OutOfMemoryError", "CUDA_ERROR_OUT_OF_MEMORY",
-                                                 "cudaErrorMemoryAllocation", "RESOURCE_EXHAUSTED: Out of memory"})
-                              : nullptr) {
-    return describe_vram(run, *error, memory);
-  }
+  const Note* error =
+      find_error(run, {"CUDA out of memory", "CUDA error: out of memory", "HIP out of memory",
+                       "CUDA_ERROR_OUT_OF_MEMORY", "cudaErrorMemoryAllocation", "_STATUS_ALLOC_FAILED"});
+  // ONNX Runtime and JAX say the same of any device.
+  const Note* anywhere =
+      find_error(run, {"Failed to allocate memory for requested buffer", "RESOURCE_EXHAUSTED: Out of memory"});
+  if (error == nullptr && std::ranges::any_of(run.intervals, [](const Totals& each) { return !each.gpus.empty(); }))
+    error = anywhere;
+  if (has_died && error != nullptr) return describe_vram(run, *error, memory);
   if (has_died && find_error(run, {"out of shared memory", "insufficient shared memory",
                                    "unable to allocate shared memory", "to file </torch_"}) != nullptr) {
     memory.last_moments = last_moments(run, Pool::shm, 0);
@@ -106,9 +108,12 @@ std::optional<Finding> find_what_ran_out(const Run& run, const RunFacts& facts, 
   }
   // A job that ends well as the kernel kills someone else has lost nothing.
   if (facts.state == "finished") kill = nullptr;
-  if (kill == nullptr && (!has_died || find_error(run, {"MemoryError", "can't allocate memory"}) == nullptr))
-    return std::nullopt;
+  const bool was_refused =
+      has_died && (anywhere != nullptr || find_error(run, {"MemoryError", "can't allocate memory"}) != nullptr);
+  if (kill == nullptr && !was_refused) return std::nullopt;
   memory.last_moments = last_moments(run, Pool::ram, kill != nullptr ? kill->host : 0);
+  if (kill == nullptr)
+    std::ranges::for_each(memory.last_moments, [](MemoryMoment& moment) { moment.room_mib.reset(); });
   return Finding{
       .target = "memory",
       .summary = kill == nullptr           ? "The job ran out of memory: the system refused it more."
@@ -116,8 +121,9 @@ std::optional<Finding> find_what_ran_out(const Run& run, const RunFacts& facts, 
                                            : "The job ran out of memory, and the kernel killed one of its processes.",
       .evidence =
           std::format("{}{}{}",
-                      memory.limit_mib ? "Its limit is " + format_mebibytes(*memory.limit_mib) + '.'
-                                       : "Its limit is the machine's memory.",
+                      kill == nullptr    ? "It asked for too much at once, or has a limit such as ulimit -v."
+                      : memory.limit_mib ? "Its limit is " + format_mebibytes(*memory.limit_mib) + '.'
+                                         : "Its limit is the machine's memory.",
                       describe_last(memory),
                       memory.processes.size() > 1 ? " The largest was " + memory.processes.front().name + '.' : ""),
       .remedy = "Use fewer loader workers or smaller batches, read the data as it is needed, or ask for more memory."};

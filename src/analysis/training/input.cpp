@@ -118,6 +118,12 @@ Finding explain_input(const Loop& loop, const RankTotals& rank) {
                                    format_milliseconds(1000 * onset->after.wait_s()),
                                    format_milliseconds(1000 * onset->before.wait_s()));
   }
+  if (loop.run.start.source == Source::trace) {
+    finding.target = kLoader;
+    finding.remedy = loop.setting("workers") == "0"
+                         ? "The loader runs inside the training loop: give it workers (num_workers)."
+                         : "Give the loader more workers (num_workers), or make each sample cheaper.";
+  }
   if (source == nullptr) return finding;
   finding.line = hottest_line(loop.whole, source->name, [&](const LineTotals& row) {
     return row.stage == source->name && row.rank == rank.rank && row.part != kImports;

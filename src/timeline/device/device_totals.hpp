@@ -50,6 +50,11 @@ struct GpuTotals {
   std::optional<std::int64_t> power_limit_mw;
   std::optional<std::int64_t> max_clock_mhz;
   std::optional<std::int64_t> highest_temperature_c;
+  Mean shared{};  // with processes that are not the job's, whose work is in the utilization too
+
+  [[nodiscard]] std::optional<double> own_utilization_pct() const {
+    return is_surely_ours != 0 && mean_of(shared).value_or(0) < 0.1 ? mean_of(utilization_pct) : std::nullopt;
+  }
 
   [[nodiscard]] auto key() const { return std::tie(uuid); }
   bool operator==(const GpuTotals&) const = default;
@@ -65,7 +70,7 @@ inline void merge(GpuTotals& into, const GpuTotals& later) {
   if (!into.peak_vram_kib) into.scope = later.scope;
   if (into.scope == later.scope) into.peak_vram_kib = std::max(into.peak_vram_kib, later.peak_vram_kib);
   for (const auto mean : {&R::utilization_pct, &R::power_mw, &R::clock_mhz, &R::throttled_clock_mhz, &R::power_capped,
-                          &R::too_hot, &R::slowed_by_hardware}) {
+                          &R::too_hot, &R::slowed_by_hardware, &R::shared}) {
     add_each(into.*mean, later.*mean);
   }
   for (const auto most : {&R::total_vram_kib, &R::power_limit_mw, &R::max_clock_mhz, &R::highest_temperature_c})

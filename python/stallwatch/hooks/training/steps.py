@@ -181,7 +181,7 @@ def _going_backward(outputs: Any, *_args: Any, accumulate_grad: bool = False, **
         loop.has_gone_backward = True
         _describe_training()
         if outputs and getattr(outputs[0], "is_cuda", False):
-            cuda.time_phases()
+            cuda.time_phases(outputs[0].device)
             cuda.describe_model(loop.model() if loop.model is not None else None)
     if loop.evaluation_loss.parts:
         loop.evaluation_loss.publish(loop.position)
