@@ -83,13 +83,16 @@ bool MemorySampler::has_a_guess() const {
 }
 
 void MemorySampler::survey(Nanos now, Bytes room) {
-  const std::int64_t step = std::max(kNoticeable, held() / 50);
+  // What one process shares with other programs hardly changes as it grows.
+  const bool has_several = processes_.size() > 1;
+  const std::int64_t step =
+      has_several ? std::max(kNoticeable, held() / 50) : std::max(4 * kNoticeable, most_surveyed_);
   // Pages that a fork copies show in no RSS, only in the room.
   const bool has_grown =
-      held() > most_surveyed_ + step || (room && room < least_room_surveyed_.value_or(INT64_MAX) - step);
-  const Nanos rest = has_grown                    ? 100 * survey_.cost()
-                     : is_stale_ || has_a_guess() ? 300 * survey_.cost()
-                                                  : std::max(kYoung, 2000 * survey_.cost());
+      held() > most_surveyed_ + step || (has_several && room && room < least_room_surveyed_.value_or(INT64_MAX) - step);
+  const Nanos rest = has_grown || surveyed_at_ == 0 ? 100 * survey_.cost()
+                     : is_stale_ || has_a_guess()   ? 300 * survey_.cost()
+                                                    : std::max(kYoung, 2000 * survey_.cost());
   if (!survey_.is_out() && now - surveyed_at_ >= rest) {
     surveyed_at_ = now;
     if (room) least_room_surveyed_ = std::min(*room, least_room_surveyed_.value_or(*room));
@@ -197,7 +200,8 @@ void MemorySampler::sample(Nanos now, const CgroupLimits& limits, bool is_last) 
   const Bytes room = find_room(limits);
   if (!processes_.empty() && !is_last) survey(now, room);
   publish(now, room, is_last);
-  glanced_pid_ = processes_.contains(next_glanced_pid_) ? next_glanced_pid_ : 0;
+  const bool is_moving = glanced_ && glanced_->second - glanced_->first > kNoticeable / 2;
+  if (next_glanced_pid_ != 0 || !is_moving) glanced_pid_ = std::exchange(next_glanced_pid_, 0);
   glanced_.reset();
 }
 
