@@ -87,64 +87,76 @@ StageReport as_stage(const DeviceView& view, const Report& report) {
   return stage;
 }
 
+// Whether the host's finding is the deeper cause of the device's.
+bool explains(const Finding& hosts, const Finding& devices) {
+  constexpr std::array kWhyInputIsLate{"worker_restart", "slow_rank", "cpu_quota", "oversubscription"};
+  if (devices.cause == "input") return std::ranges::contains(kWhyInputIsLate, hosts.cause);
+  return hosts.cause == devices.cause && !devices.cause.starts_with("stage_");
+}
+
+void revise_findings(Report& report, const DeviceView& view, const DeviceRecords& records, bool is_spinning) {
+  const Verdict& host = report.verdict;
+  std::vector<Finding>& findings = report.findings;
+  keep_what_is_exposed(findings, view);
+  if (is_spinning) std::erase_if(findings, [](const Finding& finding) { return finding.cause.starts_with("stage_"); });
+
+  // Outside training, the host's own analysis knows which stage leaves the device idle, and why.
+  const bool host_names_it = records.loop == nullptr && host.stage && host.cause != "unknown" && host.cause != "device";
+  const double left_idle =
+      view.timed ? view.shares.idle_for(Idle::host) + view.shares.idle_for(Idle::input) : 1 - view.shares.busy;
+  if (view.timed && records.loop == nullptr) findings.clear();
+  if (host_names_it && !is_spinning && findings.empty() && left_idle >= 0.2)
+    findings.push_back(finding_of(host, left_idle * view.length_s));
+
+  for (Finding& loss : view.timed ? find_device_losses(view, records) : std::vector<Finding>{}) {
+    if (host_names_it && loss.cause.starts_with("stage_")) continue;
+    if (std::ranges::any_of(findings, [&](const Finding& known) { return explains(known, loss); })) continue;
+    std::erase_if(findings, [&](const Finding& known) { return known.cause == loss.cause; });
+    findings.push_back(std::move(loss));
+  }
+  if (auto throttling = find_throttling(view)) findings.push_back(std::move(*throttling));
+  std::ranges::stable_sort(findings, std::greater{}, &Finding::lost_s);
+}
+
+Verdict revise_verdict(const Report& report, const DeviceView& view, const Totals& whole, bool is_spinning) {
+  const char* confidence = view.is_sure ? "high" : "low";
+  const double busy = view.shares.busy;
+  Verdict verdict = report.verdict;
+  if (!report.findings.empty()) {
+    if (report.findings.front().summary != verdict.summary) verdict = verdict_of(report.findings.front(), confidence);
+    if (view.timed) verdict.confidence = confidence;
+    verdict.evidence += std::format(" {} was busy {} of the time.", view.label, format_percent(busy));
+  } else if (busy >= (view.timed ? 0.5 : kSaturated) || is_spinning || verdict.cause == "device") {
+    verdict = blame_the_device(view, report, whole);
+    verdict.confidence = busy >= 0.7 ? confidence : "low";
+  } else {
+    if (view.timed && verdict.cause == "unknown")
+      verdict.summary = "No verdict: the GPU is mostly idle, but for no one reason.";
+    verdict.evidence += (verdict.evidence.empty() ? "" : " ") + describe_time(view);
+    if (verdict.confidence == "high") verdict.confidence = "low";
+  }
+  return verdict;
+}
+
+std::string limiting_stage(const Verdict& verdict, const Report& report) {
+  if (verdict.cause == "device" || verdict.cause == "gpu_throttle") return "gpu";
+  const auto target = std::ranges::find(report.stages, verdict.target, &StageReport::name);
+  return target != report.stages.end() ? target->name : report.verdict.stage.value_or("gpu");
+}
+
 }  // namespace
 
 void judge_devices(Report& report, const DeviceRecords& records) {
   const auto view = view_devices(records);
   if (!view) return;
-  const Verdict host = report.verdict;
-  std::vector<Finding>& findings = report.findings;
-  const bool is_hosts_doubtful = may_be_spinning(report, *view);
-  keep_what_is_exposed(findings, *view);
-  if (is_hosts_doubtful)
-    std::erase_if(findings, [](const Finding& finding) { return finding.cause.starts_with("stage_"); });
-
-  // Outside training, the host's own analysis knows which stage leaves the device idle, and why.
-  const double left_idle =
-      view->timed ? view->shares.idle_for(Idle::host) + view->shares.idle_for(Idle::input) : 1 - view->shares.busy;
-  const bool host_names_it = records.loop == nullptr && host.stage && host.cause != "unknown" && host.cause != "device";
-  if (view->timed && records.loop == nullptr) findings.clear();
-  if (host_names_it && !is_hosts_doubtful && findings.empty() && left_idle >= 0.2)
-    findings.push_back(finding_of(host, left_idle * view->length_s));
-  for (Finding& finding : view->timed ? find_device_losses(*view, records) : std::vector<Finding>{}) {
-    const bool is_explained = std::ranges::any_of(findings, [&](const Finding& known) {
-      if (finding.cause == "input")
-        return known.cause == "worker_restart" || known.cause == "slow_rank" || known.cause == "cpu_quota" ||
-               known.cause == "oversubscription";
-      return finding.cause.starts_with("stage_") ? host_names_it : finding.cause == known.cause;
-    });
-    if (is_explained) continue;
-    std::erase_if(findings, [&](const Finding& known) { return known.cause == finding.cause; });
-    findings.push_back(std::move(finding));
-  }
-  if (auto throttling = find_throttling(*view)) findings.push_back(std::move(*throttling));
-  std::ranges::stable_sort(findings, std::greater{}, &Finding::lost_s);
-
-  const char* confidence = view->is_sure ? "high" : "low";
-  Verdict& verdict = report.verdict;
-  if (!findings.empty()) {
-    const bool is_the_hosts = findings.front().cause == host.cause && findings.front().summary == host.summary;
-    if (!is_the_hosts) verdict = verdict_of(findings.front(), confidence);
-    if (is_the_hosts && view->timed) verdict.confidence = confidence;
-    verdict.evidence += std::format(" {} was busy {} of the time.", view->label, format_percent(view->shares.busy));
-  } else if (view->shares.busy >= kSaturated || is_hosts_doubtful || (view->timed && view->shares.busy >= 0.5) ||
-             host.cause == "device") {
-    verdict = blame_the_device(*view, report, records.whole);
-    verdict.confidence = view->shares.busy >= 0.7 ? confidence : "low";
-  } else {
-    if (view->timed && host.cause == "unknown")
-      verdict.summary = "No verdict: the GPU is mostly idle, but for no one reason.";
-    verdict.evidence += (verdict.evidence.empty() ? "" : " ") + describe_time(*view);
-    if (verdict.confidence == "high") verdict.confidence = "low";
-  }
-  if (!verdict.stage && verdict.cause != "unknown") {
-    const bool is_a_stage = std::ranges::contains(report.stages, verdict.target, &StageReport::name);
-    verdict.stage = verdict.cause == "device" || verdict.cause == "gpu_throttle" ? "gpu"
-                    : is_a_stage                                                 ? verdict.target
-                                                                                 : host.stage.value_or("gpu");
-  }
-  verdict.from_s = host.to_s > 0 ? host.from_s : seconds(view->totals.begin_ns);
-  verdict.to_s = host.to_s > 0 ? host.to_s : seconds(view->totals.end_ns);
+  const bool is_spinning = may_be_spinning(report, *view);
+  revise_findings(report, *view, records, is_spinning);
+  Verdict verdict = revise_verdict(report, *view, records.whole, is_spinning);
+  if (!verdict.stage && verdict.cause != "unknown") verdict.stage = limiting_stage(verdict, report);
+  const bool has_stretch = report.verdict.to_s > 0;
+  verdict.from_s = has_stretch ? report.verdict.from_s : seconds(view->totals.begin_ns);
+  verdict.to_s = has_stretch ? report.verdict.to_s : seconds(view->totals.end_ns);
+  report.verdict = std::move(verdict);
   if (!std::ranges::contains(report.stages, "gpu", &StageReport::name))
     report.stages.push_back(as_stage(*view, report));
 }
