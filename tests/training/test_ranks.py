@@ -123,9 +123,10 @@ def test_ranks_that_collect_garbage_at_different_steps_are_not_slow(train, fault
             step(model, optimizer, a_batch())
             if number % 10 == 5 * RANK:
                 gc.collect()
-    """)
+        """)
     )
-    assert report.causes == (["gc"] if faulty else [])
+    # Making the index takes about as long as counts for a slow start.
+    assert [cause for cause in report.causes if cause != "startup"] == (["gc"] if faulty else [])
     assert not faulty or "same step" in report["verdict"]["remedy"]
 
 
