@@ -48,7 +48,7 @@ def test_each_block_is_a_run_of_its_own_that_holds_nothing_from_outside_it(sw):
     assert (second["run"]["state"], second["throughput"], second["quality"]["dropped_events"]) == ("failed", None, 0)
     assert second.stages["main"]["cpu_share"] == approx(1, abs=0.2)
     assert second.stages["main"]["hot_lines"][0]["function"] == "count"
-    assert "KeyError: lost" in second["messages"][0]["text"]
+    assert "KeyError: lost" in second["messages"][-1]["text"]
 
 
 def test_a_process_that_is_killed_in_a_block_leaves_a_run_that_opens(sw):
