@@ -26,7 +26,7 @@ PyObject* sentinel_type = nullptr;
 PyObject* watched_parameter = nullptr;  // a weak reference
 bool wants_first_call = true;
 bool is_compiling = false;
-std::array<const void*, 8> trained_models{};  // compared, never followed
+std::array<PyObject*, 8> trained_models{};  // weak references: a new model may get a freed one's address
 std::size_t models_trained = 0;
 
 struct OpenCall {
@@ -114,7 +114,9 @@ void begin_call_outside_training(PyObject* frame, bool is_compiled) {
 
 // With the model inside it, if it is DDP's or torch.compile's wrapper: scripts evaluate that one.
 void remember_as_trained(PyObject* model, int wrappers_left = 2) {
-  trained_models[models_trained++ % trained_models.size()] = model;
+  if (model == nullptr) return;
+  Py_XDECREF(std::exchange(trained_models[models_trained++ % trained_models.size()], PyWeakref_NewRef(model, nullptr)));
+  PyErr_Clear();
   const Reference children = attribute(model, names().modules);
   PyErr_Clear();
   if (wrappers_left == 0 || !children || !PyDict_Check(children.get())) return;
@@ -134,7 +136,9 @@ bool begin_call_in_training(Machine& machine, PyObject* frame, bool is_compiled)
   const Reference callee = variable(variables, is_compiled ? names().fn : names().self);
   if (!is_compiled) call.in_training_mode = attribute(callee.get(), names().training).get() != Py_False;
   PyErr_Clear();
-  const bool is_known = std::ranges::contains(trained_models, callee.get());
+  const bool is_known = std::ranges::any_of(trained_models, [&](PyObject* model) {
+    return model != nullptr && PyWeakref_GetObject(model) == callee.get();
+  });
   if (call.with_gradients && !is_known) remember_as_trained(callee.get());
   call.is_of_the_trained_model = is_known || models_trained == 0;
   machine.call_model(call);
