@@ -201,11 +201,11 @@ def test_forked_workers_that_copy_shared_pages(sw, is_a_list):
         import multiprocessing, time
         data = [str(n) * 20 for n in range(1_000_000)] if {is_a_list} else b"x" * (170 << 20)
         def read():
-            time.sleep(0.7)
+            time.sleep(1.5)
             for start in range(0, 1_000_000, 50_000):
                 sum(map(bool, data[start : start + 50_000]))
                 time.sleep(0.08)
-            time.sleep(0.5)
+            time.sleep(2)
         workers = [multiprocessing.get_context("fork").Process(target=read) for _ in range(2)]
         [each.start() for each in workers], [each.join() for each in workers]
     """)

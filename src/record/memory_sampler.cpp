@@ -1,5 +1,7 @@
 #include "record/memory_sampler.hpp"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <ranges>
 
@@ -43,6 +45,9 @@ StrainTotals MemorySampler::follow_processes() {
     const std::int64_t faults =
         watched.stat.major_faults - std::exchange(process.major_faults, watched.stat.major_faults);
     strain.major_faults += is_new ? 0 : faults;
+    const std::int64_t touched =
+        watched.stat.minor_faults - std::exchange(process.minor_faults, watched.stat.minor_faults);
+    if (process.shared.unreclaimable > kNoticeable) maybe_copied_ += touched * getpagesize();
     if (watched.gone) {
       is_stale_ = is_stale_ || (!process.is_guessed && process.shared.unreclaimable > kNoticeable);
       processes_.erase(entry);
@@ -82,20 +87,20 @@ bool MemorySampler::has_a_guess() const {
   return std::ranges::any_of(processes_ | std::views::values, &Process::is_guessed);
 }
 
-void MemorySampler::survey(Nanos now, Bytes room) {
+void MemorySampler::survey(Nanos now) {
   // What one process shares with other programs hardly changes as it grows.
   const bool has_several = processes_.size() > 1;
   const std::int64_t step =
       has_several ? std::max(kNoticeable, held() / 50) : std::max(4 * kNoticeable, most_surveyed_);
-  // Pages that a fork copies show in no RSS, only in the room.
-  const bool has_grown =
-      held() > most_surveyed_ + step || (has_several && room && room < least_room_surveyed_.value_or(INT64_MAX) - step);
-  const Nanos rest = has_grown || surveyed_at_ == 0 ? 100 * survey_.cost()
-                     : is_stale_ || has_a_guess()   ? 300 * survey_.cost()
-                                                    : std::max(kYoung, 2000 * survey_.cost());
+  const bool is_due = held() > most_surveyed_ + step || surveyed_at_ == 0 || (has_a_guess() && now < kYoung);
+  // Pages that a fork copies show in no RSS, only as faults. So does an allocator's churn, which is let be.
+  const Nanos rest = is_due                 ? 100 * survey_.cost()
+                     : maybe_copied_ > step ? (100 * survey_.cost()) << std::clamp(fruitless_surveys_ - 1, 0, 5)
+                     : is_stale_ || has_a_guess() ? 300 * survey_.cost()
+                                            : std::max(kYoung, 2000 * survey_.cost());
   if (!survey_.is_out() && now - surveyed_at_ >= rest) {
     surveyed_at_ = now;
-    if (room) least_room_surveyed_ = std::min(*room, least_room_surveyed_.value_or(*room));
+    maybe_copied_ = 0;
     survey_.start([pids = processes_ | std::views::keys | std::ranges::to<std::vector>()] {
       Survey found;
       for (const int pid : pids) {
@@ -121,6 +126,7 @@ void MemorySampler::survey(Nanos now, Bytes room) {
       is_stale_ = is_stale_ || shared.unreclaimable > kNoticeable;
     }
   }
+  fruitless_surveys_ = held() > most_surveyed_ + step ? 0 : std::min(fruitless_surveys_ + 1, 100);
   most_surveyed_ = std::max(most_surveyed_, held());
 }
 
@@ -198,7 +204,7 @@ void MemorySampler::sample(Nanos now, const CgroupLimits& limits, bool is_last) 
   }
   add_strain(strain, limits);
   const Bytes room = find_room(limits);
-  if (!processes_.empty() && !is_last) survey(now, room);
+  if (!processes_.empty() && !is_last) survey(now);
   publish(now, room, is_last);
   const bool is_moving = glanced_ && glanced_->second - glanced_->first > kNoticeable / 2;
   if (next_glanced_pid_ != 0 || !is_moving) glanced_pid_ = std::exchange(next_glanced_pid_, 0);

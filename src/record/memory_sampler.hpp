@@ -35,6 +35,7 @@ class MemorySampler {
     Shared shared;
     std::int64_t rss_when_read = -1;
     std::int64_t major_faults = 0;
+    std::int64_t minor_faults = 0;
     bool is_guessed = false;
 
     [[nodiscard]] std::int64_t held() const {
@@ -46,7 +47,7 @@ class MemorySampler {
   StrainTotals follow_processes();
   [[nodiscard]] PoolTotals with_glances(PoolTotals row) const;
   void add_strain(StrainTotals strain, const CgroupLimits& limits);
-  void survey(Nanos now, Bytes room);
+  void survey(Nanos now);
   [[nodiscard]] std::int64_t held() const;
   [[nodiscard]] bool has_a_guess() const;
   [[nodiscard]] std::vector<PoolTotals> by_stage() const;
@@ -61,7 +62,8 @@ class MemorySampler {
   Errand<Survey> survey_;
   Nanos surveyed_at_ = 0;
   std::int64_t most_surveyed_ = -1;
-  Bytes least_room_surveyed_;
+  std::int64_t maybe_copied_ = 0;  // faulted in since the last survey, by processes that share pages
+  int fruitless_surveys_ = 0;  // in a row
   bool has_surveyed_ = false;
   bool is_stale_ = false;  // a process that shared pages has ended since
   Totals unpublished_;

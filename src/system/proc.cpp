@@ -65,7 +65,8 @@ std::optional<ProcessStat> Proc::stat(int pid) const {
                      .threads = fields.number(20),
                      .start_ticks = fields.number(22),
                      .rss_bytes = fields.number(24) * sysconf(_SC_PAGESIZE),
-                     .major_faults = fields.number(12)};
+                     .major_faults = fields.number(12),
+ .minor_faults = fields.number(10)};
 }
 
 std::vector<int> Proc::processes() const { return numbers_in(root_ + "/proc"); }

@@ -18,6 +18,7 @@ struct ProcessStat {
   std::int64_t start_ticks = 0;  // tells a process from a later one with the same pid
   std::int64_t rss_bytes = 0;
   std::int64_t major_faults = 0;
+  std::int64_t minor_faults = 0;
 
   // A zombie whose other threads still run has not ended.
   [[nodiscard]] bool ended() const { return (state == 'Z' || state == 'X') && threads <= 1; }
