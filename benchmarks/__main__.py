@@ -6,7 +6,7 @@ import os
 import sys
 import tempfile
 
-from . import demo, devices, probe, recorder, training
+from . import demo, devices, inference, probe, recorder, training
 
 BENCHMARKS = {
     "span": probe.span,
@@ -23,6 +23,9 @@ BENCHMARKS = {
     "pairer": devices.pairer,
     "import": devices.trace_import,
     "leak": devices.leak,
+    "model": inference.model_run,
+    "search": inference.search,
+    "pipeline": inference.pipeline,
 }
 
 

@@ -24,12 +24,14 @@ function(find_headers target)
   foreach(header ${ARGN})
     string(MAKE_C_IDENTIFIER ${header} variable)
     find_path(${variable} ${header} REQUIRED PATHS /usr/local/cuda
-              PATH_SUFFIXES include targets/x86_64-linux/include targets/sbsa-linux/include extras/CUPTI/include)
+              PATH_SUFFIXES include onnxruntime onnxruntime/core/session
+                            targets/x86_64-linux/include targets/sbsa-linux/include extras/CUPTI/include)
     target_include_directories(${target} SYSTEM INTERFACE ${${variable}})
   endforeach()
 endfunction()
 
 find_headers(rapidjson_headers rapidjson/reader.h)
+find_headers(onnxruntime_headers onnxruntime_c_api.h)
 find_headers(nvidia_headers cuda.h cupti_activity.h nvml.h nvtx3/nvToolsExt.h)
 
 add_library(own_runtime INTERFACE)

@@ -6,5 +6,6 @@ if(NOT TARGET stallwatch::stallwatch)
     IMPORTED_LOCATION "${stallwatch_PACKAGE}/libstallwatch.so"
     IMPORTED_SONAME libstallwatch.so
     INTERFACE_INCLUDE_DIRECTORIES "${stallwatch_PACKAGE}/include"
+    INTERFACE_LINK_LIBRARIES -pthread
     INTERFACE_COMPILE_FEATURES cxx_std_17)
 endif()

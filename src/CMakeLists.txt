@@ -20,16 +20,18 @@ layer(base LINKS nlohmann_json::nlohmann_json)
 layer(probe USES events LINKS static::xxhash)
 layer(gpu USES base probe LINKS nvidia_headers ${CMAKE_DL_LIBS})
 layer(system USES base LINKS nvidia_headers ${CMAKE_DL_LIBS})
-layer(sdk USES probe system)
 layer(timeline USES base events)
 layer(analysis USES timeline)
+layer(inference USES system analysis
+      LINKS onnxruntime_headers rapidjson_headers nlohmann_json::nlohmann_json static::z static::xxhash ${CMAKE_DL_LIBS})
+layer(sdk USES probe inference LINKS onnxruntime_headers)
 layer(store USES timeline LINKS static::zstd static::xxhash)
 layer(runs USES store analysis)
 layer(record USES system runs LINKS Threads::Threads)
-layer(import USES runs LINKS rapidjson_headers static::z Threads::Threads)
+layer(import USES runs inference LINKS rapidjson_headers static::z Threads::Threads)
 layer(export USES runs LINKS perfetto_messages nlohmann_json::nlohmann_json)
 layer(view USES analysis LINKS nlohmann_json::nlohmann_json)
-layer(cli USES record import export view LINKS CLI11::CLI11)
+layer(cli USES record import export view LINKS CLI11::CLI11 onnxruntime_headers)
 
 # Every event passes through these files, which are worth the larger code.
 set_source_files_properties(record/ring_decoder.cpp timeline/summarizer.cpp timeline/channel_meter.cpp
@@ -54,7 +56,7 @@ target_link_libraries(perfetto_messages PUBLIC static::upb)
 add_library(probe SHARED $<TARGET_OBJECTS:layer_probe> $<TARGET_OBJECTS:layer_gpu> $<TARGET_OBJECTS:layer_sdk>)
 set_target_properties(probe PROPERTIES OUTPUT_NAME stallwatch LINKER_LANGUAGE CXX)
 target_include_directories(probe INTERFACE ${PROJECT_SOURCE_DIR}/include)
-target_link_libraries(probe PRIVATE layer_system own_runtime Threads::Threads)
+target_link_libraries(probe PRIVATE layer_inference own_runtime Threads::Threads)
 target_link_options(probe PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/probe/exports.map
                     LINKER:-z,nodelete LINKER:-Bsymbolic-functions)
 

@@ -3,7 +3,18 @@ find_package(Catch2 3 REQUIRED)
 file(GLOB sources CONFIGURE_DEPENDS unit/*.cpp)
 add_executable(unit_tests ${sources})
 target_compile_options(unit_tests PRIVATE -O0)
-target_link_libraries(unit_tests PRIVATE layer_record layer_view Catch2::Catch2WithMain)
+target_link_libraries(unit_tests PRIVATE layer_record layer_view layer_inference Catch2::Catch2WithMain)
+
+# The public headers, on the library that users link.
+file(GLOB sources CONFIGURE_DEPENDS headers/*.cpp)
+add_executable(header_tests ${sources})
+target_compile_options(header_tests PRIVATE -O0)
+target_link_libraries(header_tests PRIVATE probe Threads::Threads Catch2::Catch2WithMain)
+
+# Only so that the linter sees it; a test builds it against the wheel.
+add_library(classify OBJECT EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/examples/classify/classify.cpp)
+find_package(libjpeg-turbo REQUIRED)
+target_link_libraries(classify PRIVATE probe libjpeg-turbo::turbojpeg)
 
 foreach(name native_pipeline no_hooks ranges memory_api)
   add_executable(${name} jobs/${name}.cpp)

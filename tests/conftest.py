@@ -1,3 +1,6 @@
+import os
+from pathlib import Path
+
 import pytest
 from support import Stallwatch
 
@@ -7,3 +10,20 @@ def sw(tmp_path):
     stallwatch = Stallwatch(tmp_path)
     yield stallwatch
     stallwatch.clean_up()
+
+
+@pytest.fixture
+def half_a_core():
+    """The file that a process joins a new cgroup by."""
+    for top, limit, value in [("cpu", "cpu.cfs_quota_us", "50000"), ("", "cpu.max", "50000 100000")]:
+        group = Path("/sys/fs/cgroup", top, f"stallwatch-test-{os.getpid()}")
+        if (group.parent / "cgroup.procs").exists() and os.access(group.parent, os.W_OK):
+            group.mkdir()
+            try:
+                if (group / limit).exists():
+                    (group / limit).write_text(value)
+                    yield group / "cgroup.procs"
+                    return
+            finally:
+                group.rmdir()
+    pytest.skip("cannot make a cgroup with a CPU quota")

@@ -14,8 +14,11 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
+SAMPLES = ROOT.parent / "shared" / "samples"
 BUILT = ROOT / "build" / "release" / "tests"
 PYTHON = sys.executable
+OTHER_RUNTIME = Path(sys.prefix, "lib", "libonnxruntime.so")  # older than the one that Python imports
+needs_samples = pytest.mark.skipif(not SAMPLES.exists(), reason="needs ../shared/samples")
 two_cores = pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two cores")
 
 

@@ -5,10 +5,9 @@ import json
 import random
 
 import pytest
-from support import ROOT
+from support import SAMPLES, needs_samples
 
-SAMPLES = ROOT.parent / "shared" / "samples" / "torch-trace"
-needs_samples = pytest.mark.skipif(not SAMPLES.exists(), reason="needs ../shared/samples")
+TRACES = SAMPLES / "torch-trace"
 
 # Kernels, then in microseconds: their sum, the span, idle, compute, communication and overlap.
 FIGURES = {
@@ -76,14 +75,14 @@ def save(sw, content, name="trace.json"):
 @needs_samples
 @pytest.mark.parametrize("name", FIGURES)
 def test_a_real_traces_figures_are_exact(sw, name):
-    (gpu,) = imported(sw, SAMPLES / name)["gpus"]
+    (gpu,) = imported(sw, TRACES / name)["gpus"]
     assert figures_of(gpu) == pytest.approx(FIGURES[name], abs=0.001)
     assert sum(gpu["idle_for"].values()) == pytest.approx(gpu["idle_share"])
 
 
 @needs_samples
 def test_a_real_stall_for_input_is_found(sw):
-    report = imported(sw, SAMPLES / "v100-resnet50-2021.pt.trace.json.gz")
+    report = imported(sw, TRACES / "v100-resnet50-2021.pt.trace.json.gz")
     assert report.verdict == ("input", "loader")
     assert report["training"]["steps"] == 6
     assert report["training"]["by_rank"][0]["step_ms"]["input"] == pytest.approx(279.738 / 6, rel=0.001)
@@ -93,7 +92,7 @@ def test_a_real_stall_for_input_is_found(sw):
 
 @needs_samples
 def test_a_real_folder_of_ranks(sw):
-    report = imported(sw, SAMPLES / "two-ranks")
+    report = imported(sw, TRACES / "two-ranks")
     assert [(gpu["rank"], gpu["index"], round(gpu["overlap_pct"], 2)) for gpu in report["gpus"]] == [
         (0, 0, 14.95),
         (1, 1, 19.93),

@@ -3,10 +3,13 @@
 import re
 import subprocess
 import zipfile
+from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
 import pytest
+from jobs import graphs
+from PIL import Image
 from support import PYTHON, ROOT, two_cores
 
 from devtool import environment, layers, wheel
@@ -53,11 +56,24 @@ def test_the_wheel_needs_only_glibc_and_holds_no_path_of_this_machine(built_whee
         assert [name for name in archive.namelist() if bytes(ROOT) in archive.read(name)] == []
 
 
-def test_the_installed_wheel_records_python_and_serves_cmake(sw, built_wheel):
+def install(sw, built_wheel, *others):
     venv = sw.folder / "venv"
     subprocess.run(["uv", "venv", "--quiet", "--python", PYTHON, venv], check=True)
-    subprocess.run(["uv", "pip", "install", "--quiet", "--no-index", "--python", venv, built_wheel], check=True)
+    pip = ["uv", "pip", "install", "--quiet", "--system-certs", "--no-deps", "--python", venv]
+    subprocess.run([*pip, built_wheel, *others], check=True)
     sw.command = venv / "bin" / "stallwatch"
+
+
+def build(sw, source):
+    folder = sw("--cmake-dir").stdout.strip()
+    assert Path(folder).is_relative_to(sw.folder / "venv")
+    options = {"cwd": sw.folder, "env": environment.toolchain_variables(), "check": True}
+    subprocess.run(["cmake", "-GNinja", "-Bout", f"-Dstallwatch_DIR={folder}", source], **options)
+    subprocess.run(["ninja", "-Cout"], **options)
+
+
+def test_the_installed_wheel_records_python_and_serves_cmake(sw, built_wheel):
+    install(sw, built_wheel)
     assert sw.record("from work import *; chain(decoding=nap, items=60)").verdict == ("stage_wait", "decode")
     assert "stallwatch[demo]" in sw("demo").stderr
 
@@ -68,18 +84,41 @@ def test_the_installed_wheel_records_python_and_serves_cmake(sw, built_wheel):
         find_package(stallwatch REQUIRED)
         set(CMAKE_CXX_STANDARD 17)
         add_executable(user {ROOT}/tests/jobs/native_pipeline.cpp plain.c)
-        target_link_libraries(user stallwatch::stallwatch pthread)
+        target_link_libraries(user stallwatch::stallwatch)
         """,
         "CMakeLists.txt",
     )
     sw.script("#include <stallwatch/stallwatch.h>\nvoid from_c(void) { stallwatch_step(1); }\n", "plain.c")
-    folder = sw("--cmake-dir").stdout.strip()
-    assert Path(folder).is_relative_to(venv)
-    env = environment.toolchain_variables()
-    subprocess.run(["cmake", "-GNinja", "-Bout", f"-Dstallwatch_DIR={folder}"], cwd=sw.folder, env=env, check=True)
-    subprocess.run(["ninja", "-Cout"], cwd=sw.folder, env=env, check=True)
+    build(sw, ".")
     sw.same_as_bare("out/user")
     assert sw.report().verdict == ("stage_wait", "upload")
+
+
+def test_the_native_example_builds_against_the_wheel_and_explains_itself(sw, built_wheel):
+    install(sw, built_wheel, f"onnxruntime=={version('onnxruntime')}")
+    build(sw, ROOT / "examples" / "classify")
+    text = "(float[1, 3, 224, 224] x) => (float[1, 3, 1, 1] y) { y = GlobalAveragePool(x) }"
+    graphs.save(sw.folder / "strongest-colour.onnx", text)
+    (sw.folder / "photos").mkdir()
+    for index, colour in enumerate(["red", "lime", "blue"]):
+        pixels = np.array(Image.new("RGB", (1200, 900), colour)) // 2
+        pixels += np.random.default_rng(0).integers(0, 120, pixels.shape, np.uint8)
+        Image.fromarray(pixels).save(sw.folder / f"{index}.jpg", quality=95)
+    for index in range(300):
+        (sw.folder / "photos" / f"{index:03}.JPG").symlink_to(sw.folder / f"{index % 3}.jpg")
+
+    command = ["out/classify", "strongest-colour.onnx", "photos"]
+    done = sw("run", "--quiet", "--", *command)
+    assert done.stdout.splitlines() == [f'{index % 3} "photos/{index:03}.JPG"' for index in range(300)]
+    assert done.stderr.startswith("decode sets the pace")
+    report = sw.report()
+    assert report.verdict == ("stage_cpu", "decode")
+    assert list(report.channels) == ["list->decode", "decode->resize", "resize->model", "model->write"]
+    assert [(model["runs"], len(model["providers"])) for model in report["models"]] == [(300, 1)]
+
+    (sw.folder / "photos" / "005a.jpg").write_text("no photo")
+    failed = sw.bare(*command)
+    assert (failed.returncode, failed.stderr[:26]) == (1, "classify: photos/005a.jpg:")
 
 
 NVIDIAS_ENTRY_POINTS = {"InitializeInjection", "InitializeInjectionNvtx2"}

@@ -2,7 +2,6 @@
 
 import os
 import shutil
-from pathlib import Path
 
 import pytest
 from support import BUILT, PYTHON, two_cores
@@ -63,23 +62,6 @@ def test_a_shared_lock_is_named(sw):
         chain(decoding=guarded, replicas=3)
     """)
     assert report.verdict == ("lock", "lock")
-
-
-@pytest.fixture
-def half_a_core():
-    """The file that a process joins a new cgroup by."""
-    for top, limit, value in [("cpu", "cpu.cfs_quota_us", "50000"), ("", "cpu.max", "50000 100000")]:
-        group = Path("/sys/fs/cgroup", top, f"stallwatch-test-{os.getpid()}")
-        if (group.parent / "cgroup.procs").exists() and os.access(group.parent, os.W_OK):
-            group.mkdir()
-            try:
-                if (group / limit).exists():
-                    (group / limit).write_text(value)
-                    yield group / "cgroup.procs"
-                    return
-            finally:
-                group.rmdir()
-    pytest.skip("cannot make a cgroup with a CPU quota")
 
 
 def test_a_real_cpu_quota_is_named(sw, half_a_core):

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <span>
 
+#include "events/model.hpp"
 #include "phases.hpp"
 #include "waits.hpp"
 
@@ -118,6 +119,42 @@ PyObject* pool_thread(PyObject*, PyObject* args) {
   return none();
 }
 
+PyObject* model_key_of(PyObject*, PyObject* args) {
+  const char* path = nullptr;
+  const char* variant = nullptr;
+  if (PyArg_ParseTuple(args, "ys", &path, &variant) == 0) return nullptr;
+  const std::string key = model_key(path, variant);
+  return PyUnicode_DecodeUTF8(key.data(), std::ssize(key), "ignore");
+}
+
+PyObject* describe_session(PyObject*, PyObject* args) {
+  PyObject* key = nullptr;
+  PyObject* requested = nullptr;
+  PyObject* in_use = nullptr;
+  long long load_ns = 0;
+  int pool_threads = 0;
+  if (PyArg_ParseTuple(args, "UUULi", &key, &requested, &in_use, &load_ns, &pool_threads) == 0) return nullptr;
+  send_record(ModelRecord{.load_ns = load_ns,
+                          .model = intern(key),
+                          .requested = intern(requested),
+                          .in_use = intern(in_use),
+                          .pool_threads = pool_threads});
+  return none();
+}
+
+PyObject* timing(PyObject*, PyObject* args) {
+  PyObject* name = nullptr;
+  long long nanoseconds = 0;
+  if (PyArg_ParseTuple(args, "UL", &name, &nanoseconds) == 0) return nullptr;
+  stallwatch_hook_emit(Kind::timing, intern(name), clamp_count(nanoseconds / kMicrosecond));
+  return none();
+}
+
+PyObject* serves(PyObject*, PyObject*) {
+  stallwatch_hook_emit(Kind::serves, 0, 0);
+  return none();
+}
+
 PyObject* metric(PyObject*, PyObject* args) {
   PyObject* name = nullptr;
   double value = 0;
@@ -192,6 +229,10 @@ bool add_events(PyObject* module) {
                                     {"call_begin", with_name<stallwatch_call_begin>, METH_O},
                                     {"call_end", with_name<stallwatch_call_end>, METH_O},
                                     {"pool_thread", pool_thread, METH_VARARGS},
+                                    {"model_key", model_key_of, METH_VARARGS},
+                                    {"describe_session", describe_session, METH_VARARGS},
+                                    {"timing", timing, METH_VARARGS},
+                                    {"serves", serves, METH_NOARGS},
                                     {"metric", metric, METH_VARARGS},
                                     {"step", step, METH_VARARGS},
                                     {"note", note, METH_VARARGS},

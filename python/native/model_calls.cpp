@@ -136,9 +136,8 @@ bool begin_call_in_training(Machine& machine, PyObject* frame, bool is_compiled)
   const Reference callee = variable(variables, is_compiled ? names().fn : names().self);
   if (!is_compiled) call.in_training_mode = attribute(callee.get(), names().training).get() != Py_False;
   PyErr_Clear();
-  const bool is_known = std::ranges::any_of(trained_models, [&](PyObject* model) {
-    return model != nullptr && PyWeakref_GetObject(model) == callee.get();
-  });
+  const bool is_known = std::ranges::any_of(
+      trained_models, [&](PyObject* model) { return model != nullptr && PyWeakref_GetObject(model) == callee.get(); });
   if (call.with_gradients && !is_known) remember_as_trained(callee.get());
   call.is_of_the_trained_model = is_known || models_trained == 0;
   machine.call_model(call);

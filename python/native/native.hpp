@@ -28,6 +28,8 @@ bool add_loop_tally(PyObject* module);
 bool add_laps(PyObject* module);
 bool add_memory(PyObject* module);
 bool add_device_waits(PyObject* module);
+bool add_arrays(PyObject* module);
+bool add_models(PyObject* module);
 
 bool is_laps(PyObject* object);
 void abandon_model_call();

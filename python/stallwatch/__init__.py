@@ -13,18 +13,21 @@ from typing import TYPE_CHECKING, Any, SupportsFloat, TypeVar, cast
 from . import _native
 
 if TYPE_CHECKING:
-    from . import memory
+    from . import memory, models
     from ._command import Error
     from ._recording import Run, record
+    from .models import Model
     from .reports import Report, report
 
 __all__ = [
     "Error",
+    "Model",
     "QueueProbe",
     "Report",
     "Run",
     "log",
     "memory",
+    "models",
     "record",
     "recording",
     "report",
@@ -36,12 +39,19 @@ __all__ = [
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 # Loaded when first used, so that a job that only marks spans does not pay for them.
-_HOMES = {"Error": "_command", "Run": "_recording", "record": "_recording", "Report": "reports", "report": "reports"}
+_HOMES = {
+    "Error": "_command",
+    "Model": "models",
+    "Run": "_recording",
+    "record": "_recording",
+    "Report": "reports",
+    "report": "reports",
+}
 
 
 def __getattr__(name: str) -> Any:
-    if name == "memory":
-        return importlib.import_module(f"{__name__}.memory")
+    if name in ("memory", "models"):
+        return importlib.import_module(f"{__name__}.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)

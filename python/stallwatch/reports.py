@@ -284,13 +284,92 @@ class Resources:
 
 
 @dataclass(frozen=True)
+class ProviderShare:
+    name: str
+    nodes: int | None
+    time_share: float | None
+
+
+@dataclass(frozen=True)
+class OperatorShare:
+    name: str | None
+    op: str
+    provider: str
+    nodes: int
+    total_ms: float
+    time_share: float
+    bytes: int
+
+
+@dataclass(frozen=True)
 class ModelRuns:
     name: str
     runs: int
     p50_ms: float | None
     p99_ms: float | None
+    load_ms: float | None
+    first_run_ms: float | None
     requested_providers: list[str] | None
-    providers: list[Any] | None
+    profiled_runs: int
+    providers: list[ProviderShare] | None
+    fallback_share: float | None
+    fallback_nodes: list[OperatorShare] | None
+    copies: list[OperatorShare] | None
+    operators: list[OperatorShare] | None
+
+
+@dataclass(frozen=True)
+class Trial:
+    provider: str
+    threads: int
+    batch_size: int
+    sessions: int
+    offered_per_s: float | None
+    per_s: float | None
+    p50_ms: float | None
+    p99_ms: float | None
+    ram_mib: float | None
+    vram_mib: float | None
+    usd_per_million: float | None
+    windows: int
+    is_steady: bool
+    failure: str | None
+
+
+@dataclass(frozen=True)
+class Bench:
+    run: str
+    path: str
+    inputs: list[str]
+    max_latency_ms: float | None
+    rate_per_s: float | None
+    best: Trial | None
+    python: str | None
+    model: ModelRuns
+    trials: list[Trial]
+
+
+@dataclass(frozen=True)
+class Waiting:
+    name: str
+    count: int
+    waiting_p50_ms: float | None
+    waiting_p99_ms: float | None
+    service_p50_ms: float | None
+    service_p99_ms: float | None
+    in_service: float | None
+
+
+@dataclass(frozen=True)
+class Server:
+    stage: str
+    is_idle: bool
+    busy_share: float | None
+    lag_p50_ms: float | None
+    lag_p99_ms: float | None
+    requests: Waiting | None
+    queues: list[Waiting]
+    blocking_line: HotLine | None
 
 
 @dataclass(frozen=True)
@@ -362,6 +441,8 @@ class Report:
     gpus: list[Gpu] | None
     kernels: list[Kernel] | None
     models: list[ModelRuns] | None
+    bench: Bench | None
+    server: Server | None
     cost: Cost | None
     quality: Quality
     messages: list[Message]

@@ -11,8 +11,10 @@
 #include "analysis/elsewhere.hpp"
 #include "analysis/memory/memory.hpp"
 #include "analysis/metrics.hpp"
+#include "analysis/models/models.hpp"
 #include "analysis/outcome.hpp"
 #include "analysis/parts.hpp"
+#include "analysis/serving/server.hpp"
 #include "analysis/steady.hpp"
 #include "analysis/throughput.hpp"
 #include "analysis/training/judge.hpp"
@@ -21,6 +23,7 @@
 #include "analysis/units.hpp"
 #include "analysis/verdict.hpp"
 #include "base/text.hpp"
+#include "events/serving.hpp"
 
 namespace stallwatch {
 namespace {
@@ -30,6 +33,7 @@ std::vector<RangeReport> measure_ranges(const Totals& whole) {
   std::vector<RangeReport> ranges;
   ranges.reserve(whole.ranges.size());
   for (const RangeTotals& range : whole.ranges) {
+    if (is_of_serving(range.domain)) continue;
     const auto quantile = [&](double share) {
       return (range.count == 1 ? Figure(range.total_ns) : range.durations.quantile_ns(share)).transform(milliseconds);
     };
@@ -46,7 +50,7 @@ std::vector<RangeReport> measure_ranges(const Totals& whole) {
   return ranges;
 }
 
-Resources measure_resources(const Totals& whole, const Pipeline& pipeline) {
+Resources measure_resources(const Totals& whole, const PipelineReport& pipeline) {
   const JobTotals& job = whole.job;
   Resources resources{
       .cores = job.cores,
@@ -60,17 +64,19 @@ Resources measure_resources(const Totals& whole, const Pipeline& pipeline) {
   return resources;
 }
 
+bool has_a_recorder(const Run& run) { return run.start.source == Source::run || run.start.source == Source::watch; }
+
 Quality assess_quality(const Run& run, const Totals& whole) {
   Quality quality{.events = whole.job.events,
                   .dropped_events = whole.job.dropped_events,
                   .unpaired_ranges = whole.job.unpaired_ranges,
                   .damaged_blocks = run.damaged_blocks,
                   .unseen = run.missing};
-  if (whole.covered_ns > 0 && run.start.source != Source::trace) {
+  if (whole.covered_ns > 0 && has_a_recorder(run)) {
     quality.overhead_pct = 100 * ratio(whole.job.probe_ns + whole.job.recorder_cpu_ns, whole.covered_ns);
     quality.recorder_cpu_s = seconds(whole.job.recorder_cpu_ns);
   }
-  if (run.ending && run.ending->wall_ns > run.recorded_ns + (kSecond / 4)) {
+  if (has_a_recorder(run) && run.ending && run.ending->wall_ns > run.recorded_ns + (kSecond / 4)) {
     quality.unseen.push_back(std::format("the recording ended at {}, and the job at {}",
                                          format_duration(seconds(run.recorded_ns)),
                                          format_duration(seconds(run.ending->wall_ns))));
@@ -100,8 +106,9 @@ std::vector<Message> collect_messages(const Run& run) {
 
 // The stretch that a verdict is about: the warm steps, else one thread's loop, else the flow of items.
 std::span<const Totals> choose_stretch(const Run& run, Totals& whole) {
-  if (run.start.source == Source::trace) return run.intervals;
+  if (!has_a_recorder(run)) return run.intervals;
   if (const auto steps = training_part(run.intervals); !steps.empty()) return steps;
+  if (const auto served = serving_part(run.intervals); !served.empty() && whole.job.steps == 0) return served;
   const auto serial = whole.job.steps == 0 ? serial_part(run.intervals, whole) : std::span<const Totals>{};
   if (serial.empty()) {
     const auto flow = steady_part(run.intervals);
@@ -151,6 +158,15 @@ void add_plain_steps(Report& report, const Run& run, const Totals& whole) {
   if (report.throughput) report.throughput->unit = "step";
   const char* lack = "the phases of a step, and metrics that the script does not log: only PyTorch gives those";
   if (report.run.versions.size() > 1 || whole.job.steps == 0) report.quality.unseen.emplace_back(lack);
+}
+
+void add_inference(Report& report, const Run& run, const Totals& whole, std::span<const Totals> steady_intervals,
+                   const Totals& steady) {
+  report.models = measure_models(run.inference, report.ranges);
+  report.server = measure_server(report, whole, steady);
+  if (report.server && !report.training) judge_server(report, steady_intervals, steady);
+  if (!has_a_recorder(run) && !report.models.empty() && !report.training) judge_models_alone(report, run, whole);
+  judge_models(report, run, steady);
 }
 
 // A trace has the host's events first, so a cut one may have lost all of the device's.
@@ -203,7 +219,7 @@ Report analyze(const Run& run) {
   const auto steady_intervals = choose_stretch(run, whole);
   Totals steady = sum_of(steady_intervals);
   std::erase_if(steady.loops, is_a_side_loop);
-  const Pipeline pipeline = measure_pipeline(whole, steady);
+  const PipelineReport pipeline = measure_pipeline(whole, steady);
   auto [verdict, findings] = judge(steady, pipeline);
   Report report{.run = describe_run(run),
                 .throughput = measure_throughput(whole, steady_intervals, steady, pipeline),
@@ -226,7 +242,8 @@ Report analyze(const Run& run) {
   }
   judge_devices(report, {run, whole, steady_intervals, loop.ranks.empty() ? nullptr : &loop});
   add_gpus(report, whole);
-  if (run.ending && run.ending->is_cut != 0) doubt_a_cut_trace(report);
+  add_inference(report, run, whole, steady_intervals, steady);
+  if (run.ending && run.ending->is_cut != 0 && report.models.empty()) doubt_a_cut_trace(report);
   if (const auto epoch = std::ranges::find(report.metrics, "epoch", &MetricTotals::name);
       report.training && epoch != report.metrics.end())
     report.training->epoch = epoch->last;

@@ -41,7 +41,7 @@ std::map<std::string, double> share_of_traffic(const Totals& steady) {
 
 }  // namespace
 
-void mark_main_flow(Pipeline& pipeline, const Totals& steady) {
+void mark_main_flow(PipelineReport& pipeline, const Totals& steady) {
   constexpr double kRealWork = 0.3;  // cores
   constexpr double kSideFeeder = 0.2;
   auto part_of = connected_parts(pipeline.channels);

@@ -6,6 +6,6 @@
 namespace stallwatch {
 
 // Sets `carries_items` on the stages of the one connected part of the graph where most happens.
-void mark_main_flow(Pipeline& pipeline, const Totals& steady);
+void mark_main_flow(PipelineReport& pipeline, const Totals& steady);
 
 }  // namespace stallwatch

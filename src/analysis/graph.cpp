@@ -47,6 +47,12 @@ ChannelReport describe(const Totals& whole, const ChannelTotals& row) {
     if (channel.producers.empty() || find_stage(whole, edge->first) != nullptr) channel.producers = {edge->first};
     if (channel.consumers.empty() || find_stage(whole, edge->second) != nullptr) channel.consumers = {edge->second};
   }
+  // Coroutines share their thread, so the hook names a queue between them after its ends.
+  if (const std::size_t arrow = row.name.find("->");
+      arrow != std::string::npos && channel.producers == channel.consumers && !channel.producers.empty()) {
+    channel.producers = {row.name.substr(0, arrow)};
+    channel.consumers = {row.name.substr(arrow + 2)};
+  }
   if (channel.name.empty() && joins_stages(channel)) {
     channel.name = join(channel.producers, "+") + "->" + join(channel.consumers, "+");
   }

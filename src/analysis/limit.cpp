@@ -17,7 +17,7 @@ constexpr double kNearlyAsBusy = 0.15;
 constexpr double kBusyEnough = 0.3;
 constexpr double kMostly = 0.5;
 
-Stages stages_where(const Pipeline& pipeline, const auto& wanted) {
+Stages stages_where(const PipelineReport& pipeline, const auto& wanted) {
   Stages stages;
   for (const StageReport& stage : pipeline.stages) {
     if (wanted(stage)) stages.push_back(&stage);
@@ -26,7 +26,7 @@ Stages stages_where(const Pipeline& pipeline, const auto& wanted) {
 }
 
 // Full channels can mislead (a loop, a side channel), but a stage that waits for others is never the limit.
-const StageReport* limit_on_channels(const Pipeline& pipeline) {
+const StageReport* limit_on_channels(const PipelineReport& pipeline) {
   double busiest = kBusyEnough;
   for (const StageReport& stage : pipeline.stages) {
     if (stage.carries_items) busiest = std::max(busiest, stage.time.busy());
@@ -44,7 +44,7 @@ double wants_a_core(const StageReport& stage, const Totals& steady) {
   return std::max(mean, std::min(ratio(totals->busiest_ns, steady.covered_ns), 1.0));
 }
 
-const StageReport* limit_off_channels(const Pipeline& pipeline, const Totals& steady) {
+const StageReport* limit_off_channels(const PipelineReport& pipeline, const Totals& steady) {
   const auto computing =
       stages_where(pipeline, [&](const StageReport& stage) { return wants_a_core(stage, steady) >= kMostly; });
   if (!computing.empty()) {
@@ -67,7 +67,7 @@ std::string describe_fill(const ChannelReport& channel) {
 
 }  // namespace
 
-std::optional<Limit> find_limit(const Totals& steady, const Pipeline& pipeline) {
+std::optional<Limit> find_limit(const Totals& steady, const PipelineReport& pipeline) {
   const StageReport* stage = limit_on_channels(pipeline);
   const StageReport* alone = limit_off_channels(pipeline, steady);
   // The main thread may do the job itself while others pass heartbeats or log lines.

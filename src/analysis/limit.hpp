@@ -10,7 +10,7 @@ namespace stallwatch {
 
 struct Limit {
   const Totals& steady;
-  const Pipeline& pipeline;
+  const PipelineReport& pipeline;
   const StageReport& stage;
   const StageTotals& totals;
 
@@ -32,6 +32,6 @@ struct Limit {
 };
 
 // Empty if no stage was busy for much of the time.
-std::optional<Limit> find_limit(const Totals& steady, const Pipeline& pipeline);
+std::optional<Limit> find_limit(const Totals& steady, const PipelineReport& pipeline);
 
 }  // namespace stallwatch

@@ -18,8 +18,9 @@ Nanos cpu_of(const StageTotals& stage) { return stage.cpu_ns + stage.helper_cpu_
 
 // Time inside the stage: all but its waits for input and for other threads to finish.
 Nanos exec_of(const StageTotals& stage) {
-  return stage.alive_ns - stage.waited(WaitReason::get) - stage.waited(WaitReason::future) -
-         stage.waited(WaitReason::join);
+  const Nanos inside = stage.alive_ns - stage.waited(WaitReason::get) - stage.waited(WaitReason::future) -
+                       stage.waited(WaitReason::join);
+  return inside - std::clamp<Nanos>(inside - stage.cpu_ns, 0, stage.seen(Activity::requests));
 }
 
 // Each item may pass through several models, so those of the one that takes longest.
@@ -116,8 +117,8 @@ std::optional<std::int64_t> count_items(const Totals& totals, const std::string&
   return few > 0 ? std::optional(few) : std::nullopt;
 }
 
-Pipeline measure_pipeline(const Totals& whole, const Totals& steady) {
-  Pipeline pipeline{.channels = find_channels(whole, steady)};
+PipelineReport measure_pipeline(const Totals& whole, const Totals& steady) {
+  PipelineReport pipeline{.channels = find_channels(whole, steady)};
   const Nanos all_cpu = std::ranges::fold_left(whole.stages | std::views::transform(cpu_of), Nanos{0}, std::plus{});
   for (const StageTotals& totals : whole.stages) {
     StageReport stage = measure_stage(totals, whole, pipeline.channels);

@@ -7,13 +7,13 @@
 
 namespace stallwatch {
 
-struct Pipeline {
+struct PipelineReport {
   std::vector<StageReport> stages;  // in the order that items flow
   std::vector<ChannelReport> channels;
 };
 
 // Counts and shares are of `whole`; fills and the split of time are of `steady`, a part of it.
-Pipeline measure_pipeline(const Totals& whole, const Totals& steady);
+PipelineReport measure_pipeline(const Totals& whole, const Totals& steady);
 
 // The stage with the highest pressure, or with the most CPU time if no channel joins any. Null if none ran.
 const StageReport* most_pressed(const std::vector<const StageReport*>& stages);

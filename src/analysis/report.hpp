@@ -272,6 +272,73 @@ struct WorkReport {
   std::string inside;
 };
 
+struct ProviderShare {
+  std::string name;
+  std::optional<std::int64_t> nodes;
+  Figure time_share;
+};
+
+// A kind of operator, or one node.
+struct OperatorShare {
+  std::string name;
+  std::string op;
+  std::string provider;
+  std::int64_t nodes = 0;
+  double total_ms = 0;  // in the profiled runs
+  double time_share = 0;
+  std::int64_t bytes = 0;  // that it gives out in one run
+};
+
+// Where a model's time went. Each list has the largest share first.
+struct Placement {
+  std::vector<ProviderShare> providers;
+  std::vector<OperatorShare> operators;
+  std::vector<OperatorShare> fallback_nodes;
+  std::vector<OperatorShare> copies;
+  Figure fallback_share;  // on the CPU or in copies though an accelerator was asked for; shape arithmetic aside
+};
+
+struct ModelReport {
+  std::string name;
+  std::int64_t runs = 0;
+  double total_ms = 0;
+  Figure p50_ms;
+  Figure p99_ms;
+  Figure load_ms;
+  Figure first_run_ms;
+  std::vector<std::string> requested_providers;
+  std::vector<std::string> providers_in_use;
+  std::int64_t profiled_runs = 0;
+  Placement placement;
+};
+
+struct BenchReport {
+  BenchFacts facts;
+  std::vector<Trial> trials;
+  Figure usd_per_hour;
+};
+
+struct Waiting {
+  std::string name;
+  std::int64_t count = 0;
+  Figure waiting_p50_ms;
+  Figure waiting_p99_ms;
+  Figure service_p50_ms;
+  Figure service_p99_ms;
+  Figure in_service;  // the requests being served, or a queue's consumers at work, on average
+};
+
+struct ServerReport {
+  std::string stage;
+  bool is_idle = false;
+  Figure busy_share;
+  Figure lag_p50_ms;
+  Figure lag_p99_ms;
+  std::optional<BlamedLine> blocking_line;
+  std::optional<Waiting> requests;
+  std::vector<Waiting> queues;
+};
+
 struct Cost {
   double usd_per_hour = 0;
   double spent_usd = 0;
@@ -317,6 +384,9 @@ struct Report {
   MemoryReport memory;
   std::vector<GpuReport> gpus;
   std::vector<WorkReport> kernels;  // the longest in all
+  std::vector<ModelReport> models;
+  std::optional<BenchReport> bench;
+  std::optional<ServerReport> server;
   std::optional<Cost> cost;
   Quality quality;
   std::vector<Message> messages;

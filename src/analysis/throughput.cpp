@@ -10,7 +10,7 @@ namespace stallwatch {
 namespace {
 
 // The consumer that feeds no other, or in a loop the one that the items come back to.
-const StageReport* last_stage(const Pipeline& pipeline) {
+const StageReport* last_stage(const PipelineReport& pipeline) {
   const auto rank = [&](const StageReport& stage) {
     const auto is_on = [&](auto ends) {
       return std::ranges::any_of(pipeline.channels, [&](const ChannelReport& channel) {
@@ -27,7 +27,7 @@ const StageReport* last_stage(const Pipeline& pipeline) {
   return last != pipeline.stages.end() && last->items ? &*last : nullptr;
 }
 
-std::int64_t items_sent_to(const StageReport& stage, const Totals& steady, const Pipeline& pipeline) {
+std::int64_t items_sent_to(const StageReport& stage, const Totals& steady, const PipelineReport& pipeline) {
   std::int64_t items = 0;
   for (const ChannelReport& channel : pipeline.channels) {
     if (!std::ranges::contains(channel.consumers, stage.name)) continue;
@@ -69,7 +69,7 @@ Figure relative_error(std::span<const Totals> intervals, const std::function<dou
 }
 
 std::optional<Throughput> measure_throughput(const Totals& whole, std::span<const Totals> steady_intervals,
-                                             const Totals& steady, const Pipeline& pipeline) {
+                                             const Totals& steady, const PipelineReport& pipeline) {
   const auto rate = [&](std::int64_t count) {
     return count > 0 ? Figure(ratio(count, seconds(steady.covered_ns))) : std::nullopt;
   };

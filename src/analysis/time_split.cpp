@@ -67,6 +67,9 @@ TimeSplit split_time(const StageTotals& stage, const Totals& stretch) {
   split.gil = off_core * seen(Activity::gil);
   split.outside = off_core - split.gil;
 
+  split.starved += off_core * seen(Activity::requests);
+  split.outside -= off_core * seen(Activity::requests);
+
   // Waiting for its own helpers is work, as far as they were at work.
   const double may_be_on_helpers = split.outside - (off_core * (seen(Activity::sleep) + seen(Activity::disk)));
   const Nanos helper_ns = stage.helper_cpu_ns + stage.helper_run_queue_ns;

@@ -52,7 +52,7 @@ Judgement from_diagnosis(const Diagnosis& diagnosis, const Limit& limit) {
   return judgement;
 }
 
-Judgement judge_stretch(const Totals& steady, const Pipeline& pipeline) {
+Judgement judge_stretch(const Totals& steady, const PipelineReport& pipeline) {
   if (steady.covered_ns < kShortestJudged) {
     return {.verdict = {.summary = std::format(
                             "No verdict: {} of record is too short. A second or two of steady work would tell.",
@@ -97,7 +97,7 @@ Finding finding_of(const Verdict& verdict, double lost_s) {
           .line = verdict.line};
 }
 
-Judgement judge(const Totals& steady, const Pipeline& pipeline) {
+Judgement judge(const Totals& steady, const PipelineReport& pipeline) {
   Judgement judgement = judge_stretch(steady, pipeline);
   judgement.verdict.from_s = seconds(steady.begin_ns);
   judgement.verdict.to_s = seconds(steady.end_ns);

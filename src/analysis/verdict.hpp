@@ -12,7 +12,7 @@ struct Judgement {
   std::vector<Finding> findings;
 };
 
-Judgement judge(const Totals& steady, const Pipeline& pipeline);
+Judgement judge(const Totals& steady, const PipelineReport& pipeline);
 
 Verdict verdict_of(const Finding& finding, const char* confidence);
 Finding finding_of(const Verdict& verdict, double lost_s);

@@ -137,6 +137,19 @@ std::string format_rate(double per_second) {
   return std::format("{:.{}f}", per_second, per_second >= 100 ? 0 : (per_second >= 1 ? 1 : 3));
 }
 
+std::string quote_for_python(std::string_view text) {
+  std::string quoted = "\"";
+  for (const char letter : text) {
+    if (letter == '"' || letter == '\\') quoted += '\\';
+    quoted += static_cast<unsigned char>(letter) < ' ' ? std::format("\\x{:02x}", letter) : std::string(1, letter);
+  }
+  return printable(quoted) + '"';
+}
+
+std::string format_count(std::int64_t count, std::string_view thing) {
+  return std::format("{} {}{}", count, thing, count == 1 ? "" : "s");
+}
+
 std::string format_percent(double share) { return std::format("{:.0f}%", share * 100); }
 
 std::string format_dollars(double usd) {

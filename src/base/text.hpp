@@ -15,6 +15,9 @@ std::string valid_utf8(std::string_view text);
 // Also replaces control characters, so that a name cannot steer a terminal.
 std::string printable(std::string_view text);
 
+// As a literal that is safe to print.
+std::string quote_for_python(std::string_view text);
+
 std::string lowercase(std::string_view text);
 
 // The pieces between any of the separators, without the empty ones.
@@ -32,6 +35,7 @@ std::string format_duration(double seconds);
 std::string format_milliseconds(double milliseconds);
 std::string format_mebibytes(double mebibytes);
 std::string format_rate(double per_second);
+std::string format_count(std::int64_t count, std::string_view thing);
 std::string format_percent(double share);
 std::string format_dollars(double usd);
 

@@ -1,15 +1,10 @@
-#include <unistd.h>
-
-#include <cstdio>
 #include <format>
 #include <utility>
 
-#include "base/text.hpp"
 #include "cli/output.hpp"
 #include "cli/verbs.hpp"
 #include "import/importer.hpp"
 #include "runs/folder.hpp"
-#include "view/terminal.hpp"
 
 namespace stallwatch::cli {
 
@@ -17,25 +12,20 @@ int import_run(const ImportOptions& options) {
   constexpr std::size_t kBytesEachUpdate = 32 << 20;
   if (options.name) check_run_name(*options.name);
   std::size_t shown = 0;
-  const auto wipe = [&] {
-    if (std::exchange(shown, 0) > 0) std::fputs("\r\x1b[K", stderr);
-  };
+  Progress line;
   const auto progress = [&](const std::filesystem::path& file, std::size_t bytes) {
-    if (bytes / kBytesEachUpdate == shown || isatty(STDERR_FILENO) == 0) return;
-    wipe();
-    shown = bytes / kBytesEachUpdate;
-    if (shown > 0)
-      std::fputs(std::format("{} MiB read of {}", bytes >> 20, fit(file.filename().native(), 50)).c_str(), stderr);
+    if (std::exchange(shown, bytes / kBytesEachUpdate) < bytes / kBytesEachUpdate)
+      line.show(std::format("{} MiB read of {}", bytes >> 20, file.filename().native()));
   };
   const auto warn = [&](const std::string& message) {
-    wipe();
+    line.wipe();
     tell(message);
   };
   const auto folder = import_files(runs_home(), {.paths = {options.paths.begin(), options.paths.end()},
                                                  .name = options.name.value_or(""),
                                                  .warn = warn,
                                                  .progress = progress});
-  wipe();
+  line.wipe();
   if (!options.quiet) print_verdict(folder);
   return 0;
 }

@@ -28,6 +28,33 @@ void add_recording_options(CLI::App& verb, RunOptions& options) {
   verb.add_flag("--quiet", options.quiet, "Print nothing of our own");
 }
 
+void add_model_options(CLI::App& verb, ModelVerbOptions& options) {
+  verb.add_option("PATH", options.path, "An .onnx or .onnx.gz file")->required();
+  verb.add_option("--provider", options.providers, "Such as cpu, cuda, tensorrt or openvino; auto if left out")
+      ->type_name("NAME,...");
+  verb.add_option("--option", options.provider_options, "An option of the first provider")
+      ->type_name("KEY=VALUE")
+      ->allow_extra_args(false);
+  verb.add_option("--size", options.sizes, "The size of a symbolic dimension")
+      ->type_name("NAME=N")
+      ->allow_extra_args(false);
+  verb.add_option("--threads", options.threads, "Of each session")->type_name("N");
+  verb.add_flag("--json", options.json, "As JSON");
+}
+
+void add_bench_options(CLI::App& verb, BenchOptions& options) {
+  add_model_options(verb, options.model);
+  verb.add_option("--batch", options.batch, "Try only this batch size")->type_name("N");
+  verb.add_option("--sessions", options.sessions, "Try only this many sessions at once")->type_name("N");
+  verb.add_option("--max-latency", options.max_latency, "Give the best setting whose p99 is under this")
+      ->type_name("DURATION");
+  verb.add_option("--rate", options.rate, "Send this many requests a second, whether or not it keeps up")
+      ->type_name("N");
+  verb.add_option("--price", options.price, "What this machine costs")->type_name("USD_PER_HOUR");
+  verb.add_option("--name", options.name, "What to call the run")->type_name("NAME");
+  verb.add_flag("--grid", options.grid, "Measure every setting, which takes far longer");
+}
+
 int print_cmake_dir() {
   print_data((package_folder() / "cmake").string() + '\n');
   return 0;
@@ -92,12 +119,20 @@ int dispatch(std::vector<std::string> words) {
   watch_verb.add_flag("--quiet", watching.quiet, "Print no verdict");
 
   ImportOptions importing;
-  auto& import_verb = verb("import", "Make a run of PyTorch profiler traces", "import traces/ --name ddp",
+  auto& import_verb = verb("import", "Make a run of PyTorch's or ONNX Runtime's profiles", "import traces/ --name ddp",
                            [&] { return import_run(importing); });
   import_verb.add_option("PATH", importing.paths, "A .json or .json.gz file, or a folder with one for each rank")
       ->required();
   import_verb.add_option("--name", importing.name, "What to call the run")->type_name("NAME");
   import_verb.add_flag("--quiet", importing.quiet, "Print no verdict");
+
+  BenchOptions benching;
+  add_model_options(verb("model", "Describe an ONNX model, and where it really runs",
+                         "model model.onnx --provider cuda", [&] { return describe_model(benching.model); }),
+                    benching.model);
+  add_bench_options(verb("bench", "Measure an ONNX model and find its best settings",
+                         "bench model.onnx --max-latency 20ms", [&] { return bench(benching); }),
+                    benching);
 
   bool as_json = false;
   verb("ps", "List processes with their RAM and VRAM", "ps --json", [&] {

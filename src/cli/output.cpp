@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <cstdlib>
+#include <utility>
 
 #include "base/error.hpp"
 #include "base/text.hpp"
@@ -23,5 +24,16 @@ void print_data(std::string_view text) {
 }
 
 void tell(std::string_view message) { std::fputs(("stallwatch: " + printable(message) + '\n').c_str(), stderr); }
+
+void Progress::show(std::string_view text) {
+  if (isatty(STDERR_FILENO) == 0) return;
+  wipe();
+  std::fputs(wrap(text, kScreenWidth - 1, 1).front().c_str(), stderr);
+  is_shown_ = true;
+}
+
+void Progress::wipe() {
+  if (std::exchange(is_shown_, false)) std::fputs("\r\x1b[K", stderr);
+}
 
 }  // namespace stallwatch::cli

@@ -16,4 +16,19 @@ void print_data(std::string_view text);
 // One line, after our name.
 void tell(std::string_view message);
 
+// A line on a terminal's stderr that each text replaces, and that is gone at the end.
+class Progress {
+ public:
+  Progress() = default;
+  Progress(const Progress&) = delete;
+  Progress& operator=(const Progress&) = delete;
+  ~Progress() { wipe(); }
+
+  void show(std::string_view text);
+  void wipe();
+
+ private:
+  bool is_shown_ = false;
+};
+
 }  // namespace stallwatch::cli

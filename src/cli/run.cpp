@@ -30,7 +30,7 @@ std::vector<std::string> parse_parts(const std::vector<std::string>& lists) {
       "threading",   "locks",      "queue",       "multiprocessing", "futures",    "onnxruntime",
       "torch",       "dataloader", "distributed", "transformers",    "accelerate", "lightning",
       "ultralytics", "loggers",    "tqdm",        "messages",        "nvtx",       "nvml",
-      "cuda",        "hooks",      "stacks"};
+      "cuda",        "asyncio",    "uvicorn",     "hooks",           "stacks"};
   std::vector<std::string> parts;
   for (const std::string& list : lists) {
     for (const std::string_view word : split(list, ", ")) {

@@ -55,6 +55,26 @@ struct ExportOptions {
   bool follows = false;
 };
 
+struct ModelVerbOptions {
+  std::string path;
+  std::string providers;
+  std::vector<std::string> provider_options;
+  std::vector<std::string> sizes;
+  std::optional<std::string> threads;
+  bool json = false;
+};
+
+struct BenchOptions {
+  ModelVerbOptions model;
+  std::optional<std::string> batch;
+  std::optional<std::string> sessions;
+  std::optional<std::string> max_latency;
+  std::optional<std::string> rate;
+  std::optional<std::string> price;
+  std::optional<std::string> name;
+  bool grid = false;
+};
+
 // Throws bad_input.
 double parse_price(const std::string& text);
 
@@ -74,6 +94,8 @@ int watch(const WatchOptions& options);
 int list_processes(bool json);
 int import_run(const ImportOptions& options);
 int compare(const CompareOptions& options);
+int describe_model(const ModelVerbOptions& options);
+int bench(const BenchOptions& options);
 int attend();
 
 }  // namespace stallwatch::cli

@@ -50,6 +50,7 @@ enum class Kind : std::uint8_t {
   loop_begin = 27,    // name, the laps planned (0: not known)
   lap = 28,           // the loop's name, laps since its last such event
   device_wait = 29,   // the place where the thread has just been blocked by a device, microseconds
+  timing = 30,        // a name in one of the domains of serving.hpp, microseconds
 
   // These occur only in rings. The recorder takes them out.
   data = 64,           // eight bytes that belong to the next record of another kind
@@ -70,6 +71,10 @@ enum class Kind : std::uint8_t {
   device_segment = 78,
   pool = 79,
   region = 80,
+  // And these, with its struct from model.hpp.
+  model = 81,
+  model_nodes = 82,
+  serves = 83,  // -, -; the thread's event loop listens for requests
 };
 
 enum class Role : std::uint8_t {
@@ -84,8 +89,8 @@ enum class WaitReason : std::uint8_t { get, put, lock, condition, future, join }
 inline constexpr std::size_t kWaitReasons = 6;
 
 // What a thread outside any recorded wait was doing when it was looked at.
-enum class Activity : std::uint8_t { python, native, gil, thread, sleep, disk, pipe, network, child, other };
-inline constexpr std::size_t kActivities = 10;
+enum class Activity : std::uint8_t { python, native, gil, thread, sleep, disk, pipe, network, child, other, requests };
+inline constexpr std::size_t kActivities = 11;
 
 enum class NoteKind : std::uint8_t { info, warning, error, unseen, hook, version, setting };
 inline constexpr std::size_t kNoteKinds = 7;
@@ -108,7 +113,7 @@ struct ThreadId {
 
 constexpr bool subject_is_name(Kind kind) {
   return kind == Kind::stage || kind == Kind::task_begin || (kind >= Kind::span_begin && kind <= Kind::call_end) ||
-         (kind >= Kind::loop_begin && kind <= Kind::device_wait);
+         (kind >= Kind::loop_begin && kind <= Kind::timing);
 }
 
 constexpr bool subject_is_channel(Kind kind, std::uint32_t arg) {

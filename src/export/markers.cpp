@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "analysis/steady.hpp"
+#include "events/serving.hpp"
 #include "store/run_reader.hpp"
 
 namespace stallwatch {
@@ -59,7 +60,7 @@ std::int64_t MarkerExport::count_left_out() const {
   if (run.live && !reader_.has_met_a_gap()) return 0;
   std::int64_t counted = 0;
   for (const RangeTotals& range : sum_of(run.intervals).ranges)
-    counted += range.domain != kDeviceWaits ? range.count : 0;
+    counted += range.domain != kDeviceWaits && !is_of_serving(range.domain) ? range.count : 0;
   return std::max<std::int64_t>(counted - written_, 0);
 }
 

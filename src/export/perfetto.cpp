@@ -6,6 +6,8 @@
 #include <ranges>
 
 #include "analysis/graph.hpp"
+#include "analysis/models/models.hpp"
+#include "analysis/models/placement.hpp"
 #include "analysis/steady.hpp"
 #include "analysis/units.hpp"
 #include "export/perfetto_stream.hpp"
@@ -23,6 +25,8 @@ constexpr std::array<const char*, kWaitReasons> kWaitNames{
 class TraceBuilder {
  public:
   TraceBuilder(const Run& run, std::ostream& out) : run_(run), stream_(out) {
+    for (const ModelReport& model : measure_models(run.inference, {}))
+      providers_[model.name] = describe_providers(model.placement);
     const Totals whole = sum_of(run.intervals);
     for (const ChannelReport& channel : find_channels(whole, whole)) {
       for (const std::int64_t id : channel.ids) channel_names_[id] = channel.name;
@@ -90,7 +94,7 @@ class TraceBuilder {
 
   void open_slice(Thread& thread, const Event& event, NameId key, const char* category, const std::string& name) {
     thread.open.push_back({.kind = event.kind, .name = key});
-    stream_.begin(thread.track, event.time, category, name);
+    stream_.begin(thread.track, event.time, category, name, event.kind == Kind::call_begin ? providers_[name] : "");
   }
 
   void close_slices(Thread& thread, std::size_t keep, Nanos time) {
@@ -193,6 +197,7 @@ class TraceBuilder {
   PerfettoStream stream_;
   Names names_;
   std::map<std::int64_t, std::string> channel_names_;
+  std::map<std::string, std::string> providers_;  // by model
   std::map<std::string, Track> counters_;
   std::map<ThreadId, Thread> threads_;
   std::map<std::int32_t, Track> processes_;

@@ -51,11 +51,16 @@ class Packet {
 };
 
 void write_named(std::ostream& out, std::uint64_t track, Nanos time, EventType type, std::string_view category,
-                 std::string_view name) {
+                 std::string_view name, std::string_view providers = {}) {
   Packet packet;
   sw_Event* event = packet.event(track, time, type);
   sw_Event_set_category(event, view(category));
   sw_Event_set_name(event, view(name));
+  if (!providers.empty()) {
+    sw_Annotation* annotation = sw_Event_mutable_annotation(event, packet.arena);
+    sw_Annotation_set_name(annotation, view("providers"));
+    sw_Annotation_set_value(annotation, view(providers));
+  }
   packet.write(out);
 }
 
@@ -102,8 +107,9 @@ PerfettoStream::Track PerfettoStream::counter(std::string_view name) {
   return tracks_;
 }
 
-void PerfettoStream::begin(Track track, Nanos time, std::string_view category, std::string_view name) {
-  write_named(out_, track, time, kBegin, category, name);
+void PerfettoStream::begin(Track track, Nanos time, std::string_view category, std::string_view name,
+                           std::string_view providers) {
+  write_named(out_, track, time, kBegin, category, name, providers);
 }
 
 void PerfettoStream::instant(Track track, Nanos time, std::string_view category, std::string_view name) {

@@ -21,7 +21,9 @@ class PerfettoStream {
   Track child_track(Track parent, std::string_view name);
   Track counter(std::string_view name);
 
-  void begin(Track track, Nanos time, std::string_view category, std::string_view name);
+  // `providers` says where a model's call ran.
+  void begin(Track track, Nanos time, std::string_view category, std::string_view name,
+             std::string_view providers = {});
   void end(Track track, Nanos time);
   void instant(Track track, Nanos time, std::string_view category, std::string_view name);
   void count(Track track, Nanos time, double value);

@@ -8,6 +8,7 @@
 
 #include "base/error.hpp"
 #include "base/text.hpp"
+#include "import/profile_run.hpp"
 #include "import/trace_run.hpp"
 #include "runs/folder.hpp"
 
@@ -55,52 +56,99 @@ std::string name_after(const fs::path& path) {
 }
 
 std::string why_empty(const fs::path& file, const TorchTrace& trace) {
-  const std::string lead = file.string() + " is no trace of PyTorch's profiler";
+  const std::string lead = file.string() + " is no trace of PyTorch's profiler or ONNX Runtime's";
   if (trace.unreadable_events > 0) return lead + ": none of its events has a usable time";
   return trace.fault.empty() ? lead + ": it has no operators or kernels"
                              : std::format("{}, or is cut or malformed {}", lead, trace.fault);
 }
 
+class Importer {
+ public:
+  Importer(const fs::path& home, const Import& import) : home_(home), import_(import) {}
+
+  void add(const fs::path& file) {
+    const auto progress = [&](std::size_t bytes) { import_.progress(file, bytes); };
+    if (inference::looks_like_a_profile(file)) {
+      add(file, inference::read_profile(file, 0, progress));
+    } else {
+      add(file, read_torch_trace(file, names_, progress));
+    }
+  }
+
+  void finish() {
+    for (TraceRun& rank : ranks_ | std::views::values) rank.finish();
+    if (profiles_) profiles_->finish();
+  }
+
+  fs::path folder;  // empty until a file has been read
+  std::vector<std::string> refusals;
+
+ private:
+  RunStart begin(const std::string& host) {
+    if (folder.empty())
+      folder = create_run_folder(home_, import_.name.empty() ? name_after(import_.paths.front()) : import_.name);
+    return {.name = folder.filename(),
+            .command = {import_.paths.begin(), import_.paths.end()},
+            .host = host,
+            .source = Source::trace};
+  }
+
+  void add(const fs::path& file, TorchTrace trace) {
+    if (trace.empty()) return refusals.push_back(why_empty(file, trace));
+    std::vector<std::string> lacks;
+    const std::string name = file.filename();
+    if (!trace.fault.empty())
+      lacks.push_back(std::format("{} is cut or malformed {}; the {} events before that are kept", name, trace.fault,
+                                  trace.events));
+    if (trace.unreadable_events > 0)
+      lacks.push_back(std::format("{} events of {} have no usable time or device", trace.unreadable_events, name));
+    std::ranges::for_each(lacks, import_.warn);
+    const RunStart start = begin(trace.host);
+    const std::string rank = trace.rank ? std::format("rank-{}", *trace.rank) : "trace";
+    if (!ranks_.contains(rank)) ranks_.try_emplace(rank, claim_summary(folder, rank), start, names_);
+    ranks_.at(rank).add(trace, lacks);
+  }
+
+  void add(const fs::path& file, inference::Profile profile) {
+    constexpr std::int64_t kMostWritten = 1'000'000;
+    std::vector<std::string> lacks;
+    if (!profile.fault.empty())
+      lacks.push_back(std::format("{} is cut or malformed {}", file.filename().string(), profile.fault));
+    if (profile.runs.empty() && profile.nodes.empty())
+      return refusals.push_back(lacks.empty() ? file.string() + " is a profile of ONNX Runtime with no run in it"
+                                              : lacks.front());
+    if (profile.events >= kMostWritten)
+      lacks.emplace_back("what came after a million events, where ONNX Runtime stops");
+    std::ranges::for_each(lacks, import_.warn);
+    const RunStart start = begin("");
+    if (!profiles_) profiles_.emplace(claim_summary(folder, "onnxruntime"), start, names_);
+    const std::string name = name_after(file);
+    profiles_->add(models_.insert(name).second ? name : file.string(), std::move(profile), lacks);
+  }
+
+  const fs::path& home_;
+  const Import& import_;
+  Names names_;
+  std::map<std::string, TraceRun> ranks_;
+  std::optional<ProfileRun> profiles_;
+  std::set<std::string> models_;
+};
+
 }  // namespace
 
 fs::path import_files(const fs::path& home, const Import& import) {
-  const auto files = list_files(import.paths);
-  fs::path folder;
-  std::vector<std::string> refusals;
-  Names names;
-  std::map<std::string, TraceRun> ranks;
+  Importer importer(home, import);
   try {
-    for (const fs::path& file : files) {
-      TorchTrace trace = read_torch_trace(file, names, [&](std::size_t bytes) { import.progress(file, bytes); });
-      if (trace.empty()) {
-        refusals.push_back(why_empty(file, trace));
-        continue;
-      }
-      std::vector<std::string> lacks;
-      const std::string name = file.filename();
-      if (!trace.fault.empty())
-        lacks.push_back(std::format("{} is cut or malformed {}; the {} events before that are kept", name, trace.fault,
-                                    trace.events));
-      if (trace.unreadable_events > 0)
-        lacks.push_back(std::format("{} events of {} have no usable time or device", trace.unreadable_events, name));
-      std::ranges::for_each(lacks, import.warn);
-      if (folder.empty())
-        folder = create_run_folder(home, import.name.empty() ? name_after(import.paths.front()) : import.name);
-      RunStart start{.name = folder.filename(), .host = trace.host, .source = Source::trace};
-      for (const fs::path& path : import.paths) start.command.push_back(path);
-      const std::string rank = trace.rank ? std::format("rank-{}", *trace.rank) : "trace";
-      if (!ranks.contains(rank)) ranks.try_emplace(rank, claim_summary(folder, rank), start, names);
-      ranks.at(rank).add(trace, lacks);
-    }
-    for (TraceRun& rank : ranks | std::views::values) rank.finish();
+    for (const fs::path& file : list_files(import.paths)) importer.add(file);
+    importer.finish();
   } catch (const std::exception&) {
     std::error_code ignored;
-    if (!folder.empty()) fs::remove_all(folder, ignored);
+    if (!importer.folder.empty()) fs::remove_all(importer.folder, ignored);
     throw;
   }
-  if (folder.empty()) throw bad_input(refusals.front());
-  for (const std::string& refusal : refusals) import.warn("left out: " + refusal);
-  return folder;
+  if (importer.folder.empty()) throw bad_input(importer.refusals.front());
+  for (const std::string& refusal : importer.refusals) import.warn("left out: " + refusal);
+  return importer.folder;
 }
 
 }  // namespace stallwatch

@@ -10,9 +10,9 @@
 #include <format>
 #include <unordered_map>
 
+#include "base/json_stream.hpp"
 #include "base/text.hpp"
-#include "import/json_stream.hpp"
-#include "import/unpacker.hpp"
+#include "base/unpacker.hpp"
 
 namespace stallwatch {
 namespace {

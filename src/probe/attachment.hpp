@@ -12,6 +12,7 @@ struct Attachment {
   arena::Header* header = nullptr;  // null: nobody records this process
   bool uses_cycle_counter = false;
   std::int32_t pid = 0;
+  std::uint32_t late_recordings = 0;
 };
 
 extern constinit Attachment attachment;

@@ -30,7 +30,7 @@ namespace stallwatch {
 
 inline void send_note(NoteKind kind, std::string_view text) { stallwatch_hook_note(kind, text.data(), text.size()); }
 
-// One of the structs of events/device.hpp.
+// One of the structs of events/device.hpp and events/model.hpp.
 template <class Record>
 void send_record(const Record& record) {
   stallwatch_hook_record(Record::kKind, &record, sizeof record);

@@ -112,6 +112,7 @@ void forget_parents_rings() {
 bool attach_late() {
   if (attachment.header == nullptr) start();
   if (attachment.header == nullptr) return false;
+  __atomic_add_fetch(&attachment.late_recordings, 1, __ATOMIC_RELAXED);
   let_recorder_look();
   stallwatch_active = 1;
   return true;

@@ -26,6 +26,14 @@ bool takes_a_descriptor(std::int64_t number) {
   return std::ranges::contains(kCalls, number);
 }
 
+// An event loop's own wait. Blocking sockets use poll or select.
+bool is_epoll(std::int64_t number) {
+#ifdef SYS_epoll_wait
+  if (number == SYS_epoll_wait) return true;
+#endif
+  return number == SYS_epoll_pwait;
+}
+
 bool holds_gil(const WatchedProcess& process, const WatchedThread& thread) {
   Gil gil;
   return process.gil_address != 0 &&
@@ -90,6 +98,7 @@ std::optional<Activity> ActivitySampler::look_at(const WatchedProcess& process, 
   if (call->running) return holds_gil(process, thread) ? Activity::python : Activity::native;
   if (call->number == SYS_futex && process.gil_address != 0 && call->first_argument - process.gil_address < kGilBytes)
     return Activity::gil;
+  if (thread.serves && is_epoll(call->number)) return Activity::requests;
   // Python 3.10 and many C programs sleep by selecting on nothing.
   if (classify_system_call(call->number, "") == Activity::network && call->first_argument == 0) return Activity::sleep;
   const bool has_file = takes_a_descriptor(call->number);
@@ -123,7 +132,8 @@ void ActivitySampler::sample_group(Group& group, Nanos elapsed) {
     if (!activity) continue;
     const std::size_t stands_for =
         static_cast<std::size_t>(elapsed / kMicrosecond) * group.candidates.size() / considered;
-    stacks.sample(*process, *thread, now_, static_cast<Nanos>(stands_for) * kMicrosecond);
+    if (activity != Activity::requests)
+      stacks.sample(*process, *thread, now_, static_cast<Nanos>(stands_for) * kMicrosecond);
     tree_.record(*thread, {.time = now_,
                            .kind = Kind::seen,
                            .subject = static_cast<std::uint32_t>(*activity),

@@ -23,7 +23,7 @@ struct WatchedThread {
   bool declared = false;         // and has it from the job
   bool active = true;            // used a core lately
   bool may_have_unread = false;  // it writes to a ring, and was there when last looked for
-  bool serves = false;  // its event loop listens for requests
+  bool serves = false;           // its event loop listens for requests
   bool ended = false;
 };
 

@@ -43,6 +43,19 @@ void Journal::add(StackSample sample) {
   detail_.add(sample);
 }
 
+void Journal::add(ModelFacts model) {
+  if (models_said_.size() >= kFactsInRun) return;
+  const auto [said, is_new] = models_said_.try_emplace(model.name);
+  if (std::exchange(said->second, model.in_use) != model.in_use || is_new)
+    inference_.models.push_back(std::move(model));
+}
+
+void Journal::add(NodeFacts nodes) {
+  if (nodes_said_.size() < 100 * kFactsInRun &&
+      nodes_said_.emplace(nodes.model, nodes.provider, nodes.op, nodes.name, nodes.is_trivial).second)
+    inference_.nodes.push_back(std::move(nodes));
+}
+
 void Journal::note(Nanos time, NoteKind kind, std::string_view text) {
   if (kind < NoteKind::unseen && notes_.size() >= kMessagesInInterval) {
     kind = NoteKind::unseen;
@@ -121,6 +134,7 @@ void Journal::close_interval(Nanos end, JobTotals measured, bool is_last) {
   write_summary(interval);
   write_summary(std::exchange(points_, {}));
   write_summary(std::exchange(notes_, {}));
+  write_summary(std::exchange(inference_, {}));
 }
 
 void Journal::finish(RunEnding ending) {

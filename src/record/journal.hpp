@@ -29,6 +29,9 @@ class Journal {
   void add(ThreadLabel& thread, std::span<const Event> events);
   void add(int pid, MetricPoint point);
   void add(StackSample sample);
+  // A model's nodes follow it. Both are kept once, however many processes load it.
+  void add(ModelFacts model);
+  void add(NodeFacts nodes);
   // To the interval that is open. Each list is sorted.
   void add_rows(const Totals& rows) { stallwatch::add_rows(rows_, rows); }
   // Call once every thread's events up to one moment are in.
@@ -59,6 +62,9 @@ class Journal {
   DetailWriter detail_;
   std::vector<Note> notes_;
   std::vector<MetricPoint> points_;
+  Inference inference_;
+  std::map<std::string, std::vector<std::string>> models_said_;  // and the providers that they had
+  std::set<std::tuple<std::string, std::string, std::string, std::string, std::int64_t>> nodes_said_;
   Totals rows_;
   Totals held_;
   std::set<std::pair<NoteKind, std::string>> said_;

@@ -94,10 +94,10 @@ void MemorySampler::survey(Nanos now) {
       has_several ? std::max(kNoticeable, held() / 50) : std::max(4 * kNoticeable, most_surveyed_);
   const bool is_due = held() > most_surveyed_ + step || surveyed_at_ == 0 || (has_a_guess() && now < kYoung);
   // Pages that a fork copies show in no RSS, only as faults. So does an allocator's churn, which is let be.
-  const Nanos rest = is_due                 ? 100 * survey_.cost()
-                     : maybe_copied_ > step ? (100 * survey_.cost()) << std::clamp(fruitless_surveys_ - 1, 0, 5)
+  const Nanos rest = is_due                       ? 100 * survey_.cost()
+                     : maybe_copied_ > step       ? (100 * survey_.cost()) << std::clamp(fruitless_surveys_ - 1, 0, 5)
                      : is_stale_ || has_a_guess() ? 300 * survey_.cost()
-                                            : std::max(kYoung, 2000 * survey_.cost());
+                                                  : std::max(kYoung, 2000 * survey_.cost());
   if (!survey_.is_out() && now - surveyed_at_ >= rest) {
     surveyed_at_ = now;
     maybe_copied_ = 0;

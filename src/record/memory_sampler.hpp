@@ -63,7 +63,7 @@ class MemorySampler {
   Nanos surveyed_at_ = 0;
   std::int64_t most_surveyed_ = -1;
   std::int64_t maybe_copied_ = 0;  // faulted in since the last survey, by processes that share pages
-  int fruitless_surveys_ = 0;  // in a row
+  int fruitless_surveys_ = 0;      // in a row
   bool has_surveyed_ = false;
   bool is_stale_ = false;  // a process that shared pages has ended since
   Totals unpublished_;

@@ -4,6 +4,9 @@
 #include <bit>
 #include <cstring>
 #include <format>
+#include <ranges>
+
+#include "base/text.hpp"
 
 namespace stallwatch {
 namespace {
@@ -33,6 +36,7 @@ NameId RingDecoder::name_of(std::uint32_t slot) {
   const std::size_t size = name.size_plus_one.load(std::memory_order_acquire) - std::size_t{1};
   if (size > arena::kNameBytes) return Names::kOther;
   const std::string text(name.text.data(), size);
+  if (text.starts_with(kModelMark)) return name_ids_[slot] = journal_.names.intern(model_names_.name(text));
   const std::size_t separator = text.find(kDomainSeparator);
   return name_ids_[slot] = separator == std::string::npos
                                ? journal_.names.intern(text)
@@ -123,6 +127,7 @@ void RingDecoder::take(const auto& use) {
   ++events;
   if constexpr (requires { record.name; }) record.name = name_of(record.name);
   if constexpr (requires { record.uuid; }) record.uuid = name_of(record.uuid);
+  if constexpr (requires { record.model; }) record.model = name_of(record.model);
   if constexpr (requires { record.time; }) record.time = clock_.from_unix(record.time);
   [[maybe_unused]] const auto bound = [](auto&... sizes) {
     ((sizes = std::clamp(sizes, -kMostBytes, kMostBytes)), ...);
@@ -162,8 +167,35 @@ void RingDecoder::decode_struct(Kind kind) {
       return take<RegionRecord>([&](const RegionRecord& region) {
         journal_.add_rows({.regions = {RegionTotals::of(region, journal_.names[region.name])}});
       });
+    case Kind::model: return take<ModelRecord>([&](const ModelRecord& model) { add_model(model); });
+    case Kind::model_nodes: return take<NodesRecord>([&](const NodesRecord& nodes) { add_nodes(nodes); });
     default: return;
   }
+}
+
+void RingDecoder::add_model(const ModelRecord& record) {
+  const auto list = [&](NameId slot) {
+    return split(journal_.names[name_of(slot)], ",") | std::ranges::to<std::vector<std::string>>();
+  };
+  const auto known = [](std::int64_t value) { return value >= 0 ? std::optional(value) : std::nullopt; };
+  journal_.add(ModelFacts{.name = journal_.names[record.model],
+                          .requested = list(record.requested),
+                          .in_use = list(record.in_use),
+                          .load_ns = known(record.load_ns),
+                          .first_run_ns = known(record.first_run_ns),
+                          .profiled_runs = record.profiled_runs,
+                          .pool_threads = known(record.pool_threads)});
+}
+
+void RingDecoder::add_nodes(const NodesRecord& record) {
+  NodeFacts nodes{.model = journal_.names[record.model], .name = journal_.names[record.name]};
+  nodes.provider = journal_.names[name_of(record.provider)];
+  nodes.op = journal_.names[name_of(record.op)];
+  nodes.count = record.count;
+  nodes.time_ns = std::clamp<Nanos>(record.time_ns, 0, kMostBytes);
+  nodes.bytes = record.bytes;
+  nodes.is_trivial = record.is_trivial;
+  journal_.add(std::move(nodes));
 }
 
 void RingDecoder::decode_rare(const arena::Record& record, Nanos time) {
@@ -206,6 +238,7 @@ void RingDecoder::decode_rare(const arena::Record& record, Nanos time) {
                                           static_cast<std::int64_t>(data[0] >> 32));
       break;
     case Kind::pool_thread: declare_pool_thread(name_of(record.subject()), static_cast<int>(record.arg()), time); break;
+    case Kind::serves: thread_->serves = true; break;
     case Kind::gil: process_->gil_address = record.payload; break;
     case Kind::python_thread: thread_->python_state = record.payload; break;
     case Kind::python_code: meet_python(record.payload, time); break;
@@ -218,7 +251,7 @@ void RingDecoder::decode_rare(const arena::Record& record, Nanos time) {
   const Nanos time = thread_->last_event = std::max(clock_.time_of(record.stamp), thread_->last_event);
   const Kind kind = record.kind();
   std::uint32_t subject = record.subject();
-  if (kind < Kind::task_begin || (kind > Kind::step && (kind < Kind::gap || kind > Kind::device_wait))) [[unlikely]] {
+  if (kind < Kind::task_begin || (kind > Kind::step && (kind < Kind::gap || kind > Kind::timing))) [[unlikely]] {
     decode_rare(record, time);
     return;
   }

@@ -8,6 +8,7 @@
 
 #include "events/arena.hpp"
 #include "record/job_tree.hpp"
+#include "record/model_names.hpp"
 #include "record/tick_clock.hpp"
 
 namespace stallwatch {
@@ -37,6 +38,8 @@ class RingDecoder {
   void decode_struct(Kind kind);
   template <class Record>
   void take(const auto& use);
+  void add_model(const ModelRecord& record);
+  void add_nodes(const NodesRecord& record);
   void begin_thread(int tid, Nanos time);
   void declare_stage(NameId name, Role role, Nanos time);
   void declare_pool_thread(NameId call, int tid, Nanos time);
@@ -52,6 +55,7 @@ class RingDecoder {
   JobTree& tree_;
   Journal& journal_;
   std::vector<NameId> name_ids_;
+  ModelNames model_names_;
   std::unordered_map<std::uint64_t, ChannelId> channel_ids_;
   std::vector<Event> batch_;
   WatchedProcess* process_ = nullptr;

@@ -63,6 +63,8 @@ void read_other_block(Run& run, const Block& block, bool& has_start) {
       has_start = true;
     } else if (kind == BlockKind::log) {
       std::ranges::move(tables.rows<Note>(), std::back_inserter(run.notes));
+      run.inference.add(
+          {tables.rows<ModelFacts>(), tables.rows<NodeFacts>(), tables.rows<BenchFacts>(), tables.rows<Trial>()});
     } else if (!run.ending) {
       run.ending = tables.only_row<RunEnding>();
       run.last_events = tables.rows<LastEvent>();

@@ -111,7 +111,7 @@ struct Schema<RangeTotals> {
   using R = RangeTotals;
   static constexpr int id = 10;
   static constexpr std::tuple columns{&R::name,    &R::is_call, &R::count,  &R::total_ns, &R::durations,
-                                      &R::self_ns, &R::stage,   &R::domain, &R::device};
+                                      &R::self_ns, &R::stage,   &R::domain, &R::device,   &R::pool_cpu_ns};
 };
 
 template <>
@@ -215,6 +215,39 @@ struct Schema<WorkTotals> {
   static constexpr int id = 25;
   static constexpr std::tuple columns{&R::rank,   &R::device, &R::work,     &R::name, &R::call,
                                       &R::inside, &R::count,  &R::total_ns, &R::bytes};
+};
+
+template <>
+struct Schema<ModelFacts> {
+  using R = ModelFacts;
+  static constexpr int id = 27;
+  static constexpr std::tuple columns{&R::name,         &R::requested,     &R::in_use,      &R::load_ns,
+                                      &R::first_run_ns, &R::profiled_runs, &R::pool_threads};
+};
+
+template <>
+struct Schema<NodeFacts> {
+  using R = NodeFacts;
+  static constexpr int id = 28;
+  static constexpr std::tuple columns{&R::model, &R::provider, &R::op,    &R::name,
+                                      &R::count, &R::time_ns,  &R::bytes, &R::is_trivial};
+};
+
+template <>
+struct Schema<BenchFacts> {
+  using R = BenchFacts;
+  static constexpr int id = 29;
+  static constexpr std::tuple columns{&R::path,       &R::inputs, &R::max_latency_ns,
+                                      &R::rate_per_s, &R::best,   &R::other_arguments};
+};
+
+template <>
+struct Schema<Trial> {
+  using R = Trial;
+  static constexpr int id = 30;
+  static constexpr std::tuple columns{&R::provider, &R::threads,   &R::batch,  &R::sessions,  &R::offered_per_s,
+                                      &R::per_s,    &R::p50_ns,    &R::p99_ns, &R::ram_bytes, &R::vram_bytes,
+                                      &R::windows,  &R::is_steady, &R::failure};
 };
 
 }  // namespace stallwatch

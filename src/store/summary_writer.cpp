@@ -31,6 +31,12 @@ void SummaryWriter::write(const std::vector<Note>& notes) { append_timed(file_, 
 
 void SummaryWriter::write(const std::vector<MetricPoint>& points) { append_timed(file_, BlockKind::points, points); }
 
+void SummaryWriter::write(const Inference& inference) {
+  if (inference.models.empty() && inference.nodes.empty()) return;
+  append_tables(file_, {.kind = BlockKind::log}, inference.models, inference.nodes, inference.benches,
+                inference.trials);
+}
+
 void SummaryWriter::write(const RunEnding& ending, const std::vector<LastEvent>& last_events) {
   append_tables(file_, {.kind = BlockKind::ending, .begin_ns = ending.wall_ns, .end_ns = ending.wall_ns},
                 std::vector{ending}, last_events);

@@ -22,6 +22,7 @@ class SummaryWriter {
   void write(const Totals& interval);
   void write(const std::vector<Note>& notes);
   void write(const std::vector<MetricPoint>& points);
+  void write(const Inference& inference);
   void write(const RunEnding& ending, const std::vector<LastEvent>& last_events);
 
  private:

@@ -66,7 +66,7 @@ std::optional<ProcessStat> Proc::stat(int pid) const {
                      .start_ticks = fields.number(22),
                      .rss_bytes = fields.number(24) * sysconf(_SC_PAGESIZE),
                      .major_faults = fields.number(12),
- .minor_faults = fields.number(10)};
+                     .minor_faults = fields.number(10)};
 }
 
 std::vector<int> Proc::processes() const { return numbers_in(root_ + "/proc"); }

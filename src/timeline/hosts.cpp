@@ -97,6 +97,7 @@ void join_host(Run& lead, Run other, Nanos offset) {
     lead.notes.push_back(std::move(note));
   }
   std::ranges::stable_sort(lead.notes, {}, &Note::time_ns);
+  lead.inference.add(other.inference);
   lead.damaged_blocks += other.damaged_blocks;
   for (const std::string& missing : other.missing) lead.missing.push_back("on " + other.start.host + ", " + missing);
   join_endings(lead, other);

@@ -7,11 +7,12 @@
 #include <vector>
 
 #include "base/frame.hpp"
+#include "timeline/inference.hpp"
 #include "timeline/totals.hpp"
 
 namespace stallwatch {
 
-enum class Source : std::uint8_t { run, watch, trace };
+enum class Source : std::uint8_t { run, watch, trace, bench };
 
 struct RunStart {
   std::string name;
@@ -81,6 +82,7 @@ struct Run {
   bool is_excerpt = false;        // `intervals` is only the part that was asked for
   std::vector<Totals> intervals;  // in order
   std::vector<Note> notes;
+  Inference inference;
   std::vector<LastEvent> last_events;
   std::int64_t damaged_blocks = 0;
   std::vector<std::string> missing;  // what damage took, in words

@@ -24,6 +24,12 @@ void Summarizer::declare_channel(ChannelId id, NameId name, std::int64_t capacit
   return channels_[id];
 }
 
+[[gnu::always_inline]] inline Summarizer::Range& Summarizer::range(NameId name) {
+  if (name >= ranges_.size()) [[unlikely]]
+    ranges_.resize(name + 1);
+  return ranges_[name];
+}
+
 void Summarizer::account(Thread& thread, Nanos time) {
   const Nanos elapsed = time - thread.since;
   if (elapsed <= 0) return;
@@ -53,6 +59,7 @@ void Summarizer::assign(Thread& thread, NameId name, Role role, Nanos time) {
 }
 
 void Summarizer::charge(Thread& thread, CoreTime time) {
+  if (thread.role == Role::pool) range(thread.name).totals.pool_cpu_ns += time.cpu;
   if (thread.stage == nullptr) {
     thread.process->helpers.spend(thread.name, time);
     return;
@@ -109,9 +116,8 @@ void Summarizer::end_wait(Thread& thread, const Event& event) {
     if (open.empty()) return;
     std::ranges::rotate(open, open.begin() + 1);
   }
-  if (event.subject >= ranges_.size()) ranges_.resize(event.subject + 1);
-  ranges_[event.subject].stage = thread.name;
-  RangeTotals& range = ranges_[event.subject].totals;
+  auto& [range, stage] = this->range(event.subject);
+  stage = thread.name;
   const Nanos duration = std::max<Nanos>(event.time - thread.spans.back().begin, 0);
   range.is_call = event.kind == Kind::call_end ? 1 : 0;
   range.add(duration);
@@ -122,8 +128,7 @@ void Summarizer::end_wait(Thread& thread, const Event& event) {
 
 void Summarizer::add_device_wait(const Thread& thread, const Event& event) {
   if (thread.is_replica()) thread.stage->totals.device_wait_ns += event.arg * kMicrosecond;
-  if (event.subject >= ranges_.size()) ranges_.resize(event.subject + 1);
-  ranges_[event.subject].totals.add(event.arg * kMicrosecond);
+  range(event.subject).totals.add(event.arg * kMicrosecond);
 }
 
 void Summarizer::add_lap(const Thread& thread, const Event& event) {
@@ -218,6 +223,7 @@ void Summarizer::add_progress(Thread& thread, const Event& event) {
     case Kind::loop_begin:
     case Kind::lap: add_lap(thread, event); break;
     case Kind::device_wait: add_device_wait(thread, event); break;
+    case Kind::timing: range(event.subject).totals.add(event.arg * kMicrosecond); break;
     case Kind::cpu: charge(thread, {.cpu = event.arg * kMicrosecond}); break;
     case Kind::run_queue: charge(thread, {.run_queue = event.arg * kMicrosecond}); break;
     case Kind::seen: add_sample(thread, event); break;

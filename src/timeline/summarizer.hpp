@@ -103,6 +103,7 @@ class Summarizer {
   void add_progress(Thread& thread, const Event& event);
   [[nodiscard]] std::string part_of(const StackSample& sample) const;
   ChannelMeter& channel(ChannelId id);
+  Range& range(NameId name);
   void close_processes(Totals& interval);
   void close_stages(Totals& interval);
 

@@ -56,6 +56,7 @@ void merge(RangeTotals& into, const RangeTotals& later) {
   into.total_ns += later.total_ns;
   into.durations.merge(later.durations);
   into.self_ns += later.self_ns;
+  into.pool_cpu_ns += later.pool_cpu_ns;
   if (!later.stage.empty()) into.stage = later.stage;
 }
 

@@ -83,6 +83,7 @@ struct RangeTotals {
   std::string stage;  // the one in which it last ended
   std::string domain;
   std::int64_t device = kHost;
+  Nanos pool_cpu_ns = 0;  // of the threads that serve a call, also between calls
 
   void add(Nanos duration) {
     ++count;

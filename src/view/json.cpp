@@ -6,6 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/text.hpp"
+#include "view/models_json.hpp"
 
 namespace stallwatch {
 namespace {
@@ -81,6 +82,12 @@ Json json(const Verdict& verdict) {
           {"remedy", json(verdict.remedy)},   {"elsewhere", json(verdict.elsewhere)},
           {"from_s", json(verdict.from_s)},   {"to_s", json(verdict.to_s)},
           {"line", json(verdict.line)},       {"worth_trying", json(verdict.worth_trying)}};
+}
+
+Json json(const ServerReport& server) {
+  Json object = server_json(server);
+  object["blocking_line"] = json(server.blocking_line);
+  return object;
 }
 
 Json json(const Finding& finding) {
@@ -246,20 +253,6 @@ Json metrics(const std::vector<MetricTotals>& all) {
   return by_name;
 }
 
-Json models(const std::vector<RangeReport>& ranges) {
-  Json all;
-  for (const RangeReport& range : ranges) {
-    if (!range.is_call || range.device != kHost) continue;
-    all.push_back({{"name", json(range.name)},
-                   {"runs", json(range.count)},
-                   {"p50_ms", json(range.p50_ms)},
-                   {"p99_ms", json(range.p99_ms)},
-                   {"requested_providers", nullptr},
-                   {"providers", nullptr}});
-  }
-  return all;
-}
-
 Json json(VramScope scope) { return scope == VramScope::none ? Json() : Json(name_of(scope)); }
 
 // Null for text that is empty.
@@ -392,7 +385,9 @@ std::string render_json(const Report& report) {
                {"resources", json(report.resources)},
                {"gpus", unless_empty(report.gpus)},
                {"kernels", unless_empty(report.kernels)},
-               {"models", models(report.ranges)},
+               {"models", models_json(report.models)},
+               {"bench", bench_json(report)},
+               {"server", json(report.server)},
                {"cost", json(report.cost)},
                {"quality", json(report.quality)},
                {"messages", json(report.messages)},
@@ -414,6 +409,10 @@ std::string render_json(const Comparison& comparison) {
 }
 
 std::string render_json(const std::vector<ListedProcess>& processes) { return dump(json(processes)); }
+
+std::string render_json(const ModelDescription& model) { return dump(description_json(model)); }
+
+std::string render_bench_json(const Report& report) { return dump(bench_json(report)); }
 
 std::string render_json_list(const std::vector<Report>& reports) {
   Json list = Json::array();

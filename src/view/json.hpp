@@ -5,12 +5,15 @@
 #include <vector>
 
 #include "analysis/comparison.hpp"
+#include "analysis/models/description.hpp"
 #include "view/resources.hpp"
 
 namespace stallwatch {
 
 std::string render_json(const Report& report);
 std::string render_json(const Comparison& comparison);
+std::string render_json(const ModelDescription& model);
+std::string render_bench_json(const Report& report);
 
 // For `ls --json`: each run's facts, verdict and cost.
 std::string render_json(const std::vector<ListedProcess>& processes);

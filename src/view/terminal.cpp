@@ -39,6 +39,13 @@ Lines wrap(std::string_view text, std::size_t width, std::size_t most) {
   return lines;
 }
 
+void add_labelled(Lines& lines, std::string_view label, const std::string& text, std::size_t most, Style style) {
+  for (const std::string& line : wrap(text, kScreenWidth - kLabelWidth, most)) {
+    lines.push_back(style(Ink::dim, std::format("  {:<{}}", label, kLabelWidth - 2)) + line);
+    label = "";
+  }
+}
+
 std::string join_lines(const Lines& lines) {
   std::string text;
   for (const std::string& line : lines) text += line.substr(0, line.find_last_not_of(' ') + 1) + '\n';

@@ -11,6 +11,7 @@ namespace stallwatch {
 using Lines = std::vector<std::string>;
 
 inline constexpr std::size_t kScreenWidth = 80;
+inline constexpr std::size_t kLabelWidth = 12;
 
 enum class Ink : std::uint8_t { bold = 1, dim = 2, red = 31, green = 32, yellow = 33, blue = 34, magenta = 35 };
 
@@ -27,6 +28,9 @@ std::string fit(std::string_view text, std::size_t width);
 
 // At most `most` lines; the last ends in an ellipsis if words are left over.
 Lines wrap(std::string_view text, std::size_t width, std::size_t most);
+
+// Wraps `text` beside a label. Adds nothing if it is empty.
+void add_labelled(Lines& lines, std::string_view label, const std::string& text, std::size_t most, Style style);
 
 std::string join_lines(const Lines& lines);
 

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "base/text.hpp"
+#include "view/models.hpp"
 #include "view/phase_chart.hpp"
 #include "view/resources.hpp"
 #include "view/stacks.hpp"
@@ -16,14 +17,6 @@ namespace stallwatch {
 namespace {
 
 constexpr std::size_t kRows = 23;
-constexpr std::size_t kLabelWidth = 12;
-
-void add_labelled(Lines& lines, std::string_view label, const std::string& text, std::size_t most, Style style) {
-  for (const std::string& line : wrap(text, kScreenWidth - kLabelWidth, most)) {
-    lines.push_back(style(Ink::dim, std::format("  {:<{}}", label, kLabelWidth - 2)) + line);
-    label = "";
-  }
-}
 
 bool ended_badly(const Report& report) {
   return report.run.state == "killed" || report.run.state == "failed" || report.verdict.cause == "hang" ||
@@ -126,6 +119,10 @@ Lines draw_resources(const Report& report, Style style) {
   const auto add_each = [&](const char* label, const Lines& texts) {
     for (const std::string& text : texts) add_labelled(lines, std::exchange(label, ""), text, 1, style);
   };
+  add_each("Server", describe_server(report.server));
+  add_each("Models", describe_models(report.models));
+  if (report.stages.empty() && !report.models.empty())
+    add_labelled(lines, "Operators", describe_operators(report.models.front().placement), 2, style);
   add_each("GPU", describe_gpus(report.gpus));
   add_labelled(lines, "Memory", describe_memory(report.memory), 2, style);
   add_labelled(lines, "Regions", describe_regions(report.memory), 2, style);
@@ -172,6 +169,7 @@ Lines draw_footer(const Report& report, Style style) {
 }  // namespace
 
 std::string render_text(const Report& report, Style style) {
+  if (report.bench) return render_bench(report, style);
   Lines lines = draw_verdict(report, style);
   Lines footer = draw_footer(report, style);
   Lines resources = draw_resources(report, style);

@@ -18,7 +18,7 @@ struct Ranked {
     return *std::ranges::find(pipeline.stages, name, &StageReport::name);
   }
 
-  Pipeline pipeline;
+  PipelineReport pipeline;
   std::string blamed;
 };
 

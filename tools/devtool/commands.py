@@ -60,15 +60,18 @@ def bench(names: Arguments) -> None:
 def soak(_: Arguments) -> None:
     """Run what is too slow for CI: sanitizers, long fuzzing and fault trials."""
     stage("all")
-    compile_targets("address", "unit_tests", "stallwatch")
+    compile_targets("address", "unit_tests", "header_tests", "stallwatch")
     run(ROOT / "build/address/tests/unit_tests", STALLWATCH_FUZZ_ROUNDS="20")
     # Beside the staged command, so that it finds the same package.
     sanitized = shutil.copy(ROOT / "build/address/src/stallwatch", STAGE / "bin" / "stallwatch-address")
     end_to_end = ["tests/test_faults.py", "tests/test_commands.py", "tests/test_hooks.py"]
     run(PYTHON, "-m", "pytest", *end_to_end, STALLWATCH_UNDER_TEST=str(sanitized), ASAN_OPTIONS="detect_leaks=0")
-    compile_targets("thread", "native_pipeline")
+    compile_targets("thread", "native_pipeline", "header_tests")
     racing = str(ROOT / "build/thread/tests/native_pipeline")
     run(PYTHON, "-m", "pytest", "tests/test_verdicts.py", "-k", "native_pipeline", STALLWATCH_NATIVE_JOB=racing)
+    for preset in ("address", "thread"):
+        headers = str(ROOT / "build" / preset / "tests/header_tests")
+        run(PYTHON, "-m", "pytest", "tests/test_unit.py", "-k", "public_headers", STALLWATCH_HEADER_TESTS=headers)
     run(PYTHON, "-m", "pytest", "-m", "soak")
 
 

@@ -51,12 +51,20 @@ def ensure() -> None:
     _install_when_changed(ROOT / "tools" / "python-packages.txt", _install_python_packages)
 
 
+def openvino() -> Path:
+    """A folder for PYTHONPATH, installed when it is first asked for."""
+    folder = STATE / "openvino"
+    pip = ("uv", "pip", "install", "--quiet", "--system-certs", "--python", str(PYTHON), "--no-deps", "--target")
+    _install_when_changed(ROOT / "tools" / "openvino-packages.txt", lambda pins: run(*pip, folder, "-r", pins))
+    return folder
+
+
 def _install_when_changed(pins: Path, install: Callable[[Path], None]) -> None:
     stamp = PREFIX / pins.name
     # The path is in the stamp because an environment does not survive being moved.
     wanted = f"{PREFIX}\n{pins.read_text()}"
     if not stamp.exists() or stamp.read_text() != wanted:
-        print(f"dev: installing {pins.name} into .dev/env", file=sys.stderr, flush=True)
+        print(f"dev: installing {pins.name} into .dev/", file=sys.stderr, flush=True)
         install(pins)
         stamp.write_text(wanted)
 

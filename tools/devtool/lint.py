@@ -8,7 +8,7 @@ import sys
 from . import layers
 from .environment import ROOT, run
 
-CPP_FOLDERS = ("include", "src", "python", "tests", "benchmarks", "tools")
+CPP_FOLDERS = ("include", "src", "python", "tests", "benchmarks", "tools", "examples")
 
 
 def check_all(fix: bool) -> None:

@@ -23,7 +23,10 @@ HOOKS = {
         ("messages", "messages", "install_for_threads"),
     ],
     "queue": [("queue", "queues", "install")],
-    "asyncio.base_events": [("threading", "event_loops", "install")],
+    "asyncio.base_events": [("asyncio", "serving.loops", "install")],
+    "asyncio.unix_events": [("asyncio", "serving.loops", "install_for_unix")],
+    "asyncio.queues": [("asyncio", "serving.queues", "install")],
+    "uvloop": [("asyncio", "serving.loops", "install_for_uvloop")],
     "concurrent.futures._base": [("futures", "futures", "install")],
     "concurrent.futures.thread": [("futures", "futures", "install_for_threads")],
     "concurrent.futures.process": [("futures", "futures", "install_for_processes")],
@@ -62,6 +65,8 @@ HOOKS = {
     "tensorboardX.writer": [("loggers", "training.loggers", "install_for_tensorboard")],
     "wandb.sdk.wandb_run": [("loggers", "training.loggers", "install_for_wandb")],
 }
+for _protocol in ("h11", "httptools", "zttp", "zttp_h2"):
+    HOOKS[f"uvicorn.protocols.http.{_protocol}_impl"] = [("uvicorn", "serving.requests", "install")]
 for _library in (
     "torch",
     "torchvision",
@@ -81,6 +86,9 @@ for _library in (
 _without = os.environ.get("STALLWATCH_WITHOUT", "").replace(",", " ").split()
 if "torch" in _without:
     _without += ["cuda", "dataloader", "distributed", "transformers", "accelerate", "lightning", "ultralytics"]
+
+if "asyncio" in _without:
+    _without.append("uvicorn")
 
 
 def start() -> None:
@@ -108,6 +116,8 @@ def start_again() -> None:
     imports.catch_up()
     if steps := sys.modules.get(__name__ + ".training.steps"):
         steps.forget()
+    if sessions := sys.modules.get(__name__ + ".onnx_runtime"):
+        sessions.forget()
 
 
 def conclude() -> None:

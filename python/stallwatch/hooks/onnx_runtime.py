@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import _weakref
 import os
 import sys
+import time
 
 from .. import _native
 from .notes import VERSION, note
@@ -14,29 +16,73 @@ if TYPE_CHECKING:
     from typing import Any
 
 
+class _Session:
+    def __init__(self, session: Any, requested: list[str]) -> None:
+        identity = id(session)
+        self.alive = _weakref.ref(session, lambda _, known=_sessions: known.pop(identity, None))  # type: ignore[misc]
+        self.requested = requested
+        self.load_ns = -1
+        self.threads: set[str] | None = None
+        self.is_told = False
+        path = getattr(session, "_model_path", None)
+        variant = requested[0].removesuffix("ExecutionProvider") if requested else "CPU"
+        self.key = _native.model_key(os.fsencode(os.path.abspath(path) if path else "model"), variant)
+        _sessions[identity] = self
+
+    def tell(self, session: Any) -> None:
+        self.is_told = True
+        in_use = ",".join(getattr(session, "_providers", None) or ())
+        threads = -1 if self.threads is None else len(self.threads)
+        _native.describe_session(self.key, ",".join(self.requested), in_use, self.load_ns, threads)
+        for tid in self.threads or ():
+            _native.pool_thread(self.key, int(tid))
+        note(VERSION, f"onnxruntime {sys.modules['onnxruntime'].__version__}")
+
+
+_sessions: dict[int, _Session] = {}
+
+
 def install(collection: Any) -> None:
     for name in ("run", "run_with_ort_values", "run_with_iobinding"):
         patch(collection.Session, name, _running, lambda model, *_: _native.call_end(model))
     patch(collection.InferenceSession, "_create_inference_session", _creating, _created)
+    patch(collection.Session, "set_providers", _choosing_anew)
 
 
-def _model_name(session: Any) -> str:
-    path = getattr(session, "_model_path", None)
-    return os.path.basename(path) if isinstance(path, str) else "model"
+def forget() -> None:
+    """So that the next recorder is told too."""
+    for known in tuple(_sessions.values()):
+        known.is_told = False
 
 
 def _running(session: Any, /, *_args: Any, **_keywords: Any) -> str:
-    model = _model_name(session)
-    _native.call_begin(model)
-    return model
+    known = _sessions.get(id(session)) or _Session(session, [])
+    if not known.is_told:
+        known.tell(session)
+    _native.call_begin(known.key)
+    return known.key
 
 
-def _creating(session: Any, /, *_args: Any, **_keywords: Any) -> tuple[Any, set[str]]:
-    return session, set(os.listdir("/proc/self/task"))
+def _choosing_anew(session: Any, /, *_args: Any, **_keywords: Any) -> None:
+    # A run that fails on its provider comes here by itself, and what was asked for then still stands.
+    if sys._getframe(1).f_globals.get("__name__") != type(session).__module__:
+        _sessions.pop(id(session), None)
 
 
-def _created(before: tuple[Any, set[str]], _result: None, _error: BaseException | None) -> None:
-    session, older_threads = before
-    for tid in set(os.listdir("/proc/self/task")) - older_threads:
-        _native.pool_thread(_model_name(session), int(tid))
-    note(VERSION, f"onnxruntime {sys.modules['onnxruntime'].__version__}")
+def _creating(session: Any, /, providers: Any = None, *_args: Any, **_keywords: Any) -> tuple[Any, set[str], int]:
+    if id(session) not in _sessions:  # after a failure it tries again, with fewer providers
+        names = (
+            [each[0] if type(each) is tuple else each for each in providers] if type(providers) in (list, tuple) else []
+        )
+        _Session(session, [name for name in names if type(name) is str])
+    return session, set(os.listdir("/proc/self/task")), time.monotonic_ns()
+
+
+def _created(before: tuple[Any, set[str], int], _result: None, error: BaseException | None) -> None:
+    session, older_threads, began = before
+    if error is None:
+        known = _sessions[id(session)]
+        known.load_ns = time.monotonic_ns() - began
+        pythons = {str(each.native_id) for each in sys.modules["threading"].enumerate()}
+        known.threads = set(os.listdir("/proc/self/task")) - older_threads - pythons
+        known.tell(session)

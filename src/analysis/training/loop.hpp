@@ -21,7 +21,7 @@ struct Loop {
   const RunFacts& facts;
   const Totals& whole;
   const Totals& steady;
-  const Pipeline& pipeline;
+  const PipelineReport& pipeline;
   std::vector<const RankTotals*> ranks;  // those with phases, in order; never empty
 
   [[nodiscard]] const RankTotals& first() const { return *ranks.front(); }

@@ -1,0 +1,132 @@
+"""Model.run beside the runtime's own, bench beside a full grid, and Pipeline beside oneTBB."""
+
+from __future__ import annotations
+
+import json
+import random
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from statistics import median
+from typing import Any
+
+from .measure import BUILT, RUN, Figure, last_report, output, slowdown_pct
+
+
+def _minilm() -> str:
+    from huggingface_hub import hf_hub_download
+
+    return hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
+
+
+def _write_model(path: str, text: str, **weights: Any) -> str:
+    import onnx
+
+    model = onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["": 17]> graph {text}')
+    model.graph.initializer.extend(onnx.numpy_helper.from_array(array, name) for name, array in weights.items())
+    onnx.save(model, path)
+    return path
+
+
+def _beside_the_runtime(name: str, path: str, feed: dict[str, Any], calls: int, at_most: float) -> Figure:
+    import onnxruntime
+
+    from stallwatch import Model
+
+    # With one thread each, since an idle pool would spin through the other's turn.
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    slices: list[tuple[bool, float]] = []
+    for _ in range(10):  # where a session's weights land in memory moves its speed by a percent or two
+        with Model(path, "cpu", threads=1) as model:
+            session = onnxruntime.InferenceSession(path, options)
+            runs: dict[bool, tuple[Callable[..., Any], tuple[Any, ...]]] = {
+                True: (model.run, (feed,)),
+                False: (session.run, (None, feed)),
+            }
+            for turn in range(45):
+                for is_ours in random.sample([True, False], 2):
+                    run, arguments = runs[is_ours]
+                    began = time.perf_counter()
+                    for _ in range(calls):
+                        run(*arguments)
+                    if turn >= 5:
+                        slices.append((is_ours, (time.perf_counter() - began) / calls))
+    slower, margin = slowdown_pct(slices)
+    theirs = median(seconds for is_ours, seconds in slices if not is_ours)
+    return Figure(
+        f"model: run on {name}, slower by",
+        slower,
+        "%",
+        f"± {margin:.2f}; InferenceSession.run {theirs * 1e6:.1f} µs",
+        at_most,
+    )
+
+
+def model_run() -> Iterator[Figure]:
+    import numpy as np
+
+    with tempfile.TemporaryDirectory() as folder:
+        tiny = _write_model(f"{folder}/tiny.onnx", "(float[n, 4] x) => (float[n, 4] y) { y = Relu(x) }")
+        yield _beside_the_runtime("one node", tiny, {"x": np.ones((1, 4), np.float32)}, 500, 0)
+    ones = np.ones((1, 32), np.int64)
+    yield _beside_the_runtime(
+        "MiniLM", _minilm(), {"input_ids": 2000 * ones, "attention_mask": ones, "token_type_ids": 0 * ones}, 2, 1
+    )
+
+
+def _bench(path: str, *words: str) -> tuple[Any, float]:
+    began = time.perf_counter()
+    return json.loads(output("stallwatch", "bench", "--json", path, *words))["best"], time.perf_counter() - began
+
+
+def _beside_the_grid(name: str, path: str) -> Iterator[Figure]:
+    (chosen, search_s), (best, grid_s) = _bench(path), _bench(path, "--grid")
+    settings = [
+        (f"--threads={each['threads']}", f"--batch={each['batch_size']}", f"--sessions={each['sessions']}")
+        for each in (chosen, best)
+    ]
+    rounds = [[_bench(path, *setting)[0]["per_s"] for setting in settings] for _ in range(9)]
+    beside = " against ".join(" ".join(setting).replace("--", "") for setting in settings)
+    yield Figure(
+        f"search: {name}, share of the best", median(ours / grid for ours, grid in rounds), "", beside, at_least=0.95
+    )
+    yield Figure(
+        f"search: {name}, share of the time", search_s / grid_s, "", f"{search_s:.1f} s against {grid_s:.1f} s", 0.2
+    )
+
+
+def search() -> Iterator[Figure]:
+    import numpy as np
+
+    yield from _beside_the_grid("MiniLM", _minilm())
+    numbers = np.random.default_rng(0)
+    with tempfile.TemporaryDirectory() as folder:
+        text = "(float[n, 1024] x) => (float[n, 1024] y) { a = MatMul(x, w) b = Relu(a) y = MatMul(b, v) }"
+        weights = {name: numbers.random((1024, 1024), np.float32) for name in "wv"}
+        yield from _beside_the_grid("dense", _write_model(f"{folder}/dense.onnx", text, **weights))
+        text = "(float[n, 32, 56, 56] x) => (float[n, 32, h, w] y) { a = Conv(x, k) b = Relu(a) y = Conv(b, k) }"
+        kernel = numbers.random((32, 32, 3, 3), np.float32)
+        yield from _beside_the_grid("convolutions", _write_model(f"{folder}/convolutions.onnx", text, k=kernel))
+
+
+def pipeline() -> Iterator[Figure]:
+    *rounds, idle = map(json.loads, output(*RUN, BUILT / "pipeline_rate").splitlines())
+    last_report()
+    for microseconds, is_parallel in dict.fromkeys((each["us"], each["parallel"]) for each in rounds):
+        own = [each for each in rounds if (each["us"], each["parallel"]) == (microseconds, is_parallel)]
+        ratio, tokens = min((median(each["ours"] / each["tbb"][tokens] for each in own), tokens) for tokens in (0, 1))
+        beside = f"oneTBB, {median(each['tbb'][tokens] for each in own):,.0f} items a second"
+        yield Figure(
+            f"pipeline: {microseconds} µs, {'replicas' if is_parallel else 'three serial stages'}",
+            ratio,
+            "times",
+            beside,
+            at_least=1,
+        )
+    yield Figure(
+        "pipeline: CPU while idle",
+        100 * idle["ours"] / idle["idle_s"],
+        "%",
+        f"oneTBB {100 * idle['tbb'] / idle['idle_s']:.2f}",
+    )

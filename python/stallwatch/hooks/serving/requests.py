@@ -1,0 +1,110 @@
+"""uvicorn: each request's time, split into waiting and service.
+
+It waits in the socket and for the loop before it starts, and later in queues, for executors, and at locks.
+"""
+
+from __future__ import annotations
+
+import contextvars
+import sys
+import time
+
+from ... import _native
+from .. import stages
+from ..patching import guard, patch, wrap
+from .vocabulary import REQUEST_SERVICE, REQUEST_WAITING
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+# Linux's struct tcp_info counts tcpi_last_data_recv in ticks, of up to 10 ms.
+_TCP_INFO, _LAST_DATA_AT, _LEAST_IN_SOCKET_MS = (6, 11), 52, 10
+
+
+class Request:
+    __slots__ = ("began_ns", "is_over", "waited_ns")
+
+    def __init__(self, waited_ns: int) -> None:
+        self.began_ns = time.monotonic_ns() - waited_ns
+        self.waited_ns = waited_ns
+        self.is_over = False
+
+    def start(self) -> None:
+        self.waited_ns = time.monotonic_ns() - self.began_ns
+
+    def end(self, *_args: Any) -> None:
+        if self.is_over:
+            return
+        self.is_over = True
+        total = time.monotonic_ns() - self.began_ns
+        waited, stage = min(self.waited_ns, total), stages.current.stage or "main"
+        _native.timing(REQUEST_WAITING + stage, waited)
+        _native.timing(REQUEST_SERVICE + stage, total - waited)
+
+    def add_wait_since(self, began_ns: int, *_args: Any) -> None:
+        self.waited_ns += time.monotonic_ns() - began_ns
+
+
+current_request: contextvars.ContextVar[Request] = contextvars.ContextVar("stallwatch_request")
+
+_start = guard(Request.start)
+_add_wait_since = guard(Request.add_wait_since)
+_followed: set[str] = set()
+
+
+def install(protocol: Any) -> None:
+    patch(protocol.RequestResponseCycle, "run_asgi", _arriving)
+    if "locks" not in _followed:
+        _followed.add("locks")
+        for kind in (sys.modules["asyncio"].Lock, sys.modules["asyncio"].Semaphore):
+            patch(kind, "acquire", _acquiring)
+
+
+def _arriving(cycle: Any, /, *_args: Any, **_keywords: Any) -> None:
+    request = Request(_time_in_socket(cycle.transport))
+    current_request.set(request)  # its task is made next, with a copy of this context
+    sys.modules["asyncio"].get_running_loop().call_soon(_start, request)
+    cycle.on_response = wrap(cycle.on_response, request.end)
+    if "executors" not in _followed and (
+        executors := getattr(sys.modules.get("concurrent.futures.thread"), "_WorkItem", None)
+    ):
+        _followed.add("executors")
+        patch(executors, "__init__", _submitted)
+        patch(executors, "run", _taken_up)
+
+
+def _time_in_socket(transport: Any) -> int:
+    """While the loop is blocked, only the kernel knows when a request came."""
+    try:
+        info = transport.get_extra_info("socket").getsockopt(*_TCP_INFO, _LAST_DATA_AT + 4)
+    except (OSError, AttributeError):  # it is no TCP socket, or is closed
+        return 0
+    milliseconds = int.from_bytes(info[_LAST_DATA_AT:], sys.byteorder)
+    return milliseconds * 1_000_000 if milliseconds > _LEAST_IN_SOCKET_MS else 0
+
+
+def _submitted(item: Any, /, *_args: Any, **_keywords: Any) -> None:
+    if request := current_request.get(None):
+        item._stallwatch = (request, time.monotonic_ns())
+
+
+def _taken_up(item: Any, /, *_args: Any) -> None:
+    if queued := vars(item).pop("_stallwatch", None):
+        Request.add_wait_since(*queued)
+
+
+def _acquiring(lock: Any, /) -> None:
+    if (request := current_request.get(None)) and (lock._waiters or lock.locked()):
+        asyncio = sys.modules["asyncio"]
+        if (loop := asyncio._get_running_loop()) and (task := asyncio.current_task(loop)):
+            loop.call_soon(_follow_wait, task, request, time.monotonic_ns())
+
+
+def _watch_the_waiter(task: Any, request: Request, began_ns: int) -> None:
+    """By now the task waits for the future that the lock will set."""
+    if (waiter := getattr(task, "_fut_waiter", None)) is not None:
+        waiter.add_done_callback(sys.modules["functools"].partial(_add_wait_since, request, began_ns))
+
+
+_follow_wait = guard(_watch_the_waiter)

@@ -1,0 +1,144 @@
+// A server waits for requests, so only what makes requests wait can be blamed.
+#include <algorithm>
+#include <format>
+#include <ranges>
+
+#include "analysis/serving/server.hpp"
+#include "analysis/throughput.hpp"
+#include "analysis/units.hpp"
+#include "analysis/verdict.hpp"
+#include "base/text.hpp"
+
+namespace stallwatch {
+namespace {
+
+constexpr double kSaturated = 0.7;
+
+std::string describe_waiting(const Waiting& waiting, const char* what) {
+  return std::format("{} waited {} at p50 and {} at p99, and were served in {} and {}.", what,
+                     format_milliseconds(waiting.waiting_p50_ms.value_or(0)),
+                     format_milliseconds(waiting.waiting_p99_ms.value_or(0)),
+                     format_milliseconds(*waiting.service_p50_ms), format_milliseconds(*waiting.service_p99_ms));
+}
+
+bool is_backed_up(const Waiting& waiting) {
+  return waiting.in_service >= kSaturated && waiting.waiting_p50_ms > *waiting.service_p50_ms / 2;
+}
+
+std::optional<Finding> find_held_loop(const ServerReport& server, const StageReport& loop, double stretch_s) {
+  const double own = loop.time.busy() - loop.time.core_wait - loop.time.gil;
+  const bool is_blocked = own >= 0.05 && (server.blocking_line || server.lag_p99_ms >= 100);
+  if (!is_blocked && (loop.time.busy() < kSaturated || own < loop.time.busy() / 2)) return std::nullopt;
+  const bool computes = loop.time.computing >= own / 2;
+  Finding finding{.cause = computes ? "stage_cpu" : "stage_wait", .target = loop.name, .line = server.blocking_line};
+  finding.evidence = std::format("It was busy for {} of the time, and ran {} late at p50 and {} at p99.",
+                                 format_percent(loop.time.busy()), format_milliseconds(server.lag_p50_ms.value_or(0)),
+                                 format_milliseconds(server.lag_p99_ms.value_or(0)));
+  if (!server.blocking_line && !is_blocked && computes) {
+    finding.summary = "The event loop sets the pace: it is busy with many short pieces of work.";
+    finding.remedy = "Run more worker processes, or batch the requests.";
+    return finding;
+  }
+  const std::string culprit = server.blocking_line ? server.blocking_line->line.place.function : "something on it";
+  finding.lost_s = own * stretch_s;
+  finding.summary = std::format("The event loop is blocked: {} {} without awaiting, and every other request waits.",
+                                culprit, computes ? "computes" : "sleeps or waits");
+  finding.remedy = computes ? "Move that call off the loop, with asyncio.to_thread or an executor."
+                            : "Await an async version of that call, or move it off the loop with asyncio.to_thread.";
+  return finding;
+}
+
+// The consumer is a coroutine, so no stage shows its time.
+std::optional<Finding> find_slow_consumer(const ServerReport& server, double stretch_s) {
+  const Waiting* worst = nullptr;
+  for (const Waiting& queue : server.queues | std::views::filter(is_backed_up)) {
+    if (worst == nullptr || queue.waiting_p50_ms > worst->waiting_p50_ms) worst = &queue;
+  }
+  const auto waiting_share = [](const Waiting& each) {
+    return *each.waiting_p50_ms / (*each.waiting_p50_ms + *each.service_p50_ms);
+  };
+  if (worst != nullptr) {
+    const std::string consumer = worst->name.substr(worst->name.rfind('>') + 1);
+    return Finding{
+        .cause = "stage_wait",
+        .target = consumer,
+        .lost_s = waiting_share(*worst) * stretch_s,
+        .summary = std::format("{} sets the pace: items queue for it while it awaits something else.", consumer),
+        .evidence = describe_waiting(*worst, "Its items"),
+        .remedy = std::format("Start more tasks of {}, or have it take several items at once.", consumer)};
+  }
+  if (!server.requests || !is_backed_up(*server.requests)) return std::nullopt;
+  return Finding{.cause = "lock",
+                 .target = server.stage,
+                 .lost_s = waiting_share(*server.requests) * stretch_s,
+                 .summary = "Requests take turns at a lock, semaphore or pool, while no stage is busy.",
+                 .evidence = describe_waiting(*server.requests, "They"),
+                 .remedy = "Let more of them in at once, or hold it for less of each request."};
+}
+
+// A thread that only sleeps or waits for a socket, as a supervisor or a client does, serves nobody.
+const StageReport* find_busiest_worker(const Report& report) {
+  const StageReport* busiest = nullptr;
+  for (const StageReport& stage : report.stages) {
+    const bool works = stage.name != report.server->stage && (stage.items > 1 || stage.time.computing >= 0.3);
+    if (works && (busiest == nullptr || stage.time.busy() > busiest->time.busy())) busiest = &stage;
+  }
+  return busiest;
+}
+
+Verdict keep_up(ServerReport& server, double busiest, std::int64_t requests) {
+  constexpr double kLittle = 0.3;
+  server.is_idle = busiest < kLittle && (!server.requests || server.requests->in_service < kSaturated);
+  return {.cause = "paced_source",
+          .summary = server.is_idle ? "The server is idle: it waits for requests."
+                                    : "The server keeps up: requests come no faster.",
+          .confidence = "high",
+          .evidence =
+              std::format("{}No stage was busy for more than {} of the time.",
+                          requests > 0 ? format_count(requests, "request") + " came. " : "", format_percent(busiest)),
+          .remedy = "To find its limit, record it under more load."};
+}
+
+}  // namespace
+
+void judge_server(Report& report, std::span<const Totals> steady_intervals, const Totals& steady) {
+  ServerReport& server = *report.server;
+  const double stretch_s = seconds(steady.covered_ns);
+  const auto loop = std::ranges::find(report.stages, server.stage, &StageReport::name);
+  if (loop == report.stages.end() || stretch_s < 0.2) return;
+  const StageReport* worker = find_busiest_worker(report);
+  const double worker_busy = worker != nullptr ? worker->time.busy() : 0;
+  const bool is_beside_the_job =
+      worker_busy >= 0.5 && (!server.requests || server.requests->count * 20 < worker->items);
+  if (server.requests && !is_beside_the_job) {
+    const auto per_second = [](const Totals& totals) {
+      return ratio(count_requests(totals), seconds(totals.covered_ns));
+    };
+    report.throughput = {.unit = "item",
+                         .count = server.requests->count,
+                         .per_s = count_requests(steady) > 0 ? Figure(per_second(steady)) : std::nullopt,
+                         .relative_error = relative_error(steady_intervals, per_second)};
+  }
+
+  auto finding = find_held_loop(server, *loop, stretch_s);
+  const Verdict plain = report.verdict;
+  const bool is_short_of_something = !plain.cause.starts_with("stage_") && plain.cause != "unknown" &&
+                                     std::max(worker_busy, loop->time.busy()) >= kSaturated;
+  const bool is_backed_up_at_all = !server.requests || is_backed_up(*server.requests) || worker_busy >= kSaturated;
+  const bool worker_leads =
+      worker_busy >= 0.5 && worker_busy >= loop->time.busy() && plain.stage == worker->name && is_backed_up_at_all;
+  if (worker_leads || is_beside_the_job || (is_short_of_something && (!finding || !finding->line))) {
+    if (finding && finding->lost_s > 0) report.findings.push_back(*finding);
+    return;
+  }
+  if (!finding) finding = find_slow_consumer(server, stretch_s);
+  report.verdict = finding ? verdict_of(*finding, stretch_s >= 1 ? "high" : "low")
+                           : keep_up(server, std::max(worker_busy, loop->time.busy()), count_requests(steady));
+  if (finding && finding->target == server.stage) report.verdict.stage = server.stage;
+  report.verdict.from_s = plain.from_s;
+  report.verdict.to_s = plain.to_s;
+  report.findings.clear();
+  if (finding && finding->lost_s > 0) report.findings = {*finding};
+}
+
+}  // namespace stallwatch

@@ -1,0 +1,95 @@
+#include "inference/model_file.hpp"
+
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <format>
+#include <fstream>
+#include <nlohmann/json.hpp>
+
+#include "base/text.hpp"
+#include "base/unpacker.hpp"
+#include "inference/error.hpp"
+
+namespace stallwatch::inference {
+namespace {
+
+namespace fs = std::filesystem;
+
+struct stat examine(const fs::path& path) {
+  struct stat status{};
+  if (stat(path.c_str(), &status) != 0 || access(path.c_str(), R_OK) != 0)
+    throw ModelError(STALLWATCH_NOT_FOUND, system_failure("cannot read " + path.string()).what());
+  if (!S_ISREG(status.st_mode)) {
+    throw ModelError(
+        STALLWATCH_NOT_A_FILE,
+        path.string() + (S_ISDIR(status.st_mode) ? " is a folder; name the .onnx file in it" : " is no file"));
+  }
+  return status;
+}
+
+ModelError no_model(const fs::path& path, std::string_view why) {
+  return {STALLWATCH_NOT_A_MODEL, std::format("{} is no ONNX model: {}", path.string(), why)};
+}
+
+void refuse_lookalikes(const fs::path& path, std::string_view head) {
+  if (head.empty()) throw no_model(path, "it is empty");
+  if (head.starts_with("version https://git-lfs")) throw no_model(path, "it is a Git LFS pointer; run git lfs pull");
+  if (head.starts_with("PK\3\4")) throw no_model(path, "it is a zip archive, as PyTorch's checkpoints are");
+}
+
+// Counted before any of it is kept, so that a refusal takes no memory.
+std::int64_t count_unpacked(const fs::path& path, std::int64_t most) {
+  Unpacker file(path);
+  std::int64_t bytes = 0;
+  for (auto piece = file.next(); !piece.empty(); piece = file.next()) {
+    if ((bytes += std::ssize(piece)) <= most) continue;
+    throw ModelError(STALLWATCH_TOO_LARGE, std::format("{} unpacks to more than the limit of {}", path.string(),
+                                                       format_mebibytes(static_cast<double>(most) / (1 << 20))));
+  }
+  if (!file.damage().empty()) throw no_model(path, file.damage());
+  return bytes;
+}
+
+}  // namespace
+
+std::string identify_model_file(const fs::path& path) {
+  const struct stat status = examine(path);
+  // With its folder, which holds its weights.
+  return std::format("{} {} {} {}.{} {}", status.st_dev, status.st_ino, status.st_size, status.st_mtim.tv_sec,
+                     status.st_mtim.tv_nsec, fs::canonical(fs::absolute(path).parent_path()).string());
+}
+
+ModelFile open_model_file(const fs::path& path, std::int64_t most_unpacked_bytes) {
+  ModelFile model{.bytes = examine(path).st_size};
+  model.path = fs::canonical(fs::absolute(path).parent_path()) / path.filename();
+  Unpacker file(path);
+  auto piece = file.next();
+  if (file.is_packed()) model.bytes = count_unpacked(path, most_unpacked_bytes);
+  refuse_lookalikes(path, {piece.data(), piece.size()});
+  if (!file.is_packed()) return model;
+  std::string& bytes = model.unpacked.emplace();
+  bytes.reserve(static_cast<std::size_t>(model.bytes));
+  for (; !piece.empty() && std::ssize(bytes) < model.bytes; piece = file.next())
+    bytes.append(piece.data(), piece.size());
+  return model;
+}
+
+std::optional<std::int64_t> find_sample_rate(const fs::path& path) {
+  using Json = nlohmann::json;
+  const fs::path folder = path.parent_path();
+  const fs::path repository = folder.filename() == "onnx" ? folder.parent_path() : folder;
+  for (const auto& [file, key] : {std::pair{fs::path(path.string() + ".json"), "/audio/sample_rate"},
+                                  {folder / "preprocessor_config.json", "/sampling_rate"},
+                                  {repository / "preprocessor_config.json", "/sampling_rate"},
+                                  {repository / "config.json", "/sampling_rate"}}) {
+    std::error_code absent;
+    if (fs::file_size(file, absent) > (16 << 20) || absent) continue;
+    const Json settings = Json::parse(std::ifstream(file), nullptr, false);
+    const Json::json_pointer place(key);
+    if (settings.contains(place) && settings[place].is_number()) return settings[place].get<std::int64_t>();
+  }
+  return std::nullopt;
+}
+
+}  // namespace stallwatch::inference

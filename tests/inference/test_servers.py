@@ -1,0 +1,102 @@
+"""An unmodified FastAPI server under uvicorn, loaded on loopback, and asyncio's queues."""
+
+import contextlib
+import http.client
+import subprocess
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from support import PYTHON, ROOT
+
+SERVER = ROOT / "tests" / "jobs" / "server.py"
+
+
+def serve(sw, route=None, clients=6, loop="asyncio"):
+    """Returns the report, and how many requests were answered."""
+
+    def ask(path, seconds=0):
+        count, end = 0, time.monotonic() + seconds
+        with contextlib.closing(http.client.HTTPConnection("127.0.0.1", port)) as connection:
+            while count == 0 or time.monotonic() < end:
+                connection.request("GET", path)
+                response = connection.getresponse()
+                assert (response.status, bool(response.read())) == (200, True)
+                count += 1
+        return count
+
+    command, pipe = [sw.command, "run", "--quiet", "--", PYTHON, SERVER, loop], subprocess.PIPE
+    with subprocess.Popen(command, env=sw.env, stdout=pipe, stderr=pipe, text=True) as server:
+        port = int(server.stdout.readline())
+        try:
+            count = ask("/awaiting")
+            if route:
+                with ThreadPoolExecutor(clients) as pool:
+                    count += sum(pool.map(ask, [route] * clients, [2.5] * clients))
+            else:
+                time.sleep(2)
+        finally:
+            ask("/stop")
+        assert (server.communicate(), server.returncode) == (("", ""), 0)
+    report = sw.report()
+    assert "hook" not in report.unseen
+    return report, count + 1
+
+
+@pytest.mark.parametrize("loop", ["asyncio", "uvloop"])
+def test_the_line_that_blocks_the_loop_is_named(sw, loop):
+    report, count = serve(sw, "/blocking", loop=loop)
+    server = report["server"]
+    assert report.verdict == ("stage_wait", server["stage"])
+    assert "# holds the loop" in SERVER.read_text().splitlines()[server["blocking_line"]["line"] - 1]
+    assert server["lag_p99_ms"] > 100
+    assert server["requests"]["count"] == count
+    assert server["requests"]["waiting_p50_ms"] > server["requests"]["service_p50_ms"] > 55
+    assert "server.py" in sw("report").stdout
+
+
+def test_a_queue_is_a_channel_and_its_slow_consumer_the_cause(sw):
+    report, count = serve(sw, "/queued")
+    assert report.verdict == ("stage_wait", "consume")
+    assert report.channels["queued->consume"]["capacity"] == 32
+    (queue,) = report["server"]["queues"]
+    assert queue["count"] == count - 2
+    for times in (queue, report["server"]["requests"]):
+        assert times["waiting_p50_ms"] > 2 * times["service_p50_ms"] > 19
+    assert report["server"]["blocking_line"] is None
+
+
+def test_requests_that_take_turns_at_a_lock_are_told_so(sw):
+    assert serve(sw, "/locked")[0].verdict[0] == "lock"
+
+
+@pytest.mark.parametrize("route", [None, "/awaiting"])
+def test_a_server_that_is_idle_or_keeps_up_blames_nothing(sw, route):
+    report, _ = serve(sw, route)
+    assert (report.verdict, report["findings"]) == (("paced_source", None), [])
+    assert report["server"]["is_idle"] == (route is None) == ("idle" in report["verdict"]["summary"])
+
+
+def test_queues_behave_as_they_do_unwatched(sw):
+    job = """
+        import asyncio, inspect
+
+        async def main():
+            for kind in (asyncio.Queue, asyncio.LifoQueue, asyncio.PriorityQueue):
+                queue = kind(2)
+                for call in (queue.get_nowait, *[lambda: queue.put_nowait(2)] * 3):
+                    try:
+                        call()
+                    except Exception as error:
+                        print(repr(error))
+                waiting = asyncio.create_task(queue.put(item=1))
+                print(await queue.get(), await waiting, await queue.get(), queue.get_nowait(), vars(queue).keys())
+                try:
+                    await asyncio.wait_for(queue.get(), 0.01)
+                except asyncio.TimeoutError:
+                    print(inspect.iscoroutinefunction(queue.get), len(asyncio.all_tasks()))
+            await queue.put()
+
+        asyncio.run(main())
+    """
+    assert "TypeError" in sw.same_as_bare(PYTHON, sw.script(job)).stderr
