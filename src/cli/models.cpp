@@ -50,6 +50,7 @@ std::pair<std::string, std::string> parse_pair(const char* option, const std::st
 }
 
 inference::ModelOptions parse_options(const ModelVerbOptions& given) {
+  setenv("ORT_DISABLE_TELEMETRY", "1", 0);  // our commands tell nobody what they were run on
   inference::hint_at_runtime(find_python_package("onnxruntime"));
   inference::ModelOptions options;
   for (const std::string_view name : split(given.providers, ", ")) {

@@ -21,7 +21,8 @@ RATTLER = "py-rattler==0.30.0"
 def variables() -> dict[str, str]:
     """The caller's environment, with the built command and the pinned tools first on the path."""
     path = [STAGE / "bin", PREFIX / "bin", os.environ.get("PATH", os.defpath)]
-    return {**os.environ, "PATH": os.pathsep.join(map(str, path))}
+    # ONNX Runtime would report on every test to its makers.
+    return {**os.environ, "PATH": os.pathsep.join(map(str, path)), "ORT_DISABLE_TELEMETRY": "1"}
 
 
 def toolchain_variables() -> dict[str, str]:
