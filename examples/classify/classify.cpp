@@ -83,7 +83,9 @@ Numbers resize(const Photo& photo) {
 }
 
 void classify(const std::string& model_path, const fs::path& folder) {
-  const stallwatch::Model model(model_path);
+  stallwatch::ModelOptions options;
+  options.spin = false;  // the other stages need the cores between its runs
+  const stallwatch::Model model(model_path, options);
   const std::vector<fs::path> paths = list_photos(folder);
   stallwatch::StageOptions large;  // a decoded photo takes megabytes
   large.capacity = 8;

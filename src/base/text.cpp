@@ -15,7 +15,8 @@ namespace stallwatch {
 namespace {
 
 std::optional<double> seconds_in_unit(std::string_view unit) {
-  constexpr std::array<std::pair<std::string_view, double>, 5> kUnits{{
+  constexpr std::array<std::pair<std::string_view, double>, 6> kUnits{{
+      {"us µs μs usec microsecond microseconds", 1e-6},
       {"ms msec millisecond milliseconds", 1e-3},
       {"s sec secs second seconds", 1},
       {"m min mins minute minutes", 60},
@@ -122,7 +123,8 @@ std::string format_duration(double seconds) {
 }
 
 std::string format_milliseconds(double milliseconds) {
-  return milliseconds >= 1 && milliseconds < 9.95 ? std::format("{:.1f} ms", milliseconds)
+  if (milliseconds > 0 && milliseconds < 0.9995) return std::format("{:.0f} µs", milliseconds * 1000);
+  return milliseconds > 0 && milliseconds < 9.95 ? std::format("{:.1f} ms", milliseconds)
                                                   : format_duration(milliseconds / 1000);
 }
 

@@ -180,6 +180,12 @@ TEST_CASE("a mistake in the graph is named before anything runs") {
   pipeline.sink("one", numbers, dawdle);
   CHECK_THROWS_WITH(pipeline.sink("two", numbers, dawdle), ContainsSubstring("fan_out"));
   CHECK_THROWS_WITH(pipeline.sink("three", Stream<int>(), dawdle), ContainsSubstring("no stream of this pipeline"));
+  CHECK_THROWS_WITH(pipeline.run(), ContainsSubstring("adding 'two' failed"));
+}
+
+TEST_CASE("a pipeline runs once") {
+  Pipeline pipeline;
+  pipeline.sink("end", count_to(pipeline, 3), dawdle);
   CHECK(pipeline.run().stages.size() == 2);
   CHECK_THROWS_WITH(pipeline.run(), ContainsSubstring("has run"));
 }

@@ -84,9 +84,9 @@ def test_auto_measures_each_provider_once_for_each_model(sw, with_openvino):
 
 
 def test_auto_refuses_a_provider_whose_outputs_are_not_the_cpus(sw, with_openvino):
-    # OpenVINO computes doubles as floats, and so loses the small term.
-    text = "(double[8] x) => (double[8] y) { sum = Add(x, large) root = Sqrt(sum) y = Sub(root, less) }"
-    graphs.save("model.onnx", text, large=np.float64(1e12), less=np.float64(1e6 - 0.01))
+    # OpenVINO computes 64-bit integers in 32 bits.
+    text = "(int64[8] x) => (int64[8] y) { a = Mul(x, large) y = Mul(a, a) }"
+    graphs.save("model.onnx", text, large=np.int64(1 << 20))
     model = described(sw, "model.onnx")
     refusals = {each["provider"]: each["refusal"] for each in model["candidates"]}
     assert "output 'y' is not the CPU's" in refusals[OPENVINO]

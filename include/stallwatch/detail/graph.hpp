@@ -94,6 +94,9 @@ class Graph {
   void begin() {
     const std::scoped_lock lock(mutex_);
     if (has_run_) throw std::logic_error("the pipeline has run; make another");
+    for (const Stage& stage : stages_) {
+      if (stage.replicas.empty()) throw std::logic_error("adding '" + stage.name + "' failed; make another pipeline");
+    }
     for (Edge& edge : edges_) {
       if (edge.consumer.empty())
         throw std::logic_error("no stage reads " +

@@ -83,6 +83,7 @@ def _created(before: tuple[Any, set[str], int], _result: None, error: BaseExcept
     if error is None:
         known = _sessions[id(session)]
         known.load_ns = time.monotonic_ns() - began
-        pythons = {str(each.native_id) for each in sys.modules["threading"].enumerate()}
+        threading = sys.modules.get("threading")
+        pythons = {str(each.native_id) for each in threading.enumerate()} if threading else set()
         known.threads = set(os.listdir("/proc/self/task")) - older_threads - pythons
         known.tell(session)

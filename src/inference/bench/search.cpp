@@ -112,6 +112,11 @@ class Search {
 
   void climb(const std::string& provider) {
     std::vector<Setting> settings = layouts(provider);
+    // The limit stops each layout at another batch, so they cannot be compared at one.
+    if (space_.max_latency_ns) {
+      for (const Setting& setting : settings) climb_batches(look(setting));
+      return;
+    }
     Trial best = best_of(settings);
     // A provider that is far behind at a batch of 1 may still lead at a large one, so each has its climb.
     for (int round = 0; round < 2; ++round) {

@@ -68,9 +68,10 @@ def _depth(queue: Any) -> int:
 
 
 def _caller() -> FrameType | None:
-    """Of the patched function, unless that is the queue itself."""
+    """Of the patched function, unless that is the queue itself, or the server with a queue of its own."""
     frame = sys._getframe(1).f_back
-    return None if frame is None or frame.f_globals.get("__name__") == "asyncio.queues" else frame
+    is_inside = frame is None or str(frame.f_globals.get("__name__")).startswith(("asyncio.queues", "uvicorn."))
+    return None if is_inside else frame
 
 
 def _current_task() -> Any:
