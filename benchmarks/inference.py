@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import operator
 import random
 import tempfile
 import time
@@ -114,14 +115,18 @@ def pipeline() -> Iterator[Figure]:
     *rounds, idle = map(json.loads, output(*RUN, BUILT / "pipeline_rate").splitlines())
     last_report()
     for microseconds, is_parallel in dict.fromkeys((each["us"], each["parallel"]) for each in rounds):
-        own = [each for each in rounds if (each["us"], each["parallel"]) == (microseconds, is_parallel)]
-        ratio, tokens = min((median(each["ours"] / each["tbb"][tokens] for each in own), tokens) for tokens in (0, 1))
-        beside = f"oneTBB, {median(each['tbb'][tokens] for each in own):,.0f} items a second"
+        rates: dict[bool, dict[int, list[float]]] = {True: {}, False: {}}
+        for each in rounds:
+            if (each["us"], each["parallel"]) == (microseconds, is_parallel):
+                rates[each["ours"]].setdefault(each["room"], []).append(each["per_s"])
+        theirs = max(rates[False].values(), key=median)
+        ratios = {room: median(map(operator.truediv, ours, theirs)) for room, ours in rates[True].items()}
+        by_capacity = ", ".join(f"{ratio:.2f} at {room}" for room, ratio in ratios.items())
         yield Figure(
             f"pipeline: {microseconds} µs, {'replicas' if is_parallel else 'three serial stages'}",
-            ratio,
+            max(ratios.values()),
             "times",
-            beside,
+            f"oneTBB, {median(theirs):,.0f} items a second; by capacity {by_capacity}",
             at_least=1,
         )
     yield Figure(

@@ -31,15 +31,16 @@ struct Job {
   [[nodiscard]] Item fold(Item sum, Item item) const { return (sum * 31) + work(item, is_parallel ? 0 : steps); }
 };
 
-Item with_ours(const Job& job) {
+Item with_ours(const Job& job, std::size_t capacity) {
   const auto cores = static_cast<std::size_t>(tbb::info::default_concurrency());
   Item next = 0;
   Item sum = 0;
   stallwatch::Pipeline pipeline;
   const auto made =
-      pipeline.source("make", [&] { return next < job.items ? std::optional(job.make(next++)) : std::nullopt; });
+      pipeline.source("make", [&] { return next < job.items ? std::optional(job.make(next++)) : std::nullopt; },
+                      {.capacity = capacity});
   const auto worked = pipeline.stage("work", made, [&](Item item) { return work(item, job.steps); },
-                                     {.replicas = job.is_parallel ? cores : 1, .ordered = true});
+                                     {.replicas = job.is_parallel ? cores : 1, .ordered = true, .capacity = capacity});
   pipeline.sink("fold", worked, [&](Item item) { sum = job.fold(sum, item); });
   pipeline.run();
   return sum;
@@ -62,29 +63,34 @@ Item with_tbb(const Job& job, std::size_t tokens) {
   return sum;
 }
 
-// Seconds that it took, on that clock.
-std::array<double, 3> time_each(const Job& job, clockid_t clock) {
-  std::array<double, 3> times{};
-  std::array<Item, 3> sums{};
+// Our capacities, then oneTBB's tokens.
+constexpr std::size_t kOurs = 3;
+constexpr std::array<std::size_t, 6> kRoom{stallwatch::kUsualCapacity, 512, 4096, 8, 128, 8192};
+
+// Seconds that it took with each room, on that clock.
+std::array<double, kRoom.size()> time_each(const Job& job, clockid_t clock) {
+  std::array<double, kRoom.size()> times{};
+  std::array<Item, kRoom.size()> sums{};
   for (std::size_t i = 0; i < times.size(); ++i) {
     const double began = seconds_on(clock);
-    sums[i] = i == 0 ? with_ours(job) : with_tbb(job, i == 1 ? 8 : 128);
+    sums[i] = i < kOurs ? with_ours(job, kRoom[i]) : with_tbb(job, kRoom[i]);
     times[i] = seconds_on(clock) - began;
     std::this_thread::sleep_for(std::chrono::milliseconds(20));  // until idle workers have stopped spinning
   }
-  if (sums[0] != sums[1] || sums[0] != sums[2]) throw std::runtime_error("the results differ");
+  if (std::ranges::min(sums) != std::ranges::max(sums)) throw std::runtime_error("the results differ");
   return times;
 }
 
 void compare(std::int64_t microseconds, bool is_parallel, double steps_per_us) {
-  const Job job{.items = static_cast<Item>((is_parallel ? 400'000 : 130'000) / microseconds),
+  const Job job{.items = static_cast<Item>((is_parallel ? 1'000'000 : 330'000) / microseconds),
                 .steps = static_cast<std::int64_t>(steps_per_us * static_cast<double>(microseconds)),
                 .is_parallel = is_parallel};
-  for (int round = 0; round < 15; ++round) {
-    const auto [ours, few, many] = time_each(job, CLOCK_MONOTONIC);
-    const auto items = static_cast<double>(job.items);
-    std::println(R"({{"us": {}, "parallel": {}, "ours": {}, "tbb": [{}, {}]}})", microseconds, is_parallel,
-                 items / ours, items / few, items / many);
+  for (int round = 0; round < 9; ++round) {
+    const auto times = time_each(job, CLOCK_MONOTONIC);
+    for (std::size_t i = 0; i < times.size(); ++i) {
+      std::println(R"({{"us": {}, "parallel": {}, "ours": {}, "room": {}, "per_s": {}}})", microseconds, is_parallel,
+                   i < kOurs, kRoom[i], static_cast<double>(job.items) / times[i]);
+    }
   }
 }
 
@@ -98,9 +104,9 @@ int main() try {
   for (const std::int64_t microseconds : {1, 100}) {
     for (const bool is_parallel : {true, false}) compare(microseconds, is_parallel, steps_per_us);
   }
-  const auto [ours, few, many] =
+  const auto cpu_s =
       time_each({.items = 2, .is_parallel = true, .pause = std::chrono::seconds(1)}, CLOCK_PROCESS_CPUTIME_ID);
-  std::println(R"({{"idle_s": 2, "ours": {}, "tbb": {}}})", ours, std::min(few, many));
+  std::println(R"({{"idle_s": 2, "ours": {}, "tbb": {}}})", cpu_s.front(), cpu_s[kOurs]);
 } catch (const std::exception& error) {
   std::fputs(error.what(), stderr);
   return 1;

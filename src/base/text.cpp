@@ -125,7 +125,7 @@ std::string format_duration(double seconds) {
 std::string format_milliseconds(double milliseconds) {
   if (milliseconds > 0 && milliseconds < 0.9995) return std::format("{:.0f} µs", milliseconds * 1000);
   return milliseconds > 0 && milliseconds < 9.95 ? std::format("{:.1f} ms", milliseconds)
-                                                  : format_duration(milliseconds / 1000);
+                                                 : format_duration(milliseconds / 1000);
 }
 
 std::string format_mebibytes(double mebibytes) {

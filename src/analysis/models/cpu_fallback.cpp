@@ -49,8 +49,7 @@ std::optional<Finding> find_cpu_fallback(const ModelReport& model) {
     finding.evidence = std::format("Its session has no provider but the CPU. {} took {}.",
                                    format_count(model.runs, "run"), format_duration(model.total_ms / 1000));
     finding.remedy = std::format(
-        "Install an ONNX Runtime with {}, and its libraries. `stallwatch model --provider` tells what fails.",
-        wanted);
+        "Install an ONNX Runtime with {}, and its libraries. `stallwatch model --provider` tells what fails.", wanted);
     return finding;
   }
   finding.summary = std::format("{} spends {} of its time off {}: some of its nodes fell back to the CPU.", model.name,
