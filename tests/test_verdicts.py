@@ -160,10 +160,13 @@ def test_the_slow_program_of_a_shell_pipeline_is_named(sw):
     assert report["verdict"]["stage"] == "gzip"
 
 
-def test_a_native_pipeline_reports_through_the_header(sw):
+@pytest.mark.parametrize("variables", [{}, {"ONLY_PUT_AND_GET": "1"}])
+def test_a_native_pipeline_reports_through_the_header(sw, variables):
+    sw.env |= variables
     report = sw.record_command(os.environ.get("STALLWATCH_NATIVE_JOB", BUILT / "native_pipeline"))
     assert report.verdict == ("stage_wait", "upload")
     assert report.channels["decode->upload"]["mean_fill_pct"] > 80
+    assert (report.causes, report.stages["decode"]["time"]["blocked"] > 0.75) == (["stage_wait"], True)
     assert {span["name"]: span["count"] for span in report["ranges"]} == {"send": 150, "brief": 200}
     assert report["metrics"]["sent"]["last"] == report["metrics"]["sent"]["last_step"] == 149
     assert report["throughput"]["samples_per_s"] == pytest.approx(2 * report["throughput"]["per_s"])

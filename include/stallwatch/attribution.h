@@ -20,7 +20,7 @@ typedef struct {
 } stallwatch_stage_totals;
 
 typedef struct {
-  const char* producer; /* empty if it is no stage */
+  const char* producer;
   const char* consumer;
   int64_t capacity;
   int64_t puts;

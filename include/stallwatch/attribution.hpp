@@ -17,7 +17,7 @@ struct StageFigures : stallwatch_stage_figures {
 };
 
 struct Attribution {
-  std::string bottleneck;  // the stage that items queue for; empty if none came
+  std::string bottleneck;  // the stage that items queue for, or "the input of" one; empty if none came
   double wall_s = 0;
   bool was_cancelled = false;
   std::vector<StageFigures> stages;

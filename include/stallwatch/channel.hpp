@@ -23,6 +23,8 @@ struct ChannelCounts {
   double item_ns = 0;           // its depth, integrated over time
   std::int64_t starved_ns = 0;  // summed over the threads that waited, as the next is
   std::int64_t blocked_ns = 0;
+  std::size_t stuck_getters = 0;  // that wait now, with no deadline, as the next do
+  std::size_t stuck_putters = 0;
 };
 
 namespace detail {
@@ -41,6 +43,7 @@ struct Waiters {
   std::condition_variable signal;
   int lingering = 0;
   int sleeping = 0;
+  std::size_t without_deadline = 0;
   unsigned lingers_to_skip = 0;
   unsigned last_skipped = 0;
   std::int64_t waited_ns = 0;
@@ -65,8 +68,13 @@ class ChannelBase {
   [[nodiscard]] ChannelCounts counts() const {
     const std::scoped_lock lock(mutex_);
     const auto since = static_cast<double>(read_clock(CLOCK_MONOTONIC_COARSE) - changed_at_);
-    return {puts_, puts_ - static_cast<std::int64_t>(size_), item_ns_ + (static_cast<double>(size_) * since),
-            getters_.waited_ns, putters_.waited_ns};
+    return {puts_,
+            puts_ - static_cast<std::int64_t>(size_),
+            item_ns_ + (static_cast<double>(size_) * since),
+            getters_.waited_ns,
+            putters_.waited_ns,
+            size_ == 0 && !has_ended() ? getters_.without_deadline : 0,
+            size_ == capacity_ && !has_ended() ? putters_.without_deadline : 0};
   }
 
  protected:
@@ -150,7 +158,9 @@ class ChannelBase {
     if (deadline) {
       waiters.signal.wait_until(lock, *deadline, is_over);
     } else {
+      ++waiters.without_deadline;
       waiters.signal.wait(lock, is_over);
+      --waiters.without_deadline;
     }
     --waiters.sleeping;
     waiters.waited_ns += std::chrono::nanoseconds(Clock::now() - began).count();

@@ -139,6 +139,7 @@ typedef struct {
   const char* provider; /* the first in use */
   int32_t sample_rate;  /* 0 if not known */
   uint8_t is_choice_remembered;
+  uint8_t pools_first_token; /* its embedding is that of the first token, and not the mean of all */
   double load_ms;
   double first_run_ms;
   double steady_ms;

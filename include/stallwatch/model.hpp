@@ -69,7 +69,7 @@ class Model {
     tensors.reserve(raw->count);
     for (std::size_t i = 0; i < raw->count; ++i)
       tensors.push_back({raw->tensors[i].name, Tensor(raw->tensors[i], owner)});
-    return {std::move(tensors), mask_in(inputs), info_->sample_rate.value_or(0)};
+    return {std::move(tensors), mask_in(inputs), *info_};
   }
   [[nodiscard]] Outputs run(std::initializer_list<Input> inputs, const std::vector<std::string>& wanted = {}) const {
     return run(std::vector(inputs), wanted);

@@ -52,6 +52,7 @@ struct ModelInfo {
   std::vector<Share> providers, operators, fallback_nodes, copies;
   std::vector<ProviderTrial> candidates;
   bool is_choice_remembered = false;
+  bool pools_first_token = false;
 };
 
 namespace detail {
@@ -101,7 +102,8 @@ inline ModelInfo read(const stallwatch_model_info& raw) {
           read_all(raw.fallback_nodes),
           read_all(raw.copies),
           read_all(raw.candidates),
-          raw.is_choice_remembered != 0};
+          raw.is_choice_remembered != 0,
+          raw.pools_first_token != 0};
 }
 
 }  // namespace detail

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cmath>
+#include <stallwatch/model_info.hpp>
 #include <stallwatch/tensor.hpp>
 #include <string_view>
 
@@ -17,8 +18,11 @@ class Outputs {
   };
 
   // `mask` is the run's attention mask, if it had one.
-  Outputs(std::vector<Named> tensors, std::vector<float> mask, int sample_rate)
-      : tensors_(std::move(tensors)), mask_(std::move(mask)), sample_rate_(sample_rate) {}
+  Outputs(std::vector<Named> tensors, std::vector<float> mask, const ModelInfo& model)
+      : tensors_(std::move(tensors)),
+        mask_(std::move(mask)),
+        sample_rate_(model.sample_rate.value_or(0)),
+        pools_first_token_(model.pools_first_token) {}
 
   [[nodiscard]] auto begin() const { return tensors_.begin(); }
   [[nodiscard]] auto end() const { return tensors_.end(); }
@@ -30,7 +34,7 @@ class Outputs {
   }
 
   // One for each item of the batch, from `sentence_embedding` or else the first output. Tokens are averaged under the
-  // mask.
+  // mask, unless the model pools by its first.
   [[nodiscard]] std::vector<Embedding> embeddings(bool normalize = true) const {
     const Tensor* pooled = find("sentence_embedding");
     const Tensor& tensor = pooled != nullptr ? *pooled : (*this)[std::size_t{0}];
@@ -42,7 +46,8 @@ class Outputs {
     std::vector<Embedding> all(items, Embedding(width));
     for (std::size_t item = 0; item < items; ++item) {
       float weights = 0;
-      for (std::size_t token = item * tokens; token < (item + 1) * tokens; ++token) {
+      const std::size_t end = (item * tokens) + (pools_first_token_ ? 1 : tokens);
+      for (std::size_t token = item * tokens; token < end; ++token) {
         const float weight = mask_.size() == items * tokens ? mask_[token] : 1;
         weights += weight;
         for (std::size_t i = 0; i < width; ++i) all[item][i] += weight * values[(token * width) + i];
@@ -94,6 +99,7 @@ class Outputs {
   std::vector<Named> tensors_;
   std::vector<float> mask_;
   int sample_rate_;
+  bool pools_first_token_;
 };
 
 }  // namespace stallwatch

@@ -9,13 +9,6 @@
 
 namespace stallwatch {
 
-struct StageOptions {
-  std::size_t replicas = 1;               // each calls its own copy of the function
-  bool ordered = false;                   // replicas hand results on in the order of their inputs
-  std::size_t capacity = kUsualCapacity;  // of each channel out
-  std::chrono::microseconds linger = kUsualLinger;
-};
-
 // The items that come out of one port of a stage. Exactly one stage reads them.
 template <class T>
 class Stream {
@@ -32,7 +25,7 @@ class Pipeline {
   // `next()` returns a std::optional, which is empty at the end.
   template <class Next>
   auto source(std::string name, Next next, const StageOptions& options = {}) {
-    using T = typename std::invoke_result_t<Next&>::value_type;
+    using T = typename std::invoke_result_t<Next&>::value_type;  // NOLINT(readability-redundant-typename): C++17
     detail::Stage& stage = add_single(std::move(name), options);
     const Stream<T> out = make_stream<T>(stage, options, true);
     replicate(stage, 1, std::move(next), [this, out](Next& own) {
@@ -74,7 +67,7 @@ class Pipeline {
     detail::Stage& stage = graph_.add_stage(std::move(name));
     graph_.connect(in.edge_, stage);
     replicate(stage, options.replicas, std::move(function), [this, in, options](Function& own) {
-      drain(in.channel(), options.replicas, [] {}, [&](T&& item) { own(std::move(item)); }, [] {});
+      drain(in.channel(), options, [] {}, [&](T&& item) { own(std::move(item)); }, [](bool) {});
     });
   }
 
@@ -201,23 +194,27 @@ class Pipeline {
     add(std::make_shared<Function>(std::move(function)));
   }
 
-  // `on_taking` is called under the channel's lock, so in the order of the items.
-  template <class T, class OnTaking, class OnItem, class OnChunk>
-  void drain(Channel<T>& in, std::size_t replicas, const OnTaking& on_taking, const OnItem& on_item,
-             const OnChunk& after_chunk) {
-    detail::ChunkSize size(in.capacity(), replicas);
+  // `on_taking` is called under the channel's lock, so in the order of the items. `hand_on(is_whole)` is called after
+  // each chunk, and also within one that turns out to be slow.
+  template <class T, class OnTaking, class OnItem, class HandOn>
+  void drain(Channel<T>& in, const StageOptions& options, const OnTaking& on_taking, const OnItem& on_item,
+             const HandOn& hand_on) {
+    detail::ChunkSize size(in.capacity(), options);
     const auto choose = [&](std::size_t there) {
       on_taking();
       return size.choose(there);
     };
     for (std::vector<T> items; in.get_some(items, choose); items.clear()) {
       const auto began = detail::Clock::now();
+      std::int64_t tick = detail::read_clock(CLOCK_MONOTONIC_COARSE);
       for (auto&& item : items) {
         if (cancelled()) return;
+        if (const std::int64_t now = detail::read_clock(CLOCK_MONOTONIC_COARSE); std::exchange(tick, now) != now)
+          hand_on(false);
         on_item(std::move(item));
       }
       size.learn(items.size(), detail::Clock::now() - began);
-      after_chunk();
+      hand_on(true);
     }
   }
 
@@ -237,7 +234,8 @@ class Pipeline {
               [this, in, out, options, apply, sequencer, turns](Function& own) {
                 std::uint64_t turn = 0;
                 std::vector<Out> results;
-                const auto hand_on = [&] {
+                const auto hand_on = [&](bool is_whole) {
+                  if (sequencer && !is_whole) return sequencer->hand_in_early(turn, results);
                   if (sequencer) {
                     sequencer->hand_in(turn, results);
                   } else {
@@ -246,7 +244,7 @@ class Pipeline {
                   results.clear();
                 };
                 drain(
-                    in.channel(), options.replicas, [&] { turn = (*turns)++; },
+                    in.channel(), options, [&] { turn = (*turns)++; },
                     [&](In&& item) { apply(own, std::move(item), results); }, hand_on);
               });
     return out;

@@ -135,6 +135,8 @@ class Tensor {
 
   static Shape fitting(std::optional<Shape> shape, std::size_t elements) {
     if (!shape) return {static_cast<std::int64_t>(elements)};
+    if (std::any_of(shape->begin(), shape->end(), [](std::int64_t size) { return size < 0; }))
+      detail::refuse("tensor", "sizes of 0 or more", "a negative one");
     if (count(*shape) != elements)
       detail::refuse("tensor", std::to_string(count(*shape)) + " elements for its shape", std::to_string(elements));
     return std::move(*shape);

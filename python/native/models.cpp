@@ -50,15 +50,16 @@ PyObject* read_candidate(const stallwatch_candidate& each) {
 
 PyObject* read_info(const stallwatch_model_info& info) {
   return Py_BuildValue(
-      "{sNsssssisisdsdsdsdsNsNsNsNsNsNsNsNsNsN}", "path", PyUnicode_DecodeFSDefault(info.path), "runtime_version",
+      "{sNsssssisisisdsdsdsdsNsNsNsNsNsNsNsNsNsN}", "path", PyUnicode_DecodeFSDefault(info.path), "runtime_version",
       info.runtime_version, "provider", info.provider, "sample_rate", info.sample_rate, "is_choice_remembered",
-      info.is_choice_remembered, "load_ms", info.load_ms, "first_run_ms", info.first_run_ms, "steady_ms",
-      info.steady_ms, "fallback_share", info.fallback_share, "inputs", list_of(info.inputs, read_tensor), "outputs",
-      list_of(info.outputs, read_tensor), "providers", list_of(info.providers, read_share), "operators",
-      list_of(info.operators, read_share), "fallback_nodes", list_of(info.fallback_nodes, read_share), "copies",
-      list_of(info.copies, read_share), "candidates", list_of(info.candidates, read_candidate), "requested_providers",
-      list_of(info.requested_providers, make_text), "metadata_keys", list_of(info.metadata_keys, make_text),
-      "metadata_values", list_of(info.metadata_values, make_text));
+      info.is_choice_remembered, "pools_first_token", info.pools_first_token, "load_ms", info.load_ms, "first_run_ms",
+      info.first_run_ms, "steady_ms", info.steady_ms, "fallback_share", info.fallback_share, "inputs",
+      list_of(info.inputs, read_tensor), "outputs", list_of(info.outputs, read_tensor), "providers",
+      list_of(info.providers, read_share), "operators", list_of(info.operators, read_share), "fallback_nodes",
+      list_of(info.fallback_nodes, read_share), "copies", list_of(info.copies, read_share), "candidates",
+      list_of(info.candidates, read_candidate), "requested_providers", list_of(info.requested_providers, make_text),
+      "metadata_keys", list_of(info.metadata_keys, make_text), "metadata_values",
+      list_of(info.metadata_values, make_text));
 }
 
 PyObject* set_up(PyObject*, PyObject* args) {

@@ -346,6 +346,7 @@ class Bench:
     best: Trial | None
     python: str | None
     model: ModelRuns
+    warnings: list[str]
     trials: list[Trial]
 
 

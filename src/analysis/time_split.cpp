@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <functional>
+#include <ranges>
 
+#include "analysis/graph.hpp"
 #include "analysis/units.hpp"
 
 namespace stallwatch {
@@ -38,6 +40,31 @@ double take_polling(TimeSplit& split, double share, bool is_spinning) {
     if (!is_spinning) break;
   }
   return taken;
+}
+
+// A queue may tell its puts and gets and not its waits. Then a wait for another thread is one for that queue, as far as
+// it was empty or full.
+void infer_queue_waits(TimeSplit& split, double on_threads, const StageTotals& stage, const Totals& stretch) {
+  const auto tells_waits = [&](const LinkTotals& link) {
+    const StageTotals* end = find_stage(stretch, link.stage);
+    return end != nullptr && end->waited(WaitReason::get) + end->waited(WaitReason::put) + end->polling_input_ns > 0;
+  };
+  double empty = 0;
+  double full = 0;
+  for (const LinkTotals& link : stretch.links) {
+    if (link.stage != stage.name) continue;
+    const auto channel = std::ranges::lower_bound(stretch.channels, link.channel, {}, &ChannelTotals::id);
+    if (channel == stretch.channels.end() || channel->id != link.channel ||
+        std::ranges::any_of(std::ranges::equal_range(stretch.links, link.channel, {}, &LinkTotals::channel),
+                            tells_waits))
+      continue;
+    if (link.gets > 0) empty = std::max(empty, 1 - ratio(channel->nonempty_ns, stretch.covered_ns));
+    if (link.puts > 0) full = std::max(full, ratio(ratio(channel->item_ns, stretch.covered_ns), channel->capacity));
+  }
+  const double waiting = std::min({on_threads, split.outside, empty + full});
+  split.starved += waiting * ratio(empty, empty + full);
+  split.blocked += waiting * ratio(full, empty + full);
+  split.outside -= waiting;
 }
 
 }  // namespace
@@ -86,6 +113,8 @@ TimeSplit split_time(const StageTotals& stage, const Totals& stretch) {
     const bool is_spinning = spins(stage, stretch);
     split.starved += take_polling(split, share(stage.polling_input_ns) * room_in_input(stage, stretch), is_spinning);
     split.blocked += take_polling(split, share(stage.polling_output_ns), is_spinning);
+  } else if (stage.on_channel != 0) {
+    infer_queue_waits(split, off_core * off_core_share(stage, Activity::thread).value_or(1), stage, stretch);
   }
   split.idle = std::max(1 - split.busy() - split.starved - split.blocked, 0.0);
   return split;

@@ -131,6 +131,7 @@ std::string format_milliseconds(double milliseconds) {
 std::string format_mebibytes(double mebibytes) {
   const double size = std::abs(mebibytes);
   if (size >= 10 * 1024) return std::format("{:.1f} GiB", mebibytes / 1024);
+  if (size > 0 && size * 1024 < 1) return std::format("{:.0f} B", mebibytes * 1024 * 1024);
   if (size > 0 && size < 1) return std::format("{:.3g} KiB", std::min(mebibytes * 1024, 999.0));
   return std::format("{:.{}f} MiB", mebibytes, size > 0 && size < 10 ? 1 : 0);
 }

@@ -128,7 +128,7 @@ int bench(const BenchOptions& given) {
                                       .max_latency_ns = given.max_latency.transform(parse_latency),
                                       .rate_per_s = given.rate.transform(parse_rate),
                                       .is_grid = given.grid}};
-  inference::identify_model_file(plan.path);
+  inference::check_model_path(plan.path);
   plan.options = parse_options(given.model);
   plan.space.providers = plan.options.providers;
   Run run;

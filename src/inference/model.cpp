@@ -137,6 +137,7 @@ void Model::describe(const ModelFile& file, const ModelOptions& options) {
   }
   if (!rate) rate = find_sample_rate(file.path);
   if (rate > 0 && rate < 10'000'000) description.sample_rate = rate;
+  description.pools_first_token = pools_first_token(file.path);
 }
 
 Nanos Model::time_run(const Session& session, std::span<const Tensor> inputs) const {

@@ -19,11 +19,13 @@ struct ModelFile {
 
 // Each throws ModelError.
 
-// Differs once the file has changed.
-std::string identify_model_file(const std::filesystem::path& path);
+void check_model_path(const std::filesystem::path& path);
 ModelFile open_model_file(const std::filesystem::path& path, std::int64_t most_unpacked_bytes);
+// Differs once the file, or one with its weights, has changed.
+std::string identify(const ModelFile& file);
 
 // From the settings that Hugging Face and Piper keep beside a model.
 std::optional<std::int64_t> find_sample_rate(const std::filesystem::path& path);
+bool pools_first_token(const std::filesystem::path& path);
 
 }  // namespace stallwatch::inference

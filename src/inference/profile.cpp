@@ -22,6 +22,15 @@ constexpr std::size_t kMostNodes = 200'000;
 constexpr std::size_t kMostNamed = 24;
 constexpr std::string_view kKernel = "_kernel_time";
 
+// What exporters compute shapes with.
+bool is_arithmetic(std::string_view op) {
+  constexpr std::string_view kOperators =
+      "Abs Add And Cast Ceil Clip Concat Constant ConstantOfShape Div Equal Expand Flatten Floor Gather Greater "
+      "GreaterOrEqual Identity Less LessOrEqual Max Min Mod Mul Neg Not Or Pow Range Reciprocal ReduceMax ReduceMin "
+      "ReduceProd ReduceSum Reshape Slice Split Sqrt Squeeze Sub Tile Transpose Unsqueeze Where";
+  return std::ranges::contains(split(kOperators, " "), op);
+}
+
 // The runtime writes one event to a line, and a node's name as it is, quotes and all. This escapes it.
 class Mender {
  public:
@@ -159,7 +168,7 @@ class Tally {
               .count = 1};
       node.bytes = bytes(event.output_size);
       const bool is_small = !event.output_size.empty() && node.bytes + bytes(event.activation_size) <= kShapeBytes;
-      node.is_trivial = !node.is_copy() && (is_small || node.op == "Shape" || node.op == "Size") ? 1 : 0;
+      node.is_trivial = (is_small && is_arithmetic(node.op)) || node.op == "Shape" || node.op == "Size" ? 1 : 0;
       // Such a provider runs a whole piece of the graph as one node, under a name of its own making.
       if (node.op.starts_with(node.provider) || node.name.starts_with(node.provider)) node.op = "subgraph";
     }

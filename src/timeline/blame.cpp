@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <ranges>
+#include <span>
 #include <string_view>
 
 namespace stallwatch {
@@ -18,7 +19,7 @@ std::string_view package_of(const Frame& frame) {
 
 bool is_ours(const Frame& frame) {
   return frame.file.contains("/stallwatch/hooks/") || frame.file.contains("/stallwatch/_boot/") ||
-         frame.file.ends_with("/stallwatch/__init__.py");
+         frame.file.contains("/stallwatch/models/") || frame.file.ends_with("/stallwatch/__init__.py");
 }
 
 bool is_comprehension(const Frame& frame) { return frame.function == "<genexpr>" || frame.function.ends_with("comp>"); }
@@ -42,6 +43,20 @@ bool runs_the_whole_job(const Frame& called) {
          std::ranges::none_of(kFrameworks, [&](const char* name) { return package.ends_with(name); });
 }
 
+bool is_of_a_server(const Frame& frame) {
+  constexpr std::array kServers{"/uvicorn", "/uvloop", "/starlette", "/fastapi", "/anyio", "/aiohttp"};
+  const std::string_view package = package_of(frame);
+  return std::ranges::any_of(kServers, [&](const char* name) { return package.ends_with(name); });
+}
+
+// Whatever started a server's event loop is not what the loop is doing.
+std::span<const Frame> without_launcher(const Stack& stack) {
+  if (std::ranges::none_of(stack, is_of_a_server)) return stack;
+  return {stack.begin(), std::ranges::find_if(stack, [](const Frame& frame) {
+            return frame.file.ends_with("/asyncio/runners.py") || frame.function == "run_forever";
+          })};
+}
+
 }  // namespace
 
 bool is_importing(const Stack& stack) {
@@ -50,15 +65,17 @@ bool is_importing(const Stack& stack) {
   return std::any_of(stack.begin(), std::ranges::find_if(stack, is_a_file_of_theirs), is_import);
 }
 
-Blame blame(const Stack& stack) {
+Blame blame(const Stack& whole) {
+  const auto stack = without_launcher(whole);
   // Code given with -c, and code that libraries generate, have no file to open.
   auto own = std::ranges::find_if(
       stack, [](const Frame& frame) { return is_users(frame) && !frame.file.starts_with("<string"); });
   if (own != stack.end() && own != stack.begin() && runs_the_whole_job(own[-1])) {
     own = std::ranges::find(stack, package_of(own[-1]), package_of);
   } else if (own == stack.end()) {
-    const auto outermost = std::ranges::find_last_if(
-        stack, [](const Frame& frame) { return !package_of(frame).empty() && !is_ours(frame); });
+    const auto outermost = std::ranges::find_last_if(stack, [](const Frame& frame) {
+      return !package_of(frame).empty() && !is_ours(frame) && !is_of_a_server(frame);
+    });
     own = outermost.empty() ? std::ranges::find_if(stack, is_users)
                             : std::ranges::find(stack, package_of(outermost.front()), package_of);
   }

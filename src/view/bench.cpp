@@ -22,14 +22,20 @@ std::string conclude(const BenchReport& bench) {
   auto ran = bench.trials |
              std::views::filter([](const Trial& trial) { return trial.failure.empty() && !trial.offered_per_s; });
   if (ran.empty()) return "No setting ran.";
-  return std::format("No setting {}{}{}. The most was {} a second, and the lowest p99 {}.",
-                     facts.rate_per_s ? "keeps up" : "runs", load, limit,
-                     format_rate(std::ranges::max(ran, {}, &Trial::per_s).per_s),
-                     format_time(std::ranges::min(ran, {}, &Trial::p99_ns).p99_ns));
+  const auto judged =
+      bench.trials |
+      std::views::filter([](const Trial& trial) { return trial.failure.empty() && trial.offered_per_s; }) |
+      std::ranges::to<std::vector>();
+  return std::format(
+      "No setting {}{}{}. The most was {} a second, and the lowest p99 {}.", facts.rate_per_s ? "keeps up" : "runs",
+      load, limit, format_rate(std::ranges::max(ran, {}, &Trial::per_s).per_s),
+      format_time(
+          std::ranges::min(judged.empty() ? ran | std::ranges::to<std::vector>() : judged, {}, &Trial::p99_ns).p99_ns));
 }
 
 std::string remark(const BenchReport& bench, const Trial& trial) {
   if (trial.offered_per_s) return trial.per_s < 0.95 * *trial.offered_per_s ? "falls behind" : "open loop";
+  if (bench.facts.rate_per_s) return "closed loop";
   if (trial.p99_ns > bench.facts.max_latency_ns.value_or(INT64_MAX)) return "too slow";
   return trial.windows == 1 ? "one window" : trial.is_steady != 0 ? "" : "unsteady";
 }
@@ -60,12 +66,12 @@ Lines draw_trials(const BenchReport& bench, Style style) {
   return lines;
 }
 
-void add_best(Lines& lines, const BenchReport& bench, const Trial& best, Style style) {
-  add_labelled(
-      lines, "Speed",
-      std::format("{} inferences a second; {} takes {} at p50 and {} at p99", format_rate(best.per_s),
-                  best.offered_per_s ? "a request" : "a run", format_time(best.p50_ns), format_time(best.p99_ns)),
-      2, style);
+void add_best(Lines& lines, const BenchReport& bench, const Trial& best, std::int64_t runs, Style style) {
+  add_labelled(lines, "Speed",
+               std::format("{} inferences a second; {} takes {} at p50 and {} at p99, over {}", format_rate(best.per_s),
+                           best.offered_per_s ? "a request" : "a run", format_time(best.p50_ns),
+                           format_time(best.p99_ns), format_count(runs, "run")),
+               2, style);
   if (best.is_steady == 0)
     add_labelled(lines, "", std::format("No three of {} windows agreed within 10%: is the machine busy?", best.windows),
                  1, style);
@@ -109,7 +115,11 @@ std::string render_bench(const Report& report, Style style) {
   const Trial* best = best_trial(bench);
   Lines lines;
   for (const std::string& line : wrap(conclude(bench), kScreenWidth, 3)) lines.push_back(style(Ink::bold, line));
-  if (best != nullptr) add_best(lines, bench, *best, style);
+  if (best != nullptr) add_best(lines, bench, *best, model.runs, style);
+  for (const Message& message : report.messages) {
+    if (!std::ranges::contains(report.quality.unseen, message.text))
+      add_labelled(lines, "Warning", message.text, 2, style);
+  }
   add_labelled(lines, "Operators", describe_operators(model.placement), 2, style);
   for (const Finding& finding : report.findings)
     add_labelled(lines, "Also", finding.summary + ' ' + finding.evidence, 4, style);

@@ -116,6 +116,7 @@ Json bench_json(const Report& report) {
           {"best", best != nullptr ? trial_json(bench, *best) : Json()},
           {"python", best != nullptr ? Json(write_python(bench)) : Json()},
           {"model", models_json(report.models).front()},
+          {"warnings", list(report.messages, [](const Message& message) { return message.text; })},
           {"trials", list(bench.trials, [&](const Trial& trial) { return trial_json(bench, trial); })}};
 }
 

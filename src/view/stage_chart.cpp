@@ -104,6 +104,24 @@ std::vector<const StageReport*> choose_stages(const Report& report, std::size_t 
   return stages;
 }
 
+// Those at the limiting stage, then the fullest.
+std::vector<const ChannelReport*> choose_channels(const Report& report, const std::vector<const StageReport*>& stages,
+                                                  std::size_t most) {
+  std::vector<const ChannelReport*> channels;
+  for (const ChannelReport& channel : report.channels) {
+    if (!channel.producers.empty() && std::ranges::contains(stages, channel.producers.back(), &StageReport::name))
+      channels.push_back(&channel);
+  }
+  std::ranges::stable_sort(channels, std::greater{}, [&](const ChannelReport* channel) {
+    const std::string limit = report.verdict.stage.value_or("");
+    return std::pair{
+        std::ranges::contains(channel->producers, limit) || std::ranges::contains(channel->consumers, limit),
+        channel->pressure_fill_pct};
+  });
+  channels.resize(std::min(channels.size(), most));
+  return channels;
+}
+
 }  // namespace
 
 Lines draw_stages(const Report& report, std::size_t rows, Style style) {
@@ -111,16 +129,15 @@ Lines draw_stages(const Report& report, std::size_t rows, Style style) {
   std::size_t left_out = 0;
   const auto stages = choose_stages(report, body, left_out);
   if (stages.empty()) return {};
-  std::size_t spare = left_out > 0 ? 0 : body - stages.size();
+  const auto channels = choose_channels(report, stages, left_out > 0 ? 0 : body - stages.size());
 
   Lines lines{style(Ink::dim, std::format("  {:<{}} {:<{}} {:>10} {:>8} {:>6}", "stage", kNameWidth,
                                           "where its time went", kBarWidth, "items", "ms/item", "cores"))};
   for (const StageReport* stage : stages) {
     lines.push_back(draw_stage(*stage, stage->name == report.verdict.stage, style));
     for (const ChannelReport& channel : report.channels) {
-      if (spare == 0 || channel.producers.empty() || channel.producers.back() != stage->name) continue;
-      lines.push_back(draw_channel(channel, style));
-      --spare;
+      if (std::ranges::contains(channels, &channel) && channel.producers.back() == stage->name)
+        lines.push_back(draw_channel(channel, style));
     }
   }
   if (left_out > 0) lines.push_back(style(Ink::dim, std::format("  and {} more stages: see report --json", left_out)));

@@ -61,14 +61,15 @@ TEST_CASE("embeddings go in as rows and come out scaled to length one") {
   CHECK(embeddings[1] == Floats{0, 1});
 }
 
-TEST_CASE("an embedding leaves out the tokens under no mask") {
-  const Outputs outputs({{"tokens", Tensor(Floats{1, 2, 3, 4, 90, 90}, Shape{1, 3, 2})}}, {1, 1, 0}, 0);
-  CHECK(outputs.embedding(false) == Floats{2, 3});
+TEST_CASE("an embedding leaves out the tokens under no mask and may be the first alone") {
+  const Tensor tokens(Floats{1, 2, 3, 4, 90, 90}, Shape{1, 3, 2});
+  CHECK(Outputs({{"tokens", tokens}}, {1, 1, 0}, {}).embedding(false) == Floats{2, 3});
+  CHECK(Outputs({{"tokens", tokens}}, {1, 1, 0}, {.pools_first_token = true}).embedding(false) == Floats{1, 2});
 }
 
 TEST_CASE("scores are read as text, less repeats and blanks") {
   const Outputs outputs(
-      {{"logits", Tensor(Floats{0, 1, 0, 0, 1, 0, 1, 0, 0, 0, 1, 0, 0, 0, 1, 0, 1, 0}, Shape{1, 6, 3})}}, {}, 0);
+      {{"logits", Tensor(Floats{0, 1, 0, 0, 1, 0, 1, 0, 0, 0, 1, 0, 0, 0, 1, 0, 1, 0}, Shape{1, 6, 3})}}, {}, {});
   CHECK(outputs.text({"<pad>", "a", "|"}) == "aa a");
 }
 

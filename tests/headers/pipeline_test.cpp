@@ -213,3 +213,47 @@ TEST_CASE("an empty stream ends every stage and blames none") {
                 [](const auto&) { throw std::logic_error("no item"); });
   CHECK(pipeline.run().bottleneck.empty());
 }
+
+TEST_CASE("whoever fills an input slowly sets the pace") {
+  stallwatch::Channel<int> channel(4);
+  const std::jthread feeder([&] {
+    for (int item = 0; item < 40; ++item) channel.put((std::this_thread::sleep_for(3ms), item));
+    channel.close();
+  });
+  Pipeline pipeline;
+  pipeline.sink("end", pipeline.stage("work", pipeline.input(channel), [](int item) { return item; }), [](int) {});
+  const Attribution attribution = pipeline.run();
+  CHECK(attribution.bottleneck == "the input of work");
+  CHECK(attribution.stages.size() == 2);
+}
+
+TEST_CASE("a join that can never go on throws, and one that only waits does not") {
+  const bool drops = GENERATE(true, false);
+  Pipeline pipeline;
+  const auto [left, right] = pipeline.fan_out<2>("fan", count_to(pipeline, 1000));
+  const auto kept = pipeline.filter("keep", left, [&](int item) {
+    if (!drops && item == 500) std::this_thread::sleep_for(1200ms);
+    return !drops || item % 2 == 0;
+  });
+  pipeline.sink("end", pipeline.join("join", kept, right), [](const auto&) {});
+  if (drops) {
+    CHECK_THROWS_WITH(pipeline.run(), ContainsSubstring("stuck at a join") && ContainsSubstring("'fan' to 'join'"));
+  } else {
+    CHECK(pipeline.run()["end"].items == 1000);
+  }
+}
+
+TEST_CASE("a result does not wait for the rest of a chunk that turns out to be slow") {
+  std::atomic<int> arrived = 0;
+  int most_held = 0;
+  Pipeline pipeline;
+  const auto worked = pipeline.stage("work", count_to(pipeline, 2020), [&](int item) {
+    if (item < 2000) return item;
+    std::this_thread::sleep_for(15ms);
+    if (item > 2001) most_held = std::max(most_held, item - arrived);
+    return item;
+  });
+  pipeline.sink("end", worked, [&](int) { ++arrived; });
+  pipeline.run();
+  CHECK(most_held <= 4);
+}

@@ -1,6 +1,8 @@
 """`stallwatch bench`, on small models. tests/unit/bench_search_test.cpp checks its choices."""
 
 import json
+import os
+import subprocess
 
 import pytest
 from jobs import graphs
@@ -34,6 +36,15 @@ def test_bench_needs_only_a_model_is_stored_and_prints_python_that_runs(sw):
 def test_a_limit_that_no_setting_meets_is_said_and_fails(sw):
     done = sw("bench", graphs.dense("model.onnx"), "--max-latency", "1us", *FIXED)
     assert (done.returncode, done.stdout[:31]) == (1, "No setting runs with p99 under ")
+
+
+def test_other_programs_on_the_cores_draw_a_warning(sw):
+    graphs.times("model.onnx")
+    core = str(min(os.sched_getaffinity(0)))
+    with subprocess.Popen(["taskset", "-c", core, "sha256sum", "/dev/zero"]) as neighbour:
+        done = sw.bare("taskset", "-c", core, sw.command, "bench", "model.onnx", *FIXED)
+        neighbour.kill()
+    assert "Other programs took" in done.stdout
 
 
 def test_open_loop_latency_counts_from_the_scheduled_time(sw):

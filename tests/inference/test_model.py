@@ -75,6 +75,24 @@ def test_packed_models_and_external_weights_give_the_same_outputs(external, pack
     assert np.array_equal(Model(f"{path}.gz" if packed else path).run(row)[0], expected)
 
 
+def test_a_model_whose_weights_were_replaced_is_loaded_anew():
+    name = "w" * 130 + ".bin"
+    saved = onnx.load(graphs.times("model.onnx"))
+    onnx.save(saved, "model.onnx", save_as_external_data=True, location=name, size_threshold=0)
+    first = Model("model.onnx")
+    np.float32(5).tofile("new")
+    os.replace("new", name)
+    assert [model.run([1, 1])["y"][0, 0] for model in (first, Model("model.onnx"))] == [2, 5]
+
+
+@pytest.mark.parametrize(("is_first", "expected"), [("true", [1, 2]), ("false", [2, 4])])
+def test_tokens_are_pooled_as_the_models_settings_say(is_first, expected):
+    Path("1_Pooling").mkdir()
+    Path("1_Pooling/config.json").write_text(f'{{"pooling_mode_cls_token": {is_first}}}')
+    model = Model(graphs.save("onnx/model.onnx", "(float[b, t, 2] x) => (float[b, t, 2] y) { y = Identity(x) }"))
+    assert model.run([[1, 2], [3, 6]]).embedding(normalize=False).tolist() == expected
+
+
 def test_many_threads_run_while_one_unloads():
     model = Model(graphs.times("model.onnx"), sessions=2)
 

@@ -12,7 +12,7 @@ from support import PYTHON, ROOT
 SERVER = ROOT / "tests" / "jobs" / "server.py"
 
 
-def serve(sw, route=None, clients=6, loop="asyncio"):
+def serve(sw, route=None, clients=6, loop="asyncio", chore=""):
     """Returns the report, and how many requests were answered."""
 
     def ask(path, seconds=0):
@@ -25,7 +25,7 @@ def serve(sw, route=None, clients=6, loop="asyncio"):
                 count += 1
         return count
 
-    command, pipe = [sw.command, "run", "--quiet", "--", PYTHON, SERVER, loop], subprocess.PIPE
+    command, pipe = [sw.command, "run", "--quiet", "--", PYTHON, SERVER, loop, chore], subprocess.PIPE
     with subprocess.Popen(command, env=sw.env, stdout=pipe, stderr=pipe, text=True) as server:
         port = int(server.stdout.readline())
         try:
@@ -70,9 +70,16 @@ def test_requests_that_take_turns_at_a_lock_are_told_so(sw):
     assert serve(sw, "/locked")[0].verdict[0] == "lock"
 
 
-@pytest.mark.parametrize("route", [None, "/awaiting"])
-def test_a_server_that_is_idle_or_keeps_up_blames_nothing(sw, route):
-    report, _ = serve(sw, route)
+def test_the_wait_for_a_thread_to_run_a_plain_route_is_no_service(sw):
+    report, _ = serve(sw, "/plain")
+    requests = report["server"]["requests"]
+    assert requests["waiting_p50_ms"] > 1.3 * requests["service_p50_ms"] > 35
+    assert (report.verdict[0], report["verdict"]["line"]["function"]) == ("stage_wait", "plain")
+
+
+@pytest.mark.parametrize(("route", "chore"), [(None, "tidy"), ("/own-queue", "")])
+def test_a_server_that_is_idle_or_keeps_up_blames_nothing(sw, route, chore):
+    report, _ = serve(sw, route, chore=chore)
     assert (report.verdict, report["findings"]) == (("paced_source", None), [])
     assert report["server"]["is_idle"] == (route is None) == ("idle" in report["verdict"]["summary"])
 

@@ -2,14 +2,18 @@
 
 import asyncio
 import contextlib
+import queue
 import socket
 import sys
+import threading
 import time
 
+import anyio
 import uvicorn
 from fastapi import FastAPI
 
 jobs = asyncio.Queue(32)
+beats = queue.Queue()
 
 
 async def consume():
@@ -19,11 +23,33 @@ async def consume():
         answer.set_result("done")
 
 
+def beat():
+    while True:
+        beats.put(None)
+        time.sleep(0.2)
+
+
+def hear_beats():
+    while True:
+        beats.get()
+
+
+async def tidy_up():
+    while True:
+        await asyncio.sleep(0.5)
+        time.sleep(0.08)
+
+
 @contextlib.asynccontextmanager
 async def lifespan(_app):
-    task = asyncio.create_task(consume())
+    anyio.to_thread.current_default_thread_limiter().total_tokens = 2
+    for chore in (beat, hear_beats):
+        threading.Thread(target=chore, daemon=True).start()
+    tasks = asyncio.gather(consume(), *([tidy_up()] if "tidy" in sys.argv else []), return_exceptions=True)
     yield
-    task.cancel()
+    tasks.cancel()
+    with contextlib.suppress(asyncio.CancelledError):
+        await tasks
 
 
 app = FastAPI(lifespan=lifespan)
@@ -51,6 +77,20 @@ async def locked():
 @app.get("/awaiting")
 async def awaiting():
     await asyncio.sleep(0.06)
+
+
+@app.get("/plain")
+def plain():
+    time.sleep(0.03)
+
+
+@app.get("/own-queue")
+async def own_queue():
+    pieces = asyncio.Queue()
+    for piece in range(5):
+        pieces.put_nowait(piece)
+    while not pieces.empty():
+        await asyncio.sleep(0.01, await pieces.get())
 
 
 @app.get("/stop")

@@ -3,14 +3,15 @@
 
 #include <map>
 #include <stallwatch/detail/graph.hpp>
+#include <stallwatch/stage_options.hpp>
 
 namespace stallwatch::detail {
 
 // Quick items are taken several at a time, so that the lock costs little beside them. Slow ones go singly.
 class ChunkSize {
  public:
-  ChunkSize(std::size_t capacity, std::size_t replicas)
-      : limit_(std::max<std::size_t>(capacity / 4, 1)), replicas_(replicas) {}
+  ChunkSize(std::size_t capacity, const StageOptions& options)
+      : limit_(options.linger.count() > 0 ? std::max<std::size_t>(capacity / 4, 1) : 1), replicas_(options.replicas) {}
 
   [[nodiscard]] std::size_t choose(std::size_t there) const {
     return std::min(size_, (there + replicas_ - 1) / replicas_);
@@ -41,7 +42,9 @@ class Sequencer {
     if (!may_go_on()) {
       const Wait blocked(STALLWATCH_WAIT_CONDITION);
       const Clock::time_point began = Clock::now();
+      ++stage_.out_of_turn;
       moved_.wait(lock, may_go_on);
+      --stage_.out_of_turn;
       stage_.out_of_turn_ns += std::chrono::nanoseconds(Clock::now() - began).count();
     }
     if (turn != next_) {
@@ -59,6 +62,15 @@ class Sequencer {
       results.swap(waiting.mapped());
       held_ -= weight(results);
     }
+  }
+
+  // The first results of a turn, if that turn has come.
+  void hand_in_early(std::uint64_t turn, std::vector<T>& results) {
+    std::unique_lock lock(mutex_);
+    if (turn != next_) return;
+    lock.unlock();
+    output_.put_all(results);
+    results.clear();
   }
 
   void cancel() {

@@ -7,9 +7,11 @@
 #include <functional>
 #include <list>
 #include <memory>
+#include <set>
 #include <stallwatch/attribution.hpp>
 #include <stallwatch/channel.hpp>
 #include <thread>
+#include <utility>
 
 namespace stallwatch::detail {
 
@@ -26,6 +28,7 @@ struct Stage {
   std::vector<std::function<void()>> replicas;
   std::function<void()> on_cancel;
   std::atomic<std::size_t> running{0};
+  std::atomic<std::size_t> out_of_turn{0};  // replicas that wait for an earlier item
   std::atomic<std::int64_t> alive_ns{0};
   std::atomic<std::int64_t> cpu_ns{0};
   std::atomic<std::int64_t> out_of_turn_ns{0};
@@ -65,6 +68,7 @@ class Graph {
     if (is_cancelled_.exchange(true)) return;  // what fails after that is only an effect
     error_ = std::move(error);
     if (has_run_) stop_all();
+    changed_.notify_all();
   }
 
   [[nodiscard]] bool is_cancelled() const { return is_cancelled_.load(std::memory_order_relaxed); }
@@ -83,6 +87,7 @@ class Graph {
     }
     {
       const Wait waiting(STALLWATCH_WAIT_JOIN);
+      if (has_a_join()) watch_for_deadlock();
       for (std::thread& thread : threads) thread.join();
     }
     const std::scoped_lock lock(mutex_);
@@ -131,17 +136,66 @@ class Graph {
     for (const Edge& edge : edges_) {
       if (edge.producer == stage.name) edge.channel->close();
     }
+    const std::scoped_lock lock(mutex_);
+    ++ended_stages_;
+    changed_.notify_all();
+  }
+
+  [[nodiscard]] bool has_a_join() const {
+    std::set<std::string> consumers;
+    return std::any_of(edges_.begin(), edges_.end(),
+                       [&](const Edge& edge) { return !consumers.insert(edge.consumer).second; });
+  }
+
+  // A join waits for ever where one of its branches drops or holds back more than the other has room for.
+  void watch_for_deadlock() {
+    std::unique_lock lock(mutex_);
+    const auto is_over = [&] { return ended_stages_ == stages_.size() || is_cancelled_; };
+    // Channels are looked at one by one, so it takes two looks with no move between.
+    for (std::optional<std::int64_t> before; !changed_.wait_for(lock, std::chrono::milliseconds(500), is_over);) {
+      const std::optional<std::int64_t> now = moves_if_all_wait();
+      if (std::exchange(before, now) != now || !now) continue;
+      std::string full;
+      for (const Edge& edge : edges_) {
+        if (edge.channel->counts().stuck_putters > 0) full += " '" + edge.producer + "' to '" + edge.consumer + "',";
+      }
+      lock.unlock();
+      cancel(std::make_exception_ptr(std::logic_error(
+          "the pipeline is stuck at a join, with full channels from" + full +
+          " while another branch has nothing: it drops items, or holds back more than they have room for")));
+      return;
+    }
+  }
+
+  [[nodiscard]] std::optional<std::int64_t> moves_if_all_wait() const {
+    std::int64_t moves = 0;
+    std::size_t awake = 0;
+    for (const Stage& stage : stages_) awake += stage.running - stage.out_of_turn;
+    for (const Edge& edge : edges_) {
+      const ChannelCounts counts = edge.channel->counts();
+      moves += counts.puts + counts.gets;
+      if (!edge.producer.empty()) awake -= counts.stuck_putters + counts.stuck_getters;
+    }
+    return awake == 0 ? std::optional(moves) : std::nullopt;
   }
 
   [[nodiscard]] Attribution attribute(std::int64_t wall_ns) const {
     std::vector<stallwatch_stage_totals> stages;
     std::vector<stallwatch_channel_totals> channels;
+    std::list<std::string> feeders;
     for (const Stage& stage : stages_)
       stages.push_back({stage.name.c_str(), static_cast<std::int64_t>(stage.replicas.size()), stage.alive_ns,
                         stage.cpu_ns, 0, stage.out_of_turn_ns});
     for (const Edge& edge : edges_) {
       const ChannelCounts counts = edge.channel->counts();
-      channels.push_back({edge.producer.c_str(), edge.consumer.c_str(),
+      // Whoever fills an input may be the one that sets the pace.
+      if (edge.producer.empty()) {
+        const bool is_first =
+            std::find(feeders.begin(), feeders.end(), "the input of " + edge.consumer) == feeders.end();
+        feeders.push_back("the input of " + edge.consumer);
+        if (is_first) stages.push_back({feeders.back().c_str(), 1, 0, 0, 0, 0});
+      }
+      channels.push_back({(edge.producer.empty() ? feeders.back() : edge.producer).c_str(), edge.consumer.c_str(),
                           static_cast<std::int64_t>(edge.channel->capacity()), counts.puts,
                           counts.gets - edge.before.gets, counts.item_ns - edge.before.item_ns});
       for (stallwatch_stage_totals& stage : stages) {
@@ -156,7 +210,7 @@ class Graph {
                             static_cast<double>(wall_ns) / 1e9,
                             is_cancelled_,
                             {}};
-    for (std::size_t i = 0; i < stages.size(); ++i)
+    for (std::size_t i = 0; i < stages_.size(); ++i)
       attribution.stages.push_back({figures[i], stages[i].name, static_cast<std::size_t>(stages[i].replicas)});
     return attribution;
   }
@@ -164,6 +218,8 @@ class Graph {
   std::mutex mutex_;
   std::list<Stage> stages_;
   std::list<Edge> edges_;
+  std::condition_variable changed_;
+  std::size_t ended_stages_ = 0;
   std::exception_ptr error_;
   std::atomic<bool> is_cancelled_{false};
   bool has_run_ = false;

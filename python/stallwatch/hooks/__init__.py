@@ -27,6 +27,7 @@ HOOKS = {
     "asyncio.unix_events": [("asyncio", "serving.loops", "install_for_unix")],
     "asyncio.queues": [("asyncio", "serving.queues", "install")],
     "uvloop": [("asyncio", "serving.loops", "install_for_uvloop")],
+    "anyio._backends._asyncio": [("asyncio", "serving.requests", "install_for_anyio")],
     "concurrent.futures._base": [("futures", "futures", "install")],
     "concurrent.futures.thread": [("futures", "futures", "install_for_threads")],
     "concurrent.futures.process": [("futures", "futures", "install_for_processes")],

@@ -92,9 +92,6 @@ class Companions:
         kept = [each for each, last in zip(ids, [blank, *ids], strict=False) if each not in (last, blank)]
         return "".join(tokens.get(each, "") for each in kept).replace("|", " ").replace("▁", " ").strip()
 
-    def pools_first_token(self) -> bool:
-        return bool(self.settings("1_Pooling/config.json").get("pooling_mode_cls_token"))
-
     def normalize_audio(self, samples: NDArray[Any]) -> NDArray[Any]:
         if not self.settings("preprocessor_config.json").get("do_normalize") or not samples.size:
             return samples

@@ -55,6 +55,7 @@ class ModelInfo:
     copies: list[Share]
     candidates: list[Candidate]
     is_choice_remembered: bool
+    pools_first_token: bool
 
 
 def _known(value: float) -> float | None:
@@ -74,5 +75,6 @@ def read_info(raw: dict[str, Any]) -> ModelInfo:
     raw["candidates"] = [Candidate(name, _known(time), refusal or None) for name, time, refusal in raw["candidates"]]
     raw["metadata"] = dict(zip(raw.pop("metadata_keys"), raw.pop("metadata_values"), strict=True))
     raw["sample_rate"] = raw["sample_rate"] or None
-    raw["is_choice_remembered"] = bool(raw["is_choice_remembered"])
+    for key in ("is_choice_remembered", "pools_first_token"):
+        raw[key] = bool(raw[key])
     return ModelInfo(**raw)

@@ -70,8 +70,10 @@ def convert(value: Any, spec: TensorInfo) -> Any:
     try:
         array = np.asarray(value, dtype=object if spec.type == "string" else None)
         if array.dtype.kind in "USOT":
-            texts = [each if isinstance(each, bytes) else str.encode(each) for each in array.ravel().tolist()]
-            return texts, array.shape
+            items = array.ravel().tolist()
+            if all(isinstance(each, str | bytes) for each in items):
+                return [each if isinstance(each, bytes) else each.encode() for each in items], array.shape
+            raise TypeError("it holds neither numbers nor strings")
     except (TypeError, ValueError, RuntimeError) as error:
         raise WrongInput(spec.name, expected, f"{type(value).__name__} ({error})") from None
     # Python's own numbers have no type that the caller chose.

@@ -67,20 +67,22 @@ class Model:
         self.inputs = self.info.inputs
         self.outputs = self.info.outputs
         self._companions = Companions(self.info.path, Path(tokenizer) if tokenizer else None)
-        self._for_outputs = (self._companions, self.info.sample_rate)
+        self._for_outputs = (self._companions, self.info)
 
     def run(self, /, *inputs: Any, outputs: str | Sequence[str] = (), **named: Any) -> Outputs:
         """Takes a dict, or values in the model's order, or values by name; also `text=` and `audio=`.
 
         Arrays of the model's type are read in place. With `outputs`, only those are computed.
         """
-        if named or len(inputs) != 1:
-            feed: Feed = gather(inputs, named)
+        is_plain = len(inputs) == 1 and not named
+        if not is_plain:
+            feed: Feed = gather(inputs, named) if inputs else named
+            is_plain = not inputs and "text" not in named and "audio" not in named
         elif type(feed := inputs[0]) is not dict:
             feed = {self.inputs[0].name: feed} if type(feed) is np.ndarray and self.inputs else gather(inputs, named)
         wanted = (outputs,) if type(outputs) is str else tuple(outputs)
         results = Outputs()
-        if named or len(inputs) > 1 or not _native.run_model(self._handle, feed, False, wanted, results):
+        if not is_plain or not _native.run_model(self._handle, feed, False, wanted, results):
             feed = prepare(feed, self.info, self._companions)
             _native.run_model(self._handle, feed, True, wanted, results)
         results._mask = feed.get("attention_mask")

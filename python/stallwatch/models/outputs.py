@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from .audio import Audio
 from .companions import Companions
 from .errors import WrongInput
+from .info import ModelInfo
 
 
 class Outputs(dict[str, NDArray[Any]]):
@@ -17,7 +18,7 @@ class Outputs(dict[str, NDArray[Any]]):
 
     __slots__ = ("_mask", "_model")
     _mask: Any
-    _model: tuple[Companions, int | None]
+    _model: tuple[Companions, ModelInfo]
 
     def __missing__(self, key: object) -> NDArray[Any]:
         if isinstance(key, int):
@@ -27,7 +28,7 @@ class Outputs(dict[str, NDArray[Any]]):
     def embeddings(self, normalize: bool = True) -> NDArray[np.float32]:
         """A row for each item, from `sentence_embedding` or else the first output. Tokens are pooled under the mask."""
         values = np.atleast_2d(self.get("sentence_embedding", self.__missing__(0))).astype(np.float32)
-        if values.ndim == 3 and self._model[0].pools_first_token():
+        if values.ndim == 3 and self._model[1].pools_first_token:
             values = values[:, 0]
         elif values.ndim == 3:
             fits = self._mask is not None and self._mask.size == values[..., 0].size
@@ -49,11 +50,11 @@ class Outputs(dict[str, NDArray[Any]]):
         for array in self.values():
             if array.dtype == object:
                 return [str(each) for each in array.ravel()]
-        companions, sample_rate = self._model
+        companions, model = self._model
         first = self.__missing__(0)
         are_scores = first.dtype.kind == "f"
         rows = np.atleast_2d(first.argmax(axis=-1) if are_scores else first)
-        return [companions.decode(row.ravel().tolist(), is_ctc=are_scores and sample_rate is not None) for row in rows]
+        return [companions.decode(row.ravel().tolist(), is_ctc=are_scores and bool(model.sample_rate)) for row in rows]
 
     def text(self) -> str:
         """That of the first item."""
@@ -61,7 +62,7 @@ class Outputs(dict[str, NDArray[Any]]):
 
     def audio(self) -> Audio:
         """The first output, at the model's rate."""
-        if (sample_rate := self._model[1]) is None:
+        if (sample_rate := self._model[1].sample_rate) is None:
             raise WrongInput(
                 "audio", "a model whose rate is known: load it with `sample_rate=`", "one that states none"
             )

@@ -27,6 +27,7 @@ struct ModelDescription {
   std::vector<DeclaredTensor> outputs;
   Facts metadata;
   std::optional<std::int64_t> sample_rate;
+  bool pools_first_token = false;
   ModelFacts facts;
   std::vector<std::string> passed_over;  // why providers that were asked for are not in use
   std::vector<Candidate> candidates;

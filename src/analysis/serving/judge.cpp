@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <format>
 #include <ranges>
+#include <set>
 
 #include "analysis/serving/server.hpp"
 #include "analysis/throughput.hpp"
@@ -13,6 +14,7 @@ namespace stallwatch {
 namespace {
 
 constexpr double kSaturated = 0.7;
+constexpr double kLittle = 0.3;
 
 std::string describe_waiting(const Waiting& waiting, const char* what) {
   return std::format("{} waited {} at p50 and {} at p99, and were served in {} and {}.", what,
@@ -76,27 +78,70 @@ std::optional<Finding> find_slow_consumer(const ServerReport& server, double str
                  .remedy = "Let more of them in at once, or hold it for less of each request."};
 }
 
-// A thread that only sleeps or waits for a socket, as a supervisor or a client does, serves nobody.
+std::set<std::string> stages_fed_by(const std::string& loop, const std::vector<ChannelReport>& channels) {
+  std::set<std::string> fed{loop};
+  for (std::size_t known = 0; std::exchange(known, fed.size()) != fed.size();) {
+    for (const ChannelReport& channel : channels) {
+      if (std::ranges::any_of(channel.producers, [&](const std::string& stage) { return fed.contains(stage); }))
+        fed.insert(channel.consumers.begin(), channel.consumers.end());
+    }
+  }
+  return fed;
+}
+
+// Of those that the loop hands work to, or that compute. A heartbeat, a supervisor or a client serves nobody.
 const StageReport* find_busiest_worker(const Report& report) {
+  const auto fed = stages_fed_by(report.server->stage, report.channels);
   const StageReport* busiest = nullptr;
   for (const StageReport& stage : report.stages) {
-    const bool works = stage.name != report.server->stage && (stage.items > 1 || stage.time.computing >= 0.3);
+    const bool works =
+        stage.name != report.server->stage && (fed.contains(stage.name) || stage.time.computing >= kLittle);
     if (works && (busiest == nullptr || stage.time.busy() > busiest->time.busy())) busiest = &stage;
   }
   return busiest;
 }
 
-Verdict keep_up(ServerReport& server, double busiest, std::int64_t requests) {
-  constexpr double kLittle = 0.3;
+// As one that shows a job's metrics does.
+bool serves_beside_the_job(const Report& report) {
+  const ServerReport& server = *report.server;
+  const auto limit = std::ranges::find(report.stages, report.verdict.stage, &StageReport::name);
+  if (limit == report.stages.end() || limit->name == server.stage || limit->time.busy() < 0.5) return false;
+  const bool is_a_job =
+      limit->time.computing >= kLittle || (limit->items > 1 && !limit->background && server.stage != "main");
+  return is_a_job && (!server.requests || server.requests->count * 20 < limit->items);
+}
+
+// Whether the verdict on the stages, as of any job, tells why requests wait.
+bool do_stages_explain(const Report& report, const StageReport& loop, const StageReport* worker, bool has_a_line) {
+  const Verdict& verdict = report.verdict;
+  const double worker_busy = worker != nullptr ? worker->time.busy() : 0;
+  const bool is_short_of_something = !verdict.cause.starts_with("stage_") && verdict.cause != "unknown" &&
+                                     std::max(worker_busy, loop.time.busy()) >= kSaturated;
+  if (is_short_of_something && !has_a_line) return true;
+  if (worker_busy < std::max(0.5, loop.time.busy()) || verdict.stage != worker->name) return false;
+  return worker_busy >= kSaturated || !report.server->requests || is_backed_up(*report.server->requests);
+}
+
+Verdict keep_up(ServerReport& server, double busiest) {
   server.is_idle = busiest < kLittle && (!server.requests || server.requests->in_service < kSaturated);
   return {.cause = "paced_source",
           .summary = server.is_idle ? "The server is idle: it waits for requests."
                                     : "The server keeps up: requests come no faster.",
           .confidence = "high",
-          .evidence =
-              std::format("{}No stage was busy for more than {} of the time.",
-                          requests > 0 ? format_count(requests, "request") + " came. " : "", format_percent(busiest)),
+          .evidence = std::format("{}No stage was busy for more than {} of the time.",
+                                  server.requests ? format_count(server.requests->count, "request") + " came. " : "",
+                                  format_percent(busiest)),
           .remedy = "To find its limit, record it under more load."};
+}
+
+void count_throughput(Report& report, std::span<const Totals> steady_intervals, const Totals& steady) {
+  const auto per_second = [](const Totals& totals) {
+    return ratio(count_requests(totals), seconds(totals.covered_ns));
+  };
+  report.throughput = {.unit = "item",
+                       .count = report.server->requests->count,
+                       .per_s = count_requests(steady) > 0 ? Figure(per_second(steady)) : std::nullopt,
+                       .relative_error = relative_error(steady_intervals, per_second)};
 }
 
 }  // namespace
@@ -106,37 +151,32 @@ void judge_server(Report& report, std::span<const Totals> steady_intervals, cons
   const double stretch_s = seconds(steady.covered_ns);
   const auto loop = std::ranges::find(report.stages, server.stage, &StageReport::name);
   if (loop == report.stages.end() || stretch_s < 0.2) return;
-  const StageReport* worker = find_busiest_worker(report);
-  const double worker_busy = worker != nullptr ? worker->time.busy() : 0;
-  const bool is_beside_the_job =
-      worker_busy >= 0.5 && (!server.requests || server.requests->count * 20 < worker->items);
-  if (server.requests && !is_beside_the_job) {
-    const auto per_second = [](const Totals& totals) {
-      return ratio(count_requests(totals), seconds(totals.covered_ns));
-    };
-    report.throughput = {.unit = "item",
-                         .count = server.requests->count,
-                         .per_s = count_requests(steady) > 0 ? Figure(per_second(steady)) : std::nullopt,
-                         .relative_error = relative_error(steady_intervals, per_second)};
-  }
+  const bool is_beside_the_job = serves_beside_the_job(report);
+  if (server.requests && !is_beside_the_job) count_throughput(report, steady_intervals, steady);
 
-  auto finding = find_held_loop(server, *loop, stretch_s);
-  const Verdict plain = report.verdict;
-  const bool is_short_of_something = !plain.cause.starts_with("stage_") && plain.cause != "unknown" &&
-                                     std::max(worker_busy, loop->time.busy()) >= kSaturated;
-  const bool is_backed_up_at_all = !server.requests || is_backed_up(*server.requests) || worker_busy >= kSaturated;
-  const bool worker_leads =
-      worker_busy >= 0.5 && worker_busy >= loop->time.busy() && plain.stage == worker->name && is_backed_up_at_all;
-  if (worker_leads || is_beside_the_job || (is_short_of_something && (!finding || !finding->line))) {
+  // What holds the loop while no request comes makes none wait.
+  const bool has_no_callers = std::ranges::contains(report.quality.hooks, "uvicorn") && count_requests(steady) == 0 &&
+                              loop->time.busy() < kLittle;
+  auto finding = has_no_callers ? std::nullopt : find_held_loop(server, *loop, stretch_s);
+  const StageReport* worker = find_busiest_worker(report);
+  if (is_beside_the_job || do_stages_explain(report, *loop, worker, finding && finding->line)) {
     if (finding && finding->lost_s > 0) report.findings.push_back(*finding);
+    if (!is_beside_the_job && server.requests && is_backed_up(*server.requests) && worker != nullptr &&
+        report.verdict.target == worker->name) {
+      // They may queue before its channel does, as for a pool's threads.
+      report.verdict.evidence =
+          std::format("{} It was busy for {} of the time.", describe_waiting(*server.requests, "Requests"),
+                      format_percent(worker->time.busy()));
+    }
     return;
   }
-  if (!finding) finding = find_slow_consumer(server, stretch_s);
+  if (!finding && !has_no_callers) finding = find_slow_consumer(server, stretch_s);
+  const Verdict on_stages = report.verdict;
   report.verdict = finding ? verdict_of(*finding, stretch_s >= 1 ? "high" : "low")
-                           : keep_up(server, std::max(worker_busy, loop->time.busy()), count_requests(steady));
+                           : keep_up(server, std::max(worker != nullptr ? worker->time.busy() : 0, loop->time.busy()));
   if (finding && finding->target == server.stage) report.verdict.stage = server.stage;
-  report.verdict.from_s = plain.from_s;
-  report.verdict.to_s = plain.to_s;
+  report.verdict.from_s = on_stages.from_s;
+  report.verdict.to_s = on_stages.to_s;
   report.findings.clear();
   if (finding && finding->lost_s > 0) report.findings = {*finding};
 }

@@ -99,9 +99,10 @@ std::optional<ServerReport> measure_server(const Report& report, const Totals& w
   constexpr double kLate = 20;  // milliseconds
   const auto line =
       hottest_line(steady, server.stage, [&](const LineTotals& row) { return row.stage == server.stage; });
-  // The line that starts the server holds all that the framework itself does.
-  if (server.lag_p99_ms >= kLate && line && line->line.share >= 0.3 && line->line.place.function != "<module>")
-    server.blocking_line = line;
+  if (!line) return server;
+  const bool fills_the_loop = server.busy_share >= 0.7 && line->line.share >= 0.5;
+  const bool makes_it_late = server.lag_p99_ms >= kLate && line->line.share >= 0.3;
+  if ((fills_the_loop || makes_it_late) && line->line.place.function != "<module>") server.blocking_line = line;
   return server;
 }
 

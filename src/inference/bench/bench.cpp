@@ -9,12 +9,16 @@
 #include <ranges>
 
 #include "analysis/models/placement.hpp"
+#include "analysis/units.hpp"
 #include "base/text.hpp"
+#include "events/clock.hpp"
 #include "inference/bench/load.hpp"
 #include "inference/choice.hpp"
 #include "system/cgroup.hpp"
+#include "system/machine.hpp"
 #include "system/memory.hpp"
 #include "system/nvml.hpp"
+#include "system/proc.hpp"
 
 namespace stallwatch::inference {
 namespace {
@@ -49,14 +53,41 @@ bool agree(std::span<const Window> windows) {
   return most <= 1.1 * least;
 }
 
+// How much of the cores that we may use goes to other programs.
+class Neighbours {
+ public:
+  [[nodiscard]] double cores_taken() const {
+    const auto allowed = allowed_cores(getpid());
+    if (!allowed || !own_cpu_ns_) return 0;
+    const Nanos wall_ns = monotonic_now() - began_;
+    Nanos busy_ns = 0;
+    for (const auto& [core, idle] : Proc().idle_ns()) {
+      if (CPU_ISSET(core, &*allowed) && idle_ns_.contains(core)) busy_ns += wall_ns - (idle - idle_ns_.at(core));
+    }
+    return ratio(busy_ns - (process_cpu_ns(getpid()).value_or(0) - *own_cpu_ns_), wall_ns);
+  }
+
+ private:
+  Nanos began_ = monotonic_now();
+  std::optional<Nanos> own_cpu_ns_ = process_cpu_ns(getpid());
+  decltype(Proc().idle_ns()) idle_ns_ = Proc().idle_ns();
+};
+
 class Bench {
  public:
   explicit Bench(BenchPlan& plan) : plan_(plan), file_(open_model_file(plan.path, kMostUnpackedBytes)) {}
 
   Run run() {
     prepare();
+    const Neighbours neighbours;
     auto [trials, best] =
         search(plan_.space, [&](const Setting& setting, Effort effort) { return measure(setting, effort); });
+    if (const double taken = neighbours.cores_taken(); taken >= 0.15 * static_cast<double>(plan_.space.cores)) {
+      run_.notes.push_back({.kind = NoteKind::warning,
+                            .text = std::format("Other programs took {:.1f} cores meanwhile, so the figures may be low "
+                                                "and the choice wrong.",
+                                                taken)});
+    }
     if (kept_.empty())
       throw ModelError(STALLWATCH_INFERENCE_FAILED, std::ranges::max(trials, {}, &Trial::failure).failure);
     const Trial& shown =

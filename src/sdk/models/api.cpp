@@ -86,7 +86,7 @@ stallwatch_error* stallwatch_model_load(const char* path, const stallwatch_model
   return attempt([&] {
     const auto loaded =
         sdk::load(path != nullptr ? path : "", options != nullptr ? *options : stallwatch_model_options{});
-    *model = new stallwatch_model{.loaded = loaded, .described = loaded->described};
+    *model = std::make_unique<stallwatch_model>(loaded, loaded->described).release();
   });
 }
 
@@ -119,11 +119,11 @@ stallwatch_error* stallwatch_model_run(stallwatch_model* model, const stallwatch
     if (!loaded)
       throw ModelError(STALLWATCH_NOT_LOADED,
                        (model != nullptr ? model->described->description.path : "the model") + " is not loaded");
-    auto* results =
-        new Results{{}, loaded->run({inputs, input_count}, {wanted, wanted_count}), model->described->signature};
+    auto results = std::make_unique<Results>(
+        stallwatch_outputs{}, loaded->run({inputs, input_count}, {wanted, wanted_count}), model->described->signature);
     results->tensors = results->outputs.tensors().data();
     results->count = results->outputs.tensors().size();
-    *outputs = results;
+    *outputs = results.release();
   });
 }
 

@@ -36,6 +36,7 @@ Described::Described(const inference::Model& model) : description(model.descript
   info.provider = description.facts.in_use.front().c_str();
   info.sample_rate = static_cast<std::int32_t>(description.sample_rate.value_or(0));
   info.is_choice_remembered = description.is_choice_remembered ? 1 : 0;
+  info.pools_first_token = description.pools_first_token ? 1 : 0;
   info.load_ms = milliseconds(description.facts.load_ns);
   info.first_run_ms = milliseconds(description.facts.first_run_ns);
   info.steady_ms = milliseconds(description.steady_ns);

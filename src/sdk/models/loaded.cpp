@@ -41,14 +41,16 @@ inference::ModelOptions read_options(const stallwatch_model_options& given) {
   return options;
 }
 
-std::string identify(const char* path, const inference::ModelOptions& options) {
+std::string make_key(const inference::ModelFile& file, const inference::ModelOptions& options,
+                     std::span<const stallwatch_tensor> warm_up_inputs) {
   std::string key =
-      std::format("{}\n{}\n{} {} {} {} {}", inference::identify_model_file(path), join(options.providers, ","),
-                  options.threads, options.sessions, options.spins, options.warms_up, options.sample_rate.value_or(0));
+      std::format("{}\n{}\n{} {} {} {} {}", inference::identify(file), join(options.providers, ","), options.threads,
+                  options.sessions, options.spins, options.warms_up, options.sample_rate.value_or(0));
   for (const auto& [provider, pairs] : options.provider_options) {
     for (const auto& [name, value] : pairs) key += std::format("\n{} {}={}", provider, name, value);
   }
   for (const auto& [name, size] : options.sizes) key += std::format("\n{}={}", name, size);
+  for (const stallwatch_tensor& input : warm_up_inputs) key += inference::describe(input);
   return key;
 }
 
@@ -125,9 +127,12 @@ inference::Outputs Loaded::run(std::span<const stallwatch_tensor> inputs, std::s
 }
 
 std::shared_ptr<Loaded> load(const char* path, const stallwatch_model_options& given) {
-  inference::identify_model_file(path);  // a wrong path is told before a missing runtime
+  inference::check_model_path(path);  // a wrong path is told before a missing runtime
   const inference::ModelOptions options = read_options(given);
-  const std::string key = identify(path, options);
+  const auto file = inference::open_model_file(
+      path, given.most_unpacked_bytes > 0 ? given.most_unpacked_bytes : inference::kMostUnpackedBytes);
+  const std::span warm_up_inputs(given.warm_up_inputs, given.warm_up_input_count);
+  const std::string key = make_key(file, options, warm_up_inputs);
   Registry& all = registry();
   std::unique_lock lock(all.mutex);
   std::erase_if(all.slots,
@@ -137,9 +142,7 @@ std::shared_ptr<Loaded> load(const char* path, const stallwatch_model_options& g
 
   const std::scoped_lock one_at_a_time(slot->loading);
   if (auto loaded = slot->loaded.lock()) return loaded;
-  const std::int64_t limit = given.most_unpacked_bytes > 0 ? given.most_unpacked_bytes : inference::kMostUnpackedBytes;
-  auto loaded = std::make_shared<Loaded>(inference::load_model(inference::open_model_file(path, limit), options,
-                                                               {given.warm_up_inputs, given.warm_up_input_count}));
+  auto loaded = std::make_shared<Loaded>(inference::load_model(file, options, warm_up_inputs));
   if (stallwatch_recording() != 0) loaded->announce();
   lock.lock();
   slot->loaded = loaded;

@@ -127,8 +127,10 @@ def _got(token: tuple[Any, _Queue], _item: Any, error: BaseException | None) -> 
     known.channel.get(1, depth)
     if len(known.stamps) > depth and known.stamps:  # else it went in before those whose time is known
         put_at, request = known.stamps.popleft()
-        _native.timing(QUEUE_WAITING + known.name, now - put_at)
-        if request is not None:
-            request.waited_ns += now - put_at
+        is_own = request is not None and not request.is_over and request is current_request.get(None)
+        if not is_own:  # a request that drains its own queue is being served
+            _native.timing(QUEUE_WAITING + known.name, now - put_at)
+            if request is not None:
+                request.add_wait_since(put_at)
     if (task := _current_task()) and (held := known.in_hand.get(task)):
         held[1].append(now)

@@ -23,11 +23,12 @@ _TCP_INFO, _LAST_DATA_AT, _LEAST_IN_SOCKET_MS = (6, 11), 52, 10
 
 
 class Request:
-    __slots__ = ("began_ns", "is_over", "waited_ns")
+    __slots__ = ("began_ns", "is_over", "waited_ns", "waited_until_ns")
 
     def __init__(self, waited_ns: int) -> None:
         self.began_ns = time.monotonic_ns() - waited_ns
         self.waited_ns = waited_ns
+        self.waited_until_ns = 0
         self.is_over = False
 
     def start(self) -> None:
@@ -43,7 +44,10 @@ class Request:
         _native.timing(REQUEST_SERVICE + stage, total - waited)
 
     def add_wait_since(self, began_ns: int, *_args: Any) -> None:
-        self.waited_ns += time.monotonic_ns() - began_ns
+        """Waits that overlap count once."""
+        now = time.monotonic_ns()
+        self.waited_ns += now - max(began_ns, self.waited_until_ns)
+        self.waited_until_ns = now
 
 
 current_request: contextvars.ContextVar[Request] = contextvars.ContextVar("stallwatch_request")
@@ -59,6 +63,11 @@ def install(protocol: Any) -> None:
         _followed.add("locks")
         for kind in (sys.modules["asyncio"].Lock, sys.modules["asyncio"].Semaphore):
             patch(kind, "acquire", _acquiring)
+
+
+def install_for_anyio(backend: Any) -> None:
+    """Its limiter guards the threads that run FastAPI's plain routes. A task that is refused a token waits for one."""
+    patch(backend.CapacityLimiter, "acquire_on_behalf_of_nowait", None, _borrowed)
 
 
 def _arriving(cycle: Any, /, *_args: Any, **_keywords: Any) -> None:
@@ -95,7 +104,17 @@ def _taken_up(item: Any, /, *_args: Any) -> None:
 
 
 def _acquiring(lock: Any, /) -> None:
-    if (request := current_request.get(None)) and (lock._waiters or lock.locked()):
+    if lock._waiters or lock.locked():
+        _expect_a_wait()
+
+
+def _borrowed(_limiter: None, _result: None, error: BaseException | None) -> None:
+    if error is not None:
+        _expect_a_wait()
+
+
+def _expect_a_wait() -> None:
+    if request := current_request.get(None):
         asyncio = sys.modules["asyncio"]
         if (loop := asyncio._get_running_loop()) and (task := asyncio.current_task(loop)):
             loop.call_soon(_follow_wait, task, request, time.monotonic_ns())
