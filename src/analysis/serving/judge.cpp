@@ -31,7 +31,9 @@ std::optional<Finding> find_held_loop(const ServerReport& server, const StageRep
   const double own = loop.time.busy() - loop.time.core_wait - loop.time.gil;
   const bool is_blocked = own >= 0.05 && (server.blocking_line || server.lag_p99_ms >= 100);
   if (!is_blocked && (loop.time.busy() < kSaturated || own < loop.time.busy() / 2)) return std::nullopt;
-  const bool computes = loop.time.computing >= own / 2;
+  // The rest of a loaded loop's time is the framework's, which computes.
+  const double held = server.blocking_line ? std::min(own, server.blocking_line->line.share * loop.time.busy()) : own;
+  const bool computes = own - loop.time.computing < held / 2;
   Finding finding{.cause = computes ? "stage_cpu" : "stage_wait", .target = loop.name, .line = server.blocking_line};
   finding.evidence = std::format("It was busy for {} of the time, and ran {} late at p50 and {} at p99.",
                                  format_percent(loop.time.busy()), format_milliseconds(server.lag_p50_ms.value_or(0)),
@@ -42,7 +44,7 @@ std::optional<Finding> find_held_loop(const ServerReport& server, const StageRep
     return finding;
   }
   const std::string culprit = server.blocking_line ? server.blocking_line->line.place.function : "something on it";
-  finding.lost_s = own * stretch_s;
+  finding.lost_s = held * stretch_s;
   finding.summary = std::format("The event loop is blocked: {} {} without awaiting, and every other request waits.",
                                 culprit, computes ? "computes" : "sleeps or waits");
   finding.remedy = computes ? "Move that call off the loop, with asyncio.to_thread or an executor."
@@ -171,6 +173,7 @@ void judge_server(Report& report, std::span<const Totals> steady_intervals, cons
     return;
   }
   if (!finding && !has_no_callers) finding = find_slow_consumer(server, stretch_s);
+  if (has_no_callers && !server.requests) report.throughput.reset();
   const Verdict on_stages = report.verdict;
   report.verdict = finding ? verdict_of(*finding, stretch_s >= 1 ? "high" : "low")
                            : keep_up(server, std::max(worker != nullptr ? worker->time.busy() : 0, loop->time.busy()));
