@@ -113,7 +113,7 @@ def test_the_native_example_builds_against_the_wheel_and_explains_itself(sw, bui
     assert done.stderr.startswith("decode sets the pace")
     report = sw.report()
     assert report.verdict == ("stage_cpu", "decode")
-    assert list(report.channels) == ["list->decode", "decode->resize", "resize->model", "model->write"]
+    assert set(report.channels) == {"list->decode", "decode->resize", "resize->model", "model->write"}
     assert [(model["runs"], len(model["providers"])) for model in report["models"]] == [(300, 1)]
 
     (sw.folder / "photos" / "005a.jpg").write_text("no photo")

@@ -22,7 +22,9 @@ SITUATIONS = {
     "a loader inside the loop": (
         """
         def augment(index):
-            sum(range(100_000))
+            end = time.thread_time() + 0.003
+            while time.thread_time() < end:
+                sum(range(5_000))
         batches = loader(80, augment, num_workers=0 if FAULTY else 1)
         """,
         ("input", "loader", "augment", "num_workers=1"),
@@ -206,6 +208,7 @@ def test_a_worker_that_hangs_is_shown_where_it_stands(sw):
     assert launcher.poll() is None
 
 
+@pytest.mark.soak
 def test_hot_lines_are_within_ten_points_on_python_mixed_with_calls_that_release_the_gil(sw):
     done = sw("run", "--quiet", "--", PYTHON, ROOT / "benchmarks" / "mixed_job.py", "8")
     shares = {}

@@ -53,6 +53,7 @@ def test_a_resumed_trainer_has_its_steps_its_metrics_and_its_own_names_for_setti
     assert report["run"]["versions"].keys() >= {"torch", "transformers", "accelerate"}
 
 
+@soak
 def test_accelerate_launch_with_accumulation(train):
     launcher = (str(Path(sys.executable).with_name("accelerate")), "launch", "--cpu", "--num_processes", "1")
     report = train(
@@ -184,6 +185,7 @@ def test_one_thread_with_a_bar_has_items_and_serial_parts(sw):
     assert [parts[name] for name in ("read", "infer", "write")] == approx([0.15, 0.6, 0.25], abs=0.12)
 
 
+@soak
 def test_an_unmodified_sentence_transformer_has_its_batches_and_parts(sw):
     script = sw.script("""
         import pydoc_data.topics

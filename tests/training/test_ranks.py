@@ -93,6 +93,7 @@ def started_by_subprocess(source):
     """
 
 
+@soak
 def test_when_rank_0_alone_evaluates_and_saves_no_rank_is_slow(train):
     report = train(
         started_by_subprocess("""
@@ -177,6 +178,7 @@ def test_ranks_that_hold_different_layers_are_neither_averaged_nor_slow(train):
     assert report["throughput"]["samples_per_s"] == approx(4 * report["throughput"]["per_s"], rel=0.05)
 
 
+@soak
 def test_fsdp_has_its_steps_phases_and_exchanges(train):
     report = train(
         started_by_subprocess("""

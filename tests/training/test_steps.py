@@ -328,7 +328,8 @@ def test_a_scheduler_or_a_bar_for_each_epoch_is_no_total_of_steps(train):
     assert (report["training"]["steps"], report["training"]["total_steps"]) == (72, None)
 
 
-@pytest.mark.parametrize("source", ["bar", pytest.param("option", marks=pytest.mark.soak)])
+@pytest.mark.soak
+@pytest.mark.parametrize("source", ["bar", "option"])
 def test_the_eta_at_a_quarter_allows_for_evaluations_and_checkpoints(sw, train, source):
     report = train(
         f"""

@@ -124,6 +124,13 @@ bool do_stages_explain(const Report& report, const StageReport& loop, const Stag
   return worker_busy >= kSaturated || !report.server->requests || is_backed_up(*report.server->requests);
 }
 
+// But for a probe of its health. What holds the loop then makes nobody wait.
+bool is_uncalled(const Report& report, const Totals& steady) {
+  const auto& requests = report.server->requests;
+  if (!requests) return std::ranges::contains(report.quality.hooks, "uvicorn");
+  return count_requests(steady) < 5 && requests->in_service < 0.05;
+}
+
 Verdict keep_up(ServerReport& server, double busiest) {
   server.is_idle = busiest < kLittle && (!server.requests || server.requests->in_service < kSaturated);
   return {.cause = "paced_source",
@@ -156,9 +163,7 @@ void judge_server(Report& report, std::span<const Totals> steady_intervals, cons
   const bool is_beside_the_job = serves_beside_the_job(report);
   if (server.requests && !is_beside_the_job) count_throughput(report, steady_intervals, steady);
 
-  // What holds the loop while no request comes makes none wait.
-  const bool has_no_callers = std::ranges::contains(report.quality.hooks, "uvicorn") && count_requests(steady) == 0 &&
-                              loop->time.busy() < kLittle;
+  const bool has_no_callers = is_uncalled(report, steady) && loop->time.busy() < kLittle;
   auto finding = has_no_callers ? std::nullopt : find_held_loop(server, *loop, stretch_s);
   const StageReport* worker = find_busiest_worker(report);
   if (is_beside_the_job || do_stages_explain(report, *loop, worker, finding && finding->line)) {
