@@ -20,7 +20,7 @@ Nanos cpu_of(const StageTotals& stage) { return stage.cpu_ns + stage.helper_cpu_
 Nanos exec_of(const StageTotals& stage) {
   const Nanos inside = stage.alive_ns - stage.waited(WaitReason::get) - stage.waited(WaitReason::future) -
                        stage.waited(WaitReason::join);
-  return inside - std::clamp<Nanos>(inside - stage.cpu_ns, 0, stage.seen(Activity::requests));
+  return inside - std::max<Nanos>(std::min(inside - stage.cpu_ns, stage.seen(Activity::requests)), 0);
 }
 
 // Each item may pass through several models, so those of the one that takes longest.

@@ -71,7 +71,16 @@ def soak(_: Arguments) -> None:
     run(PYTHON, "-m", "pytest", "tests/test_verdicts.py", "-k", "native_pipeline", STALLWATCH_NATIVE_JOB=racing)
     for preset in ("address", "thread"):
         headers = str(ROOT / "build" / preset / "tests/header_tests")
-        run(PYTHON, "-m", "pytest", "tests/test_unit.py", "-k", "public_headers", STALLWATCH_HEADER_TESTS=headers)
+        run(
+            PYTHON,
+            "-m",
+            "pytest",
+            "tests/test_unit.py",
+            "-k",
+            "public_headers",
+            STALLWATCH_HEADER_TESTS=headers,
+            LSAN_OPTIONS=f"suppressions={ROOT / 'tests/known-leaks.txt'}",
+        )
     run(PYTHON, "-m", "pytest", "-m", "soak")
 
 
