@@ -8,10 +8,10 @@ import random
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from statistics import median
+from statistics import mean, median, stdev
 from typing import Any
 
-from .measure import BUILT, RUN, Figure, last_report, output, slowdown_pct
+from .measure import BUILT, RUN, Figure, last_report, output
 
 
 def _minilm() -> str:
@@ -37,24 +37,27 @@ def _beside_the_runtime(name: str, path: str, feed: dict[str, Any], calls: int, 
     # With one thread each, since an idle pool would spin through the other's turn.
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
-    slices: list[tuple[bool, float]] = []
-    for _ in range(10):  # where a session's weights land in memory moves its speed by a percent or two
+    slower_pct, their_times = [], []
+    # Where a session's weights land in memory moves its speed by a percent or two, so each pair is one sample.
+    for pair in range(60):
+        session = onnxruntime.InferenceSession(path, options) if pair % 2 else None
         with Model(path, "cpu", threads=1) as model:
-            session = onnxruntime.InferenceSession(path, options)
+            session = session or onnxruntime.InferenceSession(path, options)
             runs: dict[bool, tuple[Callable[..., Any], tuple[Any, ...]]] = {
                 True: (model.run, (feed,)),
                 False: (session.run, (None, feed)),
             }
-            for turn in range(45):
+            times: dict[bool, list[float]] = {True: [], False: []}
+            for _ in range(20):
                 for is_ours in random.sample([True, False], 2):
                     run, arguments = runs[is_ours]
                     began = time.perf_counter()
                     for _ in range(calls):
                         run(*arguments)
-                    if turn >= 5:
-                        slices.append((is_ours, (time.perf_counter() - began) / calls))
-    slower, margin = slowdown_pct(slices)
-    theirs = median(seconds for is_ours, seconds in slices if not is_ours)
+                    times[is_ours].append((time.perf_counter() - began) / calls)
+        slower_pct.append(100 * (median(map(operator.truediv, times[True], times[False])) - 1))
+        their_times += times[False]
+    slower, margin, theirs = mean(slower_pct), 2 * stdev(slower_pct) / len(slower_pct) ** 0.5, median(their_times)
     return Figure(
         f"model: run on {name}, slower by",
         slower,

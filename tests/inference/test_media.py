@@ -63,7 +63,7 @@ def test_what_piper_says_wav2vec2_writes_down():
     voice = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
     with open(hf_hub_download("rhasspy/piper-voices", voice + ".json")) as file:
         ids = json.load(file)["phoneme_id_map"]
-    sounds = "^ðə mˈɑːdəl wˈeɪts fɔːɹ ɪts ˈɪnpʊt.$"  # noqa: RUF001
+    sounds = "^ðə mˈɔːɹnɪŋ tɹˈeɪn wʌz lˈeɪt ɐɡˈɛn.$"  # noqa: RUF001
     phonemes = [each for sound in sounds for each in ids[sound] + ids["_"]]
     speaker = Model(hf_hub_download("rhasspy/piper-voices", voice))
     speech = speaker.run(input=phonemes, input_lengths=[len(phonemes)], scales=[0, 1.1, 0]).audio()
@@ -81,7 +81,4 @@ def test_what_piper_says_wav2vec2_writes_down():
         input_names=["input_values"],
         dynamic_axes={"input_values": {0: "batch", 1: "samples"}},
     )
-    assert (
-        Model("model.onnx").run(audio="speech.flac").text().replace("WEIGHTS", "WAITS")
-        == "THE MODEL WAITS FOR ITS INPUT"
-    )
+    assert Model("model.onnx").run(audio="speech.flac").text() == "THE MORNING TRAIN WAS LATE AGAIN"
