@@ -133,7 +133,7 @@ def test_threads_that_release_the_gil_and_fill_the_cores_do_not_blame_it(sw):
     source = """
 import os
 os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
-list(ThreadPoolExecutor(8).map(lambda _: native_work(0.04, bytes(1 << 16)), range(80)))
+list(ThreadPoolExecutor(8).map(lambda _: native_work(0.04, bytes(1 << 19)), range(80)))
 """
     assert sw.record(START + source).verdict[0] == "cores"
 
