@@ -53,9 +53,7 @@ inference::ModelOptions parse_options(const ModelVerbOptions& given) {
   setenv("ORT_DISABLE_TELEMETRY", "1", 0);  // our commands tell nobody what they were run on
   inference::hint_at_runtime(find_python_package("onnxruntime"));
   inference::ModelOptions options;
-  for (const std::string_view name : split(given.providers, ", ")) {
-    if (lowercase(name) != "auto") options.providers.push_back(inference::provider_named(name));
-  }
+  options.providers = inference::providers_named(given.providers);
   for (const std::string& text : given.provider_options) {
     if (options.providers.empty()) throw bad_input("--option is for a provider: name one with --provider");
     options.provider_options[options.providers.front()].insert(parse_pair("--option", text, "KEY=VALUE"));

@@ -10,6 +10,7 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
+#include "analysis/units.hpp"
 #include "base/text.hpp"
 #include "base/unpacker.hpp"
 #include "inference/error.hpp"
@@ -49,7 +50,7 @@ std::int64_t count_unpacked(const fs::path& path, std::int64_t most) {
     bytes += std::ssize(piece);
     if (bytes <= most) continue;
     throw ModelError(STALLWATCH_TOO_LARGE, std::format("{} unpacks to more than the limit of {}", path.string(),
-                                                       format_mebibytes(static_cast<double>(most) / (1 << 20))));
+                                                       format_mebibytes(mib_of_bytes(most))));
   }
   if (!file.damage().empty()) throw no_model(path, file.damage());
   return bytes;

@@ -84,6 +84,14 @@ std::string provider_named(std::string_view name) {
                                                                 name, runtime().version, offered()));
 }
 
+std::vector<std::string> providers_named(std::string_view names) {
+  std::vector<std::string> providers;
+  for (const std::string_view name : split(names, ", ")) {
+    if (lowercase(name) != "auto") providers.push_back(provider_named(name));
+  }
+  return providers;
+}
+
 void append_provider(OrtSessionOptions* session, const std::string& provider, const ProviderOptions& options) {
   if (provider == kCpuProvider) return;  // it is always there, and last
   const std::string name = short_provider_name(provider);

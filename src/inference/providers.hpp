@@ -13,6 +13,8 @@ using ProviderOptions = std::map<std::string, std::string>;
 
 // "CUDAExecutionProvider" for "cuda". Throws ModelError for a name that no runtime has.
 std::string provider_named(std::string_view name);
+// Of names with commas between. Empty for "auto".
+std::vector<std::string> providers_named(std::string_view names);
 
 // Throws ModelError if the runtime lacks it, or its libraries do not load.
 void append_provider(OrtSessionOptions* session, const std::string& provider, const ProviderOptions& options);

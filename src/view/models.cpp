@@ -39,10 +39,8 @@ Lines describe_nodes(const std::vector<OperatorShare>& nodes) {
   constexpr std::size_t kMostNodes = 8;
   Lines lines;
   for (const OperatorShare& node : nodes | std::views::take(kMostNodes)) {
-    lines.push_back(
-        std::format("{} in {}, giving {}", format_percent(node.time_share),
-                    node.name.empty() ? format_count(node.nodes, node.op + " node") : node.name + " (" + node.op + ")",
-                    format_mebibytes(mib_of_bytes(node.bytes))));
+    lines.push_back(std::format("{} in {}, giving {}", format_percent(node.time_share), describe_node(node),
+                                format_mebibytes(mib_of_bytes(node.bytes))));
   }
   if (nodes.size() > kMostNodes) lines.push_back(std::format("and {} more: see --json", nodes.size() - kMostNodes));
   return lines;

@@ -5,6 +5,7 @@
 
 #include "analysis/models/models.hpp"
 #include "analysis/models/placement.hpp"
+#include "analysis/units.hpp"
 #include "base/text.hpp"
 
 namespace stallwatch {
@@ -18,9 +19,7 @@ std::string describe_nodes(const Placement& placement) {
   constexpr std::size_t kMostNamed = 3;
   std::vector<std::string> names;
   for (const OperatorShare& node : placement.fallback_nodes | std::views::take(kMostNamed)) {
-    names.push_back(std::format(
-        "{} {}", node.name.empty() ? format_count(node.nodes, node.op + " node") : node.name + " (" + node.op + ")",
-        format_percent(node.time_share)));
+    names.push_back(std::format("{} {}", describe_node(node), format_percent(node.time_share)));
   }
   std::string text = names.empty() ? "" : "On the CPU: " + join(names, ", ") + ".";
   OperatorShare copies;
@@ -31,8 +30,7 @@ std::string describe_nodes(const Placement& placement) {
   }
   if (copies.nodes == 0) return text;
   return std::format("{} Copies to and from the device take {}: {} in each run, of {}.", text,
-                     format_percent(copies.time_share), copies.nodes,
-                     format_mebibytes(static_cast<double>(copies.bytes) / (1 << 20)));
+                     format_percent(copies.time_share), copies.nodes, format_mebibytes(mib_of_bytes(copies.bytes)));
 }
 
 }  // namespace

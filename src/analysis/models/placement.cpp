@@ -70,6 +70,10 @@ Placement place(const ModelFacts& model, std::span<const NodeFacts> nodes) {
   return placement;
 }
 
+std::string describe_node(const OperatorShare& node) {
+  return node.name.empty() ? format_count(node.nodes, node.op + " node") : node.name + " (" + node.op + ")";
+}
+
 std::string describe_providers(const Placement& placement) {
   std::vector<std::string> parts;
   parts.reserve(placement.providers.size());

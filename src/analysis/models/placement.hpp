@@ -20,6 +20,9 @@ std::vector<std::string> accelerators_in(std::vector<std::string> providers);
 
 Placement place(const ModelFacts& model, std::span<const NodeFacts> nodes);
 
+// "nms (NonMaxSuppression)", or "3 Conv nodes"
+std::string describe_node(const OperatorShare& node);
+
 // "CUDA 88%, CPU 12%"
 std::string describe_providers(const Placement& placement);
 

@@ -25,9 +25,7 @@ inference::ModelOptions read_options(const stallwatch_model_options& given) {
                                   .warms_up = given.skips_warm_up == 0,
                                   .task = std::string(text_or_none(given.task))};
   if (given.sample_rate > 0) options.sample_rate = given.sample_rate;
-  for (const std::string_view name : split(text_or_none(given.providers), ", ")) {
-    if (lowercase(name) != "auto") options.providers.push_back(inference::provider_named(name));
-  }
+  options.providers = inference::providers_named(text_or_none(given.providers));
   for (const stallwatch_provider_option& option : std::span(given.provider_options, given.provider_option_count)) {
     const std::string key(text_or_none(option.key));
     const std::string_view provider = text_or_none(option.provider);
