@@ -40,8 +40,8 @@ def test_lines_that_hold_the_gil_release_it_or_sleep_are_all_found(sw, python):
 def test_a_workers_line_is_the_users_own_with_the_library_inside(sw):
     report = sw.record("""\
         import fractions, multiprocessing
-        def augment(_):
-            return sum([fractions.Fraction(1, 3)] * 20_000)
+        def augment(_, terms=(7**40_000, 11**30_000)):
+            fractions.Fraction(*terms)
         with multiprocessing.Pool(1) as pool:
             pool.map(augment, range(100))
     """)

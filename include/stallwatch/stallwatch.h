@@ -91,6 +91,12 @@ STALLWATCH_API void stallwatch_wait_end(void) STALLWATCH_NOEXCEPT;
 /* A get or a put gave up: it timed out, or was told not to wait. */
 STALLWATCH_API void stallwatch_miss(stallwatch_wait reason, stallwatch_channel* channel) STALLWATCH_NOEXCEPT;
 
+/* This thread has just taken a lock, or is about to let it go. A replay needs these of a lock that threads wait for:
+ * report its next STALLWATCH_HOLDS_AFTER_A_WAIT holds after each wait, or all of them. */
+STALLWATCH_API void stallwatch_hold(const void* lock) STALLWATCH_NOEXCEPT;
+STALLWATCH_API void stallwatch_release(const void* lock) STALLWATCH_NOEXCEPT;
+#define STALLWATCH_HOLDS_AFTER_A_WAIT 64
+
 /* One record of a range that a tracer gives in up to four: its start and end on the host, and on a device.
  * They are joined by `id`, and may come in any order, from any thread of the process and in any call. */
 typedef struct {

@@ -1,4 +1,5 @@
-// Records a wait whenever a lock, reentrant lock or semaphore is not free. Taking a free one records nothing.
+// Records a wait whenever a lock, reentrant lock or semaphore is not free, and the holds that follow such a wait.
+// A lock that nobody has waited for lately records nothing.
 #include <atomic>
 
 #include "builtin_patch.hpp"
@@ -13,22 +14,45 @@ PyMethodDef reentrant_acquire;
 PyMethodDef reentrant_release;
 PyObject* only_false = nullptr;
 
-// How many threads wait on the locks that hash here, so that a release knows whether it wakes one.
-std::array<std::atomic<int>, 509> waiters;
+// For the locks that hash here.
+struct Contention {
+  std::atomic<int> waiters;  // so that a release knows whether it wakes one
+  const PyObject* lock = nullptr;
+  int holds_to_record = 0;
+  bool is_shared = false;
+};
+std::array<Contention, 509> contentions;
 
-std::uint32_t identity(PyObject* lock) {
-  return static_cast<std::uint32_t>(reinterpret_cast<std::uintptr_t>(lock) >> 4);
+Contention& contention_on(PyObject* lock) { return contentions[lock_id(lock) % contentions.size()]; }
+std::atomic<int>& waiters_on(PyObject* lock) { return contention_on(lock).waiters; }
+
+// The locks inside a queue, a future or a condition are theirs, and labelled.
+bool is_the_jobs_own() { return !this_thread.label && !this_thread.waiting && !this_thread.muted; }
+
+bool records_holds(PyObject* lock) {
+  const Contention& contention = contention_on(lock);
+  return contention.holds_to_record > 0 && contention.lock == lock && is_the_jobs_own();
 }
-std::atomic<int>& waiters_on(PyObject* lock) { return waiters[identity(lock) % waiters.size()]; }
 
-PyObject* wait_for(const BuiltinCall& call) {
-  if (!begin_wait({.reason = STALLWATCH_WAIT_LOCK}, identity(call.self))) return call.proceed();
+PyObject* note_hold(PyObject* lock, PyObject* is_taken) {
+  if (is_taken == Py_True && records_holds(lock)) stallwatch_hook_lock(Kind::hold, lock, contention_on(lock).is_shared);
+  return is_taken;
+}
+
+PyObject* wait_for(const BuiltinCall& call, bool is_shared = false) {
+  if (!begin_wait({.reason = STALLWATCH_WAIT_LOCK}, lock_id(call.self))) return call.proceed();
   // On a channel, the put or the get is the wake.
   const int counts = this_thread.label.value_or(Label{}).reason > STALLWATCH_WAIT_PUT ? 1 : 0;
   waiters_on(call.self) += counts;
   PyObject* result = call.proceed();
   waiters_on(call.self) -= counts;
   end_wait(result == Py_False);
+  if (result == Py_True && is_the_jobs_own()) {
+    Contention& contention = contention_on(call.self);
+    contention.lock = call.self;
+    contention.holds_to_record = STALLWATCH_HOLDS_AFTER_A_WAIT;
+    contention.is_shared = is_shared;
+  }
   return result;
 }
 
@@ -43,7 +67,7 @@ template <const PyMethodDef& IsTaken>
 PyObject* acquire(const BuiltinCall& call) {
   const bool must_wait =
       stallwatch_recording() != 0 && is_true(IsTaken.ml_meth(call.self, nullptr)) && call.may_block();
-  return must_wait ? wait_for(call) : call.proceed();
+  return note_hold(call.self, must_wait ? wait_for(call, &IsTaken == &semaphore_is_taken) : call.proceed());
 }
 
 bool try_reentrant(PyObject* lock) {
@@ -56,7 +80,7 @@ bool try_reentrant(PyObject* lock) {
 }
 
 // It cannot be asked whether it is free, only tried.
-PyObject* acquire_reentrant(const BuiltinCall& call) {
+PyObject* take_reentrant(const BuiltinCall& call) {
   if (stallwatch_recording() == 0 || !call.may_block()) return call.proceed();
   if (!try_reentrant(call.self)) return wait_for(call);
   if (!call.has_arguments()) return Py_NewRef(Py_True);
@@ -64,9 +88,16 @@ PyObject* acquire_reentrant(const BuiltinCall& call) {
   return call.proceed();
 }
 
+PyObject* acquire_reentrant(const BuiltinCall& call) { return note_hold(call.self, take_reentrant(call)); }
+
 PyObject* release(const BuiltinCall& call) {
+  if (records_holds(call.self)) {
+    Contention& contention = contention_on(call.self);
+    --contention.holds_to_record;
+    stallwatch_hook_lock(Kind::release, call.self, contention.is_shared);
+  }
   if (waiters_on(call.self).load(std::memory_order_relaxed) > 0)
-    stallwatch_hook_emit(Kind::wake, identity(call.self), 0);
+    stallwatch_hook_emit(Kind::wake, lock_id(call.self), 0);
   return call.proceed();
 }
 

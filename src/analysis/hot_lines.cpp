@@ -25,12 +25,20 @@ std::optional<std::vector<HotLine>> rank_lines(std::span<const LineTotals> rows,
   };
   std::vector<HotLine> lines;
   for (const auto& group : rows | std::views::chunk_by(same_line)) {
-    const LineTotals& heaviest = *std::ranges::max_element(group, {}, &LineTotals::weight_ns);
-    if (heaviest.file.empty()) continue;
+    const LineTotals& place = group.front();
+ if (place.file.empty()) continue;
     HotLine& line =
-        lines.emplace_back(Frame{.file = heaviest.file, .line = heaviest.line, .function = heaviest.function});
-    if (!heaviest.inside.empty()) line.inside = heaviest.inside;
-    for (const LineTotals& row : group) line.share += ratio(row.weight_ns, all_ns);
+        lines.emplace_back(Frame{.file = place.file, .line = place.line, .function = place.function});
+    // A library spreads its time over many functions, none of which need outweigh the line's own.
+    const LineTotals* inside = nullptr;
+    double share_inside = 0;
+    for (const LineTotals& row : group) {
+      line.share += ratio(row.weight_ns, all_ns);
+      if (row.inside.empty()) continue;
+      share_inside += ratio(row.weight_ns, all_ns);
+      if (inside == nullptr || row.weight_ns > inside->weight_ns) inside = &row;
+    }
+    if (inside != nullptr && 2 * share_inside >= line.share) line.inside = inside->inside;
   }
   std::ranges::stable_sort(lines, std::greater{}, &HotLine::share);
   lines.resize(std::min(lines.size(), kMostLines));

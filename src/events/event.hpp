@@ -51,6 +51,8 @@ enum class Kind : std::uint8_t {
   lap = 28,           // the loop's name, laps since its last such event
   device_wait = 29,   // the place where the thread has just been blocked by a device, microseconds
   timing = 30,        // a name in one of the domains of serving.hpp, microseconds
+  hold = 31,          // a lock that has just been taken, 1 if processes share it
+  release = 32,       // a lock, likewise
 
   // These occur only in rings. The recorder takes them out.
   data = 64,           // eight bytes that belong to the next record of another kind

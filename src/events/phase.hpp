@@ -55,6 +55,7 @@ enum class Fact : std::uint8_t {
   total_steps,  // 0: not known after all
   parameters,   // that its optimizers hold, as the bits of a float
   warm,         // its first steps came before the record
+  pass,         // over a loader begins; 1 if it is for an evaluation
 };
 
 }  // namespace stallwatch

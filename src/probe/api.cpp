@@ -139,6 +139,13 @@ void stallwatch_miss(stallwatch_wait reason, stallwatch_channel* channel) noexce
   if (recording()) record(Kind::miss, announced(channel), reason);
 }
 
+void stallwatch_hold(const void* lock) noexcept { record_boundary(Kind::hold, lock_id(lock)); }
+void stallwatch_release(const void* lock) noexcept { record_boundary(Kind::release, lock_id(lock)); }
+
+void stallwatch_hook_lock(Kind kind, const void* lock, bool is_shared) noexcept {
+  record_boundary(kind, lock_id(lock), is_shared ? 1 : 0);
+}
+
 void stallwatch_hook_emit(Kind kind, std::uint32_t subject, std::uint32_t arg) noexcept { record(kind, subject, arg); }
 
 void stallwatch_hook_note(NoteKind kind, const char* text, std::size_t size) noexcept {

@@ -16,6 +16,8 @@ STALLWATCH_API void stallwatch_hook_record(stallwatch::Kind kind, const void* re
 STALLWATCH_API void stallwatch_hook_background_stage(stallwatch_name stage) noexcept;
 // A wait on something other than a channel; `lock` pairs it with the wake event that ends it.
 STALLWATCH_API void stallwatch_hook_wait_begin(stallwatch_wait reason, std::uint32_t lock) noexcept;
+// Kind::hold or Kind::release.
+STALLWATCH_API void stallwatch_hook_lock(stallwatch::Kind kind, const void* lock, bool is_shared) noexcept;
 // Adds to the overhead that the report owns up to.
 STALLWATCH_API void stallwatch_hook_cost(stallwatch::Nanos spent) noexcept;
 // Stops or resumes this process's events, for measuring what they cost.
@@ -27,6 +29,10 @@ STALLWATCH_API void stallwatch_hook_flush() noexcept;
 }
 
 namespace stallwatch {
+
+inline std::uint32_t lock_id(const void* lock) {
+  return static_cast<std::uint32_t>(reinterpret_cast<std::uintptr_t>(lock) >> 4);
+}
 
 inline void send_note(NoteKind kind, std::string_view text) { stallwatch_hook_note(kind, text.data(), text.size()); }
 

@@ -251,7 +251,7 @@ void RingDecoder::decode_rare(const arena::Record& record, Nanos time) {
   const Nanos time = thread_->last_event = std::max(clock_.time_of(record.stamp), thread_->last_event);
   const Kind kind = record.kind();
   std::uint32_t subject = record.subject();
-  if (kind < Kind::task_begin || (kind > Kind::step && (kind < Kind::gap || kind > Kind::timing))) [[unlikely]] {
+  if (kind < Kind::task_begin || (kind > Kind::step && (kind < Kind::gap || kind > Kind::release))) [[unlikely]] {
     decode_rare(record, time);
     return;
   }

@@ -1,4 +1,4 @@
-"""Contended locks, and the conditions, events and semaphores that are built on them."""
+"""Contended locks, and the conditions, events, semaphores and barriers that are built on them."""
 
 from __future__ import annotations
 
@@ -18,6 +18,12 @@ def install(threading: Any) -> None:
     patch(threading.Condition, "wait", waits_for=CONDITION)
     for name in ("acquire", "__enter__"):
         patch(threading.Semaphore, name, waits_for=LOCK)
+    patch(threading.Barrier, "wait", _arriving, lambda *_: _native.span_end("barrier"))
+
+
+def _arriving(*_args: Any, **_keywords: Any) -> bool:
+    _native.span_begin("barrier")
+    return True
 
 
 def install_for_processes(synchronize: Any) -> None:

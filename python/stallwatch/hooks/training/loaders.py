@@ -16,7 +16,7 @@ from ..patching import GET, patch
 from ..process_queues import ignore, shared_key
 from . import batches
 from .state import loop
-from .vocabulary import EVALUATION, FEEDS_EVALUATION, FEEDS_TRAINING, FEEDS_UNKNOWN, INPUT, WORKER_START
+from .vocabulary import EVALUATION, FEEDS_EVALUATION, FEEDS_TRAINING, FEEDS_UNKNOWN, INPUT, PASS, WORKER_START
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -58,6 +58,7 @@ class Feed(_native.FeedTally):
 
     def begin_pass(self, loader: Any) -> None:
         self.role = self._guess_role()
+        _native.fact(PASS, self.role == FEEDS_EVALUATION)
         self.length = self._memory.length or _plain_length(loader)
         self.fetched = self.used = self.samples = self.tokens = self.epochs_before = 0
 
