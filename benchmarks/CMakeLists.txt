@@ -8,3 +8,6 @@ target_link_libraries(pairer_rate PRIVATE layer_timeline)
 find_package(TBB REQUIRED)
 add_executable(pipeline_rate pipeline_rate.cpp)
 target_link_libraries(pipeline_rate PRIVATE probe TBB::tbb Threads::Threads)
+
+add_executable(accuracy_job accuracy/job.cpp)
+target_link_libraries(accuracy_job PRIVATE probe nlohmann_json::nlohmann_json Threads::Threads)

@@ -16,7 +16,7 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -50,12 +50,15 @@ def paragraphs(files: list[Path]) -> Iterator[str]:
         yield from (" ".join(part.split()) for part in text.split("\n\n") if part.strip())
 
 
-def read(source: Iterator[str], texts: queue.Queue[Any], slow: bool) -> None:
-    while batch := list(itertools.islice(source, BATCH)):
+def read(source: Iterator[str], turn: threading.Lock, texts: queue.Queue[Any], slow: bool) -> None:
+    while True:
+        with turn:
+            batch = list(itertools.islice(source, BATCH))
+        if not batch:
+            return
         if slow:
             time.sleep(DELAY_S)  # as if from a far store
         texts.put(batch)
-    texts.put(None)
 
 
 def tokenize(tokenizer: Any, texts: queue.Queue[Any], tokens: queue.Queue[Any], slow: bool) -> None:
@@ -70,7 +73,6 @@ def tokenize(tokenizer: Any, texts: queue.Queue[Any], tokens: queue.Queue[Any], 
                 "token_type_ids": np.array([each.type_ids for each in encodings], dtype=np.int64),
             }
         )
-    tokens.put(None)
 
 
 def embed(session: Any, tokens: queue.Queue[Any], vectors: queue.Queue[Any]) -> None:
@@ -78,20 +80,17 @@ def embed(session: Any, tokens: queue.Queue[Any], vectors: queue.Queue[Any]) -> 
         states = session.run(None, inputs)[0]
         pooled = (states * inputs["attention_mask"][..., None]).sum(axis=1)
         vectors.put((pooled / np.linalg.norm(pooled, axis=1, keepdims=True)).astype(np.float32))
-    vectors.put(None)
 
 
-def write(vectors: queue.Queue[Any], output: BinaryIO, slow: bool) -> None:
-    count = 0
+def write(vectors: queue.Queue[Any], output: BinaryIO, counts: list[int], slow: bool) -> None:
     while (batch := vectors.get()) is not None:
         if slow:
             time.sleep(DELAY_S)  # as if to a far database
         output.write(batch.tobytes())
-        count += len(batch)
-    print(f"embedded {count} paragraphs")
+        counts.append(len(batch))
 
 
-def load(model: str) -> tuple[Any, Any]:
+def load(model: str, threads: int = 0) -> tuple[Any, Any]:
     tokenizer: Any = tokenizers.Tokenizer.from_file(model_file(model, "tokenizer.json"))
     if hasattr(tokenizer, "compile"):  # from 1.0, which transformers does not take yet
         tokenizer.truncation = tokenizers.Truncation(max_length=64)
@@ -100,21 +99,44 @@ def load(model: str) -> tuple[Any, Any]:
     else:
         tokenizer.enable_truncation(max_length=64)
         tokenizer.enable_padding()
-    return tokenizer, onnxruntime.InferenceSession(model_file(model, "onnx/model.onnx"))
+    settings = onnxruntime.SessionOptions()
+    settings.intra_op_num_threads = threads
+    return tokenizer, onnxruntime.InferenceSession(model_file(model, "onnx/model.onnx"), settings)
 
 
-def run_pipeline(source: Iterator[str], tokenizer: Any, session: Any, output: BinaryIO, slow: str | None) -> None:
+def run_pipeline(
+    source: Iterator[str], tokenizer: Any, session: Any, output: BinaryIO, slow: str | None, **replicas: int
+) -> None:
     texts, tokens, vectors = (queue.Queue[Any](maxsize=4) for _ in range(3))
-    threads = [
-        threading.Thread(target=read, args=(source, texts, slow == "reader"), daemon=True),
-        threading.Thread(target=tokenize, args=(tokenizer, texts, tokens, slow == "tokenizer"), daemon=True),
-        threading.Thread(target=embed, args=(session, tokens, vectors), daemon=True),
-        threading.Thread(target=write, args=(vectors, output, slow == "writer"), daemon=True),
+    counts: list[int] = []
+
+    def start(stage: Callable[..., None], *arguments: Any) -> list[threading.Thread]:
+        count = replicas.get(stage.__name__, 1)
+        threads = [threading.Thread(target=stage, args=arguments, daemon=True) for _ in range(count)]
+        for thread in threads:
+            thread.start()
+        return threads
+
+    stages = [
+        (None, start(read, source, threading.Lock(), texts, slow == "reader")),
+        (texts, start(tokenize, tokenizer, texts, tokens, slow == "tokenizer")),
+        (tokens, start(embed, session, tokens, vectors)),
+        (vectors, start(write, vectors, output, counts, slow == "writer")),
     ]
-    for thread in threads:
-        thread.start()
-    for thread in threads:
-        thread.join()
+    for channel, threads in stages:
+        if channel is not None:
+            for _ in threads:
+                channel.put(None)
+        for thread in threads:
+            thread.join()
+    print(f"embedded {sum(counts)} paragraphs")
+
+
+def parse_replicas(text: str) -> tuple[str, int]:
+    stage, _, count = text.partition("=")
+    if stage not in ("read", "tokenize", "embed", "write") or not count.isdecimal() or int(count) < 1:
+        raise argparse.ArgumentTypeError(f"{text} is not read, tokenize, embed or write with a count, as in embed=2")
+    return stage, int(count)
 
 
 def fail_with(failure: threading.ExceptHookArgs) -> None:
@@ -130,6 +152,10 @@ def main() -> None:
     parser.add_argument("--paragraphs", type=int, help="stop after this many")
     parser.add_argument("--output", type=Path, help="for rows of 384 float32; a temporary file if left out")
     parser.add_argument("--slow", choices=["reader", "tokenizer", "writer"], help="plant a bottleneck")
+    parser.add_argument("--model-threads", type=int, default=0, help="for each call; one for each core if left out")
+    parser.add_argument(
+        "--replicas", type=parse_replicas, action="append", metavar="STAGE=N", help="batches may then change places"
+    )
     options = parser.parse_args()
     for path in options.files:
         if not path.is_file():
@@ -137,9 +163,10 @@ def main() -> None:
 
     threading.excepthook = fail_with
     limit = options.paragraphs or (160 if options.slow else None if options.files else 600)
-    tokenizer, session = load(options.model)
+    tokenizer, session = load(options.model, options.model_threads)
     with options.output.open("wb") if options.output else tempfile.TemporaryFile() as output:
-        run_pipeline(itertools.islice(paragraphs(options.files), limit), tokenizer, session, output, options.slow)
+        source = itertools.islice(paragraphs(options.files), limit)
+        run_pipeline(source, tokenizer, session, output, options.slow, **dict(options.replicas or []))
 
 
 if __name__ == "__main__":

@@ -14,6 +14,8 @@
 #include "analysis/models/models.hpp"
 #include "analysis/outcome.hpp"
 #include "analysis/parts.hpp"
+#include "analysis/prediction/foresee.hpp"
+#include "analysis/prediction/phases.hpp"
 #include "analysis/serving/server.hpp"
 #include "analysis/steady.hpp"
 #include "analysis/throughput.hpp"
@@ -208,9 +210,25 @@ void put_in_perspective(Report& report, const Run& run, const Totals& whole, con
   }
 }
 
-}  // namespace
+void add_phases(Report& report, const Run& run, std::span<const Totals> steady, const std::vector<Replayed>& tried) {
+  for (const auto intervals : find_phases(steady, report.stages)) {
+    const Run part{.start = run.start,
+                   .ending = RunEnding{.wall_ns = intervals.back().end_ns, .exit_code = 0},
+                   .recorded_ns = intervals.back().end_ns,
+                   .is_excerpt = true,
+                   .intervals = {intervals.begin(), intervals.end()},
+                   .notes = run.notes};
+    const Verdict verdict = analyze(part).verdict;
+    report.phases.push_back({.from_s = seconds(intervals.front().begin_ns),
+                             .to_s = seconds(intervals.back().end_ns),
+                             .cause = verdict.cause,
+                             .target = verdict.target,
+                             .summary = verdict.summary});
+    add_best_change(report.phases.back(), tried);
+  }
+}
 
-Report analyze(const Run& run) {
+Analysis analyze_with(const Run& run, const DetailSource* detail) {
   Totals whole = sum_of(run.intervals);
   const auto is_a_side_loop = [main_loop = find_main_loop(whole)](const LoopTotals& loop) {
     return loop.name != main_loop;
@@ -240,7 +258,13 @@ Report analyze(const Run& run) {
   } else {
     add_training(report, loop);
   }
-  judge_devices(report, {run, whole, steady_intervals, loop.ranks.empty() ? nullptr : &loop});
+  const DeviceRecords records{run, whole, steady_intervals, loop.ranks.empty() ? nullptr : &loop};
+  Foresight foresight;
+  if (detail != nullptr) {
+    foresight = foresee(report, records, steady, pipeline, *detail);
+    add_phases(report, run, steady_intervals, foresight.tried);
+  }
+  judge_devices(report, records);
   add_gpus(report, whole);
   add_inference(report, run, whole, steady_intervals, steady);
   if (run.ending && run.ending->is_cut != 0 && report.models.empty()) doubt_a_cut_trace(report);
@@ -252,7 +276,12 @@ Report analyze(const Run& run) {
   if (report.run.state != "finished") hang = loop.ranks.empty() ? find_hang(run.intervals) : find_stuck_loop(loop);
   put_in_perspective(report, run, whole, hang, steady_intervals);
   add_costs(report, run, whole.covered_ns);
-  return report;
+  return {.report = std::move(report), .predictor = std::move(foresight.predictor)};
 }
+
+}  // namespace
+
+Report analyze(const Run& run) { return analyze_with(run, nullptr).report; }
+Analysis analyze(const Run& run, const DetailSource& detail) { return analyze_with(run, &detail); }
 
 }  // namespace stallwatch

@@ -1,8 +1,11 @@
 #include "analysis/comparison.hpp"
 
+#include <algorithm>
 #include <cmath>
+#include <format>
 #include <set>
 
+#include "analysis/units.hpp"
 #include "base/error.hpp"
 #include "base/text.hpp"
 
@@ -49,7 +52,49 @@ void add_phases(Comparison& comparison, const Training& before, const Training& 
   }
 }
 
+Figure own_ms_per_item(const StageReport& stage) {
+  if (!stage.busy_ms_per_item || stage.time.busy() <= 0) return std::nullopt;
+  return *stage.busy_ms_per_item * (stage.time.computing + stage.time.outside) / stage.time.busy();
+}
+
+void add_if_changed(std::vector<std::string>& changes, const std::string& key, const auto& before, const auto& after) {
+  if (before && after && before != after) changes.push_back(std::format("{}={}", key, *after));
+}
+
 }  // namespace
+
+std::vector<std::string> infer_changes(const Report& before, const Report& after) {
+  constexpr double kClearlyOther = 1.25;
+  std::vector<std::string> settings;
+  std::vector<std::string> speeds;
+  add_if_changed(settings, "cores", before.resources.cores, after.resources.cores);
+  if (before.resources.quota_cores && !after.resources.quota_cores) settings.emplace_back("without=cpu_quota");
+  if (find_fact(before.run.settings, "persistent_workers") == "false" &&
+      find_fact(after.run.settings, "persistent_workers") == "true")
+    settings.emplace_back("without=worker_restart");
+  for (const StageReport& stage : before.stages) {
+    const auto later = std::ranges::find(after.stages, stage.name, &StageReport::name);
+    if (later == after.stages.end()) continue;
+    if (stage.name == "loader") {
+      add_if_changed(settings, "loader.replicas", find_fact(before.run.settings, "workers"),
+                     find_fact(after.run.settings, "workers"));
+    } else if (stage.carries_items && stage.name != "trainer") {
+      add_if_changed(settings, stage.name + ".replicas", std::optional(stage.replicas), std::optional(later->replicas));
+    }
+    const double speed = ratio(own_ms_per_item(stage).value_or(0), own_ms_per_item(*later).value_or(0));
+    if (speed >= 0.01 && speed <= 1000 && std::max(speed, 1 / speed) >= kClearlyOther &&
+        std::max(stage.time.busy(), later->time.busy()) >= 0.3)
+      speeds.push_back(std::format("{}.speed={:.2f}", stage.name, speed));
+  }
+  const bool has_other_workers = find_fact(before.run.settings, "workers") != find_fact(after.run.settings, "workers");
+  for (const ChannelReport& channel : before.channels) {
+    const auto later = std::ranges::find(after.channels, channel.name, &ChannelReport::name);
+    if (later != after.channels.end() && !has_other_workers)
+      add_if_changed(settings, channel.name + ".capacity", std::optional(channel.capacity.value_or(INT32_MAX)),
+                     std::optional(later->capacity.value_or(INT32_MAX)));
+  }
+  return settings.empty() ? speeds : settings;
+}
 
 Comparison compare_runs(const Report& before, const Report& after) {
   const Throughput& from = rate_of(before);

@@ -33,10 +33,14 @@ struct Comparison {
   Figure high;
   std::vector<Difference> differences;
   std::vector<PhaseChange> phases;
+  std::optional<Prediction> prediction;  // from the first run alone
 
   [[nodiscard]] bool is_beyond_noise() const { return low > 1.0 || (high && *high < 1); }
   [[nodiscard]] double slower_pct() const { return 100 * (1 - speedup); }
 };
+
+// As whatif takes them: the settings that differ, or if none does, the stages whose own work does.
+std::vector<std::string> infer_changes(const Report& before, const Report& after);
 
 // Throws bad_input for runs that have no rate in common.
 Comparison compare_runs(const Report& before, const Report& after);

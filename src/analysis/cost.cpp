@@ -6,8 +6,29 @@
 
 namespace stallwatch {
 
+namespace {
+
+constexpr double kHour = 3600;
+
+}  // namespace
+
+WhatIf price_prediction(Prediction prediction, const Report& report, double length_s, Figure usd_per_hour) {
+  WhatIf whatif{.run = report.run.name, .prediction = std::move(prediction), .wall_s = length_s};
+  if (report.throughput) {
+    whatif.unit = report.throughput->unit;
+    whatif.per_s = report.throughput->per_s;
+  }
+  const Figure paid = report.cost ? Figure(report.cost->usd_per_hour) : usd_per_hour;
+  if (!paid) return whatif;
+  const double price = usd_per_hour.value_or(*paid);
+  const double spent = *paid * length_s / kHour;
+  whatif.usd_per_hour = price;
+  whatif.spent_usd = spent;
+  if (auto& gain = whatif.prediction.gain) gain->saves_usd = spent - (price * (length_s - gain->saves_s) / kHour);
+  return whatif;
+}
+
 void add_costs(Report& report, const Run& run, Nanos covered_ns) {
-  constexpr double kHour = 3600;
   auto price = run.start.usd_per_hour;
   for (const OtherHost& host : run.other_hosts) price = price ? price : host.start.usd_per_hour;
   if (!price) return;
@@ -20,10 +41,19 @@ void add_costs(Report& report, const Run& run, Nanos covered_ns) {
   for (const OtherHost& host : run.other_hosts) add_host(host.start, seconds(host.wall_ns));
 
   const double usd_per_second = cost.usd_per_hour / kHour;
-  if (report.verdict.cause != "unknown") cost.wasted_usd = 0;
+  if (report.replay && report.replay->reason.empty()) cost.wasted_usd = 0;
+  for (auto* predictions : {&report.fixes, &report.no_gain}) {
+    for (Prediction& fix : *predictions) {
+      if (!fix.gain) continue;
+      fix.gain->saves_usd = fix.gain->saves_s * usd_per_second;
+      if (fix.is_setting && predictions == &report.fixes)
+        cost.wasted_usd = std::max(cost.wasted_usd, fix.gain->saves_usd);
+    }
+  }
   for (Finding& finding : report.findings) {
     finding.lost_usd = finding.lost_s * usd_per_second;
-    cost.wasted_usd = std::max(cost.wasted_usd, finding.lost_usd);
+    if (finding.cause == "hang" || finding.cause == "divergence")
+      cost.wasted_usd = std::max(cost.wasted_usd, finding.lost_usd);
   }
   if (report.training && report.training->eta_s)
     cost.projected_usd = cost.spent_usd + (*report.training->eta_s * usd_per_second);

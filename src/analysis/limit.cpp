@@ -60,6 +60,16 @@ const StageReport* limit_off_channels(const PipelineReport& pipeline, const Tota
   });
 }
 
+// For a lock or the GIL, the one that waits for it most.
+const StageReport* proven_stage(const PipelineReport& pipeline, const Proof& proof) {
+  const auto wait = proof.cause == "lock" ? &TimeSplit::lock : proof.cause == "gil" ? &TimeSplit::gil : nullptr;
+  const auto stages =
+      stages_where(pipeline, [&](const StageReport& stage) { return wait != nullptr || stage.name == proof.stage; });
+  if (stages.empty()) return nullptr;
+  return std::ranges::max(stages, {},
+                          [&](const StageReport* stage) { return wait != nullptr ? stage->time.*wait : 0; });
+}
+
 std::string describe_fill(const ChannelReport& channel) {
   if (channel.mean_fill_pct) return std::format("was {:.0f}% full", *channel.mean_fill_pct);
   return std::format("held {:.{}f} items", channel.mean_depth, channel.mean_depth < 10 ? 1 : 0);
@@ -67,7 +77,7 @@ std::string describe_fill(const ChannelReport& channel) {
 
 }  // namespace
 
-std::optional<Limit> find_limit(const Totals& steady, const PipelineReport& pipeline) {
+std::optional<Limit> find_limit(const Totals& steady, const PipelineReport& pipeline, Proof proof) {
   const StageReport* stage = limit_on_channels(pipeline);
   const StageReport* alone = limit_off_channels(pipeline, steady);
   // The main thread may do the job itself while others pass heartbeats or log lines.
@@ -75,10 +85,11 @@ std::optional<Limit> find_limit(const Totals& steady, const PipelineReport& pipe
                                  wants_a_core(*alone, steady) >= kMostly &&
                                  (stage == nullptr || wants_a_core(*stage, steady) < kMostly);
   if (stage == nullptr || main_does_the_job) stage = alone;
+  if (const StageReport* proven = proven_stage(pipeline, proof)) stage = proven;
   if (stage == nullptr) return std::nullopt;
   const StageTotals* totals = find_stage(steady, stage->name);
   if (totals == nullptr) return std::nullopt;
-  return Limit{.steady = steady, .pipeline = pipeline, .stage = *stage, .totals = *totals};
+  return Limit{.steady = steady, .pipeline = pipeline, .stage = *stage, .totals = *totals, .proof = std::move(proof)};
 }
 
 std::optional<double> Limit::cores() const {

@@ -8,11 +8,22 @@
 
 namespace stallwatch {
 
+// What a replay has shown. All empty without one.
+struct Proof {
+  std::string stage;  // whose speed matters most
+  std::string cause;  // a shared resource or channel that is to blame
+  std::string target;
+  std::string remedy;
+  double speedup = 1;  // if it were not short
+  std::vector<std::string> ruled_out;
+};
+
 struct Limit {
   const Totals& steady;
   const PipelineReport& pipeline;
   const StageReport& stage;
   const StageTotals& totals;
+  Proof proof;
 
   [[nodiscard]] std::optional<double> cores() const;  // or the quota, if that is less
   [[nodiscard]] double cores_used() const;
@@ -32,6 +43,6 @@ struct Limit {
 };
 
 // Empty if no stage was busy for much of the time.
-std::optional<Limit> find_limit(const Totals& steady, const PipelineReport& pipeline);
+std::optional<Limit> find_limit(const Totals& steady, const PipelineReport& pipeline, Proof proof = {});
 
 }  // namespace stallwatch

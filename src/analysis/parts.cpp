@@ -4,6 +4,7 @@
 #include <map>
 
 #include "analysis/units.hpp"
+#include "timeline/blame.hpp"
 
 namespace stallwatch {
 
@@ -23,9 +24,7 @@ std::vector<Part> split_into_parts(const Totals& steady, const StageTotals& stag
   double all_sampled = 0;
   for (const LineTotals& row : std::ranges::equal_range(steady.lines, stage.name, {}, &LineTotals::stage)) {
     if (shares.contains(row.part)) continue;
-    const std::string place = row.file.substr(row.file.rfind('/') + 1) + ':' + std::to_string(row.line);
-    const std::string name = row.file.empty() ? "other" : row.function == "<module>" ? place : row.function;
-    sampled[name] += static_cast<double>(row.weight_ns);
+    sampled[name_part(row.file, row.line, row.function)] += static_cast<double>(row.weight_ns);
     all_sampled += static_cast<double>(row.weight_ns);
   }
   if (sampled.empty() && !shares.empty()) all_sampled = sampled["other"] = 1;

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "analysis/prediction/prediction.hpp"
 #include "timeline/run.hpp"
 
 namespace stallwatch {
@@ -375,6 +376,10 @@ struct Report {
   std::optional<Throughput> throughput;
   Verdict verdict;
   std::vector<Finding> findings;
+  std::vector<Prediction> fixes;    // the largest gain first
+  std::vector<Prediction> no_gain;  // the other changes that were tried
+  std::optional<ReplayCheck> replay;
+  std::vector<PhaseVerdict> phases;
   std::vector<StageReport> stages;  // in the order that items flow
   std::vector<ChannelReport> channels;
   std::vector<RangeReport> ranges;

@@ -1,5 +1,6 @@
 #include "analysis/verdict.hpp"
 
+#include <algorithm>
 #include <array>
 #include <format>
 
@@ -11,8 +12,9 @@ namespace stallwatch {
 namespace {
 
 // A shared resource first: while one is short, the stage that suffers is not at fault.
-constexpr std::array kRules{diagnose_cpu_quota, diagnose_gil,       diagnose_cores,     diagnose_lock,
-                            diagnose_device,    diagnose_stage_cpu, diagnose_stage_wait};
+constexpr std::array kRules{diagnose_paced_source, diagnose_small_buffer, diagnose_cpu_quota,
+                            diagnose_gil,          diagnose_cores,        diagnose_lock,
+                            diagnose_device,       diagnose_stage_cpu,    diagnose_stage_wait};
 
 constexpr Nanos kShortestJudged = 200 * kMillisecond;
 constexpr Nanos kLongEnoughToBeSure = kSecond;
@@ -22,7 +24,7 @@ bool is_sure(const Limit& limit) {
   const JobTotals& job = limit.steady.job;
   const bool has_few_items = limit.stage.carries_items && limit.stage.items < 5;
   return !has_few_items && limit.steady.covered_ns >= kLongEnoughToBeSure && !limit.stage.sampled &&
-         limit.stage.time.busy() >= 0.7 && job.dropped_events * 100 <= job.events;
+         (limit.stage.time.busy() >= 0.7 || !limit.proof.cause.empty()) && job.dropped_events * 100 <= job.events;
 }
 
 Judgement from_diagnosis(const Diagnosis& diagnosis, const Limit& limit) {
@@ -39,8 +41,10 @@ Judgement from_diagnosis(const Diagnosis& diagnosis, const Limit& limit) {
   }
   if (const auto& lines = limit.stage.hot_lines; lines && !lines->empty())
     judgement.verdict.line = {.owner = limit.stage.name, .line = lines->front()};
-  double lost_share = diagnosis.lost_share;
-  if (limit.takes_turns()) {
+  const bool is_proven = diagnosis.cause == limit.proof.cause;
+  if (diagnosis.cause == "paced_source") return judgement;
+  double lost_share = is_proven ? 1 - (1 / limit.proof.speedup) : diagnosis.lost_share;
+  if (!is_proven && limit.takes_turns()) {
     lost_share = std::max(lost_share, 1 - limit.stage.time.busy());
     judgement.verdict.remedy = std::format("{} and {} work in turn: keep more items in flight, so that they overlap.",
                                            limit.stage.name, limit.runner_up()->name);
@@ -52,19 +56,21 @@ Judgement from_diagnosis(const Diagnosis& diagnosis, const Limit& limit) {
   return judgement;
 }
 
-Judgement judge_stretch(const Totals& steady, const PipelineReport& pipeline) {
+Judgement judge_stretch(const Totals& steady, const PipelineReport& pipeline, Proof proof) {
   if (steady.covered_ns < kShortestJudged) {
     return {.verdict = {.summary = std::format(
                             "No verdict: {} of record is too short. A second or two of steady work would tell.",
                             format_duration(seconds(steady.covered_ns)))}};
   }
-  const auto limit = find_limit(steady, pipeline);
+  const auto limit = find_limit(steady, pipeline, std::move(proof));
   if (!limit) {
     return {.verdict = {.summary = "No verdict: no stage was busy. All waited for a signal, a timer or each other; a "
                                    "record of whatever feeds them would tell."}};
   }
   for (const auto rule : kRules) {
-    if (const auto diagnosis = rule(*limit)) return from_diagnosis(*diagnosis, *limit);
+    const auto diagnosis = rule(*limit);
+    if (diagnosis && !std::ranges::contains(limit->proof.ruled_out, diagnosis->cause))
+      return from_diagnosis(*diagnosis, *limit);
   }
   return {.verdict = {.target = limit->stage.name,
                       .stage = limit->stage.name,
@@ -97,8 +103,8 @@ Finding finding_of(const Verdict& verdict, double lost_s) {
           .line = verdict.line};
 }
 
-Judgement judge(const Totals& steady, const PipelineReport& pipeline) {
-  Judgement judgement = judge_stretch(steady, pipeline);
+Judgement judge(const Totals& steady, const PipelineReport& pipeline, Proof proof) {
+  Judgement judgement = judge_stretch(steady, pipeline, std::move(proof));
   judgement.verdict.from_s = seconds(steady.begin_ns);
   judgement.verdict.to_s = seconds(steady.end_ns);
   return judgement;

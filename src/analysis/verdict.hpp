@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "analysis/pipeline.hpp"
+#include "analysis/limit.hpp"
 
 namespace stallwatch {
 
@@ -12,7 +12,7 @@ struct Judgement {
   std::vector<Finding> findings;
 };
 
-Judgement judge(const Totals& steady, const PipelineReport& pipeline);
+Judgement judge(const Totals& steady, const PipelineReport& pipeline, Proof proof = {});
 
 Verdict verdict_of(const Finding& finding, const char* confidence);
 Finding finding_of(const Verdict& verdict, double lost_s);

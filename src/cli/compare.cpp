@@ -19,14 +19,27 @@ double parse_percent(const std::string& text) {
   throw bad_input(std::format("--fail-if-slower takes a percentage from 0 to below 100, such as 5, not '{}'", text));
 }
 
+Comparison compare_with_prediction(const CompareOptions& options, const Report& after) {
+  const auto [before, predictor] = open_analysis(find_run(runs_home(), options.before));
+  Comparison comparison = compare_runs(before, after);
+  const auto changes = options.changes.empty() ? infer_changes(before, after) : options.changes;
+  if (!changes.empty())
+    comparison.prediction = predictor.predict(replay::parse_changes(changes, predictor.vocabulary())).prediction;
+  return comparison;
+}
+
 }  // namespace
+
+void print_comparison(const CompareOptions& options, std::FILE* stream) {
+  const Comparison comparison = compare_with_prediction(options, open_report(find_run(runs_home(), options.after)));
+  std::fputs(('\n' + render_comparison(comparison, style_for(stream))).c_str(), stream);
+}
 
 int compare(const CompareOptions& options) {
   const auto allowed_pct = options.allowed_slowdown.transform(parse_percent);
   if (options.before.empty() || options.after.empty()) throw bad_input("compare takes the names of two runs");
-  const Report before = open_report(find_run(runs_home(), options.before));
   const Report after = open_report(find_run(runs_home(), options.after));
-  const Comparison comparison = compare_runs(before, after);
+  const Comparison comparison = compare_with_prediction(options, after);
   print_data(options.json ? render_json(comparison) : render_comparison(comparison, style_for(stdout)));
   if (!allowed_pct) return 0;
   if (after.run.state == "failed" || after.run.state == "killed") {

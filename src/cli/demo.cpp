@@ -1,10 +1,15 @@
 #include <sys/wait.h>
 
+#include <format>
+
 #include "base/error.hpp"
 #include "cli/installation.hpp"
+#include "cli/output.hpp"
 #include "cli/verbs.hpp"
 #include "record/job_environment.hpp"
 #include "record/job_process.hpp"
+#include "runs/open.hpp"
+#include "view/prediction.hpp"
 
 namespace stallwatch::cli {
 namespace {
@@ -18,6 +23,31 @@ bool succeeds(const std::vector<std::string>& command) {
   return status == 0;
 }
 
+// Makes the best change that the script has an option for, and holds the result against the prediction.
+int check_prediction(RunOptions options, const std::filesystem::path& before) {
+  const Report report = open_report(find_run(runs_home(), before));
+  const auto fix = std::ranges::find_if(report.fixes, [](const Prediction& each) {
+    return each.changes.size() == 1 && each.changes[0].contains(".replicas=");
+  });
+  if (fix == report.fixes.end()) {
+    tell("more threads are predicted to gain nothing here, so there is no second run");
+    return 0;
+  }
+  const std::string& change = fix->changes[0];
+  std::fputs("\n", stderr);
+  tell(std::format("predicted for {}: {}", change, describe_gain(fix->gain.value_or(Gain{}))));
+  tell("running again with that change");
+  options.command.insert(options.command.end(),
+                         {"--replicas", change.substr(0, change.find('.')) + change.substr(change.find('='))});
+  options.name = report.run.name + "-fixed";
+  options.quiet = true;
+  std::filesystem::path after;
+  const int status = run(options, [&](const std::filesystem::path& folder) { after = folder; });
+  if (status != 0 || after.empty()) return status;
+  print_comparison({.before = before, .after = after, .changes = {change}}, stderr);
+  return 0;
+}
+
 }  // namespace
 
 int demo(RunOptions options) {
@@ -27,8 +57,15 @@ int demo(RunOptions options) {
                  "raise SystemExit(not all(map(find_spec, ['onnxruntime', 'tokenizers', 'huggingface_hub'])))"})) {
     throw Error("the demo needs ONNX Runtime and a tokenizer: pip install 'stallwatch[demo]'");
   }
+  // A planted bottleneck is there to be looked at, so it stays the latest run.
+  const bool is_planted =
+      std::ranges::any_of(options.command, [](const std::string& word) { return word.starts_with("--slow"); });
+  const bool runs_twice = !is_planted && !options.quiet && !options.trial;
+  if (runs_twice) options.command.insert(options.command.begin(), {"--model-threads", "1"});
   options.command.insert(options.command.begin(), {python, package_folder() / "examples" / "embed.py"});
-  return run(options);
+  std::filesystem::path recorded;
+  const int status = run(options, [&](const std::filesystem::path& folder) { recorded = folder; });
+  return status == 0 && runs_twice && !recorded.empty() ? check_prediction(options, recorded) : status;
 }
 
 }  // namespace stallwatch::cli

@@ -10,9 +10,12 @@ namespace stallwatch::cli {
 
 int list(bool json) {
   std::vector<Report> reports;
-  for (const RunLocation& location : list_runs(runs_home())) {
+  constexpr std::ptrdiff_t kReplayed = 10;  // the latest; more would make a long list slow
+  const auto locations = list_runs(runs_home());
+  for (const RunLocation& location : locations) {
     try {
-      Report report = analyze(open_run(location));
+      Report report =
+          &locations.back() - &location < kReplayed ? open_analysis(location).report : analyze(open_run(location));
       reports.push_back({.run = std::move(report.run), .verdict = std::move(report.verdict), .cost = report.cost});
     } catch (const Error& error) {
       reports.push_back({.run = {.name = location.name, .state = "lost", .outcome = error.what()}});

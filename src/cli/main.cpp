@@ -92,12 +92,29 @@ int dispatch(std::vector<std::string> words) {
   report_verb.add_option("--from", reporting.from, "Leave out what came before this time into the run")->type_name("T");
   report_verb.add_option("--to", reporting.to, "Leave out what came after it")->type_name("T");
 
+  WhatIfOptions supposing;
+  auto& whatif_verb = verb("whatif", "Predict the speed and the cost after some changes",
+                           "whatif train loader.replicas=4 gpu.speed=2 --price 4", [&] { return whatif(supposing); });
+  whatif_verb.usage("stallwatch whatif [RUN] CHANGE... [OPTIONS]");
+  whatif_verb.add_option("CHANGE", supposing.words,
+                         "STAGE.speed=FACTOR, STAGE.replicas=N, 'CHANNEL.capacity=N', cores=N, gpu.speed=FACTOR, "
+                         "overlap=PART,PART or without=CAUSE");
+  whatif_verb.add_option("--price", supposing.price, "What the machine would cost after the changes")
+      ->type_name("USD_PER_HOUR");
+  whatif_verb.add_option("--from", supposing.from, "Leave out what came before this time into the run")->type_name("T");
+  whatif_verb.add_option("--to", supposing.to, "Leave out what came after it")->type_name("T");
+  whatif_verb.add_flag("--json", supposing.json, "As JSON");
+
   CompareOptions comparing;
   auto& compare_verb = verb("compare", "Show what changed between two runs, and whether it is beyond noise",
                             "compare main branch --fail-if-slower 5", [&] { return compare(comparing); });
   compare_verb.add_option("BEFORE", comparing.before, "A run's name, unique prefix or path")->required();
   compare_verb.add_option("AFTER", comparing.after, "The run to hold against it")->required();
   compare_verb.add_flag("--json", comparing.json, "As JSON");
+  compare_verb
+      .add_option("--change", comparing.changes, "What was changed, as whatif takes it; found by itself if left out")
+      ->type_name("CHANGE")
+      ->allow_extra_args(false);
   compare_verb
       .add_option("--fail-if-slower", comparing.allowed_slowdown,
                   "Exit 1 if AFTER is slower by more than this, beyond noise")
@@ -158,8 +175,9 @@ int dispatch(std::vector<std::string> words) {
       ->type_name("PATH");
   export_verb.add_flag("-f,--follow", exporting.follows, "With markers: go on until the run ends");
 
-  auto& demo_verb = verb("demo", "Record a real embedding pipeline; other options go to its script",
-                         "demo --slow tokenizer", [&] { return demo(job); });
+  auto& demo_verb =
+      verb("demo", "Record a real embedding pipeline, and check a prediction; other options go to its script",
+           "demo --slow tokenizer", [&] { return demo(job); });
   add_recording_options(*demo_verb.allow_extras(), job);
 
   verb("doctor", "Say what can be measured here, and how to get the rest", "doctor", doctor);

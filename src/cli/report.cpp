@@ -8,11 +8,16 @@
 
 namespace stallwatch::cli {
 
-int report(const ReportOptions& options) {
+TimeRange parse_range(const std::optional<std::string>& from, const std::optional<std::string>& to) {
   TimeRange range;
-  if (options.from) range.from = parse_duration(*options.from);
-  if (options.to) range.to = parse_duration(*options.to);
+  if (from) range.from = parse_duration(*from);
+  if (to) range.to = parse_duration(*to);
   if (range.from >= range.to) throw bad_input("--from must be before --to");
+  return range;
+}
+
+int report(const ReportOptions& options) {
+  const TimeRange range = parse_range(options.from, options.to);
   const Report report = open_report(find_run(runs_home(), options.run), range);
   print_data(options.json ? render_json(report) : render_text(report, style_for(stdout)));
   return 0;

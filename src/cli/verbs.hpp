@@ -1,10 +1,14 @@
 // Each verb is a plain function of its options. Only main.cpp knows the command line's grammar.
 #pragma once
 
+#include <cstdio>
 #include <filesystem>
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
+
+#include "timeline/detail.hpp"
 
 namespace stallwatch::cli {
 
@@ -41,9 +45,18 @@ struct ReportOptions {
   bool json = false;
 };
 
+struct WhatIfOptions {
+  std::vector<std::string> words;  // perhaps a run, then the changes
+  std::optional<std::string> price;
+  std::optional<std::string> from;
+  std::optional<std::string> to;
+  bool json = false;
+};
+
 struct CompareOptions {
   std::string before;
   std::string after;
+  std::vector<std::string> changes;
   std::optional<std::string> allowed_slowdown;
   bool json = false;
 };
@@ -75,14 +88,18 @@ struct BenchOptions {
   bool grid = false;
 };
 
-// Throws bad_input.
+// Each throws bad_input.
 double parse_price(const std::string& text);
+TimeRange parse_range(const std::optional<std::string>& from, const std::optional<std::string>& to);
 
 // Of the run in that folder, on stderr.
 void print_verdict(const std::filesystem::path& folder);
 
+void print_comparison(const CompareOptions& options, std::FILE* stream);
+
 // Each returns the exit status, or throws Error.
-int run(const RunOptions& options);
+int run(const RunOptions& options, const std::function<void(const std::filesystem::path&)>& when_recorded = {});
+int whatif(WhatIfOptions options);
 int report(const ReportOptions& options);
 int stacks(const std::string& wanted);
 int list(bool json);

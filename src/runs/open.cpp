@@ -5,10 +5,10 @@
 #include <map>
 #include <ranges>
 
-#include "analysis/analyze.hpp"
 #include "analysis/units.hpp"
 #include "base/error.hpp"
 #include "base/text.hpp"
+#include "store/detail_source.hpp"
 #include "store/detail_store.hpp"
 #include "timeline/hosts.hpp"
 
@@ -72,8 +72,13 @@ std::vector<StackSample> read_latest_stacks(const RunLocation& location) {
   return threads;
 }
 
+Analysis open_analysis(const RunLocation& location, TimeRange range) {
+  const Run run = open_run(location, range);
+  return analyze(run, open_detail(location.summaries.front()));
+}
+
 Report open_report(const RunLocation& location, TimeRange range) {
-  Report report = analyze(open_run(location, range));
+  Report report = open_analysis(location, range).report;
   if ((report.verdict.cause == "hang" || report.verdict.cause == "out_of_memory") && range.to == TimeRange{}.to)
     report.stacks = read_latest_stacks(location);
   return report;

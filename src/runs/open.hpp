@@ -1,7 +1,7 @@
 // A stored run, opened as a Report.
 #pragma once
 
-#include "analysis/report.hpp"
+#include "analysis/analyze.hpp"
 #include "runs/folder.hpp"
 #include "store/run_reader.hpp"
 
@@ -13,6 +13,7 @@ Run open_run(const RunLocation& location, TimeRange range = {});
 // Where each thread of each host was last seen.
 std::vector<StackSample> read_latest_stacks(const RunLocation& location);
 
+Analysis open_analysis(const RunLocation& location, TimeRange range = {});
 Report open_report(const RunLocation& location, TimeRange range = {});
 
 }  // namespace stallwatch

@@ -6,16 +6,9 @@
 #include <string>
 #include <vector>
 
-#include "timeline/names.hpp"
+#include "timeline/detail.hpp"
 
 namespace stallwatch {
-
-// Who a stretch of events belongs to, said in every block so that each stands alone.
-struct ThreadLabel {
-  ThreadId id;
-  NameId stage = kNoName;  // before the first of the events
-  Role role = Role::helper;
-};
 
 class DetailEncoder {
  public:
@@ -50,11 +43,6 @@ class DetailEncoder {
   std::size_t events_ = 0;
   Nanos begin_ns_ = 0;
   Nanos end_ns_ = 0;
-};
-
-struct ThreadEvents {
-  ThreadLabel thread;
-  std::vector<Event> events;
 };
 
 // Names are interned in `names`, and the events refer to them there. Throws Malformed.

@@ -2,20 +2,12 @@
 #pragma once
 
 #include <filesystem>
-#include <limits>
 #include <optional>
 #include <vector>
 
-#include "timeline/run.hpp"
+#include "timeline/detail.hpp"
 
 namespace stallwatch {
-
-struct TimeRange {
-  Nanos from = 0;
-  Nanos to = std::numeric_limits<Nanos>::max();
-
-  bool operator==(const TimeRange&) const = default;
-};
 
 // Throws bad_input for a file that is no run.
 Run read_run(const std::filesystem::path& summary, TimeRange range = {});

@@ -65,6 +65,12 @@ bool is_importing(const Stack& stack) {
   return std::any_of(stack.begin(), std::ranges::find_if(stack, is_a_file_of_theirs), is_import);
 }
 
+std::string name_part(std::string_view file, std::int64_t line, std::string_view function) {
+  if (file.empty()) return "other";
+  if (function != "<module>") return std::string(function);
+  return std::string(file.substr(file.rfind('/') + 1)) + ':' + std::to_string(line);
+}
+
 Blame blame(const Stack& whole) {
   const auto stack = without_launcher(whole);
   // Code given with -c, and code that libraries generate, have no file to open.

@@ -19,4 +19,7 @@ Blame blame(const Stack& stack);
 // In the import of a library, and not in a module of the user's own.
 bool is_importing(const Stack& stack);
 
+// The serial part that a blamed line is in: its function, or outside any the line itself.
+std::string name_part(std::string_view file, std::int64_t line, std::string_view function);
+
 }  // namespace stallwatch

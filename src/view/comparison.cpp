@@ -3,6 +3,7 @@
 #include <format>
 
 #include "base/text.hpp"
+#include "view/prediction.hpp"
 
 namespace stallwatch {
 namespace {
@@ -45,6 +46,18 @@ std::pair<std::string, std::string> where_they_part(const Difference& difference
 std::string render_comparison(const Comparison& comparison, Style style) {
   Lines lines;
   for (const std::string& line : wrap(headline(comparison), kScreenWidth, 4)) lines.push_back(style(Ink::bold, line));
+  if (const auto& prediction = comparison.prediction) {
+    add_labelled(lines, "Change", prediction->wording, 2, style);
+    add_labelled(lines, "Predicted",
+                 prediction->gain ? describe_gain(*prediction->gain) : "nothing: " + prediction->reason, 3, style);
+    if (const auto& gain = prediction->gain) {
+      const bool holds = comparison.speedup >= gain->low && comparison.speedup <= gain->high;
+      add_labelled(
+          lines, "Measured",
+          std::format("{:.2f} times, which is {} that range", comparison.speedup, holds ? "inside" : "outside"), 1,
+          style);
+    }
+  }
   lines.emplace_back();
   lines.push_back(style(Ink::dim, row("", comparison.before.name, comparison.after.name)));
   lines.push_back(

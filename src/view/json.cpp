@@ -342,6 +342,36 @@ Json json(const WorkReport& work) {
           {"call", known(work.call)},  {"inside", known(work.inside)}};
 }
 
+Json json(const Prediction& prediction) {
+  const auto of_gain = [&](auto member) { return prediction.gain ? json((*prediction.gain).*member) : Json(); };
+  return {{"change", json(join(prediction.changes, " "))},
+          {"changes", json(prediction.changes)},
+          {"wording", json(prediction.wording)},
+          {"is_setting", json(prediction.is_setting)},
+          {"speedup", of_gain(&Gain::speedup)},
+          {"low", of_gain(&Gain::low)},
+          {"high", of_gain(&Gain::high)},
+          {"per_s", of_gain(&Gain::per_s)},
+          {"saves_s", of_gain(&Gain::saves_s)},
+          {"saves_usd", of_gain(&Gain::saves_usd)},
+          {"next_bottleneck", of_gain(&Gain::next_bottleneck)},
+          {"bound", of_gain(&Gain::bound)},
+          {"reason", known(prediction.reason)}};
+}
+
+Json json(const ReplayCheck& check) {
+  return {{"reason", known(check.reason)},
+          {"error_pct", json(check.error_pct)},
+          {"windows", json(check.windows)},
+          {"replayed_s", json(check.replayed_s)}};
+}
+
+Json json(const PhaseVerdict& phase) {
+  return {{"from_s", json(phase.from_s)},  {"to_s", json(phase.to_s)},       {"cause", json(phase.cause)},
+          {"target", json(phase.target)},  {"summary", json(phase.summary)}, {"change", json(phase.change)},
+          {"speedup", json(phase.speedup)}};
+}
+
 Json json(const ListedProcess& process) {
   return {{"pid", json(process.pid)},         {"name", json(process.name)},       {"user", json(process.user)},
           {"command", json(process.command)}, {"rss_mib", json(process.rss_mib)}, {"vram_mib", json(process.vram_mib)},
@@ -375,7 +405,10 @@ std::string render_json(const Report& report) {
                {"throughput", json(report.throughput)},
                {"verdict", json(report.verdict)},
                {"findings", json(report.findings)},
-               {"fixes", Json::array()},
+               {"fixes", json(report.fixes)},
+               {"no_gain", json(report.no_gain)},
+               {"replay", json(report.replay)},
+               {"phases", unless_empty(report.phases)},
                {"stages", json(report.stages)},
                {"channels", json(report.channels)},
                {"ranges", json(report.ranges)},
@@ -405,7 +438,14 @@ std::string render_json(const Comparison& comparison) {
                {"high", json(comparison.high)},
                {"beyond_noise", comparison.low ? Json(comparison.is_beyond_noise()) : Json()},
                {"differences", json(comparison.differences)},
-               {"phases", json(comparison.phases)}});
+               {"phases", json(comparison.phases)},
+               {"prediction", json(comparison.prediction)}});
+}
+
+std::string render_json(const WhatIf& whatif) {
+  Json document{{"schema", 1}, {"run", json(whatif.run)}};
+  document.update(json(whatif.prediction));
+  return dump(document);
 }
 
 std::string render_json(const std::vector<ListedProcess>& processes) { return dump(json(processes)); }

@@ -12,6 +12,7 @@ namespace stallwatch {
 
 std::string render_json(const Report& report);
 std::string render_json(const Comparison& comparison);
+std::string render_json(const WhatIf& whatif);
 std::string render_json(const ModelDescription& model);
 std::string render_bench_json(const Report& report);
 

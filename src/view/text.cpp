@@ -9,6 +9,7 @@
 #include "base/text.hpp"
 #include "view/models.hpp"
 #include "view/phase_chart.hpp"
+#include "view/prediction.hpp"
 #include "view/resources.hpp"
 #include "view/stacks.hpp"
 #include "view/stage_chart.hpp"
@@ -21,6 +22,13 @@ constexpr std::size_t kRows = 23;
 bool ended_badly(const Report& report) {
   return report.run.state == "killed" || report.run.state == "failed" || report.verdict.cause == "hang" ||
          report.verdict.cause == "out_of_memory";
+}
+
+// And about something that a replay of the steady stretch can change.
+bool is_about_speed(const Verdict& verdict) {
+  constexpr std::array kOthers{"hang",    "divergence",  "out_of_memory", "memory_growth", "memory_pressure",
+                               "startup", "cpu_fallback"};
+  return !std::ranges::contains(kOthers, verdict.cause);
 }
 
 std::string describe_line(const BlamedLine& blamed) {
@@ -85,12 +93,16 @@ Lines draw_verdict(const Report& report, Style style) {
        const std::string& place : summarize_stacks(report.stacks) | std::views::take(most_standing))
     add_labelled(lines, std::exchange(label, ""), place, 1, style);
   if (const auto own = std::ranges::find(report.findings, verdict.cause, &Finding::cause);
-      own != report.findings.end() && own->lost_s > 0) {
+      own != report.findings.end() && own->lost_s > 0 && (report.fixes.empty() || !is_about_speed(verdict))) {
     const Finding& finding = *own;
     add_labelled(lines, "Loss",
                  std::format("Up to {} of {}{}.", format_duration(finding.lost_s), format_duration(report.run.wall_s),
                              finding.lost_usd ? ", or " + format_dollars(*finding.lost_usd) : ""),
                  1, style);
+  }
+  if (is_about_speed(verdict)) {
+    draw_moving_bottleneck(lines, report, style);
+    draw_fixes(lines, report, style);
   }
   add_labelled(lines, "Try", verdict.remedy, verdict.worth_trying.empty() ? 2 : 4, style);
   add_labelled(lines, "Also", describe_other_findings(report), 2, style);

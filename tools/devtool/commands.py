@@ -57,6 +57,12 @@ def bench(names: Arguments) -> None:
     run(PYTHON, "-m", "benchmarks", *names)
 
 
+def accuracy(arguments: Arguments) -> None:
+    """Score predictions against real second runs; --help lists the options."""
+    stage("stallwatch", "native", "accuracy_job")
+    run(PYTHON, "-m", "benchmarks.accuracy", *arguments)
+
+
 def soak(_: Arguments) -> None:
     """Run what is too slow for CI: sanitizers, long fuzzing and fault trials."""
     stage("all")
@@ -108,6 +114,7 @@ VERBS: dict[str, Callable[[Arguments], None]] = {
     "build": build,
     "lint": check,
     "bench": bench,
+    "accuracy": accuracy,
     "soak": soak,
     "wheel": make_wheel,
     "gpu-check": make_gpu_check,

@@ -21,6 +21,8 @@ struct Diagnosis {
 Finding wait_for_device(const StageReport& stage);
 
 // Each is empty when its cause is not why the limiting stage is slow.
+std::optional<Diagnosis> diagnose_paced_source(const Limit& limit);
+std::optional<Diagnosis> diagnose_small_buffer(const Limit& limit);
 std::optional<Diagnosis> diagnose_cpu_quota(const Limit& limit);
 std::optional<Diagnosis> diagnose_gil(const Limit& limit);
 std::optional<Diagnosis> diagnose_cores(const Limit& limit);

@@ -19,7 +19,10 @@ std::optional<Diagnosis> diagnose_cores(const Limit& limit) {
   const double helpers_queued = ratio(totals.helper_run_queue_ns, helpers_ns + totals.cpu_ns + totals.run_queue_ns);
   const double queued = std::max(time.core_wait + gil, helpers_queued * wants_core);
   const double waited = ratio(queued, time.busy());
-  if (waited < kMuchOfItsTime || wants_core < time.outside || !limit.steady.job.cores) return std::nullopt;
+  const bool is_proven = limit.proof.cause == "cores" && !limit.fills_the_cores();
+  if (limit.proof.cause == "lock" || waited < (is_proven ? kMuchOfItsTime / 2 : kMuchOfItsTime) ||
+      wants_core < time.outside || !limit.steady.job.cores)
+    return std::nullopt;
 
   const std::int64_t cores = *limit.steady.job.cores;
   const bool fills_them = limit.job_fills_the_cores();

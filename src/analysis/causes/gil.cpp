@@ -11,8 +11,9 @@ std::optional<Diagnosis> diagnose_gil(const Limit& limit) {
   constexpr double kMuchOfItsTime = 0.2;
   const TimeSplit& time = limit.stage.time;
   const double waited = ratio(time.gil, time.busy());
-  if (waited < kMuchOfItsTime || time.gil + time.computing < time.outside || limit.gil_waits_are_for_cores())
-    return std::nullopt;
+  const bool shows =
+      waited >= kMuchOfItsTime && time.gil + time.computing >= time.outside && !limit.gil_waits_are_for_cores();
+  if (limit.proof.cause.empty() ? !shows : limit.proof.cause != "gil") return std::nullopt;
 
   std::vector<std::string> holders;
   const StageReport* main_holder = &limit.stage;

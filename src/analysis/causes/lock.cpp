@@ -11,7 +11,7 @@ std::optional<Diagnosis> diagnose_lock(const Limit& limit) {
   constexpr double kMuchOfItsTime = 0.3;
   const TimeSplit& time = limit.stage.time;
   const double waited = ratio(time.lock, time.busy());
-  if (waited < kMuchOfItsTime) return std::nullopt;
+  if (waited < kMuchOfItsTime && limit.proof.cause != "lock") return std::nullopt;
   return Diagnosis{
       .cause = "lock",
       .target = "lock",

@@ -1,0 +1,189 @@
+#include "analysis/prediction/candidates.hpp"
+
+#include <ranges>
+
+#include "analysis/training/loop.hpp"
+
+namespace stallwatch {
+namespace {
+
+using replay::Change;
+using replay::Lever;
+using replay::Resource;
+
+// These bound the time that a report takes.
+constexpr std::size_t kMostStages = 6;
+constexpr std::size_t kMostReplicated = 3;
+constexpr std::size_t kMostChannels = 4;
+constexpr std::int64_t kMostReplicas = 32;
+
+class Search {
+ public:
+  Search(const Predictor& predictor, const Report& report) : predictor_(predictor), report_(report) {
+    for (const auto& [key, share] : predictor.demands()) {
+      if (key.first == Resource::stage) busiest_.emplace_back(share, key.second);
+    }
+    std::ranges::stable_sort(busiest_, std::greater{}, &Busy::first);
+    busiest_.resize(std::min(busiest_.size(), kMostStages));
+  }
+
+  std::vector<Replayed> run() {
+    try_replicas();
+    try_channels();
+    try_speeds();
+    try_equals();
+    try_resources();
+    std::ranges::stable_sort(tried_, std::greater{}, &Replayed::speedup);
+    return std::move(tried_);
+  }
+
+ private:
+  using Busy = std::pair<double, std::string>;
+
+  void add(const Changes& changes) {
+    if (std::ranges::contains(tried_, changes, &Replayed::changes)) return;
+    if (Replayed replayed = predictor_.predict(changes); replayed.prediction.gain)
+      tried_.push_back(std::move(replayed));
+  }
+
+  // The least of the rising values that gets nearly all of the gain.
+  void add_least(Lever lever, const std::string& name, const std::vector<std::int64_t>& values) {
+    Replayed best;
+    for (const std::int64_t value : values) {
+      Replayed replayed = predictor_.predict({{.lever = lever, .name = name, .value = static_cast<double>(value)}});
+      if (replayed.speedup() < kLeastGain * best.speedup() &&
+          (lever == Lever::replicas || best.speedup() >= kLeastGain))
+        break;
+      best = std::move(replayed);
+    }
+    if (best.prediction.gain) tried_.push_back(std::move(best));
+  }
+
+  [[nodiscard]] std::int64_t replicas_of(const std::string& stage) const {
+    const auto found = predictor_.setup().stages.find(stage);
+    return found != predictor_.setup().stages.end() ? found->second.replicas : 1;
+  }
+
+  [[nodiscard]] bool has_stage(const std::string& name) const {
+    return std::ranges::contains(report_.stages, name, &StageReport::name);
+  }
+  [[nodiscard]] bool needs(Resource resource, double share) const {
+    const auto demand = predictor_.demands().find({resource, ""});
+    return demand != predictor_.demands().end() && demand->second > share;
+  }
+
+  void try_replicas() {
+    std::vector<std::string> stages;
+    if (has_stage(kLoader)) stages.emplace_back(kLoader);
+    for (const auto& [share, stage] : busiest_ | std::views::take(kMostReplicated)) {
+      if (stage != "main" && stage != kLoader && share > 0.2) stages.push_back(stage);
+    }
+    for (const std::string& stage : stages) {
+      std::vector<std::int64_t> counts;
+      const std::int64_t now = replicas_of(stage);
+      for (std::int64_t count = std::max<std::int64_t>(2 * now, 1); count <= std::max(kMostReplicas, 2 * now);
+           count *= 2)
+        counts.push_back(count);
+      add_least(Lever::replicas, stage, counts);
+    }
+  }
+
+  // Only a channel that holds its producer up can be too small.
+  void try_channels() {
+    std::vector<std::pair<double, const ChannelReport*>> blocking;
+    for (const ChannelReport& channel : report_.channels) {
+      double blocked = 0;
+      for (const StageReport& stage : report_.stages)
+        blocked += std::ranges::contains(channel.producers, stage.name) ? stage.time.blocked : 0;
+      if (channel.capacity && blocked > 0.02) blocking.emplace_back(-blocked, &channel);
+    }
+    std::ranges::stable_sort(blocking, {}, [](const auto& each) { return each.first; });
+    for (const ChannelReport* channel : blocking | std::views::values | std::views::take(kMostChannels)) {
+      const std::int64_t now = channel->capacity.value_or(1);
+      if (now < INT32_MAX / 64) add_least(Lever::capacity, channel->name, {4 * now, 16 * now, 64 * now});
+    }
+  }
+
+  void try_speeds() {
+    const auto pacer = std::ranges::find_if(
+        report_.stages, [&](const StageReport& stage) { return stage.name == report_.verdict.stage; });
+    std::vector<std::string> parts;
+    for (std::size_t at = 0; pacer != report_.stages.end() && at < std::min<std::size_t>(pacer->parts.size(), 3);
+         ++at) {
+      const auto& [name, share] = pacer->parts[at];
+      if (share >= 0.1 && share < 0.9 && name != "other" && !has_stage(name)) parts.push_back(name);
+    }
+    // That a job of one stage is as fast as that stage is no news.
+    if (busiest_.size() > 1 || report_.training || needs(Resource::gpu, 0)) {
+      for (const std::string& stage : busiest_ | std::views::values)
+        add({{.lever = Lever::speed, .name = stage, .value = 2}});
+    }
+    for (const char* stage : {kTrainer, kLoader}) {
+      if (has_stage(stage)) add({{.lever = Lever::speed, .name = stage, .value = 2}});
+    }
+    for (const std::string& part : parts) add({{.lever = Lever::speed, .name = part, .value = 2}});
+    if (parts.size() > 1) add({{.lever = Lever::overlap, .name = parts[0], .other = parts[1]}});
+  }
+
+  // Stages that are about as busy as each other gain only together.
+  void try_equals() {
+    constexpr double kAboutAsBusy = 0.85;
+    Changes faster;
+    Changes wider;
+    for (const auto& [share, stage] : busiest_) {
+      if (share < kAboutAsBusy * busiest_.front().first) break;
+      faster.push_back({.lever = Lever::speed, .name = stage, .value = 2});
+      if (stage != "main")
+        wider.push_back(
+            {.lever = Lever::replicas, .name = stage, .value = static_cast<double>(2 * replicas_of(stage))});
+    }
+    if (needs(Resource::gpu, kAboutAsBusy * (busiest_.empty() ? 0 : busiest_.front().first)))
+      faster.push_back({.lever = Lever::gpu_speed, .name = "gpu", .value = 2});
+    for (const Changes& together : {wider, faster}) {
+      if (together.size() < 2) continue;
+      double alone = 1;
+      for (const Replayed& each : tried_) {
+        const auto is_part = [&](const Change& change) {
+          return change.lever == each.changes[0].lever && change.name == each.changes[0].name;
+        };
+        if (each.changes.size() == 1 && std::ranges::any_of(together, is_part)) alone = std::max(alone, each.speedup());
+      }
+      if (Replayed replayed = predictor_.predict(together); alone < 1.2 && replayed.speedup() > 1.1 * alone)
+        tried_.push_back(std::move(replayed));
+    }
+  }
+
+  void try_resources() {
+    const auto without = [&](const std::string& cause) { add({{.lever = Lever::without, .name = cause}}); };
+    if (needs(Resource::lock, 0)) without("lock");
+    if (needs(Resource::gil, 0.2) && !report_.training) without("gil");
+    if (needs(Resource::cpu_quota, 0.5)) without("cpu_quota");
+    if (needs(Resource::gpu, 0)) add({{.lever = Lever::gpu_speed, .name = "gpu", .value = 2}});
+    if (needs(Resource::gpu, 0.2) && !needs(Resource::gpu, 0.85)) without("device_sync");
+    if (predictor_.setup().cores > 0 && !needs(Resource::cpu_quota, 0))
+      add({{.lever = Lever::cores, .value = static_cast<double>(2 * predictor_.setup().cores)}});
+    constexpr std::array kRemovable{"worker_restart", "gc",        "checkpoint",   "evaluation",
+                                    "recompile",      "slow_rank", "communication"};
+    for (const Finding& finding : report_.findings) {
+      if (std::ranges::contains(kRemovable, finding.cause)) without(finding.cause);
+    }
+  }
+
+  const Predictor& predictor_;
+  const Report& report_;
+  std::vector<Busy> busiest_;
+  std::vector<Replayed> tried_;
+};
+
+}  // namespace
+
+std::vector<Replayed> try_candidates(const Predictor& predictor, const Report& report) {
+  return predictor.check().reason.empty() ? Search(predictor, report).run() : std::vector<Replayed>{};
+}
+
+void list_fixes(Report& report, const std::vector<Replayed>& tried) {
+  for (const Replayed& replayed : tried)
+    (replayed.speedup() >= kLeastGain ? report.fixes : report.no_gain).push_back(replayed.prediction);
+}
+
+}  // namespace stallwatch

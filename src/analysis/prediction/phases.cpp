@@ -1,0 +1,98 @@
+#include "analysis/prediction/phases.hpp"
+
+#include <ranges>
+
+#include "analysis/prediction/candidates.hpp"
+#include "analysis/time_split.hpp"
+#include "analysis/units.hpp"
+
+namespace stallwatch {
+namespace {
+
+using Intervals = std::span<const Totals>;
+
+constexpr std::size_t kMostPhases = 4;
+
+Nanos length(Intervals intervals) { return intervals.back().end_ns - intervals.front().begin_ns; }
+
+// Of each interval: the busy time of each stage.
+using Table = std::vector<std::vector<double>>;
+
+struct Stretch {
+  std::size_t begin = 0;
+  std::size_t end = 0;
+};
+
+// The busiest stage, and the share of the time that each is busy.
+std::pair<std::size_t, std::vector<double>> weigh(const Table& sums, Intervals intervals, Stretch stretch) {
+  const double time = seconds(length(intervals.subspan(stretch.begin, stretch.end - stretch.begin)));
+  std::vector<double> busy;
+  for (const auto [after, before] : std::views::zip(sums[stretch.end], sums[stretch.begin]))
+    busy.push_back((after - before) / time);
+  return {std::ranges::max_element(busy) - busy.begin(), busy};
+}
+
+void split(const Table& sums, Intervals intervals, Stretch stretch, std::vector<Intervals>& phases, int depth) {
+  constexpr double kClearLead = 0.2;
+  const Nanos shortest = std::max(length(intervals) * 3 / 20, kSecond / 2);
+  std::size_t best = 0;
+  double best_score = 0;
+  for (std::size_t cut = stretch.begin + 1; cut < stretch.end && depth > 0; ++cut) {
+    const Nanos first = length(intervals.subspan(stretch.begin, cut - stretch.begin));
+    const Nanos second = length(intervals.subspan(cut, stretch.end - cut));
+    if (std::min(first, second) < shortest) continue;
+    const auto [early, before] = weigh(sums, intervals, {.begin = stretch.begin, .end = cut});
+    const auto [late, after] = weigh(sums, intervals, {.begin = cut, .end = stretch.end});
+    const double score = (before[early] * seconds(first)) + (after[late] * seconds(second));
+    if (std::min(before[early] - before[late], after[late] - after[early]) < kClearLead || score <= best_score)
+      continue;
+    best = cut;
+    best_score = score;
+  }
+  if (best == 0) {
+    phases.push_back(intervals.subspan(stretch.begin, stretch.end - stretch.begin));
+    return;
+  }
+  split(sums, intervals, {.begin = stretch.begin, .end = best}, phases, depth - 1);
+  split(sums, intervals, {.begin = best, .end = stretch.end}, phases, depth - 1);
+}
+
+}  // namespace
+
+std::vector<Intervals> find_phases(Intervals steady, const std::vector<StageReport>& stages) {
+  std::map<std::string, std::size_t> columns;
+  for (const StageReport& stage : stages) {
+    if (stage.carries_items || stage.name == "loader" || stage.name == "trainer")
+      columns.emplace(stage.name, columns.size());
+  }
+  if (columns.size() < 2 || steady.empty()) return {};
+  Table sums{std::vector<double>(columns.size())};
+  for (const Totals& interval : steady) {
+    sums.push_back(sums.back());
+    for (const StageTotals& stage : interval.stages) {
+      if (const auto column = columns.find(stage.name); column != columns.end())
+        sums.back()[column->second] += split_time(stage, interval).busy() * seconds(interval.covered_ns);
+    }
+  }
+  std::vector<Intervals> phases;
+  split(sums, steady, {.end = steady.size()}, phases, std::bit_width(kMostPhases) - 1);
+  return phases.size() > 1 ? phases : std::vector<Intervals>{};
+}
+
+void add_best_change(PhaseVerdict& phase, const std::vector<Replayed>& tried) {
+  for (const Replayed& replayed : tried) {
+    double before_s = 0;
+    double after_s = 0;
+    for (const SliceTimes& slice : replayed.slices) {
+      if (slice.at_s < phase.from_s || slice.at_s >= phase.to_s) continue;
+      before_s += slice.before_s;
+      after_s += slice.after_s;
+    }
+    const double speedup = ratio(before_s, after_s);
+    if (replayed.changes.size() > 1 || speedup <= phase.speedup.value_or(kLeastGain)) continue;
+    phase.change = replayed.changes[0].text();
+    phase.speedup = speedup;
+  }
+}
+
+}  // namespace stallwatch

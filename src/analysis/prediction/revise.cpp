@@ -1,0 +1,80 @@
+#include "analysis/prediction/revise.hpp"
+
+#include <format>
+
+#include "analysis/prediction/candidates.hpp"
+#include "analysis/verdict.hpp"
+
+namespace stallwatch {
+namespace {
+
+using replay::Lever;
+using replay::Resource;
+
+// The best single change by that lever; of that name, if one is given.
+const Replayed* best_by(const std::vector<Replayed>& tried, Lever lever, const std::string& name = "") {
+  const auto best = std::ranges::find_if(tried, [&](const Replayed& each) {
+    return each.changes.size() == 1 && each.changes[0].lever == lever && (name.empty() || each.changes[0].name == name);
+  });
+  return best != tried.end() ? &*best : nullptr;
+}
+
+double gain_of(const Replayed* replayed) { return replayed != nullptr ? replayed->speedup() : 1; }
+
+void set_workers(std::string& remedy, const std::string& setting, std::string_view workers) {
+  const std::size_t at = remedy.find("Set " + setting + '=');
+  if (at == std::string::npos) return;
+  const std::size_t number = remedy.find('=', at) + 1;
+  remedy.replace(number, remedy.find(' ', number) - number, workers);
+}
+
+}  // namespace
+
+Proof prove_cause(const Verdict& verdict, const Predictor& predictor, const std::vector<Replayed>& tried) {
+  constexpr double kWorthNaming = 1.15;
+  Proof proof{.stage = verdict.stage.value_or("")};
+  for (const auto& [key, share] : predictor.demands()) {
+    if (key.first == Resource::pace && share > 0.95 && (tried.empty() || tried.front().speedup() < kLeastGain))
+      return {.stage = key.second, .cause = "paced_source"};
+  }
+  double best_stage = gain_of(best_by(tried, Lever::speed, proof.stage));
+  const double to_beat = kLeastGain * best_stage;
+  for (const std::string& stage : predictor.vocabulary().stages) {
+    const double gain = gain_of(best_by(tried, Lever::speed, stage));
+    if (gain <= std::max(to_beat, best_stage)) continue;
+    proof.stage = stage;
+    best_stage = gain;
+  }
+  // What is shared is to blame if freeing it gains half as much as the best stage would at twice the speed.
+  const std::array<std::pair<const char*, const Replayed*>, 4> shared{
+      {{"lock", best_by(tried, Lever::without, "lock")},
+       {"gil", best_by(tried, Lever::without, "gil")},
+       {"cores", best_by(tried, Lever::cores)},
+       {"small_buffer", best_by(tried, Lever::capacity)}}};
+  for (const auto& [cause, freed] : shared) {
+    if (freed == nullptr) continue;
+    if (freed->speedup() < kLeastGain) proof.ruled_out.emplace_back(cause);
+    if (freed->speedup() < std::max({kWorthNaming, (1 + best_stage) / 2, kLeastGain * proof.speedup})) continue;
+    proof.cause = cause;
+    proof.target = freed->changes[0].name;
+    proof.remedy = freed->prediction.wording;
+    proof.speedup = freed->speedup();
+  }
+  return proof;
+}
+
+void agree_with_fixes(Report& report, const Setup& setup) {
+  constexpr double kWorthFixing = 1.25;
+  for (const Prediction& fix : report.fixes) {
+    if (!fix.is_setting || fix.changes.size() != 1 || !fix.gain) continue;
+    if (report.findings.empty() && !report.training && fix.gain->speedup >= kWorthFixing)
+      report.findings = {finding_of(report.verdict, fix.gain->saves_s)};
+    const std::string_view change = fix.changes[0];
+    if (!change.starts_with("loader.replicas=")) continue;
+    const std::string_view workers = change.substr(change.find('=') + 1);
+    set_workers(report.verdict.remedy, setup.workers_setting, workers);
+    for (Finding& finding : report.findings) set_workers(finding.remedy, setup.workers_setting, workers);
+  }
+}
+
+}  // namespace stallwatch

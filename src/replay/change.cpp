@@ -1,0 +1,145 @@
+#include "replay/change.hpp"
+
+#include <algorithm>
+#include <charconv>
+#include <cmath>
+#include <format>
+
+#include "base/error.hpp"
+#include "base/text.hpp"
+
+namespace stallwatch::replay {
+namespace {
+
+using Texts = std::vector<std::string>;
+
+constexpr const char* kForms =
+    "a change is STAGE.speed=FACTOR, STAGE.replicas=N, CHANNEL.capacity=N, cores=N, gpu.speed=FACTOR, "
+    "overlap=PART,PART or without=CAUSE";
+
+const Texts& causes() {
+  static const Texts all{"gil",       "lock",           "cpu_quota", "small_buffer", "paced_source",
+                         "input",     "worker_restart", "gc",        "checkpoint",   "evaluation",
+                         "recompile", "device_sync",    "slow_rank", "communication"};
+  return all;
+}
+
+std::string_view trimmed(std::string_view text) {
+  const std::size_t first = text.find_first_not_of(' ');
+  return first == std::string_view::npos ? "" : text.substr(first, text.find_last_not_of(' ') - first + 1);
+}
+
+std::string choose(std::string_view typed, const Texts& valid, const char* kind, const std::string& hint = "") {
+  typed = trimmed(typed);
+  if (std::ranges::contains(valid, typed)) return std::string(typed);
+  const auto is_alike = [&](const std::string& name) { return lowercase(name) == lowercase(typed); };
+  if (std::ranges::count_if(valid, is_alike) == 1) return *std::ranges::find_if(valid, is_alike);
+  throw bad_input(std::format("there is no {} '{}'; {}{}", kind, typed,
+                              valid.empty() ? "this run has none" : "the valid ones are " + join(valid, ", "), hint));
+}
+
+double parse_number(std::string_view key, std::string_view text, double least, double most, bool is_whole) {
+  std::string_view digits = text;
+  if (!is_whole && (digits.ends_with('x') || digits.ends_with('X'))) digits.remove_suffix(1);
+  double value = 0;
+  const auto [end, error] = std::from_chars(digits.begin(), digits.end(), value);
+  if (error == std::errc{} && end == digits.end() && value >= least && value <= most &&
+      (!is_whole || value == std::floor(value)))
+    return value;
+  throw bad_input(std::format("{} takes a {} from {} to {}, not '{}'", key,
+                              is_whole ? "whole number" : "factor such as 1.5,", least, most, text));
+}
+
+Texts stages_and_parts(const Vocabulary& vocabulary) {
+  Texts names = vocabulary.stages;
+  for (const std::string& part : vocabulary.parts) {
+    if (!std::ranges::contains(names, part)) names.push_back(part);
+  }
+  return names;
+}
+
+Change parse_overlap(std::string_view value, const Vocabulary& vocabulary) {
+  const auto parts = split(value, ",");
+  const Texts valid = stages_and_parts(vocabulary);
+  if (parts.size() == 2) {
+    Change change{
+        .lever = Lever::overlap, .name = choose(parts[0], valid, "part"), .other = choose(parts[1], valid, "part")};
+    if (change.name != change.other) return change;
+  }
+  throw bad_input("overlap takes two different parts with a comma between; the valid ones are " + join(valid, ", "));
+}
+
+Change parse_change(std::string_view text, const Vocabulary& vocabulary) {
+  const std::size_t equals = text.rfind('=');
+  const std::string_view key = trimmed(text.substr(0, equals));
+  const std::string_view value = equals == std::string_view::npos ? "" : trimmed(text.substr(equals + 1));
+  const std::size_t dot = key.rfind('.');
+  const std::string setting = lowercase(key.substr(dot + 1));
+  const std::string_view name = key.substr(0, dot == std::string_view::npos ? 0 : dot);
+  if (name.empty() && setting == "cores")
+    return {.lever = Lever::cores, .value = parse_number(key, value, 1, 4096, true)};
+  if (name.empty() && setting == "overlap") return parse_overlap(value, vocabulary);
+  if (name.empty() && setting == "without")
+    return {.lever = Lever::without, .name = choose(value, causes(), "removable cause")};
+  if (!name.empty() && setting == "speed") {
+    const double factor = parse_number(key, value, 0.01, 1000, false);
+    if (vocabulary.has_gpu && lowercase(name) == "gpu")
+      return {.lever = Lever::gpu_speed, .name = "gpu", .value = factor};
+    Texts valid = stages_and_parts(vocabulary);
+    if (vocabulary.has_gpu) valid.emplace_back("gpu");
+    return {.lever = Lever::speed, .name = choose(name, valid, "stage or part"), .value = factor};
+  }
+  if (!name.empty() && setting == "replicas") {
+    const std::string stage = choose(name, vocabulary.stages, "stage");
+    return {.lever = Lever::replicas,
+            .name = stage,
+            .value = parse_number(key, value, stage == "loader" ? 0 : 1, 1024, true)};
+  }
+  if (!name.empty() && setting == "capacity") {
+    return {.lever = Lever::capacity,
+            .name = choose(name, vocabulary.channels, "channel"),
+            .value = parse_number(key, value, 1, INT32_MAX, true)};
+  }
+  throw bad_input(
+      std::format("'{}' is no change{}; {}. The stages are {}", text,
+                  text.ends_with('-') ? " (put a channel's name in quotes, or the shell takes its '>')" : "", kForms,
+                  join(vocabulary.stages, ", ")));
+}
+
+}  // namespace
+
+std::string Change::text() const {
+  switch (lever) {
+    case Lever::replicas: return std::format("{}.replicas={:.0f}", name, value);
+    case Lever::capacity: return std::format("{}.capacity={:.0f}", name, value);
+    case Lever::cores: return std::format("cores={:.0f}", value);
+    case Lever::overlap: return std::format("overlap={},{}", name, other);
+    case Lever::without: return "without=" + name;
+    default: return std::format("{}.speed={}", name, value);
+  }
+}
+
+std::vector<Change> parse_changes(const std::vector<std::string>& texts, const Vocabulary& vocabulary) {
+  std::vector<Change> changes;
+  for (const std::string& text : texts) {
+    // A fix of several changes is printed with spaces between them. A name may hold spaces too, but a value does not.
+    for (std::string_view rest = trimmed(text); !rest.empty();) {
+      const std::size_t equals = rest.find('=');
+      const bool is_last = equals == rest.rfind('=');
+      const std::size_t end =
+          is_last ? rest.size() : std::min(rest.find(' ', rest.find_first_not_of(" =", equals)), rest.size());
+      const Change change = parse_change(rest.substr(0, end), vocabulary);
+      rest = trimmed(rest.substr(end));
+      const auto same = std::ranges::find_if(
+          changes, [&](const Change& each) { return each.lever == change.lever && each.name == change.name; });
+      if (same != changes.end())
+        throw bad_input(std::format("{} and {} change the same thing; give one", same->text(), change.text()));
+      changes.push_back(change);
+    }
+  }
+  if (changes.empty())
+    throw bad_input(std::format("no change is given; {}. The stages are {}", kForms, join(vocabulary.stages, ", ")));
+  return changes;
+}
+
+}  // namespace stallwatch::replay

@@ -1,0 +1,61 @@
+#include "replay/demand.hpp"
+
+#include <ranges>
+
+namespace stallwatch::replay {
+namespace {
+
+struct Shared {
+  double cpu_s = 0;
+  std::map<std::int32_t, double> gils;
+  std::map<std::int32_t, double> devices;
+  std::map<std::uint32_t, double> locks;
+};
+
+void raise(Demands& demands, Resource resource, const std::string& stage, double seconds) {
+  if (seconds <= 0) return;
+  double& demand = demands[{resource, stage}];
+  demand = std::max(demand, seconds);
+}
+
+void add_crew(Demands& demands, Shared& shared, const Crew& crew, const Workload& workload) {
+  std::map<NameId, double> by_stage;
+  double all_s = 0;
+  double paced_s = 0;
+  std::vector<std::uint32_t> held;
+  for (const Task& task : crew.tasks | std::views::take(crew.needed)) {
+    for (const Op& op : task.ops) {
+      if (op.act == Act::lock) held.push_back(op.target);
+      if (op.act == Act::unlock) std::erase(held, op.target);
+      if (op.act == Act::launch) shared.devices[crew.process] += op.wait_s;
+      if (op.act == Act::pace) paced_s = std::max(paced_s, op.wait_s);
+      if (op.act != Act::work) continue;
+      all_s += op.alone_s();
+      by_stage[op.stage] += op.alone_s();
+      shared.cpu_s += op.gil_s + op.cpu_s;
+      if (crew.has_gil) shared.gils[crew.process] += op.gil_s / (crew.has_own_processes ? crew.replicas : 1);
+      for (const std::uint32_t lock : held) shared.locks[lock] += op.alone_s();
+    }
+  }
+  // Stages that share threads are named for the one with most to do.
+  const std::string& stage = *std::ranges::max_element(
+      crew.stages, {}, [&](const std::string& name) { return by_stage[workload.names.at(name)]; });
+  raise(demands, Resource::stage, stage, all_s / crew.replicas);
+  raise(demands, Resource::pace, stage, paced_s);
+}
+
+}  // namespace
+
+Demands measure_demands(const Workload& workload) {
+  Demands demands;
+  Shared shared;
+  for (const Crew& crew : workload.crews) add_crew(demands, shared, crew, workload);
+  for (const double seconds : shared.gils | std::views::values) raise(demands, Resource::gil, "", seconds);
+  for (const double seconds : shared.devices | std::views::values) raise(demands, Resource::gpu, "", seconds);
+  for (const double seconds : shared.locks | std::views::values) raise(demands, Resource::lock, "", seconds);
+  raise(demands, Resource::cores, "", shared.cpu_s / workload.free_cores());
+  if (workload.quota > 0) raise(demands, Resource::cpu_quota, "", shared.cpu_s / workload.quota);
+  return demands;
+}
+
+}  // namespace stallwatch::replay

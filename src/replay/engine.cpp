@@ -1,0 +1,364 @@
+#include "replay/engine.hpp"
+
+#include <deque>
+#include <queue>
+#include <set>
+#include <utility>
+
+#include "replay/cores.hpp"
+
+namespace stallwatch::replay {
+namespace {
+
+constexpr double kSwitchInterval = 0.005;  // CPython's
+
+struct Thread;
+using Line = std::deque<Thread*>;
+
+struct Lock {
+  Thread* holder = nullptr;
+  Line waiting;
+  unsigned turn = 0;
+};
+
+struct Queue {
+  std::int64_t capacity = 0;
+  std::int64_t depth = 0;
+  int producers = 0;  // still at work, as the next
+  int consumers = 0;
+  Line getters;
+  Line putters;
+};
+
+struct Team {
+  const Crew* crew = nullptr;
+  std::set<std::uint32_t> inputs;
+  std::set<std::uint32_t> outputs;
+  std::size_t next_task = 0;
+  double ended_s = 0;
+  double first_waits_s = 0;
+};
+
+struct Thread {
+  Team* team = nullptr;
+  Lock* gil = nullptr;
+  const Task* task = nullptr;
+  std::size_t op = 0;
+  int step = 0;  // within a piece of work
+  double load = 0;
+  double served_at = 0;
+  double interrupted_s = 0;  // left of the work that it lost the GIL in
+  unsigned turn = 0;
+  std::int64_t wanted = 0;
+  double blocked_at = 0;
+  bool has_got = false;
+  double device_done_at = 0;
+  double device_started_at = 0;
+};
+
+// For a thread, or else for a GIL's switch. It is void once their turn has moved on.
+struct Alarm {
+  double at = 0;
+  std::uint64_t order = 0;
+  Thread* thread = nullptr;
+  Lock* gil = nullptr;
+  unsigned turn = 0;
+
+  [[nodiscard]] bool is_void() const { return turn != (thread != nullptr ? thread->turn : gil->turn); }
+  bool operator>(const Alarm& other) const { return std::pair{at, order} > std::pair{other.at, other.order}; }
+};
+using Alarms = std::priority_queue<Alarm, std::vector<Alarm>, std::greater<>>;
+
+double next_of(Alarms& alarms) {
+  while (!alarms.empty() && alarms.top().is_void()) alarms.pop();
+  return alarms.empty() ? kNever : alarms.top().at;
+}
+
+class Engine {
+ public:
+  explicit Engine(const Workload& workload) : workload_(workload), cores_(workload.free_cores(), workload.quota) {
+    for (const Channel& channel : workload.channels)
+      queues_.push_back({.capacity = channel.capacity, .depth = std::min(channel.depth, channel.capacity)});
+    for (const Crew& crew : workload.crews) hire(teams_.emplace_back(&crew));
+  }
+
+  Outcome run() {
+    Outcome outcome;
+    // The window's edges cut through items, so each thread may lack one at the end.
+    for (std::size_t pardons = 2 * threads_.size();;) {
+      for (; !ready_.empty(); ready_.pop_front()) go_on(*ready_.front());
+      if (tasks_left_ == 0) break;
+      if (ring_next_alarm()) continue;
+      outcome.is_stuck = pardons-- == 0 || !pardon_one();
+      if (outcome.is_stuck) break;
+    }
+    for (const Team& team : teams_)
+      outcome.time_s = std::max(outcome.time_s, team.ended_s - (team.first_waits_s / team.crew->replicas));
+    double before = 0;
+    for (std::size_t slice = 0; slice < kSlices; ++slice) {
+      outcome.slice_s[slice] = std::max(marks_[slice] - before, 0.0);
+      before += outcome.slice_s[slice];
+    }
+    return outcome;
+  }
+
+ private:
+  void hire(Team& team) {
+    const Crew& crew = *team.crew;
+    for_each_op(crew, [&](const Op& op) {
+      if (op.is_on_channel()) (op.act == Act::get ? team.inputs : team.outputs).insert(op.target);
+    });
+    for (const std::uint32_t input : team.inputs) queues_[input].consumers += crew.replicas;
+    for (const std::uint32_t output : team.outputs) queues_[output].producers += crew.replicas;
+    tasks_left_ += crew.needed;
+    for (int replica = 0; replica < crew.replicas; ++replica) {
+      Lock* gil = crew.has_gil ? &gils_[{crew.process, crew.has_own_processes ? replica : 0}] : nullptr;
+      ready_.push_back(&threads_.emplace_back(&team, gil));
+    }
+  }
+
+  bool ring_next_alarm() {
+    const double service = next_of(computing_);
+    const double time = next_of(sleeping_);
+    if (service == kNever && time == kNever) return false;
+    Alarms& alarms = cores_.advance(service, time) ? computing_ : sleeping_;
+    const Alarm alarm = alarms.top();
+    alarms.pop();
+    if (alarm.thread != nullptr) {
+      ready_.push_back(alarm.thread);
+    } else {
+      interrupt(*alarm.gil->holder);
+    }
+    return true;
+  }
+
+  bool pardon_one() {
+    for (Queue& queue : queues_) {
+      Line& line = queue.getters.empty() ? queue.putters : queue.getters;
+      if (line.empty()) continue;
+      wake_first(line);
+      return true;
+    }
+    return false;
+  }
+
+  void set_load(Thread& thread, double load) { cores_.add_load(load - std::exchange(thread.load, load)); }
+
+  void compute(Thread& thread, double seconds, double width) {
+    set_load(thread, width);
+    thread.served_at = cores_.service() + (seconds / width);
+    computing_.push({.at = thread.served_at, .order = ++alarms_, .thread = &thread, .turn = ++thread.turn});
+  }
+
+  void sleep_until(Thread& thread, double time, double load = 0) {
+    set_load(thread, load);
+    sleeping_.push({.at = time, .order = ++alarms_, .thread = &thread, .turn = ++thread.turn});
+  }
+
+  void block(Thread& thread, Line& line) {
+    set_load(thread, thread.team->crew->idle_width);
+    thread.blocked_at = cores_.now();
+    line.push_back(&thread);
+  }
+
+  void wake_first(Line& line, double after_s = 0) {
+    Thread& thread = *line.front();
+    line.pop_front();
+    sleep_until(thread, cores_.now() + std::max(after_s, workload_.wake_s), thread.load);
+  }
+
+  void time_the_turn(Lock& gil) {
+    sleeping_.push({.at = cores_.now() + kSwitchInterval, .order = ++alarms_, .gil = &gil, .turn = gil.turn});
+  }
+
+  bool take_gil(Thread& thread) {
+    Lock* gil = thread.gil;
+    if (gil != nullptr && gil->holder == nullptr) gil->holder = &thread;
+    if (gil == nullptr || gil->holder == &thread) return true;
+    set_load(thread, 0);
+    if (gil->waiting.empty()) time_the_turn(*gil);
+    gil->waiting.push_back(&thread);
+    return false;
+  }
+
+  void drop_gil(const Thread& thread) {
+    Lock* gil = thread.gil;
+    if (gil == nullptr || gil->holder != &thread) return;
+    ++gil->turn;
+    gil->holder = gil->waiting.empty() ? nullptr : gil->waiting.front();
+    if (gil->holder == nullptr) return;
+    gil->waiting.pop_front();
+    if (!gil->waiting.empty()) time_the_turn(*gil);
+    ready_.push_back(gil->holder);
+  }
+
+  void interrupt(Thread& thread) {
+    thread.interrupted_s = thread.served_at - cores_.service();
+    ++thread.turn;
+    drop_gil(thread);
+    take_gil(thread);
+  }
+
+  // Once the threads at one end have done all that the window holds, those at the other wait for them no more.
+  static bool move_items(Queue& queue, Thread& thread, bool is_put) {
+    const std::int64_t moved = std::min(thread.wanted, is_put ? queue.capacity - queue.depth : queue.depth);
+    queue.depth += is_put ? moved : -moved;
+    thread.wanted -= moved;
+    return thread.wanted == 0 || (is_put ? queue.consumers : queue.producers) == 0;
+  }
+
+  void serve(Queue& queue) {
+    for (;;) {
+      const std::int64_t before = queue.depth;
+      while (!queue.getters.empty() && move_items(queue, *queue.getters.front(), false)) {
+        Thread& thread = *queue.getters.front();
+        if (!std::exchange(thread.has_got, true)) thread.team->first_waits_s += cores_.now() - thread.blocked_at;
+        wake_first(queue.getters);
+      }
+      const std::int64_t between = queue.depth;
+      while (!queue.putters.empty() && move_items(queue, *queue.putters.front(), true)) wake_first(queue.putters);
+      if (between == before && queue.depth == before) return;
+    }
+  }
+
+  bool use_channel(Thread& thread, const Op& op) {
+    Queue& queue = queues_[op.target];
+    const bool is_put = op.act != Act::get;
+    thread.wanted = op.count;
+    const bool is_done = move_items(queue, thread, is_put) || op.act == Act::offer;
+    if (!is_done) block(thread, is_put ? queue.putters : queue.getters);
+    thread.has_got = thread.has_got || (is_done && !is_put);
+    serve(queue);
+    return is_done;
+  }
+
+  bool take_lock(Thread& thread, Lock& lock) {
+    if (lock.holder == nullptr) lock.holder = &thread;
+    if (lock.holder != &thread) block(thread, lock.waiting);
+    return lock.holder == &thread;
+  }
+
+  void let_go(Lock& lock) {
+    lock.holder = lock.waiting.empty() ? nullptr : lock.waiting.front();
+    if (lock.holder != nullptr) wake_first(lock.waiting);
+  }
+
+  // A driver's queue is finite: the host may run one launch ahead.
+  bool launch(Thread& thread, double seconds) {
+    double& free_at = devices_[thread.team->crew->process];
+    const double room_at = std::exchange(thread.device_started_at, std::max(free_at, cores_.now()));
+    thread.device_done_at = free_at = thread.device_started_at + seconds;
+    return has_come(thread, room_at, 1);
+  }
+
+  bool has_come(Thread& thread, double time, double load) {
+    if (time > cores_.now()) sleep_until(thread, time, load);
+    return time <= cores_.now();
+  }
+
+  void meet(Thread& thread, const Op& op) {
+    Line& line = meetings_[op.target];
+    block(thread, line);
+    if (line.size() < op.count) return;
+    while (!line.empty()) wake_first(line, op.wait_s);
+  }
+
+  // Each of the next two returns whether the thread can go on at once.
+  bool perform(Thread& thread, const Op& op) {
+    switch (op.act) {
+      case Act::lock: return take_lock(thread, locks_[op.target]);
+      case Act::unlock: let_go(locks_[op.target]); return true;
+      case Act::launch: return launch(thread, op.wait_s);
+      case Act::sync: return has_come(thread, thread.device_done_at, op.width);
+      case Act::meet: meet(thread, op); return false;
+      case Act::pace: return has_come(thread, op.wait_s, 0);
+      default: return !op.is_on_channel() || use_channel(thread, op);
+    }
+  }
+
+  bool work(Thread& thread, const Op& op) {
+    const int step = thread.step++;
+    if (step == 3) {
+      thread.step = 0;
+      ++thread.op;
+      return true;
+    }
+    const double seconds = step == 0 ? op.gil_s : step == 1 ? op.cpu_s : op.wait_s;
+    if (seconds <= 0) return true;
+    if (step > 0) drop_gil(thread);
+    if (step == 2) {
+      sleep_until(thread, cores_.now() + seconds);
+    } else {
+      compute(thread, seconds, step == 0 ? 1 : op.width);
+    }
+    return false;
+  }
+
+  void end_task(Thread& thread) {
+    Team& team = *thread.team;
+    const Task& task = *std::exchange(thread.task, nullptr);
+    if (std::cmp_greater_equal(&task - team.crew->tasks.data(), team.crew->needed)) return;
+    --tasks_left_;
+    team.ended_s = std::max({team.ended_s, cores_.now(), thread.device_done_at});
+    if (team.crew != &workload_.crews[workload_.pacer]) return;
+    const double place = std::clamp(task.ended_s / workload_.length_s * kSlices, 0.0, kSlices - 1.0);
+    marks_[static_cast<std::size_t>(place)] = cores_.now();
+  }
+
+  void retire(Thread& thread) {
+    drop_gil(thread);
+    set_load(thread, 0);
+    for (const std::uint32_t input : thread.team->inputs) --queues_[input].consumers;
+    for (const std::uint32_t output : thread.team->outputs) --queues_[output].producers;
+    for (const auto* ends : {&thread.team->inputs, &thread.team->outputs}) {
+      for (const std::uint32_t channel : *ends) serve(queues_[channel]);
+    }
+  }
+
+  void go_on(Thread& thread) {
+    if (const double left = std::exchange(thread.interrupted_s, 0); left > 0) {
+      compute(thread, left, 1);
+      return;
+    }
+    for (Team& team = *thread.team; thread.task != nullptr || team.next_task < team.crew->tasks.size();) {
+      if (thread.task == nullptr) {
+        thread.task = &team.crew->tasks[team.next_task++];
+        thread.op = 0;
+      }
+      if (thread.op == thread.task->ops.size()) {
+        end_task(thread);
+        continue;
+      }
+      if (thread.step == 0 && !take_gil(thread)) return;
+      if (const Op& op = thread.task->ops[thread.op]; op.act == Act::work) {
+        if (!work(thread, op)) return;
+      } else if (++thread.op; !perform(thread, op)) {
+        drop_gil(thread);
+        return;
+      }
+    }
+    retire(thread);
+  }
+
+  const Workload& workload_;
+  Cores cores_;
+  std::deque<Team> teams_;
+  std::deque<Thread> threads_;
+  std::vector<Queue> queues_;
+  std::map<std::pair<std::int32_t, int>, Lock> gils_;
+  std::map<std::uint32_t, Lock> locks_;
+  std::map<std::uint32_t, Line> meetings_;
+  std::map<std::int32_t, double> devices_;  // when each process's is free
+  Line ready_;
+  Alarms computing_;  // by service
+  Alarms sleeping_;   // by time
+  std::uint64_t alarms_ = 0;
+  std::size_t tasks_left_ = 0;
+  std::array<double, kSlices> marks_{};
+};
+
+}  // namespace
+
+Outcome simulate(const Workload& workload) { return Engine(workload).run(); }
+
+}  // namespace stallwatch::replay

@@ -1,0 +1,123 @@
+#include "replay/extract/channels.hpp"
+
+#include <cmath>
+#include <ranges>
+
+namespace stallwatch::replay {
+namespace {
+
+// As the first move that tells it says; else the least that the gets allow.
+std::int64_t depth_at_start(const std::vector<Deed*>& moves) {
+  std::int64_t gained = 0;
+  std::int64_t least = 0;
+  for (const Deed* move : moves) {
+    if (move->op.act == Act::offer && move->depth_plus_one == 0) continue;
+    gained += move->op.act == Act::get ? -std::int64_t{move->op.count} : std::int64_t{move->op.count};
+    if (move->depth_plus_one != 0) return std::max<std::int64_t>(move->depth_plus_one - 1 - gained, 0);
+    least = std::max(least, -gained);
+  }
+  return least;
+}
+
+// A producer that had to wait found the channel full.
+std::int64_t depth_if_full(const std::vector<Deed*>& moves, std::int64_t capacity) {
+  std::int64_t gained = 0;
+  std::int64_t most = 0;
+  for (const Deed* move : moves)
+    most = std::max(most,
+                    gained += move->op.act == Act::get ? -std::int64_t{move->op.count} : std::int64_t{move->op.count});
+  return capacity - most;
+}
+
+// The quicker wake-ups, which did not also queue for a core.
+double measure_wake(std::span<Track* const> tracks, const std::map<ChannelId, std::vector<Deed*>>& moves) {
+  constexpr Nanos kLongest = 200 * kMicrosecond;
+  std::vector<Nanos> delays;
+  for (const Track* track : tracks) {
+    for (const Waited& wait : track->waits) {
+      const auto channel = wait.reason <= WaitReason::put ? moves.find(wait.subject) : moves.end();
+      if (channel == moves.end()) continue;
+      const auto after = std::ranges::lower_bound(channel->second, wait.end, {}, &Deed::end);
+      if (after != channel->second.begin() && after[-1]->end > wait.begin) delays.push_back(wait.end - after[-1]->end);
+    }
+  }
+  if (delays.empty()) return 0;
+  std::ranges::sort(delays);
+  return static_cast<double>(std::min(delays[delays.size() / 4], kLongest)) / kSecond;
+}
+
+struct Traffic {
+  double offered = 0;
+  double taken = 0;
+  std::vector<std::size_t> consumers;
+};
+
+}  // namespace
+
+void number_channels(std::span<Track* const> tracks, const Brief& brief, Workload& workload) {
+  std::map<ChannelId, std::vector<Deed*>> moves;
+  std::map<ChannelId, int> blocked;
+  for (Track* track : tracks) {
+    for (Deed& deed : track->deeds) {
+      if (deed.op.is_on_channel()) moves[deed.op.target].push_back(&deed);
+    }
+    for (const Waited& wait : track->waits)
+      blocked[wait.subject] += wait.reason == WaitReason::put && wait.end - wait.begin > kMillisecond ? 1 : 0;
+  }
+  for (auto& deeds : moves | std::views::values) std::ranges::stable_sort(deeds, {}, &Deed::end);
+  workload.wake_s = measure_wake(tracks, moves);
+  std::map<std::string, std::uint32_t> numbers;
+  for (const auto& [id, deeds] : moves) {
+    const auto known = brief.channels.find(id);
+    const Channel own = known != brief.channels.end() ? known->second : Channel{};
+    // Queues with the same ends, one for each worker, serve as one. Those of ranks do not.
+    const std::string key = brief.trains || own.name.empty() ? std::to_string(id) : "named " + own.name;
+    const auto [entry, is_new] = numbers.emplace(key, workload.channels.size());
+    if (is_new) workload.channels.push_back({.name = own.name, .capacity = 0});
+    Channel& channel = workload.channels[entry->second];
+    channel.capacity =
+        own.capacity == kUnbounded || channel.capacity == kUnbounded ? kUnbounded : channel.capacity + own.capacity;
+    const bool was_full =
+        deeds.front()->depth_plus_one == 0 && own.capacity != kUnbounded && 4 * blocked[id] > std::ssize(deeds);
+    channel.depth += std::max(depth_at_start(deeds), was_full ? depth_if_full(deeds, own.capacity) : 0);
+    for (Deed* deed : deeds) deed->op.target = entry->second;
+  }
+}
+
+void discount_surplus(Workload& workload) {
+  constexpr double kBusy = 0.6;
+  const std::size_t crews = workload.crews.size();
+  std::vector<Traffic> traffic(workload.channels.size());
+  std::vector<std::vector<std::uint32_t>> outputs(crews);
+  std::vector<double> busy_s(crews);
+  for (std::size_t at = 0; at < crews; ++at) {
+    for_each_op(workload.crews[at], [&](const Op& op) {
+      busy_s[at] += op.alone_s() / workload.crews[at].replicas;
+      if (!op.is_on_channel()) return;
+      Traffic& channel = traffic[op.target];
+      (op.act == Act::get ? channel.taken : channel.offered) += op.count;
+      if (op.act == Act::get && !std::ranges::contains(channel.consumers, at)) channel.consumers.push_back(at);
+      if (op.act != Act::get && !std::ranges::contains(outputs[at], op.target)) outputs[at].push_back(op.target);
+    });
+  }
+  std::vector<double> shares(crews, 1);
+  const auto share_wanted = [&](std::uint32_t output) {
+    const auto& [offered, taken, consumers] = traffic[output];
+    double share = consumers.empty() ? 1 : 0;
+    for (const std::size_t consumer : consumers) {
+      const bool is_behind = consumer == workload.pacer || busy_s[consumer] > kBusy * workload.length_s;
+      share = std::max(share, shares[consumer] * (is_behind && offered > (1.1 * taken) + 2 ? taken / offered : 1));
+    }
+    return share;
+  };
+  for (std::size_t round = 0; round < std::min<std::size_t>(crews, 16); ++round) {
+    for (std::size_t at = 0; at < crews; ++at) {
+      if (at != workload.pacer && !outputs[at].empty())
+        shares[at] = std::ranges::max(outputs[at] | std::views::transform(share_wanted));
+    }
+  }
+  for (const auto [crew, share] : std::views::zip(workload.crews, shares))
+    crew.needed = static_cast<std::size_t>(std::ceil(static_cast<double>(crew.needed) * share));
+}
+
+}  // namespace stallwatch::replay

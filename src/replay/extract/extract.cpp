@@ -1,0 +1,287 @@
+#include "replay/extract/extract.hpp"
+
+#include <ranges>
+#include <utility>
+
+#include "replay/extract/channels.hpp"
+#include "replay/extract/costs.hpp"
+#include "replay/extract/habits.hpp"
+
+namespace stallwatch::replay {
+namespace {
+
+double seconds(Nanos time) { return static_cast<double>(time) / kSecond; }
+
+bool has(const Track& track, Act act) {
+  return std::ranges::any_of(track.deeds, [&](const Deed& deed) { return deed.op.act == act; });
+}
+
+struct Group {
+  std::set<NameId> stages;
+  std::vector<Track*> tracks;
+  bool is_in_flow = false;
+};
+
+// Ranks and their loaders share names, but not their work.
+std::int64_t set_apart(const Track& track, bool trains) {
+  if (track.trains || has(track, Act::meet)) return -std::int64_t{track.id.tid};
+  const auto put = std::ranges::find(track.deeds, Act::put, [](const Deed& deed) { return deed.op.act; });
+  return trains && put != track.deeds.end() ? put->op.target : 0;
+}
+
+// Stages that share a thread share them all.
+std::vector<Group> group_tracks(std::vector<Track>& tracks, bool trains) {
+  std::map<std::int64_t, std::vector<Group>> sets;
+  for (Track& track : tracks) {
+    Group own{.tracks = {&track}};
+    for (const Deed& deed : track.deeds) {
+      if (deed.op.act == Act::work) own.stages.insert(deed.op.stage);
+    }
+    if (own.stages.empty()) continue;
+    auto& groups = sets[set_apart(track, trains)];
+    std::erase_if(groups, [&](Group& other) {
+      if (std::ranges::none_of(own.stages, [&](NameId stage) { return other.stages.contains(stage); })) return false;
+      own.stages.merge(other.stages);
+      std::ranges::move(std::exchange(own.tracks, std::move(other.tracks)), std::back_inserter(own.tracks));
+      return true;
+    });
+    groups.push_back(std::move(own));
+  }
+  return sets | std::views::values | std::views::join | std::ranges::to<std::vector>();
+}
+
+// Whole steps, or else from the first item that moves to the last.
+TimeRange narrow(TimeRange window, const std::vector<Track>& tracks, const Brief& brief, const Names& names) {
+  std::vector<Nanos> steps;
+  std::vector<Nanos> moves;
+  const auto is_inside = [&](Nanos time) { return time >= window.from && time <= window.to; };
+  for (const Track& track : tracks) {
+    if (!brief.flow.contains(names[track.stage])) continue;
+    if (steps.empty() && (track.trains || !brief.trains))
+      std::ranges::copy_if(track.steps, std::back_inserter(steps), is_inside);
+    for (const Deed& deed : track.deeds) {
+      if ((deed.op.is_on_channel() || deed.op.act == Act::meet || deed.ends_item) && is_inside(deed.end))
+        moves.push_back(deed.end);
+    }
+  }
+  for (const auto& times : {steps, moves}) {
+    if (times.size() < 3) continue;
+    const auto [first, last] = std::ranges::minmax(times);
+    if (2 * (last - first) >= window.length()) return {.from = first, .to = last};
+  }
+  return window;
+}
+
+// A pool's own thread hands out the tasks for whoever asked.
+void adopt_helpers_moves(std::vector<Track>& tracks) {
+  for (Track& helper : tracks) {
+    if (!helper.assists || helper.deeds.empty() || has(helper, Act::work)) continue;
+    const auto owner = std::ranges::find_if(tracks, [&](const Track& track) {
+      return !track.assists && track.stage == helper.stage && track.id.pid == helper.id.pid;
+    });
+    if (owner == tracks.end()) continue;
+    std::ranges::copy_if(std::exchange(helper.deeds, {}), std::back_inserter(owner->deeds),
+                         [](const Deed& deed) { return deed.op.is_on_channel(); });
+    // It may have waited throughout.
+    owner->deeds.push_back({.begin = owner->end, .end = owner->end, .op = {.stage = owner->stage}});
+    std::ranges::stable_sort(owner->deeds, {}, &Deed::end);
+  }
+}
+
+int count_replicas(const Group& group) {
+  std::vector<std::pair<Nanos, int>> changes;
+  for (const Track* track : group.tracks) changes.insert(changes.end(), {{track->begin, 1}, {track->end, -1}});
+  std::ranges::sort(changes);
+  int now = 0;
+  int most = 1;
+  for (const int change : changes | std::views::values) most = std::max(most, now += change);
+  return most;
+}
+
+// A task begins with a get from the first input, or else after a put, or else after a step.
+void cut_tasks(Crew& crew, std::vector<std::pair<Nanos, Task>>& tasks, const Track& track, TimeRange window) {
+  const auto act_of = [](const Deed& deed) { return deed.op.act; };
+  const auto input = std::ranges::find(track.deeds, Act::get, act_of);
+  const bool by_steps = track.trains && !track.steps.empty();
+  const bool by_gets = !by_steps && input != track.deeds.end();
+  const bool by_puts = !by_steps && !by_gets && (has(track, Act::put) || has(track, Act::offer));
+  const bool has_ends = std::ranges::contains(track.deeds, true, &Deed::ends_item);
+  crew.has_items = crew.has_items || by_gets || by_puts || has_ends;
+  bool is_over = true;
+  int locks = 0;
+  for (const Deed& deed : track.deeds) {
+    const Op& op = deed.op;
+    const bool begins =
+        by_gets ? op.act == Act::get && op.target == input->op.target : is_over && !(by_puts && op.is_on_channel());
+    if (&deed == track.deeds.data() || (begins && locks == 0)) tasks.emplace_back(deed.begin, Task{});
+    is_over = by_puts ? op.is_on_channel() : deed.ends_item || !has_ends;
+    locks += op.act == Act::lock ? 1 : op.act == Act::unlock ? -1 : 0;
+    Task& task = tasks.back().second;
+    task.ended_s = seconds(deed.end - window.from);
+    Op* last = task.ops.empty() ? nullptr : &task.ops.back();
+    if (last == nullptr || op.act != Act::work || last->act != Act::work ||
+        deed.place() != Place{last->stage, last->part}) {
+      task.ops.push_back(op);
+      continue;
+    }
+    if (op.cpu_s > last->cpu_s) last->width = op.width;
+    last->gil_s += op.gil_s;
+    last->cpu_s += op.cpu_s;
+    last->wait_s += op.wait_s;
+  }
+}
+
+// Its waits stay as they were, since nothing that is replayed ends them.
+void stand_aside(Track& track) {
+  std::erase_if(track.deeds, [](const Deed& deed) { return deed.op.is_on_channel(); });
+  Nanos since = track.begin;
+  for (const Deed& deed : std::exchange(track.deeds, {})) {
+    if (deed.begin > since && deed.op.act != Act::lock)
+      track.deeds.push_back({.begin = since, .end = deed.begin, .op = {.wait_s = seconds(deed.begin - since)}});
+    track.deeds.push_back(deed);
+    since = deed.end;
+  }
+}
+
+class Extractor {
+ public:
+  Extractor(Detail detail, const Brief& brief) : detail_(std::move(detail)), brief_(brief) {
+    for (ThreadEvents& thread : detail_.threads)
+      tracks_.push_back(read_track(std::move(thread), detail_.names, brief.window));
+    window_ = narrow(brief.window, tracks_, brief, detail_.names);
+    for (Track& track : tracks_) clip(track, window_);
+    for (const StackSample& sample : detail_.stacks) pythons_.insert(sample.thread.pid);
+    adopt_helpers_moves(tracks_);
+    groups_ = group_tracks(tracks_, brief.trains);
+  }
+
+  std::optional<Workload> run() {
+    std::vector<Track*> all;
+    std::vector<Track*> flowing;
+    for (Group& group : groups_) {
+      group.is_in_flow =
+          std::ranges::any_of(group.stages, [&](NameId stage) { return brief_.flow.contains(detail_.names[stage]); }) ||
+          has(*group.tracks.front(), Act::meet);
+      split_costs(group.tracks, help_for(group), pythons_.contains(group.tracks.front()->id.pid));
+      std::ranges::copy(group.tracks, std::back_inserter(all));
+      if (group.is_in_flow) std::ranges::copy(group.tracks, std::back_inserter(flowing));
+    }
+    match_meetings(all);
+    keep_contended_locks(all, window_);
+    Workload workload{.begin_s = seconds(window_.from), .length_s = seconds(window_.length())};
+    number_channels(flowing, brief_, workload);
+    for (Track* track : flowing) find_pace(*track, window_);
+    add_devices(flowing);
+    for (const Group& group : groups_) add_crew(workload, group);
+    const auto pacer =
+        std::ranges::find_if(workload.crews, [&](const Crew& crew) { return crew.serves(brief_.pacer); });
+    if (pacer == workload.crews.end() || pacer->needed == 0) return std::nullopt;
+    workload.pacer = static_cast<std::size_t>(pacer - workload.crews.begin());
+    discount_surplus(workload);
+    describe_machine(workload);
+    return workload;
+  }
+
+ private:
+  [[nodiscard]] double scaled(Nanos total) const {
+    return seconds(total) * seconds(window_.length()) / seconds(std::max<Nanos>(brief_.totals.covered_ns, 1));
+  }
+
+  [[nodiscard]] double crews_of(NameId stage) const {
+    return static_cast<double>(
+        std::ranges::count_if(groups_, [&](const Group& group) { return group.stages.contains(stage); }));
+  }
+
+  [[nodiscard]] const StageTotals* totals_of(NameId stage) const {
+    const auto found = std::ranges::find(brief_.totals.stages, detail_.names[stage], &StageTotals::name);
+    return found != brief_.totals.stages.end() ? &*found : nullptr;
+  }
+
+  [[nodiscard]] Help help_for(const Group& group) const {
+    Help help;
+    for (const NameId stage : group.stages) {
+      if (const StageTotals* totals = totals_of(stage)) {
+        help.cpu_s += scaled(totals->helper_cpu_ns) / crews_of(stage);
+        help.run_queue_s += scaled(totals->helper_run_queue_ns) / crews_of(stage);
+      }
+    }
+    const auto threads = std::ranges::count_if(tracks_, [&](const Track& track) {
+      const bool is_theirs = track.id.pid == group.tracks.front()->id.pid || group.stages.contains(track.stage);
+      return track.assists && is_theirs && track.cpu_s * 4 * static_cast<double>(tracks_.size()) > help.cpu_s;
+    });
+    help.threads = std::max(static_cast<double>(threads) / count_replicas(group), 1.0);
+    return help;
+  }
+
+  // Each process has a device, which its threads share as they wait for it.
+  void add_devices(const std::vector<Track*>& flowing) const {
+    const bool any_waits = std::ranges::any_of(flowing, [](const Track* track) { return has(*track, Act::sync); });
+    const auto is_a_host = [&](const Track* track) {
+      return brief_.trains ? track->trains
+             : any_waits   ? has(*track, Act::sync)
+                           : detail_.names[track->stage] == brief_.pacer;
+    };
+    for (Track* track : flowing | std::views::filter(is_a_host)) {
+      const auto hosts = std::ranges::count_if(
+          flowing, [&](const Track* other) { return other->id.pid == track->id.pid && is_a_host(other); });
+      if (any_waits || brief_.device_busy > 0)
+        add_launches(*track, brief_.device_busy * seconds(window_.length()) / static_cast<double>(hosts));
+    }
+  }
+
+  void add_crew(Workload& workload, const Group& group) {
+    const ThreadId first = group.tracks.front()->id;
+    Crew crew{.replicas = count_replicas(group),
+              .process = first.pid,
+              .has_gil = pythons_.contains(first.pid),
+              .has_own_processes = first.tid == first.pid || first.pid != group.tracks.back()->id.pid,
+              .functions = share_among_functions(group.tracks, detail_)};
+    std::vector<std::pair<Nanos, Task>> tasks;
+    for (Track* track : group.tracks) {
+      if (!group.is_in_flow) stand_aside(*track);
+      cut_tasks(crew, tasks, *track, window_);
+      crew.unexplained_s += track->unexplained_s;
+      if (group.is_in_flow) crew.idle_width += track->idle_width / static_cast<double>(group.tracks.size());
+    }
+    std::ranges::stable_sort(tasks, {}, &std::pair<Nanos, Task>::first);
+    std::ranges::move(tasks | std::views::values, std::back_inserter(crew.tasks));
+    crew.needed = group.is_in_flow ? crew.tasks.size() : 0;
+    std::set<NameId> names = group.stages;
+    for_each_op(crew, [&](const Op& op) { names.insert(op.part); });
+    std::ranges::copy(crew.functions | std::views::keys, std::inserter(names, names.end()));
+    names.erase(kNoName);
+    for (const NameId name : names) workload.names.emplace(detail_.names[name], name);
+    for (const NameId stage : group.stages) {
+      crew.stages.push_back(detail_.names[stage]);
+      // A replica that had nothing to do left no events.
+      const StageTotals* totals = totals_of(stage);
+      if (totals != nullptr && crews_of(stage) == 1 && crew.has_items && !brief_.trains)
+        crew.replicas = std::max(
+            crew.replicas, static_cast<int>(std::min(totals->replicas,
+                                                     totals->alive_ns / std::max<Nanos>(brief_.totals.covered_ns, 1))));
+    }
+    if (!crew.stages.empty()) workload.crews.push_back(std::move(crew));
+  }
+
+  void describe_machine(Workload& workload) const {
+    const JobTotals& job = brief_.totals.job;
+    workload.cores = static_cast<double>(job.cores.value_or(1));
+    workload.quota = static_cast<double>(job.quota_millicores.value_or(0)) / 1000;
+    Nanos ours = job.idle_core_ns.value_or(0);
+    for (const StageTotals& stage : brief_.totals.stages) ours += stage.cpu_ns + stage.helper_cpu_ns;
+    if (job.idle_core_ns) workload.others_cores = std::max(workload.cores - (scaled(ours) / workload.length_s), 0.0);
+  }
+
+  Detail detail_;
+  const Brief& brief_;
+  TimeRange window_;
+  std::vector<Track> tracks_;
+  std::vector<Group> groups_;
+  std::set<std::int32_t> pythons_;
+};
+
+}  // namespace
+
+std::optional<Workload> extract(Detail detail, const Brief& brief) { return Extractor(std::move(detail), brief).run(); }
+
+}  // namespace stallwatch::replay

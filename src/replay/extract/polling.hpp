@@ -1,0 +1,22 @@
+// Says in plain events what a thread's failed puts and gets, and its waits for a device, meant.
+#pragma once
+
+#include <algorithm>
+#include <vector>
+
+#include "events/event.hpp"
+
+namespace stallwatch::replay {
+
+// Afterwards polling is a wait, a miss is a put that may drop its item, and a device_wait stands at the wait's
+// beginning.
+std::vector<Event> clarify(const std::vector<Event>& events);
+
+inline double median_of(std::vector<double> values) {
+  if (values.empty()) return 0;
+  const auto middle = values.begin() + (std::ssize(values) / 2);
+  std::ranges::nth_element(values, middle);
+  return *middle;
+}
+
+}  // namespace stallwatch::replay

@@ -1,0 +1,315 @@
+#include "replay/extract/track.hpp"
+
+#include <optional>
+#include <ranges>
+#include <span>
+#include <utility>
+
+#include "events/phase.hpp"
+#include "replay/extract/polling.hpp"
+
+namespace stallwatch::replay {
+namespace {
+
+double seconds(Nanos time) { return static_cast<double>(time) / kSecond; }
+
+bool is_exchange(Phase phase) { return phase >= Phase::forward_exchange; }
+
+// Where the probe reads the CPU clock. The recorder's own readings can be a tick behind.
+bool bounds_work(const Event& event) {
+  return (event.kind >= Kind::task_begin && event.kind <= Kind::step) || event.kind == Kind::hold ||
+         event.kind == Kind::release;
+}
+
+class TrackReader {
+ public:
+  TrackReader(const ThreadLabel& label, Names& names, TimeRange window)
+      : names_(names), window_(window), track_{.id = label.id} {
+    become(label.stage, label.role);
+  }
+
+  Track read(std::span<const Event> events) {
+    if (events.empty()) return track_;
+    const Event& first = events.front();
+    track_.begin = since_ = settled_at_ =
+        first.kind == Kind::thread_begin ? first.time : std::min(first.time, window_.from);
+    const auto first_deed = std::ranges::find_if(events, bounds_work);
+    if (first_deed != events.end() ? first_deed->kind == Kind::wait_end
+                                   : !std::ranges::contains(events, Kind::seen, &Event::kind))
+      wait_ = {.begin = since_, .reason = WaitReason::future};
+    track_.end = std::max(events.back().time, window_.to);
+    for (std::size_t at = 0; at < events.size(); ++at) {
+      const Event& event = events[at];
+      add(event);
+      const bool is_exact = at + 1 < events.size() && events[at + 1].time == event.time && bounds_work(events[at + 1]);
+      if (event.kind == Kind::cpu && (is_exact || event.time - settled_at_ > 50 * kMillisecond))
+        settle(event.time, is_exact);
+      if (event.kind == Kind::thread_end) track_.end = event.time;
+    }
+    settle(std::min(cpu_read_at_, track_.end), true);
+    end_wait(track_.end, false);
+    cut(track_.end);
+    share_out_cpu();
+    return std::move(track_);
+  }
+
+ private:
+  // The deeds up to `end` took this CPU time.
+  struct Reading {
+    std::size_t end = 0;
+    double cpu_s = 0;
+    bool is_exact = false;
+  };
+
+  NameId plain(NameId name) { return names_.domain(name).empty() ? name : names_.intern(std::string(names_[name])); }
+
+  void become(NameId stage, Role role) {
+    track_.stage = plain(stage);
+    track_.assists = role == Role::helper || role == Role::pool || stage == kNoName;
+  }
+
+  [[nodiscard]] Place place() const {
+    return {track_.stage, phase_ != kNoName ? phase_ : spans_.empty() ? kNoName : spans_.back()};
+  }
+  [[nodiscard]] bool is_in_window(Nanos time) const { return time >= window_.from && time < window_.to; }
+
+  void cut(Nanos time) {
+    const Nanos begin = std::exchange(since_, std::max(time, since_));
+    if (time > begin && !wait_ && !held_up_ && !track_.assists)
+      track_.deeds.push_back({.begin = begin, .end = time, .op = {.stage = place().first, .part = place().second}});
+  }
+
+  Deed& note(const Event& event, Op op) {
+    cut(event.time);
+    op.stage = track_.stage;
+    return track_.deeds.emplace_back(event.time, event.time, op);
+  }
+
+  // At a meeting, or for a device.
+  void begin_hold_up(Nanos time, Act act) {
+    cut(time);
+    if (!held_up_) held_up_ = {.begin = time, .op = {.act = act, .stage = track_.stage}};
+  }
+
+  void end_hold_up(Nanos time, Act act) {
+    if (!held_up_ || held_up_->op.act != act) return;
+    cut(time);
+    held_up_->end = time;
+    track_.deeds.push_back(*std::exchange(held_up_, std::nullopt));
+  }
+
+  void end_wait(Nanos time, bool timed_out) {
+    // Waiting for a signal that never comes is a way to sleep.
+    if (wait_ && timed_out && wait_->reason == WaitReason::condition) {
+      since_ = std::exchange(wait_, std::nullopt)->begin;
+      if (is_in_window(time)) track_.looks[place()].counts[static_cast<std::size_t>(Activity::sleep)] += 0.1;
+    }
+    cut(time);
+    if (!wait_) return;
+    wait_->end = time;
+    wait_->next = track_.deeds.size();
+    if (!held_up_) track_.waits.push_back(*wait_);
+    wait_.reset();
+  }
+
+  void change_span(const Event& event) {
+    constexpr std::size_t kDeepest = 256;
+    const bool begins = event.kind == Kind::span_begin || event.kind == Kind::call_begin;
+    const NameId name = plain(event.subject);
+    if (names_[name] == "barrier") {
+      begins ? begin_hold_up(event.time, Act::meet) : end_hold_up(event.time, Act::meet);
+      return;
+    }
+    cut(event.time);
+    if (begins && spans_.size() < kDeepest) spans_.push_back(name);
+    if (const auto open = std::ranges::find_last(spans_, name); !begins && !open.empty()) spans_.erase(open.begin());
+    if (!begins && spans_.empty() && event.kind == Kind::call_end) end_item();
+  }
+
+  void end_item() {
+    if (!track_.deeds.empty()) track_.deeds.back().ends_item = true;
+  }
+
+  void change_phase(Nanos time, Phase phase) {
+    track_.trains = true;
+    is_exchange(phase) ? begin_hold_up(time, Act::meet) : end_hold_up(time, Act::meet);
+    cut(time);
+    phase_ = names_.intern(name_of(phase));
+  }
+
+  void add(const Event& event) {
+    switch (event.kind) {
+      case Kind::stage:
+      case Kind::task_begin:
+        cut(event.time);
+        become(event.subject, event.kind == Kind::stage ? static_cast<Role>(event.arg) : Role::replica);
+        break;
+      case Kind::span_begin:
+      case Kind::span_end:
+      case Kind::call_begin:
+      case Kind::call_end: change_span(event); break;
+      case Kind::phase:
+        if (event.subject < kPhases) change_phase(event.time, static_cast<Phase>(event.subject));
+        break;
+      case Kind::count: count_ = event.arg; break;
+      case Kind::put:
+      case Kind::get:
+      case Kind::miss: {
+        const Act act = event.kind == Kind::get ? Act::get : event.kind == Kind::put ? Act::put : Act::offer;
+        if (const std::uint32_t count = std::exchange(count_, 1); count > 0 && event.subject != kNoChannel)
+          note(event, {.act = act, .target = event.subject, .count = count}).depth_plus_one = event.arg;
+        break;
+      }
+      case Kind::hold:
+      case Kind::release:
+        note(event,
+             {.act = event.kind == Kind::hold ? Act::lock : Act::unlock, .target = event.subject, .count = event.arg});
+        break;
+      case Kind::fact:
+        if (event.subject == static_cast<std::uint32_t>(Fact::pass) && event.arg == 0) note(event, {.act = Act::pass});
+        break;
+      case Kind::step:
+      case Kind::skipped_step:
+      case Kind::lap:
+        if (event.kind == Kind::lap && track_.trains) break;
+        cut(event.time);
+        end_item();
+        track_.steps.push_back(event.time);
+        break;
+      case Kind::wait_begin:
+        cut(event.time);
+        if (!wait_)
+          wait_ = {.begin = event.time, .reason = static_cast<WaitReason>(event.arg), .subject = event.subject};
+        break;
+      case Kind::wait_end:
+        if (!wait_) end_hold_up(event.time, Act::sync);
+        end_wait(event.time, event.arg != 0);
+        break;
+      case Kind::device_wait: begin_hold_up(event.time, Act::sync); break;
+      case Kind::cpu:
+        unsettled_s_ += seconds(event.arg * kMicrosecond);
+        cpu_read_at_ = event.time;
+        if (is_in_window(event.time)) track_.cpu_s += seconds(event.arg * kMicrosecond);
+        break;
+      case Kind::run_queue: track_.run_queue_s += seconds(event.arg * kMicrosecond); break;
+      case Kind::seen:
+        if (event.subject >= kActivities || wait_ || held_up_ || !is_in_window(event.time)) break;
+        ++track_.looks[place()].counts[event.subject];
+        track_.looks_by_time[event.time] = {place(), static_cast<Activity>(event.subject)};
+        break;
+      default: break;
+    }
+  }
+
+  void settle(Nanos time, bool is_exact) {
+    cut(time);
+    settled_at_ = time;
+    readings_.emplace_back(track_.deeds.size(), std::exchange(unsettled_s_, 0), is_exact);
+  }
+
+  [[nodiscard]] double running_share(const Deed& deed) const {
+    const auto looks = track_.looks.find(deed.place());
+    return looks == track_.looks.end() ? 0.9 : (looks->second.running() + 0.1) / (looks->second.all() + 0.2);
+  }
+
+  // Returns what is left. A wait for a device comes first, since it mostly spins.
+  double share_out(std::span<Deed> deeds, double cpu_s) const {
+    double work_s = 0;
+    for (const Deed& deed : deeds) work_s += deed.op.act == Act::work ? deed.length_s() * running_share(deed) : 0;
+    for (Deed& deed : deeds) {
+      if (deed.op.act != Act::sync) continue;
+      deed.op.width = cpu_s - work_s > deed.length_s() / 2 ? 1 : 0;
+      cpu_s = std::max(cpu_s - (deed.op.width * deed.length_s()), 0.0);
+    }
+    for (int round = 0; round < 3; ++round) {
+      const auto claim = [&](const Deed& deed) {
+        return deed.op.act == Act::work ? (deed.length_s() - deed.op.cpu_s) * running_share(deed) : 0;
+      };
+      const double claims = std::ranges::fold_left(deeds | std::views::transform(claim), 0.0, std::plus{});
+      if (claims <= 0) break;
+      const double for_each_claim = cpu_s / claims;
+      for (Deed& deed : deeds) {
+        const double more = std::min(claim(deed) * for_each_claim, deed.length_s() - deed.op.cpu_s);
+        deed.op.cpu_s += more;
+        cpu_s -= more;
+      }
+    }
+    return std::max(cpu_s, 0.0);
+  }
+
+  void share_out_cpu() {
+    const std::span<Deed> deeds = track_.deeds;
+    std::size_t begin = 0;
+    double left_s = 0;
+    for (const auto [end, cpu_s, is_exact] : readings_) {
+      left_s = share_out(deeds.subspan(begin, end - begin), cpu_s + left_s);
+      // The first reading also covers time before these events.
+      if (is_exact && begin > 0) track_.spun_s += left_s;
+      left_s = is_exact || begin == 0 ? 0 : std::min(left_s, 0.01);
+      begin = end;
+    }
+    for (Deed& deed : deeds.subspan(begin))
+      deed.op.cpu_s = deed.op.act == Act::work ? deed.length_s() * running_share(deed) : 0;
+  }
+
+  Names& names_;
+  TimeRange window_;
+  Track track_;
+  Nanos since_ = 0;
+  Nanos settled_at_ = 0;
+  Nanos cpu_read_at_ = 0;
+  double unsettled_s_ = 0;
+  std::vector<Reading> readings_;
+  std::optional<Waited> wait_;
+  std::optional<Deed> held_up_;
+  std::vector<NameId> spans_;
+  NameId phase_ = kNoName;
+  std::uint32_t count_ = 1;
+};
+
+// Whether the next thing that it does, or the last, is what it waited for.
+bool is_explained(const Waited& wait, std::span<const Deed> deeds) {
+  if (wait.reason <= WaitReason::put && wait.subject != kNoChannel) return true;
+  const auto is_no_work = [](const Deed& deed) { return deed.op.act != Act::work; };
+  const auto later = deeds.subspan(wait.next, std::min<std::size_t>(deeds.size() - wait.next, 8));
+  const auto next = std::ranges::find_if(later, is_no_work);
+  if (wait.reason == WaitReason::put) {
+    const auto last =
+        std::ranges::find_last_if(deeds.subspan(0, wait.next).last(std::min<std::size_t>(wait.next, 8)), is_no_work);
+    return (!last.empty() && last.front().op.act == Act::put) || (next != later.end() && next->op.act == Act::put);
+  }
+  if (next == later.end()) return later.empty();
+  if (wait.reason == WaitReason::lock)
+    return next->op.act == Act::lock || (next->op.is_on_channel() && next->begin - wait.end < 100 * kMicrosecond);
+  return wait.reason != WaitReason::condition && wait.reason != WaitReason::join && next->op.act == Act::get;
+}
+
+}  // namespace
+
+Track read_track(ThreadEvents thread, Names& names, TimeRange window) {
+  std::ranges::stable_sort(thread.events, {}, &Event::time);
+  return TrackReader(thread.thread, names, window).read(clarify(thread.events));
+}
+
+void clip(Track& track, TimeRange window) {
+  const auto inside = [&](auto& stretch) {
+    const Nanos length = stretch.end - stretch.begin;
+    stretch.begin = std::max(stretch.begin, window.from);
+    stretch.end = std::max(std::min(stretch.end, window.to), stretch.begin);
+    return length > 0 ? static_cast<double>(stretch.end - stretch.begin) / static_cast<double>(length) : 1;
+  };
+  double waited_s = 0;
+  for (const Waited& wait : track.waits) waited_s += seconds(wait.end - wait.begin);
+  if (track.spun_s > 0.3 * waited_s && waited_s > 0) track.idle_width = 1;
+  for (Waited& wait : track.waits) {
+    const bool has_an_op = is_explained(wait, track.deeds);
+    inside(wait);
+    if (!has_an_op) track.unexplained_s += seconds(wait.end - wait.begin);
+  }
+  std::erase_if(track.deeds, [&](const Deed& deed) { return deed.end <= window.from || deed.begin > window.to; });
+  for (Deed& deed : track.deeds) deed.op.cpu_s *= inside(deed);
+  std::erase_if(track.steps, [&](Nanos time) { return time <= window.from || time > window.to; });
+  track.run_queue_s *= inside(track);
+}
+
+}  // namespace stallwatch::replay
