@@ -33,7 +33,7 @@ PROGRAMS = {
         computes=False,
     ),
     "resnet": Program(
-        f"{EXAMPLES}/train_resnet.py --slow storage --batch-size 8 --epochs 1",
+        f"{EXAMPLES}/train_resnet.py --slow storage --batch-size 4 --epochs 1",
         {"loader.replicas=1": "--workers 1", "loader.replicas=2": "--workers 2"},
         computes=False,
     ),

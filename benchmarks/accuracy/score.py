@@ -50,7 +50,7 @@ class Scored:
 
 
 def score(job: Measured, folder: Path, method: str = REPLAY) -> Scored:
-    """The fix that a method names is the one that it expects most of, if that is 5% or more."""
+    """The fix that a method names is the first that it expects about the most of, if that is 5% or more."""
     if method == REPLAY:
         answers = [stallwatch("whatif", folder / job.run, change) for change in job.speedups]
         guesses = [(answer["speedup"], answer["low"], answer["high"]) for answer in answers]
@@ -58,7 +58,8 @@ def score(job: Measured, folder: Path, method: str = REPLAY) -> Scored:
         report = stallwatch("report", folder / job.run)
         guesses = [(BASELINES[method](report, change), None, None) for change in job.speedups]
     pairs = [Pair(*real, *guess) for real, guess in zip(job.speedups.items(), guesses, strict=True)]
-    best = max(pairs, key=lambda pair: pair.speedup or 0)
+    most = max(pair.speedup or 0 for pair in pairs)
+    best = next(pair for pair in pairs if (pair.speedup or 0) >= 0.98 * most)
     return Scored(job, pairs, best.change if (best.speedup or 0) >= 1.05 else None)
 
 

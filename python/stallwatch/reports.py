@@ -425,13 +425,52 @@ class Stack:
 
 
 @dataclass(frozen=True)
+class Fix:
+    change: str
+    changes: list[str]
+    wording: str
+    is_setting: bool
+    speedup: float
+    low: float
+    high: float
+    per_s: float | None
+    saves_s: float
+    saves_usd: float | None
+    next_bottleneck: str
+    bound: str
+    reason: str | None
+
+
+@dataclass(frozen=True)
+class Replay:
+    reason: str | None
+    error_pct: float | None
+    windows: int
+    replayed_s: float
+
+
+@dataclass(frozen=True)
+class PhaseVerdict:
+    from_s: float
+    to_s: float
+    cause: str
+    target: str | None
+    summary: str
+    change: str | None
+    speedup: float | None
+
+
+@dataclass(frozen=True)
 class Report:
     schema: int
     run: RunFacts
     throughput: Throughput | None
     verdict: Verdict
     findings: list[Finding]
-    fixes: list[Any]
+    fixes: list[Fix]
+    no_gain: list[Fix]
+    replay: Replay
+    phases: list[PhaseVerdict] | None
     stages: list[Stage]
     channels: list[Channel]
     ranges: list[Range]

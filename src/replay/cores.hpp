@@ -16,6 +16,8 @@ class Cores {
 
   [[nodiscard]] double now() const { return now_; }
   [[nodiscard]] double service() const { return service_; }
+  [[nodiscard]] double queued_s() const { return queued_s_; }
+  [[nodiscard]] bool has_one_idle() const { return load_ + 0.5 < cores_; }
   void add_load(double threads) { load_ += threads; }
 
   // Goes on to whichever comes first. Returns whether that was the service.
@@ -29,6 +31,7 @@ class Cores {
           quota_ > 0 ? std::min(period_end_, use > kNothing ? now_ + (budget_ / use) : kNever) : kNever;
       const double next = std::max(std::min({served_at, until_time, changes_at}), now_);
       service_ += rate * (next - now_);
+      queued_s_ += (load_ - use) * (next - now_);
       budget_ = next == changes_at ? 0 : budget_ - (use * (next - now_));
       now_ = next;
       if (quota_ > 0 && now_ >= period_end_) {
@@ -50,6 +53,7 @@ class Cores {
   double load_ = 0;
   double now_ = 0;
   double service_ = 0;
+  double queued_s_ = 0;
 };
 
 }  // namespace stallwatch::replay

@@ -11,6 +11,8 @@ namespace stallwatch::replay {
 namespace {
 
 constexpr double kSwitchInterval = 0.005;  // CPython's
+constexpr double kSlice = 0.003;           // Linux's
+constexpr double kIdleExit = 0.0001;
 
 struct Thread;
 using Line = std::deque<Thread*>;
@@ -42,6 +44,7 @@ struct Team {
 struct Thread {
   Team* team = nullptr;
   Lock* gil = nullptr;
+  Thread* pool = nullptr;  // stands for its spinning helpers, and is in no team
   const Task* task = nullptr;
   std::size_t op = 0;
   int step = 0;  // within a piece of work
@@ -52,6 +55,7 @@ struct Thread {
   std::int64_t wanted = 0;
   double blocked_at = 0;
   bool has_got = false;
+  bool is_misplaced = false;
   double device_done_at = 0;
   double device_started_at = 0;
 };
@@ -94,6 +98,8 @@ class Engine {
     }
     for (const Team& team : teams_)
       outcome.time_s = std::max(outcome.time_s, team.ended_s - (team.first_waits_s / team.crew->replicas));
+    outcome.end_s = cores_.now();
+    outcome.queued_s = cores_.queued_s() + misplaced_s_;
     double before = 0;
     for (std::size_t slice = 0; slice < kSlices; ++slice) {
       outcome.slice_s[slice] = std::max(marks_[slice] - before, 0.0);
@@ -113,7 +119,8 @@ class Engine {
     tasks_left_ += crew.needed;
     for (int replica = 0; replica < crew.replicas; ++replica) {
       Lock* gil = crew.has_gil ? &gils_[{crew.process, crew.has_own_processes ? replica : 0}] : nullptr;
-      ready_.push_back(&threads_.emplace_back(&team, gil));
+      Thread* pool = crew.pool_spin.length_s > 0 ? &threads_.emplace_back() : nullptr;
+      ready_.push_back(&threads_.emplace_back(&team, gil, pool));
     }
   }
 
@@ -124,12 +131,28 @@ class Engine {
     Alarms& alarms = cores_.advance(service, time) ? computing_ : sleeping_;
     const Alarm alarm = alarms.top();
     alarms.pop();
-    if (alarm.thread != nullptr) {
-      ready_.push_back(alarm.thread);
-    } else {
+    if (alarm.thread == nullptr) {
       interrupt(*alarm.gil->holder);
+    } else if (alarm.thread->team == nullptr) {
+      set_load(*alarm.thread, 0);
+    } else if (&alarms == &computing_ || !misplace(*alarm.thread)) {
+      ready_.push_back(alarm.thread);
     }
     return true;
+  }
+
+  // A thread that wakes waits for its share of what the running one has left of its slice, or of the time
+  // that an idle core needs to come up.
+  bool misplace(Thread& thread) {
+    if (std::exchange(thread.is_misplaced, false) || workload_.misplacement == 0 || thread.load > 0 ||
+        !cores_.has_one_idle())
+      return false;
+    const double next = next_of(computing_);
+    const double delay_s =
+        workload_.misplacement * (next == kNever ? kIdleExit : std::min(next - cores_.service(), kSlice));
+    misplaced_s_ += delay_s;
+    sleep_until(thread, cores_.now() + delay_s);
+    return thread.is_misplaced = true;
   }
 
   bool pardon_one() {
@@ -283,6 +306,10 @@ class Engine {
       ++thread.op;
       return true;
     }
+    if (step > 0 && thread.pool != nullptr && op.uses_a_pool()) {
+      const Spin spin = step == 2 ? thread.team->crew->pool_spin : Spin{};
+      sleep_until(*thread.pool, cores_.now() + spin.length_s, spin.threads);
+    }
     const double seconds = step == 0 ? op.gil_s : step == 1 ? op.cpu_s : op.wait_s;
     if (seconds <= 0) return true;
     if (step > 0) drop_gil(thread);
@@ -354,6 +381,7 @@ class Engine {
   Alarms sleeping_;   // by time
   std::uint64_t alarms_ = 0;
   std::size_t tasks_left_ = 0;
+  double misplaced_s_ = 0;
   std::array<double, kSlices> marks_{};
 };
 

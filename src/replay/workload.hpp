@@ -37,6 +37,7 @@ struct Op {
   double width = 1;
 
   [[nodiscard]] bool is_on_channel() const { return act == Act::get || act == Act::put || act == Act::offer; }
+  [[nodiscard]] bool uses_a_pool() const { return act == Act::work && cpu_s > 0 && width > 1.2; }
   // With nothing in its way.
   [[nodiscard]] double alone_s() const { return act == Act::work ? gil_s + (cpu_s / width) + wait_s : 0; }
   void scale(double factor) {
@@ -59,6 +60,12 @@ struct Shares {
   double wait = 0;
 };
 
+// A replica's pool goes on spinning for a while after each piece of work that it had a share in.
+struct Spin {
+  double threads = 0;
+  double length_s = 0;
+};
+
 // Threads that take their tasks from one list. They serve one stage, or the several of a shared pool.
 struct Crew {
   std::vector<std::string> stages;
@@ -69,8 +76,9 @@ struct Crew {
   bool has_gil = false;
   bool has_own_processes = false;  // one for each replica
   bool has_items = false;          // else its tasks are mere pieces of time
-  double idle_width = 0;           // threads of each replica that spin while it waits
-  double unexplained_s = 0;        // waits for other threads, which no op stands for
+  double idle_width = 0;           // 1 if a replica spins while it waits
+  Spin pool_spin;
+  double unexplained_s = 0;  // waits for other threads, which no op stands for
   std::map<NameId, Shares> functions;
 
   [[nodiscard]] bool serves(const std::string& stage) const { return std::ranges::contains(stages, stage); }
@@ -96,6 +104,8 @@ struct Workload {
   double others_cores = 0;  // that other programs took
   double quota = 0;         // in cores; 0 for none
   double wake_s = 0;        // from a put or an unlock until the thread that waited runs
+  double misplacement = 0;  // see scheduler.hpp
+  double queued_s = 0;      // that its threads waited for cores, in the record
   double begin_s = 0;       // in the run
   double length_s = 0;
 

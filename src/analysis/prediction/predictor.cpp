@@ -51,7 +51,7 @@ double spread_of(const std::vector<SliceTimes>& slices) {
 
 // What the record cannot show grows with the step away from it, and with how much more or less the cores are shared.
 double doubt_of(double speedup, const replay::Demands& before, const replay::Demands& after) {
-  constexpr double kBetweenRuns = 0.045;
+  constexpr double kBetweenRuns = 0.06;
   const auto crowding = [](const replay::Demands& demands, double time) {
     return std::clamp(
         ((std::max(share_of(demands, Resource::cores), share_of(demands, Resource::gil)) / time) - 0.5) * 2, 0.0, 1.0);
@@ -195,8 +195,8 @@ Replayed Predictor::predict(const Changes& changes) const {
   };
   share = std::max({share, busiest(demands) / std::max(busiest(demands_), 1.0), 1e-4});
   const double speedup = 1 / with_pauses(share, changes);
-  const double margin = std::exp(std::hypot(2 * spread_of(replayed.slices), check_.error_pct.value_or(0) / 100,
-                                            doubt_of(speedup, demands_, demands)));
+  const double margin = std::exp(std::hypot(std::min(spread_of(replayed.slices), 0.1),
+                                            check_.error_pct.value_or(0) / 100, doubt_of(speedup, demands_, demands)));
   Gain& gain = prediction.gain.emplace(speedup, speedup / margin, speedup * margin, steady_s_ * (1 - (1 / speedup)));
   gain.per_s = setup_.per_s.transform([&](double per_s) { return per_s * speedup; });
   describe_limit(gain, demands, share, setup_);

@@ -45,7 +45,7 @@ Proof prove_cause(const Verdict& verdict, const Predictor& predictor, const std:
     proof.stage = stage;
     best_stage = gain;
   }
-  // What is shared is to blame if freeing it gains half as much as the best stage would at twice the speed.
+  // What is shared is to blame if freeing it gains a third as much as the best stage would at twice the speed.
   const std::array<std::pair<const char*, const Replayed*>, 4> shared{
       {{"lock", best_by(tried, Lever::without, "lock")},
        {"gil", best_by(tried, Lever::without, "gil")},
@@ -54,7 +54,7 @@ Proof prove_cause(const Verdict& verdict, const Predictor& predictor, const std:
   for (const auto& [cause, freed] : shared) {
     if (freed == nullptr) continue;
     if (freed->speedup() < kLeastGain) proof.ruled_out.emplace_back(cause);
-    if (freed->speedup() < std::max({kWorthNaming, (1 + best_stage) / 2, kLeastGain * proof.speedup})) continue;
+    if (freed->speedup() < std::max({kWorthNaming, (2 + best_stage) / 3, kLeastGain * proof.speedup})) continue;
     proof.cause = cause;
     proof.target = freed->changes[0].name;
     proof.remedy = freed->prediction.wording;

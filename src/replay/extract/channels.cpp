@@ -29,7 +29,7 @@ std::int64_t depth_if_full(const std::vector<Deed*>& moves, std::int64_t capacit
   return capacity - most;
 }
 
-// The quicker wake-ups, which did not also queue for a core.
+// The usual wake-up. One that is longer still has queued for a core, which the replay does by itself.
 double measure_wake(std::span<Track* const> tracks, const std::map<ChannelId, std::vector<Deed*>>& moves) {
   constexpr Nanos kLongest = 200 * kMicrosecond;
   std::vector<Nanos> delays;
@@ -43,7 +43,7 @@ double measure_wake(std::span<Track* const> tracks, const std::map<ChannelId, st
   }
   if (delays.empty()) return 0;
   std::ranges::sort(delays);
-  return static_cast<double>(std::min(delays[delays.size() / 4], kLongest)) / kSecond;
+  return static_cast<double>(std::min(delays[delays.size() / 2], kLongest)) / kSecond;
 }
 
 struct Traffic {

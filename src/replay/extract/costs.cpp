@@ -60,8 +60,8 @@ struct Account {
 
 using Accounts = std::map<Place, Account>;
 
-// Returns the threads that spin while the crew waits, as a mean for each replica.
-double share_out_help(Accounts& accounts, const Help& help, double alive_s) {
+// Returns the time in which helpers were runnable with no work of the crew's to help with.
+double share_out_help(Accounts& accounts, const Help& help) {
   double native_s = 0;
   double wall_s = 0;
   for (const Account& account : accounts | std::views::values) {
@@ -69,16 +69,36 @@ double share_out_help(Accounts& accounts, const Help& help, double alive_s) {
     wall_s += account.wall_s;
   }
   const double runnable_s = help.cpu_s + help.run_queue_s;
-  const double spare_s = runnable_s - (help.threads * wall_s);
-  const bool spins = spare_s > 0.2 * (alive_s - wall_s) && alive_s > wall_s;
-  const double at_work = spins ? 1 - (spare_s / runnable_s) : 1;
   // The chores of Python code, such as pickling for a queue, have no native call to go with.
-  const bool is_native = native_s * help.threads >= runnable_s * at_work / 2;
+  const bool is_native = native_s * help.threads >= runnable_s / 8;
+  const double at_work = std::min(share(help.threads * (is_native ? native_s : wall_s), runnable_s), 1.0);
   for (Account& account : accounts | std::views::values) {
     const double part = at_work * (is_native ? share(account.native_s(), native_s) : share(account.wall_s, wall_s));
     account.add_help(help.cpu_s * part, runnable_s * part);
   }
-  return spins ? std::min(spare_s / (alive_s - wall_s), help.threads) : 0;
+  return runnable_s * (1 - at_work);
+}
+
+// For as long after each piece of work as makes up that time.
+Spin fit_spin(std::span<Track* const> tracks, double spare_s, double threads) {
+  constexpr double kLongest = 1;
+  std::vector<double> gaps;
+  for (const Track* track : tracks) {
+    Nanos since = track->end;
+    for (const Deed& deed : track->deeds) {
+      if (deed.op.uses_a_pool())
+        gaps.push_back(static_cast<double>(deed.begin - std::exchange(since, deed.end)) / kSecond);
+    }
+  }
+  std::erase_if(gaps, [](double gap) { return gap <= 0; });
+  std::ranges::sort(gaps);
+  double left_s = spare_s / threads;
+  if (left_s >= 0.9 * std::ranges::fold_left(gaps, 0.0, std::plus{}))
+    return {.threads = threads, .length_s = left_s > 0 ? kLongest : 0};
+  std::size_t longer = gaps.size();
+  for (; gaps[gaps.size() - longer] * static_cast<double>(longer) < left_s; --longer)
+    left_s -= gaps[gaps.size() - longer];
+  return {.threads = threads, .length_s = left_s / static_cast<double>(longer)};
 }
 
 void split(Deed& deed, const Account& account, bool has_gil) {
@@ -102,14 +122,12 @@ void split(Deed& deed, const Account& account, bool has_gil) {
 
 }  // namespace
 
-void split_costs(std::span<Track* const> tracks, const Help& help, bool has_gil) {
+Spin split_costs(std::span<Track* const> tracks, const Help& help, bool has_gil) {
   Accounts accounts;
   double run_queue_s = 0;
   double off_core_s = 0;
-  double alive_s = 0;
   for (const Track* track : tracks) {
     run_queue_s += track->run_queue_s;
-    alive_s += static_cast<double>(track->end - track->begin) / kSecond;
     for (const auto& [place, looks] : track->looks)
       std::ranges::transform(looks.counts, accounts[place].looks.counts, accounts[place].looks.counts.begin(),
                              std::plus{});
@@ -123,14 +141,14 @@ void split_costs(std::span<Track* const> tracks, const Help& help, bool has_gil)
   for (const Account& account : accounts | std::views::values) off_core_s += account.off_core_s();
   for (Account& account : accounts | std::views::values)
     account.divide(run_queue_s * share(account.off_core_s(), off_core_s));
-  const double spinning = share_out_help(accounts, help, alive_s);
+  const double spare_s = share_out_help(accounts, help);
   for (Track* track : tracks) {
-    track->idle_width += spinning;
     for (Deed& deed : track->deeds) {
       if (deed.op.act == Act::work) split(deed, accounts[deed.place()], has_gil);
     }
   }
   for (const Account& account : accounts | std::views::values) tracks.front()->unexplained_s += account.on_threads_s;
+  return fit_spin(tracks, spare_s, help.threads);
 }
 
 std::map<NameId, Shares> share_among_functions(std::span<Track* const> tracks, Detail& detail) {

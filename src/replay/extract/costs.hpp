@@ -15,7 +15,7 @@ struct Help {
 };
 
 // For the tracks of one crew.
-void split_costs(std::span<Track* const> tracks, const Help& help, bool has_gil);
+Spin split_costs(std::span<Track* const> tracks, const Help& help, bool has_gil);
 
 // Of the work that is in no span, by the user's function that each sample was in.
 std::map<NameId, Shares> share_among_functions(std::span<Track* const> tracks, Detail& detail);

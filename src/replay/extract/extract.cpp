@@ -1,11 +1,13 @@
 #include "replay/extract/extract.hpp"
 
+#include <cmath>
 #include <ranges>
 #include <utility>
 
 #include "replay/extract/channels.hpp"
 #include "replay/extract/costs.hpp"
 #include "replay/extract/habits.hpp"
+#include "replay/scheduler.hpp"
 
 namespace stallwatch::replay {
 namespace {
@@ -20,6 +22,8 @@ struct Group {
   std::set<NameId> stages;
   std::vector<Track*> tracks;
   bool is_in_flow = false;
+  Spin pool_spin;
+  double claim = 0;  // on the helpers of its process
 };
 
 // Ranks and their loaders share names, but not their work.
@@ -75,7 +79,7 @@ TimeRange narrow(TimeRange window, const std::vector<Track>& tracks, const Brief
 // A pool's own thread hands out the tasks for whoever asked.
 void adopt_helpers_moves(std::vector<Track>& tracks) {
   for (Track& helper : tracks) {
-    if (!helper.assists || helper.deeds.empty() || has(helper, Act::work)) continue;
+    if (!helper.assists || helper.deeds.empty()) continue;
     const auto owner = std::ranges::find_if(tracks, [&](const Track& track) {
       return !track.assists && track.stage == helper.stage && track.id.pid == helper.id.pid;
     });
@@ -88,9 +92,23 @@ void adopt_helpers_moves(std::vector<Track>& tracks) {
   }
 }
 
+double time_in_native_code(const Group& group) {
+  double seconds = 0;
+  for (const Track* track : group.tracks) {
+    for (const Deed& deed : track->deeds) {
+      const auto looks = track->looks.find(deed.place());
+      if (deed.op.act != Act::work || looks == track->looks.end()) continue;
+      seconds += deed.length_s() * looks->second.of({Activity::native, Activity::thread}) / looks->second.all();
+    }
+  }
+  return std::max(seconds, 1e-6);
+}
+
 int count_replicas(const Group& group) {
   std::vector<std::pair<Nanos, int>> changes;
-  for (const Track* track : group.tracks) changes.insert(changes.end(), {{track->begin, 1}, {track->end, -1}});
+  // The end of a process may be noticed late, when the next has begun.
+  for (const Track* track : group.tracks)
+    changes.insert(changes.end(), {{track->deeds.front().begin, 1}, {track->deeds.back().end, -1}});
   std::ranges::sort(changes);
   int now = 0;
   int most = 1;
@@ -153,6 +171,7 @@ class Extractor {
     for (const StackSample& sample : detail_.stacks) pythons_.insert(sample.thread.pid);
     adopt_helpers_moves(tracks_);
     groups_ = group_tracks(tracks_, brief.trains);
+    for (Group& group : groups_) group.claim = std::pow(time_in_native_code(group), 3);
   }
 
   std::optional<Workload> run() {
@@ -162,7 +181,7 @@ class Extractor {
       group.is_in_flow =
           std::ranges::any_of(group.stages, [&](NameId stage) { return brief_.flow.contains(detail_.names[stage]); }) ||
           has(*group.tracks.front(), Act::meet);
-      split_costs(group.tracks, help_for(group), pythons_.contains(group.tracks.front()->id.pid));
+      group.pool_spin = split_costs(group.tracks, help_for(group), pythons_.contains(group.tracks.front()->id.pid));
       std::ranges::copy(group.tracks, std::back_inserter(all));
       if (group.is_in_flow) std::ranges::copy(group.tracks, std::back_inserter(flowing));
     }
@@ -170,7 +189,10 @@ class Extractor {
     keep_contended_locks(all, window_);
     Workload workload{.begin_s = seconds(window_.from), .length_s = seconds(window_.length())};
     number_channels(flowing, brief_, workload);
-    for (Track* track : flowing) find_pace(*track, window_);
+    for (Track* track : flowing) {
+      find_pace(*track, window_);
+      workload.queued_s += track->run_queue_s;
+    }
     add_devices(flowing);
     for (const Group& group : groups_) add_crew(workload, group);
     const auto pacer =
@@ -179,6 +201,7 @@ class Extractor {
     workload.pacer = static_cast<std::size_t>(pacer - workload.crews.begin());
     discount_surplus(workload);
     describe_machine(workload);
+    workload.misplacement = fit_misplacement(workload);
     return workload;
   }
 
@@ -197,7 +220,7 @@ class Extractor {
     return found != brief_.totals.stages.end() ? &*found : nullptr;
   }
 
-  [[nodiscard]] Help help_for(const Group& group) const {
+  [[nodiscard]] Help help_in_totals(const Group& group) const {
     Help help;
     for (const NameId stage : group.stages) {
       if (const StageTotals* totals = totals_of(stage)) {
@@ -205,10 +228,32 @@ class Extractor {
         help.run_queue_s += scaled(totals->helper_run_queue_ns) / crews_of(stage);
       }
     }
-    const auto threads = std::ranges::count_if(tracks_, [&](const Track& track) {
-      const bool is_theirs = track.id.pid == group.tracks.front()->id.pid || group.stages.contains(track.stage);
-      return track.assists && is_theirs && track.cpu_s * 4 * static_cast<double>(tracks_.size()) > help.cpu_s;
-    });
+    return help;
+  }
+
+  // The totals share nameless helpers out by samples, so every stage gets some. A pool mostly has one owner.
+  [[nodiscard]] Help help_for(const Group& group) const {
+    const std::int32_t pid = group.tracks.front()->id.pid;
+    double nameless_s = 0;
+    for (const Track& track : tracks_)
+      nameless_s += track.assists && track.id.pid == pid ? (track.stage == kNoName ? 1 : -2) * track.cpu_s : 0;
+    Help help = nameless_s > 0 ? Help{} : help_in_totals(group);
+    double claims = 0;
+    for (const Group& other : groups_) {
+      if (nameless_s <= 0 || other.tracks.front()->id.pid != pid) continue;
+      const Help more = help_in_totals(other);
+      help.cpu_s += more.cpu_s;
+      help.run_queue_s += more.run_queue_s;
+      claims += other.claim;
+    }
+    if (claims > 0)
+      help = {.cpu_s = help.cpu_s * group.claim / claims, .run_queue_s = help.run_queue_s * group.claim / claims};
+    std::vector<double> helpers;
+    for (const Track& track : tracks_) {
+      if (track.assists && (track.id.pid == pid || group.stages.contains(track.stage))) helpers.push_back(track.cpu_s);
+    }
+    const double busiest = helpers.empty() ? 0 : std::ranges::max(helpers);
+    const auto threads = std::ranges::count_if(helpers, [&](double cpu_s) { return 4 * cpu_s > busiest; });
     help.threads = std::max(static_cast<double>(threads) / count_replicas(group), 1.0);
     return help;
   }
@@ -235,6 +280,7 @@ class Extractor {
               .process = first.pid,
               .has_gil = pythons_.contains(first.pid),
               .has_own_processes = first.tid == first.pid || first.pid != group.tracks.back()->id.pid,
+              .pool_spin = group.pool_spin,
               .functions = share_among_functions(group.tracks, detail_)};
     std::vector<std::pair<Nanos, Task>> tasks;
     for (Track* track : group.tracks) {

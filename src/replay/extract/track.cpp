@@ -31,8 +31,9 @@ class TrackReader {
   Track read(std::span<const Event> events) {
     if (events.empty()) return track_;
     const Event& first = events.front();
-    track_.begin = since_ = settled_at_ =
-        first.kind == Kind::thread_begin ? first.time : std::min(first.time, window_.from);
+    track_.begin = since_ = settled_at_ = std::ranges::contains(events, Kind::thread_begin, &Event::kind)
+                                              ? first.time
+                                              : std::min(first.time, window_.from);
     const auto first_deed = std::ranges::find_if(events, bounds_work);
     if (first_deed != events.end() ? first_deed->kind == Kind::wait_end
                                    : !std::ranges::contains(events, Kind::seen, &Event::kind))
@@ -64,8 +65,9 @@ class TrackReader {
   NameId plain(NameId name) { return names_.domain(name).empty() ? name : names_.intern(std::string(names_[name])); }
 
   void become(NameId stage, Role role) {
-    track_.stage = plain(stage);
-    track_.assists = role == Role::helper || role == Role::pool || stage == kNoName;
+    assists_ = role == Role::helper || role == Role::pool || stage == kNoName;
+    track_.assists = track_.assists && assists_;
+    if (track_.assists || !assists_) track_.stage = plain(stage);
   }
 
   [[nodiscard]] Place place() const {
@@ -75,7 +77,7 @@ class TrackReader {
 
   void cut(Nanos time) {
     const Nanos begin = std::exchange(since_, std::max(time, since_));
-    if (time > begin && !wait_ && !held_up_ && !track_.assists)
+    if (time > begin && !wait_ && !held_up_ && !assists_)
       track_.deeds.push_back({.begin = begin, .end = time, .op = {.stage = place().first, .part = place().second}});
   }
 
@@ -138,6 +140,14 @@ class TrackReader {
   }
 
   void add(const Event& event) {
+    const bool waits_for_item =
+        event.kind == Kind::wait_begin && subject_is_channel(event.kind, event.arg) && event.subject != kNoChannel;
+    // Workers get their first orders when all have been started.
+    const bool asks_for_batch =
+        waits_for_item || event.kind == Kind::task_begin || (event.kind == Kind::get && count_ > 0);
+    if (asks_for_batch && std::exchange(begins_pass_, false)) note(event, {.act = Act::pass});
+    // That they take a while to come and go is a cost of its own.
+    if (event.kind == Kind::wait_begin && !waits_for_item && names_[phase_] == name_of(Phase::worker_start)) return;
     switch (event.kind) {
       case Kind::stage:
       case Kind::task_begin:
@@ -166,7 +176,7 @@ class TrackReader {
              {.act = event.kind == Kind::hold ? Act::lock : Act::unlock, .target = event.subject, .count = event.arg});
         break;
       case Kind::fact:
-        if (event.subject == static_cast<std::uint32_t>(Fact::pass) && event.arg == 0) note(event, {.act = Act::pass});
+        begins_pass_ = begins_pass_ || (event.subject == static_cast<std::uint32_t>(Fact::pass) && event.arg == 0);
         break;
       case Kind::step:
       case Kind::skipped_step:
@@ -265,6 +275,8 @@ class TrackReader {
   std::vector<NameId> spans_;
   NameId phase_ = kNoName;
   std::uint32_t count_ = 1;
+  bool begins_pass_ = false;
+  bool assists_ = true;
 };
 
 // Whether the next thing that it does, or the last, is what it waited for.
@@ -300,7 +312,8 @@ void clip(Track& track, TimeRange window) {
   };
   double waited_s = 0;
   for (const Waited& wait : track.waits) waited_s += seconds(wait.end - wait.begin);
-  if (track.spun_s > 0.3 * waited_s && waited_s > 0) track.idle_width = 1;
+  for (const Deed& deed : track.deeds) waited_s += deed.op.act == Act::meet ? deed.length_s() : 0;
+  if (track.spun_s > 0.5 * waited_s && 20 * waited_s > seconds(track.end - track.begin)) track.idle_width = 1;
   for (Waited& wait : track.waits) {
     const bool has_an_op = is_explained(wait, track.deeds);
     inside(wait);

@@ -46,7 +46,7 @@ struct Waited {
 struct Track {
   ThreadId id;
   NameId stage = kNoName;  // its last
-  bool assists = false;    // a helper: only its puts and gets are deeds
+  bool assists = true;     // it was never more than a helper: only its puts and gets are deeds
   bool trains = false;
   Nanos begin = 0;
   Nanos end = 0;

@@ -1,0 +1,127 @@
+"""whatif and compare on jobs that mostly sleep, so that a busy machine hardly moves them."""
+
+import json
+
+import pytest
+from support import PYTHON, ROOT
+
+CHAIN = """\
+    import sys, time, work
+    work.chain(lambda: time.sleep(0.008), lambda: time.sleep(0.04), items=48, replicas=int(sys.argv[1]))
+"""
+RECORDED = next((ROOT / "tests" / "recorded").glob("starved_source-*[0-9]"))
+
+
+def whatif(sw, *words):
+    result = sw("whatif", "--json", *words)
+    assert result.returncode == 0, result.stderr
+    return json.loads(result.stdout)
+
+
+def test_a_prediction_its_money_and_what_the_change_gave(sw):
+    report = sw.record(CHAIN, "1", options=["--price", "3600", "--name", "one"])
+    best = report["fixes"][0]
+    assert (best["change"], best["wording"]) == ("decode.replicas=8", "8 threads for decode instead of 1")
+    assert (best["speedup"], best["next_bottleneck"]) == (pytest.approx(5, rel=0.15), "read")
+    assert report["cost"]["wasted_usd"] == best["saves_usd"] == pytest.approx(best["saves_s"])
+    assert "read.speed=2" in [each["change"] for each in report["no_gain"]]
+
+    twice = whatif(sw, "decode.replicas=2")
+    assert twice["per_s"] == pytest.approx(50, rel=0.12)
+    dearer, wall_s = whatif(sw, "decode.replicas=2", "--price", "10800"), report["run"]["wall_s"]
+    assert dearer["saves_usd"] == pytest.approx(wall_s - 3 * (wall_s - twice["saves_s"]))
+    assert "loses $" in sw("whatif", "decode.replicas=2", "--price", "10800").stdout
+
+    sw.record(CHAIN, "2", options=["--name", "two"])
+    comparison = json.loads(sw("compare", "one", "two", "--json").stdout)
+    assert comparison["prediction"]["changes"] == ["decode.replicas=2"]
+    assert comparison["prediction"]["speedup"] == twice["speedup"] == pytest.approx(comparison["speedup"], rel=0.2)
+    assert "Predicted" in sw("compare", "one", "two").stdout
+
+
+def test_a_pool_and_the_functions_of_a_plain_loop(sw):
+    sw.record("""\
+        import multiprocessing, time
+        def fetch(_):
+            time.sleep(0.04)
+        with multiprocessing.Pool(2) as pool:
+            pool.map(fetch, range(80), chunksize=1)
+    """)
+    assert whatif(sw, "fetch.replicas=8")["speedup"] == pytest.approx(4, rel=0.15)
+    sw.record("""\
+        import time
+        def load():
+            time.sleep(0.03)
+        def store():
+            time.sleep(0.01)
+        for _ in range(75):
+            load()
+            store()
+    """)
+    assert whatif(sw, "load.speed=3")["speedup"] == pytest.approx(2, rel=0.3)
+    assert "no items of main" in whatif(sw, "main.replicas=2")["reason"]
+
+
+@pytest.mark.parametrize(
+    ("source", "reason"),
+    [
+        ("import time; time.sleep(0.1)", "too short"),
+        (
+            """\
+            import threading, time, work
+            asked, answered = threading.Semaphore(0), threading.Semaphore(0)
+            def serve():
+                while asked.acquire():
+                    time.sleep(0.01)
+                    answered.release()
+            threading.Thread(target=serve, daemon=True).start()
+            work.chain(decoding=lambda: (time.sleep(0.01), asked.release(), answered.acquire()), items=70)
+            """,
+            "no hook explains",
+        ),
+    ],
+    ids=["short", "unexplained"],
+)
+def test_it_declines_and_says_why(sw, source, reason):
+    report = sw.record(source, options=["--price", "1"])
+    assert (report["fixes"], report["cost"]["wasted_usd"]) == ([], None)
+    assert report["verdict"]["confidence"] != "high"
+    answer = whatif(sw, "cores=4")
+    assert (answer["speedup"], answer["low"], answer["saves_usd"]) == (None, None, None)
+    assert reason in answer["reason"]
+
+
+def test_dropped_events_rule_a_prediction_out(sw):
+    source = """\
+        import os, signal, stallwatch, time, work
+        children = open(f"/proc/{os.getppid()}/task/{os.getppid()}/children").read().split()
+        (recorder,) = (int(pid) for pid in children if open(f"/proc/{pid}/comm").read() == "sw-recorder\\n")
+        def flood(items=iter(range(150))):
+            time.sleep(0.01)
+            if next(items) == 75:
+                os.kill(recorder, signal.SIGSTOP)
+                for _ in range(200_000):
+                    with stallwatch.span("x"):
+                        pass
+                os.kill(recorder, signal.SIGCONT)
+        work.chain(decoding=flood)
+    """
+    assert sw("run", "--", PYTHON, sw.script(source)).returncode == 0
+    assert "events were dropped" in whatif(sw, "decode.speed=2")["reason"]
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ("reed.speed=2", "the valid ones are read, decode, write"),
+        ("read->write.capacity=2", "the valid ones are read->decode, decode->write"),
+        ("read.speed=-1", "from 0.01 to 1000"),
+        ("read.colour=2", "STAGE.replicas=N"),
+        ("read-", "quotes"),
+        ("without=luck", "gil, lock"),
+    ],
+)
+def test_a_wrong_change_lists_the_right_ones(sw, change, message):
+    result = sw("whatif", str(RECORDED), change)
+    assert (result.returncode, result.stdout) == (2, "")
+    assert message in result.stderr

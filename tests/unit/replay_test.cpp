@@ -1,0 +1,222 @@
+// The engine against closed-form results of queueing theory, and against bounds on random graphs.
+#include <catch2/catch_test_macros.hpp>
+#include <catch2/generators/catch_generators.hpp>
+#include <catch2/generators/catch_generators_range.hpp>
+#include <catch2/matchers/catch_matchers_floating_point.hpp>
+#include <catch2/matchers/catch_matchers_string.hpp>
+#include <cmath>
+#include <functional>
+#include <random>
+
+#include "replay/demand.hpp"
+#include "replay/engine.hpp"
+#include "replay/rework.hpp"
+
+using namespace stallwatch::replay;
+using Catch::Matchers::ContainsSubstring;
+using Catch::Matchers::WithinRel;
+
+namespace {
+
+using Ops = std::vector<Op>;
+
+Op sleeps(double seconds) { return {.wait_s = seconds}; }
+Op computes(double seconds, double width = 1) { return {.cpu_s = seconds, .width = width}; }
+Op on(Act act, std::uint32_t target = 0, std::uint32_t count = 1) {
+  return {.act = act, .target = target, .count = count};
+}
+
+struct Job {
+  explicit Job(std::size_t count, std::vector<Channel> channels = {})
+      : items(count), workload{.channels = std::move(channels), .cores = 64, .length_s = 1} {}
+
+  Crew& add(const std::string& name, const std::function<Ops()>& make, int replicas = 1) {
+    Crew crew{.stages = {name}, .replicas = replicas, .needed = items, .has_items = true};
+    const auto id = workload.names.emplace(name, workload.names.size() + 1).first->second;
+    for (std::size_t item = 0; item < items; ++item) crew.tasks.push_back({.ops = make()});
+    for_each_op(crew, [&](Op& op) { op.stage = op.stage != 0 ? op.stage : id; });
+    return workload.crews.emplace_back(std::move(crew));
+  }
+  Crew& add(const std::string& name, const Ops& ops, int replicas = 1) {
+    return add(name, [&] { return ops; }, replicas);
+  }
+
+  double exponential(double mean) { return -mean * std::log((static_cast<double>(chance()) + 1) / 4294967297.0); }
+
+  [[nodiscard]] double rate(const std::vector<std::string>& changes = {}) const {
+    Vocabulary vocabulary{.channels = {"a->b"}, .has_gpu = true};
+    for (const auto& [name, id] : workload.names) vocabulary.stages.push_back(name);
+    const auto changed = rework(workload, changes.empty() ? std::vector<Change>{} : parse_changes(changes, vocabulary));
+    REQUIRE(changed);
+    const Outcome outcome = simulate(*changed);
+    REQUIRE_FALSE(outcome.is_stuck);
+    return static_cast<double>(items) / outcome.time_s;
+  }
+
+  std::size_t items;
+  Workload workload;
+  std::mt19937 chance{7};
+};
+
+auto is_about(double value, double tolerance = 0.02) { return WithinRel(value, tolerance); }
+
+}  // namespace
+
+TEST_CASE("two exponential stages with room for B between them make (B + 2) / (B + 3)") {
+  const int room = GENERATE(1, 4, 16);
+  Job job(20'000, {{.capacity = room}});
+  job.add("a", [&] { return Ops{sleeps(job.exponential(1)), on(Act::put)}; });
+  job.add("b", [&] { return Ops{on(Act::get), sleeps(job.exponential(1))}; });
+  CHECK_THAT(job.rate(), is_about((room + 2.0) / (room + 3)));
+}
+
+TEST_CASE("N tokens in a loop of three exponential stages make N / (N + 2)") {
+  const int tokens = GENERATE(1, 2, 6);
+  Job job(20'000, {{.depth = tokens}, {}, {}});
+  for (const std::uint32_t at : {0U, 1U, 2U})
+    job.add(std::to_string(at),
+            [&] { return Ops{on(Act::get, at), sleeps(job.exponential(1)), on(Act::put, (at + 1) % 3)}; });
+  CHECK_THAT(job.rate(), is_about(tokens / (tokens + 2.0)));
+}
+
+TEST_CASE("a channel that drops loses what M/M/1/K does") {
+  constexpr double kLoad = 1.25;
+  Job job(40'000, {{.capacity = 2}});
+  job.add("a", [&] { return Ops{sleeps(job.exponential(1 / kLoad)), on(Act::offer)}; }).needed = 0;
+  job.items = 20'000;
+  job.add("b", [&] { return Ops{on(Act::get), sleeps(job.exponential(1))}; });
+  CHECK_THAT(job.rate(), is_about(kLoad * (1 - ((1 - kLoad) * std::pow(kLoad, 3) / (1 - std::pow(kLoad, 4))))));
+}
+
+TEST_CASE("three threads at a lock, or at one core, are the machine repairman") {
+  constexpr double kIdle = 1.0 / (1 + 3 + 6 + 6);
+  Job locked(20'000);
+  locked.add(
+      "a",
+      [&] { return Ops{sleeps(locked.exponential(1)), on(Act::lock), sleeps(locked.exponential(1)), on(Act::unlock)}; },
+      3);
+  CHECK_THAT(locked.rate(), is_about(1 - kIdle));
+  CHECK_THAT(locked.rate({"without=lock"}), is_about(1.5));
+
+  // Under processor sharing only the mean of the work matters.
+  Job shared(20'000);
+  shared.add("a", [&] { return Ops{sleeps(shared.exponential(1)), computes(1)}; }, 3);
+  CHECK_THAT(shared.rate({"cores=1"}), is_about(1 - kIdle));
+}
+
+TEST_CASE("ranks that meet take the longest of their times") {
+  Job job(10'000);
+  for (const char* rank : {"a", "b", "c"}) {
+    std::uint32_t step = 0;
+    job.add(rank, [&] {
+      return Ops{sleeps(job.exponential(1)), {.act = Act::meet, .target = step++, .count = 3, .wait_s = 0.5}};
+    });
+  }
+  constexpr double kLongestOfThree = 1 + (1.0 / 2) + (1.0 / 3);
+  CHECK_THAT(job.rate(), is_about(1 / (kLongestOfThree + 0.5)));
+  CHECK_THAT(job.rate({"without=communication"}), is_about(1 / kLongestOfThree));
+}
+
+TEST_CASE("threads share the GIL, cores and a quota") {
+  Job job(2000);
+  job.add("a", {{.gil_s = 0.012}}, 4).has_gil = true;
+  CHECK_THAT(job.rate(), is_about(1 / 0.012));
+  CHECK_THAT(job.rate({"without=gil", "cores=3"}), is_about(3 / 0.012));
+  job.workload.quota = 0.5;
+  CHECK_THAT(job.rate({"without=gil"}), is_about(0.5 / 0.012));
+}
+
+TEST_CASE("a thread that sleeps pays a switch interval to get the GIL back") {
+  Job job(200);
+  job.add("a", {sleeps(0.001)}).has_gil = true;
+  Crew& hog = job.add("hog", {{.gil_s = 1}});
+  hog.has_gil = true;
+  hog.needed = 0;
+  CHECK_THAT(job.rate(), is_about(1 / 0.006));
+}
+
+TEST_CASE("a device works while the host does, unless the host waits for it") {
+  Job job(500);
+  job.add("host", {computes(0.002), {.act = Act::launch, .wait_s = 0.006}, computes(0.001), on(Act::sync)});
+  CHECK_THAT(job.rate(), is_about(1 / 0.008));
+  CHECK_THAT(job.rate({"without=device_sync"}), is_about(1 / 0.006));
+  CHECK_THAT(job.rate({"gpu.speed=2"}), is_about(1 / 0.005));
+  CHECK_THAT(job.rate({"gpu.speed=100"}), is_about(1 / 0.003));
+}
+
+TEST_CASE("a loader leaves the loop for workers, which start anew with each pass") {
+  Job job(1000);
+  job.workload.names["loader"] = 9;
+  Crew& loop = job.add("trainer", {{.stage = 9, .cpu_s = 0.03}, computes(0.01)});
+  loop.stages.emplace_back("loader");
+  CHECK_THAT(job.rate(), is_about(25));
+  CHECK_THAT(job.rate({"loader.replicas=2"}), is_about(2 / 0.03));
+  CHECK_THAT(job.rate({"loader.replicas=8"}), is_about(100));
+  CHECK_THAT(job.rate({"loader.replicas=8", "cores=2"}), is_about(50));
+  for (std::size_t step = 0; step < job.items; step += 8)
+    loop.tasks[step].ops.insert(loop.tasks[step].ops.begin(), on(Act::pass));
+  CHECK_THAT(job.rate({"loader.replicas=8"}), is_about(8 / 0.11));
+}
+
+TEST_CASE("too little room on a bypass is a deadlock, not a speed") {
+  Job job(400, {{.name = "a->b", .capacity = 8}, {}});
+  job.add("a", {sleeps(1), on(Act::put, 0), on(Act::put, 1)});
+  job.items = 100;
+  job.add("b", {on(Act::get, 1, 4), on(Act::get, 0, 4)});
+  CHECK_THAT(job.rate(), is_about(0.25));
+  job.workload.channels[0].capacity = 2;
+  CHECK(simulate(job.workload).is_stuck);
+}
+
+TEST_CASE("no replay of a random pipeline beats its busiest resource, or takes longer than all its work in turn") {
+  const auto seed = GENERATE(range(0U, 60U));
+  CAPTURE(seed);
+  Job job(300);
+  job.chance.seed(seed);
+  const auto pick = [&](unsigned count) { return static_cast<int>(job.chance() % count); };
+  const auto stages = static_cast<std::uint32_t>(2 + pick(4));
+  double in_turn_s = 0;
+  for (std::uint32_t at = 0; at < stages; ++at) {
+    job.workload.channels.push_back({.capacity = 1 + pick(8)});
+    const int kind = pick(5);
+    const double mean = 0.001 * (1 + pick(9));
+    const auto make = [&] {
+      const double seconds = job.exponential(mean);
+      in_turn_s += seconds;
+      Ops ops{kind == 0 ? sleeps(seconds) : kind == 1 ? Op{.gil_s = seconds} : computes(seconds, kind == 2 ? 3 : 1)};
+      if (kind == 4) ops = {on(Act::lock), ops[0], on(Act::unlock)};
+      if (at > 0) ops.insert(ops.begin(), on(Act::get, at - 1));
+      if (at + 1 < stages) ops.push_back(on(Act::put, at));
+      return ops;
+    };
+    job.add(std::to_string(at), make, 1 + pick(3)).has_gil = true;
+  }
+  job.workload.cores = 1 + pick(4);
+  double bound_s = 0;
+  for (const auto& [resource, seconds] : measure_demands(job.workload)) bound_s = std::max(bound_s, seconds);
+  const Outcome outcome = simulate(job.workload);
+  CHECK_FALSE(outcome.is_stuck);
+  CHECK(outcome.end_s >= bound_s * (1 - 1e-9));
+  CHECK(outcome.end_s <= in_turn_s * (1 + 1e-9));
+  CHECK(outcome.time_s == simulate(job.workload).time_s);
+}
+
+TEST_CASE("changes read as people type them") {
+  const Vocabulary vocabulary{
+      .stages = {"Decode", "job.py:3", "my stage"}, .parts = {"load"}, .channels = {"a:0 → b:1"}};
+  const auto read = [&](const std::string& typed) {
+    std::string texts;
+    for (const Change& change : parse_changes({typed}, vocabulary)) texts += change.text() + ';';
+    return texts;
+  };
+  CHECK(read(" decode.Speed = 2x ") == "Decode.speed=2;");
+  CHECK(read("job.py:3.replicas=4 my stage.speed=1.5") == "job.py:3.replicas=4;my stage.speed=1.5;");
+  CHECK(read("a:0 → b:1.capacity=1e3") == "a:0 → b:1.capacity=1000;");
+  CHECK(read("overlap=load, decode") == "overlap=load,Decode;");
+  CHECK_THROWS_WITH(read("decoder.speed=2"), ContainsSubstring("Decode, job.py:3, my stage, load"));
+  CHECK_THROWS_WITH(read("cores=2 cores=4"), ContainsSubstring("the same thing"));
+  for (const char* nonsense :
+       {"", "=", "cores", "cores=1.5", "decode.speed=0", "decode.speed=nan", "decode.speed=1,5", "decode.replicas=0",
+        "load.replicas=2", "gpu.speed=2", "overlap=load", "overlap=load,load", "without=luck", ".speed=2"})
+    CHECK_THROWS(read(nonsense));
+}
