@@ -4,11 +4,11 @@
 #include <atomic>
 #include <barrier>
 #include <condition_variable>
+#include <deque>
 #include <fstream>
 #include <iostream>
 #include <map>
 #include <nlohmann/json.hpp>
-#include <stallwatch/channel.hpp>
 #include <stallwatch/mutex.hpp>
 #include <thread>
 
@@ -73,8 +73,9 @@ class Queue {
       const stallwatch::Wait wait(side, &channel_);
       (is_put ? room_ : items_).wait(lock, is_possible);
     }
-    (is_put ? stallwatch_put : stallwatch_get)(&channel_, 1, is_put ? ++size_ : --size_);
+    const std::uint32_t depth = is_put ? ++size_ : --size_;
     lock.unlock();
+    (is_put ? stallwatch_put : stallwatch_get)(&channel_, 1, depth);
     (is_put ? items_ : room_).notify_one();
     return true;
   }
@@ -141,11 +142,12 @@ class Running {
     began_ = Clock::now();
     std::vector<std::jthread> workers;
     for (const Json& stage : job_["stages"]) {
+      std::atomic<int>& next = next_tasks_.emplace_back(0);
       for (int replica = 0; replica < stage["replicas"]; ++replica) {
         Pool* pool = stage["pool"] > 0 ? &pools_.emplace_back(stage["pool"].get<int>() - (stage["pool_spins"] ? 0 : 1),
                                                               stage["pool_spins"])
                                        : nullptr;
-        workers.emplace_back([this, &stage, replica, pool] { serve(stage, replica, pool); });
+        workers.emplace_back([this, &stage, &next, pool] { serve(stage, next, pool); });
         if (stage["drops"]) workers.back().detach();
       }
     }
@@ -170,10 +172,10 @@ class Running {
     }
   }
 
-  void serve(const Json& stage, int replica, Pool* pool) {
+  void serve(const Json& stage, std::atomic<int>& next, Pool* pool) {
     stallwatch::stage(stage["name"].get<std::string>());
     const int tasks = stage["tasks"];
-    for (int number = replica; stage["drops"] || number < tasks; number += stage["replicas"].get<int>()) {
+    for (int number = next++; stage["drops"] || number < tasks; number = next++) {
       const int task = number % tasks;
       if (stage["period"] > 0) std::this_thread::sleep_until(began_ + Seconds(task * stage["period"].get<double>()));
       for (int taken = 0; taken < stage["takes"]; ++taken) {
@@ -197,6 +199,7 @@ class Running {
   const Json job_;
   std::map<std::string, Queue> queues_;
   std::deque<Pool> pools_;
+  std::deque<std::atomic<int>> next_tasks_;
   stallwatch::Mutex lock_;
   std::barrier<> barrier_;
   std::once_flag first_;

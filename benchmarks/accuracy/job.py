@@ -12,7 +12,7 @@ import sys
 import threading
 import time
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 
@@ -67,8 +67,8 @@ class Running:
             with self.lock if kind == "locked" else span(stage["parts"].get(kind)):
                 work(stage["work"][kind][task] * self.job["rates"][kind])
 
-    def serve(self, stage: dict[str, Any], replica: int) -> None:
-        for number in range(replica, sys.maxsize if stage["drops"] else stage["tasks"], stage["replicas"]):
+    def serve(self, stage: dict[str, Any], numbers: Iterator[int]) -> None:
+        for number in numbers:
             task = number % stage["tasks"]
             if stage["period"]:
                 time.sleep(max(self.began_at + task * stage["period"] - time.monotonic(), 0))
@@ -83,15 +83,22 @@ class Running:
             if stage is self.job["stages"][-1] and not self.first_done_at.value:
                 self.first_done_at.value = time.monotonic()
 
+    def share_out(self, stage: dict[str, Any]) -> list[Iterator[int]]:
+        """Threads take whichever task is next; processes take turns."""
+        tasks, replicas = range(sys.maxsize if stage["drops"] else stage["tasks"]), stage["replicas"]
+        if self.job["processes"]:
+            return [iter(tasks[replica::replicas]) for replica in range(replicas)]
+        return [iter(tasks)] * int(replicas)
+
     def run(self) -> float:
         for name, tokens in self.job["tokens"].items():
             for _ in range(tokens):
                 self.channels[name].put(None)
         start = self.kit.Process if self.job["processes"] else self.kit.Thread
         workers = [
-            start(target=named(stage["name"]), args=(self, stage, replica), daemon=stage["drops"])
+            start(target=named(stage["name"]), args=(self, stage, numbers), daemon=stage["drops"])
             for stage in self.job["stages"]
-            for replica in range(stage["replicas"])
+            for numbers in self.share_out(stage)
         ]
         for worker in workers:
             worker.start()

@@ -37,6 +37,11 @@ PROGRAMS = {
         {"loader.replicas=1": "--workers 1", "loader.replicas=2": "--workers 2"},
         computes=False,
     ),
+    "ranks": Program(
+        f"-m torch.distributed.run --standalone --nproc-per-node 2 {EXAMPLES}/train_resnet.py --slow one-rank --batch-size 4 --epochs 2",
+        {"loader.replicas=2": "--workers 2"},
+        computes=False,
+    ),
     "trainer": Program(
         f"{EXAMPLES}/finetune_gpt2.py --slow reader --steps 10 --eval-steps 100",
         {"loader.replicas=2": "--workers 2"},

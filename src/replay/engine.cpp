@@ -56,6 +56,7 @@ struct Thread {
   double blocked_at = 0;
   bool has_got = false;
   bool is_misplaced = false;
+  double late_s = 0;
   double device_done_at = 0;
   double device_started_at = 0;
 };
@@ -187,7 +188,7 @@ class Engine {
   void wake_first(Line& line, double after_s = 0) {
     Thread& thread = *line.front();
     line.pop_front();
-    sleep_until(thread, cores_.now() + std::max(after_s, workload_.wake_s), thread.load);
+    sleep_until(thread, cores_.now() + std::max(after_s, wake_s_), thread.load);
   }
 
   void time_the_turn(Lock& gil) {
@@ -282,8 +283,9 @@ class Engine {
   void meet(Thread& thread, const Op& op) {
     Line& line = meetings_[op.target];
     block(thread, line);
+    thread.late_s = workload_.lateness * op.late_s;
     if (line.size() < op.count) return;
-    while (!line.empty()) wake_first(line, op.wait_s);
+    while (!line.empty()) wake_first(line, op.wait_s + line.front()->late_s);
   }
 
   // Each of the next two returns whether the thread can go on at once.
@@ -310,7 +312,7 @@ class Engine {
       const Spin spin = step == 2 ? thread.team->crew->pool_spin : Spin{};
       sleep_until(*thread.pool, cores_.now() + spin.length_s, spin.threads);
     }
-    const double seconds = step == 0 ? op.gil_s : step == 1 ? op.cpu_s : op.wait_s;
+    const double seconds = step == 0 ? op.gil_s : step == 1 ? op.cpu_s : op.wait_s + (workload_.lateness * op.late_s);
     if (seconds <= 0) return true;
     if (step > 0) drop_gil(thread);
     if (step == 2) {
@@ -369,6 +371,7 @@ class Engine {
 
   const Workload& workload_;
   Cores cores_;
+  double wake_s_ = std::lerp(workload_.wake_s, std::max(workload_.wake_s, workload_.mean_wake_s), workload_.lateness);
   std::deque<Team> teams_;
   std::deque<Thread> threads_;
   std::vector<Queue> queues_;

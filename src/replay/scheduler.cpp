@@ -4,25 +4,32 @@
 #include "replay/threads.hpp"
 
 namespace stallwatch::replay {
+namespace {
 
-double fit_misplacement(const Workload& workload) {
-  constexpr int kHalvings = 5;
-  constexpr double kCloseEnough = 0.99;
+// Leaves `figure` at about the least that is enough.
+void fit(double& figure, const auto& is_enough) {
+  constexpr int kHalvings = 4;
+  if (is_enough()) return;
+  double step = figure = 0.5;
+  for (int halving = 0; halving < kHalvings; ++halving) {
+    step /= 2;
+    figure += is_enough() ? -step : step;
+  }
+}
+
+}  // namespace
+
+void fit_scheduler(Workload& workload) {
+  const double nearly_s = 0.99 * workload.length_s;
   Workload trial = workload;
   restrain_loaders(trial);
-  const auto is_enough = [&](double misplacement) {
-    trial.misplacement = misplacement;
+  fit(trial.misplacement, [&] {
     const Outcome outcome = simulate(trial);
-    return outcome.queued_s >= workload.queued_s || outcome.time_s >= kCloseEnough * workload.length_s;
-  };
-  if (is_enough(0)) return 0;
-  double low = 0;
-  double high = 1;
-  for (int halving = 0; halving < kHalvings; ++halving) {
-    const double middle = (low + high) / 2;
-    (is_enough(middle) ? high : low) = middle;
-  }
-  return (low + high) / 2;
+    return outcome.queued_s >= workload.queued_s || outcome.time_s >= nearly_s;
+  });
+  fit(trial.lateness, [&] { return simulate(trial).time_s >= 0.99 * nearly_s; });
+  workload.misplacement = trial.misplacement;
+  workload.lateness = trial.lateness;
 }
 
 }  // namespace stallwatch::replay

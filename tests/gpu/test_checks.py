@@ -1,8 +1,10 @@
 """The checks that gpu-check makes on a real GPU, against the stand-ins."""
 
+import json
+
 import pytest
 from check import CHECKS
-from support import two_cores
+from support import PYTHON, ROOT, two_cores
 
 # The others time things, or need torch's own CUDA.
 QUICK = [
@@ -53,3 +55,19 @@ def test_check(gpu, sw, name):
         assert report["memory"]["full_in_s"] == pytest.approx(
             room_mib / report["memory"]["growth_mib_per_hour"] * 3600, rel=0.05
         )
+
+
+@pytest.mark.soak
+@pytest.mark.parametrize(
+    ("shape", "step_ms"),
+    [
+        ("sync", {"": 27, "gpu.speed=2": 19.5, "without=device_sync": 15, "loader.replicas=2": 27}),
+        ("input", {"": 30, "gpu.speed=2": 30, "loader.replicas=2": 15, "loader.replicas=8": 9}),
+        ("harmless_sync", {"": 30, "gpu.speed=2": 15, "trainer.speed=2": 30}),
+    ],
+)
+def test_predictions_for_a_device_follow_from_its_known_times(gpu, sw, shape, step_ms):
+    sw.record_command(PYTHON, ROOT / "tools/gpu_check/train.py", "pretend_gpu", shape, "4")
+    for change in filter(None, step_ms):
+        answer = json.loads(sw("whatif", change, "--json").stdout)
+        assert answer["speedup"] == pytest.approx(step_ms[""] / step_ms[change], rel=0.15), (change, answer)

@@ -40,7 +40,7 @@ class Sequencer {
     std::unique_lock lock(mutex_);
     const auto may_go_on = [&] { return turn == next_ || held_ < output_.capacity() || is_cancelled_; };
     if (!may_go_on()) {
-      const Wait blocked(STALLWATCH_WAIT_CONDITION);
+      const Wait blocked(STALLWATCH_WAIT_PUT);
       const Clock::time_point began = Clock::now();
       ++stage_.out_of_turn;
       moved_.wait(lock, may_go_on);

@@ -30,7 +30,8 @@ std::int64_t depth_if_full(const std::vector<Deed*>& moves, std::int64_t capacit
 }
 
 // The usual wake-up. One that is longer still has queued for a core, which the replay does by itself.
-double measure_wake(std::span<Track* const> tracks, const std::map<ChannelId, std::vector<Deed*>>& moves) {
+void measure_wakes(Workload& workload, std::span<Track* const> tracks,
+                   const std::map<ChannelId, std::vector<Deed*>>& moves) {
   constexpr Nanos kLongest = 200 * kMicrosecond;
   std::vector<Nanos> delays;
   for (const Track* track : tracks) {
@@ -41,9 +42,12 @@ double measure_wake(std::span<Track* const> tracks, const std::map<ChannelId, st
       if (after != channel->second.begin() && after[-1]->end > wait.begin) delays.push_back(wait.end - after[-1]->end);
     }
   }
-  if (delays.empty()) return 0;
+  if (delays.empty()) return;
   std::ranges::sort(delays);
-  return static_cast<double>(std::min(delays[delays.size() / 2], kLongest)) / kSecond;
+  workload.wake_s = static_cast<double>(std::min(delays[delays.size() / 2], kLongest)) / kSecond;
+  for (const Nanos delay : delays)
+    workload.mean_wake_s +=
+        static_cast<double>(std::min(delay, 10 * kLongest)) / kSecond / static_cast<double>(delays.size());
 }
 
 struct Traffic {
@@ -65,7 +69,7 @@ void number_channels(std::span<Track* const> tracks, const Brief& brief, Workloa
       blocked[wait.subject] += wait.reason == WaitReason::put && wait.end - wait.begin > kMillisecond ? 1 : 0;
   }
   for (auto& deeds : moves | std::views::values) std::ranges::stable_sort(deeds, {}, &Deed::end);
-  workload.wake_s = measure_wake(tracks, moves);
+  measure_wakes(workload, tracks, moves);
   std::map<std::string, std::uint32_t> numbers;
   for (const auto& [id, deeds] : moves) {
     const auto known = brief.channels.find(id);

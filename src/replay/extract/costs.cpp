@@ -22,6 +22,7 @@ struct Account {
   double on_threads_s = 0;
   double on_children_s = 0;
   double helper_cpu_s = 0;
+  double on_pool_s = 0;
   double width = 1;
 
   [[nodiscard]] double off_core_s() const { return std::max(wall_s - cpu_s, 0.0); }
@@ -45,7 +46,7 @@ struct Account {
     helper_cpu_s = cpu;
     const double on_threads = std::min(on_threads_s, runnable_s);
     const double on_children = std::min(on_children_s, runnable_s - on_threads);
-    on_threads_s -= on_threads;
+    on_threads_s -= on_pool_s = on_threads;
     outside_s -= on_children;
     const double own_s = cpu_s + queued_s;
     width = std::max(share(own_s + runnable_s, own_s + on_threads + on_children), 1.0);
@@ -114,6 +115,7 @@ void split(Deed& deed, const Account& account, bool has_gil) {
   // The width is of all its time on a core, and what holds the GIL runs alone.
   const double alone_s = ((op.gil_s + op.cpu_s) / account.width) - op.gil_s;
   op.width = std::clamp(alone_s > 0 ? op.cpu_s / alone_s : account.width, 1.0, 2 * account.width);
+  if (op.uses_a_pool()) op.late_s = (account.on_pool_s + account.queued_s) * share(deed.length_s(), account.wall_s);
   // Time that no sample saw blocked was taken from it while it ran, as by a hypervisor, and frees no GIL.
   if (op.cpu_s == 0 && account.looks.all() - account.looks.running() == account.looks.of({gil}) &&
       op.wait_s < op.gil_s / 4)

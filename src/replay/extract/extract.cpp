@@ -146,6 +146,7 @@ void cut_tasks(Crew& crew, std::vector<std::pair<Nanos, Task>>& tasks, const Tra
     last->gil_s += op.gil_s;
     last->cpu_s += op.cpu_s;
     last->wait_s += op.wait_s;
+    last->late_s += op.late_s;
   }
 }
 
@@ -201,7 +202,7 @@ class Extractor {
     workload.pacer = static_cast<std::size_t>(pacer - workload.crews.begin());
     discount_surplus(workload);
     describe_machine(workload);
-    workload.misplacement = fit_misplacement(workload);
+    fit_scheduler(workload);
     return workload;
   }
 
@@ -313,9 +314,13 @@ class Extractor {
     const JobTotals& job = brief_.totals.job;
     workload.cores = static_cast<double>(job.cores.value_or(1));
     workload.quota = static_cast<double>(job.quota_millicores.value_or(0)) / 1000;
-    Nanos ours = job.idle_core_ns.value_or(0);
-    for (const StageTotals& stage : brief_.totals.stages) ours += stage.cpu_ns + stage.helper_cpu_ns;
-    if (job.idle_core_ns) workload.others_cores = std::max(workload.cores - (scaled(ours) / workload.length_s), 0.0);
+    if (!job.idle_core_ns) return;
+    double used = 0;
+    for (const StageTotals& stage : brief_.totals.stages)
+      used += scaled(stage.cpu_ns + stage.helper_cpu_ns) / workload.length_s;
+    const double others = std::max(workload.cores - used - (scaled(*job.idle_core_ns) / workload.length_s), 0.0);
+    // Of what they took from idle cores, most would give way to the job. A hypervisor's cost of waking them would go.
+    workload.others_cores = others * std::pow(std::min(used / std::max(workload.cores - others, 0.01), 1.0), 2);
   }
 
   Detail detail_;

@@ -162,6 +162,7 @@ void match_meetings(std::span<Track* const> tracks) {
     }
     for (auto& party : parties) {
       party.back()->op.target = number;
+      party.back()->op.late_s = seconds(party.back()->end - over);
       party.back()->op.count = static_cast<std::uint32_t>(parties.size());
       party.back()->op.wait_s = seconds(std::max<Nanos>(over - all_there, 0));
       party.pop_back();
