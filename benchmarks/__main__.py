@@ -6,7 +6,7 @@ import os
 import sys
 import tempfile
 
-from . import demo, devices, inference, probe, recorder, training
+from . import demo, devices, inference, probe, recorder, replay, training
 
 BENCHMARKS = {
     "span": probe.span,
@@ -14,6 +14,7 @@ BENCHMARKS = {
     "startup": probe.startup,
     "recorder": recorder.dense_stream,
     "quiet": recorder.quiet_job,
+    "replay": replay.report_time,
     "demo": demo.throughput,
     "step": training.step,
     "examples": training.examples,

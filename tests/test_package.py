@@ -147,3 +147,14 @@ def test_the_include_check_finds_an_include_against_the_layers(tmp_path):
         (tmp_path / layer / "a.cpp").write_text(f'#include "{included}/a.hpp"\n')
     found = [line.split(": ")[1] for line in layers.violations(tmp_path)]
     assert found == ["low may not include from top", "stray is not declared as a layer"]
+
+
+@two_cores
+def test_the_demo_predicts_a_change_makes_it_and_compares(sw):
+    result = sw("demo", "--name", "demo", "--paragraphs", "300", timeout=600)
+    assert result.returncode == 0, result.stderr
+    if sw.report("demo")["replay"]["reason"]:
+        pytest.skip("the machine was too uneven for a prediction")
+    assert result.stdout == "embedded 300 paragraphs\n" * 2
+    assert re.search(r"(?s)predicted for embed\.replicas=\d+.*Predicted .*Measured ", result.stderr)
+    assert sw.report("demo-fixed").stages["embed"]["replicas"] > 1

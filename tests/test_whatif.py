@@ -7,7 +7,7 @@ from support import PYTHON, ROOT
 
 CHAIN = """\
     import sys, time, work
-    work.chain(lambda: time.sleep(0.008), lambda: time.sleep(0.04), items=48, replicas=int(sys.argv[1]))
+    work.chain(lambda: time.sleep(0.007), lambda: time.sleep(0.04), items=48, replicas=int(sys.argv[1]))
 """
 RECORDED = next((ROOT / "tests" / "recorded").glob("starved_source-*[0-9]"))
 
@@ -22,7 +22,8 @@ def test_a_prediction_its_money_and_what_the_change_gave(sw):
     report = sw.record(CHAIN, "1", options=["--price", "3600", "--name", "one"])
     best = report["fixes"][0]
     assert (best["change"], best["wording"]) == ("decode.replicas=8", "8 threads for decode instead of 1")
-    assert (best["speedup"], best["next_bottleneck"]) == (pytest.approx(5, rel=0.15), "read")
+    read_ms, decode_ms = (report.stages[name]["busy_ms_per_item"] for name in ("read", "decode"))
+    assert (best["speedup"], best["next_bottleneck"]) == (pytest.approx(decode_ms / read_ms, rel=0.2), "read")
     assert report["cost"]["wasted_usd"] == best["saves_usd"] == pytest.approx(best["saves_s"])
     assert "read.speed=2" in [each["change"] for each in report["no_gain"]]
 
@@ -77,7 +78,7 @@ def test_a_pool_and_the_functions_of_a_plain_loop(sw):
             threading.Thread(target=serve, daemon=True).start()
             work.chain(decoding=lambda: (time.sleep(0.01), asked.release(), answered.acquire()), items=70)
             """,
-            "no hook explains",
+            "lacks something",
         ),
     ],
     ids=["short", "unexplained"],

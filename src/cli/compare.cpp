@@ -23,8 +23,11 @@ Comparison compare_with_prediction(const CompareOptions& options, const Report& 
   const auto [before, predictor] = open_analysis(find_run(runs_home(), options.before));
   Comparison comparison = compare_runs(before, after);
   const auto changes = options.changes.empty() ? infer_changes(before, after) : options.changes;
-  if (!changes.empty())
+  try {
     comparison.prediction = predictor.predict(replay::parse_changes(changes, predictor.vocabulary())).prediction;
+  } catch (const Error&) {
+    if (!options.changes.empty()) throw;  // else nothing differs that a change could say
+  }
   return comparison;
 }
 

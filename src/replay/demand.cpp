@@ -29,7 +29,7 @@ void add_crew(Demands& demands, Shared& shared, const Crew& crew, const Workload
       if (op.act == Act::unlock) std::erase(held, op.target);
       if (op.act == Act::launch) shared.devices[crew.process] += op.wait_s;
       if (op.act == Act::pace) paced_s = std::max(paced_s, op.wait_s);
-      if (op.act != Act::work) continue;
+      if (op.act != Act::work && op.act != Act::get) continue;
       all_s += op.alone_s();
       by_stage[op.stage] += op.alone_s();
       shared.cpu_s += op.gil_s + op.cpu_s;

@@ -57,6 +57,7 @@ struct Thread {
   bool has_got = false;
   bool is_misplaced = false;
   double late_s = 0;
+  double hand_over_s = 0;
   double device_done_at = 0;
   double device_started_at = 0;
 };
@@ -89,7 +90,7 @@ class Engine {
 
   Outcome run() {
     Outcome outcome;
-    // The window's edges cut through items, so each thread may lack one at the end.
+    // The window's edges cut through items, so each thread may lack one there.
     for (std::size_t pardons = 2 * threads_.size();;) {
       for (; !ready_.empty(); ready_.pop_front()) go_on(*ready_.front());
       if (tasks_left_ == 0) break;
@@ -160,6 +161,8 @@ class Engine {
     for (Queue& queue : queues_) {
       Line& line = queue.getters.empty() ? queue.putters : queue.getters;
       if (line.empty()) continue;
+      // The item is owed, so that a true deadlock comes back.
+      queue.depth += queue.getters.empty() ? line.front()->wanted : -line.front()->wanted;
       wake_first(line);
       return true;
     }
@@ -225,7 +228,8 @@ class Engine {
 
   // Once the threads at one end have done all that the window holds, those at the other wait for them no more.
   static bool move_items(Queue& queue, Thread& thread, bool is_put) {
-    const std::int64_t moved = std::min(thread.wanted, is_put ? queue.capacity - queue.depth : queue.depth);
+    const std::int64_t moved = std::clamp<std::int64_t>(
+        is_put ? queue.capacity - std::max<std::int64_t>(queue.depth, 0) : queue.depth, 0, thread.wanted);
     queue.depth += is_put ? moved : -moved;
     thread.wanted -= moved;
     return thread.wanted == 0 || (is_put ? queue.consumers : queue.producers) == 0;
@@ -249,6 +253,7 @@ class Engine {
     Queue& queue = queues_[op.target];
     const bool is_put = op.act != Act::get;
     thread.wanted = op.count;
+    thread.hand_over_s = op.wait_s;
     const bool is_done = move_items(queue, thread, is_put) || op.act == Act::offer;
     if (!is_done) block(thread, is_put ? queue.putters : queue.getters);
     thread.has_got = thread.has_got || (is_done && !is_put);
@@ -353,6 +358,11 @@ class Engine {
       if (thread.task == nullptr) {
         thread.task = &team.crew->tasks[team.next_task++];
         thread.op = 0;
+      }
+      if (thread.hand_over_s > 0) {
+        drop_gil(thread);
+        sleep_until(thread, cores_.now() + std::exchange(thread.hand_over_s, 0));
+        return;
       }
       if (thread.op == thread.task->ops.size()) {
         end_task(thread);

@@ -13,7 +13,7 @@ namespace stallwatch::replay {
 
 enum class Act : std::uint8_t {
   work,    // gil_s, then cpu_s on `width` threads, then wait_s
-  get,     // `count` items of the channel `target`
+  get,     // `count` items of the channel `target`, which then take wait_s to arrive
   put,     // likewise
   offer,   // a put that drops what finds no room
   lock,    // `target`
@@ -40,7 +40,9 @@ struct Op {
   [[nodiscard]] bool is_on_channel() const { return act == Act::get || act == Act::put || act == Act::offer; }
   [[nodiscard]] bool uses_a_pool() const { return act == Act::work && cpu_s > 0 && width > 1.2; }
   // With nothing in its way.
-  [[nodiscard]] double alone_s() const { return act == Act::work ? gil_s + (cpu_s / width) + wait_s : 0; }
+  [[nodiscard]] double alone_s() const {
+    return act == Act::work ? gil_s + (cpu_s / width) + wait_s : act == Act::get ? wait_s : 0;
+  }
   void scale(double factor) {
     gil_s *= factor;
     cpu_s *= factor;

@@ -67,7 +67,10 @@ void draw_fixes(Lines& lines, const Report& report, Style style) {
   if (!report.replay) return;
   if (report.fixes.empty()) {
     const std::string& reason = report.replay->reason;
-    if (report.replay->casts_doubt) add_labelled(lines, "Fix", "No prediction: " + reason + '.', 2, style);
+    // Nobody expects one for a server, a trace or a job with no verdict.
+    const bool is_expected = !report.server && report.verdict.cause != "unknown" && !report.quality.hooks.empty();
+    if (report.replay->casts_doubt || (is_expected && !reason.empty()))
+      add_labelled(lines, "Fix", "No prediction: " + reason + '.', 2, style);
     if (reason.empty()) add_labelled(lines, "Fix", "Nothing that was tried would gain 5%.", 1, style);
     return;
   }

@@ -2,6 +2,7 @@
 
 import os
 import time
+from multiprocessing.reduction import ForkingPickler
 
 import torch
 from torch import nn
@@ -9,6 +10,8 @@ from torch.utils.data import DataLoader
 
 torch.manual_seed(0)
 torch.set_num_threads(1)
+# By value. To pass shared memory takes a dozen wake-ups, which on a busy host are longer than a step.
+ForkingPickler.register(torch.Tensor, lambda tensor: (torch.from_numpy, (tensor.detach().numpy(),)))
 RANK = int(os.environ.get("RANK", "0"))
 
 

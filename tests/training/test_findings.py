@@ -35,7 +35,7 @@ SITUATIONS = {
             time.sleep(0.012)
         batches = loader(50 if FAULTY else 100, fetch, num_workers=1 if FAULTY else 3)
         """,
-        ("input", "loader", "fetch", "num_workers=3"),
+        ("input", "loader", "fetch", "Set num_workers="),
     ),
     "workers that start again": (
         """

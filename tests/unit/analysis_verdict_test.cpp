@@ -28,7 +28,8 @@ TEST_CASE("a stage that computes while cores are free is a loss, priced by the h
   REQUIRE(report.findings.size() == 1);
   CHECK(report.findings[0].lost_s == Approx(9));
   CHECK(report.cost->spent_usd == Approx(0.1));
-  CHECK(*report.cost->wasted_usd == Approx(report.findings[0].lost_s * 0.01));
+  CHECK(*report.findings[0].lost_usd == Approx(0.09));
+  CHECK_FALSE(report.cost->wasted_usd);  // only a replay can tell
   CHECK(*report.throughput->per_s == Approx(10));
 }
 

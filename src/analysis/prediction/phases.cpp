@@ -61,8 +61,11 @@ void split(const Table& sums, Intervals intervals, Stretch stretch, std::vector<
 
 std::vector<Intervals> find_phases(Intervals steady, const std::vector<StageReport>& stages) {
   std::map<std::string, std::size_t> columns;
-  for (const StageReport& stage : stages) {
-    if (stage.carries_items || stage.name == "loader" || stage.name == "trainer")
+  std::multimap<double, const StageReport*> busiest;
+  for (const StageReport& stage : stages) busiest.emplace(-stage.time.busy(), &stage);
+  for (const StageReport* each : busiest | std::views::values) {
+    const StageReport& stage = *each;
+    if ((stage.carries_items || stage.name == "loader" || stage.name == "trainer") && columns.size() < 2 * kMostPhases)
       columns.emplace(stage.name, columns.size());
   }
   if (columns.size() < 2 || steady.empty()) return {};

@@ -112,7 +112,10 @@ void Predictor::check_windows(const Groundwork& ground) {
                                 format_count(static_cast<std::int64_t>(items), "item"));
     return;
   }
-  if (unexplained > kMostUnexplained) {
+  // While the cores are the limit, a thread also waits for others that only lack one.
+  const bool cores_limit =
+      std::max(share_of(demands_, Resource::cores), share_of(demands_, Resource::cpu_quota)) > 0.95;
+  if (unexplained > kMostUnexplained && !cores_limit) {
     check_.reason = std::format("{} spends {} of its time waiting for another thread in a way that no hook explains",
                                 pacer, format_percent(unexplained));
   } else if (std::abs(error) > kWorstMiss) {

@@ -1,6 +1,7 @@
 #include "replay/extract/channels.hpp"
 
 #include <cmath>
+#include <deque>
 #include <ranges>
 
 namespace stallwatch::replay {
@@ -37,7 +38,7 @@ void measure_wakes(Workload& workload, std::span<Track* const> tracks,
   for (const Track* track : tracks) {
     for (const Waited& wait : track->waits) {
       const auto channel = wait.reason <= WaitReason::put ? moves.find(wait.subject) : moves.end();
-      if (channel == moves.end()) continue;
+      if (channel == moves.end() || channel->second.front()->depth_plus_one == 0) continue;
       const auto after = std::ranges::lower_bound(channel->second, wait.end, {}, &Deed::end);
       if (after != channel->second.begin() && after[-1]->end > wait.begin) delays.push_back(wait.end - after[-1]->end);
     }
@@ -48,6 +49,40 @@ void measure_wakes(Workload& workload, std::span<Track* const> tracks,
   for (const Nanos delay : delays)
     workload.mean_wake_s +=
         static_cast<double>(std::min(delay, 10 * kLongest)) / kSecond / static_cast<double>(delays.size());
+}
+
+// Between processes an item takes time to come through a pipe, which shows as a wait though it has been put.
+void find_hand_overs(const std::vector<Deed*>& moves, std::int64_t depth,
+                     const std::map<const Deed*, std::vector<Waited>>& waits) {
+  std::deque<Nanos> put_at(static_cast<std::size_t>(std::min<std::int64_t>(depth, std::ssize(moves))), 0);
+  for (Deed* move : moves) {
+    if (move->op.count != 1) return;
+    if (move->op.act == Act::put) put_at.push_back(move->end);
+    if (move->op.act != Act::get || put_at.empty()) continue;
+    if (const auto own = waits.find(move); own != waits.end()) {
+      for (const Waited& wait : own->second)
+        move->op.wait_s +=
+            static_cast<double>(std::max<Nanos>(wait.end - std::max(wait.begin, put_at.front()), 0)) / kSecond;
+    }
+    put_at.pop_front();
+  }
+}
+
+// By the get that each ended in.
+std::map<const Deed*, std::vector<Waited>> sort_waits(std::span<Track* const> tracks) {
+  std::map<const Deed*, std::vector<Waited>> waits;
+  for (const Track* track : tracks) {
+    for (const Waited& wait : track->waits) {
+      if (wait.reason != WaitReason::get || wait.end == wait.begin) continue;
+      const auto later = std::ranges::lower_bound(track->deeds, wait.end, {}, &Deed::end);
+      const auto next = std::find_if(later, later + std::min<std::ptrdiff_t>(track->deeds.end() - later, 64),
+                                     [](const Deed& deed) { return deed.op.is_on_channel(); });
+      if (next != track->deeds.end() && next->op.act == Act::get && next->op.target == wait.subject &&
+          next->depth_plus_one == 0)
+        waits[&*next].push_back(wait);
+    }
+  }
+  return waits;
 }
 
 struct Traffic {
@@ -70,6 +105,7 @@ void number_channels(std::span<Track* const> tracks, const Brief& brief, Workloa
   }
   for (auto& deeds : moves | std::views::values) std::ranges::stable_sort(deeds, {}, &Deed::end);
   measure_wakes(workload, tracks, moves);
+  const auto waits = sort_waits(tracks);
   std::map<std::string, std::uint32_t> numbers;
   for (const auto& [id, deeds] : moves) {
     const auto known = brief.channels.find(id);
@@ -83,7 +119,9 @@ void number_channels(std::span<Track* const> tracks, const Brief& brief, Workloa
         own.capacity == kUnbounded || channel.capacity == kUnbounded ? kUnbounded : channel.capacity + own.capacity;
     const bool was_full =
         deeds.front()->depth_plus_one == 0 && own.capacity != kUnbounded && 4 * blocked[id] > std::ssize(deeds);
-    channel.depth += std::max(depth_at_start(deeds), was_full ? depth_if_full(deeds, own.capacity) : 0);
+    const std::int64_t depth = std::max(depth_at_start(deeds), was_full ? depth_if_full(deeds, own.capacity) : 0);
+    channel.depth += depth;
+    find_hand_overs(deeds, depth, waits);
     for (Deed* deed : deeds) deed->op.target = entry->second;
   }
 }

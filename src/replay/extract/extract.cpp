@@ -23,6 +23,7 @@ struct Group {
   std::vector<Track*> tracks;
   bool is_in_flow = false;
   Spin pool_spin;
+  Help help;         // by the totals
   double claim = 0;  // on the helpers of its process
 };
 
@@ -172,7 +173,10 @@ class Extractor {
     for (const StackSample& sample : detail_.stacks) pythons_.insert(sample.thread.pid);
     adopt_helpers_moves(tracks_);
     groups_ = group_tracks(tracks_, brief.trains);
-    for (Group& group : groups_) group.claim = std::pow(time_in_native_code(group), 3);
+    for (Group& group : groups_) {
+      group.claim = std::pow(time_in_native_code(group), 3);
+      group.help = help_in_totals(group);
+    }
   }
 
   std::optional<Workload> run() {
@@ -238,13 +242,12 @@ class Extractor {
     double nameless_s = 0;
     for (const Track& track : tracks_)
       nameless_s += track.assists && track.id.pid == pid ? (track.stage == kNoName ? 1 : -2) * track.cpu_s : 0;
-    Help help = nameless_s > 0 ? Help{} : help_in_totals(group);
+    Help help = nameless_s > 0 ? Help{} : group.help;
     double claims = 0;
     for (const Group& other : groups_) {
       if (nameless_s <= 0 || other.tracks.front()->id.pid != pid) continue;
-      const Help more = help_in_totals(other);
-      help.cpu_s += more.cpu_s;
-      help.run_queue_s += more.run_queue_s;
+      help.cpu_s += other.help.cpu_s;
+      help.run_queue_s += other.help.run_queue_s;
       claims += other.claim;
     }
     if (claims > 0)
