@@ -18,9 +18,10 @@ constexpr const char* kForms =
     "overlap=PART,PART or without=CAUSE";
 
 const Texts& causes() {
-  static const Texts all{"gil",       "lock",           "cpu_quota", "small_buffer", "paced_source",
-                         "input",     "worker_restart", "gc",        "checkpoint",   "evaluation",
-                         "recompile", "device_sync",    "slow_rank", "communication"};
+  static const Texts all{"gil",        "lock",           "cpu_quota", "small_buffer",  "paced_source",
+                         "input",      "worker_restart", "gc",        "checkpoint",    "evaluation",
+                         "recompile",  "device_sync",    "slow_rank", "communication", "cores",
+                         "stage_wait", "device"};
   return all;
 }
 

@@ -31,7 +31,8 @@ class Cores {
           quota_ > 0 ? std::min(period_end_, use > kNothing ? now_ + (budget_ / use) : kNever) : kNever;
       const double next = std::max(std::min({served_at, until_time, changes_at}), now_);
       service_ += rate * (next - now_);
-      queued_s_ += (load_ - use) * (next - now_);
+      // What other programs take of a core that has one thread slows it, but makes no queue.
+      queued_s_ += (is_stopped ? load_ : std::max(load_ - std::ceil(cores_), 0.0)) * (next - now_);
       budget_ = next == changes_at ? 0 : budget_ - (use * (next - now_));
       now_ = next;
       if (quota_ > 0 && now_ >= period_end_) {

@@ -12,7 +12,7 @@ namespace {
 
 constexpr double kSwitchInterval = 0.005;  // CPython's
 constexpr double kSlice = 0.003;           // Linux's
-constexpr double kIdleExit = 0.0001;
+constexpr double kIdleExit = 0.0003;       // in a virtual machine
 
 struct Thread;
 using Line = std::deque<Thread*>;

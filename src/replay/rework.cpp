@@ -72,6 +72,13 @@ void remove_cause(Workload& workload, const std::string& cause) {
     remove(workload, Act::unlock);
   } else if (cause == "cpu_quota") {
     workload.quota = 0;
+  } else if (cause == "cores") {
+    workload.cores = 1e6;
+    workload.quota = 0;
+  } else if (cause == "device") {
+    scale(workload, 0, [](const Op& op) { return op.act == Act::launch; });
+  } else if (cause == "stage_wait") {
+    for_each_op(workload.crews[workload.pacer], [](Op& op) { op.wait_s = op.act == Act::work ? 0 : op.wait_s; });
   } else if (cause == "small_buffer") {
     for (Channel& channel : workload.channels) channel.capacity = kUnbounded;
   } else if (cause == "paced_source" || cause == "device_sync") {

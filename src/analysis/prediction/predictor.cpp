@@ -51,7 +51,7 @@ double spread_of(const std::vector<SliceTimes>& slices) {
 
 // What the record cannot show grows with the step away from it, and with how much more or less the cores are shared.
 double doubt_of(double speedup, const replay::Demands& before, const replay::Demands& after) {
-  constexpr double kBetweenRuns = 0.06;
+  constexpr double kBetweenRuns = 0.065;
   const auto crowding = [](const replay::Demands& demands, double time) {
     return std::clamp(
         ((std::max(share_of(demands, Resource::cores), share_of(demands, Resource::gil)) / time) - 0.5) * 2, 0.0, 1.0);

@@ -46,6 +46,9 @@ std::string describe_capacity(const Change& change, const Setup& setup) {
 std::string describe_removal(const std::string& cause) {
   static const std::map<std::string, std::string> words{{"gil", "processes instead of threads, for a GIL each"},
                                                         {"lock", "no shared lock"},
+                                                        {"cores", "a core for every thread"},
+                                                        {"device", "a GPU that takes no time"},
+                                                        {"stage_wait", "no outside waits in the limiting stage"},
                                                         {"cpu_quota", "no CPU quota"},
                                                         {"small_buffer", "channels with no bound"},
                                                         {"paced_source", "input that comes at once"},

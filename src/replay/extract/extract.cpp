@@ -6,54 +6,13 @@
 
 #include "replay/extract/channels.hpp"
 #include "replay/extract/costs.hpp"
+#include "replay/extract/groups.hpp"
 #include "replay/extract/habits.hpp"
+#include "replay/extract/tasks.hpp"
 #include "replay/scheduler.hpp"
 
 namespace stallwatch::replay {
 namespace {
-
-double seconds(Nanos time) { return static_cast<double>(time) / kSecond; }
-
-bool has(const Track& track, Act act) {
-  return std::ranges::any_of(track.deeds, [&](const Deed& deed) { return deed.op.act == act; });
-}
-
-struct Group {
-  std::set<NameId> stages;
-  std::vector<Track*> tracks;
-  bool is_in_flow = false;
-  Spin pool_spin;
-  Help help;         // by the totals
-  double claim = 0;  // on the helpers of its process
-};
-
-// Ranks and their loaders share names, but not their work.
-std::int64_t set_apart(const Track& track, bool trains) {
-  if (track.trains || has(track, Act::meet)) return -std::int64_t{track.id.tid};
-  const auto put = std::ranges::find(track.deeds, Act::put, [](const Deed& deed) { return deed.op.act; });
-  return trains && put != track.deeds.end() ? put->op.target : 0;
-}
-
-// Stages that share a thread share them all.
-std::vector<Group> group_tracks(std::vector<Track>& tracks, bool trains) {
-  std::map<std::int64_t, std::vector<Group>> sets;
-  for (Track& track : tracks) {
-    Group own{.tracks = {&track}};
-    for (const Deed& deed : track.deeds) {
-      if (deed.op.act == Act::work) own.stages.insert(deed.op.stage);
-    }
-    if (own.stages.empty()) continue;
-    auto& groups = sets[set_apart(track, trains)];
-    std::erase_if(groups, [&](Group& other) {
-      if (std::ranges::none_of(own.stages, [&](NameId stage) { return other.stages.contains(stage); })) return false;
-      own.stages.merge(other.stages);
-      std::ranges::move(std::exchange(own.tracks, std::move(other.tracks)), std::back_inserter(own.tracks));
-      return true;
-    });
-    groups.push_back(std::move(own));
-  }
-  return sets | std::views::values | std::views::join | std::ranges::to<std::vector>();
-}
 
 // Whole steps, or else from the first item that moves to the last.
 TimeRange narrow(TimeRange window, const std::vector<Track>& tracks, const Brief& brief, const Names& names) {
@@ -77,92 +36,6 @@ TimeRange narrow(TimeRange window, const std::vector<Track>& tracks, const Brief
   return window;
 }
 
-// A pool's own thread hands out the tasks for whoever asked.
-void adopt_helpers_moves(std::vector<Track>& tracks) {
-  for (Track& helper : tracks) {
-    if (!helper.assists || helper.deeds.empty()) continue;
-    const auto owner = std::ranges::find_if(tracks, [&](const Track& track) {
-      return !track.assists && track.stage == helper.stage && track.id.pid == helper.id.pid;
-    });
-    if (owner == tracks.end()) continue;
-    std::ranges::copy_if(std::exchange(helper.deeds, {}), std::back_inserter(owner->deeds),
-                         [](const Deed& deed) { return deed.op.is_on_channel(); });
-    // It may have waited throughout.
-    owner->deeds.push_back({.begin = owner->end, .end = owner->end, .op = {.stage = owner->stage}});
-    std::ranges::stable_sort(owner->deeds, {}, &Deed::end);
-  }
-}
-
-double time_in_native_code(const Group& group) {
-  double seconds = 0;
-  for (const Track* track : group.tracks) {
-    for (const Deed& deed : track->deeds) {
-      const auto looks = track->looks.find(deed.place());
-      if (deed.op.act != Act::work || looks == track->looks.end()) continue;
-      seconds += deed.length_s() * looks->second.of({Activity::native, Activity::thread}) / looks->second.all();
-    }
-  }
-  return std::max(seconds, 1e-6);
-}
-
-int count_replicas(const Group& group) {
-  std::vector<std::pair<Nanos, int>> changes;
-  // The end of a process may be noticed late, when the next has begun.
-  for (const Track* track : group.tracks)
-    changes.insert(changes.end(), {{track->deeds.front().begin, 1}, {track->deeds.back().end, -1}});
-  std::ranges::sort(changes);
-  int now = 0;
-  int most = 1;
-  for (const int change : changes | std::views::values) most = std::max(most, now += change);
-  return most;
-}
-
-// A task begins with a get from the first input, or else after a put, or else after a step.
-void cut_tasks(Crew& crew, std::vector<std::pair<Nanos, Task>>& tasks, const Track& track, TimeRange window) {
-  const auto act_of = [](const Deed& deed) { return deed.op.act; };
-  const auto input = std::ranges::find(track.deeds, Act::get, act_of);
-  const bool by_steps = track.trains && !track.steps.empty();
-  const bool by_gets = !by_steps && input != track.deeds.end();
-  const bool by_puts = !by_steps && !by_gets && (has(track, Act::put) || has(track, Act::offer));
-  const bool has_ends = std::ranges::contains(track.deeds, true, &Deed::ends_item);
-  crew.has_items = crew.has_items || by_gets || by_puts || has_ends;
-  bool is_over = true;
-  int locks = 0;
-  for (const Deed& deed : track.deeds) {
-    const Op& op = deed.op;
-    const bool begins =
-        by_gets ? op.act == Act::get && op.target == input->op.target : is_over && !(by_puts && op.is_on_channel());
-    if (&deed == track.deeds.data() || (begins && locks == 0)) tasks.emplace_back(deed.begin, Task{});
-    is_over = by_puts ? op.is_on_channel() : deed.ends_item || !has_ends;
-    locks += op.act == Act::lock ? 1 : op.act == Act::unlock ? -1 : 0;
-    Task& task = tasks.back().second;
-    task.ended_s = seconds(deed.end - window.from);
-    Op* last = task.ops.empty() ? nullptr : &task.ops.back();
-    if (last == nullptr || op.act != Act::work || last->act != Act::work ||
-        deed.place() != Place{last->stage, last->part}) {
-      task.ops.push_back(op);
-      continue;
-    }
-    if (op.cpu_s > last->cpu_s) last->width = op.width;
-    last->gil_s += op.gil_s;
-    last->cpu_s += op.cpu_s;
-    last->wait_s += op.wait_s;
-    last->late_s += op.late_s;
-  }
-}
-
-// Its waits stay as they were, since nothing that is replayed ends them.
-void stand_aside(Track& track) {
-  std::erase_if(track.deeds, [](const Deed& deed) { return deed.op.is_on_channel(); });
-  Nanos since = track.begin;
-  for (const Deed& deed : std::exchange(track.deeds, {})) {
-    if (deed.begin > since && deed.op.act != Act::lock)
-      track.deeds.push_back({.begin = since, .end = deed.begin, .op = {.wait_s = seconds(deed.begin - since)}});
-    track.deeds.push_back(deed);
-    since = deed.end;
-  }
-}
-
 class Extractor {
  public:
   Extractor(Detail detail, const Brief& brief) : detail_(std::move(detail)), brief_(brief) {
@@ -173,10 +46,14 @@ class Extractor {
     for (const StackSample& sample : detail_.stacks) pythons_.insert(sample.thread.pid);
     adopt_helpers_moves(tracks_);
     groups_ = group_tracks(tracks_, brief.trains);
+    std::map<std::int32_t, double> most;
     for (Group& group : groups_) {
-      group.claim = std::pow(time_in_native_code(group), 3);
+      group.claim = time_in_native_code(group);
       group.help = help_in_totals(group);
+      most[group.tracks.front()->id.pid] = std::max(most[group.tracks.front()->id.pid], group.claim);
     }
+    for (Group& group : groups_)
+      group.claim = group.claim >= 0.75 * most[group.tracks.front()->id.pid] ? group.claim : 0;
   }
 
   std::optional<Workload> run() {
@@ -315,7 +192,7 @@ class Extractor {
 
   void describe_machine(Workload& workload) const {
     const JobTotals& job = brief_.totals.job;
-    workload.cores = static_cast<double>(job.cores.value_or(1));
+    workload.cores = static_cast<double>(std::max<std::int64_t>(job.cores.value_or(1), 1));
     workload.quota = static_cast<double>(job.quota_millicores.value_or(0)) / 1000;
     if (!job.idle_core_ns) return;
     double used = 0;

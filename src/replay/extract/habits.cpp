@@ -10,8 +10,6 @@
 namespace stallwatch::replay {
 namespace {
 
-double seconds(Nanos time) { return static_cast<double>(time) / kSecond; }
-
 // How much the time for `items` items varies.
 double spread(const std::vector<Deed*>& ends, std::size_t items) {
   std::vector<double> times;
@@ -123,6 +121,10 @@ void find_pace(Track& track, TimeRange window) {
     wait_s += deed.op.wait_s;
   }
   if (!puts.empty()) ends = puts;
+  // A producer that waits for room keeps its consumers' time, not a clock's.
+  Nanos held_up = 0;
+  for (const Waited& wait : track.waits) held_up += wait.end - wait.begin;
+  if (20 * held_up > track.end - track.begin) return;
   if (wait_s < 0.2 * seconds(track.end - track.begin) || !keeps_time(ends)) return;
   std::vector<Deed> paced;
   const Deed* next = track.deeds.data();

@@ -11,8 +11,6 @@
 namespace stallwatch::replay {
 namespace {
 
-double seconds(Nanos time) { return static_cast<double>(time) / kSecond; }
-
 bool is_exchange(Phase phase) { return phase >= Phase::forward_exchange; }
 
 // Where the probe reads the CPU clock. The recorder's own readings can be a tick behind.

@@ -8,6 +8,8 @@
 
 namespace stallwatch::replay {
 
+inline double seconds(Nanos time) { return static_cast<double>(time) / kSecond; }
+
 // Samples of what a thread was doing, counted by Activity.
 struct Looks {
   std::array<double, kActivities> counts{};
@@ -61,6 +63,10 @@ struct Track {
   double unexplained_s = 0;
   double idle_width = 0;
 };
+
+inline bool has(const Track& track, Act act) {
+  return std::ranges::any_of(track.deeds, [&](const Deed& deed) { return deed.op.act == act; });
+}
 
 // Names are those of `names`, without their domains. Samples count only within `window`.
 Track read_track(ThreadEvents thread, Names& names, TimeRange window);

@@ -1,0 +1,77 @@
+#include "replay/extract/groups.hpp"
+
+#include <ranges>
+#include <utility>
+
+namespace stallwatch::replay {
+namespace {
+
+// Ranks and their loaders share names, but not their work.
+std::int64_t set_apart(const Track& track, bool trains) {
+  if (track.trains || has(track, Act::meet)) return -std::int64_t{track.id.tid};
+  const auto put = std::ranges::find(track.deeds, Act::put, [](const Deed& deed) { return deed.op.act; });
+  return trains && put != track.deeds.end() ? put->op.target : 0;
+}
+
+}  // namespace
+
+void adopt_helpers_moves(std::vector<Track>& tracks) {
+  for (Track& helper : tracks) {
+    if (!helper.assists || helper.deeds.empty()) continue;
+    const auto owner = std::ranges::find_if(tracks, [&](const Track& track) {
+      return !track.assists && track.stage == helper.stage && track.id.pid == helper.id.pid;
+    });
+    if (owner == tracks.end()) continue;
+    std::ranges::copy_if(std::exchange(helper.deeds, {}), std::back_inserter(owner->deeds),
+                         [](const Deed& deed) { return deed.op.is_on_channel(); });
+    // It may have waited throughout.
+    owner->deeds.push_back({.begin = owner->end, .end = owner->end, .op = {.stage = owner->stage}});
+    std::ranges::stable_sort(owner->deeds, {}, &Deed::end);
+  }
+}
+
+std::vector<Group> group_tracks(std::vector<Track>& tracks, bool trains) {
+  std::map<std::int64_t, std::vector<Group>> sets;
+  for (Track& track : tracks) {
+    Group own{.tracks = {&track}};
+    for (const Deed& deed : track.deeds) {
+      if (deed.op.act == Act::work) own.stages.insert(deed.op.stage);
+    }
+    if (own.stages.empty()) continue;
+    auto& groups = sets[set_apart(track, trains)];
+    std::erase_if(groups, [&](Group& other) {
+      if (std::ranges::none_of(own.stages, [&](NameId stage) { return other.stages.contains(stage); })) return false;
+      own.stages.merge(other.stages);
+      std::ranges::move(std::exchange(own.tracks, std::move(other.tracks)), std::back_inserter(own.tracks));
+      return true;
+    });
+    groups.push_back(std::move(own));
+  }
+  return sets | std::views::values | std::views::join | std::ranges::to<std::vector>();
+}
+
+double time_in_native_code(const Group& group) {
+  double seconds = 0;
+  for (const Track* track : group.tracks) {
+    for (const Deed& deed : track->deeds) {
+      const auto looks = track->looks.find(deed.place());
+      if (deed.op.act != Act::work || looks == track->looks.end()) continue;
+      seconds += deed.length_s() * looks->second.of({Activity::native, Activity::thread}) / looks->second.all();
+    }
+  }
+  return std::max(seconds, 1e-6);
+}
+
+int count_replicas(const Group& group) {
+  std::vector<std::pair<Nanos, int>> changes;
+  // The end of a process may be noticed late, when the next has begun.
+  for (const Track* track : group.tracks)
+    changes.insert(changes.end(), {{track->deeds.front().begin, 1}, {track->deeds.back().end, -1}});
+  std::ranges::sort(changes);
+  int now = 0;
+  int most = 1;
+  for (const int change : changes | std::views::values) most = std::max(most, now += change);
+  return most;
+}
+
+}  // namespace stallwatch::replay
