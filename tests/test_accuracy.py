@@ -7,10 +7,11 @@ import json
 import shutil
 
 import pytest
+from support import ROOT
+
 from benchmarks.accuracy import families
 from benchmarks.accuracy.baselines import BASELINES
 from benchmarks.accuracy.score import Measured, figures, score
-from support import ROOT
 
 RECORDED = ROOT / "tests" / "recorded"
 JOBS = [Measured(**json.loads(path.read_text())) for path in sorted(RECORDED.glob("*.json"))]
@@ -40,7 +41,7 @@ def test_an_unchanged_replay_gives_the_recorded_rate(sw, job):
     assert report == sw.report(str(RECORDED / job.run))
     gains = [fix["speedup"] for fix in report["fixes"]]
     assert gains == sorted(gains, reverse=True)
-    assert all(1.05 <= fix["speedup"] and fix["low"] < fix["speedup"] < fix["high"] for fix in report["fixes"])
+    assert all(fix["speedup"] >= 1.05 and fix["low"] < fix["speedup"] < fix["high"] for fix in report["fixes"])
 
 
 @pytest.mark.parametrize(

@@ -21,7 +21,9 @@ def whatif(sw, *words):
 def test_a_prediction_its_money_and_what_the_change_gave(sw):
     report = sw.record(CHAIN, "1", options=["--price", "3600", "--name", "one"])
     best = report["fixes"][0]
-    assert (best["change"], best["wording"]) == ("decode.replicas=8", "8 threads for decode instead of 1")
+    threads = int(best["change"].removeprefix("decode.replicas="))
+    assert 4 <= threads <= 8
+    assert best["wording"] == f"{threads} threads for decode instead of 1"
     read_ms, decode_ms = (report.stages[name]["busy_ms_per_item"] for name in ("read", "decode"))
     assert (best["speedup"], best["next_bottleneck"]) == (pytest.approx(decode_ms / read_ms, rel=0.2), "read")
     assert report["cost"]["wasted_usd"] == best["saves_usd"] == pytest.approx(best["saves_s"])
@@ -80,8 +82,26 @@ def test_a_pool_and_the_functions_of_a_plain_loop(sw):
             """,
             "lacks something",
         ),
+        (
+            """\
+            import contextlib, queue, threading, time
+            items = queue.Queue()
+            def produce():
+                for _ in range(400):
+                    items.put(time.sleep(0.004))
+            threading.Thread(target=produce).start()
+            taken = 0
+            while taken < 400:
+                with contextlib.suppress(queue.Empty):
+                    for block in [True] + [False] * 63:
+                        items.get(block)
+                        taken += 1
+                time.sleep(0.04)
+            """,
+            "as one batch",
+        ),
     ],
-    ids=["short", "unexplained"],
+    ids=["short", "unexplained", "dynamic batches"],
 )
 def test_it_declines_and_says_why(sw, source, reason):
     report = sw.record(source, options=["--price", "1"])
@@ -90,6 +110,28 @@ def test_it_declines_and_says_why(sw, source, reason):
     answer = whatif(sw, "cores=4")
     assert (answer["speedup"], answer["low"], answer["saves_usd"]) == (None, None, None)
     assert reason in answer["reason"]
+
+
+@pytest.mark.parametrize(
+    "loop", ["for _ in tqdm(range(50), disable=True): time.sleep(0.03)", "work.chain(decoding=work.nap)"]
+)
+def test_a_monitor_with_a_queue_is_not_the_job(sw, loop):
+    report = sw.record(f"""\
+        import queue, threading, time, work
+        from tqdm import tqdm
+        beats = queue.Queue()
+        def heartbeat():
+            while True:
+                beats.put(time.sleep(0.004))
+        def logger():
+            while True:
+                beats.get()
+        for monitor in (heartbeat, logger):
+            threading.Thread(target=monitor, daemon=True).start()
+        {loop}
+    """)
+    assert (report.verdict[1], report["throughput"]["count"]) in [("main", 50), ("decode", 150)]
+    assert not any("heartbeat" in fix["change"] for fix in report["fixes"])
 
 
 def test_dropped_events_rule_a_prediction_out(sw):

@@ -15,7 +15,6 @@ import types
 from collections.abc import Callable, Iterator
 from typing import Any
 
-
 ZEROS = memoryview(bytes(1 << 28))  # never written, so it is one page of memory
 
 

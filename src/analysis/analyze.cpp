@@ -206,7 +206,10 @@ void put_in_perspective(Report& report, const Run& run, const Totals& whole, con
     verdict.summary =
         std::format("The job {}{}. {}", state == "killed" ? "was " : "", report.run.outcome, verdict.summary);
   } else if (verdict.cause != "unknown" && report.findings.empty() && !is_unexplained) {
-    verdict.summary += " The job is fine: no avoidable loss was seen.";
+    const bool could_widen = std::ranges::any_of(
+        report.fixes, [](const Prediction& fix) { return fix.is_setting && fix.gain && fix.gain->speedup >= 1.25; });
+    verdict.summary += could_widen ? " The job is fine as it is set up, but it could be made wider."
+                                   : " The job is fine: no avoidable loss was seen.";
   }
 }
 

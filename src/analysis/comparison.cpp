@@ -93,7 +93,8 @@ std::vector<std::string> infer_changes(const Report& before, const Report& after
       add_if_changed(settings, channel.name + ".capacity", std::optional(channel.capacity.value_or(INT32_MAX)),
                      std::optional(later->capacity.value_or(INT32_MAX)));
   }
-  return settings.empty() ? speeds : settings;
+  // Work that has moved to a new stage is no faster.
+  return settings.empty() && before.stages.size() == after.stages.size() ? speeds : settings;
 }
 
 Comparison compare_runs(const Report& before, const Report& after) {

@@ -46,16 +46,25 @@ void mark_main_flow(PipelineReport& pipeline, const Totals& steady) {
   constexpr double kSideFeeder = 0.2;
   auto part_of = connected_parts(pipeline.channels);
   std::map<int, std::pair<double, std::int64_t>> cores_and_items;
+  std::set<int> in_foreground;
   for (const StageReport& stage : pipeline.stages) {
     if (!part_of.contains(stage.name)) continue;
     auto& [cores, items] = cores_and_items[part_of[stage.name]];
     cores += stage.cores_used;
+    if (!stage.background) in_foreground.insert(part_of[stage.name]);
     items = std::max(items, stage.items.value_or(0));
   }
   const auto main_part = std::ranges::max_element(cores_and_items, {}, [&](const auto& part) {
-    return std::pair{part.second.first >= kRealWork, part.second.second};
+    return std::tuple{part.second.first >= kRealWork, in_foreground.contains(part.first), part.second.second};
   });
   if (main_part == cores_and_items.end()) return;
+  // Daemons that mostly wait, beside a thread that is busy with items of its own, are monitors.
+  const auto does_the_job = [&](const StageReport& stage) {
+    return !stage.background && !part_of.contains(stage.name) && stage.items > 1 && stage.time.busy() >= 0.5;
+  };
+  if (main_part->second.first < kRealWork && !in_foreground.contains(main_part->first) &&
+      std::ranges::any_of(pipeline.stages, does_the_job))
+    return;
   auto traffic = share_of_traffic(steady);
   for (StageReport& stage : pipeline.stages) {
     // One long item keeps a consumer busy without a move; a source that has stopped putting is just there.

@@ -26,9 +26,8 @@ std::optional<std::vector<HotLine>> rank_lines(std::span<const LineTotals> rows,
   std::vector<HotLine> lines;
   for (const auto& group : rows | std::views::chunk_by(same_line)) {
     const LineTotals& place = group.front();
- if (place.file.empty()) continue;
-    HotLine& line =
-        lines.emplace_back(Frame{.file = place.file, .line = place.line, .function = place.function});
+    if (place.file.empty()) continue;
+    HotLine& line = lines.emplace_back(Frame{.file = place.file, .line = place.line, .function = place.function});
     // A library spreads its time over many functions, none of which need outweigh the line's own.
     const LineTotals* inside = nullptr;
     double share_inside = 0;

@@ -20,7 +20,13 @@ const StageReport* last_stage(const PipelineReport& pipeline) {
     const bool consumes = is_on(&ChannelReport::consumers);
     const bool is_sink = consumes && !is_on(&ChannelReport::producers);
     const bool is_at_work = !pipeline.channels.empty() || stage.time.busy() > 0;  // not only at start-up
-    return std::tuple{stage.items.has_value(), is_at_work, is_sink, consumes,
+    const bool is_a_monitor =
+        stage.background && !stage.carries_items && (consumes || is_on(&ChannelReport::producers));
+    return std::tuple{stage.items.has_value(),
+                      is_at_work,
+                      !is_a_monitor,
+                      is_sink,
+                      consumes,
                       is_sink || !consumes ? stage.items : std::nullopt};
   };
   const auto last = std::ranges::max_element(pipeline.stages, {}, rank);

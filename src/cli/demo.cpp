@@ -24,13 +24,13 @@ bool succeeds(const std::vector<std::string>& command) {
 }
 
 // Makes the best change that the script has an option for, and holds the result against the prediction.
-int check_prediction(RunOptions options, const std::filesystem::path& before) {
-  const Report report = open_report(find_run(runs_home(), before));
+int check_prediction(RunOptions options) {
+  const Report report = open_report(find_run(runs_home(), ""));
   const auto fix = std::ranges::find_if(report.fixes, [](const Prediction& each) {
     return each.changes.size() == 1 && each.changes[0].contains(".replicas=");
   });
   if (fix == report.fixes.end()) {
-    tell("more threads are predicted to gain nothing here, so there is no second run");
+    tell("no gain from more threads is predicted here, so there is no second run");
     return 0;
   }
   const std::string& change = fix->changes[0];
@@ -41,10 +41,8 @@ int check_prediction(RunOptions options, const std::filesystem::path& before) {
                          {"--replicas", change.substr(0, change.find('.')) + change.substr(change.find('='))});
   options.name = report.run.name + "-fixed";
   options.quiet = true;
-  std::filesystem::path after;
-  const int status = run(options, [&](const std::filesystem::path& folder) { after = folder; });
-  if (status != 0 || after.empty()) return status;
-  print_comparison({.before = before, .after = after, .changes = {change}}, stderr);
+  if (const int status = run(options); status != 0) return status;
+  print_comparison({.before = report.run.name, .after = find_run(runs_home(), "").name, .changes = {change}}, stderr);
   return 0;
 }
 
@@ -63,9 +61,10 @@ int demo(RunOptions options) {
   const bool runs_twice = !is_planted && !options.quiet && !options.trial;
   if (runs_twice) options.command.insert(options.command.begin(), {"--model-threads", "1"});
   options.command.insert(options.command.begin(), {python, package_folder() / "examples" / "embed.py"});
-  std::filesystem::path recorded;
-  const int status = run(options, [&](const std::filesystem::path& folder) { recorded = folder; });
-  return status == 0 && runs_twice && !recorded.empty() ? check_prediction(options, recorded) : status;
+  const std::size_t runs_before = list_runs(runs_home()).size();
+  const int status = run(options);
+  const bool is_recorded = status == 0 && list_runs(runs_home()).size() > runs_before;
+  return runs_twice && is_recorded ? check_prediction(options) : status;
 }
 
 }  // namespace stallwatch::cli

@@ -66,7 +66,7 @@ double parse_price(const std::string& text) {
   return price;
 }
 
-int run(const RunOptions& options, const std::function<void(const std::filesystem::path&)>& when_recorded) {
+int run(const RunOptions& options) {
   if (options.command.empty()) throw bad_input("no command to run; try: stallwatch run -- python script.py");
   if (options.name) check_run_name(*options.name);
   if (options.join) check_run_name(*options.join);
@@ -85,7 +85,6 @@ int run(const RunOptions& options, const std::function<void(const std::filesyste
              .conclude =
                  [&](const std::filesystem::path& folder) {
                    if (!options.quiet) print_verdict(folder);
-                   if (when_recorded) when_recorded(folder);
                  }};
   if (job.trial == 0) throw bad_input("--for takes a duration above zero, such as 30s");
   if (job.traces_kernels && std::ranges::contains(job.without, "hooks"))

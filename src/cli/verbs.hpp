@@ -3,7 +3,6 @@
 
 #include <cstdio>
 #include <filesystem>
-#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -98,7 +97,7 @@ void print_verdict(const std::filesystem::path& folder);
 void print_comparison(const CompareOptions& options, std::FILE* stream);
 
 // Each returns the exit status, or throws Error.
-int run(const RunOptions& options, const std::function<void(const std::filesystem::path&)>& when_recorded = {});
+int run(const RunOptions& options);
 int whatif(WhatIfOptions options);
 int report(const ReportOptions& options);
 int stacks(const std::string& wanted);

@@ -61,7 +61,7 @@ Texts stages_and_parts(const Vocabulary& vocabulary) {
 
 Change parse_overlap(std::string_view value, const Vocabulary& vocabulary) {
   const auto parts = split(value, ",");
-  const Texts valid = stages_and_parts(vocabulary);
+  const Texts& valid = vocabulary.parts;
   if (parts.size() == 2) {
     Change change{
         .lever = Lever::overlap, .name = choose(parts[0], valid, "part"), .other = choose(parts[1], valid, "part")};
@@ -79,6 +79,8 @@ Change parse_change(std::string_view text, const Vocabulary& vocabulary) {
   const std::string_view name = key.substr(0, dot == std::string_view::npos ? 0 : dot);
   if (name.empty() && setting == "cores")
     return {.lever = Lever::cores, .value = parse_number(key, value, 1, 4096, true)};
+  if (name.empty() && setting.ends_with("num_workers"))
+    return parse_change("loader.replicas=" + std::string(value), vocabulary);
   if (name.empty() && setting == "overlap") return parse_overlap(value, vocabulary);
   if (name.empty() && setting == "without")
     return {.lever = Lever::without, .name = choose(value, causes(), "removable cause")};
@@ -88,7 +90,10 @@ Change parse_change(std::string_view text, const Vocabulary& vocabulary) {
       return {.lever = Lever::gpu_speed, .name = "gpu", .value = factor};
     Texts valid = stages_and_parts(vocabulary);
     if (vocabulary.has_gpu) valid.emplace_back("gpu");
-    return {.lever = Lever::speed, .name = choose(name, valid, "stage or part"), .value = factor};
+    return {.lever = Lever::speed,
+            .name = choose(name, valid, "stage or part",
+                           lowercase(name) == "gpu" ? ". No work on a GPU was seen in this run" : ""),
+            .value = factor};
   }
   if (!name.empty() && setting == "replicas") {
     const std::string stage = choose(name, vocabulary.stages, "stage");

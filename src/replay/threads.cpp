@@ -9,6 +9,8 @@ namespace {
 
 constexpr std::int64_t kPrefetch = 2;  // torch's default, and what a thread that runs ahead is given
 
+constexpr double kHandOver = 0.0015;  // of a small batch from a worker; a run with none cannot tell
+
 std::uint32_t add_channel(Workload& workload, Channel channel) {
   workload.channels.push_back(std::move(channel));
   return static_cast<std::uint32_t>(workload.channels.size() - 1);
@@ -124,6 +126,9 @@ void set_workers(Workload& workload, int workers) {
       made.has_own_processes = true;
       made.process = -made.process;
       workload.channels.back().capacity = kPrefetch * workers;
+      for_each_op(workload.crews[at], [&](Op& op) {
+        if (op.act == Act::get && op.target + 1 == workload.channels.size()) op.wait_s = kHandOver;
+      });
       // torch gives each worker one thread.
       for_each_op(made, [](Op& op) { op.width = 1; });
     } else if (const auto batches = batches_of(crew); batches && workers == 0) {

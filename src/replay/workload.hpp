@@ -80,6 +80,8 @@ struct Crew {
   bool has_gil = false;
   bool has_own_processes = false;  // one for each replica
   bool has_items = false;          // else its tasks are mere pieces of time
+  bool sizes_batches = false;      // by what is waiting
+  double samples = 0;              // that its functions' shares come from
   double idle_width = 0;           // 1 if a replica spins while it waits
   Spin pool_spin;
   double unexplained_s = 0;  // waits for other threads, which no op stands for

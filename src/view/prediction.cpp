@@ -25,8 +25,12 @@ std::string describe_next(const std::string& bottleneck) {
 
 std::string describe_fix(const Prediction& fix, const Report& report) {
   const Gain gain = fix.gain.value_or(Gain{});
+  const bool waits = std::ranges::any_of(report.stages, [&](const StageReport& stage) {
+    return fix.changes[0].starts_with(stage.name + '.') && stage.time.outside > stage.time.computing;
+  });
   const bool has_price = gain.saves_usd && report.cost;
-  return std::format("{}: {}, saves {} of {}; then {}.", fix.wording, describe_gain(gain),
+  return std::format("{}: {}{}, saves {} of {}; then {}.", fix.wording, describe_gain(gain),
+                     fix.adds_replicas && waits ? " if what it waits for keeps up" : "",
                      has_price ? format_dollars(*gain.saves_usd) : format_duration(gain.saves_s),
                      has_price ? format_dollars(report.cost->spent_usd) : format_duration(report.run.wall_s),
                      describe_next(gain.next_bottleneck));
@@ -49,6 +53,7 @@ std::string describe_no_gain(const Report& report) {
 
 std::string describe_money(const WhatIf& whatif, const Gain& gain) {
   if (!gain.saves_usd || !whatif.spent_usd || !whatif.usd_per_hour) return "";
+  if (std::abs(*gain.saves_usd) <= *whatif.spent_usd / 200) return format_dollars(*whatif.spent_usd) + ", as it was";
   return std::format("{} instead of {}, at {} an hour: {} {}", format_dollars(*whatif.spent_usd - *gain.saves_usd),
                      format_dollars(*whatif.spent_usd), format_dollars(*whatif.usd_per_hour),
                      *gain.saves_usd >= 0 ? "saves" : "loses", format_dollars(std::abs(*gain.saves_usd)));
@@ -57,7 +62,7 @@ std::string describe_money(const WhatIf& whatif, const Gain& gain) {
 }  // namespace
 
 std::string describe_gain(const Gain& gain) {
-  const int digits = gain.speedup >= 2 ? 1 : 2;
+  const int digits = gain.speedup >= 10 ? 1 : 2;
   const std::string range = std::format("({:.{}f} to {:.{}f})", gain.low, digits, gain.high, digits);
   if (is_no_change(gain)) return "no change " + range;
   return std::format("{:.{}f} times {} {}", gain.speedup, digits, gain.speedup > 1 ? "faster" : "the speed", range);
@@ -83,20 +88,21 @@ void draw_fixes(Lines& lines, const Report& report, Style style) {
   const auto speedup = [](const Prediction* fix) { return fix->gain.value_or(Gain{}).speedup; };
   if (second != nullptr && second->is_setting && !best->is_setting && 1.1 * speedup(second) > speedup(best))
     std::swap(best, second);
-  add_labelled(lines, "Fix", describe_fix(*best, report), 3, style);
+  add_labelled(lines, report.findings.empty() ? "Faster" : "Fix", describe_fix(*best, report), 4, style);
   if (second != nullptr)
     add_labelled(lines, "", std::format("Or {}: {:.2f} times.", second->wording, speedup(second)), 1, style);
-  add_labelled(lines, "No gain", describe_no_gain(report), 1, style);
+  // That more cores alone gain nothing would read oddly under a fix that ends at them.
+  if (best->gain.value_or(Gain{}).next_bottleneck != "cores")
+    add_labelled(lines, "No gain", describe_no_gain(report), 1, style);
 }
 
 void draw_moving_bottleneck(Lines& lines, const Report& report, Style style) {
   for (const char* label = "Moves"; const PhaseVerdict& phase : report.phases) {
     add_labelled(
         lines, std::exchange(label, ""),
-        std::format(
-            "{} to {}: {} {}{}", format_duration(phase.from_s), format_duration(phase.to_s), phase.cause,
-            phase.target.value_or(""),
-            phase.change && phase.speedup ? std::format("; {} gives {:.2f} times", *phase.change, *phase.speedup) : ""),
+        std::format("{} to {}: {} {}{}", format_duration(phase.from_s), format_duration(phase.to_s), phase.cause,
+                    phase.target.value_or(""),
+                    phase.change && phase.speedup ? std::format("; {}: {:.2f}x", *phase.change, *phase.speedup) : ""),
         1, style);
   }
 }
@@ -120,6 +126,8 @@ std::string render_text(const WhatIf& whatif, Style style) {
         1, style);
     add_labelled(lines, "Cost", describe_money(whatif, *gain), 2, style);
     add_labelled(lines, "Limit", gain->bound, 3, style);
+    if (prediction.adds_replicas)
+      add_labelled(lines, "Assumes", "No lock, disk or server that the replicas share limits them.", 1, style);
   }
   add_labelled(lines, "Run", whatif.run, 1, style);
   return join_lines(lines);

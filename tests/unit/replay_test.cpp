@@ -151,11 +151,11 @@ TEST_CASE("a loader leaves the loop for workers, which start anew with each pass
   loop.stages.emplace_back("loader");
   CHECK_THAT(job.rate(), is_about(25));
   CHECK_THAT(job.rate({"loader.replicas=2"}), is_about(2 / 0.03));
-  CHECK_THAT(job.rate({"loader.replicas=8"}), is_about(100));
-  CHECK_THAT(job.rate({"loader.replicas=8", "cores=2"}), is_about(50));
+  CHECK_THAT(job.rate({"loader.replicas=8"}), is_about(1 / 0.0115));
+  CHECK_THAT(job.rate({"loader.replicas=2", "cores=1"}), is_about(25));
   for (std::size_t step = 0; step < job.items; step += 8)
     loop.tasks[step].ops.insert(loop.tasks[step].ops.begin(), on(Act::pass));
-  CHECK_THAT(job.rate({"loader.replicas=8"}), is_about(8 / 0.11));
+  CHECK_THAT(job.rate({"loader.replicas=8"}), is_about(8 / (0.03 + (8 * 0.0115))));
 }
 
 TEST_CASE("too little room on a bypass is a deadlock, not a speed") {
@@ -203,7 +203,7 @@ TEST_CASE("no replay of a random pipeline beats its busiest resource, or takes l
 
 TEST_CASE("changes read as people type them") {
   const Vocabulary vocabulary{
-      .stages = {"Decode", "job.py:3", "my stage"}, .parts = {"load"}, .channels = {"a:0 → b:1"}};
+      .stages = {"Decode", "job.py:3", "my stage"}, .parts = {"load", "Decode"}, .channels = {"a:0 → b:1"}};
   const auto read = [&](const std::string& typed) {
     std::string texts;
     for (const Change& change : parse_changes({typed}, vocabulary)) texts += change.text() + ';';

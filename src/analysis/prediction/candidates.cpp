@@ -56,7 +56,17 @@ class Search {
         break;
       best = std::move(replayed);
     }
-    if (best.prediction.gain) tried_.push_back(std::move(best));
+    if (!best.prediction.gain) return;
+    const double enough = best.speedup() / 1.02;
+    auto too_few = static_cast<std::int64_t>(best.changes[0].value) / 2;
+    for (auto count = 2 * too_few;
+         lever == Lever::replicas && enough >= kLeastGain && count - too_few > std::max<std::int64_t>(count / 8, 1);) {
+      const std::int64_t middle = (too_few + count) / 2;
+      Replayed replayed = predictor_.predict({{.lever = lever, .name = name, .value = static_cast<double>(middle)}});
+      (replayed.speedup() >= enough ? count : too_few) = middle;
+      if (count == middle) best = std::move(replayed);
+    }
+    tried_.push_back(std::move(best));
   }
 
   [[nodiscard]] std::int64_t replicas_of(const std::string& stage) const {
@@ -81,8 +91,8 @@ class Search {
     for (const std::string& stage : stages) {
       std::vector<std::int64_t> counts;
       const std::int64_t now = replicas_of(stage);
-      for (std::int64_t count = std::max<std::int64_t>(2 * now, 1); count <= std::max(kMostReplicas, 2 * now);
-           count *= 2)
+      for (std::int64_t count = std::max<std::int64_t>(2 * now, 1);
+           count <= std::max(std::min(kMostReplicas, 8 * std::max<std::int64_t>(now, 1)), 2 * now); count *= 2)
         counts.push_back(count);
       add_least(Lever::replicas, stage, counts);
     }
@@ -114,7 +124,8 @@ class Search {
       if (share >= 0.1 && share < 0.9 && name != "other" && !has_stage(name)) parts.push_back(name);
     }
     // That a job of one stage is as fast as that stage is no news.
-    if (busiest_.size() > 1 || report_.training || needs(Resource::gpu, 0)) {
+    if (busiest_.size() > 1 || (parts.empty() && !report_.findings.empty()) || report_.training ||
+        needs(Resource::gpu, 0)) {
       for (const std::string& stage : busiest_ | std::views::values)
         add({{.lever = Lever::speed, .name = stage, .value = 2}});
     }

@@ -92,7 +92,10 @@ void add_best_change(PhaseVerdict& phase, const std::vector<Replayed>& tried) {
       after_s += slice.after_s;
     }
     const double speedup = ratio(before_s, after_s);
-    if (replayed.changes.size() > 1 || speedup <= phase.speedup.value_or(kLeastGain)) continue;
+    // A deep channel moves time from one phase to the next, which is no gain.
+    if (replayed.changes.size() > 1 || replayed.changes[0].lever == replay::Lever::capacity ||
+        speedup <= phase.speedup.value_or(kLeastGain))
+      continue;
     phase.change = replayed.changes[0].text();
     phase.speedup = speedup;
   }

@@ -23,8 +23,9 @@ struct Prediction {
   std::vector<std::string> changes;
   std::string wording;  // as the user would make them
   bool is_setting = false;
-  std::optional<Gain> gain;  // empty if it declines
-  std::string reason;        // why it does
+  bool adds_replicas = false;  // which holds only if they share no limit that the record cannot show
+  std::optional<Gain> gain;    // empty if it declines
+  std::string reason;          // why it does
 };
 
 // How the unchanged replay went.

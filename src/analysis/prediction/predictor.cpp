@@ -60,6 +60,20 @@ double doubt_of(double speedup, const replay::Demands& before, const replay::Dem
          (0.06 * std::abs(crowding(after, 1 / speedup) - crowding(before, 1)));
 }
 
+// A function's share of the time is only sampled. 0 if no change names one.
+double count_samples(const replay::Workload& workload, const Changes& changes) {
+  for (const replay::Crew& crew : workload.crews) {
+    const auto is_sampled = [&](const std::string& name) {
+      const auto id = workload.names.find(name);
+      return id != workload.names.end() && !crew.serves(name) && crew.functions.contains(id->second);
+    };
+    for (const replay::Change& change : changes) {
+      if (change.lever != Lever::replicas && (is_sampled(change.name) || is_sampled(change.other))) return crew.samples;
+    }
+  }
+  return 0;
+}
+
 }  // namespace
 
 Predictor::Predictor(const Groundwork& ground, Setup setup, const DetailSource& source) : setup_(std::move(setup)) {
@@ -112,6 +126,15 @@ void Predictor::check_windows(const Groundwork& ground) {
                                 format_count(static_cast<std::int64_t>(items), "item"));
     return;
   }
+  for (const replay::Crew& crew : windows_.front().workload.crews) {
+    const auto demand = demands_.find({Resource::stage, crew.stages.front()});
+    if (!crew.sizes_batches || demand == demands_.end() || demand->second < 0.5) continue;
+    check_.reason =
+        std::format("{} takes whatever is waiting as one batch, so its work for an item would change with the load",
+                    crew.stages.front());
+    check_.casts_doubt = true;
+    return;
+  }
   // While the cores are the limit, a thread also waits for others that only lack one.
   const bool cores_limit =
       std::max(share_of(demands_, Resource::cores), share_of(demands_, Resource::cpu_quota)) > 0.95;
@@ -121,7 +144,7 @@ void Predictor::check_windows(const Groundwork& ground) {
   } else if (std::abs(error) > kWorstMiss) {
     check_.reason =
         std::format("replayed with no change, the job comes out {} {} than it ran, so the record lacks something",
-                    format_percent(std::abs(error)), error > 0 ? "faster" : "slower");
+                    std::format("{:.1f}%", 100 * std::abs(error)), error > 0 ? "faster" : "slower");
   }
   check_.casts_doubt = !check_.reason.empty();
 }
@@ -133,7 +156,9 @@ void Predictor::learn_names(const Groundwork& ground) {
     for (const Part& part : stage.parts) parts.insert(part.name);
   }
   for (const Window& window : windows_) {
-    std::ranges::copy(window.workload.names | std::views::keys, std::inserter(parts, parts.end()));
+    for (const std::string& name : window.workload.names | std::views::keys) {
+      if (name == kLoader || name == kTrainer || !std::ranges::contains(vocabulary_.stages, name)) parts.insert(name);
+    }
     for (const replay::Crew& crew : window.workload.crews) {
       setup_.is_python = setup_.is_python || crew.has_gil;
       for (const std::string& stage : crew.stages) {
@@ -176,6 +201,7 @@ Replayed Predictor::predict(const Changes& changes) const {
   if (!prediction.reason.empty()) return replayed;
   const auto windows = static_cast<double>(windows_.size());
   double share = 0;
+  double samples = 0;
   replay::Demands demands;
   for (const auto& [workload, unchanged] : windows_) {
     const auto changed = replay::rework(workload, without_pauses(changes));
@@ -184,6 +210,7 @@ Replayed Predictor::predict(const Changes& changes) const {
       prediction.reason = changed ? "the replay deadlocks with that, and the job may too" : changed.error();
       return replayed;
     }
+    samples += count_samples(workload, changes);
     share += ratio(outcome.time_s, unchanged.time_s) / windows;
     add_demands(demands, *changed, windows * unchanged.time_s);
     for (std::size_t slice = 0; slice < replay::kSlices; ++slice) {
@@ -198,8 +225,10 @@ Replayed Predictor::predict(const Changes& changes) const {
   };
   share = std::max({share, busiest(demands) / std::max(busiest(demands_), 1.0), 1e-4});
   const double speedup = 1 / with_pauses(share, changes);
-  const double margin = std::exp(std::hypot(std::min(spread_of(replayed.slices), 0.1),
-                                            check_.error_pct.value_or(0) / 100, doubt_of(speedup, demands_, demands)));
+  const double doubt = std::hypot(doubt_of(speedup, demands_, demands),
+                                  ratio(2.5 * std::min(std::abs(std::log(speedup)), 1.0), std::sqrt(samples)));
+  const double margin =
+      std::exp(std::hypot(std::min(spread_of(replayed.slices), 0.1), check_.error_pct.value_or(0) / 100, doubt));
   Gain& gain = prediction.gain.emplace(speedup, speedup / margin, speedup * margin, steady_s_ * (1 - (1 / speedup)));
   gain.per_s = setup_.per_s.transform([&](double per_s) { return per_s * speedup; });
   describe_limit(gain, demands, share, setup_);

@@ -90,6 +90,10 @@ Prediction describe_changes(const Changes& changes, const Setup& setup) {
   std::vector<std::string> words;
   for (const Change& change : changes) {
     prediction.changes.push_back(change.text());
+    const auto stage = setup.stages.find(change.name);
+    if (change.lever == Lever::replicas && stage != setup.stages.end() &&
+        change.value > static_cast<double>(stage->second.replicas))
+      prediction.adds_replicas = true;
     words.push_back(describe(change, setup));
   }
   prediction.wording = join(words, " and ");

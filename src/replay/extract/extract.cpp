@@ -168,6 +168,8 @@ class Extractor {
       if (!group.is_in_flow) stand_aside(*track);
       cut_tasks(crew, tasks, *track, window_);
       crew.unexplained_s += track->unexplained_s;
+      crew.sizes_batches = crew.sizes_batches || (track->drains_input && group.is_in_flow);
+      crew.samples += static_cast<double>(track->looks_by_time.size());
       if (group.is_in_flow) crew.idle_width += track->idle_width / static_cast<double>(group.tracks.size());
     }
     std::ranges::stable_sort(tasks, {}, &std::pair<Nanos, Task>::first);

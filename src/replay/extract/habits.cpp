@@ -10,6 +10,8 @@
 namespace stallwatch::replay {
 namespace {
 
+constexpr std::size_t kFewestItems = 40;
+
 // How much the time for `items` items varies.
 double spread(const std::vector<Deed*>& ends, std::size_t items) {
   std::vector<double> times;
@@ -21,13 +23,25 @@ double spread(const std::vector<Deed*>& ends, std::size_t items) {
 
 // After a fixed sleep, each item's delay adds to those before. After a tick it does not.
 bool keeps_time(const std::vector<Deed*>& ends) {
-  constexpr std::size_t kFewestItems = 40;
   if (ends.size() < kFewestItems) return false;
   const double one = spread(ends, 1);
   return std::ranges::all_of(std::array<std::size_t, 4>{2, 9, 12, 16}, [&](std::size_t items) {
     const double several = spread(ends, items);
     return several > 0.4 * one && several < 1.7 * one;
   });
+}
+
+// A rate limiter sleeps for what the work has left of each period, so the period varies less than the work.
+bool makes_up_for_work(const std::vector<Deed*>& ends) {
+  std::vector<double> work;
+  for (const auto [last, end] : ends | std::views::pairwise) {
+    work.push_back(0);
+    for (const Deed* deed = last + 1; deed <= end; ++deed)
+      work.back() += deed->op.gil_s + (deed->op.cpu_s / deed->op.width);
+  }
+  const double usual = median_of(work);
+  for (double& time : work) time = std::abs(time - usual);
+  return ends.size() >= kFewestItems && median_of(work) > std::max(3 * spread(ends, 1), 50e-6);
 }
 
 void make_plain(Deed& meeting) {
@@ -125,7 +139,7 @@ void find_pace(Track& track, TimeRange window) {
   Nanos held_up = 0;
   for (const Waited& wait : track.waits) held_up += wait.end - wait.begin;
   if (20 * held_up > track.end - track.begin) return;
-  if (wait_s < 0.2 * seconds(track.end - track.begin) || !keeps_time(ends)) return;
+  if (wait_s < 0.2 * seconds(track.end - track.begin) || !(keeps_time(ends) || makes_up_for_work(ends))) return;
   std::vector<Deed> paced;
   const Deed* next = track.deeds.data();
   for (const Deed* end : ends) {

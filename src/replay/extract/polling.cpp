@@ -47,7 +47,7 @@ class Clarifier {
  public:
   explicit Clarifier(std::span<const Event> events) : events_(events), dropping_(find_dropping(events)) {}
 
-  std::vector<Event> run() {
+  Clarified run() {
     for (std::size_t at = 0; at < events_.size(); ++at) {
       const Event& event = events_[at];
       if (&event == polls_until_ && event.kind != Kind::miss) end_polling(event);
@@ -60,11 +60,12 @@ class Clarifier {
         clear_.push_back({.time = event.time, .kind = Kind::wait_end});
       } else if (&event != evicted_) {
         if (event.kind == Kind::get || event.kind == Kind::put) moved_at_ = event.time;
+        if (event.kind == Kind::get) got_at_ = event.time;
         clear_.push_back(event);
         if (event.kind == Kind::put && dropping_.contains(event.subject)) clear_.back().kind = Kind::miss;
       }
     }
-    return std::move(clear_);
+    return {.events = std::move(clear_), .drains = drains_};
   }
 
  private:
@@ -89,6 +90,8 @@ class Clarifier {
         clear_.push_back({.time = miss.time, .kind = Kind::wait_begin, .subject = miss.subject, .arg = miss.arg});
       polls_until_ = &*next;
       return;
+    } else if (miss.arg != kPut && next != later.end() && 10 * (miss.time - got_at_) < next->time - miss.time) {
+      ++drains_;
     }
     end_polling(miss);
   }
@@ -112,11 +115,13 @@ class Clarifier {
   const Event* evicted_ = nullptr;
   bool is_polling_ = false;
   Nanos moved_at_ = 0;
+  Nanos got_at_ = 0;
+  int drains_ = 0;
   Nanos usual_pause_ = 0;
 };
 
 }  // namespace
 
-std::vector<Event> clarify(const std::vector<Event>& events) { return Clarifier(events).run(); }
+Clarified clarify(const std::vector<Event>& events) { return Clarifier(events).run(); }
 
 }  // namespace stallwatch::replay

@@ -8,9 +8,14 @@
 
 namespace stallwatch::replay {
 
+struct Clarified {
+  std::vector<Event> events;
+  int drains = 0;  // times that it took all that was waiting, and then worked
+};
+
 // Afterwards polling is a wait, a miss is a put that may drop its item, and a device_wait stands at the wait's
 // beginning.
-std::vector<Event> clarify(const std::vector<Event>& events);
+Clarified clarify(const std::vector<Event>& events);
 
 inline double median_of(std::vector<double> values) {
   if (values.empty()) return 0;

@@ -298,7 +298,11 @@ bool is_explained(const Waited& wait, std::span<const Deed> deeds) {
 
 Track read_track(ThreadEvents thread, Names& names, TimeRange window) {
   std::ranges::stable_sort(thread.events, {}, &Event::time);
-  return TrackReader(thread.thread, names, window).read(clarify(thread.events));
+  const auto [events, drains] = clarify(thread.events);
+  Track track = TrackReader(thread.thread, names, window).read(events);
+  const auto gets = std::ranges::count(events, Kind::get, &Event::kind);
+  track.drains_input = drains >= 10 && gets >= 2 * std::int64_t{drains} && gets <= 1000 * std::int64_t{drains};
+  return track;
 }
 
 void clip(Track& track, TimeRange window) {

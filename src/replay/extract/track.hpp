@@ -50,6 +50,7 @@ struct Track {
   NameId stage = kNoName;  // its last
   bool assists = true;     // it was never more than a helper: only its puts and gets are deeds
   bool trains = false;
+  bool drains_input = false;
   Nanos begin = 0;
   Nanos end = 0;
   std::vector<Deed> deeds;  // the targets are the run's own ids
