@@ -38,7 +38,8 @@ PROGRAMS = {
         computes=False,
     ),
     "ranks": Program(
-        f"-m torch.distributed.run --standalone --nproc-per-node 2 {EXAMPLES}/train_resnet.py --slow one-rank --batch-size 4 --epochs 2",
+        f"-m torch.distributed.run --standalone --nproc-per-node 2 {EXAMPLES}/train_resnet.py "
+        "--slow one-rank --batch-size 4 --epochs 2",
         {"loader.replicas=2": "--workers 2"},
         computes=False,
     ),

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import functools
+import itertools
 import json
 import os
 import statistics
@@ -90,7 +91,5 @@ def time_pairs(changes: Sequence[str], rate_of: Callable[[str], float], repeats:
         unchanged.append(rate_of(UNCHANGED))
         for change, rate in changed.items():
             speedups[change].append(rate / statistics.mean(unchanged[-2:]))
-    noise = statistics.median(
-        abs(later / earlier - 1) for earlier, later in zip(unchanged, unchanged[1:], strict=False)
-    )
+    noise = statistics.median(abs(later / earlier - 1) for earlier, later in itertools.pairwise(unchanged))
     return {change: statistics.median(values) for change, values in speedups.items()}, noise
