@@ -185,9 +185,9 @@ def moving_bottleneck(make: Maker) -> None:
         make.add("decode", cpu=1),
         make.add_of("write", make.any_kind(), 1),
     )
-    for stage, is_light in ((early, lambda at: at >= turn), (late, lambda at: at < turn)):
+    for stage in (early, late):
         for costs in stage.work.values():
-            costs[:] = [cost * light if is_light(at) else cost for at, cost in enumerate(costs)]
+            costs[:] = [cost * light if (at < turn) == (stage is late) else cost for at, cost in enumerate(costs)]
     make.link(source, early, late, capacity=4)
     make.offer("decode.speed=2 write.speed=2", "decode.replicas=2")
 

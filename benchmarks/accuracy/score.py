@@ -87,7 +87,7 @@ def figures(jobs: Sequence[Scored]) -> dict[str, float | None]:
 
 def table(rows: dict[str, list[Scored]]) -> str:
     """In Markdown."""
-    lines = []
+    lines: list[list[str]] = []
     for name, jobs in rows.items():
         row = figures(jobs)
         if not lines:
