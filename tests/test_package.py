@@ -153,7 +153,7 @@ def test_the_include_check_finds_an_include_against_the_layers(tmp_path):
 def test_the_demo_predicts_a_change_makes_it_and_compares(sw):
     result = sw("demo", "--name", "demo", "--paragraphs", "300", timeout=600)
     assert result.returncode == 0, result.stderr
-    if sw.report("demo")["replay"]["reason"]:
+    if not any(".replicas=" in fix["change"] for fix in sw.report("demo")["fixes"]):
         pytest.skip("the machine was too uneven for a prediction")
     assert result.stdout == "embedded 300 paragraphs\n" * 2
     assert re.search(r"(?s)predicted for embed\.replicas=\d+.*Predicted .*Measured ", result.stderr)

@@ -1,5 +1,8 @@
+#include <sys/prctl.h>
 #include <sys/wait.h>
+#include <unistd.h>
 
+#include <csignal>
 #include <format>
 
 #include "base/error.hpp"
@@ -21,6 +24,19 @@ bool succeeds(const std::vector<std::string>& command) {
   int status = 1;
   waitpid(pid, &status, 0);
   return status == 0;
+}
+
+// A launcher gives its streams up to the job, and the second run needs them too.
+int run_in_a_child(const RunOptions& options) {
+  const int pid = fork();
+  if (pid < 0) throw system_failure("cannot start a process");
+  if (pid == 0) {
+    prctl(PR_SET_PDEATHSIG, SIGTERM);
+    _exit(run(options));
+  }
+  int status = 1;
+  waitpid(pid, &status, 0);
+  return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
 }
 
 // Makes the best change that the script has an option for, and holds the result against the prediction.
@@ -61,10 +77,11 @@ int demo(RunOptions options) {
   const bool runs_twice = !is_planted && !options.quiet && !options.trial;
   if (runs_twice) options.command.insert(options.command.begin(), {"--model-threads", "1"});
   options.command.insert(options.command.begin(), {python, package_folder() / "examples" / "embed.py"});
+  if (!runs_twice) return run(options);
   const std::size_t runs_before = list_runs(runs_home()).size();
-  const int status = run(options);
+  const int status = run_in_a_child(options);
   const bool is_recorded = status == 0 && list_runs(runs_home()).size() > runs_before;
-  return runs_twice && is_recorded ? check_prediction(options) : status;
+  return is_recorded ? check_prediction(options) : status;
 }
 
 }  // namespace stallwatch::cli
