@@ -11,12 +11,12 @@ from .measure import Figure, last_report, seconds
 
 # Six stages, so that every candidate is tried. It prints when it ended.
 JOB = """
-import hashlib, queue, sys, threading, time, stallwatch
-queues, block, end = [queue.Queue(4) for _ in range(5)], bytes(int(sys.argv[2])), time.time() + float(sys.argv[1])
+import queue, sys, threading, time, stallwatch
+queues, end = [queue.Queue(4) for _ in range(5)], time.time() + float(sys.argv[1])
 def serve(at):
     stallwatch.stage(f"stage{at}")
     while queues[at - 1].get() if at else time.time() < end:
-        hashlib.md5(block)
+        time.sleep(0.0005 + 0.0002 * (at % 3))
         if at < 5: queues[at].put(True)
     if at < 5: queues[at].put(False)
 threads = [threading.Thread(target=serve, args=(at,)) for at in range(6)]
@@ -28,7 +28,7 @@ print(time.time())
 
 def report_time() -> Iterator[Figure]:
     for length_s in (6, 60):
-        command = ["stallwatch", "run", "--", sys.executable, "-c", JOB, str(length_s), "200000"]
+        command = ["stallwatch", "run", "--", sys.executable, "-c", JOB, str(length_s)]
         ended_at = float(subprocess.run(command, capture_output=True, check=True).stdout)
         delay = time.time() - ended_at
         report = last_report()
