@@ -97,9 +97,8 @@ void Predictor::read_windows(const Groundwork& ground, const DetailSource& sourc
   }
   if (windows_.empty()) check_.reason = "the run's single events for that time are gone, or not written yet";
   if (windows.size() < 2 || !brief.trains) return;
-  const RankTotals* rank = find_rank(ground.whole, ground.whole.ranks.back().rank);
   for (const Phase phase : {Phase::evaluation, Phase::checkpoint, Phase::recompile})
-    pauses_[name_of(phase)] = warm_share(*rank, phase);
+    pauses_[name_of(phase)] = warm_share(ground.whole.ranks.back(), phase);
 }
 
 void Predictor::check_windows(const Groundwork& ground) {
@@ -143,8 +142,8 @@ void Predictor::check_windows(const Groundwork& ground) {
                                 pacer, format_percent(unexplained));
   } else if (std::abs(error) > kWorstMiss) {
     check_.reason =
-        std::format("replayed with no change, the job comes out {} {} than it ran, so the record lacks something",
-                    std::format("{:.1f}%", 100 * std::abs(error)), error > 0 ? "faster" : "slower");
+        std::format("replayed with no change, the job comes out {:.1f}% {} than it ran, so the record lacks something",
+                    100 * std::abs(error), error > 0 ? "faster" : "slower");
   }
   check_.casts_doubt = !check_.reason.empty();
 }
