@@ -45,6 +45,7 @@ struct Thread {
   Team* team = nullptr;
   Lock* gil = nullptr;
   Thread* pool = nullptr;  // stands for its spinning helpers, and is in no team
+  Lane lane = kCommon;
   const Task* task = nullptr;
   std::size_t op = 0;
   int step = 0;  // within a piece of work
@@ -55,7 +56,7 @@ struct Thread {
   std::int64_t wanted = 0;
   double blocked_at = 0;
   bool has_got = false;
-  bool is_misplaced = false;
+  bool wakes_on_time = false;  // its delay is in the sleep already
   double late_s = 0;
   double hand_over_s = 0;
   double device_done_at = 0;
@@ -80,9 +81,22 @@ double next_of(Alarms& alarms) {
   return alarms.empty() ? kNever : alarms.top().at;
 }
 
+// The one that computes clearly more than any other.
+const Crew* find_settled(const Workload& workload) {
+  std::vector<std::pair<double, const Crew*>> busiest{{0, nullptr}, {0, nullptr}};
+  for (const Crew& crew : workload.crews) {
+    double cpu_s = 0;
+    for_each_op(crew, [&](const Op& op) { cpu_s += op.gil_s + (op.cpu_s / op.width); });
+    busiest.emplace_back(cpu_s / crew.replicas, &crew);
+  }
+  std::ranges::stable_sort(busiest, std::greater{}, [](const auto& each) { return each.first; });
+  return busiest[0].first > 1.25 * busiest[1].first ? busiest[0].second : nullptr;
+}
+
 class Engine {
  public:
-  explicit Engine(const Workload& workload) : workload_(workload), cores_(workload.free_cores(), workload.quota) {
+  explicit Engine(const Workload& workload)
+      : workload_(workload), cores_(workload.free_cores(), workload.quota, workload.settling) {
     for (const Channel& channel : workload.channels)
       queues_.push_back({.capacity = channel.capacity, .depth = std::min(channel.depth, channel.capacity)});
     for (const Crew& crew : workload.crews) hire(teams_.emplace_back(&crew));
@@ -122,22 +136,23 @@ class Engine {
     for (int replica = 0; replica < crew.replicas; ++replica) {
       Lock* gil = crew.has_gil ? &gils_[{crew.process, crew.has_own_processes ? replica : 0}] : nullptr;
       Thread* pool = crew.pool_spin.length_s > 0 ? &threads_.emplace_back() : nullptr;
-      ready_.push_back(&threads_.emplace_back(&team, gil, pool));
+      ready_.push_back(&threads_.emplace_back(&team, gil, pool, &crew == settled_ ? kSettled : kCommon));
     }
   }
 
   bool ring_next_alarm() {
-    const double service = next_of(computing_);
+    const ByLane service{next_of(computing_[kCommon]), next_of(computing_[kSettled])};
     const double time = next_of(sleeping_);
-    if (service == kNever && time == kNever) return false;
-    Alarms& alarms = cores_.advance(service, time) ? computing_ : sleeping_;
+    if (std::ranges::min(service) == kNever && time == kNever) return false;
+    const auto served = cores_.advance(service, time);
+    Alarms& alarms = served ? computing_[*served] : sleeping_;
     const Alarm alarm = alarms.top();
     alarms.pop();
     if (alarm.thread == nullptr) {
       interrupt(*alarm.gil->holder);
     } else if (alarm.thread->team == nullptr) {
       set_load(*alarm.thread, 0);
-    } else if (&alarms == &computing_ || !misplace(*alarm.thread)) {
+    } else if (served || !misplace(*alarm.thread)) {
       ready_.push_back(alarm.thread);
     }
     return true;
@@ -146,15 +161,15 @@ class Engine {
   // A thread that wakes waits for its share of what the running one has left of its slice, or of the time
   // that an idle core needs to come up.
   bool misplace(Thread& thread) {
-    if (std::exchange(thread.is_misplaced, false) || workload_.misplacement == 0 || thread.load > 0 ||
+    if (std::exchange(thread.wakes_on_time, false) || workload_.misplacement == 0 || thread.load > 0 ||
         !cores_.has_one_idle())
       return false;
-    const double next = next_of(computing_);
-    const double delay_s =
-        workload_.misplacement * (next == kNever ? kIdleExit : std::min(next - cores_.service(), kSlice));
+    const auto left_in = [&](Lane lane) { return next_of(computing_[lane]) - cores_.service(lane); };
+    const double left = std::min(left_in(kCommon), left_in(kSettled));
+    const double delay_s = workload_.misplacement * (left == kNever ? kIdleExit : std::min(left, kSlice));
     misplaced_s_ += delay_s;
     sleep_until(thread, cores_.now() + delay_s);
-    return thread.is_misplaced = true;
+    return thread.wakes_on_time = true;
   }
 
   bool pardon_one() {
@@ -169,12 +184,13 @@ class Engine {
     return false;
   }
 
-  void set_load(Thread& thread, double load) { cores_.add_load(load - std::exchange(thread.load, load)); }
+  void set_load(Thread& thread, double load) { cores_.add_load(thread.lane, load - std::exchange(thread.load, load)); }
 
   void compute(Thread& thread, double seconds, double width) {
     set_load(thread, width);
-    thread.served_at = cores_.service() + (seconds / width);
-    computing_.push({.at = thread.served_at, .order = ++alarms_, .thread = &thread, .turn = ++thread.turn});
+    thread.served_at = cores_.service(thread.lane) + (seconds / width);
+    computing_[thread.lane].push(
+        {.at = thread.served_at, .order = ++alarms_, .thread = &thread, .turn = ++thread.turn});
   }
 
   void sleep_until(Thread& thread, double time, double load = 0) {
@@ -216,11 +232,13 @@ class Engine {
     if (gil->holder == nullptr) return;
     gil->waiting.pop_front();
     if (!gil->waiting.empty()) time_the_turn(*gil);
-    ready_.push_back(gil->holder);
+    if (workload_.lateness == 0) return ready_.push_back(gil->holder);
+    gil->holder->wakes_on_time = true;
+    sleep_until(*gil->holder, cores_.now() + (workload_.lateness * std::min(wake_s_, kSwitchInterval / 5)));
   }
 
   void interrupt(Thread& thread) {
-    thread.interrupted_s = thread.served_at - cores_.service();
+    thread.interrupted_s = thread.served_at - cores_.service(thread.lane);
     ++thread.turn;
     drop_gil(thread);
     take_gil(thread);
@@ -321,6 +339,7 @@ class Engine {
     if (seconds <= 0) return true;
     if (step > 0) drop_gil(thread);
     if (step == 2) {
+      thread.wakes_on_time = op.wait_s == 0;
       sleep_until(thread, cores_.now() + seconds);
     } else {
       compute(thread, seconds, step == 0 ? 1 : op.width);
@@ -381,6 +400,7 @@ class Engine {
 
   const Workload& workload_;
   Cores cores_;
+  const Crew* settled_ = workload_.settling > 0 ? find_settled(workload_) : nullptr;
   double wake_s_ = std::lerp(workload_.wake_s, std::max(workload_.wake_s, workload_.mean_wake_s), workload_.lateness);
   std::deque<Team> teams_;
   std::deque<Thread> threads_;
@@ -390,8 +410,8 @@ class Engine {
   std::map<std::uint32_t, Line> meetings_;
   std::map<std::int32_t, double> devices_;  // when each process's is free
   Line ready_;
-  Alarms computing_;  // by service
-  Alarms sleeping_;   // by time
+  std::array<Alarms, 2> computing_;  // by lane, and then by service
+  Alarms sleeping_;                  // by time
   std::uint64_t alarms_ = 0;
   std::size_t tasks_left_ = 0;
   double misplaced_s_ = 0;

@@ -28,6 +28,9 @@ void fit_scheduler(Workload& workload) {
     return outcome.queued_s >= workload.queued_s || outcome.time_s >= nearly_s;
   });
   fit(trial.lateness, [&] { return simulate(trial).time_s >= 0.99 * nearly_s; });
+  if (simulate(trial).time_s > 1.02 * workload.length_s)
+    fit(trial.settling, [&] { return simulate(trial).time_s <= 1.01 * workload.length_s; });
+  workload.settling = trial.settling;
   workload.misplacement = trial.misplacement;
   workload.lateness = trial.lateness;
 }

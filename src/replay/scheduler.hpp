@@ -1,4 +1,4 @@
-// Where a real scheduler is slower than an ideal one.
+// Where a real scheduler differs from an ideal one.
 #pragma once
 
 #include "replay/workload.hpp"
@@ -9,7 +9,9 @@ namespace stallwatch::replay {
 // - `misplacement`, how often a woken thread is left behind a running one though a core is idle. It goes no further
 //   than makes the threads queue as long as the recorded ones did.
 // - `lateness`, from the usual wake-up to the mean, from the first that leaves a meeting to each thread's own time,
-//   and from no wait for a pool's stragglers to the recorded one.
+//   from no wait for a pool's stragglers or a queue's mutex to the recorded one, and from a GIL that changes hands at
+//   once to one that takes a wake-up.
+// If the replay is too slow instead, it sets `settling`, how far the busiest stage keeps its cores to itself.
 void fit_scheduler(Workload& workload);
 
 }  // namespace stallwatch::replay

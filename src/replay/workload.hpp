@@ -35,7 +35,8 @@ struct Op {
   double cpu_s = 0;
   double wait_s = 0;
   double width = 1;
-  double late_s = 0;  // how long it waited for the last of its pool, or left a meeting after the first
+  double late_s =
+      0;  // how long it waited for the last of its pool or briefly for other threads, or left a meeting after the first
 
   [[nodiscard]] bool is_on_channel() const { return act == Act::get || act == Act::put || act == Act::offer; }
   [[nodiscard]] bool uses_a_pool() const { return act == Act::work && cpu_s > 0 && width > 1.2; }
@@ -111,8 +112,9 @@ struct Workload {
   double quota = 0;         // in cores; 0 for none
   double wake_s = 0;        // the median, from a put or an unlock until the thread that waited runs
   double mean_wake_s = 0;
-  double misplacement = 0;  // see scheduler.hpp, as for the next
+  double misplacement = 0;  // see scheduler.hpp, as for the next two
   double lateness = 0;
+  double settling = 0;
   double queued_s = 0;  // that its threads waited for cores, in the record
   double begin_s = 0;   // in the run
   double length_s = 0;

@@ -102,7 +102,7 @@ Spin fit_spin(std::span<Track* const> tracks, double spare_s, double threads) {
   return {.threads = threads, .length_s = left_s / static_cast<double>(longer)};
 }
 
-void split(Deed& deed, const Account& account, bool has_gil) {
+void split(Deed& deed, const Account& account, bool has_gil, bool keeps_brief_waits) {
   constexpr double kTooShortToLetGo = 100e-6;
   Op& op = deed.op;
   op.wait_s = account.outside_s * share(std::max(deed.length_s() - op.cpu_s, 0.0), account.off_core_s());
@@ -115,7 +115,10 @@ void split(Deed& deed, const Account& account, bool has_gil) {
   // The width is of all its time on a core, and what holds the GIL runs alone.
   const double alone_s = ((op.gil_s + op.cpu_s) / account.width) - op.gil_s;
   op.width = std::clamp(alone_s > 0 ? op.cpu_s / alone_s : account.width, 1.0, 2 * account.width);
-  if (op.uses_a_pool()) op.late_s = (account.on_pool_s + account.queued_s) * share(deed.length_s(), account.wall_s);
+  const double late_s = op.uses_a_pool()    ? account.on_pool_s + account.queued_s
+                        : keeps_brief_waits ? account.on_threads_s
+                                            : 0;
+  op.late_s = late_s * share(deed.length_s(), account.wall_s);
   // Time that no sample saw blocked was taken from it while it ran, as by a hypervisor, and frees no GIL.
   if (op.cpu_s == 0 && account.looks.all() - account.looks.running() == account.looks.of({gil}) &&
       op.wait_s < op.gil_s / 4)
@@ -144,12 +147,16 @@ Spin split_costs(std::span<Track* const> tracks, const Help& help, bool has_gil)
   for (Account& account : accounts | std::views::values)
     account.divide(run_queue_s * share(account.off_core_s(), off_core_s));
   const double spare_s = share_out_help(accounts, help);
+  double on_threads_s = 0;
+  for (const Account& account : accounts | std::views::values) on_threads_s += account.on_threads_s;
+  tracks.front()->unexplained_s += on_threads_s;
   for (Track* track : tracks) {
+    // A little is the cost of a queue's own mutex. More is a dependence, which must not pass for a fixed sleep.
+    const bool is_little = 10 * on_threads_s < seconds(track->end - track->begin) * static_cast<double>(tracks.size());
     for (Deed& deed : track->deeds) {
-      if (deed.op.act == Act::work) split(deed, accounts[deed.place()], has_gil);
+      if (deed.op.act == Act::work) split(deed, accounts[deed.place()], has_gil, is_little);
     }
   }
-  for (const Account& account : accounts | std::views::values) tracks.front()->unexplained_s += account.on_threads_s;
   return fit_spin(tracks, spare_s, help.threads);
 }
 

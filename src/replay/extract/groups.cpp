@@ -53,11 +53,15 @@ std::vector<Group> group_tracks(std::vector<Track>& tracks, bool trains) {
 double time_in_native_code(const Group& group) {
   double seconds = 0;
   for (const Track* track : group.tracks) {
+    double running_s = 0;
     for (const Deed& deed : track->deeds) {
       const auto looks = track->looks.find(deed.place());
       if (deed.op.act != Act::work || looks == track->looks.end()) continue;
-      seconds += deed.length_s() * looks->second.of({Activity::native, Activity::thread}) / looks->second.all();
+      running_s += deed.length_s() * looks->second.of({Activity::native}) / looks->second.all();
+      seconds += deed.length_s() * looks->second.of({Activity::thread}) / looks->second.all();
     }
+    // A thread whose timer rings with the sampler's is seen awake too often. Its clocks do not err so.
+    seconds += std::min(running_s, track->cpu_s + track->run_queue_s);
   }
   return std::max(seconds, 1e-6);
 }
