@@ -11,3 +11,5 @@ target_link_libraries(pipeline_rate PRIVATE probe TBB::tbb Threads::Threads)
 
 add_executable(accuracy_job accuracy/job.cpp)
 target_link_libraries(accuracy_job PRIVATE probe nlohmann_json::nlohmann_json Threads::Threads)
+add_executable(accuracy_pipeline accuracy/programs/pipeline.cpp)
+target_link_libraries(accuracy_pipeline PRIVATE probe Threads::Threads)

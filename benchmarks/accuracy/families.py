@@ -301,6 +301,7 @@ def generate(seed: int, family: str, language: str, seconds: float) -> Job:
     make = Maker(seed, family, language, seconds)
     FAMILIES[family][0](make)
     make.job.candidates[:0] = [f"{stage.name}.speed=2" for stage in make.job.stages]
+    make.offer(f"{make.job.busiest.name}.speed=1.5")
     return make.job
 
 

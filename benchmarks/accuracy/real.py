@@ -6,6 +6,7 @@ import subprocess
 import sys
 from dataclasses import dataclass
 
+from ..measure import BUILT
 from .score import Measured
 from .trials import HERE, UNCHANGED, launch, stallwatch, time_pairs
 
@@ -65,6 +66,10 @@ PROGRAMS = {
         {"overlap=load,count": "--prefetch", "load.speed=2": "--latency 0.005"},
         computes=False,
     ),
+    "native": Program(
+        str(BUILT / "accuracy_pipeline"),
+        {"sort.replicas=2": "sorters=2", "store.replicas=2": "storers=2", "sort.speed=2": "passes=1", "cores=1": ""},
+    ),
 }
 
 
@@ -75,7 +80,8 @@ def measure(name: str, repeats: int) -> Measured:
     def rate_of(change: str) -> float:
         runs.append(f"{name}-again" if runs else name)
         words = f"{program.command} {program.changes.get(change, UNCHANGED)}".split()
-        launch([sys.executable, *words], cores=1 if change == "cores=1" else 2, name=runs[-1])
+        command = words if words[0].startswith(str(BUILT)) else [sys.executable, *words]
+        launch(command, cores=1 if change == "cores=1" else 2, name=runs[-1])
         rate = stallwatch("report", runs[-1])["throughput"]["per_s"]
         if len(runs) > 1:
             subprocess.run(["stallwatch", "rm", runs[-1]], check=True, capture_output=True)

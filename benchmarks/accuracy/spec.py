@@ -80,7 +80,9 @@ class Job:
         loop.inputs, self.capacities["ahead"] = ["ahead"], 2
 
     @property
+    def busiest(self) -> Stage:
+        return max(self.stages, key=lambda stage: math.fsum(map(math.fsum, stage.work.values())) / stage.replicas)
+
+    @property
     def computes(self) -> bool:
-        """Whether the stage with most to do mostly computes."""
-        busiest = max(self.stages, key=lambda stage: math.fsum(map(math.fsum, stage.work.values())) / stage.replicas)
-        return 2 * sum(busiest.work.get("sleep", [])) < sum(map(sum, busiest.work.values()))
+        return 2 * sum(self.busiest.work.get("sleep", [])) < sum(map(sum, self.busiest.work.values()))

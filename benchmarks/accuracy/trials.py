@@ -16,12 +16,13 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from ..measure import BUILT
 from .spec import Job
 
 HERE = Path(__file__).parent
 COMMANDS = {
     "python": [sys.executable, str(HERE / "job.py")],
-    "c++": [str(HERE.parents[1] / "build/release/benchmarks/accuracy_job")],
+    "c++": [str(BUILT / "accuracy_job")],
 }
 UNCHANGED = ""
 
