@@ -6,7 +6,7 @@ import os
 import sys
 import tempfile
 
-from . import demo, devices, inference, probe, recorder, replay, training
+from . import dashboard, demo, devices, inference, probe, recorder, replay, training
 
 BENCHMARKS = {
     "span": probe.span,
@@ -27,6 +27,8 @@ BENCHMARKS = {
     "model": inference.model_run,
     "search": inference.search,
     "pipeline": inference.pipeline,
+    "top": dashboard.top,
+    "events": dashboard.event_file,
 }
 
 

@@ -1,4 +1,5 @@
 find_package(CLI11 REQUIRED)
+find_package(ftxui 6 REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.SABIModule)
 find_package(Threads REQUIRED)
@@ -30,7 +31,9 @@ function(find_headers target)
   endforeach()
 endfunction()
 
+find_headers(boost_headers boost/crc.hpp)
 find_headers(rapidjson_headers rapidjson/reader.h)
+find_headers(toml_headers toml++/toml.h)
 find_headers(onnxruntime_headers onnxruntime_c_api.h)
 find_headers(nvidia_headers cuda.h cupti_activity.h nvml.h nvtx3/nvToolsExt.h)
 

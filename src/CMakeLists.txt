@@ -27,11 +27,13 @@ layer(inference USES system analysis
       LINKS onnxruntime_headers rapidjson_headers nlohmann_json::nlohmann_json static::z static::xxhash ${CMAKE_DL_LIBS})
 layer(sdk USES probe inference LINKS onnxruntime_headers)
 layer(store USES timeline LINKS static::zstd static::xxhash)
-layer(runs USES store analysis)
+layer(runs USES store analysis LINKS toml_headers)
 layer(record USES system runs LINKS Threads::Threads)
-layer(import USES runs inference LINKS rapidjson_headers static::z Threads::Threads)
-layer(export USES runs LINKS perfetto_messages nlohmann_json::nlohmann_json)
+layer(import USES runs inference LINKS rapidjson_headers boost_headers messages static::z Threads::Threads)
+layer(export USES runs LINKS messages nlohmann_json::nlohmann_json)
 layer(view USES analysis LINKS nlohmann_json::nlohmann_json)
+layer(dashboard USES view LINKS ftxui::dom)
+layer(top USES dashboard runs LINKS Threads::Threads)
 layer(cli USES record import export view LINKS CLI11::CLI11 onnxruntime_headers)
 
 # Every event passes through these files, which are worth the larger code.
@@ -43,15 +45,20 @@ target_compile_definitions(layer_cli PRIVATE STALLWATCH_VERSION="${PROJECT_VERSI
 set(generated ${CMAKE_CURRENT_BINARY_DIR}/generated)
 file(MAKE_DIRECTORY ${generated})
 cmake_path(GET PROTOC PARENT_PATH protoc_folder)
-add_custom_command(
-  OUTPUT ${generated}/perfetto.upb.h ${generated}/perfetto.upb_minitable.c
-  COMMAND ${PROTOC} --plugin=${protoc_folder}/protoc-gen-upb --plugin=${protoc_folder}/protoc-gen-upb_minitable
-          --upb_out=${generated} --upb_minitable_out=${generated} perfetto.proto
-  WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/export
-  DEPENDS export/perfetto.proto ${PROTOC})
-add_library(perfetto_messages STATIC ${generated}/perfetto.upb_minitable.c)
-target_include_directories(perfetto_messages SYSTEM PUBLIC ${generated})
-target_link_libraries(perfetto_messages PUBLIC static::upb)
+add_library(messages STATIC)
+foreach(proto export/perfetto.proto import/logs/tensorboard.proto)
+  cmake_path(GET proto STEM name)
+  cmake_path(GET proto PARENT_PATH folder)
+  add_custom_command(
+    OUTPUT ${generated}/${name}.upb.h ${generated}/${name}.upb_minitable.c
+    COMMAND ${PROTOC} --plugin=${protoc_folder}/protoc-gen-upb --plugin=${protoc_folder}/protoc-gen-upb_minitable
+            --upb_out=${generated} --upb_minitable_out=${generated} ${name}.proto
+    WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/${folder}
+    DEPENDS ${proto} ${PROTOC})
+  target_sources(messages PRIVATE ${generated}/${name}.upb_minitable.c)
+endforeach()
+target_include_directories(messages SYSTEM PUBLIC ${generated})
+target_link_libraries(messages PUBLIC static::upb)
 
 # Never unloaded, since threads that end later call into it.
 add_library(probe SHARED $<TARGET_OBJECTS:layer_probe> $<TARGET_OBJECTS:layer_gpu> $<TARGET_OBJECTS:layer_sdk>)
@@ -63,3 +70,11 @@ target_link_options(probe PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE
 
 add_executable(stallwatch $<TARGET_OBJECTS:layer_cli>)
 target_link_libraries(stallwatch PRIVATE layer_cli own_runtime)
+
+# A program of its own, since FTXUI comes only as shared libraries, and `run` must start without them. Its search path
+# is of the older kind, which the user's LD_LIBRARY_PATH cannot override.
+add_executable(dashboard $<TARGET_OBJECTS:layer_top>)
+set_target_properties(dashboard PROPERTIES OUTPUT_NAME stallwatch-top INSTALL_RPATH "$ORIGIN/lib")
+target_link_libraries(dashboard PRIVATE layer_top)
+target_link_options(dashboard PRIVATE LINKER:--disable-new-dtags)
+add_dependencies(stallwatch dashboard)

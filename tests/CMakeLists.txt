@@ -3,7 +3,8 @@ find_package(Catch2 3 REQUIRED)
 file(GLOB sources CONFIGURE_DEPENDS unit/*.cpp)
 add_executable(unit_tests ${sources})
 target_compile_options(unit_tests PRIVATE -O0)
-target_link_libraries(unit_tests PRIVATE layer_record layer_view layer_inference Catch2::Catch2WithMain)
+set_source_files_properties(unit/dashboard_test.cpp PROPERTIES COMPILE_DEFINITIONS STALLWATCH_GOLDEN="${CMAKE_CURRENT_SOURCE_DIR}/golden")
+target_link_libraries(unit_tests PRIVATE layer_record layer_dashboard layer_inference Catch2::Catch2WithMain)
 
 # The public headers, on the library that users link.
 file(GLOB sources CONFIGURE_DEPENDS headers/*.cpp)

@@ -177,7 +177,7 @@ def test_a_cut_or_malformed_trace_names_the_byte_and_keeps_what_came_before(sw):
     ("content", "words"),
     [
         (b"", "at byte 0"),
-        (b"version https://git-lfs.github.com/spec/v1\n", "no trace of PyTorch's profiler"),
+        (b"version https://git-lfs.github.com/spec/v1\n", "only a Git LFS pointer"),
         (b'{"traceEvents": []}', "no operators or kernels"),
         (b'{"traceEvents": [{"ph": "X", "cat": "kernel", "ts": 1e300, "dur": 1}]}', "usable time"),
         (b"[" * 100_000, "deeper than 64"),

@@ -76,6 +76,8 @@ def test_the_installed_wheel_records_python_and_serves_cmake(sw, built_wheel):
     install(sw, built_wheel)
     assert sw.record("from work import *; chain(decoding=nap, items=60)").verdict == ("stage_wait", "decode")
     assert "stallwatch[demo]" in sw("demo").stderr
+    assert "stage_wait" in sw("top", "--once").stdout
+    assert sw("report", "--html", "page.html").returncode == 0
 
     sw.script(
         f"""

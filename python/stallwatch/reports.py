@@ -22,7 +22,7 @@ class RunFacts:
     command: list[str]
     exit_code: int | None
     signal: int | None
-    wall_s: float
+    wall_s: float | None
     hosts: list[str]
     started_at: str | None
     git_commit: str | None

@@ -9,6 +9,7 @@
 #include "analysis/device/gpus.hpp"
 #include "analysis/device/judge.hpp"
 #include "analysis/elsewhere.hpp"
+#include "analysis/imported_logs.hpp"
 #include "analysis/memory/memory.hpp"
 #include "analysis/metrics.hpp"
 #include "analysis/models/models.hpp"
@@ -249,13 +250,17 @@ Analysis analyze_with(const Run& run, const DetailSource* detail) {
                 .stages = pipeline.stages,
                 .channels = pipeline.channels,
                 .ranges = measure_ranges(whole),
-                .metrics = choose_metrics(whole.metrics),
+
                 .resources = measure_resources(whole, pipeline),
                 .quality = assess_quality(run, whole),
                 .messages = collect_messages(run),
                 .last_events = describe_last_events(run, pipeline.channels)};
+  add_metrics(report, whole);
   const Loop loop{run, report.run, whole, steady, pipeline, ranks_with_phases(whole)};
-  if (loop.ranks.empty()) {
+  const bool is_of_logs = run.start.source == Source::log;
+  if (is_of_logs) {
+    report.training = measure_logged_steps(run, report.run, whole);
+  } else if (loop.ranks.empty()) {
     report.verdict.elsewhere = describe_unjudged(run.intervals, steady_intervals);
     add_plain_steps(report, run, whole);
   } else {
@@ -267,8 +272,9 @@ Analysis analyze_with(const Run& run, const DetailSource* detail) {
     foresight = foresee(report, records, steady, pipeline, *detail);
     add_phases(report, run, steady_intervals, foresight.tried);
   }
-  judge_devices(report, records);
+  if (!is_of_logs) judge_devices(report, records);
   add_gpus(report, whole);
+  if (is_of_logs) judge_logs(report, whole);
   add_inference(report, run, whole, steady_intervals, steady);
   if (run.ending && run.ending->is_cut != 0 && report.models.empty()) doubt_a_cut_trace(report);
   if (const auto epoch = std::ranges::find(report.metrics, "epoch", &MetricTotals::name);

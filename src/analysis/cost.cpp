@@ -31,7 +31,7 @@ WhatIf price_prediction(Prediction prediction, const Report& report, double leng
 void add_costs(Report& report, const Run& run, Nanos covered_ns) {
   auto price = run.start.usd_per_hour;
   for (const OtherHost& host : run.other_hosts) price = price ? price : host.start.usd_per_hour;
-  if (!price) return;
+  if (!price || !report.run.is_timed) return;
   Cost cost;
   const auto add_host = [&](const RunStart& start, double wall_s) {
     cost.usd_per_hour += start.usd_per_hour.value_or(*price);

@@ -6,6 +6,20 @@
 #include "base/text.hpp"
 
 namespace stallwatch {
+namespace {
+
+// For want of a better one: Keras's "epoch_loss", a "test_loss", or the rate of one optimizer or group.
+std::string_view likely_name(std::string_view name) {
+  const std::string lower = lowercase(name);
+  if (lower.starts_with("lr-") || lower.starts_with("lr/")) return "lr";
+  std::string rest;
+  for (const std::string_view word : split(lower, "/_-. ")) {
+    if (word != "epoch") rest.append(word == "test" ? "eval" : word).push_back(' ');
+  }
+  return usual_name(rest);
+}
+
+}  // namespace
 
 std::string_view usual_name(std::string_view name) {
   const std::string lower = lowercase(name);
@@ -23,13 +37,13 @@ std::string_view usual_name(std::string_view name) {
   return is("grad norm") || is("gradient norm") || is("gradnorm") ? "grad_norm" : "";
 }
 
-std::vector<MetricTotals> choose_metrics(const std::vector<MetricTotals>& all) {
-  std::map<std::string, MetricTotals> chosen;
-  for (const MetricTotals& metric : all) chosen.try_emplace(metric.name, metric);
-  const auto rename = [&](const std::string& from, const std::string& to) {
-    if (!chosen.contains(from) || chosen.contains(to)) return;
+std::map<std::string, const MetricTotals*> name_metrics(const std::vector<MetricTotals>& all) {
+  std::map<std::string, const MetricTotals*> chosen;
+  for (const MetricTotals& metric : all) chosen.try_emplace(metric.name, &metric);
+  const auto rename = [&](const std::string& from, std::string_view to) {
+    if (to.empty() || !chosen.contains(from) || chosen.contains(std::string(to))) return;
     auto entry = chosen.extract(from);
-    entry.key() = entry.mapped().name = to;
+    entry.key() = to;
     chosen.insert(std::move(entry));
   };
   // The script knows best how it evaluates. For the rest, what is read at every step beats another name's.
@@ -41,13 +55,17 @@ std::vector<MetricTotals> choose_metrics(const std::vector<MetricTotals>& all) {
     rename(metric.name, metric.name.substr(kAutomatic.size()));
     chosen.erase(metric.name);
   }
-  for (const MetricTotals& metric : all) {
-    if (const std::string_view usual = usual_name(metric.name); !usual.empty()) rename(metric.name, std::string(usual));
+  for (const auto name_for : {usual_name, likely_name}) {
+    for (const MetricTotals& metric : all) rename(metric.name, name_for(metric.name));
   }
-  std::vector<MetricTotals> metrics;
-  metrics.reserve(chosen.size());
-  for (auto& [name, metric] : chosen) metrics.push_back(std::move(metric));
-  return metrics;
+  return chosen;
+}
+
+void add_metrics(Report& report, const Totals& whole) {
+  for (const auto& [name, metric] : name_metrics(whole.metrics)) {
+    report.metrics.emplace_back(*metric).name = name;
+    report.stored_names[name] = metric->name;
+  }
 }
 
 }  // namespace stallwatch

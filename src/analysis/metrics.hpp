@@ -17,7 +17,8 @@ inline constexpr std::string_view kAutomaticLoss = "auto/loss";
 std::string_view usual_name(std::string_view name);
 
 // Ranks are not averaged: each metric is that of the lowest rank that has it.
-std::vector<MetricTotals> choose_metrics(const std::vector<MetricTotals>& all);
+std::map<std::string, const MetricTotals*> name_metrics(const std::vector<MetricTotals>& all);
+void add_metrics(Report& report, const Totals& whole);
 
 // A training loss that has ended up not finite, or far above where it began.
 std::optional<Finding> find_divergence(std::span<const Totals> intervals, const Totals& whole);

@@ -38,7 +38,7 @@ std::pair<std::string, std::string> state_and_outcome(const Run& run) {
   const RunEnding& ending = *run.ending;
   if (!ending.stop_reason.empty()) return {"stopped", "stopped: " + ending.stop_reason};
   if (ending.signal) return {"killed", "killed by " + signal_name(*ending.signal)};
-  if (run.start.source == Source::trace) return {"finished", "imported"};
+  if (run.start.source == Source::trace || run.start.source == Source::log) return {"finished", "imported"};
   if (run.start.source == Source::watch) return {"finished", "ended (only its parent knows how)"};
   if (!ending.exit_code) return {"lost", "ended with an unknown status"};
   if (*ending.exit_code == 0) return {"finished", "finished"};
@@ -84,7 +84,9 @@ RunFacts describe_run(const Run& run) {
                  .command = run.start.command,
                  .exit_code = run.ending ? run.ending->exit_code : std::nullopt,
                  .signal = run.ending ? run.ending->signal : std::nullopt,
-                 .wall_s = seconds(run.ending ? run.ending->wall_ns : run.recorded_ns)};
+                 .source = run.start.source,
+                 .wall_s = seconds(run.ending ? run.ending->wall_ns : run.recorded_ns),
+                 .is_timed = run.start.is_untimed == 0};
   if (!run.start.host.empty()) facts.hosts = {run.start.host};
   for (const OtherHost& host : run.other_hosts) {
     // Each rank of an imported trace has a file of its own.

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -40,7 +41,9 @@ struct RunFacts {
   std::vector<std::string> command;
   std::optional<std::int64_t> exit_code;
   std::optional<std::int64_t> signal;
+  Source source{};
   double wall_s = 0;
+  bool is_timed = true;  // else wall_s is not known
   std::vector<std::string> hosts;
   std::optional<std::int64_t> started_at_unix_ns;
   std::optional<std::string> git_commit;
@@ -385,6 +388,7 @@ struct Report {
   std::vector<RangeReport> ranges;
   std::optional<Training> training;
   std::vector<MetricTotals> metrics;
+  std::map<std::string, std::string> stored_names;  // of those metrics, in the run
   Resources resources;
   MemoryReport memory;
   std::vector<GpuReport> gpus;

@@ -1,10 +1,13 @@
 // Owners of a file descriptor and of a memory mapping.
 #pragma once
 
+#include <fcntl.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstddef>
+#include <string>
 #include <string_view>
 #include <utility>
 
@@ -25,9 +28,23 @@ class Descriptor {
   [[nodiscard]] int get() const { return fd_; }
   explicit operator bool() const { return fd_ >= 0; }
 
+  // Fewer bytes at the file's end, and none if it cannot be read.
+  [[nodiscard]] std::string read_at(std::size_t offset, std::size_t size) const {
+    std::string bytes;
+    bytes.resize_and_overwrite(size, [&](char* into, std::size_t) {
+      return static_cast<std::size_t>(std::max<ssize_t>(pread(fd_, into, size, static_cast<off_t>(offset)), 0));
+    });
+    return bytes;
+  }
+
  private:
   int fd_;
 };
+
+// It does not wait for a pipe's other end.
+inline Descriptor open_to_read(const std::string& path) {
+  return Descriptor(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+}
 
 class Mapping {
  public:

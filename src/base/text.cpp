@@ -55,6 +55,7 @@ std::optional<double> seconds_from_clock(std::string_view text) {
 }  // namespace
 
 std::string valid_utf8(std::string_view text) {
+  if (std::ranges::all_of(text, [](unsigned char byte) { return byte < 0x80; })) return std::string(text);
   using nlohmann::json;
   return json::parse(json(text).dump(-1, ' ', false, json::error_handler_t::replace)).get<std::string>();
 }
@@ -80,6 +81,12 @@ std::string lowercase(std::string_view text) {
   std::string lower(text);
   for (char& letter : lower) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
   return lower;
+}
+
+std::string_view trim(std::string_view text) {
+  constexpr std::string_view kSpace = " \t\r\n";
+  text.remove_prefix(std::min(text.find_first_not_of(kSpace), text.size()));
+  return text.substr(0, text.find_last_not_of(kSpace) + 1);
 }
 
 std::vector<std::string_view> split(std::string_view text, std::string_view separators) {
@@ -147,6 +154,17 @@ std::string quote_for_python(std::string_view text) {
     quoted += static_cast<unsigned char>(letter) < ' ' ? std::format("\\x{:02x}", letter) : std::string(1, letter);
   }
   return printable(quoted) + '"';
+}
+
+std::string quote_for_shell(const std::vector<std::string>& words) {
+  std::vector<std::string> quoted;
+  for (const std::string& word : words) {
+    const bool is_plain = !word.empty() && word.find_first_of(" \t\n\"'`$&|;<>()[]{}*?!#~\\") == std::string::npos;
+    const auto inside = word | std::views::split('\'') | std::views::join_with(std::string_view("'\\''")) |
+                        std::ranges::to<std::string>();
+    quoted.push_back(is_plain ? word : '\'' + inside + '\'');
+  }
+  return join(quoted, " ");
 }
 
 std::string format_count(std::int64_t count, std::string_view thing) {

@@ -18,7 +18,13 @@ std::string printable(std::string_view text);
 // As a literal that is safe to print.
 std::string quote_for_python(std::string_view text);
 
+// As a shell would read them back.
+std::string quote_for_shell(const std::vector<std::string>& words);
+
 std::string lowercase(std::string_view text);
+
+// Without white space at its ends.
+std::string_view trim(std::string_view text);
 
 // The pieces between any of the separators, without the empty ones.
 std::vector<std::string_view> split(std::string_view text, std::string_view separators);

@@ -1,9 +1,5 @@
-#include <sys/stat.h>
-
 #include <chrono>
 #include <format>
-#include <fstream>
-#include <iostream>
 #include <map>
 #include <ranges>
 #include <thread>
@@ -11,6 +7,7 @@
 #include "base/error.hpp"
 #include "cli/output.hpp"
 #include "cli/verbs.hpp"
+#include "export/csv.hpp"
 #include "export/markers.hpp"
 #include "export/perfetto.hpp"
 #include "export/speedscope.hpp"
@@ -45,33 +42,26 @@ void write_markers(const RunLocation& location, bool follows, std::ostream& out)
 int export_run(const ExportOptions& options) {
   const bool is_trace = options.format == "perfetto";
   const bool is_markers = options.format == "markers";
+  const bool is_of_one_host = is_trace || options.format == "speedscope";
   if (options.follows && !is_markers) throw bad_input("--follow goes with --to markers");
   const RunLocation location = find_run(runs_home(), options.run);
   const std::filesystem::path& summary = location.summaries.front();
   const Run run = open_run({.name = location.name, .summaries = {summary}});
-  const bool to_stdout = options.output == "-" || (is_markers && options.output.empty());
-  const std::string path = to_stdout                ? "stdout"
-                           : options.output.empty() ? location.name + (is_trace ? ".pftrace" : ".speedscope.json")
-                                                    : options.output;
-  for (const auto& each : location.summaries) {
-    if (std::error_code absent; !to_stdout && std::filesystem::equivalent(path, each, absent))
-      throw bad_input(path + " is the run itself; choose another path");
-  }
-  umask(0077);  // as private as the run
-  std::ofstream file;
-  if (!to_stdout) file.open(path, std::ios::binary);
-  std::ostream& out = to_stdout ? std::cout : file;
-  if (out && is_markers) write_markers(location, options.follows, out);
-  if (out && !is_markers) (is_trace ? export_perfetto : export_speedscope)(run, summary, out);
-  if (!out.flush()) throw system_failure("cannot write " + path);
+  const std::string path = !options.output.empty() ? options.output
+                           : is_of_one_host        ? location.name + (is_trace ? ".pftrace" : ".speedscope.json")
+                                                   : "-";
+  write_export(location, path, [&](std::ostream& out) {
+    if (is_of_one_host) return (is_trace ? export_perfetto : export_speedscope)(run, summary, out);
+    is_markers ? write_markers(location, options.follows, out) : export_csv(location, out);
+  });
   for (const std::string& missing : run.missing) tell(missing);
-  if (location.summaries.size() > 1 && !is_markers)
+  if (location.summaries.size() > 1 && is_of_one_host)
     tell("this is only " + summary.string() + "; give another host's file as RUN to export that");
-  if (!to_stdout)
+  if (path != "-")
     tell("wrote " + path +
-         (is_markers ? ""
-          : is_trace ? "; open it at ui.perfetto.dev"
-                     : "; open it at speedscope.app"));
+         (!is_of_one_host ? ""
+          : is_trace      ? "; open it at ui.perfetto.dev"
+                          : "; open it at speedscope.app"));
   return 0;
 }
 

@@ -4,6 +4,7 @@
 #include "cli/output.hpp"
 #include "cli/verbs.hpp"
 #include "import/importer.hpp"
+#include "record/interruptions.hpp"
 #include "runs/folder.hpp"
 
 namespace stallwatch::cli {
@@ -21,10 +22,23 @@ int import_run(const ImportOptions& options) {
     line.wipe();
     tell(message);
   };
-  const auto folder = import_files(runs_home(), {.paths = {options.paths.begin(), options.paths.end()},
-                                                 .name = options.name.value_or(""),
-                                                 .warn = warn,
-                                                 .progress = progress});
+  Import import{.paths = {options.paths.begin(), options.paths.end()},
+                .name = options.name.value_or(""),
+                .usd_per_hour = options.price.transform(parse_price),
+                .total_steps = options.total_steps.transform(parse_steps),
+                .warn = warn,
+                .progress = progress};
+  std::optional<std::filesystem::path> announced;
+  if (options.follows) {
+    import.goes_on = [&, interruptions = Interruptions()](const std::filesystem::path& folder) {
+      if (std::exchange(announced, folder) != folder && !options.quiet)
+        warn(folder.empty() ? "waiting for a log"
+                            : std::format("following as {}; see `stallwatch top`. Ctrl-C ends the import, not the job",
+                                          folder.filename().native()));
+      return !interruptions.come_within(400 * kMillisecond);
+    };
+  }
+  const auto folder = import_files(runs_home(), import);
   line.wipe();
   if (!options.quiet) print_verdict(folder);
   return 0;

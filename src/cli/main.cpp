@@ -1,4 +1,4 @@
-// The grammar of the command line, and the one place where errors reach the user.
+// The grammar of the command line.
 #include <CLI/CLI.hpp>
 #include <algorithm>
 #include <functional>
@@ -84,11 +84,30 @@ int dispatch(std::vector<std::string> words) {
       .add_option("--join", job.join, "Add this host to the run of that id; found by itself under torchrun and Slurm")
       ->type_name("ID");
 
+  run_verb.add_flag("-d,--detach", job.detach, "Go on in the background, and print the run's name");
+
+  TopOptions topping;
+  auto& top_verb = verb("top", "The live dashboard", "top", [&] { return top(topping); });
+  top_verb.add_option("RUN", topping.runs, "List only these, with their charts overlaid");
+  top_verb.add_flag("--once", topping.once, "Print one frame");
+  top_verb.add_option("--size", topping.size, "In place of the terminal's")->type_name("COLSxROWS");
+
+  std::string named;
+  bool follows = false;
+  auto& logs_verb =
+      verb("logs", "Show what a detached job has printed", "logs train -f", [&] { return logs(named, follows); });
+  logs_verb.add_option("RUN", named, kRunHelp);
+  logs_verb.add_flag("-f,--follow", follows, "Go on until the run ends");
+  verb("stop", "End a running job", "stop train", [&] { return stop(named); })
+      .add_option("RUN", named, "A name, a unique prefix or a path")
+      ->required();
+
   ReportOptions reporting;
   auto& report_verb = verb("report", "Show a run's verdict, evidence and cost", "report embed --from 30s --json",
                            [&] { return report(reporting); });
   report_verb.add_option("RUN", reporting.run, kRunHelp);
   report_verb.add_flag("--json", reporting.json, "Print every figure, as JSON");
+  report_verb.add_option("--html", reporting.html, "Write one page that works offline")->type_name("FILE");
   report_verb.add_option("--from", reporting.from, "Leave out what came before this time into the run")->type_name("T");
   report_verb.add_option("--to", reporting.to, "Leave out what came after it")->type_name("T");
 
@@ -120,10 +139,9 @@ int dispatch(std::vector<std::string> words) {
                   "Exit 1 if AFTER is slower by more than this, beyond noise")
       ->type_name("PERCENT");
 
-  std::string standing;
   verb("stacks", "Show where each Python thread stands", "stacks embed", [&] {
-    return stacks(standing);
-  }).add_option("RUN", standing, kRunHelp);
+    return stacks(named);
+  }).add_option("RUN", named, kRunHelp);
 
   WatchOptions watching;
   auto& watch_verb = verb("watch", "Record a process that is already running", "watch 4242 --for 30s",
@@ -136,11 +154,18 @@ int dispatch(std::vector<std::string> words) {
   watch_verb.add_flag("--quiet", watching.quiet, "Print no verdict");
 
   ImportOptions importing;
-  auto& import_verb = verb("import", "Make a run of PyTorch's or ONNX Runtime's profiles", "import traces/ --name ddp",
-                           [&] { return import_run(importing); });
-  import_verb.add_option("PATH", importing.paths, "A .json or .json.gz file, or a folder with one for each rank")
+  auto& import_verb = verb("import", "Make a run of other tools' logs or profiles",
+                           "import lightning_logs/version_0 --follow", [&] { return import_run(importing); });
+  import_verb
+      .add_option("PATH", importing.paths,
+                  "A trainer_state.json, TensorBoard events, CSV, JSON lines, a log of nvidia-smi, a profile of "
+                  "PyTorch or ONNX Runtime, or a folder to search")
       ->required();
   import_verb.add_option("--name", importing.name, "What to call the run")->type_name("NAME");
+  import_verb.add_flag("-f,--follow", importing.follows, "Go on reading logs as they grow");
+  import_verb.add_option("--price", importing.price, "What the job's machine costs")->type_name("USD_PER_HOUR");
+  import_verb.add_option("--total-steps", importing.total_steps, "For the time left, if the log does not tell")
+      ->type_name("N");
   import_verb.add_flag("--quiet", importing.quiet, "Print no verdict");
 
   BenchOptions benching;
@@ -168,10 +193,10 @@ int dispatch(std::vector<std::string> words) {
   export_verb.add_option("RUN", exporting.run, kRunHelp);
   export_verb.add_option("--to", exporting.format, "The format")
       ->required()
-      ->transform(CLI::IsMember({"perfetto", "speedscope", "markers"}, CLI::ignore_case));
+      ->transform(CLI::IsMember({"perfetto", "speedscope", "csv", "markers"}, CLI::ignore_case));
   export_verb
       .add_option("-o,--output", exporting.output,
-                  "If left out RUN.pftrace, RUN.speedscope.json, or for markers stdout, as - is")
+                  "If left out RUN.pftrace, RUN.speedscope.json, or for csv and markers stdout, as - is")
       ->type_name("PATH");
   export_verb.add_flag("-f,--follow", exporting.follows, "With markers: go on until the run ends");
 
@@ -215,13 +240,5 @@ int dispatch(std::vector<std::string> words) {
 }  // namespace stallwatch::cli
 
 int main(int argc, char** argv) {
-  try {
-    return stallwatch::cli::dispatch({argv + 1, argv + argc});
-  } catch (const stallwatch::Error& error) {
-    stallwatch::cli::tell(error.what());
-    return error.exit_status();
-  } catch (const std::exception& error) {
-    stallwatch::cli::tell(error.what());
-    return 1;
-  }
+  return stallwatch::exit_status_of([&] { return stallwatch::cli::dispatch({argv + 1, argv + argc}); });
 }

@@ -1,8 +1,11 @@
 #include "cli/output.hpp"
 
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <cstdlib>
+#include <fstream>
+#include <iostream>
 #include <utility>
 
 #include "base/error.hpp"
@@ -23,7 +26,19 @@ void print_data(std::string_view text) {
   }
 }
 
-void tell(std::string_view message) { std::fputs(("stallwatch: " + printable(message) + '\n').c_str(), stderr); }
+void write_export(const RunLocation& run, const std::string& path, const std::function<void(std::ostream&)>& write) {
+  const bool to_stdout = path == "-";
+  for (const auto& each : run.summaries) {
+    if (std::error_code absent; !to_stdout && std::filesystem::equivalent(path, each, absent))
+      throw bad_input(path + " is the run itself; choose another path");
+  }
+  umask(0077);
+  std::ofstream file;
+  if (!to_stdout) file.open(path, std::ios::binary);
+  std::ostream& out = to_stdout ? std::cout : file;
+  if (out) write(out);
+  if (!out.flush()) throw system_failure("cannot write " + (to_stdout ? "stdout" : path));
+}
 
 void Progress::show(std::string_view text) {
   if (isatty(STDERR_FILENO) == 0) return;

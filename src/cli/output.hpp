@@ -2,8 +2,11 @@
 #pragma once
 
 #include <cstdio>
+#include <functional>
 #include <string_view>
 
+#include "base/exit.hpp"
+#include "runs/folder.hpp"
 #include "view/terminal.hpp"
 
 namespace stallwatch::cli {
@@ -13,8 +16,8 @@ Style style_for(std::FILE* stream);
 // Throws Error if it cannot be written.
 void print_data(std::string_view text);
 
-// One line, after our name.
-void tell(std::string_view message);
+// To a file that is as private as the run and is not the run itself, or for "-" to stdout. Throws Error.
+void write_export(const RunLocation& run, const std::string& path, const std::function<void(std::ostream&)>& write);
 
 // A line on a terminal's stderr that each text replaces, and that is gone at the end.
 class Progress {

@@ -2,7 +2,7 @@
 #include "cli/output.hpp"
 #include "cli/verbs.hpp"
 #include "runs/open.hpp"
-#include "store/block.hpp"
+#include "runs/stopping.hpp"
 
 namespace stallwatch::cli {
 
@@ -14,9 +14,7 @@ int remove(const std::vector<std::string>& runs) {
     const RunLocation& location = found.emplace_back(find_run(runs_home(), wanted));
     // In the runs folder even a ruined run is ours to remove; elsewhere it has to prove to be one.
     if (location.summaries.front().parent_path() != runs_home() / location.name) open_run(location);
-    for (const auto& summary : location.summaries) {
-      if (BlockFile(summary).is_live()) throw Error(location.name + " is still being recorded");
-    }
+    if (is_live(location)) throw Error(location.name + " is still being recorded");
   }
   for (const RunLocation& location : found) {
     remove_run(location);

@@ -1,12 +1,36 @@
 #include "base/error.hpp"
 #include "base/text.hpp"
+#include "cli/installation.hpp"
 #include "cli/output.hpp"
 #include "cli/verbs.hpp"
 #include "runs/open.hpp"
+#include "system/files.hpp"
+#include "view/html.hpp"
 #include "view/json.hpp"
 #include "view/text.hpp"
 
 namespace stallwatch::cli {
+namespace {
+
+PageParts read_page_parts() {
+  const auto read = [folder = package_folder() / "page"](const char* name) {
+    if (auto text = read_file(folder / name)) return std::move(*text);
+    throw Error((folder / name).string() + " is missing; install stallwatch again");
+  };
+  return {.frame = read("frame.html"),
+          .style = read("style.css"),
+          .script = read("charts.js") + read("report.js"),
+          .chart_library = read("plotly.base64")};
+}
+
+void write_page(const RunLocation& location, TimeRange range, const Report& report, const std::string& path) {
+  const std::string page = render_html(read_page_parts(), report, trace_history(open_run(location, range)),
+                                       read_curves(location, report, range));
+  write_export(location, path, [&](std::ostream& out) { out << page; });
+  if (path != "-") tell("wrote " + path);
+}
+
+}  // namespace
 
 TimeRange parse_range(const std::optional<std::string>& from, const std::optional<std::string>& to) {
   TimeRange range;
@@ -18,8 +42,11 @@ TimeRange parse_range(const std::optional<std::string>& from, const std::optiona
 
 int report(const ReportOptions& options) {
   const TimeRange range = parse_range(options.from, options.to);
-  const Report report = open_report(find_run(runs_home(), options.run), range);
-  print_data(options.json ? render_json(report) : render_text(report, style_for(stdout)));
+  const RunLocation location = find_run(runs_home(), options.run);
+  const Report report = open_report(location, range);
+  if (options.html) write_page(location, range, report, *options.html);
+  if (options.json) print_data(render_json(report));
+  if (!options.json && !options.html) print_data(render_text(report, style_for(stdout)));
   return 0;
 }
 

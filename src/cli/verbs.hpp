@@ -20,6 +20,7 @@ struct RunOptions {
   std::optional<std::string> join;
   std::vector<std::string> without;
   bool kernels = false;
+  bool detach = false;
   bool quiet = false;
 };
 
@@ -34,11 +35,21 @@ struct WatchOptions {
 struct ImportOptions {
   std::vector<std::string> paths;
   std::optional<std::string> name;
+  std::optional<std::string> price;
+  std::optional<std::string> total_steps;
+  bool follows = false;
   bool quiet = false;
+};
+
+struct TopOptions {
+  std::vector<std::string> runs;
+  std::optional<std::string> size;
+  bool once = false;
 };
 
 struct ReportOptions {
   std::string run;
+  std::optional<std::string> html;
   std::optional<std::string> from;
   std::optional<std::string> to;
   bool json = false;
@@ -89,6 +100,7 @@ struct BenchOptions {
 
 // Each throws bad_input.
 double parse_price(const std::string& text);
+std::int64_t parse_steps(const std::string& text);
 TimeRange parse_range(const std::optional<std::string>& from, const std::optional<std::string>& to);
 
 // Of the run in that folder, on stderr.
@@ -101,6 +113,9 @@ int run(const RunOptions& options);
 int whatif(WhatIfOptions options);
 int report(const ReportOptions& options);
 int stacks(const std::string& wanted);
+int top(const TopOptions& options);
+int logs(const std::string& wanted, bool follows);
+int stop(const std::string& wanted);
 int list(bool json);
 int remove(const std::vector<std::string>& runs);
 int export_run(const ExportOptions& options);

@@ -43,10 +43,12 @@ class TraceBuilder {
     }
   }
 
-  void add_counters(const std::vector<MetricPoint>& points) {
-    for (const MetricPoint& point : points)
+  void add_counters(const std::filesystem::path& summary) {
+    read_points(summary, [&](const MetricPoint& point) {
+      if (point.time_ns == kNoTime) return;
       count(point.rank > 0 ? point.name + " of rank " + std::to_string(point.rank) : point.name, point.time_ns,
             point.value);
+    });
     for (const Totals& interval : run_.intervals) {
       for (const StageTotals& stage : interval.stages) {
         count("cores: " + stage.name, interval.begin_ns,
@@ -209,7 +211,7 @@ class TraceBuilder {
 void export_perfetto(const Run& run, const std::filesystem::path& summary, std::ostream& out) {
   TraceBuilder trace(run, out);
   trace.add_threads(summary);
-  trace.add_counters(read_points(summary));
+  trace.add_counters(summary);
 }
 
 }  // namespace stallwatch

@@ -8,6 +8,7 @@
 
 #include "base/error.hpp"
 #include "base/text.hpp"
+#include "import/logs/import_logs.hpp"
 #include "import/profile_run.hpp"
 #include "import/trace_run.hpp"
 #include "runs/folder.hpp"
@@ -25,7 +26,6 @@ bool is_named_as_json(const fs::path& path) {
 std::vector<fs::path> list_files(const std::vector<fs::path>& paths) {
   std::vector<fs::path> files;
   for (const fs::path& path : paths) {
-    if (!fs::exists(path)) throw bad_input("no such file or folder: " + path.string());
     if (!fs::is_directory(path)) {
       files.push_back(path);
       continue;
@@ -34,7 +34,7 @@ std::vector<fs::path> list_files(const std::vector<fs::path>& paths) {
     for (const auto& entry : fs::recursive_directory_iterator(path, fs::directory_options::skip_permission_denied)) {
       if (entry.is_regular_file() && is_named_as_json(entry.path())) inside.insert(entry.path());
     }
-    if (inside.empty()) throw bad_input(path.string() + " holds no .json or .json.gz file");
+    if (inside.empty()) throw bad_input(path.string() + " holds no log and no profile");
     files.insert(files.end(), inside.begin(), inside.end());
   }
   std::set<fs::path> seen;
@@ -47,8 +47,10 @@ std::vector<fs::path> list_files(const std::vector<fs::path>& paths) {
 
 std::string name_after(const fs::path& path) {
   const fs::path whole = fs::absolute(path).lexically_normal();
-  std::string name = printable((whole.has_filename() ? whole : whole.parent_path()).filename().native());
-  for (const std::string_view ending : {".gz", ".json", ".trace", ".pt"}) {
+  const std::string own = whole.filename();
+  const bool tells_little = own.empty() || own == "trainer_state.json" || own.contains("tfevents");
+  std::string name = printable((tells_little ? whole.parent_path() : whole).filename().native());
+  for (const std::string_view ending : {".gz", ".json", ".trace", ".pt", ".jsonl", ".csv", ".tsv", ".txt", ".log"}) {
     if (lowercase(name).ends_with(ending)) name.resize(name.size() - ending.size());
   }
   name.erase(0, name.find_first_not_of(".-"));
@@ -56,7 +58,10 @@ std::string name_after(const fs::path& path) {
 }
 
 std::string why_empty(const fs::path& file, const TorchTrace& trace) {
-  const std::string lead = file.string() + " is no trace of PyTorch's profiler or ONNX Runtime's";
+  const std::string lead =
+      file.string() +
+      " is no log with steps, epochs or a GPU's readings, and no trace of PyTorch's profiler or ONNX Runtime's";
+  if (!is_named_as_json(file) && trace.events == 0 && fs::is_regular_file(file)) return lead;
   if (trace.unreadable_events > 0) return lead + ": none of its events has a usable time";
   return trace.fault.empty() ? lead + ": it has no operators or kernels"
                              : std::format("{}, or is cut or malformed {}", lead, trace.fault);
@@ -85,11 +90,12 @@ class Importer {
 
  private:
   RunStart begin(const std::string& host) {
-    if (folder.empty())
-      folder = create_run_folder(home_, import_.name.empty() ? name_after(import_.paths.front()) : import_.name);
+    if (folder.empty()) folder = create_run_folder(home_, name_for(import_));
     return {.name = folder.filename(),
             .command = {import_.paths.begin(), import_.paths.end()},
             .host = host,
+            .usd_per_hour = import_.usd_per_hour,
+            .total_steps = import_.total_steps,
             .source = Source::trace};
   }
 
@@ -136,7 +142,15 @@ class Importer {
 
 }  // namespace
 
+std::string name_for(const Import& import) {
+  return import.name.empty() ? name_after(import.paths.front()) : import.name;
+}
+
 fs::path import_files(const fs::path& home, const Import& import) {
+  for (const fs::path& path : import.paths) {
+    if (!fs::exists(path)) throw bad_input("no such file or folder: " + path.string());
+  }
+  if (auto folder = logs::import_logs(home, import)) return *folder;
   Importer importer(home, import);
   try {
     for (const fs::path& file : list_files(import.paths)) importer.add(file);

@@ -44,6 +44,8 @@ class Companion {
   [[nodiscard]] const Line& line() const { return line_; }
   // Gives it `patience` to exit, and then kills it. True if it exited with 0.
   bool finish(Nanos patience);
+  // So that it outlives this process.
+  void let_go() { pid_ = -1; }
 
  private:
   int pid_ = -1;

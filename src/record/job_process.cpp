@@ -79,8 +79,7 @@ void become_job(const std::vector<std::string>& command, const std::vector<std::
   throw cannot_run(command, execute(command, environment));
 }
 
-void end_job_tree(int job, const std::string& mark) {
-  constexpr Nanos kGrace = 3 * kSecond;
+void end_job_tree(int job, const std::string& mark, Nanos grace) {
   const Proc proc;
   std::map<int, std::int64_t> start_ticks;  // by pid, which may be reused
   const auto signal_all = [&](int signal) {
@@ -101,7 +100,7 @@ void end_job_tree(int job, const std::string& mark) {
     start_ticks.emplace(pid, proc.stat(pid).value_or(ProcessStat{}).start_ticks);
   }
   signal_all(SIGTERM);
-  for (const Nanos deadline = monotonic_now() + kGrace; signal_all(0) && monotonic_now() < deadline;) {
+  for (const Nanos deadline = monotonic_now() + grace; signal_all(0) && monotonic_now() < deadline;) {
     std::this_thread::sleep_for(std::chrono::milliseconds(10));
   }
   signal_all(SIGKILL);

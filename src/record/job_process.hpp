@@ -1,9 +1,11 @@
-// Starts the job as it would have started without us, and ends it when a trial is over.
+// Starts the job as it would have started without us, and ends it when it is to be stopped.
 #pragma once
 
 #include <csignal>
 #include <string>
 #include <vector>
+
+#include "events/event.hpp"
 
 namespace stallwatch {
 
@@ -25,6 +27,9 @@ int spawn_job(const std::vector<std::string>& command, const std::vector<std::st
 
 // SIGTERM to the job and its descendants, and SIGKILL to those that outlast a grace. Orphans are known by
 // `mark`, an entry of the environment that only this job was given; it may be empty.
-void end_job_tree(int job, const std::string& mark);
+void end_job_tree(int job, const std::string& mark, Nanos grace);
+
+inline constexpr Nanos kTrialGrace = 3 * kSecond;
+inline constexpr Nanos kStopGrace = 10 * kSecond;
 
 }  // namespace stallwatch

@@ -7,6 +7,7 @@
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "runs/command_line.hpp"
+#include "runs/stopping.hpp"
 
 namespace stallwatch {
 namespace {
@@ -135,6 +136,13 @@ void Journal::close_interval(Nanos end, JobTotals measured, bool is_last) {
   write_summary(std::exchange(points_, {}));
   write_summary(std::exchange(notes_, {}));
   write_summary(std::exchange(inference_, {}));
+}
+
+bool Journal::take_stop_request() {
+  if (now_ <= asked_at_) return false;
+  const bool is_asked = is_asked_to_stop(path_);
+  asked_at_ = is_asked ? INT64_MAX : now_;
+  return is_asked;
 }
 
 void Journal::finish(RunEnding ending) {

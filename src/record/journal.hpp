@@ -17,7 +17,7 @@ namespace stallwatch {
 
 class Journal {
  public:
-  explicit Journal(const std::filesystem::path& summary) : summary_(summary), detail_(summary, names) {}
+  explicit Journal(const std::filesystem::path& summary) : path_(summary), summary_(summary), detail_(summary, names) {}
 
   void begin(const RunStart& start) {
     started_at_unix_ns_ = start.started_at_unix_ns;
@@ -43,6 +43,8 @@ class Journal {
   void close_interval(Nanos end, JobTotals measured, bool is_last = false);
   void flush_detail();
   void finish(RunEnding ending);
+  // Whether the user wants the run stopped. It looks once for each interval, and says yes once.
+  bool take_stop_request();
 
   [[nodiscard]] Nanos started_at_unix_ns() const { return started_at_unix_ns_; }
   [[nodiscard]] SummaryWriter& summary() { return summary_; }
@@ -58,6 +60,7 @@ class Journal {
   void gather_bulky_rows(Totals& interval, bool is_last);
   void note_failure(const std::exception& error);
 
+  std::filesystem::path path_;
   SummaryWriter summary_;
   DetailWriter detail_;
   std::vector<Note> notes_;
@@ -70,6 +73,7 @@ class Journal {
   std::set<std::pair<NoteKind, std::string>> said_;
   std::vector<std::string> environment_ = current_environment();
   Nanos now_ = 0;
+  Nanos asked_at_ = 0;
   Nanos started_at_unix_ns_ = 0;
 };
 

@@ -27,6 +27,10 @@ RecordingPlan plan_recording(const Launch& job, const std::vector<std::string>& 
       .joining = job.join ? Joining{.id = *job.join, .is_given = true} : find_joining(job.command, environment)};
   plan.start.usd_per_hour = job.usd_per_hour;
   plan.start.total_steps = job.total_steps;
+  std::error_code is_gone;
+  const auto folder = std::filesystem::current_path(is_gone);
+  plan.start.folder = is_gone ? "/" : folder;
+  plan.start.options = job.options;
   const char* tracer = std::getenv(kCudaInjection);
   if (job.traces_kernels && tracer != nullptr && *tracer != '\0' && !std::string_view(tracer).ends_with(kLibrary)) {
     plan.unseen.push_back(std::string("kernels: another profiler is in ") + kCudaInjection +
@@ -36,7 +40,7 @@ RecordingPlan plan_recording(const Launch& job, const std::vector<std::string>& 
 }
 
 // Leaves the job a zombie, for the recorder to read once more.
-JobEnd wait_for_job(int job, const SignalRelay* relay, Nanos origin, std::optional<Nanos> trial) {
+JobEnd wait_for_job(int job, const SignalRelay* relay, int recorder, Nanos origin, std::optional<Nanos> trial) {
   sigset_t all;
   sigfillset(&all);
   while (true) {
@@ -56,8 +60,9 @@ JobEnd wait_for_job(int job, const SignalRelay* relay, Nanos origin, std::option
     const Nanos left = trial.value_or(age + (3600 * kSecond)) - age;
     const timespec limit{.tv_sec = left / kSecond, .tv_nsec = left % kSecond};
     siginfo_t signal{};
-    if (sigtimedwait(&all, &signal, &limit) > 0 && signal.si_signo != SIGCHLD && relay != nullptr)
-      relay->pass_on(signal, job);
+    if (sigtimedwait(&all, &signal, &limit) <= 0 || signal.si_signo == SIGCHLD) continue;
+    if (signal.si_signo == SIGRTMIN && signal.si_pid == recorder) return {.wall_ns = age, .is_stopped = true};
+    if (relay != nullptr) relay->pass_on(signal, job);
   }
 }
 
@@ -94,6 +99,7 @@ int launch(const Launch& job) {
       environment = job_environment(environment, recording->arena_address(), recording->summary().parent_path(),
                                     job.package, job.without, job.traces_kernels);
   } catch (const std::exception& error) {
+    if (job.before_start) throw;
     job.warn(std::string(error.what()) + "; the job runs unrecorded");
     if (!job.trial) {
       relay.reset();
@@ -104,20 +110,27 @@ int launch(const Launch& job) {
 
   int pid = 0;
   try {
+    if (job.before_start) job.before_start(recording->summary());
     pid = spawn_job(job.command, environment, signals);
   } catch (const Error&) {
     if (recording) recording->discard();
     throw;
   }
   if (recording) recording->watch(pid);
+  if (job.after_start) job.after_start();
   close_descriptors_except({STDERR_FILENO, relay ? relay->descriptor() : -1, recording ? recording->descriptor() : -1});
 
-  const JobEnd end = wait_for_job(pid, relay ? &*relay : nullptr, origin, job.trial);
-  if (recording) recording->finish(end);
-  if (end.trial_is_over) {
-    const bool is_marked = recording && !recording->arena_address().empty();
-    end_job_tree(pid, is_marked ? arena::kVariable + ('=' + recording->arena_address()) : "");
+  const bool is_marked = recording && !recording->arena_address().empty();
+  const std::string mark = is_marked ? arena::kVariable + ('=' + recording->arena_address()) : "";
+  JobEnd end =
+      wait_for_job(pid, relay ? &*relay : nullptr, recording ? recording->recorder_pid() : -1, origin, job.trial);
+  if (end.is_stopped) {
+    end_job_tree(pid, mark, kStopGrace);
+    end = wait_for_job(pid, nullptr, -1, origin, std::nullopt);
+    end.is_stopped = true;
   }
+  if (recording) recording->finish(end);
+  if (end.trial_is_over) end_job_tree(pid, mark, kTrialGrace);
   waitpid(pid, nullptr, 0);
   relay.reset();
   if (recording) conclude(job, *recording);

@@ -20,8 +20,12 @@ struct Launch {
   std::optional<Nanos> trial;
   std::vector<std::string> without;
   bool traces_kernels = false;
-  std::filesystem::path package;  // the Python package's folder; empty for no hooks
+  std::filesystem::path package;     // the Python package's folder; empty for no hooks
+  std::vector<std::string> options;  // as the user gave them, to start it again
   std::function<void(const std::string&)> warn;
+  // With these, a job that cannot be recorded is not started.
+  std::function<void(const std::filesystem::path& summary)> before_start;
+  std::function<void()> after_start;
   // Runs in a process of its own after the job, so that it cannot change the exit status.
   std::function<void(const std::filesystem::path& folder)> conclude;
 };

@@ -5,6 +5,7 @@
 #include <thread>
 
 #include "base/error.hpp"
+#include "record/job_process.hpp"
 #include "runs/command_line.hpp"
 #include "runs/folder.hpp"
 #include "store/layout.hpp"
@@ -14,13 +15,17 @@ namespace stallwatch {
 namespace {
 
 RunEnding ending_of(const JobEnd& end) {
-  RunEnding ending{.wall_ns = end.wall_ns, .stop_reason = end.trial_is_over ? "its trial was over" : ""};
+  RunEnding ending{.wall_ns = end.wall_ns,
+                   .stop_reason = end.trial_is_over ? "its trial was over"
+                                  : end.is_stopped  ? "the user asked"
+                                                    : ""};
   if (end.exit_code >= 0) ending.exit_code = end.exit_code;
   if (end.signal != 0) ending.signal = end.signal;
   return ending;
 }
 
 int record(const Line& launcher, Journal& journal, Recorder& recorder, bool was_running) {
+  const int launcher_pid = getppid();
   while (!launcher.wait(-1)) {
   }
   const auto job = launcher.receive<int>();
@@ -28,12 +33,20 @@ int record(const Line& launcher, Journal& journal, Recorder& recorder, bool was_
   recorder.watch(*job, was_running);
   if (const auto commit = git_commit()) journal.note(0, NoteKind::setting, "git_commit " + *commit);
   while (!launcher.wait(recorder.tick())) {
+    if (!was_running && journal.take_stop_request() && getppid() == launcher_pid) kill(launcher_pid, SIGRTMIN);
   }
   const auto end = launcher.receive<JobEnd>();
   // The launcher was killed. The job goes on, and so does its record.
-  while (!end && recorder.is_watching(*job)) std::this_thread::sleep_for(std::chrono::nanoseconds(recorder.tick()));
+  bool is_stopped = false;
+  while (!end && recorder.is_watching(*job)) {
+    if (!was_running && journal.take_stop_request()) {
+      is_stopped = true;
+      end_job_tree(*job, "", kStopGrace);
+    }
+    std::this_thread::sleep_for(std::chrono::nanoseconds(recorder.tick()));
+  }
   const Nanos recorded = recorder.finish();
-  journal.finish(ending_of(end.value_or(JobEnd{.wall_ns = recorded})));
+  journal.finish(ending_of(end.value_or(JobEnd{.wall_ns = recorded, .is_stopped = is_stopped})));
   return 0;
 }
 
@@ -109,6 +122,7 @@ void Recording::discard() {
   recorder_.reset();
   // Other hosts may have joined the folder.
   std::error_code ignored;
+  std::filesystem::remove(output_path(summary_), ignored);
   std::filesystem::remove(summary_, ignored);
   std::filesystem::remove(summary_.parent_path(), ignored);
 }

@@ -20,6 +20,7 @@ struct JobEnd {
   int exit_code = -1;
   int signal = 0;
   bool trial_is_over = false;
+  bool is_stopped = false;  // by the user
 };
 
 struct RecordingPlan {
@@ -45,6 +46,9 @@ class Recording {
   // Empty if there is no shared memory.
   [[nodiscard]] const std::string& arena_address() const { return arena_address_; }
   [[nodiscard]] int descriptor() const { return recorder_ ? recorder_->line().descriptor() : -1; }
+
+  // A signal from this process asks the launcher to stop the job.
+  [[nodiscard]] int recorder_pid() const { return recorder_ ? recorder_->pid() : -1; }
 
   void watch(int job);
   void finish(const JobEnd& end);

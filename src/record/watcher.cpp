@@ -1,10 +1,10 @@
 #include "record/watcher.hpp"
 
-#include <csignal>
 #include <format>
 
 #include "base/error.hpp"
 #include "events/clock.hpp"
+#include "record/interruptions.hpp"
 #include "record/recorder.hpp"
 #include "record/recording.hpp"
 #include "runs/folder.hpp"
@@ -18,10 +18,7 @@ std::filesystem::path watch_process(const Watch& watch) {
     throw bad_input(std::format("no process has the id {}; `stallwatch ps` lists them", watch.pid));
   if (const int owner = proc.process_of_thread(watch.pid); owner != watch.pid)
     throw bad_input(std::format("{} is a thread; watch its process, {}", watch.pid, owner));
-  sigset_t interruptions;
-  sigemptyset(&interruptions);
-  for (const int signal : {SIGINT, SIGTERM, SIGHUP}) sigaddset(&interruptions, signal);
-  sigprocmask(SIG_BLOCK, &interruptions, nullptr);
+  const Interruptions interruptions;
 
   const Nanos origin = monotonic_now();
   // Secrets are known by the job's own environment.
@@ -41,9 +38,7 @@ std::filesystem::path watch_process(const Watch& watch) {
   RunEnding ending;
   for (Nanos sleep = recorder.tick(); recorder.is_watching(watch.pid); sleep = recorder.tick()) {
     const Nanos left = watch.duration.value_or(INT64_MAX) - (monotonic_now() - origin);
-    sleep = std::min(sleep, left);
-    const timespec limit{.tv_sec = sleep / kSecond, .tv_nsec = sleep % kSecond};
-    if (left <= 0 || sigtimedwait(&interruptions, nullptr, &limit) > 0) {
+    if (left <= 0 || interruptions.come_within(std::min(sleep, left)) || journal.take_stop_request()) {
       ending.stop_reason = "only the watch ended";
       break;
     }

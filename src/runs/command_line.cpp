@@ -136,6 +136,10 @@ std::vector<std::string> mask_secrets(const std::vector<std::string>& command,
   return masked;
 }
 
+bool has_masks(const std::vector<std::string>& command) {
+  return std::ranges::any_of(command, [](const std::string& word) { return word.contains(kMask); });
+}
+
 std::string job_title(const std::vector<std::string>& command) {
   auto chosen =
       std::ranges::adjacent_find(command, [](const auto& a, const auto& b) { return a == "-m" && !b.empty(); });

@@ -11,6 +11,9 @@ namespace stallwatch {
 std::vector<std::string> mask_secrets(const std::vector<std::string>& command,
                                       const std::vector<std::string>& environment);
 
+// Whether mask_secrets may have changed it.
+bool has_masks(const std::vector<std::string>& command);
+
 // "embed" for `python -u embed.py`, "ffmpeg" for `ffmpeg -i in.mp4`. Always fit to name a run.
 std::string job_title(const std::vector<std::string>& command);
 

@@ -29,13 +29,6 @@ bool is_plain_name(const std::string& name) {
          !name.starts_with('-') && printable(name) == name;
 }
 
-std::optional<RunLocation> run_in(const fs::path& folder) {
-  const auto summaries = summaries_in(folder);
-  if (summaries.empty()) return std::nullopt;
-  return RunLocation{.name = fs::absolute(summaries.front()).lexically_normal().parent_path().filename(),
-                     .summaries = summaries};
-}
-
 RunLocation run_at(const fs::path& path) {
   std::error_code unreadable;
   if (fs::is_directory(path, unreadable)) {
@@ -82,13 +75,24 @@ fs::path claim_summary(const fs::path& folder, const std::string& host) {
   }
 }
 
+std::optional<RunLocation> run_in(const fs::path& folder) {
+  const auto summaries = summaries_in(folder);
+  if (summaries.empty()) return std::nullopt;
+  return RunLocation{.name = fs::absolute(summaries.front()).lexically_normal().parent_path().filename(),
+                     .summaries = summaries};
+}
+
+std::int64_t date_of(const RunLocation& run) {
+  const RunStart start = read_start(run.summaries.front()).value_or(RunStart{});
+  return start.imported_at_unix_ns.value_or(start.started_at_unix_ns);
+}
+
 std::vector<RunLocation> list_runs(const fs::path& home) {
   std::vector<std::pair<std::int64_t, RunLocation>> dated;
   std::error_code unreadable;
   for (const auto& entry : fs::directory_iterator(home, unreadable)) {
     if (auto run = entry.path().filename().native().starts_with('.') ? std::nullopt : run_in(entry.path())) {
-      const RunStart start = read_start(run->summaries.front()).value_or(RunStart{});
-      dated.emplace_back(start.imported_at_unix_ns.value_or(start.started_at_unix_ns), *run);
+      dated.emplace_back(date_of(*run), *run);
     }
   }
   std::ranges::sort(dated, {}, [](const auto& run) { return std::tie(run.first, run.second.name); });
@@ -120,6 +124,7 @@ void remove_run(const RunLocation& run) {
   const fs::path folder = fs::absolute(run.summaries.front()).parent_path();
   for (const fs::path& summary : run.summaries) {
     for (const fs::path& segment : segments_of(summary)) fs::remove(segment);
+    for (const auto path_of : {index_path, output_path, stop_path}) fs::remove(path_of(summary));
     fs::remove(summary);
   }
   std::error_code error;

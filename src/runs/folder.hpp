@@ -2,6 +2,7 @@
 #pragma once
 
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -22,6 +23,11 @@ std::filesystem::path create_run_folder(const std::filesystem::path& home, const
 
 // Makes this host's summary file, empty, under a name that no other recorder there has.
 std::filesystem::path claim_summary(const std::filesystem::path& folder, const std::string& host);
+
+std::optional<RunLocation> run_in(const std::filesystem::path& folder);
+
+// When it was started or imported, in Unix time; 0 if that is not known.
+std::int64_t date_of(const RunLocation& run);
 
 // Oldest first.
 std::vector<RunLocation> list_runs(const std::filesystem::path& home);

@@ -72,6 +72,23 @@ std::vector<StackSample> read_latest_stacks(const RunLocation& location) {
   return threads;
 }
 
+Tracks read_curves(const RunLocation& location, const Report& report, TimeRange range) {
+  constexpr std::size_t kBucketsInAll = 100'000;
+  const std::size_t each = std::clamp<std::size_t>(kBucketsInAll / (report.metrics.size() + 1), 128, 8192);
+  Tracks curves;
+  std::map<std::tuple<std::string, std::int64_t>, Curve*, std::less<>> wanted;
+  for (const MetricTotals& metric : report.metrics)
+    wanted[{report.stored_names.at(metric.name), metric.rank}] = &curves.try_emplace(metric.name, each).first->second;
+  for (const auto& summary : location.summaries) {
+    read_points(summary, [&](const MetricPoint& point) {
+      const auto curve = wanted.find(std::tie(point.name, point.rank));
+      const Nanos time = std::max<Nanos>(point.time_ns, 0);
+      if (curve != wanted.end() && time >= range.from && time < range.to) curve->second->add(point.step, point.value);
+    });
+  }
+  return curves;
+}
+
 Analysis open_analysis(const RunLocation& location, TimeRange range) {
   const Run run = open_run(location, range);
   return analyze(run, open_detail(location.summaries.front()));

@@ -72,7 +72,7 @@ std::optional<Block> block_at(std::string_view bytes) {
 }
 
 Descriptor open_for_reading(const std::filesystem::path& path) {
-  Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  Descriptor file = open_to_read(path);
   if (!file) throw system_failure("cannot read " + path.string());
   return file;
 }
@@ -157,17 +157,25 @@ Scan scan_blocks(std::string_view bytes) {
   return scan;
 }
 
+void check_version(const std::filesystem::path& path, const Scan& scan) {
+  if (!scan.version || *scan.version <= kFormatVersion) return;
+  throw bad_input(std::format("{} has format version {}, and this stallwatch reads up to {}; upgrade it", path.string(),
+                              *scan.version, kFormatVersion));
+}
+
+bool is_live(const Descriptor& file) {
+  const bool is_held = flock(file.get(), LOCK_SH | LOCK_NB) != 0 && errno == EWOULDBLOCK;
+  flock(file.get(), LOCK_UN);
+  return is_held;
+}
+
 BlockFile::BlockFile(const std::filesystem::path& path) {
   const Descriptor file = open_for_reading(path);
   // Asked before reading: a file that was not live then is complete now.
-  live_ = flock(file.get(), LOCK_SH | LOCK_NB) != 0 && errno == EWOULDBLOCK;
-  flock(file.get(), LOCK_UN);
+  live_ = stallwatch::is_live(file);
   mapping_ = map_whole(file);
   scan_ = scan_blocks(mapping_.bytes());
-  if (scan_.version && *scan_.version > kFormatVersion) {
-    throw bad_input(std::format("{} has format version {}, and this stallwatch reads up to {}; upgrade it",
-                                path.string(), *scan_.version, kFormatVersion));
-  }
+  check_version(path, scan_);
 }
 
 std::optional<std::string> read_first_payload(const std::filesystem::path& path, BlockKind kind) {

@@ -26,7 +26,9 @@ enum class BlockKind : std::uint8_t {
   ending = 5,
   detail = 6,
   stacks = 7,
-  slices = 8
+  slices = 8,
+  curve = 9,
+  bookmark = 10
 };
 
 struct BlockLabel {
@@ -77,6 +79,12 @@ struct Scan {
 };
 
 Scan scan_blocks(std::string_view bytes);
+
+// Throws bad_input if the file is of a later version.
+void check_version(const std::filesystem::path& path, const Scan& scan);
+
+// Whether its writer is still at work.
+bool is_live(const Descriptor& file);
 
 // A run file, opened for reading. Throws Error if it is of a later version.
 class BlockFile {

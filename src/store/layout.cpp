@@ -33,6 +33,10 @@ fs::path segment_path(const fs::path& summary, int number) {
   return fs::path(summary).replace_extension(std::format("{:08}.detail", number));
 }
 
+fs::path index_path(const fs::path& summary) { return fs::path(summary).replace_extension("index"); }
+fs::path output_path(const fs::path& summary) { return fs::path(summary).replace_extension("output"); }
+fs::path stop_path(const fs::path& summary) { return fs::path(summary).replace_extension("stop"); }
+
 int segment_number(const fs::path& segment) {
   const std::string stem = segment.stem();
   return static_cast<int>(parse_integer(stem.substr(stem.rfind('.') + 1)).value_or(-1));

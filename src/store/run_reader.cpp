@@ -9,23 +9,12 @@
 #include "store/block.hpp"
 #include "store/layout.hpp"
 #include "store/schema.hpp"
+#include "store/summary_blocks.hpp"
 
 namespace stallwatch {
 namespace {
 
 namespace fs = std::filesystem;
-
-// False if the block cannot be used.
-bool with_tables(const Block& block, const auto& use) {
-  const auto payload = block.payload();
-  if (!payload) return false;
-  try {
-    use(Tables(*payload));
-    return true;
-  } catch (const Malformed&) {
-    return false;
-  }
-}
 
 void note_damage(Run& run, const fs::path& path, const BlockFile& file) {
   const std::string name = path.filename();
@@ -54,38 +43,6 @@ void check_detail(Run& run, const fs::path& summary) {
   }
 }
 
-void read_other_block(Run& run, const Block& block, bool& has_start) {
-  const BlockKind kind = block.label.kind;
-  if (kind != BlockKind::start && kind != BlockKind::log && kind != BlockKind::ending) return;
-  const bool usable = with_tables(block, [&](const Tables& tables) {
-    if (kind == BlockKind::start) {
-      run.start = tables.only_row<RunStart>();
-      has_start = true;
-    } else if (kind == BlockKind::log) {
-      std::ranges::move(tables.rows<Note>(), std::back_inserter(run.notes));
-      run.inference.add(
-          {tables.rows<ModelFacts>(), tables.rows<NodeFacts>(), tables.rows<BenchFacts>(), tables.rows<Trial>()});
-    } else if (!run.ending) {
-      run.ending = tables.only_row<RunEnding>();
-      run.last_events = tables.rows<LastEvent>();
-    }
-  });
-  run.damaged_blocks += usable ? 0 : 1;
-}
-
-Totals interval_from(const BlockLabel& label, const Tables& tables) {
-  Totals interval{.begin_ns = label.begin_ns,
-                  .end_ns = label.end_ns,
-                  .covered_ns = label.end_ns - label.begin_ns,
-                  .job = tables.only_row<JobTotals>()};
-  for_each_list([&]<class Row>(std::vector<Row> Totals::* list) { interval.*list = tables.rows<Row>(); });
-  for (RankTotals& rank : interval.ranks) {
-    if (index_of(rank.phase) >= kPhases) rank.phase = Phase::other;  // from a later version
-  }
-  sort_rows(interval);
-  return interval;
-}
-
 // Tiles the range with the coarsest blocks that still cut it into a hundred parts.
 void read_intervals(Run& run, std::vector<const Block*> blocks, TimeRange range) {
   const Nanos longest = (std::min(range.to, run.recorded_ns) - range.from) / 100;
@@ -98,9 +55,11 @@ void read_intervals(Run& run, std::vector<const Block*> blocks, TimeRange range)
                                    : begin >= range.from && end <= range.to && end - begin <= longest;
     const auto next = by_end.upper_bound(begin);
     if (!wanted || (next != by_end.end() && next->second.begin_ns < end)) continue;
-    const bool usable =
-        with_tables(*block, [&](const Tables& tables) { by_end.emplace(end, interval_from(block->label, tables)); });
-    run.damaged_blocks += usable ? 0 : 1;
+    if (auto interval = read_interval(*block)) {
+      by_end.emplace(end, std::move(*interval));
+    } else {
+      ++run.damaged_blocks;
+    }
   }
   for (auto& [end, interval] : by_end) {
     const Nanos expected =
@@ -130,8 +89,8 @@ Run read_run(const fs::path& summary, TimeRange range) {
   std::vector<const Block*> intervals;
   for (const Block& block : scan.blocks) {
     if (block.label.kind != BlockKind::interval) {
-      read_other_block(run, block, has_start);
-    } else if (block.label.begin_ns >= 0 && block.label.end_ns > block.label.begin_ns) {
+      has_start = (add_facts(run, block) && block.label.kind == BlockKind::start) || has_start;
+    } else if (is_an_interval(block)) {
       intervals.push_back(&block);
       run.recorded_ns = std::max(run.recorded_ns, block.label.end_ns);
     }
@@ -157,16 +116,9 @@ std::optional<RunStart> read_start(const fs::path& summary) {
   return std::nullopt;
 }
 
-std::vector<MetricPoint> read_points(const fs::path& summary) {
+void read_points(const fs::path& summary, const std::function<void(const MetricPoint&)>& use) {
   const BlockFile file(summary);
-  std::vector<MetricPoint> points;
-  for (const Block& block : file.scan().blocks) {
-    if (block.label.kind != BlockKind::points) continue;
-    with_tables(block, [&](const Tables& tables) {
-      std::ranges::move(tables.rows<MetricPoint>(), std::back_inserter(points));
-    });
-  }
-  return points;
+  for (const Block& block : file.scan().blocks) std::ranges::for_each(points_in(block), std::cref(use));
 }
 
 }  // namespace stallwatch

@@ -14,6 +14,6 @@ Run read_run(const std::filesystem::path& summary, TimeRange range = {});
 
 std::optional<RunStart> read_start(const std::filesystem::path& summary);
 
-std::vector<MetricPoint> read_points(const std::filesystem::path& summary);
+void read_points(const std::filesystem::path& summary, const std::function<void(const MetricPoint&)>& use);
 
 }  // namespace stallwatch

@@ -12,7 +12,7 @@
 
 namespace stallwatch {
 
-enum class Source : std::uint8_t { run, watch, trace, bench };
+enum class Source : std::uint8_t { run, watch, trace, bench, log };
 
 struct RunStart {
   std::string name;
@@ -23,6 +23,9 @@ struct RunStart {
   std::optional<std::int64_t> total_steps;  // as the user gave it
   Source source{};
   std::optional<std::int64_t> imported_at_unix_ns;
+  std::string folder;                // that `run` started the job in; empty if it did not start it
+  std::vector<std::string> options;  // of `run`, to start it again
+  std::int64_t is_untimed = 0;       // 1 for logs that do not say when
 };
 
 struct RunEnding {
@@ -40,13 +43,17 @@ struct Note {
   std::string text;
 };
 
+inline constexpr Nanos kNoTime = -1;
+
 struct MetricPoint {
   std::string name;
-  Nanos time_ns = 0;
+  Nanos time_ns = 0;  // kNoTime if an imported log does not say
   std::int64_t step = 0;
   double value = 0;
   std::int64_t rank = kNoRank;
 };
+
+MetricTotals totals_of(const MetricPoint& point);
 
 struct StackSample {
   Nanos time_ns = 0;

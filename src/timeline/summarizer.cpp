@@ -262,18 +262,7 @@ void Summarizer::add(int pid, MetricPoint& point) {
   point.rank = process.rank;
   if (point.step < 0)
     point.step = process.steps.phase() || point.rank != kNoRank ? process.steps.position() : steps_so_far_;
-  const bool finite = std::isfinite(point.value);
-  const double bound = finite ? point.value : std::nan("");
-  const MetricTotals one{.name = point.name,
-                         .count = 1,
-                         .nonfinite = finite ? 0 : 1,
-                         .first = point.value,
-                         .last = point.value,
-                         .min = bound,
-                         .max = bound,
-                         .last_step = point.step,
-                         .rank = point.rank,
-                         .last_finite_step = finite ? std::optional(point.step) : std::nullopt};
+  const MetricTotals one = totals_of(point);
   if (const auto [entry, is_new] = metrics_.try_emplace({point.name, point.rank}, one); !is_new)
     merge(entry->second, one);
 }

@@ -49,7 +49,7 @@ Json json(const RunFacts& run) {
           {"command", json(run.command)},
           {"exit_code", json(run.exit_code)},
           {"signal", json(run.signal)},
-          {"wall_s", json(run.wall_s)},
+          {"wall_s", run.is_timed ? json(run.wall_s) : Json()},
           {"hosts", json(run.hosts)},
           {"started_at", json(started_at)},
           {"git_commit", json(run.git_commit)},

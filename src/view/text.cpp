@@ -6,6 +6,7 @@
 #include <ranges>
 #include <utility>
 
+#include "analysis/imported_logs.hpp"
 #include "base/text.hpp"
 #include "view/models.hpp"
 #include "view/phase_chart.hpp"
@@ -29,12 +30,6 @@ bool is_about_speed(const Verdict& verdict) {
   constexpr std::array kOthers{"hang",    "divergence",  "out_of_memory", "memory_growth", "memory_pressure",
                                "startup", "cpu_fallback"};
   return !std::ranges::contains(kOthers, verdict.cause);
-}
-
-std::string describe_line(const BlamedLine& blamed) {
-  const auto& [place, inside, share] = blamed.line;
-  return std::format("{}: {} in {}, {}:{}{}", blamed.owner, format_percent(share), place.function,
-                     place.file.substr(place.file.rfind('/') + 1), place.line, inside ? " (" + *inside + ")" : "");
 }
 
 std::string describe_parts(const Report& report) {
@@ -61,7 +56,7 @@ std::string describe_other_findings(const Report& report) {
 std::string describe_progress(const Report& report) {
   if (!report.training) return "";
   const Training& training = *report.training;
-  std::vector<std::string> parts{std::format("step {}{}", training.steps,
+  std::vector<std::string> parts{std::format("{} {}{}", step_unit(report.run), training.steps,
                                              training.total_steps ? std::format(" of {}", *training.total_steps) : "")};
   if (training.skipped_steps > 0) parts.push_back(std::format("{} skipped", training.skipped_steps));
   if (training.eta_s > 0.0) parts.push_back(format_duration(*training.eta_s) + " to go");
@@ -143,16 +138,19 @@ Lines draw_resources(const Report& report, Style style) {
   return lines;
 }
 
+std::string describe_metrics(const Report& report) {
+  if (report.run.source != Source::log) return "";
+  return join(report.metrics | std::views::transform(&MetricTotals::name) | std::ranges::to<std::vector>(), ", ");
+}
+
 Lines draw_footer(const Report& report, Style style) {
   constexpr std::size_t kMostListed = 3;
   const RunFacts& run = report.run;
   Lines lines;
-  add_labelled(lines, "Run",
-               std::format("{}: {}{} {}", run.name, run.outcome, run.outcome == "imported" ? ", a trace of" : " after",
-                           format_duration(run.wall_s)),
-               2, style);
+  add_labelled(lines, "Run", run.name + ": " + describe_outcome(run), 2, style);
   add_labelled(lines, "", describe_pace(report), 1, style);
   add_labelled(lines, "Training", describe_progress(report), 2, style);
+  add_labelled(lines, "Metrics", describe_metrics(report), 3, style);
   if (const auto& cost = report.cost) {
     add_labelled(lines, "Cost",
                  std::format("{} at {} an hour{}", format_dollars(cost->spent_usd), format_dollars(cost->usd_per_hour),
@@ -179,6 +177,18 @@ Lines draw_footer(const Report& report, Style style) {
 }
 
 }  // namespace
+
+std::string describe_line(const BlamedLine& blamed) {
+  const auto& [place, inside, share] = blamed.line;
+  return std::format("{}: {} in {}, {}:{}{}", blamed.owner, format_percent(share), place.function,
+                     place.file.substr(place.file.rfind('/') + 1), place.line, inside ? " (" + *inside + ")" : "");
+}
+
+std::string describe_outcome(const RunFacts& run) {
+  if (!run.is_timed) return run.outcome;
+  const char* link = run.outcome != "imported" ? " after" : run.source == Source::log ? ", a log of" : ", a trace of";
+  return std::format("{}{} {}", run.outcome, link, format_duration(run.wall_s));
+}
 
 std::string render_text(const Report& report, Style style) {
   if (report.bench) return render_bench(report, style);
@@ -219,7 +229,7 @@ std::string render_text_list(const std::vector<Report>& reports, Style style) {
     const auto started = run.started_at_unix_ns.transform([](std::int64_t ns) {
       return std::format("{:%F %R}", std::chrono::sys_seconds(std::chrono::seconds(ns / kSecond)));
     });
-    lines.push_back(row(run.name, run.state, started.value_or("-"), format_duration(run.wall_s),
+    lines.push_back(row(run.name, run.state, started.value_or("-"), run.is_timed ? format_duration(run.wall_s) : "-",
                         printable(verdict.cause + (verdict.stage ? " " + *verdict.stage : ""))));
   }
   return join_lines(lines);

@@ -47,7 +47,7 @@ def test(arguments: Arguments) -> None:
 
 def check(arguments: Arguments) -> None:
     """Run the linters; --fix rewrites what they can."""
-    compile_targets("release", "perfetto_messages")
+    compile_targets("release", "messages")
     lint.check_all(fix="--fix" in arguments)
 
 
@@ -59,7 +59,7 @@ def bench(names: Arguments) -> None:
 
 def accuracy(arguments: Arguments) -> None:
     """Score predictions against real second runs; --help lists the options."""
-    stage("stallwatch", "native", "accuracy_job")
+    stage("stallwatch", "native", "accuracy_job", "accuracy_pipeline")
     run(PYTHON, "-m", "benchmarks.accuracy", *arguments)
 
 
@@ -70,7 +70,7 @@ def soak(_: Arguments) -> None:
     run(ROOT / "build/address/tests/unit_tests", STALLWATCH_FUZZ_ROUNDS="20")
     # Beside the staged command, so that it finds the same package.
     sanitized = shutil.copy(ROOT / "build/address/src/stallwatch", STAGE / "bin" / "stallwatch-address")
-    end_to_end = ["tests/test_faults.py", "tests/test_commands.py", "tests/test_hooks.py"]
+    end_to_end = ["tests/test_faults.py", "tests/test_commands.py", "tests/test_hooks.py", "tests/test_logs.py"]
     run(PYTHON, "-m", "pytest", *end_to_end, STALLWATCH_UNDER_TEST=str(sanitized), ASAN_OPTIONS="detect_leaks=0")
     compile_targets("thread", "native_pipeline", "header_tests")
     racing = str(ROOT / "build/thread/tests/native_pipeline")

@@ -15,7 +15,7 @@ STATE = ROOT / ".dev"
 PREFIX = STATE / "env"
 PYTHON = PREFIX / "bin" / "python"
 STAGE = ROOT / "build" / "stage"
-RATTLER = "py-rattler==0.30.0"
+RATTLER = "0.30.0"
 
 
 def variables() -> dict[str, str]:
@@ -60,6 +60,13 @@ def openvino() -> Path:
     return folder
 
 
+def browser() -> Path:
+    """The folder of Firefox and its driver, installed when it is first asked for."""
+    prefix = STATE / "browser"
+    _install_when_changed(ROOT / "tools" / "browser-packages.txt", lambda pins: _install_conda_packages(pins, prefix))
+    return prefix / "bin"
+
+
 def _install_when_changed(pins: Path, install: Callable[[Path], None]) -> None:
     stamp = PREFIX / pins.name
     # The path is in the stamp because an environment does not survive being moved.
@@ -70,25 +77,30 @@ def _install_when_changed(pins: Path, install: Callable[[Path], None]) -> None:
         stamp.write_text(wanted)
 
 
-def _install_conda_packages(pins: Path) -> None:
+def _install_conda_packages(pins: Path, prefix: Path = PREFIX) -> None:
     bootstrap = STATE / "bootstrap"
     pip = [sys.executable, "-m", "pip", "install", "--quiet", "--upgrade", "--target"]
-    subprocess.run([*pip, bootstrap, RATTLER], check=True, env={**os.environ, "PIP_ROOT_USER_ACTION": "ignore"})
+    if not (bootstrap / f"py_rattler-{RATTLER}.dist-info").exists():
+        subprocess.run(
+            [*pip, bootstrap, f"py-rattler=={RATTLER}"],
+            check=True,
+            env={**os.environ, "PIP_ROOT_USER_ACTION": "ignore"},
+        )
     # In a process of its own: the installer's threads must not outlive their job.
     search_path = os.pathsep.join([str(bootstrap), str(ROOT / "tools")])
     subprocess.run(
-        [sys.executable, "-m", "devtool.environment", pins],
+        [sys.executable, "-m", "devtool.environment", pins, prefix],
         check=True,
         env={**os.environ, "PYTHONPATH": search_path},
     )
 
 
-async def _solve_and_install(pins: Path) -> None:
+async def _solve_and_install(pins: Path, prefix: Path) -> None:
     import rattler
 
     specs = [line for line in pins.read_text().splitlines() if line and not line.startswith("#")]
     records = await rattler.solve(["conda-forge"], specs, virtual_packages=rattler.VirtualPackage.detect())
-    await rattler.install(records, PREFIX, show_progress=sys.stderr.isatty())
+    await rattler.install(records, prefix, show_progress=sys.stderr.isatty())
 
 
 def _install_python_packages(pins: Path) -> None:
@@ -101,4 +113,4 @@ def _install_python_packages(pins: Path) -> None:
 
 
 if __name__ == "__main__":
-    asyncio.run(_solve_and_install(Path(sys.argv[1])))
+    asyncio.run(_solve_and_install(*map(Path, sys.argv[1:])))

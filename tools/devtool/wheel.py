@@ -6,6 +6,7 @@ import platform
 import re
 import sys
 import tempfile
+from collections.abc import Collection
 from pathlib import Path
 
 from .environment import PREFIX, PYTHON, ROOT, output, run
@@ -13,12 +14,15 @@ from .environment import PREFIX, PYTHON, ROOT, output, run
 NEWEST_GLIBC = (2, 28)
 GLIBC_LIBRARIES = re.compile(r"(libc|libm|libdl|librt|libpthread)\.so\.\d|ld-linux-.*")
 OWN_LIBRARY = "libstallwatch.so"
+DASHBOARD = "stallwatch-top"
 
 
-def foreign_needs(description: str) -> list[str]:
-    """What a binary needs beyond glibc 2.28, from the output of `objdump -p`."""
+def foreign_needs(description: str, carried: Collection[str] = ()) -> list[str]:
+    """What a binary needs beyond glibc 2.28 and the libraries that go with it, from the output of `objdump -p`."""
     libraries = re.findall(r"NEEDED\s+(\S+)", description)
-    needs = [name for name in libraries if name != OWN_LIBRARY and not GLIBC_LIBRARIES.fullmatch(name)]
+    needs = [name for name in libraries if name not in {OWN_LIBRARY, *carried} and not GLIBC_LIBRARIES.fullmatch(name)]
+    for library in carried:
+        description = re.sub(rf"required from {re.escape(library)}:(\s+0x.*)*", "", description)
     for version in re.findall(r"^\s+0x\w+ 0x\w+ \d+ (\S+)$", description, re.MULTILINE):
         numbers = re.fullmatch(r"GLIBC_(\d+)\.(\d+)(\.\d+)?", version)
         if not numbers or (int(numbers[1]), int(numbers[2])) > NEWEST_GLIBC:
@@ -33,11 +37,27 @@ def remove_search_path(binary: Path) -> None:
         run("patchelf", "--remove-rpath", binary)
 
 
-def _make_portable(binary: Path) -> None:
-    remove_search_path(binary)
-    objdump = PREFIX / "bin" / f"{platform.machine()}-conda-linux-gnu-objdump"
-    if needs := foreign_needs(output(objdump, "-p", binary)):
-        sys.exit(f"dev: {binary.name} needs more than glibc 2.28: {', '.join(needs)}")
+def _tool(name: str) -> Path:
+    return PREFIX / "bin" / f"{platform.machine()}-conda-linux-gnu-{name}"
+
+
+def _make_portable(contents: Path) -> None:
+    # Under names of our own, so that no library of the system's is taken for one of them.
+    folder = contents / "stallwatch" / "lib"
+    carried = {path.name: path.name.replace(".so", "-stallwatch.so") for path in folder.iterdir()}
+    for old, new in carried.items():
+        run(_tool("strip"), (folder / old).rename(folder / new))
+        run("patchelf", "--set-soname", new, folder / new)
+    for binary in contents.rglob("*"):
+        if not binary.is_file() or not binary.read_bytes().startswith(b"\x7fELF"):
+            continue
+        is_of_dashboard = binary.name == DASHBOARD or binary.parent == folder
+        remove_search_path(binary)
+        if is_of_dashboard:
+            run("patchelf", *(word for names in carried.items() for word in ("--replace-needed", *names)), binary)
+            run("patchelf", "--set-rpath", "$ORIGIN" if binary.parent == folder else "$ORIGIN/lib", binary)
+        if needs := foreign_needs(output(_tool("objdump"), "-p", binary), carried.values() if is_of_dashboard else ()):
+            sys.exit(f"dev: {binary.name} needs more than glibc 2.28: {', '.join(needs)}")
 
 
 def make() -> Path:
@@ -50,9 +70,7 @@ def make() -> Path:
         run(*build, "--out-dir", work, "-Ccmake.define.CMAKE_COMPILE_WARNING_AS_ERROR=ON")
         output("wheel", "unpack", "--dest", work / "unpacked", next(work.glob("*.whl")))
         (contents,) = (work / "unpacked").iterdir()
-        for path in contents.rglob("*"):
-            if path.is_file() and path.read_bytes().startswith(b"\x7fELF"):
-                _make_portable(path)
+        _make_portable(contents)
         output("wheel", "pack", "--dest-dir", dist, contents)
     (untagged,) = dist.glob("*-linux_*.whl")
     tag = "manylinux_{}_{}_{}".format(*NEWEST_GLIBC, platform.machine())

@@ -1,0 +1,64 @@
+#include "analysis/history.hpp"
+
+#include <algorithm>
+#include <format>
+#include <ranges>
+
+#include "analysis/units.hpp"
+
+namespace stallwatch {
+namespace {
+
+double peak_of(const Curve& curve) { return std::ranges::max(curve.buckets(), {}, &Bucket::max).max; }
+
+void add_phases(Tracks& phases, const Totals& interval, std::int64_t ms) {
+  const auto rank =
+      std::ranges::find_if(interval.ranks, [](const RankTotals& each) { return each.began_ns.has_value(); });
+  if (rank == interval.ranks.end()) return;
+  std::array<Nanos, kReportedPhases> times{};
+  for (std::size_t phase = 0; phase < kPhases; ++phase)
+    times[index_of(reported_as(static_cast<Phase>(phase)))] += std::max<Nanos>(rank->phase_ns[phase], 0);
+  const Nanos all = std::ranges::fold_left(times, Nanos{0}, std::plus{});
+  for (std::size_t phase = 0; all > 0 && phase < kReportedPhases; ++phase)
+    phases[kPhaseNames[phase]].add(ms, 100 * ratio(times[phase], all));
+}
+
+void keep_the_busiest(Tracks& cores) {
+  constexpr std::size_t kMost = 6;
+  std::vector<std::pair<double, std::string>> busiest;
+  for (const auto& [name, curve] : cores) {
+    const auto means = curve.buckets() | std::views::transform(&Bucket::mean);
+    busiest.emplace_back(std::ranges::fold_left(means, 0.0, std::plus{}), name);
+  }
+  std::ranges::sort(busiest, std::greater{});
+  for (const std::string& name : busiest | std::views::drop(kMost) | std::views::values) cores.erase(name);
+}
+
+}  // namespace
+
+History trace_history(const Run& run) {
+  History history;
+  if (run.start.source == Source::log) return history;
+  for (const Totals& interval : run.intervals) {
+    const std::int64_t ms = interval.end_ns / kMillisecond;
+    add_phases(history.phases, interval, ms);
+    for (const StageTotals& stage : interval.stages)
+      history.cores[stage.name].add(ms, ratio(stage.cpu_ns + stage.helper_cpu_ns, interval.covered_ns));
+    for (const PoolTotals& row : interval.pools) {
+      if (row.pool == Pool::ram)
+        history.memory[row.host == 0 ? "RAM" : std::format("RAM, host {}", row.host + 1)].add(ms,
+                                                                                              mib_of_kib(row.most_kib));
+    }
+    for (const GpuTotals& gpu : interval.gpus) {
+      if (gpu.is_surely_ours == 0) continue;
+      if (const auto busy = mean_of(gpu.utilization_pct)) history.gpus[std::format("GPU {}", gpu.index)].add(ms, *busy);
+      if (gpu.peak_vram_kib) history.memory[std::format("VRAM {}", gpu.index)].add(ms, mib_of_kib(*gpu.peak_vram_kib));
+    }
+  }
+  std::erase_if(history.phases, [](const auto& track) { return peak_of(track.second) == 0; });
+  if (run.start.source == Source::trace) history.cores.clear();  // a trace has no CPU times
+  keep_the_busiest(history.cores);
+  return history;
+}
+
+}  // namespace stallwatch

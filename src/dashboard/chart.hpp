@@ -1,0 +1,33 @@
+// Curves in braille dots. Each column of dots reaches from its least value to its greatest, so no spike is lost.
+#pragma once
+
+#include "dashboard/parts.hpp"
+
+namespace stallwatch::dashboard {
+
+struct Plot {
+  std::string label;
+  const Curve* curve = nullptr;
+  bool as_dots = false;
+};
+
+struct Axes {
+  std::optional<StepRange> steps;
+  bool is_log = false;
+  double smoothing = 0;
+  bool is_of_time = false;  // the steps are milliseconds, and the values begin at 0
+};
+
+inline Axes axes_of(const Controls& controls) {
+  return {.steps = controls.zoom, .is_log = controls.is_log, .smoothing = controls.smoothing};
+}
+
+// With a legend above and the steps below. `marks` learns where the dots are.
+Element draw_chart(const std::string& title, const std::vector<Plot>& plots, const Axes& axes, Size size,
+                   Marks* marks = nullptr);
+
+Element draw_tracks(const std::string& title, const Tracks& tracks, Size size);
+
+Element draw_sparkline(const Curve& curve, int width);
+
+}  // namespace stallwatch::dashboard

@@ -1,0 +1,118 @@
+#include <format>
+
+#include "analysis/imported_logs.hpp"
+#include "base/text.hpp"
+#include "dashboard/views.hpp"
+
+namespace stallwatch::dashboard {
+namespace {
+
+using namespace ftxui;
+
+constexpr std::size_t kColumns = 7;
+using Cells = std::array<std::string, kColumns>;
+
+std::array<int, kColumns> choose_widths(int columns) {
+  constexpr int kMarksAndGaps = 4 + kColumns;
+  if (columns < 76) return {columns - 32, 8, 0, 0, 0, 17, 0};
+  const int spare = columns - kMarksAndGaps - 69;
+  const int name = std::min(spare / 3, 24);
+  const int machine = std::min(spare / 6, 24);
+  const int activity = std::min(spare / 4, 26);
+  return {15 + name, 8, 6, 7 + machine, 13 + activity, 13 + spare - name - machine - activity, 7};
+}
+
+// Runs of one script differ in how their names end.
+std::string shorten(const std::string& name, int width) {
+  constexpr std::size_t kEnd = 6;
+  const std::string shown = printable(name);
+  if (std::cmp_less_equal(display_width(shown), width)) return shown;
+  std::size_t end = shown.size() - kEnd;
+  while ((shown[end] & 0xc0) == 0x80) ++end;
+  return std::string(trim(fit(shown, static_cast<std::size_t>(width) - display_width(shown.substr(end))))) +
+         shown.substr(end);
+}
+
+std::string describe_activity(const RunView& run, int width) {
+  const Report& report = *run.report;
+  if (run.is_running() && run.is_asked_to_stop) return "stopping";
+  std::vector<std::string> parts;
+  if (const auto& training = report.training) {
+    const std::string count =
+        std::format("{}{}", training->steps, training->total_steps ? std::format("/{}", *training->total_steps) : "");
+    const std::string phase =
+        run.is_running() && !training->by_rank.empty() ? training->by_rank[training->lead].phase : "";
+    if (phase == "evaluation" || phase == "checkpoint" || phase.ends_with("compile")) parts.push_back(phase);
+    const std::string unit = step_unit(report.run) + ' ';
+    parts.push_back((std::cmp_less_equal(unit.size() + count.size(), width) ? unit : "") + count);
+  }
+  if (const auto& pace = report.throughput; pace && pace->per_s)
+    parts.push_back(std::format("{} {}s/s", format_rate(*pace->per_s), pace->unit));
+  if (report.run.is_timed) parts.push_back(format_clock(report.run.wall_s));
+  while (parts.size() > 1 && std::cmp_greater(join(parts, ", ").size(), width)) parts.pop_back();
+  return parts.empty() ? "-" : join(parts, ", ");
+}
+
+Cells describe(const std::string& name, const RunView* run, const std::array<int, kColumns>& widths) {
+  const std::string shown = shorten(name, widths[0]);
+  if (run == nullptr || !run->report) {
+    const bool has_trouble = run != nullptr && !run->trouble.empty();
+    return {shown, has_trouble ? "lost" : "…", "", "", has_trouble ? "unreadable" : "", "", ""};
+  }
+  constexpr std::array kTargets{"local", "watch", "import", "local", "import"};
+  const Report& report = *run->report;
+  const auto& hosts = report.run.hosts;
+  const Verdict& verdict = report.verdict;
+  const bool names_more = verdict.target && verdict.target != verdict.cause && verdict.cause != "unknown";
+  return {shown,
+          report.run.state,
+          kTargets[std::min(static_cast<std::size_t>(report.run.source), kTargets.size() - 1)],
+          hosts.empty()      ? "-"
+          : hosts.size() > 1 ? std::format("{} hosts", hosts.size())
+                             : hosts.front(),
+          describe_activity(*run, widths[4]),
+          widths[5] >= 50 ? verdict.summary : verdict.cause + (names_more ? ' ' + *verdict.target : ""),
+          std::format("{:>7}", report.cost ? format_dollars(report.cost->spent_usd) : "-")};
+}
+
+Color colour_of(const std::string& state) {
+  if (state == "running") return Color::Green;
+  return state == "failed" || state == "killed" || state == "lost" ? Color(Color::Red) : Color::Default;
+}
+
+Element draw_row(const std::string& marks, const Cells& cells, const std::array<int, kColumns>& widths, Color state) {
+  Elements row{label(marks)};
+  for (std::size_t at = 0; at < kColumns; ++at) {
+    if (widths[at] > 0)
+      row.insert(row.end(), {label(cells[at], widths[at]) | color(at == 1 ? state : Color::Default), label(" ")});
+  }
+  return hbox(std::move(row));
+}
+
+}  // namespace
+
+Element draw_runs(const Scene& scene, Marks& marks) {
+  const Controls& controls = scene.controls;
+  const auto widths = choose_widths(scene.size.columns);
+  const std::size_t end = std::min(controls.first_row + scene.list_rows(), scene.names.size());
+  const std::string title = scene.list_rows() < scene.names.size()
+                                ? std::format("RUN {}-{}/{}", controls.first_row + 1, end, scene.names.size())
+                                : "RUN";
+  Elements rows{scene.stale.empty()
+                    ? draw_row("    ", {title, "STATE", "TARGET", "MACHINE", "ACTIVITY", "VERDICT", "  SPEND"}, widths,
+                               Color::Default) |
+                          dim
+                    : label("  STALE: " + scene.stale, scene.size.columns) | bold | color(Color::Red)};
+  for (std::size_t at = controls.first_row; at < end; ++at) {
+    const std::string& name = scene.names[at];
+    const bool is_selected = name == controls.selected;
+    const Cells cells = describe(name, scene.find(name), widths);
+    const std::string lead = std::format("{}{}{} ", is_selected ? "▶" : " ", name == controls.followed ? "●" : " ",
+                                         controls.overlaid.contains(name) ? "+" : " ");
+    const Element row = draw_row(lead, cells, widths, is_selected ? Color::Default : colour_of(cells[1]));
+    rows.push_back(marks.mark(is_selected ? row | inverted : row, Target::Kind::run, name));
+  }
+  return vbox(std::move(rows));
+}
+
+}  // namespace stallwatch::dashboard

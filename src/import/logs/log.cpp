@@ -1,0 +1,45 @@
+#include "import/logs/log.hpp"
+
+#include <algorithm>
+#include <format>
+#include <ranges>
+
+namespace stallwatch::logs {
+namespace {
+
+constexpr std::size_t kMostMetrics = 2000;
+constexpr std::size_t kLongestName = 500;
+
+void cut(Log& log, Series& series, std::int64_t step) {
+  const auto first = std::ranges::lower_bound(series.points, step, {}, &Point::step);
+  if (first == series.points.end()) return;
+  log.remarks["points that were replaced, since their steps came again"] += series.points.end() - first;
+  series.points.erase(first, series.points.end());
+  log.is_revised = log.is_revised || series.points.size() < series.written;
+}
+
+}  // namespace
+
+bool Log::add(std::string_view name, Point point) {
+  auto metric = metrics.find(name);
+  if (metric == metrics.end() && (metrics.size() >= kMostMetrics || name.size() > kLongestName)) {
+    ++remarks[std::format("points that were left out, past {} names or {} bytes of name", kMostMetrics, kLongestName)];
+    return false;
+  }
+  if (metric == metrics.end()) metric = metrics.emplace(name, Series{}).first;
+  auto& points = metric->second.points;
+  const bool goes_back = !points.empty() && point.step < points.back().step;
+  if (!points.empty() && point.step <= points.back().step) {
+    if (!goes_back && point.value == points.back().value) return false;
+    cut(*this, metric->second, point.step);
+  }
+  points.push_back(point);
+  is_timed = is_timed || point.time != kNoTime;
+  return goes_back;
+}
+
+void Log::forget_from(std::int64_t step) {
+  for (Series& series : metrics | std::views::values) cut(*this, series, step);
+}
+
+}  // namespace stallwatch::logs

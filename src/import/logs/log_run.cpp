@@ -1,0 +1,191 @@
+#include "import/logs/log_run.hpp"
+
+#include <algorithm>
+#include <ranges>
+#include <utility>
+
+#include "analysis/imported_logs.hpp"
+#include "analysis/units.hpp"
+#include "base/text.hpp"
+#include "events/clock.hpp"
+#include "store/layout.hpp"
+
+namespace stallwatch::logs {
+namespace {
+
+constexpr std::size_t kMostParts = 64;
+constexpr std::size_t kPointsInBlock = 1 << 14;
+
+std::span<const Point> unwritten(const Series& series) { return std::span(series.points).subspan(series.written); }
+
+std::size_t count_points(const Log& log, const auto& of) {
+  std::size_t count = 0;
+  for (const Series& series : log.metrics | std::views::values) count += std::invoke(of, series).size();
+  return count;
+}
+
+// The one whose steps are the job's.
+const Log* find_lead(std::span<Source* const> sources) {
+  const auto weight = [](const Source* source) {
+    return source->log.is_of_gpus ? 0 : count_points(source->log, &Series::points);
+  };
+  const Source* lead = *std::ranges::max_element(sources, {}, weight);
+  return weight(lead) > 0 ? &lead->log : nullptr;
+}
+
+// Keras writes its evaluations into a folder of their own, under the same names.
+bool is_of_evaluations(const Source& source) {
+  const std::string folder = lowercase(std::filesystem::path(source.label).filename().native());
+  return folder == "val" || folder == "validation" || folder == "eval" || folder == "test";
+}
+
+}  // namespace
+
+Nanos LogRun::time_in_run(const Log& log, const Point& point) const {
+  return point.time == kNoTime ? kNoTime
+                               : std::max<Nanos>(point.time - (log.began_at ? start_.started_at_unix_ns : 0), 0);
+}
+
+void LogRun::write(std::span<Source* const> sources) {
+  RunStart start = start_;
+  start.is_untimed = 1;
+  start.started_at_unix_ns = 0;
+  bool is_revised = !summary_;
+  std::map<std::string, const Source*> owners;
+  for (Source* source : sources) {
+    const Log& log = source->log;
+    if (log.is_timed) start.is_untimed = 0;
+    if (log.began_at && (start.started_at_unix_ns == 0 || *log.began_at < start.started_at_unix_ns))
+      start.started_at_unix_ns = *log.began_at;
+    if (log.is_revised) written_gpus_.erase(source);
+    is_revised = is_revised || log.is_revised;
+    if (sources.size() > 1 && is_of_evaluations(*source)) continue;
+    for (const std::string& name : log.metrics | std::views::keys) owners.try_emplace(name, source);
+  }
+  is_revised = is_revised || start.is_untimed != start_.is_untimed ||
+               start.started_at_unix_ns != start_.started_at_unix_ns ||
+               std::ranges::any_of(owners_, [&](const auto& owner) { return owners[owner.first] != owner.second; });
+  start_ = std::move(start);
+  owners_ = std::move(owners);
+  if (!is_revised) return append(sources);
+
+  const std::filesystem::path draft = std::filesystem::path(path_).replace_extension("draft");
+  std::filesystem::remove(draft);
+  // The old file stays live until the new one has its place.
+  const auto old = std::exchange(summary_, SummaryWriter(draft));
+  summary_->mark_live();
+  summary_->write(start_);
+  if (const Log* lead = find_lead(sources); lead != nullptr && lead->counts_epochs)
+    summary_->write(std::vector{Note{.kind = NoteKind::setting, .text = std::string(kStepUnit) + " epoch"}});
+  end_ = 0;
+  written_ = {};
+  paced_ = first_growth_.value_or(Sighting{});
+  for (Source* source : sources) {
+    Log& log = source->log;
+    log.is_revised = false;
+    for (Series& series : log.metrics | std::views::values) series.written = 0;
+    for (const GpuTotals& gpu : std::exchange(written_gpus_[source].gpus, {})) {
+      if (const auto [known, is_new] = log.gpus.try_emplace(gpu.uuid, gpu); !is_new) merge(known->second, gpu);
+    }
+  }
+  append(sources);
+  std::filesystem::remove(index_path(path_));
+  std::filesystem::rename(draft, path_);
+}
+
+void LogRun::add_progress(std::vector<Totals>& parts, const std::vector<Sighting>& sightings, const Log& lead) {
+  for (auto [part, sighting] : std::views::zip(parts, sightings)) {
+    if (sighting.step <= written_.step) continue;
+    RankTotals& row = part.ranks.emplace_back();
+    row.position = sighting.step;
+    row.total_steps = lead.total_steps.value_or(0);
+    row.steps = sighting.step - written_.step;
+    if (sighting.time > written_.time && written_.time != kNoTime) {
+      row.warm_steps = row.steps;
+      row.warm_ns[index_of(Phase::other)] = sighting.time - written_.time;
+    }
+    written_ = sighting;
+  }
+  const Sighting now{.step = written_.step, .time = monotonic_now()};
+  const bool has_grown = std::exchange(last_step_seen_, now.step).value_or(now.step) < now.step;
+  if (lead.is_timed || !has_grown) return;
+  if (!first_growth_) first_growth_ = paced_ = now;
+  const auto latest = std::ranges::find_last_if(parts, [](const Totals& part) { return !part.ranks.empty(); });
+  if (latest.empty() || now.step <= paced_.step) return;
+  latest.front().ranks.front().warm_steps = now.step - paced_.step;
+  latest.front().ranks.front().warm_ns[index_of(Phase::other)] = now.time - std::exchange(paced_, now).time;
+}
+
+void LogRun::append(std::span<Source* const> sources) {
+  std::size_t count = 0;
+  Nanos latest = end_;
+  for (const Source* source : sources) {
+    count += count_points(source->log, unwritten);
+    for (const Point& point :
+         source->log.metrics | std::views::values | std::views::transform(unwritten) | std::views::join)
+      latest = std::max(latest, time_in_run(source->log, point));
+  }
+  if (count == 0) return;
+  std::vector<Totals> parts(std::clamp<std::size_t>(count / 16, 1, kMostParts));
+  std::vector<Sighting> sightings(parts.size());
+  const Nanos length = std::max((latest - end_) / std::ssize(parts), Nanos{1});
+  const Log* lead = find_lead(sources);
+  std::vector<MetricPoint> points;
+  for (Source* source : sources) {
+    Log& log = source->log;
+    std::int64_t last_step = 1;
+    for (const Series& series : log.metrics | std::views::values)
+      last_step = std::max(last_step, series.points.empty() ? 0 : series.points.back().step);
+    for (auto& [own_name, series] : log.metrics) {
+      const auto owner = owners_.find(own_name);
+      const bool is_owner = owner != owners_.end() && owner->second == source;
+      MetricPoint stored{.name = valid_utf8(is_owner ? own_name : source->label + '/' + own_name)};
+      std::size_t part = 0;
+      for (const Point& point : unwritten(series)) {
+        stored.time_ns = time_in_run(log, point);
+        stored.step = point.step;
+        stored.value = point.value;
+        const double place =
+            stored.time_ns != kNoTime ? ratio(stored.time_ns - end_, latest - end_) : ratio(point.step, last_step);
+        part = std::clamp(static_cast<std::size_t>(std::max(place, 0.0) * static_cast<double>(parts.size())), part,
+                          parts.size() - 1);
+        auto& rows = parts[part].metrics;
+        if (rows.empty() || rows.back().name != stored.name) {
+          rows.push_back(totals_of(stored));
+        } else {
+          merge(rows.back(), totals_of(stored));
+        }
+        if (&log == lead && point.step > sightings[part].step)
+          sightings[part] = {.step = point.step, .time = stored.time_ns};
+        points.push_back(stored);
+        if (points.size() == kPointsInBlock) summary_->write(std::exchange(points, {}));
+      }
+      series.written = series.points.size();
+    }
+    for (const auto& [uuid, gpu] : std::exchange(log.gpus, {})) {
+      add_rows(parts.back(), {.gpus = {gpu}});
+      add_rows(written_gpus_[source], {.gpus = {gpu}});
+    }
+  }
+  summary_->write(points);
+  if (lead != nullptr) add_progress(parts, sightings, *lead);
+  for (Totals& part : parts) {
+    part.begin_ns = end_;
+    part.end_ns = end_ = std::max(end_ + length, &part == &parts.back() ? latest : 0);
+    part.covered_ns = part.end_ns - part.begin_ns;
+    sort_rows(part);
+    summary_->write(part);
+  }
+}
+
+void LogRun::finish(const std::vector<std::string>& remarks) {
+  std::vector<Note> notes;
+  notes.reserve(remarks.size());
+  for (const std::string& remark : remarks)
+    notes.push_back({.time_ns = end_, .kind = NoteKind::unseen, .text = valid_utf8(remark)});
+  summary_->write(notes);
+  summary_->write(RunEnding{.wall_ns = end_}, {});
+  summary_.reset();
+}
+
+}  // namespace stallwatch::logs

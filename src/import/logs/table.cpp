@@ -1,0 +1,161 @@
+// Tables as loggers write them and as spreadsheets save them again.
+#include <algorithm>
+#include <format>
+#include <utility>
+
+#include "base/error.hpp"
+#include "base/text.hpp"
+#include "import/logs/gpu_rows.hpp"
+#include "import/logs/rows.hpp"
+#include "import/logs/values.hpp"
+
+namespace stallwatch::logs {
+namespace {
+
+// Cuts one record off `text`. Returns whether it had its line end.
+bool take_record(std::string_view& text, char separator, Texts& cells) {
+  const std::array ends{separator, '\n', '\r'};
+  cells.clear();
+  for (;;) {
+    std::string& cell = cells.emplace_back();
+    text.remove_prefix(std::min(text.find_first_not_of(' '), text.size()));
+    for (bool is_first = true; text.starts_with('"'); is_first = false) {
+      const std::size_t close = std::min(text.find('"', 1), text.size());
+      cell.append(is_first ? text.substr(1, close - 1) : text.substr(0, close));
+      text.remove_prefix(std::min(close + 1, text.size()));
+    }
+    const auto* end = std::ranges::find_first_of(text, ends);
+    cell = trim(cell.append(text.begin(), end));
+    const bool has_an_end = end != text.end();
+    text = {has_an_end ? end + 1 : end, text.end()};
+    if (!has_an_end || *end != separator) return has_an_end;
+  }
+}
+
+bool is_blank(const Texts& cells) { return std::ranges::all_of(cells, &std::string::empty); }
+bool is_a_number(const std::string& cell) { return parse_number(cell) || parse_number(cell, ','); }
+
+bool is_a_logs_header(const Texts& cells) {
+  return std::ranges::none_of(cells, is_a_number) && std::ranges::any_of(cells, marks_a_log);
+}
+
+struct Dialect {
+  char separator = ',';
+  char decimal_mark = '.';
+  std::size_t begin = 0;  // of the header
+  std::size_t columns = 0;
+  bool is_of_gpus = false;
+};
+
+char choose_decimal_mark(std::string_view rows, char separator) {
+  std::string unclear;
+  for (Texts cells; !rows.empty();) {
+    take_record(rows, separator, cells);
+    for (const std::string& cell : cells) {
+      const char mark = find_decimal_mark(cell);
+      if (mark == '.' || mark == ',') return mark;
+      if (mark == '?') unclear = cell;
+    }
+  }
+  if (unclear.empty() || separator == ';') return unclear.empty() ? '.' : ',';
+  throw bad_input(std::format("'{}' may be a decimal or thousands; save it with decimal points", unclear));
+}
+
+// A title may look like a header, but then the header follows it before any numbers do.
+std::optional<Dialect> find_header(std::string_view head, char separator) {
+  constexpr int kMostTitles = 50;
+  std::optional<Dialect> found;
+  std::string_view rest = head;
+  Texts cells;
+  for (int titles = 0; !rest.empty() && titles < kMostTitles;) {
+    const std::size_t begin = head.size() - rest.size();
+    take_record(rest, separator, cells);
+    if (is_blank(cells)) continue;
+    ++titles;
+    const bool is_of_gpus = GpuRows::is_header(cells) || (!found && GpuRows::has_units(cells));
+    if (is_of_gpus || is_a_logs_header(cells))
+      found = {.separator = separator, .begin = begin, .columns = cells.size(), .is_of_gpus = is_of_gpus};
+    if (found && (is_of_gpus || std::ranges::any_of(cells, is_a_number))) return found;
+  }
+  return std::nullopt;
+}
+
+class Table : public Reader {
+ public:
+  Table(Log& log, const Dialect& dialect, bool counts_rows) : log_(log), dialect_(dialect), rows_(log, counts_rows) {
+    if (dialect.is_of_gpus) gpus_.emplace(log, dialect.decimal_mark);
+  }
+
+  std::size_t take(std::string_view bytes, bool is_last) override {
+    std::string_view rest = bytes.substr(std::exchange(dialect_.begin, 0));
+    while (!rest.empty()) {
+      const std::size_t used = bytes.size() - rest.size();
+      const bool is_whole = take_record(rest, dialect_.separator, cells_);
+      if (!is_whole && !is_last) return used;
+      if (is_blank(cells_)) continue;
+      if (!is_whole && cells_.size() < dialect_.columns) {
+        ++log_.remarks["half-written last lines that were left out"];
+      } else if (gpus_) {
+        gpus_->add(cells_);
+      } else {
+        add_row();
+      }
+    }
+    return bytes.size();
+  }
+
+ private:
+  void read_header() {
+    header_.clear();
+    for (const std::string& cell : cells_) {
+      std::string name = cell;
+      for (int copy = 2; std::ranges::contains(header_, name, &Cell::name) && !cell.empty(); ++copy)
+        name = std::format("{} ({})", cell, copy);
+      header_.push_back({.name = name, .column = find_column(cell)});
+    }
+    dialect_.columns = std::ranges::find_last_if_not(cells_, &std::string::empty).begin() - cells_.begin() + 1;
+  }
+
+  void add_row() {
+    constexpr std::size_t kMostColumns = 5000;
+    if (cells_.size() > kMostColumns) throw bad_input(std::format("it has over {} columns", kMostColumns));
+    if (is_a_logs_header(cells_)) return read_header();
+    const auto beyond = cells_.begin() + static_cast<std::ptrdiff_t>(std::min(dialect_.columns, cells_.size()));
+    if (!std::all_of(beyond, cells_.end(), [](const std::string& cell) { return cell.empty(); })) {
+      ++log_.remarks["rows that were left out, since they have more cells than the header"];
+      return;
+    }
+    row_.clear();
+    for (std::size_t at = 0; at < std::min(cells_.size(), header_.size()); ++at) {
+      constexpr std::array kMissing{"", "NA", "N/A", "n/a", "None", "null", "NULL", "-"};
+      if (std::ranges::contains(kMissing, cells_[at])) continue;
+      Cell& cell = row_.emplace_back(header_[at]);
+      cell.number = parse_number(cells_[at], dialect_.decimal_mark);
+      cell.text = std::move(cells_[at]);
+    }
+    rows_.add(row_);
+  }
+
+  Log& log_;
+  Dialect dialect_;
+  Rows rows_;
+  std::optional<GpuRows> gpus_;
+  std::vector<Cell> header_;
+  std::vector<Cell> row_;
+  Texts cells_;
+};
+
+}  // namespace
+
+std::unique_ptr<Reader> read_table(Log& log, std::string_view head, bool counts_rows) {
+  std::optional<Dialect> best;
+  for (const char separator : {',', ';', '\t', '|'}) {
+    const auto dialect = find_header(head, separator);
+    if (dialect && (!best || dialect->columns > best->columns)) best = dialect;
+  }
+  if (!best) return nullptr;
+  best->decimal_mark = choose_decimal_mark(head.substr(best->begin), best->separator);
+  return std::make_unique<Table>(log, *best, counts_rows);
+}
+
+}  // namespace stallwatch::logs

@@ -1,0 +1,11 @@
+// Launches a job in a session of its own, with its output in the run's folder.
+#pragma once
+
+#include "record/launcher.hpp"
+
+namespace stallwatch {
+
+// Returns the run's name once the job has started. Throws Error if it could not.
+std::string launch_detached(Launch job);
+
+}  // namespace stallwatch

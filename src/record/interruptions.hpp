@@ -1,0 +1,27 @@
+// Ctrl-C and its kind, held back until the program is ready to end in order.
+#pragma once
+
+#include <csignal>
+
+#include "events/event.hpp"
+
+namespace stallwatch {
+
+class Interruptions {
+ public:
+  Interruptions() {
+    sigemptyset(&signals_);
+    for (const int signal : {SIGINT, SIGTERM, SIGHUP}) sigaddset(&signals_, signal);
+    sigprocmask(SIG_BLOCK, &signals_, nullptr);
+  }
+
+  [[nodiscard]] bool come_within(Nanos time) const {
+    const timespec limit{.tv_sec = time / kSecond, .tv_nsec = time % kSecond};
+    return sigtimedwait(&signals_, nullptr, &limit) > 0;
+  }
+
+ private:
+  sigset_t signals_{};
+};
+
+}  // namespace stallwatch

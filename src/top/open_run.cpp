@@ -1,0 +1,155 @@
+#include "top/open_run.hpp"
+
+#include "analysis/analyze.hpp"
+#include "analysis/steady.hpp"
+#include "events/clock.hpp"
+#include "runs/stopping.hpp"
+#include "store/detail_source.hpp"
+
+namespace stallwatch::top {
+namespace {
+
+// Each kind of work then rests this many times as long as it took, which bounds its share of a core.
+constexpr Nanos kAnalysisRest = 300;
+constexpr Nanos kReplayRest = 500;
+
+Nanos cpu_time() { return read_clock(CLOCK_THREAD_CPUTIME_ID); }
+
+Report analyse_last_seconds(Run run) {
+  constexpr Nanos kRecent = 10 * kSecond;
+  std::erase_if(run.intervals, [&](const Totals& interval) { return interval.end_ns <= run.recorded_ns - kRecent; });
+  run.is_excerpt = true;
+  return analyze(run);
+}
+
+}  // namespace
+
+void OpenRun::guarded(const auto& step) {
+  try {
+    step();
+  } catch (const std::exception& error) {
+    has_changed_ = has_changed_ || view_.trouble != error.what();
+    view_ = {.name = view_.name, .trouble = error.what()};
+    followed_ = FollowedRun(location());
+  }
+}
+
+void OpenRun::look() {
+  guarded([&] {
+    if (!followed_.look()) return;
+    view_.curves.clear();
+    view_.trouble.clear();
+    is_behind_ = true;
+    analyse_at_ = 0;
+  });
+}
+
+void OpenRun::set_need(const Need& need) {
+  if (need == need_) return;
+  if (view_.report && (need.is_shown != need_.is_shown || need.is_live_detail != need_.is_live_detail)) {
+    is_behind_ = true;
+    analyse_at_ = 0;
+  }
+  need_ = need;
+  point_at_curves();
+}
+
+MetricKey OpenRun::key_of(const std::string& name) const {
+  const auto metric = std::ranges::lower_bound(view_.report->metrics, name, {}, &MetricTotals::name);
+  if (metric == view_.report->metrics.end() || metric->name != name) return {};
+  return {view_.report->stored_names.at(name), metric->rank};
+}
+
+void OpenRun::point_at_curves() {
+  view_.curves.clear();
+  if (!view_.report || !need_.is_charted) return;
+  for (const MetricTotals& metric : view_.report->metrics) {
+    const MetricKey key = key_of(metric.name);
+    const Curve* close = metric.name == need_.zoomed_metric ? followed_.close_look(key, need_.zoom) : nullptr;
+    if (const Curve* whole = followed_.curve(key); whole != nullptr && whole->count() > 0)
+      view_.curves[metric.name] = {.whole = whole, .close = close};
+  }
+  view_.points_to_come = std::max<std::int64_t>(points_counted_ - followed_.count_points(), 0);
+}
+
+std::string OpenRun::basis() const { return view_.report->run.state + ' ' + plain_verdict_; }
+
+// A replay's verdict holds for as long as the totals' own is what it was.
+void OpenRun::add_replay(Report& report) const {
+  if (!replayed_ || replayed_basis_ != basis()) return;
+  if (report.verdict.cause != replayed_->verdict.cause || report.run.state != "running")
+    report.verdict = replayed_->verdict;
+  report.fixes = replayed_->fixes;
+  report.replay = replayed_->replay;
+}
+
+void OpenRun::analyse() {
+  const Nanos began = cpu_time();
+  const Run run = followed_.run();
+  Report& report = view_.report.emplace(analyze(run));
+  plain_verdict_ = report.verdict.cause + ' ' + report.verdict.target.value_or("");
+  add_replay(report);
+  view_.recent.reset();
+  if (need_.is_shown) {
+    const Totals whole = sum_of(run.intervals);
+    points_counted_ = 0;
+    for (const MetricTotals& metric : whole.metrics) points_counted_ += metric.count;
+    view_.pools = whole.pools;
+    view_.history = trace_history(run);
+    if (need_.is_live_detail && run.live && run.start.source != Source::log) view_.recent = analyse_last_seconds(run);
+  }
+  view_.is_asked_to_stop = run.live && is_asked_to_stop(location().summaries.front());
+  is_behind_ = false;
+  // The shown run's news must not wait long, whatever it costs.
+  const Nanos rest = (cpu_time() - began) * kAnalysisRest;
+  analyse_at_ = monotonic_now() +
+                (need_.is_shown ? std::min(rest, 500 * kMillisecond) : std::clamp(8 * rest, kSecond, 5 * kSecond));
+}
+
+bool OpenRun::read() {
+  if (replay_.valid() && replay_.wait_for(std::chrono::seconds(0)) == std::future_status::ready) {
+    Replay replay = replay_.get();
+    replayed_ = std::move(replay.report);
+    replayed_basis_ = replaying_basis_;
+    replay_at_ = monotonic_now() + std::max(replay.cost * kReplayRest, 3 * kSecond);
+    if (view_.report) add_replay(*view_.report);
+    return true;
+  }
+  if (is_behind_ && monotonic_now() >= analyse_at_) {
+    analyse();
+    return true;
+  }
+  if (!need_.is_charted || !view_.report) return false;
+  return followed_.read_points() ||
+         (!need_.zoomed_metric.empty() && followed_.read_closely(key_of(need_.zoomed_metric), need_.zoom));
+}
+
+bool OpenRun::work() {
+  bool has_worked = false;
+  guarded([&] {
+    if (!view_.trouble.empty()) return;
+    if (followed_.read_figures()) {
+      has_worked = is_behind_ = true;
+    } else if (read()) {
+      has_worked = has_changed_ = true;
+      point_at_curves();
+    }
+  });
+  return has_worked;
+}
+
+bool OpenRun::wants_a_replay() const {
+  if (!view_.report || is_replaying()) return false;
+  if (!view_.is_running()) return !replayed_ || replayed_basis_ != basis();
+  return need_.is_shown && monotonic_now() >= replay_at_;
+}
+
+void OpenRun::begin_replay() {
+  replaying_basis_ = basis();
+  replay_ = std::async(std::launch::async, [run = followed_.run(), summary = location().summaries.front()] {
+    Report report = analyze(run, open_detail(summary)).report;
+    return Replay{.report = std::move(report), .cost = cpu_time()};
+  });
+}
+
+}  // namespace stallwatch::top
