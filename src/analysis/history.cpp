@@ -39,11 +39,17 @@ void keep_the_busiest(Tracks& cores) {
 History trace_history(const Run& run) {
   History history;
   if (run.start.source == Source::log) return history;
+  constexpr Nanos kParts = 50;  // in a shorter stretch, the shares would only show the parts of one step
+  Totals part;
   for (const Totals& interval : run.intervals) {
     const std::int64_t ms = interval.end_ns / kMillisecond;
-    add_phases(history.phases, interval, ms);
-    for (const StageTotals& stage : interval.stages)
-      history.cores[stage.name].add(ms, ratio(stage.cpu_ns + stage.helper_cpu_ns, interval.covered_ns));
+    merge(part, {.covered_ns = interval.covered_ns, .stages = interval.stages, .ranks = interval.ranks});
+    if (part.covered_ns * kParts >= run.intervals.back().end_ns - run.intervals.front().begin_ns) {
+      add_phases(history.phases, part, ms);
+      for (const StageTotals& stage : part.stages)
+        history.cores[stage.name].add(ms, ratio(stage.cpu_ns + stage.helper_cpu_ns, part.covered_ns));
+      part = {};
+    }
     for (const PoolTotals& row : interval.pools) {
       if (row.pool == Pool::ram)
         history.memory[row.host == 0 ? "RAM" : std::format("RAM, host {}", row.host + 1)].add(ms,

@@ -79,6 +79,7 @@ void OpenRun::add_replay(Report& report) const {
   if (!replayed_ || replayed_basis_ != basis()) return;
   if (report.verdict.cause != replayed_->verdict.cause || report.run.state != "running")
     report.verdict = replayed_->verdict;
+  report.verdict.remedy = replayed_->verdict.remedy;
   report.fixes = replayed_->fixes;
   report.replay = replayed_->replay;
 }

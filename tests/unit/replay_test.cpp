@@ -135,6 +135,27 @@ TEST_CASE("a thread that sleeps pays a switch interval to get the GIL back") {
   CHECK_THAT(job.rate(), is_about(1 / 0.006));
 }
 
+TEST_CASE("a GIL that takes a wake-up to change hands costs that much each time") {
+  Job job(200);
+  job.add("a", {{.gil_s = 0.003}, sleeps(1e-6)}, 2).has_gil = true;
+  job.workload.wake_s = 0.001;
+  CHECK_THAT(job.rate(), is_about(1 / 0.003));
+  job.workload.lateness = 1;
+  CHECK_THAT(job.rate(), is_about(1 / 0.004));
+}
+
+TEST_CASE("the busiest stage may keep its core while the others share the rest") {
+  Job job(100);
+  job.add("busy", {computes(1)});
+  job.add("light", {computes(0.9)}, 2);
+  job.workload.cores = 2;
+  // Shared equally, all three run at two thirds until the light ones are done.
+  CHECK_THAT(job.rate(), is_about(100 / (67.5 + 55)));
+  job.workload.settling = 1;
+  CHECK_THAT(job.rate(), is_about(1));
+  CHECK_THAT(job.rate({"cores=1"}), is_about(1 / 1.9));
+}
+
 TEST_CASE("a device works while the host does, unless the host waits for it") {
   Job job(500);
   job.add("host", {computes(0.002), {.act = Act::launch, .wait_s = 0.006}, computes(0.001), on(Act::sync)});
