@@ -29,7 +29,7 @@ def test_a_detached_job_runs_on_and_stop_ends_its_tree_politely(sw):
     assert follower.communicate(timeout=20)[0].startswith("saved\n")
     eventually(lambda: all(state_of(pid) in "XZ" for pid in pids))
     assert (sw.report()["run"]["state"], sw.report()["run"]["exit_code"]) == ("stopped", 3)
-    eventually(lambda: "stopped: the user asked" in sw("logs").stdout)
+    assert "stopped: on request" in sw("logs").stdout
     assert (sw.home / "far").stat().st_mode & 0o077 == 0
     again = sw("stop", "far")
     assert (again.returncode, again.stderr) == (1, "stallwatch: far is not running\n")
@@ -67,3 +67,23 @@ def test_stopping_a_watch_leaves_the_job_alone(sw):
         eventually(lambda: sw("stop", "seen").returncode == 0)
         assert (watch.wait(20), job.poll()) == (0, None)
         job.kill()
+
+
+def test_why_a_detached_job_failed_is_in_the_dashboard_without_its_secrets(sw):
+    sw("run", "--detach", "--", "sh", "-c", "echo bad token=hunter2 >&2; exit 3")
+    assert "exit status 3" in sw("logs", "-f").stdout
+    assert "Error: its last output: bad token=***" in sw("top", "--once").stdout
+
+
+def test_a_job_that_only_logs_has_steps_a_time_left_and_can_diverge(sw):
+    source = """
+        import os, time, stallwatch
+        print(os.getpid())
+        for step in range(10**6):
+            stallwatch.log(loss=1 if step < 20 else float("nan"), step=step)
+            time.sleep(0.01)
+    """
+    sw.start(source, "--total-steps", "100000")
+    report = sw.report_once(lambda report: report["training"] and report["training"]["steps"] > 100)
+    assert report["verdict"]["cause"] == "divergence"
+    assert 500 < report["training"]["eta_s"] < 10_000

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import itertools
 import json
 import math
 import random
@@ -209,11 +210,21 @@ def test_what_is_no_log_is_refused_by_name_and_leaves_no_run(sw, content, words)
         ("epoch,loss\n" + "".join(f"{at // 5},{at}\n" for at in range(10)), [(at, at) for at in range(10)]),
         ("epoch,loss\n0,5\n1,4\n1,3\n2,2\n", [(0, 5), (1, 3), (2, 2)]),
         ("loss\n3\n2\n", [(0, 3), (1, 2)]),
+        ("step,loss,time,mAP\n50,2,1,\n1,,1,0.2\n100,1,1,\n2,,1,0.3\n", [(50, 2), (100, 1)]),
+        ("epoch,iter,loss\n1,100,9\n2,100,8\n3,100,7\n", [(100, 9), (200, 8), (300, 7)]),
+        ("epoch,iter,loss\n0,1,9\n1,1,8\n2,1,7\n1,1,6\n", [(1, 9), (2, 6)]),
+        ("step,rank,loss\n1,0,5\n1,1,6\n2,0,4\n3,0,3\n2,1,7\n", [(1, 5), (2, 4), (3, 3)]),
+        (
+            'step,loss,note\n1,3,ok\n2,2,"oops\n3,tensor(0.5),ok\nx,epoch,y\n4,1,ok\n',
+            [(1, 3), (2, 2), (3, 0.5), (4, 1)],
+        ),
+        ('step,lr,loss\n1,0.001,"0,25"\n', [(1, 0.25)]),
+        ('Starting\n{"epochs": 9, "batch": 32}\n{"epoch": 0, "loss": 2}\n{"epoch": 1, "loss": 1}\n', [(0, 2), (1, 1)]),
         ("step,loss,lr\n1,5,1\n2,0.1", [(1, 5)]),
         ('{"step": 1, "train": {"loss": 5, "all": [1]}}\n{"step": 2, "train": {"lo', [(1, 5)]),
         ('{"log_history": [{"step": 1, "loss": 5}, {"step": 2, "lo', [(1, 5)]),
     ],
-    ids=["restart", "by epoch", "no steps", "epoch again", "rows", "cut row", "cut line", "cut state"],
+    ids=itertools.count(),
 )
 def test_steps_are_found_and_a_restart_replaces_them(sw, text, losses):
     imported(sw, save(sw, text))
@@ -258,6 +269,15 @@ def test_a_folder_is_searched_and_its_logs_do_not_mix(sw):
         "eval_loss": [(3, 30)],
         "wer": [(1, 1000)],
     }
+
+
+def test_a_trainer_that_resumed_is_one_log_and_its_steps_are_the_runs(sw):
+    write_events(sw.folder / "logs/runs/Nov30_host", range(1, 7), "train/loss")
+    write_events(sw.folder / "logs/runs/Dec01_host", range(5, 8), "train/loss", 2)
+    save(sw, '{"step": 64, "loss": 0}', "checkpoint-4/args.json")
+    save(sw, "step,reward\n" + "".join(f"{step},1\n" for step in range(500)), "data.csv")
+    assert imported(sw, "logs")["training"]["steps"] == 7
+    assert points(sw)["loss"] == [(1, 1), (2, 2), (3, 3), (4, 4), (5, 10), (6, 12), (7, 14)]
 
 
 def test_damage_anywhere_never_crashes_an_import_and_a_check_catches_it(sw):

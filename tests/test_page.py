@@ -80,5 +80,6 @@ def test_the_page_of_a_trace_has_its_kernels_and_that_of_a_log_its_unknowns(sw, 
     assert sw.report()["kernels"][0]["name"] in open_page(sw, browser)["Kernels"].text
     (sw.folder / "log.csv").write_text("epoch,loss,val_loss\n0,2,3\n1,1,2\n")
     assert sw("import", "log.csv").returncode == 0
+    assert [sw("report", "--html", mistaken).returncode for mistaken in ("log.csv", "log")] == [2, 2]
     assert "loss: 1, eval_loss: 2" in open_page(sw, browser)["Metrics"].text
     assert "unknown\nwall time" in browser.find_element(By.CLASS_NAME, "figures").text

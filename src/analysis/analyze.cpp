@@ -276,6 +276,7 @@ Analysis analyze_with(const Run& run, const DetailSource* detail) {
   add_gpus(report, whole);
   if (is_of_logs) judge_logs(report, whole);
   add_inference(report, run, whole, steady_intervals, steady);
+  if (!report.training) report.training = measure_steps_of_loss(run, report);
   if (run.ending && run.ending->is_cut != 0 && report.models.empty()) doubt_a_cut_trace(report);
   if (const auto epoch = std::ranges::find(report.metrics, "epoch", &MetricTotals::name);
       report.training && epoch != report.metrics.end())

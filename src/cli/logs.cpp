@@ -37,6 +37,7 @@ int logs(const std::string& wanted, bool follows) {
   std::size_t messages = 0;
   for (bool goes_on = true; goes_on;) {
     goes_on = follows && is_live(location);
+    if (follows && !goes_on) wait_for_output(location);
     for (auto& [output, done] : outputs) done = print_output(output, done);
     if (outputs.empty()) messages = print_messages(location, messages);
     if (goes_on) std::this_thread::sleep_for(std::chrono::milliseconds(outputs.empty() ? 1000 : 200));

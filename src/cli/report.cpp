@@ -42,6 +42,10 @@ TimeRange parse_range(const std::optional<std::string>& from, const std::optiona
 
 int report(const ReportOptions& options) {
   const TimeRange range = parse_range(options.from, options.to);
+  if (const std::string path = options.html.value_or("-"); path != "-" && !lowercase(path).contains(".htm")) {
+    if (std::filesystem::is_regular_file(path) || (options.run.empty() && run_in(runs_home() / path)))
+      throw bad_input("--html takes the page to write, such as report.html, and " + path + " is something else");
+  }
   const RunLocation location = find_run(runs_home(), options.run);
   const Report report = open_report(location, range);
   if (options.html) write_page(location, range, report, *options.html);

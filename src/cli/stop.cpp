@@ -19,6 +19,7 @@ int stop(const std::string& wanted) {
       throw Error(location.name + " has not stopped in 30 s; it will once its recorder runs again");
     std::this_thread::sleep_for(std::chrono::milliseconds(50));
   }
+  wait_for_output(location);
   line.wipe();
   tell("stopped " + location.name);
   return 0;

@@ -248,7 +248,7 @@ Element draw_tracks(const std::string& title, const Tracks& tracks, Size size) {
   return draw_chart(title, plots, {.is_of_time = true}, size);
 }
 
-// A cell shows the extreme that is further from the usual.
+// A cell shows its greatest value.
 Element draw_sparkline(const Curve& curve, int width) {
   constexpr std::array kBars{"▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"};
   const Columns columns = gather(curve, curve.steps(), std::max(width, 1));
@@ -256,9 +256,8 @@ Element draw_sparkline(const Curve& curve, int width) {
   std::string line;
   const char* glyph = " ";
   for (const Bucket& column : columns) {
-    const double value = column.max - column.mean >= column.mean - column.min ? column.max : column.min;
     if (column.finite > 0)
-      glyph = kBars[static_cast<std::size_t>(std::lround(scale.height_of(value) * (kBars.size() - 1)))];
+      glyph = kBars[static_cast<std::size_t>(std::lround(scale.height_of(column.max) * (kBars.size() - 1)))];
     line += column.nonfinite > 0 ? "×" : glyph;
   }
   return label(line) | color(Color::Cyan);

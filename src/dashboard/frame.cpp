@@ -50,7 +50,8 @@ Element draw_tabs(const Scene& scene, Marks& marks) {
   Elements tabs{label("─") | dim};
   for (std::size_t at = 0; at < kNames.size(); ++at) {
     const bool is_open = at == static_cast<std::size_t>(scene.tab()) && !scene.controls.shows_help;
-    const Element tab = label(std::format("{}{} {}{}", is_open ? '[' : ' ', at + 1, kNames[at], is_open ? ']' : ' '));
+    const Element tab = label(std::format("{}{} {}{}", is_open ? '[' : ' ', at + 1,
+                                          is_open || scene.size.columns >= 50 ? kNames[at] : "", is_open ? ']' : ' '));
     tabs.push_back(
         marks.mark(is_open ? tab | bold | color(Color::Blue) : tab, Target::Kind::tab, std::to_string(at + 1)));
   }
@@ -104,7 +105,8 @@ Elements draw_footer(const Scene& scene) {
   Elements hints;
   std::size_t width = 0;
   for (const std::string_view hint : split(keys, " ")) {
-    if (std::cmp_greater(width += display_width(hint) + 2, scene.size.columns)) break;
+    width += display_width(hint) + 2;
+    if (std::cmp_greater(width, scene.size.columns)) break;
     hints.push_back(label(' ' + std::string(hint.substr(0, hint.find(':')))) | bold);
     hints.push_back(label(' ' + std::string(hint.substr(hint.find(':') + 1)) + ' ') | dim);
   }

@@ -41,8 +41,8 @@ std::string describe(const MetricTotals& metric) {
   std::string text = "  last " + format_value(metric.last);
   if (metric.count > metric.nonfinite)
     text += std::format("  min {}  max {}", format_value(metric.min), format_value(metric.max));
-  return text + "  " + format_count(metric.count, "point") +
-         (metric.nonfinite > 0 ? std::format(", {} not finite", metric.nonfinite) : "");
+  return text + (metric.nonfinite > 0 ? std::format("  {} NaN in ", metric.nonfinite) : "  ") +
+         format_count(metric.count, "point");
 }
 
 }  // namespace

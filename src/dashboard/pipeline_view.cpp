@@ -17,7 +17,9 @@ Elements list_hot_lines(const Report& report, int width, std::size_t most) {
   std::vector<std::pair<const StageReport*, const HotLine*>> lines;
   for (const StageReport& stage : report.stages) {
     if (!stage.hot_lines) continue;
-    for (const HotLine& line : *stage.hot_lines) lines.emplace_back(&stage, &line);
+    for (const HotLine& line : *stage.hot_lines) {
+      if (line.share >= 0.01) lines.emplace_back(&stage, &line);
+    }
   }
   if (lines.empty()) return {};
   std::ranges::stable_sort(lines, std::greater{}, [&](const auto& each) {

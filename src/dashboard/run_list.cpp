@@ -25,7 +25,7 @@ std::array<int, kColumns> choose_widths(int columns) {
 // Runs of one script differ in how their names end.
 std::string shorten(const std::string& name, int width) {
   constexpr std::size_t kEnd = 6;
-  const std::string shown = printable(name);
+  std::string shown = printable(name);
   if (std::cmp_less_equal(display_width(shown), width)) return shown;
   std::size_t end = shown.size() - kEnd;
   while ((shown[end] & 0xc0) == 0x80) ++end;
@@ -53,25 +53,50 @@ std::string describe_activity(const RunView& run, int width) {
   return parts.empty() ? "-" : join(parts, ", ");
 }
 
+const char* name_target(Source source) {
+  switch (source) {
+    case Source::run:
+    case Source::bench: return "local";
+    case Source::watch: return "watch";
+    case Source::trace:
+    case Source::log: return "import";
+  }
+  return "-";
+}
+
+std::string abridge(const Verdict& verdict) {
+  static const std::map<std::string, std::string> words{{"input", "slow input"},
+                                                        {"device", "GPU-bound"},
+                                                        {"divergence", "diverged"},
+                                                        {"gil", "the GIL"},
+                                                        {"cores", "few cores"}};
+  const std::string target = verdict.target.value_or("");
+  if (verdict.cause.starts_with("stage_")) return target + (verdict.cause == "stage_cpu" ? " computes" : " waits");
+  if (verdict.cause == "slow_rank") return "slow " + target;
+  std::string cause = words.contains(verdict.cause) ? words.at(verdict.cause) : verdict.cause;
+  std::ranges::replace(cause, '_', ' ');
+  return cause;
+}
+
 Cells describe(const std::string& name, const RunView* run, const std::array<int, kColumns>& widths) {
   const std::string shown = shorten(name, widths[0]);
   if (run == nullptr || !run->report) {
     const bool has_trouble = run != nullptr && !run->trouble.empty();
     return {shown, has_trouble ? "lost" : "…", "", "", has_trouble ? "unreadable" : "", "", ""};
   }
-  constexpr std::array kTargets{"local", "watch", "import", "local", "import"};
+
   const Report& report = *run->report;
   const auto& hosts = report.run.hosts;
   const Verdict& verdict = report.verdict;
-  const bool names_more = verdict.target && verdict.target != verdict.cause && verdict.cause != "unknown";
+
   return {shown,
           report.run.state,
-          kTargets[std::min(static_cast<std::size_t>(report.run.source), kTargets.size() - 1)],
+          name_target(report.run.source),
           hosts.empty()      ? "-"
           : hosts.size() > 1 ? std::format("{} hosts", hosts.size())
                              : hosts.front(),
           describe_activity(*run, widths[4]),
-          widths[5] >= 50 ? verdict.summary : verdict.cause + (names_more ? ' ' + *verdict.target : ""),
+          widths[5] >= 45 && verdict.cause != "unknown" ? verdict.summary : abridge(verdict),
           std::format("{:>7}", report.cost ? format_dollars(report.cost->spent_usd) : "-")};
 }
 

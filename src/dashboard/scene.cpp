@@ -33,7 +33,7 @@ std::size_t Scene::list_rows() const {
 Tab Scene::tab() const {
   if (controls.tab || shown() == nullptr) return controls.tab.value_or(Tab::training);
   const Report& report = *shown()->report;
-  if (report.training) return Tab::training;
+  if (report.training || report.run.state == "failed" || report.run.state == "lost") return Tab::training;
   return report.run.source == Source::log ? Tab::metrics : Tab::pipeline;
 }
 

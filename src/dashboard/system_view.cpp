@@ -114,7 +114,7 @@ Element draw_system(const Scene& scene, Size size, Marks& marks) {
   Elements rows;
   for (const auto add : {add_cores_and_memory, add_gpus, add_ranks, add_processes}) add(rows, run);
   const int left = size.rows - static_cast<int>(rows.size()) - 1;
-  const Element tables = scrolled(std::move(rows), scene.controls.scroll, size.rows, marks);
+  Element tables = scrolled(std::move(rows), scene.controls.scroll, size.rows, marks);
   std::vector<std::pair<const char*, const Tracks*>> wanted{
       {"MiB", &run.history.memory}, {"% busy", &run.history.gpus}, {"cores used", &run.history.cores}};
   std::erase_if(wanted, [](const auto& each) { return each.second->empty(); });

@@ -30,8 +30,10 @@ Element draw_progress(const RunView& run, int width) {
   if (!report.training) return heading("No steps have been seen.");
   const Training& training = *report.training;
   const auto total = training.total_steps;
-  const std::string lead =
-      std::format("  {} {} of {} ", step_unit(report.run), training.steps, total ? std::to_string(*total) : "unknown");
+  const std::string lead = std::format("  {} {}{} ", step_unit(report.run), training.steps,
+                                       total              ? std::format(" of {}", *total)
+                                       : run.is_running() ? " of unknown"
+                                                          : "");
   std::string rest = total ? std::format(" {:.0f}%", std::floor(100 * ratio(training.steps, *total))) : "";
   if (run.is_running()) rest += "  ETA " + (training.eta_s ? format_clock(*training.eta_s) : "unknown");
   if (training.epoch && step_unit(report.run) != "epoch")

@@ -58,7 +58,7 @@ std::string name_after(const fs::path& path) {
 }
 
 std::string why_empty(const fs::path& file, const TorchTrace& trace) {
-  const std::string lead =
+  std::string lead =
       file.string() +
       " is no log with steps, epochs or a GPU's readings, and no trace of PyTorch's profiler or ONNX Runtime's";
   if (!is_named_as_json(file) && trace.events == 0 && fs::is_regular_file(file)) return lead;

@@ -1,11 +1,18 @@
 #include "record/detaching.hpp"
 
+#include <sys/file.h>
+
 #include <cstdlib>
 
 #include "base/descriptor.hpp"
 #include "base/error.hpp"
+#include "base/text.hpp"
 #include "record/companion.hpp"
+#include "record/job_environment.hpp"
+#include "runs/command_line.hpp"
 #include "store/layout.hpp"
+#include "store/run_reader.hpp"
+#include "store/summary_writer.hpp"
 
 namespace stallwatch {
 namespace {
@@ -27,16 +34,42 @@ void redirect(const std::filesystem::path& path, int flags, std::initializer_lis
   for (const int stream : streams) dup2(file.get(), stream);
 }
 
+// A job that failed with no exception has mostly said why in its last lines.
+void keep_last_words(const std::filesystem::path& summary) {
+  constexpr std::size_t kMostBytes = 400;
+  constexpr std::size_t kMostLines = 2;
+  const Run run = read_run(summary);
+  const bool has_failed = run.ending && run.ending->exit_code != 0 && run.ending->stop_reason.empty();
+  if (!has_failed || std::ranges::contains(run.notes, NoteKind::error, &Note::kind)) return;
+  const std::size_t size = std::filesystem::file_size(output_path(summary));
+  const std::string end = open_to_read(output_path(summary)).read_at(size - std::min(size, kMostBytes), kMostBytes);
+  const auto lines = split(end, "\r\n");
+  // The first may be cut, and a secret in it not be known as one.
+  const std::size_t kept = std::min(lines.size() - (size > kMostBytes && !lines.empty() ? 1 : 0), kMostLines);
+  if (kept == 0) return;
+  const std::string words =
+      "its last output: " + join({lines.end() - static_cast<std::ptrdiff_t>(kept), lines.end()}, " ");
+  SummaryWriter(summary).write(
+      std::vector{Note{.time_ns = run.ending->wall_ns,
+                       .kind = NoteKind::error,
+                       .text = valid_utf8(mask_secrets({words}, current_environment()).front())}});
+}
+
 int launch_alone(Launch job, const Line& caller) {
   setsid();
   // Python would hold its output back, now that it goes to a file.
   setenv("PYTHONUNBUFFERED", "1", 0);
-  std::string name;
+  std::filesystem::path own_summary;
   job.before_start = [&](const std::filesystem::path& summary) {
-    name = summary.parent_path().filename();
+    own_summary = summary;
     redirect(output_path(summary), O_WRONLY | O_CREAT | O_APPEND, {STDOUT_FILENO, STDERR_FILENO});
+    flock(STDERR_FILENO, LOCK_EX);  // until the verdict is in it
   };
-  job.after_start = [&] { caller.send(answer_of(0, name)); };
+  job.conclude = [&, conclude = job.conclude](const std::filesystem::path& folder) {
+    keep_last_words(own_summary);
+    conclude(folder);
+  };
+  job.after_start = [&] { caller.send(answer_of(0, own_summary.parent_path().filename().native())); };
   try {
     redirect("/dev/null", O_RDWR, {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO});
     close_descriptors_except({STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO, caller.descriptor()});

@@ -17,7 +17,7 @@ namespace {
 RunEnding ending_of(const JobEnd& end) {
   RunEnding ending{.wall_ns = end.wall_ns,
                    .stop_reason = end.trial_is_over ? "its trial was over"
-                                  : end.is_stopped  ? "the user asked"
+                                  : end.is_stopped  ? "on request"
                                                     : ""};
   if (end.exit_code >= 0) ending.exit_code = end.exit_code;
   if (end.signal != 0) ending.signal = end.signal;

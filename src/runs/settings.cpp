@@ -14,7 +14,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr const char* kExample = R"([job] with command = "python train.py")";
+constexpr const char* kExample = R"(a line [job], and under it command = "python train.py")";
 
 // Empty if it is neither a string nor a number.
 std::string word_of(const toml::node& value) {
@@ -29,9 +29,18 @@ std::vector<std::string> words_of(const toml::node& value) {
   return words;
 }
 
+// Through a shell only if it needs one, so that the run is named after its script.
+std::vector<std::string> command_of(const std::string& line) {
+  const auto pieces = split(line, " ");
+  std::vector<std::string> words(pieces.begin(), pieces.end());
+  if (!words.empty() && !words.front().contains('=') && quote_for_shell(words) == join(words, " ")) return words;
+  return {"sh", "-c", line};
+}
+
 Job read_job(const fs::path& path) {
   const toml::table settings = toml::parse_file(path.native());
-  const toml::table* table = settings["job"].as_table();
+  const toml::table* table = nullptr;
+  for (const auto& [key, value] : settings) table = lowercase(key.str()) == "job" ? value.as_table() : table;
   if (table == nullptr) throw bad_input(std::format("{} names no job; add {}", path.string(), kExample));
   Job job{.folder = path.parent_path()};
   for (const auto& [key, value] : *table) {
@@ -46,10 +55,10 @@ Job read_job(const fs::path& path) {
       if (value.value_or(false)) job.options.emplace_back("--kernels");
     } else if (!std::ranges::contains(split("command name price total-steps for without", " "), name)) {
       throw fault("is no setting; a job has command, name, price, total_steps, for, kernels and without");
-    } else if (words.empty() || words.front().empty()) {
+    } else if (words.empty() || std::ranges::any_of(words, &std::string::empty)) {
       throw fault("takes a string, a number or a list");
     } else if (name == "command") {
-      job.command = value.is_array() ? words : std::vector<std::string>{"sh", "-c", words.front()};
+      job.command = value.is_array() ? words : command_of(words.front());
     } else {
       job.options.push_back(std::format("--{}={}", name, join(words, ",")));
     }
@@ -67,7 +76,8 @@ Job find_job(const fs::path& folder) {
       try {
         return read_job(path);
       } catch (const toml::parse_error& error) {
-        throw bad_input(std::format("{}, line {}: {}", path.string(), error.source().begin.line, error.description()));
+        throw bad_input(std::format("{}, line {}: {}; text goes in quotes", path.string(), error.source().begin.line,
+                                    error.description()));
       }
     }
     if (above == above.parent_path())

@@ -7,7 +7,11 @@ namespace stallwatch {
 
 bool is_live(const RunLocation& run);
 
-// Returns at once. Throws Error if the run is over, or cannot be stopped.
+// For the verdict of a detached run that has ended. Not for long, since the job's orphans may hold its output open.
+void wait_for_output(const RunLocation& run);
+
+// Each throws Error if the run is over, or cannot be stopped. Asking returns at once.
+void check_can_stop(const RunLocation& run);
 void ask_to_stop(const RunLocation& run);
 
 bool is_asked_to_stop(const std::filesystem::path& summary);

@@ -15,7 +15,7 @@ void Bucket::merge(const Bucket& other) {
   min = std::min(min, other.min);
   max = std::max(max, other.max);
   const double weight = static_cast<double>(other.finite) / static_cast<double>(finite);
-  mean = (mean * (1 - weight)) + (other.mean * weight);  // a sum could overflow
+  mean = std::min(std::max((mean * (1 - weight)) + (other.mean * weight), min), max);  // a sum could overflow
 }
 
 void Curve::add(std::int64_t step, double value) {

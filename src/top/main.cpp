@@ -19,6 +19,7 @@ using dashboard::Size;
 constexpr Nanos kBetweenLooks = 400 * kMillisecond;
 constexpr Nanos kBetweenFrames = 100 * kMillisecond;  // while a long run is being read
 constexpr Nanos kSliceOfWork = 4 * kMillisecond;
+constexpr Nanos kNoticeTime = 8 * kSecond;
 constexpr Nanos kReplayPoll = 50 * kMillisecond;
 
 void print_once(Board& board, Paint paint) {
@@ -40,6 +41,7 @@ void run_live(Board& board, const std::string& command, Paint paint, std::option
   std::string typed;
   Nanos look_at = 0;
   Nanos drawn_at = 0;
+  Nanos typed_at = 0;
   for (bool is_urgent = true;;) {
     if (terminal.needs_painting()) {
       board.scene.size = size.value_or(terminal_size());
@@ -48,6 +50,9 @@ void run_live(Board& board, const std::string& command, Paint paint, std::option
     if (monotonic_now() >= look_at) {
       board.look();
       look_at = monotonic_now() + kBetweenLooks;
+      const Nanos quiet = monotonic_now() - typed_at;
+      if (quiet > kBetweenLooks) typed.clear();  // Alt+[ looks like the start of a key
+      if (quiet > kNoticeTime && !std::exchange(board.scene.controls.notice, "").empty()) is_urgent = true;
     }
     board.arrange();
     const bool has_more = board.work(drawn_at == 0 ? kBetweenFrames : kSliceOfWork);
@@ -58,7 +63,9 @@ void run_live(Board& board, const std::string& command, Paint paint, std::option
       drawn_at = monotonic_now();
     }
     const Nanos rest = has_more ? 0 : board.replay(true) ? kReplayPoll : std::max<Nanos>(look_at - monotonic_now(), 0);
+    const std::size_t waiting = typed.size();
     if (!terminal.wait(rest, typed)) return;
+    if (typed.size() > waiting) typed_at = monotonic_now();
     const auto inputs = dashboard::take_inputs(typed);
     is_urgent = !inputs.empty();
     for (const dashboard::Input& input : inputs) {

@@ -64,7 +64,7 @@ void Orders::ask(Wish wish) {
   if (wish != Wish::start_job && controls.selected.empty()) return;
   if (wish == Wish::stop) {
     const RunLocation run = board_.list.at(controls.selected);
-    if (!is_live(run)) throw Error(run.name + " is not running");
+    check_can_stop(run);
     const bool is_a_job = read_start(run.summaries.front()).value_or(RunStart{}).source == Source::run;
     controls.question = std::format("Stop {}? {}", run.name,
                                     is_a_job ? "Its job will be ended." : "Only its record ends; the job goes on.");
@@ -81,7 +81,7 @@ void Orders::ask(Wish wish) {
   asked_about_ = [this, job, &controls] {
     const std::string name = start(command_, job);
     board_.select(name);
-    controls.notice = std::format("Started {}. `stallwatch logs -f` shows what it prints.", name);
+    controls.notice = std::format("Started it. `stallwatch logs -f {}` shows what it prints.", name);
   };
 }
 

@@ -88,7 +88,8 @@ Lines draw_verdict(const Report& report, Style style) {
        const std::string& place : summarize_stacks(report.stacks) | std::views::take(most_standing))
     add_labelled(lines, std::exchange(label, ""), place, 1, style);
   if (const auto own = std::ranges::find(report.findings, verdict.cause, &Finding::cause);
-      own != report.findings.end() && own->lost_s > 0 && (report.fixes.empty() || !is_about_speed(verdict))) {
+      own != report.findings.end() && own->lost_s > 0 && report.run.is_timed &&
+      (report.fixes.empty() || !is_about_speed(verdict))) {
     const Finding& finding = *own;
     add_labelled(lines, "Loss",
                  std::format("Up to {} of {}{}.", format_duration(finding.lost_s), format_duration(report.run.wall_s),

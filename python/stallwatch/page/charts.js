@@ -55,7 +55,8 @@ function tracesOf({name, buckets}, at, {xScale = 1, stacked = false, asDots = fa
   return traces;
 }
 
-// It is drawn when it first comes near the screen: a run may have a thousand metrics.
+// Past the first few, it is drawn when it comes near the screen: a run may have a thousand metrics.
+let chartsAtOnce = 30;
 function chart(title, curves, options) {
   const area = el("div", {class: "chart"});
   const style = getComputedStyle(document.documentElement);
@@ -90,7 +91,11 @@ function chart(title, curves, options) {
       },
       {rootMargin: "2000px"},
   );
-  watcher.observe(area);
+  if (chartsAtOnce-- > 0) {
+    draw();
+  } else {
+    watcher.observe(area);
+  }
   return el("div", {}, el("h3", {}, title), area);
 }
 

@@ -103,7 +103,7 @@ function stagesPart({stages, channels, verdict}) {
           .filter((stage) => stage.name === verdict.stage || stage.items !== null || stage.cores_used >= 0.02)
           .slice(0, 60);
   const lines = working.flatMap(
-      (stage) => (stage.hot_lines ?? []).slice(0, 3).map((line) => [stage.name, percent(line.share), place(line)]));
+      (stage) => (stage.hot_lines ?? []).filter((line) => line.share >= 0.01).slice(0, 3).map((line) => [stage.name, percent(line.share), place(line)]));
   const headings = [
     "Stage", "#Replicas", "#Items", "#Each", "#Cores", "#Computing", "#Core, GIL, lock", "#I/O, GPU, sleep", "#Starved",
     "#Blocked"

@@ -149,4 +149,23 @@ std::optional<Training> measure_plain_steps(const Run& run, const RunFacts& fact
   return count_laps(run, facts, whole.loops.front());
 }
 
+std::optional<Training> measure_steps_of_loss(const Run& run, const Report& report) {
+  const auto loss = std::ranges::find(report.metrics, "loss", &MetricTotals::name);
+  if (loss == report.metrics.end() || loss->last_step <= 0) return std::nullopt;
+  Training training{.steps = loss->last_step, .total_steps = run.start.total_steps};
+  if (!training.total_steps) return training;
+  std::vector<std::pair<Nanos, std::int64_t>> sightings;
+  for (const Totals& interval : run.intervals) {
+    const auto row = std::ranges::find(interval.metrics, report.stored_names.at("loss"), &MetricTotals::name);
+    if (row != interval.metrics.end()) sightings.emplace_back(interval.end_ns, row->last_step);
+  }
+  const auto [then, step_then] = sightings[(sightings.size() - 1) / 2];
+  const auto [now, step_now] = sightings.back();
+  if (report.run.state == "finished") training.eta_s = 0;
+  if (report.run.state != "finished" && step_now > step_then)
+    training.eta_s =
+        seconds(now - then) * ratio(std::max<std::int64_t>(*training.total_steps - step_now, 0), step_now - step_then);
+  return training;
+}
+
 }  // namespace stallwatch

@@ -15,4 +15,7 @@ std::optional<Training> measure_plain_steps(const Run& run, const RunFacts& fact
 // The seconds from the end of `intervals` to step `total`.
 Figure estimate_time_left(std::span<const Totals> intervals, const RankTotals& rank, std::int64_t total);
 
+// For a job that only logs its loss with a step.
+std::optional<Training> measure_steps_of_loss(const Run& run, const Report& report);
+
 }  // namespace stallwatch

@@ -1,7 +1,6 @@
 // TensorBoard's event files. A record is its length, that length's check, an event, and the event's check.
 #include <bit>
 #include <boost/crc.hpp>
-#include <cstring>
 #include <span>
 
 #include "base/text.hpp"
@@ -18,7 +17,7 @@ constexpr std::size_t kCheck = 4;
 template <class T>
 T load(std::string_view bytes) {
   T value{};
-  std::memcpy(&value, bytes.data(), sizeof value);
+  bytes.copy(reinterpret_cast<char*>(&value), sizeof value);
   return value;
 }
 
@@ -87,10 +86,12 @@ class EventFile : public Reader {
  private:
   bool add(std::string_view record, std::size_t size) {
     constexpr int kSessionBegins = 1;
+    const std::string_view body = record.substr(0, size);
     alignas(16) std::array<char, 4096> room;
     const std::unique_ptr<upb_Arena, decltype(&upb_Arena_Free)> arena(
         upb_Arena_Init(room.data(), room.size(), &upb_alloc_global), upb_Arena_Free);
-    const tb_Event* event = tb_Event_parse_ex(record.data(), size, nullptr, kUpb_DecodeOption_AliasString, arena.get());
+    const tb_Event* event =
+        tb_Event_parse_ex(body.data(), body.size(), nullptr, kUpb_DecodeOption_AliasString, arena.get());
     if (event == nullptr) return false;
     const std::int64_t step = std::clamp<std::int64_t>(tb_Event_step(event), 0, std::int64_t{1} << 60);
     const Nanos time = unix_time_from(tb_Event_time(event)).value_or(kNoTime);

@@ -20,8 +20,9 @@ bool is_named_as_a_log(const fs::path& file) {
          std::ranges::any_of(kEndings, [&](const char* ending) { return name.ends_with(ending); });
 }
 
-std::set<fs::path> files_under(const fs::path& folder) {
-  std::set<fs::path> files;
+// By their own names, which for event files is by time.
+std::vector<fs::path> files_under(const fs::path& folder) {
+  std::vector<fs::path> files;
   std::error_code error;
   for (fs::recursive_directory_iterator entry(folder, fs::directory_options::skip_permission_denied, error), end;
        !error && entry != end; entry.increment(error)) {
@@ -29,16 +30,27 @@ std::set<fs::path> files_under(const fs::path& folder) {
     if (name.starts_with('.') || name == "site-packages" || name == "node_modules") {
       entry.disable_recursion_pending();
     } else if (is_named_as_a_log(entry->path())) {
-      files.insert(entry->path());
+      files.push_back(entry->path());
     }
   }
+  std::ranges::sort(files, {}, [](const fs::path& file) { return std::pair{file.filename(), file}; });
   return files;
+}
+
+// Hugging Face's Trainer writes into a new folder under `runs` each time that it resumes.
+bool holds_resumed_runs(const fs::path& folder) {
+  std::error_code unreadable;
+  return folder.filename() == "runs" &&
+         std::ranges::any_of(fs::directory_iterator(folder.parent_path(), unreadable), [](const auto& entry) {
+           return entry.path().filename().native().starts_with("checkpoint-");
+         });
 }
 
 // What the files of one log have in common.
 fs::path place_of(const fs::path& file, Format format) {
   if (format != Format::events && format != Format::trainer_state) return file;
   const fs::path folder = file.parent_path();
+  if (format == Format::events && holds_resumed_runs(folder.parent_path())) return folder.parent_path();
   const bool is_a_checkpoint = format == Format::trainer_state && folder.filename().native().starts_with("checkpoint-");
   return format == Format::events ? folder : (is_a_checkpoint ? folder.parent_path() : folder) / file.filename();
 }
@@ -79,7 +91,7 @@ void Finder::consider(const fs::path& file, const fs::path& top) {
 void Finder::search() {
   for (const fs::path& path : paths_) {
     std::error_code unreadable;
-    for (const fs::path& file : fs::is_directory(path, unreadable) ? files_under(path) : std::set{path})
+    for (const fs::path& file : fs::is_directory(path, unreadable) ? files_under(path) : std::vector{path})
       consider(file, path);
   }
 }

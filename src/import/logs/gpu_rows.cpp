@@ -54,6 +54,7 @@ void GpuRows::guess_fields(const Texts& cells) {
     if (unit == "%") field = std::ranges::contains(fields_, "utilization.gpu") ? field : "utilization.gpu";
     if (unit == "w") field = std::ranges::contains(fields_, "power.draw") ? field : "power.draw";
     if (unit == "mib" && (!least_memory || amount(at) < amount(*least_memory))) least_memory = at;
+    if (at <= 1 && cells[at] == "0") field = "index";
     if (parse_date(cells[at])) field = "timestamp";
     if (cells[at].starts_with("GPU-")) field = "uuid";
     fields_.push_back(field);

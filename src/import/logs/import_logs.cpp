@@ -4,6 +4,7 @@
 #include <ranges>
 
 #include "base/error.hpp"
+#include "base/text.hpp"
 #include "events/clock.hpp"
 #include "import/logs/finder.hpp"
 #include "import/logs/log_run.hpp"
@@ -36,6 +37,9 @@ class LogImport {
   void finish() {
     const auto remarks = finder.remarks();
     run_->finish(remarks);
+    const auto labels = finder.sources() | std::views::transform(&Source::label) | std::ranges::to<std::vector>();
+    if (labels.size() > 1)
+      import_.warn("read " + join(labels, ", ") + "; the first that has a metric keeps its plain name");
     std::ranges::for_each(remarks, import_.warn);
     for (const std::string& refusal : finder.refusals | std::views::values) import_.warn("left out: " + refusal);
     for (const fs::path& other : finder.others())
@@ -68,7 +72,10 @@ class LogImport {
 std::optional<fs::path> import_logs(const fs::path& home, const Import& import) {
   LogImport logs(home, import);
   const auto& refusals = logs.finder.refusals;
-  const auto is_refused = [&](const fs::path& path) { return refusals.contains(path); };
+  const auto is_refused = [&](const fs::path& path) {
+    constexpr std::uintmax_t kEnoughToTell = 64 << 10;
+    return refusals.contains(path) || (fs::is_regular_file(path) && fs::file_size(path) > kEnoughToTell);
+  };
   while (import.goes_on) {
     logs.update(false);
     const bool has_run = !logs.summary.empty();
@@ -82,7 +89,7 @@ std::optional<fs::path> import_logs(const fs::path& home, const Import& import) 
     return logs.summary.parent_path();
   }
   if (!refusals.empty() && logs.finder.others().empty()) throw bad_input(refusals.begin()->second);
-  if (import.goes_on) throw bad_input("no log came to " + import.paths.front().string());
+  if (import.goes_on) throw bad_input(import.paths.front().string() + " is no log, or has no rows yet");
   return std::nullopt;
 }
 

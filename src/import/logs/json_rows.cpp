@@ -14,6 +14,7 @@ namespace stallwatch::logs {
 namespace {
 
 // Makes cells of an object, with a slash between the keys of nested ones. Lists are passed over, but for the history.
+// NOLINTBEGIN(bugprone-derived-method-shadowing-base-method): that is how RapidJSON calls them
 class Flattener : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Flattener> {
  public:
   Flattener(Log& log, bool counts_rows, bool has_history)
@@ -94,6 +95,7 @@ class Flattener : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Flatten
   std::map<std::string, Column> columns_;
   rapidjson::Reader reader_;
 };
+// NOLINTEND(bugprone-derived-method-shadowing-base-method)
 
 class JsonLines : public Reader {
  public:

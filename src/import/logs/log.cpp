@@ -20,22 +20,20 @@ void cut(Log& log, Series& series, std::int64_t step) {
 
 }  // namespace
 
-bool Log::add(std::string_view name, Point point) {
+void Log::add(std::string_view name, Point point) {
   auto metric = metrics.find(name);
   if (metric == metrics.end() && (metrics.size() >= kMostMetrics || name.size() > kLongestName)) {
     ++remarks[std::format("points that were left out, past {} names or {} bytes of name", kMostMetrics, kLongestName)];
-    return false;
+    return;
   }
   if (metric == metrics.end()) metric = metrics.emplace(name, Series{}).first;
   auto& points = metric->second.points;
-  const bool goes_back = !points.empty() && point.step < points.back().step;
   if (!points.empty() && point.step <= points.back().step) {
-    if (!goes_back && point.value == points.back().value) return false;
+    if (point.step == points.back().step && point.value == points.back().value) return;
     cut(*this, metric->second, point.step);
   }
   points.push_back(point);
   is_timed = is_timed || point.time != kNoTime;
-  return goes_back;
 }
 
 void Log::forget_from(std::int64_t step) {

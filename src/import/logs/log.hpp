@@ -23,8 +23,8 @@ struct Series {
 };
 
 struct Log {
-  // Replaces that metric's points from this step on. Returns whether the step went back.
-  bool add(std::string_view name, Point point);
+  // Replaces that metric's points from this step on.
+  void add(std::string_view name, Point point);
   // Of every metric.
   void forget_from(std::int64_t step);
 

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "analysis/imported_logs.hpp"
+#include "analysis/metrics.hpp"
 #include "analysis/units.hpp"
 #include "base/text.hpp"
 #include "events/clock.hpp"
@@ -24,19 +25,24 @@ std::size_t count_points(const Log& log, const auto& of) {
   return count;
 }
 
+// Keras writes its evaluations into a folder of their own, under the same names.
+bool is_of_evaluations(const Source& source) {
+  const std::string folder = lowercase(std::filesystem::path(source.label).filename().native());
+  return folder == "val" || folder == "validation" || folder == "eval" || folder == "test";
+}
+
 // The one whose steps are the job's.
 const Log* find_lead(std::span<Source* const> sources) {
+  for (const Source* source : sources) {
+    const auto is_the_loss = [](const std::string& name) { return usual_name(name) == "loss"; };
+    if (std::ranges::any_of(source->log.metrics | std::views::keys, is_the_loss) && !is_of_evaluations(*source))
+      return &source->log;
+  }
   const auto weight = [](const Source* source) {
     return source->log.is_of_gpus ? 0 : count_points(source->log, &Series::points);
   };
   const Source* lead = *std::ranges::max_element(sources, {}, weight);
   return weight(lead) > 0 ? &lead->log : nullptr;
-}
-
-// Keras writes its evaluations into a folder of their own, under the same names.
-bool is_of_evaluations(const Source& source) {
-  const std::string folder = lowercase(std::filesystem::path(source.label).filename().native());
-  return folder == "val" || folder == "validation" || folder == "eval" || folder == "test";
 }
 
 }  // namespace

@@ -1,17 +1,19 @@
 // Rows of named cells, from a table or from JSON, as the points of a log.
 #pragma once
 
+#include <set>
 #include <span>
 
 #include "import/logs/log.hpp"
 
 namespace stallwatch::logs {
 
-// What a column is for. Of several that count steps, the one listed first is used.
+// What a column is for.
 enum class Column : std::uint8_t {
   global_step,
   step,
   iteration,
+  batch,
   epoch,
   total_steps,
   date,
@@ -48,18 +50,23 @@ class Rows {
  private:
   using Special = std::array<const Cell*, static_cast<std::size_t>(Column::metric)>;
 
-  std::optional<std::int64_t> find_step(const Special& cells, bool evaluates);
+  bool has_the_lead(std::span<const Cell> row);
+  [[nodiscard]] std::int64_t leads_last_step() const;
+  std::int64_t count_on(std::int64_t step, const Cell* epoch, bool leads);
+  std::optional<std::int64_t> find_step(const Special& cells, bool evaluates, bool leads);
   Nanos find_time(const Special& cells);
-  void add_point(const std::string& name, Point point);
+  void add_point(const std::string& name, Point point, bool leads);
 
   Log& log_;
   bool counts_rows_;
   bool has_steps_ = false;
+  // The training loss, or for want of one the first metric. Only its going back is a restart.
+  std::string lead_;
+  std::set<std::string> beside_lead_;
   std::int64_t rows_ = 0;
-  std::int64_t step_ = 0;
-  std::int64_t earlier_epochs_steps_ = 0;
+  std::int64_t step_ = 0;                         // that training has reached
+  std::map<std::int64_t, std::int64_t> offsets_;  // by epoch: the steps before it, where each counts its own
   std::int64_t repeats_ = 0;
-  std::optional<double> epoch_;
 };
 
 }  // namespace stallwatch::logs

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <format>
+#include <ranges>
 #include <utility>
 
 #include "base/descriptor.hpp"
@@ -49,11 +50,14 @@ std::optional<Format> find_format(const fs::path& file) {
     throw bad_input(file.string() + " is UTF-16; save it as UTF-8");
   if (head.contains('\0') || head.contains("\"traceEvents\"")) return std::nullopt;
   const std::string_view text = trim(head);
-  if (text.starts_with('{')) {
-    if (text.contains("\"log_history\"")) return Format::trainer_state;
-    return trim(text.substr(0, text.find_first_of("\r\n"))).ends_with('}') ? std::optional(Format::json_lines)
-                                                                           : std::nullopt;
-  }
+  if (text.starts_with('{') && text.contains("\"log_history\"")) return Format::trainer_state;
+  constexpr int kMostTitles = 50;
+  const auto lines = split(text, "\r\n");
+  const auto is_an_object = [](std::string_view line) { return line.starts_with('{') && trim(line).ends_with('}'); };
+  // A .json file of one line holds settings.
+  if (std::ranges::any_of(lines | std::views::take(text.starts_with('[') ? 0 : kMostTitles), is_an_object))
+    return lines.size() > 1 || file.extension() != ".json" ? std::optional(Format::json_lines) : std::nullopt;
+  if (text.starts_with('{')) return std::nullopt;
   try {
     Log scratch;
     return !text.starts_with('[') && read_table(scratch, head, false) ? std::optional(Format::table) : std::nullopt;
@@ -105,9 +109,9 @@ bool Source::read_file(File& file, bool is_last, const Progress& progress) {
     file.offset += used;
     progress(file.path, file.offset);
     if (is_at_end) break;
-    if (used == 0 && (piece *= 2) > kLongestRecord)
-      throw bad_input(
-          std::format("the line at byte {} is over {} MiB, or has an open quote", file.offset, kLongestRecord >> 20));
+    if (used == 0) piece *= 2;
+    if (piece > kLongestRecord)
+      throw bad_input(std::format("the line at byte {} is over {} MiB", file.offset, kLongestRecord >> 20));
   }
   file.edges = edges_of(opened, file.offset);
   file.read_as_of = as_of;

@@ -20,9 +20,10 @@ bool take_record(std::string_view& text, char separator, Texts& cells) {
     std::string& cell = cells.emplace_back();
     text.remove_prefix(std::min(text.find_first_not_of(' '), text.size()));
     for (bool is_first = true; text.starts_with('"'); is_first = false) {
-      const std::size_t close = std::min(text.find('"', 1), text.size());
+      // A line's end closes it too, so that a stray quote costs one row at most.
+      const std::size_t close = std::min(text.find_first_of("\"\r\n", 1), text.size());
       cell.append(is_first ? text.substr(1, close - 1) : text.substr(0, close));
-      text.remove_prefix(std::min(close + 1, text.size()));
+      text.remove_prefix(close + (text.substr(close).starts_with('"') ? 1 : 0));
     }
     const auto* end = std::ranges::find_first_of(text, ends);
     cell = trim(cell.append(text.begin(), end));
@@ -49,15 +50,18 @@ struct Dialect {
 
 char choose_decimal_mark(std::string_view rows, char separator) {
   std::string unclear;
+  bool has_points = false;
   for (Texts cells; !rows.empty();) {
     take_record(rows, separator, cells);
     for (const std::string& cell : cells) {
       const char mark = find_decimal_mark(cell);
-      if (mark == '.' || mark == ',') return mark;
+      if (mark == ',') return mark;
+      has_points = has_points || mark == '.';
       if (mark == '?') unclear = cell;
     }
   }
-  if (unclear.empty() || separator == ';') return unclear.empty() ? '.' : ',';
+  if (has_points || unclear.empty()) return '.';
+  if (separator == ';') return ',';
   throw bad_input(std::format("'{}' may be a decimal or thousands; save it with decimal points", unclear));
 }
 
@@ -119,7 +123,10 @@ class Table : public Reader {
   void add_row() {
     constexpr std::size_t kMostColumns = 5000;
     if (cells_.size() > kMostColumns) throw bad_input(std::format("it has over {} columns", kMostColumns));
-    if (is_a_logs_header(cells_)) return read_header();
+    const auto is_a_name = [&](const std::string& cell) { return std::ranges::contains(header_, cell, &Cell::name); };
+    if (is_a_logs_header(cells_) &&
+        2 * std::ranges::count_if(cells_, is_a_name) >= std::ssize(header_) + (header_.size() == 2 ? 1 : 0))
+      return read_header();
     const auto beyond = cells_.begin() + static_cast<std::ptrdiff_t>(std::min(dialect_.columns, cells_.size()));
     if (!std::all_of(beyond, cells_.end(), [](const std::string& cell) { return cell.empty(); })) {
       ++log_.remarks["rows that were left out, since they have more cells than the header"];

@@ -32,6 +32,8 @@ bool groups(std::string_view text, std::size_t at, std::size_t size) {
 
 std::optional<double> parse_number(std::string_view text, char decimal_mark) {
   if (const auto plain = decimal_mark == '.' ? parse_plain(text) : std::nullopt) return plain;
+  if (text.starts_with("tensor("))
+    return parse_plain(text.substr(0, text.find_first_of(",)")).substr(text.find('(') + 1));
   if (text.ends_with('%')) text = trim(text.substr(0, text.size() - 1));
   if (text.starts_with('+')) text.remove_prefix(1);
   std::string bare(text);
