@@ -51,8 +51,13 @@ def built_wheel():
 def test_the_wheel_needs_only_glibc_and_holds_no_path_of_this_machine(built_wheel):
     assert "cp310-abi3-manylinux_2_28" in built_wheel.name
     audit = " ".join(subprocess.check_output(["auditwheel", "show", built_wheel], text=True).split())
-    assert int(re.search(r'following platform tag: "manylinux_2_(\d+)', audit)[1]) <= 28
+    needs = dict(re.findall(r"(\S+) with versions \{(.*?)\}", audit))
+    assert max(map(int, re.findall(r"GLIBC_2\.(\d+)", audit))) <= 28
     with zipfile.ZipFile(built_wheel) as archive:
+        # Its own tag is no guide: it counts the C++ runtime that the wheel carries as the system's.
+        outside = [name for name in needs if f"stallwatch/lib/{name}" not in archive.namelist()]
+        assert "libc.so.6" in outside
+        assert all(wheel.GLIBC_LIBRARIES.fullmatch(name) for name in outside), outside
         assert [name for name in archive.namelist() if bytes(ROOT) in archive.read(name)] == []
 
 
@@ -76,7 +81,7 @@ def test_the_installed_wheel_records_python_and_serves_cmake(sw, built_wheel):
     install(sw, built_wheel)
     assert sw.record("from work import *; chain(decoding=nap, items=60)").verdict == ("stage_wait", "decode")
     assert "stallwatch[demo]" in sw("demo").stderr
-    assert "stage_wait" in sw("top", "--once").stdout
+    assert "decode waits" in sw("top", "--once").stdout
     assert sw("report", "--html", "page.html").returncode == 0
 
     sw.script(

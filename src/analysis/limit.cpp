@@ -117,7 +117,10 @@ bool Limit::job_fills_the_cores() const {
 bool Limit::gil_waits_are_for_cores() const {
   double held = 0;
   for (const StageReport& each : pipeline.stages) held += each.gil_share.value_or(0);
-  return steady.job.cores == 1 || (job_fills_the_cores() && held < kMostly);
+  // Other programs, or a hypervisor, may be what fills them.
+  const bool lacks_cores =
+      job_fills_the_cores() || stage.time.core_wait > std::max(stage.time.computing, stage.time.gil / 2);
+  return steady.job.cores == 1 || (lacks_cores && held < kMostly);
 }
 
 bool Limit::takes_turns() const {

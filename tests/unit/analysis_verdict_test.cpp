@@ -81,6 +81,15 @@ TEST_CASE("waiting for the GIL is the cause, unless there is only one core") {
   }
 }
 
+TEST_CASE("a GIL whose holder queues behind other programs is not the cause") {
+  TwoStages job(2);
+  job.work->cpu_ns = secs(2);
+  job.work->run_queue_ns = secs(4);
+  saw(*job.work, Activity::gil, 4);
+  job.totals().job.idle_core_ns = 0;
+  CHECK(analyze(job.run()).verdict.cause == "cores");
+}
+
 TEST_CASE("queueing for a core blames the cores, and a quota outranks them") {
   TwoStages job(2);
   job.work->cpu_ns = job.work->run_queue_ns = secs(5);
