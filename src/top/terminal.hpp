@@ -1,6 +1,6 @@
 // The terminal as the dashboard holds it. It is given back on every exit, and while the program is suspended.
 //
-// FTXUI's own loop wakes over a hundred times a second and sends whole frames, so this one takes its place.
+// In place of FTXUI's own loop, so that an idle dashboard sleeps and sends only the rows that have changed.
 #pragma once
 
 #include "dashboard/scene.hpp"
