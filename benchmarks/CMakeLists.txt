@@ -1,9 +1,10 @@
-foreach(name span_cost dense_job pairer_rate peak_of)
+foreach(name span_cost dense_job pairer_rate peak_of simulate_hosts)
   add_executable(${name} ${name}.cpp)
   target_link_libraries(${name} PRIVATE probe layer_events Threads::Threads)
 endforeach()
 target_link_libraries(span_cost PRIVATE nvidia_headers ${CMAKE_DL_LIBS})
 target_link_libraries(pairer_rate PRIVATE layer_timeline)
+target_link_libraries(simulate_hosts PRIVATE layer_store)
 
 find_package(TBB REQUIRED)
 add_executable(pipeline_rate pipeline_rate.cpp)

@@ -6,7 +6,7 @@ import os
 import sys
 import tempfile
 
-from . import dashboard, demo, devices, inference, probe, recorder, replay, training
+from . import dashboard, demo, devices, fleet, inference, probe, recorder, replay, training
 
 BENCHMARKS = {
     "span": probe.span,
@@ -29,6 +29,7 @@ BENCHMARKS = {
     "pipeline": inference.pipeline,
     "top": dashboard.top,
     "events": dashboard.event_file,
+    "merge": fleet.merge,
 }
 
 

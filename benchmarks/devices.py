@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from .measure import BUILT, HERE, RUN, Figure, last_report, output
+from .measure import cost_of, BUILT, HERE, RUN, Figure, last_report, output
 
 SAMPLES = HERE.parents[1] / "shared" / "samples" / "torch-trace"
 PEER = HERE.parent / ".dev" / "hta"
@@ -33,21 +33,13 @@ print(json.dumps({"s": time.perf_counter() - began, **split.iloc[0].to_dict(), *
 
 
 def pairer() -> Iterator[Figure]:
-    (_, short_mb, _), (_, long_mb, rate) = (_cost(BUILT / "pairer_rate", n) for n in ("4000000", "40000000"))
+    (_, short_mb, _), (_, long_mb, rate) = (cost_of(BUILT / "pairer_rate", n) for n in ("4000000", "40000000"))
     yield Figure("pairer: records a second", float(rate) / 1e6, "M", "shuffled, with 1% missing", at_least=10)
     yield Figure("pairer: peak RSS, 160 million records", long_mb, "MB", f"{short_mb:.2f} at 16 million")
 
 
-def _cost(*command: str | Path) -> tuple[float, float, str]:
-    """Seconds, peak RSS in MB, and what it printed."""
-    began = time.perf_counter()
-    # From a small parent, since a child's peak starts at its parent's.
-    done = subprocess.run([BUILT / "peak_of", *command], capture_output=True, text=True, check=True)
-    return time.perf_counter() - began, int(done.stderr.split()[-1]) / 1000, done.stdout
-
-
 def _import_and_report(path: Path) -> tuple[float, float]:
-    took, peak_mb, _ = _cost("stallwatch", "import", path)
+    took, peak_mb, _ = cost_of("stallwatch", "import", path)
     return took, peak_mb
 
 
@@ -86,7 +78,7 @@ def _agreement(sample: Path, folder: Path) -> Figure:
     (folder / "trace.json").write_bytes(gzip.decompress(sample.read_bytes()).replace(b"ProfilerStep#", b"Step "))
     output("stallwatch", "import", "--quiet", folder)
     (gpu,) = last_report()["gpus"]
-    peer = json.loads(_cost(_install_peer(), "-c", HTA, folder)[2].splitlines()[-1])
+    peer = json.loads(cost_of(_install_peer(), "-c", HTA, folder)[2].splitlines()[-1])
     pairs = {
         "idle": (100 * gpu["idle_share"], peer["idle_time_pctg"]),
         "compute": (100 * gpu["compute_share"], peer["compute_time_pctg"]),
@@ -111,7 +103,7 @@ def trace_import() -> Iterator[Figure]:
             else:
                 shutil.copy(real, path)
             ours_s, ours_mb = min(_import_and_report(path) for _ in range(3))
-            peer_s, peer_mb, printed = _cost(_install_peer(), "-c", HTA, path.parent)
+            peer_s, peer_mb, printed = cost_of(_install_peer(), "-c", HTA, path.parent)
             for how, took in (("", peer_s), (", less HTA's imports", json.loads(printed.splitlines()[-1])["s"])):
                 beside = f"{ours_s:.3f} s; HTA {took:.2f}"
                 yield Figure(f"import, {label}{how}", took / ours_s, "x", beside, at_least=20)

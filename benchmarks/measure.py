@@ -44,6 +44,14 @@ def seconds(*command: str | Path) -> float:
     return time.perf_counter() - began
 
 
+def cost_of(*command: str | Path) -> tuple[float, float, str]:
+    """Seconds, peak RSS in MB, and what it printed."""
+    began = time.perf_counter()
+    # From a small parent, since a child's peak starts at its parent's.
+    done = subprocess.run([BUILT / "peak_of", *command], capture_output=True, text=True, check=True)
+    return time.perf_counter() - began, int(done.stderr.split()[-1]) / 1000, done.stdout
+
+
 def last_report() -> Any:
     """Of a run that dropped nothing: dropping is cheaper than recording."""
     report = json.loads(output("stallwatch", "report", "--json"))

@@ -15,6 +15,25 @@ from . import _command
 
 
 @dataclass(frozen=True)
+class Machine:
+    target: str | None
+    kind: str | None
+    state: str
+    id: str | None
+    description: str | None
+    detail: str | None
+    trouble: str | None
+    usd_per_hour: float | None
+    uptime_s: float | None
+    spent_usd: float | None
+    stopped_usd_per_month: float | None
+    deadline: str | None
+    ended_at: str | None
+    results_folder: str | None
+    has_results: bool
+
+
+@dataclass(frozen=True)
 class RunFacts:
     name: str
     state: str
@@ -28,6 +47,7 @@ class RunFacts:
     git_commit: str | None
     versions: dict[str, str]
     settings: dict[str, Any] | None
+    machine: Machine | None
 
 
 @dataclass(frozen=True)

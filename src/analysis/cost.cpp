@@ -29,7 +29,8 @@ WhatIf price_prediction(Prediction prediction, const Report& report, double leng
 }
 
 void add_costs(Report& report, const Run& run, Nanos covered_ns) {
-  auto price = run.start.usd_per_hour;
+  const bool is_rented = run.machine && run.machine->spent_usd() && !run.is_excerpt;
+  auto price = is_rented ? run.machine->usd_per_hour : run.start.usd_per_hour;
   for (const OtherHost& host : run.other_hosts) price = price ? price : host.start.usd_per_hour;
   if (!price || !report.run.is_timed) return;
   Cost cost;
@@ -39,6 +40,8 @@ void add_costs(Report& report, const Run& run, Nanos covered_ns) {
   };
   add_host(run.start, report.run.wall_s);
   for (const OtherHost& host : run.other_hosts) add_host(host.start, seconds(host.wall_ns));
+
+  if (is_rented) cost.spent_usd = *run.machine->spent_usd();
 
   const double usd_per_second = cost.usd_per_hour / kHour;
   if (report.replay && report.replay->reason.empty()) cost.wasted_usd = 0;

@@ -86,7 +86,8 @@ RunFacts describe_run(const Run& run) {
                  .signal = run.ending ? run.ending->signal : std::nullopt,
                  .source = run.start.source,
                  .wall_s = seconds(run.ending ? run.ending->wall_ns : run.recorded_ns),
-                 .is_timed = run.start.is_untimed == 0};
+                 .is_timed = run.start.is_untimed == 0,
+                 .machine = run.machine};
   if (!run.start.host.empty()) facts.hosts = {run.start.host};
   for (const OtherHost& host : run.other_hosts) {
     // Each rank of an imported trace has a file of its own.

@@ -49,6 +49,7 @@ struct RunFacts {
   std::optional<std::string> git_commit;
   Facts versions;
   Facts settings;
+  std::optional<Machine> machine;
 };
 
 struct Throughput {

@@ -4,6 +4,7 @@
 #include <array>
 #include <cctype>
 #include <charconv>
+#include <chrono>
 #include <cmath>
 #include <format>
 #include <nlohmann/json.hpp>
@@ -118,6 +119,19 @@ std::int64_t parse_duration(std::string_view text) {
     throw bad_input(std::format("'{}' is not a duration; write it as 30s, 10m, 1h30m or 01:30:00", text));
   }
   return std::llround(*seconds * 1e9);
+}
+
+double parse_dollars(std::string_view text, std::string_view what) {
+  const std::string_view number = text.substr(text.starts_with('$') ? 1 : 0);
+  double usd = 0;
+  const auto [end, error] = std::from_chars(number.begin(), number.end(), usd);
+  const bool is_plausible = usd >= 0 && usd < 1e9;  // and not NaN
+  if (error == std::errc{} && end == number.end() && is_plausible) return usd;
+  throw bad_input(std::format("{} takes dollars, such as 2.49, not '{}'", what, text));
+}
+
+std::string format_utc(std::int64_t unix_s) {
+  return std::format("{:%F %R}", std::chrono::sys_seconds(std::chrono::seconds(unix_s)));
 }
 
 std::string format_duration(double seconds) {

@@ -37,6 +37,10 @@ std::optional<std::int64_t> parse_integer(std::string_view text, int base = 10);
 // "90", "1.5s", "250ms", "10 min", "1h30m" or "01:30:00", in nanoseconds. Throws bad_input.
 std::int64_t parse_duration(std::string_view text);
 
+// "2.49" or "$2.49". Throws bad_input, which names `what` takes it.
+double parse_dollars(std::string_view text, std::string_view what);
+
+std::string format_utc(std::int64_t unix_s);
 std::string format_duration(double seconds);
 std::string format_milliseconds(double milliseconds);
 std::string format_mebibytes(double mebibytes);

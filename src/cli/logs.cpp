@@ -6,6 +6,7 @@
 #include "cli/output.hpp"
 #include "cli/verbs.hpp"
 #include "runs/open.hpp"
+#include "runs/remote.hpp"
 #include "runs/stopping.hpp"
 #include "store/layout.hpp"
 
@@ -33,10 +34,12 @@ int logs(const std::string& wanted, bool follows) {
   for (const auto& summary : location.summaries) {
     if (Descriptor output = open_to_read(output_path(summary))) outputs.emplace_back(std::move(output), 0);
   }
+  if (Descriptor output = open_to_read(location.folder() / kRemoteOutput)) outputs.emplace_back(std::move(output), 0);
   if (outputs.empty()) tell(location.name + " was not detached, so only its warnings and errors were kept");
   std::size_t messages = 0;
   for (bool goes_on = true; goes_on;) {
-    goes_on = follows && is_live(location);
+    const auto machine = read_machine(location.folder());
+    goes_on = follows && (machine ? !machine->is_job_over : is_live(location));
     if (follows && !goes_on) wait_for_output(location);
     for (auto& [output, done] : outputs) done = print_output(output, done);
     if (outputs.empty()) messages = print_messages(location, messages);

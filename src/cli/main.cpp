@@ -7,7 +7,9 @@
 #include "base/error.hpp"
 #include "cli/installation.hpp"
 #include "cli/output.hpp"
+#include "cli/remote.hpp"
 #include "cli/verbs.hpp"
+#include "targets/agent/agent.hpp"
 
 namespace stallwatch::cli {
 namespace {
@@ -26,6 +28,33 @@ void add_recording_options(CLI::App& verb, RunOptions& options) {
       ->allow_extra_args(false);
   verb.add_flag("--kernels", options.kernels, "Also trace the GPU's kernels, in short windows");
   verb.add_flag("--quiet", options.quiet, "Print nothing of our own");
+}
+
+void add_guard_options(CLI::App& verb, RunOptions& options) {
+  verb.add_option("--max-cost", options.max_cost, "End the job by this cost, and exit 124")->type_name("USD");
+  verb.add_option("--max-time", options.max_time, "End the job after this long")->type_name("DURATION");
+  verb.add_option("--stop-if", options.stop_if, "End it on hang=DURATION, nan or idle-gpu=DURATION")
+      ->type_name("RULE")
+      ->allow_extra_args(false);
+  verb.add_option("--alert-if", options.alert_if, "Only tell of it")->type_name("RULE")->allow_extra_args(false);
+  verb.add_option("--checkpoint-signal", options.checkpoint_signal, "Sent ahead of a cap, such as USR1")
+      ->type_name("SIGNAL");
+  verb.add_option("--notify", options.notify,
+                  "A command or webhook to tell; STALLWATCH_NOTIFY keeps a token out of sight")
+      ->type_name("WHOM");
+  verb.add_option("--end-by", options.end_by)->group("");
+  verb.add_flag("--no-verdict", options.no_verdict)->group("");
+}
+
+void add_target_options(CLI::App& verb, RunOptions& options) {
+  verb.add_option("--on", options.on, "Run on this target of stallwatch.toml")->type_name("TARGET");
+  verb.add_option("--gpus", options.gpus, "Of a pod, or of each node")->type_name("N");
+  verb.add_option("--env", options.env, "Set a variable for the job")->type_name("NAME=VALUE")->allow_extra_args(false);
+  verb.add_option("--secret", options.secrets, "Pass on a variable from here, unseen")
+      ->type_name("NAME")
+      ->allow_extra_args(false);
+  verb.add_flag("--keep", options.keep, "Keep the pod, with no time limit, once the job has started");
+  verb.add_flag("--dry-run", options.dry_run, "Show the plan and the price, and do nothing");
 }
 
 void add_model_options(CLI::App& verb, ModelVerbOptions& options) {
@@ -85,6 +114,8 @@ int dispatch(std::vector<std::string> words) {
       ->type_name("ID");
 
   run_verb.add_flag("-d,--detach", job.detach, "Go on in the background, and print the run's name");
+  add_guard_options(run_verb, job);
+  add_target_options(run_verb, job);
 
   TopOptions topping;
   auto& top_verb = verb("top", "The live dashboard", "top", [&] { return top(topping); });
@@ -98,9 +129,26 @@ int dispatch(std::vector<std::string> words) {
       verb("logs", "Show what a detached job has printed", "logs train -f", [&] { return logs(named, follows); });
   logs_verb.add_option("RUN", named, kRunHelp);
   logs_verb.add_flag("-f,--follow", follows, "Go on until the run ends");
-  verb("stop", "End a running job", "stop train", [&] { return stop(named); })
-      .add_option("RUN", named, "A name, a unique prefix or a path")
-      ->required();
+  const auto verb_on_a_run = [&](const char* name, const char* help, const std::string& example,
+                                 const Action& body) -> CLI::App& {
+    CLI::App& made = verb(name, help, example, body);
+    made.add_option("RUN", named, "A name, a unique prefix or a path")->required();
+    return made;
+  };
+  bool discards = false;
+  verb_on_a_run("stop", "End a running job, fetch its results and give its machine up", "stop train", [&] {
+    return stop(named, discards);
+  }).add_flag("--discard", discards, "Without the results that have not been fetched");
+  verb_on_a_run("keep", "Lift a run's caps, and keep its machine", "keep train", [&] { return keep(named); });
+  verb_on_a_run("fetch", "Bring a remote run's results now", "fetch train", [&] { return fetch(named); });
+  verb_on_a_run("ssh", "A shell, or a command, in a run's folder on its machine", "ssh train -- nvidia-smi",
+                [&] { return open_shell(named, job.command); });
+
+  std::string address = "127.0.0.1:9464";
+  verb("serve", "Give Prometheus the figures of live runs", "serve --listen 0.0.0.0:9464",
+       [&] { return serve(address); })
+      .add_option("--listen", address, "Where; 127.0.0.1:9464 if left out")
+      ->type_name("ADDRESS");
 
   ReportOptions reporting;
   auto& report_verb = verb("report", "Show a run's verdict, evidence and cost", "report embed --from 30s --json",
@@ -209,10 +257,20 @@ int dispatch(std::vector<std::string> words) {
 
   verb("attend", "Serve stallwatch.record() in the parent process", "attend", attend).group("");
 
+  verb("agent", "Serve a steward on another machine", "agent FOLDER",
+       [&] {
+         targets::serve_steward(named);
+         return 0;
+       })
+      .group("")
+      ->add_option("FOLDER", named)
+      ->required();
+  verb("tend", "Start the stewards that are missing", "tend", [] { return 0; }).group("");
+
   // What follows `--` is the job's, and the parser never sees it.
   std::vector<std::string> after_dashes;
   if (const auto dashes = std::ranges::find(words, "--");
-      dashes != words.end() && (words[0] == "run" || words[0] == "demo")) {
+      dashes != words.end() && (words[0] == "run" || words[0] == "demo" || words[0] == "ssh")) {
     after_dashes.assign(dashes + 1, words.end());
     words.erase(dashes, words.end());
   }
@@ -231,6 +289,9 @@ int dispatch(std::vector<std::string> words) {
     if (!after_dashes.empty()) job.command.emplace_back("--");
   }
   job.command.insert(job.command.end(), after_dashes.begin(), after_dashes.end());
+  for (const char* name : {"ls", "top", "report", "logs", "serve", "tend"}) {
+    if (app.got_subcommand(name)) revive_stewards();
+  }
   if (action) return action();
   std::cerr << app.help();
   return 2;

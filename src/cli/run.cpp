@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <charconv>
 #include <cstdlib>
 #include <format>
 
@@ -7,12 +6,14 @@
 #include "base/text.hpp"
 #include "cli/installation.hpp"
 #include "cli/output.hpp"
-#include "cli/verbs.hpp"
+#include "cli/remote.hpp"
 #include "record/detaching.hpp"
 #include "record/job_environment.hpp"
 #include "record/job_process.hpp"
 #include "record/launcher.hpp"
+#include "runs/command_line.hpp"
 #include "runs/open.hpp"
+#include "runs/remote.hpp"
 #include "view/text.hpp"
 
 namespace stallwatch::cli {
@@ -36,17 +37,84 @@ std::vector<std::string> parse_parts(const std::vector<std::string>& lists) {
   return parts;
 }
 
+// Those that say how the job is run and guarded, wherever that is.
 std::vector<std::string> words_of(const RunOptions& options) {
   std::vector<std::string> words;
   for (const auto& [flag, value] : {std::pair{"--name=", options.name},
                                     {"--price=", options.price},
                                     {"--for=", options.trial},
-                                    {"--total-steps=", options.total_steps}}) {
+                                    {"--total-steps=", options.total_steps},
+                                    {"--max-cost=", options.max_cost},
+                                    {"--max-time=", options.max_time},
+                                    {"--checkpoint-signal=", options.checkpoint_signal}}) {
     if (value) words.push_back(flag + *value);
   }
+  for (const std::string& rule : options.stop_if) words.push_back("--stop-if=" + rule);
+  for (const std::string& rule : options.alert_if) words.push_back("--alert-if=" + rule);
   if (!options.without.empty()) words.push_back("--without=" + join(options.without, ","));
   if (options.kernels) words.emplace_back("--kernels");
   return words;
+}
+
+// To start it again by. --notify is left out, since it may hold a token.
+std::vector<std::string> words_to_keep(const RunOptions& options) {
+  std::vector<std::string> words = words_of(options);
+  if (options.on) words.push_back("--on=" + *options.on);
+  if (options.gpus) words.push_back("--gpus=" + *options.gpus);
+  for (const std::string& entry : mask_secrets(options.env, current_environment())) words.push_back("--env=" + entry);
+  for (const std::string& name : options.secrets) words.push_back("--secret=" + name);
+  return words;
+}
+
+std::map<std::string, std::string> parse_environment(const RunOptions& options) {
+  std::map<std::string, std::string> environment;
+  for (const std::string& entry : options.env) {
+    const std::size_t equals = entry.find('=');
+    if (equals == 0 || equals == std::string::npos)
+      throw bad_input("--env takes NAME=VALUE; --secret NAME passes on a variable from here");
+    environment[entry.substr(0, equals)] = entry.substr(equals + 1);
+  }
+  for (const std::string& name : options.secrets) {
+    if (name.contains('='))
+      throw bad_input("--secret takes only the name of a variable, so that its value is on no command line");
+    const char* value = std::getenv(name.c_str());
+    if (value == nullptr)
+      throw bad_input(std::format("--secret names {}, which is not set", mask_secrets({name}, {}).front()));
+    environment[name] = value;
+  }
+  if (!options.secrets.empty()) environment[kSecretsVariable] = join(options.secrets, ",");
+  return environment;
+}
+
+int parse_signal(const std::string& text) {
+  const std::map<std::string, int> known{{"usr1", SIGUSR1}, {"usr2", SIGUSR2}, {"term", SIGTERM},
+                                         {"int", SIGINT},   {"hup", SIGHUP},   {"quit", SIGQUIT}};
+  const std::string name = lowercase(text);
+  for (const auto& [word, number] : known) {
+    if (name == word || name == "sig" + word || parse_integer(name) == number) return number;
+  }
+  throw bad_input(std::format("--checkpoint-signal takes USR1, USR2, TERM, INT, HUP or QUIT, not '{}'", text));
+}
+
+void add_guard(Launch& job, const RunOptions& options) {
+  job.max_time = options.max_time.transform(parse_duration);
+  if (options.max_cost) job.max_cost = parse_dollars(*options.max_cost, "--max-cost");
+  if (job.max_time == 0 || job.max_cost == 0.0) throw bad_input("--max-time and --max-cost take more than zero");
+  if (job.max_cost && !options.on && job.usd_per_hour <= 0.0)
+    throw bad_input("--max-cost needs this machine's price: give --price");
+  Orders& orders = job.orders;
+  for (const std::string& rule : options.stop_if) orders.rules.push_back(parse_rule(rule, true));
+  for (const std::string& rule : options.alert_if) orders.rules.push_back(parse_rule(rule, false));
+  orders.checkpoint_signal = options.checkpoint_signal.transform(parse_signal).value_or(0);
+  if (options.checkpoint_signal && !job.max_time && !job.max_cost && !options.on && !options.end_by)
+    throw bad_input("--checkpoint-signal is sent ahead of a cap, so give --max-time or --max-cost");
+  const char* whom = std::getenv(kNotifyVariable);
+  orders.notify = options.notify.value_or(whom != nullptr ? whom : "");
+  if (options.end_by) {
+    const std::size_t space = options.end_by->find(' ');
+    const std::int64_t left_s = parse_integer(options.end_by->substr(0, space)).value_or(0) - unix_now();
+    orders.cap = {.at = std::max<Nanos>(left_s, 0) * kSecond, .words = options.end_by->substr(space + 1)};
+  }
 }
 
 bool is_disabled() {
@@ -68,17 +136,7 @@ std::int64_t parse_steps(const std::string& text) {
   throw bad_input(std::format("--total-steps takes a whole number above zero, such as 10000, not '{}'", text));
 }
 
-double parse_price(const std::string& text) {
-  std::string_view number = text;
-  if (number.starts_with('$')) number.remove_prefix(1);
-  double price = 0;
-  const auto [end, error] = std::from_chars(number.begin(), number.end(), price);
-  const bool is_plausible = price >= 0 && price < 1e9;  // and not NaN
-  if (error != std::errc{} || end != number.end() || !is_plausible) {
-    throw bad_input(std::format("--price takes dollars an hour, such as 2.49, not '{}'", text));
-  }
-  return price;
-}
+double parse_price(const std::string& text) { return parse_dollars(text, "--price"); }
 
 int run(const RunOptions& options) {
   if (options.command.empty()) throw bad_input("no command to run; try: stallwatch run -- python script.py");
@@ -92,18 +150,27 @@ int run(const RunOptions& options) {
              .trial = options.trial.transform(parse_duration),
              .without = parse_parts(options.without),
              .traces_kernels = options.kernels,
-             .options = words_of(options),
+             .options = words_to_keep(options),
              .warn =
                  [&](const std::string& message) {
                    if (!options.quiet) tell(message);
                  },
              .conclude =
                  [&](const std::filesystem::path& folder) {
-                   if (!options.quiet) print_verdict(folder);
+                   if (!options.quiet && !options.no_verdict) print_verdict(folder);
                  }};
   if (job.trial == 0) throw bad_input("--for takes a duration above zero, such as 30s");
   if (job.traces_kernels && std::ranges::contains(job.without, "hooks"))
     throw bad_input("--kernels is a hook, so it cannot go with --without hooks");
+  add_guard(job, options);
+  job.environment = parse_environment(options);
+  if (!options.secrets.empty()) setenv(kSecretsVariable, job.environment[kSecretsVariable].c_str(), 1);
+  if (options.on) return run_elsewhere(options, job, words_of(options));
+  if (options.gpus || options.keep || options.dry_run)
+    throw bad_input("--gpus, --keep and --dry-run go with --on TARGET");
+  for (const auto& [name, value] : job.environment) setenv(name.c_str(), value.c_str(), 1);
+  if (is_disabled() && (job.max_time || job.max_cost || !job.orders.rules.empty()))
+    job.warn("STALLWATCH_DISABLE switches the caps and rules off too");
   if (is_disabled() && options.detach)
     throw bad_input("--detach keeps the output in a run, and STALLWATCH_DISABLE makes none");
   if (is_disabled()) become_job(job.command, current_environment());

@@ -1,16 +1,21 @@
+#include <format>
 #include <thread>
 
+#include "base/files.hpp"
 #include "cli/output.hpp"
-#include "cli/verbs.hpp"
+#include "cli/remote.hpp"
 #include "events/clock.hpp"
+#include "runs/remote.hpp"
 #include "runs/stopping.hpp"
+#include "store/layout.hpp"
+#include "targets/runpod/strays.hpp"
+#include "view/machine.hpp"
 
 namespace stallwatch::cli {
+namespace {
 
-int stop(const std::string& wanted) {
+void stop_here(const RunLocation& location) {
   constexpr Nanos kPatience = 30 * kSecond;
-  if (wanted.empty()) throw bad_input("stop takes the name of a run");
-  const RunLocation location = find_run(runs_home(), wanted);
   ask_to_stop(location);
   Progress line;
   line.show("stopping " + location.name);
@@ -22,6 +27,40 @@ int stop(const std::string& wanted) {
   wait_for_output(location);
   line.wipe();
   tell("stopped " + location.name);
+}
+
+void stop_elsewhere(const RunLocation& location, const Machine& machine, bool discards) {
+  if (machine.state == "stopped" && !discards) throw Error(advise_on_machine(location.name, machine));
+  if (machine.state != "stopped") ask_to_stop(location);
+  if (discards) open_to_append(location.folder() / kDiscardFile);
+  tell_standing(location.name,
+                await_machine(location, [&](const Machine& now) { return now.is_settled && !discards; }));
+}
+
+// Returns whether there was one of that name.
+bool stop_stray(const std::string& name, bool discards) {
+  const auto strays = targets::find_strays(runs_home());
+  const auto pod = std::ranges::find(strays, name, &targets::Pod::name);
+  if (pod == strays.end()) return false;
+  if (!discards)
+    throw Error(std::format("{} may be another computer's, and hold results; --discard deletes it all the same", name));
+  remove_stray(*pod);
+  tell("deleted " + name);
+  return true;
+}
+
+}  // namespace
+
+int stop(const std::string& wanted, bool discards) {
+  if (wanted.empty()) throw bad_input("stop takes the name of a run");
+  if (wanted.starts_with(targets::kPodPrefix) && !run_in(runs_home() / wanted) && stop_stray(wanted, discards))
+    return 0;
+  const RunLocation location = find_run(runs_home(), wanted);
+  if (const auto machine = read_machine(location.folder())) {
+    stop_elsewhere(location, *machine, discards);
+  } else {
+    stop_here(location);
+  }
   return 0;
 }
 

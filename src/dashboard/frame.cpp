@@ -6,6 +6,7 @@
 
 #include "base/text.hpp"
 #include "dashboard/views.hpp"
+#include "view/machine.hpp"
 
 namespace stallwatch::dashboard {
 namespace {
@@ -78,6 +79,11 @@ Element draw_run(const Scene& scene, Size size, Marks& marks) {
   Elements rows;
   for (const std::string& line : summary)
     rows.push_back(label("  " + line) | bold | color(is_in_danger(verdict) ? Color(Color::Red) : Color::Default));
+  const auto& machine = scene.shown()->report->run.machine;
+  if (machine && !machine->has_job_started) rows.clear();
+  for (const std::string& line :
+       wrap(describe_machine(*scene.shown()->report), static_cast<std::size_t>(size.columns - 3), 3))
+    rows.push_back(label("  " + line) | color(machine->trouble.empty() ? Color::Cyan : Color::Red));
   size.rows -= static_cast<int>(rows.size());
   constexpr std::array kViews{draw_training, draw_pipeline, draw_system, draw_metrics};
   rows.push_back(sized(kViews[static_cast<std::size_t>(scene.tab())](scene, size, marks), size));

@@ -36,6 +36,8 @@ std::string shorten(const std::string& name, int width) {
 std::string describe_activity(const RunView& run, int width) {
   const Report& report = *run.report;
   if (run.is_running() && run.is_asked_to_stop) return "stopping";
+  if (const auto& machine = report.run.machine; machine && !machine->has_job_started && !machine->is_settled)
+    return machine->state == "ready" ? "setting up" : machine->state;
   std::vector<std::string> parts;
   if (const auto& training = report.training) {
     const std::string count =
@@ -88,11 +90,13 @@ Cells describe(const std::string& name, const RunView* run, const std::array<int
   const Report& report = *run->report;
   const auto& hosts = report.run.hosts;
   const Verdict& verdict = report.verdict;
+  const auto& machine = report.run.machine;
 
   return {shown,
           report.run.state,
-          name_target(report.run.source),
-          hosts.empty()      ? "-"
+          machine ? machine->target : name_target(report.run.source),
+          machine && (machine->is_rented() || hosts.empty() || machine->state == "requeued") ? machine->state
+          : hosts.empty()                                                                    ? "-"
           : hosts.size() > 1 ? std::format("{} hosts", hosts.size())
                              : hosts.front(),
           describe_activity(*run, widths[4]),

@@ -4,14 +4,11 @@
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
-#include <algorithm>
 #include <array>
 #include <csignal>
-#include <filesystem>
 #include <utility>
 
 #include "base/error.hpp"
-#include "base/text.hpp"
 
 namespace stallwatch {
 
@@ -49,17 +46,6 @@ bool Companion::finish(Nanos patience) {
   int status = 0;
   const int options = is_exiting || line_.wait(kSecond) ? 0 : WNOHANG;
   return waitpid(pid, &status, options) == pid && WIFEXITED(status) && WEXITSTATUS(status) == 0;
-}
-
-void close_descriptors_except(const std::vector<int>& kept) {
-  std::vector<int> open;
-  std::error_code unreadable;
-  for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd", unreadable)) {
-    open.push_back(static_cast<int>(parse_integer(entry.path().filename().native()).value_or(-1)));
-  }
-  for (const int fd : open) {
-    if (!std::ranges::contains(kept, fd)) close(fd);
-  }
 }
 
 }  // namespace stallwatch

@@ -7,7 +7,7 @@
 #include <optional>
 #include <vector>
 
-#include "base/descriptor.hpp"
+#include "base/child.hpp"
 #include "events/event.hpp"
 
 namespace stallwatch {
@@ -51,8 +51,5 @@ class Companion {
   int pid_ = -1;
   Line line_;
 };
-
-// So that a pipe closes when the job closes it, not when we end.
-void close_descriptors_except(const std::vector<int>& kept);
 
 }  // namespace stallwatch

@@ -131,6 +131,7 @@ void Journal::close_interval(Nanos end, JobTotals measured, bool is_last) {
   interval.job = measured;
   devices.close_interval(interval, is_last);
   stallwatch::add_rows(interval, std::exchange(rows_, {}));
+  if (on_interval && !is_last) on_interval(interval);
   gather_bulky_rows(interval, is_last);
   write_summary(interval);
   write_summary(std::exchange(points_, {}));
@@ -138,11 +139,11 @@ void Journal::close_interval(Nanos end, JobTotals measured, bool is_last) {
   write_summary(std::exchange(inference_, {}));
 }
 
-bool Journal::take_stop_request() {
-  if (now_ <= asked_at_) return false;
-  const bool is_asked = is_asked_to_stop(path_);
-  asked_at_ = is_asked ? INT64_MAX : now_;
-  return is_asked;
+std::optional<std::string> Journal::take_stop_request() {
+  if (now_ <= asked_at_) return std::nullopt;
+  auto reason = asked_to_stop(path_);
+  asked_at_ = reason ? INT64_MAX : now_;
+  return reason;
 }
 
 void Journal::finish(RunEnding ending) {

@@ -43,13 +43,15 @@ class Journal {
   void close_interval(Nanos end, JobTotals measured, bool is_last = false);
   void flush_detail();
   void finish(RunEnding ending);
-  // Whether the user wants the run stopped. It looks once for each interval, and says yes once.
-  bool take_stop_request();
+  // As asked_to_stop. It looks once for each interval, and says yes once.
+  std::optional<std::string> take_stop_request();
 
   [[nodiscard]] Nanos started_at_unix_ns() const { return started_at_unix_ns_; }
+  [[nodiscard]] const std::filesystem::path& path() const { return path_; }
   [[nodiscard]] SummaryWriter& summary() { return summary_; }
 
   std::map<std::int64_t, std::int64_t> free_vram;  // by rank, as the driver last told
+  std::function<void(const Totals&)> on_interval;
   Names names;
   Summarizer summarizer{names};
   DeviceSummarizer devices{names, [this](const Slice& slice) { keep(slice); }};

@@ -5,17 +5,36 @@
 #include <algorithm>
 #include <ctime>
 
+#include "analysis/units.hpp"
 #include "base/error.hpp"
+#include "base/text.hpp"
 #include "events/arena.hpp"
 #include "events/clock.hpp"
 #include "record/job_environment.hpp"
 #include "record/job_process.hpp"
+#include "record/notifier.hpp"
 #include "record/recording.hpp"
 #include "record/signal_relay.hpp"
 #include "runs/folder.hpp"
+#include "store/layout.hpp"
 
 namespace stallwatch {
 namespace {
+
+std::optional<Cap> nearest_cap(const Launch& job, std::int64_t hosts) {
+  constexpr double kLongest = 1e18;
+  std::optional<Cap> nearest = job.orders.cap;
+  const auto consider = [&](Nanos at, std::string words) {
+    if (!nearest || at < nearest->at) nearest = {.at = at, .words = std::move(words)};
+  };
+  if (job.max_time) consider(*job.max_time, "--max-time " + format_duration(seconds(*job.max_time)));
+  if (job.max_cost && job.usd_per_hour > 0) {
+    const double hours = *job.max_cost / (*job.usd_per_hour * static_cast<double>(hosts));
+    consider(static_cast<Nanos>(std::min(hours * 3600 * kSecond, kLongest)),
+             "--max-cost " + format_dollars(*job.max_cost));
+  }
+  return nearest;
+}
 
 RecordingPlan plan_recording(const Launch& job, const std::vector<std::string>& environment, Nanos origin) {
   RecordingPlan plan{
@@ -24,7 +43,12 @@ RecordingPlan plan_recording(const Launch& job, const std::vector<std::string>& 
       .origin = origin,
       .sampling = {.activity = !std::ranges::contains(job.without, "stacks"),
                    .gpus = !std::ranges::contains(job.without, "nvml")},
-      .joining = job.join ? Joining{.id = *job.join, .is_given = true} : find_joining(job.command, environment)};
+      .joining = find_joining(job.command, environment),
+      .orders = job.orders};
+  const Joining found = plan.joining.value_or(Joining{});
+  if (job.join) plan.joining = {.id = *job.join, .is_given = true};
+  plan.orders.cap = nearest_cap(job, found.hosts);
+  plan.start.attempt = found.attempt;
   plan.start.usd_per_hour = job.usd_per_hour;
   plan.start.total_steps = job.total_steps;
   std::error_code is_gone;
@@ -39,8 +63,29 @@ RecordingPlan plan_recording(const Launch& job, const std::vector<std::string>& 
   return plan;
 }
 
+// What the launcher does while the job runs.
+struct Duty {
+  const Launch& job;
+  const SignalRelay* relay = nullptr;
+  const Recording* recording = nullptr;
+  Notifier* notifier = nullptr;
+  std::optional<Nanos> trial;
+  std::optional<Cap> cap;  // held here too, so that it outlasts the recorder
+
+  // Returns the reason, if the job is to be stopped.
+  [[nodiscard]] std::optional<Words> answer_calls(int pid) const {
+    while (const auto call = recording->take_call()) {
+      if (call->kind == Alarm::Kind::stop) return call->text;
+      job.warn(call->text.str());
+      notifier->tell({.kind = call->kind, .text = call->text.str()});
+      if (call->kind == Alarm::Kind::checkpoint) kill(pid, job.orders.checkpoint_signal);
+    }
+    return std::nullopt;
+  }
+};
+
 // Leaves the job a zombie, for the recorder to read once more.
-JobEnd wait_for_job(int job, const SignalRelay* relay, int recorder, Nanos origin, std::optional<Nanos> trial) {
+JobEnd wait_for_job(int job, Nanos origin, Duty duty) {
   sigset_t all;
   sigfillset(&all);
   while (true) {
@@ -51,18 +96,26 @@ JobEnd wait_for_job(int job, const SignalRelay* relay, int recorder, Nanos origi
       return change.si_code == CLD_EXITED ? JobEnd{.wall_ns = age, .exit_code = change.si_status}
                                           : JobEnd{.wall_ns = age, .signal = change.si_status};
     }
-    if (trial && age >= *trial) return {.wall_ns = age, .trial_is_over = true};
+    if (duty.trial && age >= *duty.trial) return {.wall_ns = age, .trial_is_over = true};
+    if (duty.cap && age >= duty.cap->at) {
+      if (duty.recording == nullptr || !is_kept(duty.recording->summary().parent_path()))
+        return {.wall_ns = age, .is_stopped = true, .reason = Words(duty.cap->reason())};
+      duty.cap.reset();
+    }
     waitid(P_PID, job, &change, WSTOPPED | WNOHANG);
-    if (change.si_pid == job && relay != nullptr) {
-      relay->stop_like(job, change.si_status);
+    if (change.si_pid == job && duty.relay != nullptr) {
+      duty.relay->stop_like(job, change.si_status);
       continue;
     }
-    const Nanos left = trial.value_or(age + (3600 * kSecond)) - age;
+    const Nanos left = std::min(duty.trial.value_or(age + (3600 * kSecond)), duty.cap ? duty.cap->at : INT64_MAX) - age;
     const timespec limit{.tv_sec = left / kSecond, .tv_nsec = left % kSecond};
     siginfo_t signal{};
     if (sigtimedwait(&all, &signal, &limit) <= 0 || signal.si_signo == SIGCHLD) continue;
-    if (signal.si_signo == SIGRTMIN && signal.si_pid == recorder) return {.wall_ns = age, .is_stopped = true};
-    if (relay != nullptr) relay->pass_on(signal, job);
+    if (duty.recording != nullptr && signal.si_signo == SIGRTMIN && signal.si_pid == duty.recording->recorder_pid()) {
+      if (const auto reason = duty.answer_calls(job)) return {.wall_ns = age, .is_stopped = true, .reason = *reason};
+    } else if (duty.relay != nullptr) {
+      duty.relay->pass_on(signal, job);
+    }
   }
 }
 
@@ -98,10 +151,13 @@ int launch(const Launch& job) {
     if (!recording->arena_address().empty())
       environment = job_environment(environment, recording->arena_address(), recording->summary().parent_path(),
                                     job.package, job.without, job.traces_kernels);
+    if (recording->cap())
+      environment.push_back("STALLWATCH_CHECKPOINT=" + (recording->summary().parent_path() / kCheckpointFile).string());
   } catch (const std::exception& error) {
     if (job.before_start) throw;
     job.warn(std::string(error.what()) + "; the job runs unrecorded");
-    if (!job.trial) {
+    if (!job.orders.rules.empty()) job.warn("with no record, --stop-if and --alert-if have nothing to go by");
+    if (!job.trial && !nearest_cap(job, 1)) {
       relay.reset();
       signals.restore();
       become_job(job.command, environment);
@@ -122,18 +178,33 @@ int launch(const Launch& job) {
 
   const bool is_marked = recording && !recording->arena_address().empty();
   const std::string mark = is_marked ? arena::kVariable + ('=' + recording->arena_address()) : "";
-  JobEnd end =
-      wait_for_job(pid, relay ? &*relay : nullptr, recording ? recording->recorder_pid() : -1, origin, job.trial);
+  Notifier notifier(job.orders.notify, recording ? recording->summary().parent_path().filename().string() : job.name,
+                    job.warn);
+  JobEnd end = wait_for_job(pid, origin,
+                            {.job = job,
+                             .relay = relay ? &*relay : nullptr,
+                             .recording = recording ? &*recording : nullptr,
+                             .notifier = &notifier,
+                             .trial = job.trial,
+                             .cap = recording ? recording->cap() : nearest_cap(job, 1)});
+  const std::string reason = end.reason.str();
+  if (!reason.empty()) {
+    job.warn("stopping the job: " + reason);
+    notifier.tell({.kind = Alarm::Kind::stop, .text = reason});
+  }
   if (end.is_stopped) {
     end_job_tree(pid, mark, kStopGrace);
-    end = wait_for_job(pid, nullptr, -1, origin, std::nullopt);
+    end = wait_for_job(pid, origin, {.job = job});
     end.is_stopped = true;
+    end.reason = Words(reason);
   }
   if (recording) recording->finish(end);
   if (end.trial_is_over) end_job_tree(pid, mark, kTrialGrace);
   waitpid(pid, nullptr, 0);
   relay.reset();
   if (recording) conclude(job, *recording);
+  notifier.finish();
+  if (!reason.empty()) return kStoppedByGuard;
   if (end.signal != 0) suffer(end.signal);
   return end.signal != 0 ? 128 + end.signal : std::max(end.exit_code, 0);
 }

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "events/event.hpp"
+#include "record/guard.hpp"
 
 namespace stallwatch {
 
@@ -18,6 +18,10 @@ struct Launch {
   std::optional<std::int64_t> total_steps;
   std::optional<std::string> join;
   std::optional<Nanos> trial;
+  std::map<std::string, std::string> environment;  // beside the one that it inherits
+  std::optional<Nanos> max_time;
+  std::optional<double> max_cost;  // of all its hosts
+  Orders orders;                   // with a cap of the machine's own, if it has one
   std::vector<std::string> without;
   bool traces_kernels = false;
   std::filesystem::path package;     // the Python package's folder; empty for no hooks
@@ -30,7 +34,10 @@ struct Launch {
   std::function<void(const std::filesystem::path& folder)> conclude;
 };
 
-// Returns the job's exit status, or dies of the signal that it died of.
+inline constexpr const char* kNotifyVariable = "STALLWATCH_NOTIFY";
+inline constexpr int kStoppedByGuard = 124;
+
+// Returns the job's exit status or kStoppedByGuard, or dies of the signal that the job died of.
 int launch(const Launch& job);
 
 }  // namespace stallwatch

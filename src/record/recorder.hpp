@@ -26,6 +26,8 @@ class Recorder {
   void watch(int pid, bool was_running);
   [[nodiscard]] bool is_watching(int pid) const { return tree_.processes.contains(pid); }
 
+  [[nodiscard]] std::vector<int> pids() const;
+
   // Does what is due, and returns how long to sleep.
   Nanos tick();
   // Reads what is left, with the ended job still a zombie.

@@ -6,8 +6,10 @@
 
 #include "base/error.hpp"
 #include "record/job_process.hpp"
+#include "record/notifier.hpp"
 #include "runs/command_line.hpp"
 #include "runs/folder.hpp"
+#include "runs/stopping.hpp"
 #include "store/layout.hpp"
 #include "system/machine.hpp"
 
@@ -15,16 +17,24 @@ namespace stallwatch {
 namespace {
 
 RunEnding ending_of(const JobEnd& end) {
-  RunEnding ending{.wall_ns = end.wall_ns,
-                   .stop_reason = end.trial_is_over ? "its trial was over"
-                                  : end.is_stopped  ? "on request"
-                                                    : ""};
+  RunEnding ending{.wall_ns = end.wall_ns, .stop_reason = end.reason.str()};
+  if (end.trial_is_over) ending.stop_reason = "its trial was over";
+  if (end.is_stopped && ending.stop_reason.empty()) ending.stop_reason = "on request";
   if (end.exit_code >= 0) ending.exit_code = end.exit_code;
   if (end.signal != 0) ending.signal = end.signal;
   return ending;
 }
 
-int record(const Line& launcher, Journal& journal, Recorder& recorder, bool was_running) {
+void tell_other_hosts(Journal& journal, const std::string& reason, Nanos now) {
+  try {
+    stop_other_hosts(journal.path(), reason);
+  } catch (const Error& error) {
+    journal.note(now, NoteKind::warning, error.what());
+  }
+}
+
+int record(const Line& launcher, Journal& journal, Recorder& recorder, const RecordingPlan& plan) {
+  const bool was_running = plan.lent_arena != nullptr;
   const int launcher_pid = getppid();
   while (!launcher.wait(-1)) {
   }
@@ -32,21 +42,45 @@ int record(const Line& launcher, Journal& journal, Recorder& recorder, bool was_
   if (!job) return 1;
   recorder.watch(*job, was_running);
   if (const auto commit = git_commit()) journal.note(0, NoteKind::setting, "git_commit " + *commit);
+
+  Guard guard(plan.orders, journal.path().parent_path(), plan.start.total_steps);
+  std::vector<Alarm> alarms;
+  journal.on_interval = [&](const Totals& interval) {
+    for (Alarm& alarm : guard.see(interval, recorder.pids())) {
+      journal.note(interval.end_ns, NoteKind::warning, alarm.text);
+      if (alarm.kind == Alarm::Kind::stop) tell_other_hosts(journal, alarm.text, interval.end_ns);
+      alarms.push_back(std::move(alarm));
+    }
+  };
+  const auto take_alarms = [&] {
+    if (const auto reason = was_running ? std::nullopt : journal.take_stop_request())
+      alarms.push_back({.kind = Alarm::Kind::stop, .text = *reason});
+    return std::exchange(alarms, {});
+  };
   while (!launcher.wait(recorder.tick())) {
-    if (!was_running && journal.take_stop_request() && getppid() == launcher_pid) kill(launcher_pid, SIGRTMIN);
+    if (getppid() != launcher_pid) continue;
+    for (const Alarm& alarm : take_alarms()) {
+      launcher.send(Call{.kind = alarm.kind, .text = Words(alarm.text)});
+      kill(launcher_pid, SIGRTMIN);
+    }
   }
   const auto end = launcher.receive<JobEnd>();
-  // The launcher was killed. The job goes on, and so does its record.
-  bool is_stopped = false;
+  // The launcher was killed. The job goes on, and so do its record and its guard.
+  JobEnd own_end;
+  Notifier notifier(plan.orders.notify, plan.start.name, [](const std::string&) {});
   while (!end && recorder.is_watching(*job)) {
-    if (!was_running && journal.take_stop_request()) {
-      is_stopped = true;
+    for (const Alarm& alarm : take_alarms()) {
+      if (!alarm.text.empty()) notifier.tell(alarm);
+      if (alarm.kind == Alarm::Kind::checkpoint) kill(*job, plan.orders.checkpoint_signal);
+      if (alarm.kind != Alarm::Kind::stop) continue;
+      own_end = {.is_stopped = true, .reason = Words(alarm.text)};
       end_job_tree(*job, "", kStopGrace);
     }
     std::this_thread::sleep_for(std::chrono::nanoseconds(recorder.tick()));
   }
-  const Nanos recorded = recorder.finish();
-  journal.finish(ending_of(end.value_or(JobEnd{.wall_ns = recorded, .is_stopped = is_stopped})));
+  own_end.wall_ns = recorder.finish();
+  journal.finish(ending_of(end.value_or(own_end)));
+  notifier.finish();
   return 0;
 }
 
@@ -75,6 +109,11 @@ Recording::Recording(RecordingPlan plan) {
   start.name = folder.filename();
   summary_ = summary_path(folder, ".unclaimed");
   try {
+    if (auto& cap = plan.orders.cap) {
+      cap->at = std::max<Nanos>(cap->at - time_before(folder, start.attempt), 0);
+      cap_ = cap;
+      unlink((folder / kCheckpointFile).c_str());
+    }
     summary_ = claim_summary(folder, start.host);
     // Made here, so that the launcher hears of a failure; its copies close when this returns.
     Journal journal(summary_);
@@ -92,7 +131,7 @@ Recording::Recording(RecordingPlan plan) {
       close_descriptors_except({STDERR_FILENO, launcher.descriptor(), journal.summary().descriptor(),
                                 arena != nullptr ? arena->descriptor() : -1});
       Recorder recorder(journal, arena, plan.origin, plan.sampling);
-      return record(launcher, journal, recorder, plan.lent_arena != nullptr);
+      return record(launcher, journal, recorder, plan);
     });
     if (arena != nullptr) arena->header().recorder_pid = recorder_->pid();
     if (own_arena) arena_address_ = own_arena->address(recorder_->pid());
@@ -110,6 +149,8 @@ void Recording::finish(const JobEnd& end) {
   constexpr Nanos kPatience = 3 * kSecond;
   if (!recorder_) return;
   recorder_->line().send(end);
+  while (take_call()) {
+  }
   if (!recorder_->finish(kPatience)) unwritten_end_ = end;
   recorder_.reset();
 }

@@ -8,11 +8,22 @@
 
 #include "record/arena_owner.hpp"
 #include "record/companion.hpp"
+#include "record/guard.hpp"
 #include "record/recorder.hpp"
 #include "runs/joining.hpp"
 #include "timeline/run.hpp"
 
 namespace stallwatch {
+
+// Text of a fixed size, for a Line to carry.
+class Words {
+ public:
+  Words(std::string_view text = "") { text.copy(letters_.data(), letters_.size() - 1); }
+  [[nodiscard]] std::string str() const { return letters_.data(); }
+
+ private:
+  std::array<char, 256> letters_{};
+};
 
 // How the job ended, as the launcher tells the recorder.
 struct JobEnd {
@@ -20,7 +31,14 @@ struct JobEnd {
   int exit_code = -1;
   int signal = 0;
   bool trial_is_over = false;
-  bool is_stopped = false;  // by the user
+  bool is_stopped = false;
+  Words reason;  // the guard's; empty if the user stopped it
+};
+
+// An Alarm, as the recorder sends it to the launcher.
+struct Call {
+  Alarm::Kind kind{};
+  Words text;
 };
 
 struct RecordingPlan {
@@ -30,6 +48,7 @@ struct RecordingPlan {
   Sampling sampling;
   std::optional<Joining> joining;
   std::vector<std::string> unseen;
+  Orders orders;
   const ArenaOwner* lent_arena = nullptr;  // of a job that is running already
 };
 
@@ -47,7 +66,12 @@ class Recording {
   [[nodiscard]] const std::string& arena_address() const { return arena_address_; }
   [[nodiscard]] int descriptor() const { return recorder_ ? recorder_->line().descriptor() : -1; }
 
-  // A signal from this process asks the launcher to stop the job.
+  // The plan's, less the time that earlier attempts took.
+  [[nodiscard]] const std::optional<Cap>& cap() const { return cap_; }
+  [[nodiscard]] std::optional<Call> take_call() const {
+    return recorder_ ? recorder_->line().receive<Call>() : std::nullopt;
+  }
+  // A signal from this process says that there is a call to take.
   [[nodiscard]] int recorder_pid() const { return recorder_ ? recorder_->pid() : -1; }
 
   void watch(int job);
@@ -62,6 +86,7 @@ class Recording {
   std::string arena_address_;
   std::optional<Companion> recorder_;
   std::optional<JobEnd> unwritten_end_;
+  std::optional<Cap> cap_;
 };
 
 }  // namespace stallwatch

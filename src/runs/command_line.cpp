@@ -110,9 +110,15 @@ class Masker {
 
 void mask_variables(std::string& argument, const std::vector<std::string>& environment) {
   constexpr std::size_t kShortestSecret = 8;
+  std::vector<std::string_view> named;
+  for (const std::string_view variable : environment) {
+    if (variable.starts_with(kSecretsVariable)) named = split(variable, "=,");
+  }
   for (const std::string_view variable : environment) {
     const std::size_t equals = variable.find('=');
-    if (equals == kNowhere || !sounds_secret(variable.substr(0, equals))) continue;
+    const std::string_view name = variable.substr(0, equals);
+    if (equals == kNowhere || name == kSecretsVariable || !(sounds_secret(name) || std::ranges::contains(named, name)))
+      continue;
     const std::string_view value = variable.substr(equals + 1);
     if (value.size() < kShortestSecret) continue;
     for (std::size_t at = 0; (at = argument.find(value, at)) != kNowhere; at += kMask.size()) {

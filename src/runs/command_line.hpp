@@ -6,6 +6,9 @@
 
 namespace stallwatch {
 
+// It names, with commas between, more variables that are secret.
+inline constexpr const char* kSecretsVariable = "STALLWATCH_SECRETS";
+
 // Masks the values of options and variables with secret-sounding names, passwords in URLs, tokens of
 // well-known shapes, and the values of such variables in `environment` ("NAME=VALUE"), wherever they stand.
 std::vector<std::string> mask_secrets(const std::vector<std::string>& command,

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cstdlib>
 #include <format>
+#include <map>
 #include <ranges>
 
 #include "base/descriptor.hpp"
@@ -76,14 +77,25 @@ fs::path claim_summary(const fs::path& folder, const std::string& host) {
 }
 
 std::optional<RunLocation> run_in(const fs::path& folder) {
-  const auto summaries = summaries_in(folder);
+  auto summaries = summaries_in(folder);
+  if (summaries.empty() && access((folder / kPlanFile).c_str(), R_OK) == 0) summaries = {folder / kPlanFile};
   if (summaries.empty()) return std::nullopt;
+  if (summaries.size() > 1) {
+    std::map<fs::path, std::int64_t> attempts;
+    for (const fs::path& summary : summaries) attempts[summary] = read_start(summary).value_or(RunStart{}).attempt;
+    std::ranges::stable_sort(summaries, {}, [&](const fs::path& summary) { return attempts[summary]; });
+  }
   return RunLocation{.name = fs::absolute(summaries.front()).lexically_normal().parent_path().filename(),
                      .summaries = summaries};
 }
 
+RunStart start_of(const RunLocation& run) {
+  const auto planned = read_start(run.folder() / kPlanFile);
+  return planned ? *planned : read_start(run.summaries.front()).value_or(RunStart{});
+}
+
 std::int64_t date_of(const RunLocation& run) {
-  const RunStart start = read_start(run.summaries.front()).value_or(RunStart{});
+  const RunStart start = start_of(run);
   return start.imported_at_unix_ns.value_or(start.started_at_unix_ns);
 }
 
@@ -128,6 +140,12 @@ void remove_run(const RunLocation& run) {
     fs::remove(summary);
   }
   std::error_code error;
+  if (summaries_in(folder).empty()) {
+    for (const auto& entry : fs::directory_iterator(folder, error)) {
+      const fs::path name = entry.path().filename();
+      if (name.stem() == fs::path(kPlanFile).stem() || name == kKeepFile || name == kCheckpointFile) fs::remove(entry);
+    }
+  }
   if (!fs::remove(folder, error)) return;
   for (const auto& entry : fs::directory_iterator(folder.parent_path(), error)) {
     const bool is_a_join = entry.path().filename().native().starts_with(".join-");

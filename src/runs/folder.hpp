@@ -6,11 +6,17 @@
 #include <string>
 #include <vector>
 
+#include "timeline/run.hpp"
+
 namespace stallwatch {
 
 struct RunLocation {
   std::string name;
-  std::vector<std::filesystem::path> summaries;  // one for each host; never empty
+  std::vector<std::filesystem::path> summaries;  // one for each host and attempt, the earliest first; never empty
+
+  [[nodiscard]] std::filesystem::path folder() const {
+    return std::filesystem::absolute(summaries.front()).parent_path();
+  }
 };
 
 std::filesystem::path runs_home();
@@ -25,6 +31,9 @@ std::filesystem::path create_run_folder(const std::filesystem::path& home, const
 std::filesystem::path claim_summary(const std::filesystem::path& folder, const std::string& host);
 
 std::optional<RunLocation> run_in(const std::filesystem::path& folder);
+
+// As it was asked for here, if it ran elsewhere.
+RunStart start_of(const RunLocation& run);
 
 // When it was started or imported, in Unix time; 0 if that is not known.
 std::int64_t date_of(const RunLocation& run);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <ranges>
 
+#include "runs/remote.hpp"
 #include "store/layout.hpp"
 #include "timeline/hosts.hpp"
 
@@ -10,36 +11,37 @@ namespace stallwatch {
 
 FollowedRun::FollowedRun(RunLocation location)
     : location_(std::move(location)),
-      takes_all_(summaries_in(location_.summaries.front().parent_path()).size() == location_.summaries.size()) {}
+      takes_all_(summaries_in(location_.folder()).size() <= location_.summaries.size()) {}
 
 bool FollowedRun::look() {
+  const auto before = std::exchange(machine_, read_machine(location_.folder()));
   // A host may join, unless one was asked for.
-  if (!hosts_.empty() && hosts_.front().run().live && takes_all_)
-    location_.summaries = run_in(location_.summaries.front().parent_path()).value_or(location_).summaries;
+  if (takes_all_ && !std::ranges::is_permutation(summaries_in(location_.folder()), location_.summaries))
+    location_.summaries = run_in(location_.folder()).value_or(location_).summaries;
+  if (!hosts_.empty() && !std::ranges::contains(location_.summaries, hosts_.front().path())) hosts_.clear();
   for (const auto& summary : location_.summaries) {
     if (!std::ranges::contains(hosts_, summary, &FollowedSummary::path)) hosts_.emplace_back(summary);
   }
-  return std::ranges::count_if(hosts_, &FollowedSummary::look) > 0;
+  return std::ranges::count_if(hosts_, &FollowedSummary::look) > 0 || machine_ != before;
 }
 
 bool FollowedRun::read_figures() { return std::ranges::any_of(hosts_, &FollowedSummary::read_figures); }
 bool FollowedRun::read_points() { return std::ranges::any_of(hosts_, &FollowedSummary::read_points); }
 
 Run FollowedRun::run() const {
-  const Run& lead =
-      std::ranges::min_element(hosts_, {}, [](const FollowedSummary& host) { return lowest_rank(host.run()); })->run();
-  Run run = lead;
-  for (const FollowedSummary& host : hosts_) {
-    if (&host.run() != &lead) join_host(run, host.run(), time_offset(lead, host.run()));
-  }
+  Run run = join_runs(hosts_ | std::views::transform(&FollowedSummary::run) | std::ranges::to<std::vector>());
+  attach_machine(run, machine_);
   run.start.name = location_.name;
   return run;
 }
 
 const FollowedSummary* FollowedRun::host_of(const MetricKey& metric) const {
-  const auto host =
-      std::ranges::find_if(hosts_, [&](const FollowedSummary& each) { return each.curves().contains(metric); });
-  return host != hosts_.end() ? &*host : nullptr;
+  const FollowedSummary* latest = nullptr;
+  for (const FollowedSummary& host : hosts_) {
+    if (host.curves().contains(metric) && (latest == nullptr || host.run().start.attempt > latest->run().start.attempt))
+      latest = &host;
+  }
+  return latest;
 }
 
 const Curve* FollowedRun::curve(const MetricKey& metric) const {

@@ -41,6 +41,7 @@ class FollowedRun {
   RunLocation location_;
   bool takes_all_;
   std::deque<FollowedSummary> hosts_;
+  std::optional<Machine> machine_;
   CloseLook close_;
 };
 

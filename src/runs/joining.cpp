@@ -4,12 +4,16 @@
 
 #include <algorithm>
 #include <format>
+#include <map>
+#include <ranges>
 
 #include "base/error.hpp"
 #include "base/text.hpp"
+#include "runs/command_line.hpp"
 #include "runs/folder.hpp"
 #include "store/block.hpp"
 #include "store/layout.hpp"
+#include "store/run_reader.hpp"
 
 namespace stallwatch {
 namespace {
@@ -45,22 +49,46 @@ bool is_being_recorded(const fs::path& folder) {
          });
 }
 
+fs::path link_of(const fs::path& home, const std::string& id, int number) {
+  return home / std::format(".join-{}.{}", id, number);
+}
+
+bool belongs_in(const fs::path& folder, const Joining& joining) {
+  if (joining.is_given) return true;
+  const auto run = joining.attempt > 0 ? run_in(folder) : std::nullopt;
+  const bool is_left_by_an_earlier_attempt =
+      run && read_start(run->summaries.back()).value_or(RunStart{}).attempt < joining.attempt;
+  return is_left_by_an_earlier_attempt || (!joining.is_alone && is_being_recorded(folder));
+}
+
 }  // namespace
 
 std::optional<Joining> find_joining(const std::vector<std::string>& command,
                                     const std::vector<std::string>& environment) {
   const auto get = [&](const char* name) { return variable(environment, name); };
-  if (!get("SLURM_STEP_ID").empty() && means_several(get("SLURM_STEP_NUM_TASKS")))
-    return Joining{.id = std::format("slurm-{}-{}", get("SLURM_JOB_ID"), get("SLURM_STEP_ID"))};
-  if (!get("TORCHELASTIC_RUN_ID").empty() && means_several(get("WORLD_SIZE")))
-    return Joining{
-        .id = std::format("torchrun-{}-{}-{}", get("TORCHELASTIC_RUN_ID"), get("MASTER_ADDR"), get("MASTER_PORT"))};
-  if (!means_several(option(command, "nnodes")) && !means_several(option(command, "num-machines"))) return std::nullopt;
-  std::string id = "nodes";
-  for (const char* name :
-       {"rdzv-id", "rdzv-endpoint", "master-addr", "master-port", "main-process-ip", "main-process-port"})
-    id += '-' + option(command, name);
-  return Joining{.id = id};
+  const auto count = [](const std::string& text) { return std::max<std::int64_t>(parse_integer(text).value_or(1), 1); };
+  Joining joining{
+      .hosts = count(get("SLURM_STEP_ID").empty() ? get("SLURM_JOB_NUM_NODES") : get("SLURM_STEP_NUM_NODES")),
+      .attempt = parse_integer(get("SLURM_RESTART_COUNT")).value_or(0)};
+  const std::string nodes = option(command, "nnodes") + option(command, "num-machines");
+  if (!get("SLURM_STEP_ID").empty() && means_several(get("SLURM_STEP_NUM_TASKS"))) {
+    joining.id = std::format("slurm-{}-{}", get("SLURM_JOB_ID"), get("SLURM_STEP_ID"));
+  } else if (!get("TORCHELASTIC_RUN_ID").empty() && means_several(get("WORLD_SIZE"))) {
+    joining.id = std::format("torchrun-{}-{}-{}", get("TORCHELASTIC_RUN_ID"), get("MASTER_ADDR"), get("MASTER_PORT"));
+    joining.hosts = std::max<std::int64_t>(count(get("WORLD_SIZE")) / count(get("LOCAL_WORLD_SIZE")), 1);
+  } else if (means_several(nodes)) {
+    joining.id = "nodes";
+    for (const char* name :
+         {"rdzv-id", "rdzv-endpoint", "master-addr", "master-port", "main-process-ip", "main-process-port"})
+      joining.id += '-' + option(command, name);
+    joining.hosts = count(nodes);
+  } else if (!get("SLURM_JOB_ID").empty()) {
+    joining.id = std::format("slurm-{}-{}", get("SLURM_JOB_ID"), job_title(command));
+    joining.is_alone = true;
+  } else {
+    return std::nullopt;
+  }
+  return joining;
 }
 
 fs::path join_run_folder(const fs::path& home, const std::string& name, const Joining& joining) {
@@ -69,15 +97,28 @@ fs::path join_run_folder(const fs::path& home, const std::string& name, const Jo
   fs::path own = create_run_folder(home, name);
   // Making a link is atomic, on NFS too, so exactly one host's folder becomes the run's.
   for (int attempt = 1;; ++attempt) {
-    const fs::path link = home / std::format(".join-{}.{}", stem, attempt);
+    const fs::path link = link_of(home, stem, attempt);
     if (symlink(own.filename().c_str(), link.c_str()) == 0) return own;
     if (errno != EEXIST) throw system_failure("cannot make " + link.string());
     fs::path folder = home / fs::read_symlink(link).filename();
     if (folder == own) return own;  // a removed run had this name
-    if (!fs::is_directory(folder) || (!joining.is_given && !is_being_recorded(folder))) continue;
+    if (!fs::is_directory(folder) || !belongs_in(folder, joining)) continue;
     fs::remove(own);
     return folder;
   }
+}
+
+fs::path joined_folder(const fs::path& home, const std::string& id) { return link_of(home, id, 1); }
+
+Nanos time_before(const fs::path& folder, std::int64_t attempt) {
+  std::map<std::int64_t, Nanos> longest;
+  for (const fs::path& summary : summaries_in(folder)) {
+    const auto start = read_start(summary);
+    if (!start || start->attempt >= attempt) continue;
+    const Run run = read_run(summary);
+    longest[start->attempt] = std::max(longest[start->attempt], run.ending ? run.ending->wall_ns : run.recorded_ns);
+  }
+  return std::ranges::fold_left(longest | std::views::values, Nanos{0}, std::plus{});
 }
 
 }  // namespace stallwatch

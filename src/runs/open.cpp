@@ -8,8 +8,10 @@
 #include "analysis/units.hpp"
 #include "base/error.hpp"
 #include "base/text.hpp"
+#include "runs/remote.hpp"
 #include "store/detail_source.hpp"
 #include "store/detail_store.hpp"
+#include "store/summary_writer.hpp"
 #include "timeline/hosts.hpp"
 
 namespace stallwatch {
@@ -20,26 +22,52 @@ struct Host {
   Run run;
 };
 
+// Many hosts are each read more coarsely, so that a fleet's run fits in memory.
+Run read_host(const std::filesystem::path& summary, std::size_t hosts, TimeRange range = {}) {
+  constexpr std::int64_t kIntervalsInAll = 16'384;
+  constexpr std::int64_t kFewestParts = 8;
+  const std::int64_t most = std::max(kIntervalsInAll / static_cast<std::int64_t>(hosts), 4 * kFewestParts);
+  Run run = read_run(summary, range, std::clamp(most / SummaryWriter::kRollUp, kFewestParts, kUsualParts));
+  coarsen(run, most);
+  return run;
+}
+
+Run join_whole(std::vector<Host> hosts, TimeRange range) {
+  Run run =
+      join_runs(hosts | std::views::transform(&Host::run) | std::views::as_rvalue | std::ranges::to<std::vector>());
+  run.is_excerpt = range != TimeRange{};
+  std::erase_if(run.intervals,
+                [&](const Totals& each) { return each.end_ns <= range.from || each.begin_ns >= range.to; });
+  return run;
+}
+
+// Each is read again, as finely as the stretch allows.
+Run join_excerpts(std::vector<Host> hosts, TimeRange range) {
+  std::ranges::stable_sort(hosts, {}, [](const Host& host) { return lowest_rank(host.run); });
+  Run run = read_host(hosts.front().summary, hosts.size(), range);
+  for (const Host& host : hosts | std::views::drop(1)) {
+    const Nanos offset = time_offset(hosts.front().run, host.run);
+    const TimeRange own{.from = std::max<Nanos>(range.from - offset, 0),
+                        .to = std::min(range.to, run.recorded_ns) - offset};
+    join_host(run, read_host(host.summary, hosts.size(), own), offset);
+  }
+  return run;
+}
+
 Run join_hosts(const RunLocation& location, TimeRange range) {
   std::vector<Host> hosts;
   std::vector<std::string> unreadable;
   for (const auto& summary : location.summaries) {
     try {
-      hosts.push_back({.summary = summary, .run = read_run(summary)});
+      hosts.push_back({.summary = summary, .run = read_host(summary, location.summaries.size())});
     } catch (const Error& error) {
       unreadable.emplace_back(error.what());
     }
   }
   if (hosts.empty()) throw bad_input(unreadable.front());
-  std::ranges::stable_sort(hosts, {}, [](const Host& host) { return lowest_rank(host.run); });
-  const bool is_whole = range == TimeRange{};
-  Run run = is_whole ? hosts.front().run : read_run(hosts.front().summary, range);
-  for (Host& host : hosts | std::views::drop(1)) {
-    const Nanos offset = time_offset(hosts.front().run, host.run);
-    const TimeRange own{.from = std::max<Nanos>(range.from - offset, 0),
-                        .to = std::min(range.to, run.recorded_ns) - offset};
-    join_host(run, is_whole ? std::move(host.run) : read_run(host.summary, own), offset);
-  }
+  const bool was_requeued = hosts.front().run.start.attempt != hosts.back().run.start.attempt;
+  Run run = range == TimeRange{} || was_requeued ? join_whole(std::move(hosts), range)
+                                                 : join_excerpts(std::move(hosts), range);
   std::ranges::move(unreadable, std::back_inserter(run.missing));
   return run;
 }
@@ -49,6 +77,7 @@ Run join_hosts(const RunLocation& location, TimeRange range) {
 Run open_run(const RunLocation& location, TimeRange range) {
   Run run = location.summaries.size() == 1 ? read_run(location.summaries.front(), range) : join_hosts(location, range);
   run.start.name = location.name;
+  attach_machine(run, read_machine(location.folder()));
   if (run.is_excerpt && run.intervals.empty()) {
     throw bad_input(std::format("nothing is recorded in that stretch; {} runs from 0 to {}", location.name,
                                 format_duration(seconds(run.recorded_ns))));
@@ -96,7 +125,9 @@ Analysis open_analysis(const RunLocation& location, TimeRange range) {
 
 Report open_report(const RunLocation& location, TimeRange range) {
   Report report = open_analysis(location, range).report;
-  if ((report.verdict.cause == "hang" || report.verdict.cause == "out_of_memory") && range.to == TimeRange{}.to)
+  const bool was_stopped_by_a_rule = report.run.state == "stopped" && report.run.outcome.contains("--stop-if");
+  if ((report.verdict.cause == "hang" || report.verdict.cause == "out_of_memory" || was_stopped_by_a_rule) &&
+      range.to == TimeRange{}.to)
     report.stacks = read_latest_stacks(location);
   return report;
 }

@@ -5,84 +5,245 @@
 
 #include <algorithm>
 #include <format>
+#include <functional>
+#include <map>
 
 #include "base/error.hpp"
 #include "base/text.hpp"
+#include "events/event.hpp"
 
 namespace stallwatch {
 namespace {
 
 namespace fs = std::filesystem;
 
-constexpr const char* kExample = R"(a line [job], and under it command = "python train.py")";
+constexpr const char* kJobExample = R"(a line [job], and under it command = "python train.py")";
 
-// Empty if it is neither a string nor a number.
-std::string word_of(const toml::node& value) {
-  if (value.is_integer()) return std::to_string(value.value_or(std::int64_t{0}));
-  return value.is_floating_point() ? std::format("{}", value.value_or(0.0)) : value.value_or(std::string());
-}
+struct Settings {
+  fs::path path;
+  toml::table table;
+};
 
-std::vector<std::string> words_of(const toml::node& value) {
-  std::vector<std::string> words;
-  if (!value.is_array()) return {word_of(value)};
-  for (const toml::node& each : *value.as_array()) words.push_back(word_of(each));
-  return words;
-}
-
-// Through a shell only if it needs one, so that the run is named after its script.
-std::vector<std::string> command_of(const std::string& line) {
-  const auto pieces = split(line, " ");
-  std::vector<std::string> words(pieces.begin(), pieces.end());
-  if (!words.empty() && !words.front().contains('=') && quote_for_shell(words) == join(words, " ")) return words;
-  return {"sh", "-c", line};
-}
-
-Job read_job(const fs::path& path) {
-  const toml::table settings = toml::parse_file(path.native());
-  const toml::table* table = nullptr;
-  for (const auto& [key, value] : settings) table = lowercase(key.str()) == "job" ? value.as_table() : table;
-  if (table == nullptr) throw bad_input(std::format("{} names no job; add {}", path.string(), kExample));
-  Job job{.folder = path.parent_path()};
-  for (const auto& [key, value] : *table) {
-    std::string name = lowercase(key.str());
-    std::ranges::replace(name, '_', '-');
-    const std::vector<std::string> words = words_of(value);
-    const auto fault = [&](const char* what) {
-      return bad_input(std::format("{}, line {}: {} {}", path.string(), value.source().begin.line, key.str(), what));
-    };
-    if (name == "kernels") {
-      if (!value.is_boolean()) throw fault("takes true or false");
-      if (value.value_or(false)) job.options.emplace_back("--kernels");
-    } else if (!std::ranges::contains(split("command name price total-steps for without", " "), name)) {
-      throw fault("is no setting; a job has command, name, price, total_steps, for, kernels and without");
-    } else if (words.empty() || std::ranges::any_of(words, &std::string::empty)) {
-      throw fault("takes a string, a number or a list");
-    } else if (name == "command") {
-      job.command = value.is_array() ? words : command_of(words.front());
-    } else {
-      job.options.push_back(std::format("--{}={}", name, join(words, ",")));
-    }
-  }
-  if (job.command.empty()) throw bad_input(std::format("{} has no command; write {}", path.string(), kExample));
-  return job;
-}
-
-}  // namespace
-
-Job find_job(const fs::path& folder) {
+Settings read_settings(const fs::path& folder, const std::string& example) {
   std::error_code unreadable;
   for (fs::path above = folder;; above = above.parent_path()) {
     if (const fs::path path = above / "stallwatch.toml"; fs::exists(path, unreadable)) {
       try {
-        return read_job(path);
+        return {.path = path, .table = toml::parse_file(path.native())};
       } catch (const toml::parse_error& error) {
         throw bad_input(std::format("{}, line {}: {}; text goes in quotes", path.string(), error.source().begin.line,
                                     error.description()));
       }
     }
-    if (above == above.parent_path())
-      throw bad_input(std::format("there is no stallwatch.toml here; write one: {}", kExample));
+    if (above == above.parent_path()) throw bad_input("there is no stallwatch.toml here; write one: " + example);
   }
+}
+
+const toml::table* find_table(const toml::table* within, const std::string& name) {
+  if (within == nullptr) return nullptr;
+  for (const auto& [key, value] : *within) {
+    if (lowercase(key.str()) == lowercase(name)) return value.as_table();
+  }
+  return nullptr;
+}
+
+// One line of a table. Whatever reads its value throws bad_input.
+class Setting {
+ public:
+  Setting(const fs::path& path, const toml::key& key, const toml::node& value)
+      : name(lowercase(key.str())),
+        place_(std::format("{}, line {}: {}", path.string(), value.source().begin.line, key.str())),
+        value_(value) {
+    std::ranges::replace(name, '-', '_');
+  }
+
+  [[nodiscard]] Error fault(const std::string& what) const { return bad_input(place_ + ' ' + what); }
+
+  [[nodiscard]] std::vector<std::string> words() const {
+    std::vector<std::string> words;
+    if (value_.is_array()) {
+      for (const toml::node& each : *value_.as_array()) words.push_back(word_of(each));
+    } else {
+      words.push_back(word_of(value_));
+    }
+    if (words.empty() || std::ranges::any_of(words, &std::string::empty))
+      throw fault("takes a string, a number or a list");
+    return words;
+  }
+
+  [[nodiscard]] std::string word() const {
+    if (value_.is_array()) throw fault("takes one value, not a list");
+    return words().front();
+  }
+
+  // A list as it is, and a string by its spaces.
+  [[nodiscard]] std::vector<std::string> arguments() const {
+    if (value_.is_array()) return words();
+    const std::string line = word();
+    const auto pieces = split(line, " ");
+    if (pieces.empty() || line.contains('"') || line.contains('\''))
+      throw fault("takes a list, with one word in each string");
+    return {pieces.begin(), pieces.end()};
+  }
+
+  // Through a shell only if it needs one, so that the run is named after its script.
+  [[nodiscard]] std::vector<std::string> command() const {
+    if (value_.is_array()) return words();
+    const std::string line = word();
+    const auto pieces = split(line, " ");
+    std::vector<std::string> words(pieces.begin(), pieces.end());
+    if (!words.empty() && !words.front().contains('=') && quote_for_shell(words) == join(words, " ")) return words;
+    return {"sh", "-c", line};
+  }
+
+  [[nodiscard]] std::vector<std::string> paths() const {
+    const auto all = words();
+    for (const fs::path path : all) {
+      if (path.is_absolute() || std::ranges::contains(path, fs::path("..")))
+        throw fault("takes paths inside the project's folder, not " + path.string());
+    }
+    return all;
+  }
+
+  [[nodiscard]] bool flag() const {
+    if (!value_.is_boolean()) throw fault("takes true or false");
+    return value_.value_or(false);
+  }
+
+  [[nodiscard]] double dollars() const {
+    return parsed([](const std::string& text) { return parse_dollars(text, "it"); });
+  }
+
+  [[nodiscard]] std::int64_t seconds() const {
+    const Nanos duration = parsed(parse_duration);
+    if (duration < kSecond) throw fault("takes a duration of a second or more, such as \"15m\"");
+    return duration / kSecond;
+  }
+
+  [[nodiscard]] std::int64_t gigabytes(std::int64_t least) const {
+    const auto size = parse_integer(word());
+    if (size >= least && size <= 100'000) return *size;
+    throw fault(std::format("takes a whole number of gigabytes, {} or more", least));
+  }
+
+  std::string name;
+
+ private:
+  // Empty if it is neither a string nor a number.
+  static std::string word_of(const toml::node& value) {
+    if (value.is_integer()) return std::to_string(value.value_or(std::int64_t{0}));
+    return value.is_floating_point() ? std::format("{}", value.value_or(0.0)) : value.value_or(std::string());
+  }
+
+  template <class Parse>
+  [[nodiscard]] std::invoke_result_t<Parse, std::string> parsed(Parse parse) const {
+    const std::string text = word();
+    try {
+      return parse(text);
+    } catch (const Error& error) {
+      throw fault(std::string("is wrong: ") + error.what());
+    }
+  }
+
+  std::string place_;
+  const toml::node& value_;
+};
+
+bool is_among(std::string_view word, std::string_view list) { return std::ranges::contains(split(list, ", "), word); }
+
+void apply(const Setting& setting, Job& job) {
+  constexpr std::string_view kOptions =
+      "name, price, total_steps, for, without, max_cost, max_time, stop_if, alert_if, checkpoint_signal, on, gpus, "
+      "env, secret";
+  std::string flag = "--" + setting.name;
+  std::ranges::replace(flag, '_', '-');
+  if (setting.name == "kernels") {
+    if (setting.flag()) job.options.push_back(flag);
+  } else if (setting.name == "command") {
+    job.command = setting.command();
+  } else if (is_among(setting.name, kOptions)) {
+    for (const std::string& word : setting.words()) job.options.push_back(std::format("{}={}", flag, word));
+  } else {
+    throw setting.fault(std::format("is no setting; a job has command, kernels, {}", kOptions));
+  }
+}
+
+void apply(const Setting& setting, Target& target) {
+  const std::string known =
+      std::string("kind, setup, send, results, results_folder, folder, ssh, timeout, ") +
+      (target.kind == "runpod"  ? "gpu, image, cloud, max_price, disk_gb, volume_gb, start_within, grace, lifetime"
+       : target.kind == "slurm" ? "host, price, sbatch"
+                                : "host, price");
+  const std::string& name = setting.name;
+  if (!is_among(name, known))
+    throw setting.fault(std::format("is no setting; a target of kind {} has {}", target.kind, known));
+  if (name == "setup") target.setup = join(setting.words(), "\n");
+  if (name == "send") target.send = setting.paths();
+  if (name == "results") target.results = setting.paths();
+  if (name == "results_folder") target.results_folder = setting.word();
+  if (name == "folder") target.folder = setting.word();
+  if (name == "ssh") target.ssh = setting.arguments();
+  if (name == "timeout") target.timeout_s = setting.seconds();
+  if (name == "host") target.host = setting.word();
+  if (name == "price") target.price = setting.dollars();
+  if (name == "sbatch") target.sbatch = setting.arguments();
+  if (name == "gpu") target.gpu = setting.words();
+  if (name == "image") target.image = setting.word();
+  if (name == "cloud") target.cloud = lowercase(setting.word());
+  if (name == "max_price") target.max_price = setting.dollars();
+  if (name == "disk_gb") target.disk_gb = setting.gigabytes(1);
+  if (name == "volume_gb") target.volume_gb = setting.word() == "0" ? 0 : setting.gigabytes(10);
+  if (name == "start_within") target.start_within_s = setting.seconds();
+  if (name == "grace") target.grace_s = setting.seconds();
+  if (name == "lifetime") target.lifetime_s = setting.seconds();
+  if (!is_among(target.cloud, "secure, community")) throw setting.fault("is secure or community");
+}
+
+}  // namespace
+
+Job find_job(const fs::path& folder) {
+  const auto [path, settings] = read_settings(folder, kJobExample);
+  const toml::table* table = find_table(&settings, "job");
+  if (table == nullptr) throw bad_input(std::format("{} names no job; add {}", path.string(), kJobExample));
+  Job job{.folder = path.parent_path()};
+  for (const auto& [key, value] : *table) apply(Setting(path, key, value), job);
+  if (job.command.empty()) throw bad_input(std::format("{} has no command; write {}", path.string(), kJobExample));
+  return job;
+}
+
+Target find_target(const fs::path& folder, const std::string& name) {
+  constexpr const char* kPodExample = R"(gpu = ["NVIDIA GeForce RTX 4090"] and image = "IMAGE")";
+  const std::string example = std::format("a line [targets.{}], and under it {}", name,
+                                          name == "runpod"  ? kPodExample
+                                          : name == "slurm" ? R"(sbatch = ["--time=1:00:00"])"
+                                                            : R"(host = "NAME")");
+  const auto [path, settings] = read_settings(folder, example);
+  const toml::table* targets = find_table(&settings, "targets");
+  if (targets == nullptr) targets = find_table(&settings, "target");
+  const toml::table* table = find_table(targets, name);
+  if (table == nullptr) {
+    std::string others;
+    if (targets != nullptr) {
+      for (const auto& [key, value] : *targets)
+        others += std::format("{} {}", others.empty() ? ", only" : ",", key.str());
+    }
+    throw bad_input(std::format("{} has no target '{}'{}; add {}", path.string(), name, others, example));
+  }
+  Target target{.name = name,
+                .project = path.parent_path(),
+                .kind = is_among(lowercase(name), "slurm, runpod") ? lowercase(name) : "ssh"};
+  for (const auto& [key, value] : *table) {
+    const Setting setting(path, key, value);
+    if (setting.name == "kind") target.kind = lowercase(setting.word());
+    if (!is_among(target.kind, "ssh, slurm, runpod")) throw setting.fault("is ssh, slurm or runpod");
+  }
+  target.folder = target.kind == "runpod" ? "/workspace" : ".stallwatch";
+  for (const auto& [key, value] : *table) apply(Setting(path, key, value), target);
+  if (target.folder.starts_with("~/")) target.folder.erase(0, 2);
+  if (target.kind == "ssh" && target.host.empty()) target.host = name;
+  if (target.kind == "runpod" && (target.gpu.empty() || target.image.empty() || !target.folder.starts_with('/')))
+    throw bad_input(std::format("{}: target {} needs {}, and any folder in full", path.string(), name, kPodExample));
+  return target;
 }
 
 }  // namespace stallwatch

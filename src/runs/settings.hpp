@@ -14,7 +14,34 @@ struct Job {
   std::vector<std::string> command;
 };
 
-// From the settings in that folder, or the nearest above it. Throws bad_input.
+// docs/remote.md describes each setting.
+struct Target {
+  std::string name;
+  std::filesystem::path project;  // the folder of the settings
+  std::string kind;
+  std::string host;
+  std::vector<std::string> ssh{"ssh"};
+  std::string folder;
+  std::string setup;
+  std::vector<std::string> send{"."};
+  std::vector<std::string> results;  // empty: all that the job writes
+  std::string results_folder = "stallwatch-results";
+  std::optional<double> price;
+  std::int64_t timeout_s = 30;
+  std::vector<std::string> sbatch;
+  std::vector<std::string> gpu;
+  std::string image;
+  std::string cloud = "secure";
+  std::optional<double> max_price;
+  std::int64_t disk_gb = 50;
+  std::int64_t volume_gb = 50;
+  std::int64_t start_within_s = 1800;
+  std::int64_t grace_s = 900;
+  std::int64_t lifetime_s = 86400;
+};
+
+// From the settings in that folder, or the nearest above it. Both throw bad_input.
 Job find_job(const std::filesystem::path& folder);
+Target find_target(const std::filesystem::path& folder, const std::string& name);
 
 }  // namespace stallwatch

@@ -4,6 +4,8 @@
 #include <thread>
 
 #include "base/error.hpp"
+#include "base/files.hpp"
+#include "runs/remote.hpp"
 #include "store/block.hpp"
 #include "store/layout.hpp"
 #include "store/run_reader.hpp"
@@ -11,6 +13,7 @@
 namespace stallwatch {
 
 bool is_live(const RunLocation& run) {
+  if (const auto machine = read_machine(run.folder())) return !machine->is_settled;
   return std::ranges::any_of(run.summaries,
                              [](const std::filesystem::path& summary) { return is_live(open_to_read(summary)); });
 }
@@ -23,6 +26,10 @@ void wait_for_output(const RunLocation& run) {
 }
 
 void check_can_stop(const RunLocation& run) {
+  if (const auto machine = read_machine(run.folder())) {
+    if (machine->is_settled) throw Error(run.name + " is not running");
+    return;
+  }
   if (!is_live(run)) {
     throw Error(run.name +
                 (read_run(run.summaries.front()).ending
@@ -36,12 +43,26 @@ void check_can_stop(const RunLocation& run) {
 
 void ask_to_stop(const RunLocation& run) {
   check_can_stop(run);
-  for (const auto& summary : run.summaries) {
-    if (!Descriptor(open(stop_path(summary).c_str(), O_WRONLY | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600)))
-      throw system_failure("cannot write " + stop_path(summary).string());
+  if (read_machine(run.folder())) {
+    open_to_append(run.folder() / kStopFile);
+    return;
+  }
+  for (const auto& summary : run.summaries) open_to_append(stop_path(summary));
+}
+
+void stop_other_hosts(const std::filesystem::path& summary, const std::string& reason) {
+  for (const auto& other : summaries_in(summary.parent_path())) {
+    if (other != summary && !asked_to_stop(other)) replace_file(stop_path(other), reason);
   }
 }
 
-bool is_asked_to_stop(const std::filesystem::path& summary) { return access(stop_path(summary).c_str(), F_OK) == 0; }
+std::optional<std::string> asked_to_stop(const std::filesystem::path& summary) {
+  const Descriptor request = open_to_read(stop_path(summary));
+  return request ? std::optional(request.read_at(0, 200)) : std::nullopt;
+}
+
+bool is_asked_to_stop(const RunLocation& run) {
+  return asked_to_stop(run.summaries.back()) || access((run.folder() / kStopFile).c_str(), F_OK) == 0;
+}
 
 }  // namespace stallwatch

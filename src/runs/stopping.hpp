@@ -13,7 +13,11 @@ void wait_for_output(const RunLocation& run);
 // Each throws Error if the run is over, or cannot be stopped. Asking returns at once.
 void check_can_stop(const RunLocation& run);
 void ask_to_stop(const RunLocation& run);
+// With the reason that a guard has found on one of its hosts.
+void stop_other_hosts(const std::filesystem::path& summary, const std::string& reason);
 
-bool is_asked_to_stop(const std::filesystem::path& summary);
+// The reason is empty if it was the user who asked.
+std::optional<std::string> asked_to_stop(const std::filesystem::path& summary);
+bool is_asked_to_stop(const RunLocation& run);
 
 }  // namespace stallwatch

@@ -17,6 +17,17 @@ std::filesystem::path output_path(const std::filesystem::path& summary);
 // Whoever records the run ends it once this file is there.
 std::filesystem::path stop_path(const std::filesystem::path& summary);
 
+// Of a whole run. docs/run-format.md says what each holds.
+inline constexpr const char* kPlanFile = "remote.plan";
+inline constexpr const char* kMachineFile = "remote.json";
+inline constexpr const char* kStewardLock = "remote.lock";
+inline constexpr const char* kRemoteOutput = "remote.output";
+inline constexpr const char* kStopFile = "remote.stop";
+inline constexpr const char* kDiscardFile = "remote.discard";
+inline constexpr const char* kFetchFile = "remote.fetch";
+inline constexpr const char* kKeepFile = "job.keep";
+inline constexpr const char* kCheckpointFile = "job.checkpoint";
+
 int segment_number(const std::filesystem::path& segment);
 
 // Both are sorted by name.

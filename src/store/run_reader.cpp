@@ -43,9 +43,9 @@ void check_detail(Run& run, const fs::path& summary) {
   }
 }
 
-// Tiles the range with the coarsest blocks that still cut it into a hundred parts.
-void read_intervals(Run& run, std::vector<const Block*> blocks, TimeRange range) {
-  const Nanos longest = (std::min(range.to, run.recorded_ns) - range.from) / 100;
+// Tiles the range with the coarsest blocks that still cut it into that many parts.
+void read_intervals(Run& run, std::vector<const Block*> blocks, TimeRange range, std::int64_t parts) {
+  const Nanos longest = (std::min(range.to, run.recorded_ns) - range.from) / parts;
   std::ranges::stable_sort(blocks, std::greater{}, [](const Block* block) { return block->label.level; });
   std::map<Nanos, Totals> by_end;
   for (const Block* block : blocks) {
@@ -75,7 +75,7 @@ void read_intervals(Run& run, std::vector<const Block*> blocks, TimeRange range)
 
 }  // namespace
 
-Run read_run(const fs::path& summary, TimeRange range) {
+Run read_run(const fs::path& summary, TimeRange range, std::int64_t parts) {
   const BlockFile file(summary);
   const Scan& scan = file.scan();
   const bool is_detail = !scan.blocks.empty() && scan.blocks.front().label.kind >= BlockKind::detail;
@@ -96,7 +96,7 @@ Run read_run(const fs::path& summary, TimeRange range) {
     }
   }
   run.live = run.live && !run.ending;
-  read_intervals(run, std::move(intervals), range);
+  read_intervals(run, std::move(intervals), range, parts);
   if (!run.ending && !run.live)
     run.missing.push_back(std::format("whatever came after {}: the record has no ending",
                                       format_duration(static_cast<double>(run.recorded_ns) / kSecond)));

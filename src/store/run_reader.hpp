@@ -9,8 +9,10 @@
 
 namespace stallwatch {
 
-// Throws bad_input for a file that is no run.
-Run read_run(const std::filesystem::path& summary, TimeRange range = {});
+inline constexpr std::int64_t kUsualParts = 100;
+
+// The range comes in at least `parts` intervals, if it has that many. Throws bad_input for a file that is no run.
+Run read_run(const std::filesystem::path& summary, TimeRange range = {}, std::int64_t parts = kUsualParts);
 
 std::optional<RunStart> read_start(const std::filesystem::path& summary);
 

@@ -10,9 +10,9 @@ template <>
 struct Schema<RunStart> {
   using R = RunStart;
   static constexpr int id = 1;
-  static constexpr std::tuple columns{&R::name,         &R::command,     &R::host,      &R::started_at_unix_ns,
-                                      &R::usd_per_hour, &R::total_steps, &R::source,    &R::imported_at_unix_ns,
-                                      &R::folder,       &R::options,     &R::is_untimed};
+  static constexpr std::tuple columns{&R::name,         &R::command,     &R::host,       &R::started_at_unix_ns,
+                                      &R::usd_per_hour, &R::total_steps, &R::source,     &R::imported_at_unix_ns,
+                                      &R::folder,       &R::options,     &R::is_untimed, &R::attempt};
 };
 
 template <>

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <limits>
+#include <map>
+#include <ranges>
 
 namespace stallwatch {
 namespace {
@@ -47,7 +49,55 @@ void join_endings(Run& lead, const Run& other) {
   lead.ending->signal = other.ending->signal;
 }
 
+void add_facts(Run& lead, Run& other, Nanos offset) {
+  for (Note& note : other.notes) {
+    const auto is_the_same = [&](const Note& each) { return each.kind == note.kind && each.text == note.text; };
+    if (note.kind >= NoteKind::unseen && std::ranges::any_of(lead.notes, is_the_same)) continue;
+    note.time_ns += offset;
+    lead.notes.push_back(std::move(note));
+  }
+  std::ranges::stable_sort(lead.notes, {}, &Note::time_ns);
+  lead.inference.add(other.inference);
+  lead.damaged_blocks += other.damaged_blocks;
+  for (const std::string& missing : other.missing) lead.missing.push_back("on " + other.start.host + ", " + missing);
+}
+
+void append_attempt(Run& whole, Run later) {
+  const Nanos offset = std::max(whole.recorded_ns, whole.ending ? whole.ending->wall_ns : 0);
+  whole.notes.push_back({.time_ns = offset, .kind = NoteKind::warning, .text = "the job was requeued"});
+  for (Totals& interval : later.intervals) {
+    shift(interval, offset);
+    whole.intervals.push_back(std::move(interval));
+  }
+  add_facts(whole, later, offset);
+  for (LastEvent& event : later.last_events) event.time_ns += offset;
+  for (OtherHost& host : later.other_hosts) host.wall_ns += offset;
+  if (later.ending) later.ending->wall_ns += offset;
+  whole.last_events = std::move(later.last_events);
+  whole.other_hosts = std::move(later.other_hosts);
+  whole.start.host = later.start.host;
+  whole.start.attempt = later.start.attempt;
+  whole.ending = later.ending;
+  whole.live = later.live;
+  whole.recorded_ns = offset + later.recorded_ns;
+}
+
 }  // namespace
+
+void coarsen(Run& run, std::int64_t most) {
+  constexpr std::int64_t kLastFew = 4;
+  if (std::ssize(run.intervals) <= most) return;
+  const Nanos longest = 2 * (run.intervals.back().end_ns - run.intervals.front().begin_ns) / most;
+  std::vector<Totals> fewer;
+  for (auto left = std::ssize(run.intervals); Totals& interval : run.intervals) {
+    if (left-- > kLastFew && !fewer.empty() && interval.end_ns - fewer.back().begin_ns <= longest) {
+      merge(fewer.back(), interval);
+    } else {
+      fewer.push_back(std::move(interval));
+    }
+  }
+  run.intervals = std::move(fewer);
+}
 
 std::int64_t lowest_rank(const Run& run) {
   std::int64_t lowest = std::numeric_limits<std::int64_t>::max();
@@ -90,17 +140,28 @@ void join_host(Run& lead, Run other, Nanos offset) {
   }
   for (std::size_t i = 0; i < beside.size(); ++i) merge_beside(lead.intervals[i], beside[i]);
 
-  for (Note& note : other.notes) {
-    const auto is_the_same = [&](const Note& each) { return each.kind == note.kind && each.text == note.text; };
-    if (note.kind >= NoteKind::unseen && std::ranges::any_of(lead.notes, is_the_same)) continue;
-    note.time_ns += offset;
-    lead.notes.push_back(std::move(note));
-  }
-  std::ranges::stable_sort(lead.notes, {}, &Note::time_ns);
-  lead.inference.add(other.inference);
-  lead.damaged_blocks += other.damaged_blocks;
-  for (const std::string& missing : other.missing) lead.missing.push_back("on " + other.start.host + ", " + missing);
+  add_facts(lead, other, offset);
   join_endings(lead, other);
+}
+
+Run join_runs(std::vector<Run> runs) {
+  std::map<std::int64_t, std::multimap<std::int64_t, Run*>> attempts;
+  for (Run& run : runs) attempts[run.start.attempt].emplace(lowest_rank(run), &run);
+  std::optional<Run> whole;
+  for (const auto& hosts : attempts | std::views::values) {
+    Run& lead = *hosts.begin()->second;
+    std::vector<Nanos> offsets;
+    for (const Run* other : hosts | std::views::values | std::views::drop(1))
+      offsets.push_back(time_offset(lead, *other));
+    for (const auto [other, offset] : std::views::zip(hosts | std::views::values | std::views::drop(1), offsets))
+      join_host(lead, std::move(*other), offset);
+    if (whole) {
+      append_attempt(*whole, std::move(lead));
+    } else {
+      whole = std::move(lead);
+    }
+  }
+  return std::move(*whole);
 }
 
 }  // namespace stallwatch

@@ -14,6 +14,12 @@ Nanos time_offset(const Run& lead, const Run& other);
 // `other` ran beside `lead`, whose intervals and times the result keeps.
 void join_host(Run& lead, Run other, Nanos offset);
 
+// Any hosts and attempts of one job, at least one. The time between attempts is left out.
+Run join_runs(std::vector<Run> runs);
+
+// Merges neighbouring intervals, but for the last few, until there are about `most`.
+void coarsen(Run& run, std::int64_t most);
+
 // The lowest rank that trained there, which decides who leads.
 std::int64_t lowest_rank(const Run& run);
 

@@ -8,6 +8,7 @@
 
 #include "base/frame.hpp"
 #include "timeline/inference.hpp"
+#include "timeline/machine.hpp"
 #include "timeline/totals.hpp"
 
 namespace stallwatch {
@@ -26,6 +27,7 @@ struct RunStart {
   std::string folder;                // that `run` started the job in; empty if it did not start it
   std::vector<std::string> options;  // of `run`, to start it again
   std::int64_t is_untimed = 0;       // 1 for logs that do not say when
+  std::int64_t attempt = 0;          // how often the job had been requeued
 };
 
 struct RunEnding {
@@ -84,6 +86,7 @@ struct Run {
   RunStart start;
   std::vector<OtherHost> other_hosts;
   std::optional<RunEnding> ending;
+  std::optional<Machine> machine;
   bool live = false;
   Nanos recorded_ns = 0;          // where the record ends
   bool is_excerpt = false;        // `intervals` is only the part that was asked for

@@ -159,7 +159,7 @@ void add_rows(Totals& into, const Totals& more) {
 }
 
 void merge_beside(Totals& into, const Totals& other) {
-  const Totals own = into;
+  const Totals own{.job = into.job, .stages = into.stages};
   add_rows(into, other);
   for (const auto figure :
        {&JobTotals::cores, &JobTotals::quota_millicores, &JobTotals::peak_rss_bytes, &JobTotals::memory_limit_bytes}) {

@@ -99,7 +99,7 @@ void OpenRun::analyse() {
     view_.history = trace_history(run);
     if (need_.is_live_detail && run.live && run.start.source != Source::log) view_.recent = analyse_last_seconds(run);
   }
-  view_.is_asked_to_stop = run.live && is_asked_to_stop(location().summaries.front());
+  view_.is_asked_to_stop = run.live && is_asked_to_stop(location());
   is_behind_ = false;
   // The shown run's news must not wait long, whatever it costs.
   const Nanos rest = (cpu_time() - began) * kAnalysisRest;

@@ -37,12 +37,33 @@ Json settings(const Facts& facts) {
   return all;
 }
 
+Json moment(std::optional<std::int64_t> unix_s) {
+  return unix_s ? Json(std::format("{:%FT%TZ}", std::chrono::sys_seconds(std::chrono::seconds(*unix_s)))) : Json();
+}
+
+Json json(const Machine& machine) {
+  const auto text = [](const std::string& words) { return words.empty() ? Json() : Json(words); };
+  return {{"target", text(machine.target)},
+          {"kind", text(machine.kind)},
+          {"state", machine.state},
+          {"id", text(machine.id)},
+          {"description", text(machine.description)},
+          {"detail", text(machine.detail)},
+          {"trouble", text(machine.trouble)},
+          {"usd_per_hour", json(machine.usd_per_hour)},
+          {"uptime_s", json(machine.uptime_s)},
+          {"spent_usd", json(machine.spent_usd())},
+          {"stopped_usd_per_month", json(machine.stopped_usd_per_month)},
+          {"deadline", moment(machine.deadline)},
+          {"ended_at", moment(machine.is_end_known ? machine.ended_at : std::nullopt)},
+          {"results_folder", text(machine.results_folder)},
+          {"has_results", machine.has_results}};
+}
+
 Json json(const RunFacts& run) {
   Json versions = Json::object();
   for (const auto& [name, version] : run.versions) versions.emplace(name, version);
-  const auto started_at = run.started_at_unix_ns.transform([](std::int64_t ns) {
-    return std::format("{:%FT%TZ}", std::chrono::sys_seconds(std::chrono::seconds(ns / kSecond)));
-  });
+
   return {{"name", json(run.name)},
           {"state", json(run.state)},
           {"outcome", json(run.outcome)},
@@ -51,10 +72,11 @@ Json json(const RunFacts& run) {
           {"signal", json(run.signal)},
           {"wall_s", run.is_timed ? json(run.wall_s) : Json()},
           {"hosts", json(run.hosts)},
-          {"started_at", json(started_at)},
+          {"started_at", moment(run.started_at_unix_ns.transform([](std::int64_t ns) { return ns / kSecond; }))},
           {"git_commit", json(run.git_commit)},
           {"versions", versions},
-          {"settings", settings(run.settings)}};
+          {"settings", settings(run.settings)},
+          {"machine", run.machine ? json(*run.machine) : Json()}};
 }
 
 Json json(const Throughput& throughput) {

@@ -8,6 +8,7 @@
 
 #include "analysis/imported_logs.hpp"
 #include "base/text.hpp"
+#include "view/machine.hpp"
 #include "view/models.hpp"
 #include "view/phase_chart.hpp"
 #include "view/prediction.hpp"
@@ -160,6 +161,7 @@ Lines draw_footer(const Report& report, Style style) {
                                  : ""),
                  1, style);
   }
+  add_labelled(lines, "Machine", describe_machine(report), 3, style);
   const auto error = std::ranges::find(report.messages, "error", &Message::level);
   if (ended_badly(report) && error != report.messages.end()) add_labelled(lines, "Error", error->text, 2, style);
   const auto& last = report.last_events;
@@ -227,11 +229,10 @@ std::string render_text_list(const std::vector<Report>& reports, Style style) {
   for (const Report& report : reports) {
     const RunFacts& run = report.run;
     const Verdict& verdict = report.verdict;
-    const auto started = run.started_at_unix_ns.transform([](std::int64_t ns) {
-      return std::format("{:%F %R}", std::chrono::sys_seconds(std::chrono::seconds(ns / kSecond)));
-    });
+    const auto started = run.started_at_unix_ns.transform([](std::int64_t ns) { return format_utc(ns / kSecond); });
     lines.push_back(row(run.name, run.state, started.value_or("-"), run.is_timed ? format_duration(run.wall_s) : "-",
                         printable(verdict.cause + (verdict.stage ? " " + *verdict.stage : ""))));
+    for (const std::string& line : wrap(describe_machine(report), kScreenWidth - 2, 4)) lines.push_back("  " + line);
   }
   return join_lines(lines);
 }

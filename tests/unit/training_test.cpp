@@ -223,7 +223,7 @@ TEST_CASE("the nodes of one job find the same id, and a job on one node finds no
   CHECK(first != id({"torchrun", "--nnodes=2", "--rdzv-id=8", "t.py"}));
   CHECK(id({"torchrun", "--nnodes=1", "--nproc-per-node=8", "t.py"}).empty());
   CHECK(id({"python"}, {"SLURM_JOB_ID=5", "SLURM_STEP_ID=0", "SLURM_STEP_NUM_TASKS=4"}) == "slurm-5-0");
-  CHECK(id({"python"}, {"SLURM_JOB_ID=5", "SLURM_STEP_ID=0", "SLURM_STEP_NUM_TASKS=1"}).empty());
+  CHECK(find_joining({"python"}, {"SLURM_JOB_ID=5", "SLURM_STEP_ID=0", "SLURM_STEP_NUM_TASKS=1"})->is_alone);
 }
 
 }  // namespace stallwatch::testing

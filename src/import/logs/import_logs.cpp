@@ -79,7 +79,7 @@ std::optional<fs::path> import_logs(const fs::path& home, const Import& import) 
   while (import.goes_on) {
     logs.update(false);
     const bool has_run = !logs.summary.empty();
-    if (has_run ? is_asked_to_stop(logs.summary) : std::ranges::all_of(import.paths, is_refused)) break;
+    if (has_run ? asked_to_stop(logs.summary).has_value() : std::ranges::all_of(import.paths, is_refused)) break;
     if (!import.goes_on(logs.summary.parent_path())) break;
   }
   // The job may be in the middle of a line.

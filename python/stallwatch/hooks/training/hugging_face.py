@@ -5,6 +5,7 @@ from __future__ import annotations
 from ..notes import note_setting
 from ..patching import patch
 from . import loggers, steps
+from .last_checkpoint import find_request
 from .state import loop
 from .vocabulary import CHECKPOINT, EVALUATION
 
@@ -25,6 +26,13 @@ def install_for_trainer(module: Any) -> None:
     patch(events, "on_step_end", lambda _handler, _args, state, *_, **__: _publish_epoch(state))
     loggers.relays(events, "on_log")
     patch(events, "on_log", _logging)
+    if request := find_request():
+
+        def ask_to_save(_: object, control: Any, error: BaseException | None) -> None:
+            if error is None and request.is_due():
+                control.should_save = True
+
+        patch(events, "on_step_end", after=ask_to_save)
 
 
 def _beginning(_handler: Any, args: Any, state: Any, *_: Any, **__: Any) -> None:

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import math
+import os
 import sys
 
 from ..notes import note_setting
 from ..patching import patch
 from . import loggers, steps
+from .last_checkpoint import find_request
 from .state import loop
 from .vocabulary import CHECKPOINT, EVALUATION, FORWARD
 
@@ -26,6 +28,18 @@ def install(trainer: Any) -> None:
     loggers.relays(trainer._LoggerConnector, "log_metrics")
     for name in ("on_batch_end", "on_epoch_end"):
         patch(trainer._LoggerConnector, name, lambda own: (own, dict(own._callback_metrics)), _publish_news)
+    if request := find_request():
+
+        def save(epoch_loop: Any, _result: None, error: BaseException | None) -> None:
+            if error is None and request.is_due():
+                _save_last(epoch_loop.trainer)
+
+        patch(sys.modules[package + ".loops.training_epoch_loop"]._TrainingEpochLoop, "on_advance_end", after=save)
+
+
+def _save_last(trainer: Any) -> None:
+    folder = getattr(trainer.checkpoint_callback, "dirpath", None) or trainer.default_root_dir
+    trainer.save_checkpoint(os.path.join(folder, f"before-cap-step={trainer.global_step}.ckpt"))
 
 
 def _beginning_epoch(fit_loop: Any, _result: None, error: BaseException | None) -> None:

@@ -1,0 +1,36 @@
+"""The guard's request for a checkpoint ahead of a cap: a file that holds the step to save at, or 0 for the next."""
+
+from __future__ import annotations
+
+import os
+import time
+
+from .state import loop
+
+_LOOK_EVERY_S = 0.2
+
+
+class Request:
+    def __init__(self, path: str) -> None:
+        self._path = path
+        self._look_at = 0.0
+        self._step: int | None = None
+        self._is_served = False
+
+    def is_due(self) -> bool:
+        """Ask after each step. It is true once at most, and at the same step on every rank."""
+        if self._step is None and time.monotonic() >= self._look_at:
+            self._look_at = time.monotonic() + _LOOK_EVERY_S
+            if os.path.exists(self._path):
+                with open(self._path) as file:
+                    self._step = int(file.read())
+        if self._is_served or self._step not in (0, loop.position):
+            return False
+        self._is_served = True
+        return True
+
+
+def find_request() -> Request | None:
+    """None for a job with no cap."""
+    path = os.environ.get("STALLWATCH_CHECKPOINT")
+    return Request(path) if path else None

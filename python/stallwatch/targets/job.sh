@@ -1,0 +1,23 @@
+#!/bin/bash
+# Sets a job up on its machine, and becomes it: job.sh RUN_FOLDER START_FOLDER here|slurm COMMAND...
+stallwatch_folder=$1 stallwatch_start=$2 stallwatch_place=$3
+stallwatch_command=("${@:4}")
+set --
+
+# In this shell, so that an environment that it activates is the job's.
+cd "$stallwatch_folder/work" || exit
+set -e
+. "$stallwatch_folder/setup.sh"
+set +e
+cd "$stallwatch_start" || exit
+[ -e "$stallwatch_folder/started" ] || : >"$stallwatch_folder/started"
+[ "$stallwatch_place" = slurm ] || exec "${stallwatch_command[@]}"
+
+# torchrun reads the PET_ variables as its options.
+: "${MASTER_ADDR:=$(scontrol show hostnames "$SLURM_JOB_NODELIST" | head -n 1)}"
+: "${MASTER_PORT:=$((20000 + SLURM_JOB_ID % 10000))}"
+export MASTER_ADDR MASTER_PORT
+export PET_MASTER_ADDR=$MASTER_ADDR PET_MASTER_PORT=$MASTER_PORT PET_NNODES=$SLURM_JOB_NUM_NODES
+[ -z "${SLURM_CPUS_PER_TASK-}" ] || export SRUN_CPUS_PER_TASK=$SLURM_CPUS_PER_TASK
+exec srun --ntasks="$SLURM_JOB_NUM_NODES" --ntasks-per-node=1 --export=ALL \
+  bash -c 'PET_NODE_RANK=$SLURM_NODEID exec "$@"' bash "${stallwatch_command[@]}"

@@ -1,0 +1,59 @@
+// The rules of --stop-if and --alert-if, held against a run as it goes. docs/guard.md says what each counts.
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "timeline/totals.hpp"
+
+namespace stallwatch {
+
+struct Rule {
+  enum class Kind : std::uint8_t { hang, nan, idle_gpu };
+
+  Kind kind{};
+  Nanos patience = 0;
+  bool stops = false;  // else it only alerts
+  std::string words;   // as the user could type it
+};
+
+// "hang=10m", "nan" or "idle-gpu=5m". Throws bad_input.
+Rule parse_rule(const std::string& text, bool stops);
+
+struct Alarm {
+  enum class Kind : std::uint8_t { warning, alert, checkpoint, stop };
+
+  Kind kind{};
+  std::string text;
+};
+
+class Vigil {
+ public:
+  explicit Vigil(Rule rule, std::optional<std::int64_t> total_steps = {})
+      : rule_(std::move(rule)), total_steps_(total_steps) {}
+
+  // Takes each interval in turn, and the bytes that the job read and wrote in it.
+  std::vector<Alarm> see(const Totals& interval, std::int64_t moved_bytes);
+
+ private:
+  // Each returns how far the rule is on its way to tripping, from 0 to 1; empty with no signal to go by.
+  std::optional<double> weigh_hang(const Totals& interval, std::int64_t moved_bytes);
+  std::optional<double> weigh_loss(const Totals& interval);
+  std::optional<double> weigh_idle_gpu(const Totals& interval);
+  [[nodiscard]] std::string describe_fault() const;
+  [[nodiscard]] std::string describe_lack() const;
+
+  Rule rule_;
+  std::optional<std::int64_t> total_steps_;
+  Nanos still_ns_ = 0;
+  std::map<std::pair<std::string, std::int64_t>, std::int64_t> bad_losses_;  // in a row, by name and rank
+  bool has_signal_ = false;
+  bool is_gpu_idle_ = false;
+  bool was_pausing_ = false;
+  bool has_told_of_lack_ = false;
+  bool has_warned_ = false;
+  bool has_tripped_ = false;
+};
+
+}  // namespace stallwatch

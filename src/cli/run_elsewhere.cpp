@@ -1,0 +1,191 @@
+#include <format>
+
+#include "base/files.hpp"
+#include "cli/installation.hpp"
+#include "cli/output.hpp"
+#include "cli/remote.hpp"
+#include "events/clock.hpp"
+#include "record/interruptions.hpp"
+#include "record/recording.hpp"
+#include "runs/command_line.hpp"
+#include "runs/remote.hpp"
+#include "store/layout.hpp"
+#include "targets/parcel.hpp"
+#include "targets/runpod/api.hpp"
+#include "targets/runpod/terms.hpp"
+#include "targets/steward.hpp"
+#include "view/machine.hpp"
+
+namespace stallwatch::cli {
+namespace {
+
+namespace fs = std::filesystem;
+using targets::Order;
+
+std::string in_words(std::int64_t seconds) { return format_duration(static_cast<double>(seconds)); }
+
+Order make_order(const RunOptions& options, const Launch& job, std::vector<std::string> words) {
+  Order order{.target = find_target(fs::current_path(), *options.on),
+              .options = std::move(words),
+              .command = job.command,
+              .environment = job.environment,
+              .package = package_folder(),
+              .max_cost = job.max_cost,
+              .max_time_s = job.max_time.transform([](Nanos time) { return (time + kSecond - 1) / kSecond; })};
+  const Target& target = order.target;
+  const bool is_rented = target.kind == "runpod";
+  if (options.gpus) {
+    order.gpus = parse_integer(*options.gpus);
+    if (order.gpus < 1 || order.gpus > 64)
+      throw bad_input(std::format("--gpus takes a number from 1 to 64, not '{}'", *options.gpus));
+    if (target.kind == "ssh")
+      throw bad_input("--gpus is for Slurm and RunPod; over ssh give --env CUDA_VISIBLE_DEVICES=0,1");
+  }
+  if (is_rented && job.usd_per_hour)
+    throw bad_input("a pod's price comes from RunPod; max_price in stallwatch.toml limits it");
+  if (!is_rented && !job.usd_per_hour && target.price)
+    order.options.push_back(std::format("--price={}", *target.price));
+  if (!is_rented && job.max_cost && job.usd_per_hour.value_or(target.price.value_or(0)) <= 0)
+    throw bad_input("--max-cost needs the machine's price: give --price, or price in stallwatch.toml");
+  // A pod's cost counts from when it is made, so its cap goes with its deadline.
+  std::erase_if(order.options, [&](const std::string& word) {
+    return word.starts_with("--name=") || (is_rented && word.starts_with("--max-cost="));
+  });
+  if (!job.orders.notify.empty()) order.environment[kNotifyVariable] = job.orders.notify;
+  order.start_in = fs::current_path().lexically_relative(target.project);
+  order.files = targets::choose_files(target);
+  return order;
+}
+
+// Returns the warning, if any.
+std::string plan_pod(Order& order, bool is_kept, Lines& plan) {
+  constexpr std::int64_t kShortestLife = 5;
+  const Target& target = order.target;
+  std::vector<std::string> passed_over;
+  order.offers = choose_offers(
+      order, targets::RunPod(targets::RunPod::address(), target.timeout_s).prices(target.cloud), passed_over);
+  std::int64_t grace_s = target.grace_s;
+  for (const char* label = "Machine"; const targets::Offer& offer : order.offers) {
+    const targets::Terms terms = terms_of(order, offer.usd_per_hour);
+    if (terms.life_s < kShortestLife)
+      throw bad_input(std::format("{} buys only {} of {}", terms.limit, in_words(terms.life_s), offer.gpu));
+    grace_s = std::min(grace_s, terms.grace_s);
+    add_labelled(
+        plan, std::exchange(label, "or else"),
+        std::format("{} × {} at {} an hour, {}", order.gpus.value_or(1), offer.gpu, format_dollars(terms.usd_per_hour),
+                    is_kept ? "with no time limit once the job has started"
+                            : std::format("for at most {} and {} ({})", in_words(terms.life_s),
+                                          format_dollars(terms.usd_per_hour * static_cast<double>(terms.life_s) / 3600),
+                                          terms.limit)),
+        3, {});
+  }
+  add_labelled(plan, "Passed over", join(passed_over, "; "), 4, {});
+  if (is_kept) return "";
+  const std::string unfetched =
+      std::format("results that are not fetched within {} of the job's end", in_words(grace_s));
+  if (target.volume_gb == 0) return std::format("warning: {} are lost, since volume_gb is 0", unfetched);
+  add_labelled(plan, "Grace",
+               std::format("{} stay on the stopped pod's volume, at {} a month", unfetched,
+                           format_dollars(static_cast<double>(target.volume_gb) * targets::kStoppedUsdPerGbMonth)),
+               3, {});
+  return "";
+}
+
+Lines describe_order(const Order& order) {
+  const Target& target = order.target;
+  std::uintmax_t bytes = 0;
+  for (const std::string& file : order.files)
+    bytes += fs::is_regular_file(fs::symlink_status(target.project / file)) ? fs::file_size(target.project / file) : 0;
+  Lines plan;
+  add_labelled(plan, "Job", quote_for_shell(mask_secrets(order.command, current_environment())), 3, {});
+  add_labelled(plan, "Sends",
+               std::format("{}, {}", format_count(std::ssize(order.files), "file"),
+                           format_mebibytes(static_cast<double>(bytes) / (1 << 20))),
+               1, {});
+  add_labelled(plan, "Set-up", mask_secrets({target.setup}, current_environment()).front(), 3, {});
+  add_labelled(plan, "Fetches",
+               std::format("{}, into {}",
+                           target.results.empty() ? "all that the job writes in its folder"
+                                                  : "only " + join(target.results, ", "),
+                           target.results_folder),
+               3, {});
+  if (target.kind == "runpod") return plan;
+  const auto price =
+      std::ranges::find_if(order.options, [](const std::string& word) { return word.starts_with("--price="); });
+  add_labelled(plan, "Machine",
+               std::format("{}{}, {}", target.kind == "slurm" ? "Slurm on " : "",
+                           target.host.empty() ? "this machine" : target.host,
+                           price == order.options.end()
+                               ? "price unknown"
+                               : format_dollars(parse_price(price->substr(8))) + " an hour for each host"),
+               2, {});
+  return plan;
+}
+
+// Shows the job's output and each turn of its machine. Returns the job's status.
+int attend_to(const fs::path& folder, const Launch& job, bool is_quiet) {
+  const std::string name = folder.filename();
+  const Interruptions interruptions;
+  std::signal(SIGPIPE, SIG_IGN);
+  std::size_t printed = 0;
+  std::string told;
+  while (true) {
+    const Machine machine = read_machine(folder).value();
+    const Descriptor output = open_to_read(folder / kRemoteOutput);
+    for (std::string bytes; !(bytes = output.read_at(printed, 1 << 16)).empty(); printed += bytes.size()) {
+      std::fwrite(bytes.data(), 1, bytes.size(), stdout);
+      std::fflush(stdout);
+    }
+    if (machine.is_settled || (machine.is_job_over && machine.state == "kept")) {
+      if (machine.has_job_started) job.conclude(folder);
+      if (!is_quiet || !machine.has_job_started || machine.is_billing()) tell_standing(name, machine);
+      return static_cast<int>(machine.job_status.value_or(1));
+    }
+    // A pod that refuses ssh while it boots is no news.
+    const std::string news =
+        machine.state + (machine.has_job_started || machine.state != "created" ? machine.trouble : "");
+    if (std::exchange(told, news) != news) job.warn(describe_machine(machine));
+    if (!machine.is_followed) targets::revive_steward(folder);
+    if (!interruptions.come_within(100 * kMillisecond)) continue;
+    if (read_machine(folder).value().has_job_started || machine.state == "pending") {
+      tell(std::format("{0} goes on: see `stallwatch top`, or end it with `stallwatch stop {0}`",
+                       quote_for_shell({name})));
+    } else {
+      tell("calling it off");
+      open_to_append(folder / kStopFile);
+      tell_standing(name, await_machine(*run_in(folder), &Machine::is_settled));
+    }
+    return 128 + SIGINT;
+  }
+}
+
+}  // namespace
+
+int run_elsewhere(const RunOptions& options, const Launch& job, std::vector<std::string> words) {
+  if (options.join) throw bad_input("--join is for hosts that share a folder of runs, so it cannot go with --on");
+  if (options.keep && (job.max_cost || job.max_time))
+    throw bad_input("--keep lifts the caps, so it cannot go with --max-cost or --max-time");
+  Order order = make_order(options, job, std::move(words));
+  Lines plan = describe_order(order);
+  const std::string warning = order.target.kind == "runpod" ? plan_pod(order, options.keep, plan) : "";
+  if (options.dry_run) {
+    print_data(join_lines(plan) + warning + (warning.empty() ? "" : "\n"));
+    return 0;
+  }
+  if (!options.quiet) std::fputs(join_lines(plan).c_str(), stderr);
+  if (!warning.empty()) tell(warning);
+  revive_stewards();
+  RunStart start = describe_start(job.name, job.command, current_environment(), monotonic_now());
+  start.host.clear();
+  start.folder = fs::current_path();
+  start.options = job.options;
+  order.is_kept = options.keep;
+  const fs::path folder = targets::dispatch(start, order);
+  if (!options.detach) return attend_to(folder, job, options.quiet);
+  print_data(folder.filename().string() + '\n');
+  job.warn("on its way; see `stallwatch top`, `stallwatch logs -f` and `stallwatch stop " +
+           quote_for_shell({folder.filename()}) + '`');
+  return 0;
+}
+
+}  // namespace stallwatch::cli

@@ -1,0 +1,31 @@
+// Tells the user's command or webhook of an alarm, from a process of its own.
+#pragma once
+
+#include <deque>
+
+#include "analysis/vigil.hpp"
+#include "record/companion.hpp"
+
+namespace stallwatch {
+
+class Notifier {
+ public:
+  using Warn = std::function<void(const std::string&)>;
+
+  // `whom` is a URL, a shell command, or empty for nobody.
+  Notifier(std::string whom, std::string run, Warn warn)
+      : whom_(std::move(whom)), run_(std::move(run)), warn_(std::move(warn)) {}
+
+  // Returns at once, and never throws.
+  void tell(const Alarm& alarm);
+  // Waits a few seconds for what is on its way.
+  void finish();
+
+ private:
+  std::string whom_;
+  std::string run_;
+  Warn warn_;
+  std::deque<Companion> messengers_;
+};
+
+}  // namespace stallwatch

@@ -1,0 +1,125 @@
+#include "targets/agent/job.hpp"
+
+#include <sys/file.h>
+#include <sys/wait.h>
+
+#include <csignal>
+#include <fstream>
+#include <thread>
+
+#include "base/daemon.hpp"
+#include "base/files.hpp"
+#include "base/text.hpp"
+#include "events/clock.hpp"
+#include "store/block.hpp"
+#include "store/layout.hpp"
+#include "targets/agent/slurm.hpp"
+
+namespace stallwatch::targets {
+namespace {
+
+namespace fs = std::filesystem;
+
+// sshd gives a session none of a container's variables. The watchdog has them.
+void take_environment_of_image(const Site& site) {
+  std::ifstream variables("/proc/" + site.read("watchdog") + "/environ");
+  for (std::string entry; std::getline(variables, entry, '\0');) {
+    const std::size_t equals = entry.find('=');
+    if (!entry.starts_with("STALLWATCH_")) setenv(entry.substr(0, equals).c_str(), entry.substr(equals + 1).c_str(), 1);
+  }
+}
+
+void set_environment(const Site& site, const Json& request) {
+  if (site.has("watchdog")) take_environment_of_image(site);
+  unsetenv("RUNPOD_API_KEY");
+  setenv("PYTHONUNBUFFERED", "1", 0);
+  for (const auto& [name, value] : request.at("environment").items())
+    setenv(name.c_str(), value.get<std::string>().c_str(), 1);
+  setenv("STALLWATCH_HOME", (site.folder / "runs").c_str(), 1);
+  setenv("STALLWATCH_KEEP_FILE", (site.folder / "kept").c_str(), 1);
+}
+
+[[noreturn]] void become_script(const Site& site, std::vector<std::string> words) {
+  setpgid(0, 0);
+  for (const int signal : {SIGHUP, SIGPIPE}) std::signal(signal, SIG_DFL);
+  const Descriptor output = open_to_append(site.folder / "output");
+  for (const int stream : {STDOUT_FILENO, STDERR_FILENO}) dup2(output.get(), stream);
+  words.insert(words.begin(), "bash");
+  std::vector<char*> arguments;
+  arguments.reserve(words.size() + 1);
+  for (std::string& word : words) arguments.push_back(word.data());
+  arguments.push_back(nullptr);
+  execvp("bash", arguments.data());
+  _exit(127);
+}
+
+void supervise(const Site& site, const std::vector<std::string>& script) {
+  constexpr Nanos kRecordersTurn = 20 * kSecond;
+  constexpr Nanos kPoliteness = 10 * kSecond;
+  const int job = fork();
+  if (job == 0) become_script(site, script);
+  int status = 1 << 8;
+  std::optional<Nanos> end_at;
+  for (bool was_told = false; job > 0 && waitpid(job, &status, WNOHANG) == 0;) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(100));
+    if (!site.has("stop")) continue;
+    if (!end_at) end_at = monotonic_now() + (site.has("started") ? kRecordersTurn : 0);
+    ask_recorders_to_stop(site);
+    if (monotonic_now() >= *end_at && !std::exchange(was_told, true)) kill(-job, SIGTERM);
+    if (monotonic_now() >= *end_at + kPoliteness) kill(-job, SIGKILL);
+  }
+  replace_file(site.folder / "ended", std::to_string(WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status)));
+}
+
+}  // namespace
+
+bool ask_recorders_to_stop(const Site& site) {
+  const auto summaries = summaries_in(site.record());
+  for (const fs::path& summary : summaries)
+    close(open(stop_path(summary).c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0600));
+  return !summaries.empty();
+}
+
+void start_job(const Site& site, const Json& request) {
+  // Held for as long as the job is being started or supervised.
+  const Descriptor lock = open_to_append(site.folder / "lock");
+  flock(lock.get(), LOCK_EX | (site.has("launched") ? LOCK_NB : 0));
+  if (site.has("launched")) return;
+  replace_file(site.folder / "setup.sh", request.at("setup").get<std::string>());
+  replace_file(site.folder / "launched");
+  set_environment(site, request);
+  const fs::path start_in = site.work() / request.at("start_in").get<std::string>();
+  fs::create_directories(start_in);
+  std::vector<std::string> script{site.folder / "tool/stallwatch/targets/job.sh",
+                                  site.folder,
+                                  start_in,
+                                  request.contains("sbatch") ? "slurm" : "here",
+                                  site.folder / "tool/bin/stallwatch",
+                                  "run",
+                                  std::string("--join=") + Site::kJoinId};
+  for (const std::string word : request.at("words")) script.push_back(word);
+  if (request.contains("sbatch")) {
+    submit_to_slurm(site, request["sbatch"], script);
+  } else {
+    start_daemon("sw-supervisor", lock, [&] { supervise(site, script); });
+  }
+}
+
+Json look_at_job(const Site& site) {
+  if (!site.has("launched")) return {{"state", "absent"}};
+  const bool is_supervised = is_live(open_to_read(site.folder / "lock"));
+  Json job{{"state", "ended"}};
+  if (site.has("slurm-job")) {
+    job = look_at_slurm_job(site);
+  } else if (const auto status = parse_integer(site.read("ended"))) {
+    job["status"] = *status;
+  } else if (is_supervised) {
+    job["state"] = "running";
+  } else {
+    job["detail"] = "the machine was restarted or stopped under the job";
+  }
+  job["started"] = site.has("started");
+  return job;
+}
+
+}  // namespace stallwatch::targets

@@ -1,0 +1,74 @@
+#include "targets/runpod/terms.hpp"
+
+#include <algorithm>
+#include <format>
+
+#include "base/error.hpp"
+#include "base/text.hpp"
+
+namespace stallwatch::targets {
+namespace {
+
+// "a100" finds the one type that has it in its name.
+std::string resolve(const std::string& wanted, const std::map<std::string, double>& prices, std::string& why_not) {
+  std::vector<std::string> like;
+  for (const auto& [type, price] : prices) {
+    if (lowercase(type) == lowercase(wanted)) return type;
+    if (lowercase(type).contains(lowercase(wanted))) like.push_back(type);
+  }
+  if (like.size() > 1) throw bad_input(std::format("gpu '{}' could be any of {}", wanted, join(like, ", ")));
+  if (like.empty()) why_not = std::format("'{}' is not on sale", wanted);
+  return like.empty() ? "" : like.front();
+}
+
+}  // namespace
+
+Terms terms_of(const Order& order, double gpus_usd_per_hour) {
+  constexpr double kHoursInMonth = 730;
+  constexpr std::int64_t kTimeToEnd = 15;
+  const Target& target = order.target;
+  Terms terms{.usd_per_hour = gpus_usd_per_hour + (static_cast<double>(target.disk_gb + target.volume_gb) *
+                                                   kRunningUsdPerGbMonth / kHoursInMonth),
+              .life_s = target.lifetime_s,
+              .limit = "the pod's lifetime of " + format_duration(static_cast<double>(target.lifetime_s))};
+  if (order.max_cost) {
+    terms.life_s = static_cast<std::int64_t>(std::min(*order.max_cost / terms.usd_per_hour * 3600, 1e9));
+    terms.limit = "--max-cost " + format_dollars(*order.max_cost);
+  }
+  // The grace is paid for out of the same budget.
+  terms.grace_s = std::min(target.grace_s, terms.life_s / 5);
+  if (order.max_time_s) {
+    const std::int64_t life_s = target.start_within_s + *order.max_time_s + kTimeToEnd + target.grace_s;
+    if (!order.max_cost || life_s < terms.life_s) {
+      terms.life_s = life_s;
+      terms.grace_s = target.grace_s;
+      terms.limit = "--max-time " + format_duration(static_cast<double>(*order.max_time_s));
+    }
+  }
+  terms.job_s = terms.life_s - terms.grace_s - std::min(kTimeToEnd, terms.life_s / 10);
+  terms.start_within_s = std::min(target.start_within_s, terms.job_s);
+  return terms;
+}
+
+std::vector<Offer> choose_offers(const Order& order, const std::map<std::string, double>& prices,
+                                 std::vector<std::string>& passed_over) {
+  std::vector<Offer> offers;
+  for (const std::string& wanted : order.target.gpu) {
+    std::string why_not;
+    const std::string type = resolve(wanted, prices, why_not);
+    const double price = type.empty() ? 0 : prices.at(type) * static_cast<double>(order.gpus.value_or(1));
+    if (price > order.target.max_price.value_or(price))
+      why_not = std::format("{} costs {} an hour, over max_price", type, format_dollars(price));
+    if (why_not.empty()) {
+      offers.push_back({.gpu = type, .usd_per_hour = price});
+    } else {
+      passed_over.push_back(why_not);
+    }
+  }
+  if (offers.empty())
+    throw bad_input(
+        std::format("no GPU type fits in RunPod's {} cloud: {}", order.target.cloud, join(passed_over, "; ")));
+  return offers;
+}
+
+}  // namespace stallwatch::targets

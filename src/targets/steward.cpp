@@ -1,0 +1,240 @@
+#include "targets/steward.hpp"
+
+#include <sys/file.h>
+
+#include <format>
+#include <random>
+#include <thread>
+
+#include "base/daemon.hpp"
+#include "base/files.hpp"
+#include "base/text.hpp"
+#include "runs/command_line.hpp"
+#include "runs/folder.hpp"
+#include "runs/remote.hpp"
+#include "store/layout.hpp"
+#include "store/summary_writer.hpp"
+#include "targets/follower.hpp"
+#include "targets/parcel.hpp"
+#include "targets/runpod/rental.hpp"
+
+namespace stallwatch::targets {
+namespace {
+
+namespace fs = std::filesystem;
+using namespace std::chrono_literals;
+
+class Steward {
+ public:
+  Steward(Books books, const Order* order) : books_(std::move(books)), order_(order) {
+    if (machine_.is_rented()) rental_.emplace(books_, order);
+  }
+
+  void work() {
+    std::error_code is_gone;
+    fs::current_path(books_.intent.project, is_gone);
+    for (int failures = 0; fs::exists(books_.folder / kMachineFile, is_gone);) {
+      const Machine before = machine_;
+      const std::int64_t seen_at = books_.intent.seen_at;
+      std::chrono::milliseconds rest{};
+      try {
+        machine_.trouble.clear();
+        rest = step();
+        failures = 0;
+        failing_since_.reset();
+      } catch (const std::exception& error) {
+        machine_.trouble = error.what();
+        follower_.reset();
+        look_at_ = 0;
+        failing_since_ = failing_since_.value_or(unix_now());
+        rest = std::min<std::chrono::milliseconds>(250ms * ++failures, 5s);
+      }
+      is_saved_ = is_saved_ && machine_ == before && books_.intent.seen_at == seen_at;
+      if (!is_saved_) save();
+      if (machine_.is_settled && is_saved_) return;
+      std::this_thread::sleep_for(rest);
+    }
+  }
+
+ private:
+  // A full disk must not keep it from ending the machine.
+  void save() {
+    try {
+      books_.save();
+      is_saved_ = true;
+    } catch (const Error&) {
+      is_saved_ = false;
+    }
+  }
+
+  [[nodiscard]] bool is_overdue() const {
+    constexpr std::int64_t kWatchdogsTurn = 5;
+    if (!rental_ || !machine_.deadline) return false;
+
+    if (!books_.intent.may_have_launched) return unix_now() > books_.intent.start_by;
+    return unix_now() > *machine_.deadline + kWatchdogsTurn && !books_.intent.is_kept;
+  }
+
+  // Why there is to be no job; empty if there is.
+  [[nodiscard]] std::string reason_not_to_start() const {
+    if (books_.is_asked(kStopFile)) return "on request";
+    return order_ == nullptr ? "stallwatch was ended before the job had started" : "";
+  }
+
+  void give_up(const std::string& why) {
+    follower_.reset();
+    if (rental_) {
+      rental_->begin_to_end(why);
+      return;
+    }
+    if (!books_.intent.may_have_launched) machine_.job_status = 1;
+    machine_.state = machine_.is_job_over || !books_.intent.may_have_launched ? "ended" : "unknown";
+    if (!why.empty()) machine_.detail = why;
+    machine_.is_job_over = machine_.is_settled = true;
+  }
+
+  // Returns whether the pod can be reached.
+  bool tend_pod() {
+    constexpr std::int64_t kBetweenLooks = 15;
+    if (machine_.id.empty()) {
+      rental_->acquire(reason_not_to_start().empty());
+      return false;
+    }
+    if (machine_.state == "stopped" && books_.is_asked(kFetchFile) && !books_.is_asked(kDiscardFile)) rental_->wake();
+    const bool is_needed = rental_->is_ending() || books_.intent.address.empty();
+    try {
+      if (is_needed || unix_now() >= look_at_) {
+        look_at_ = unix_now() + kBetweenLooks;
+        rental_->look();
+      }
+    } catch (const Error& error) {
+      if (is_needed) throw;
+      machine_.trouble = error.what();  // results come by ssh all the same
+    }
+    return !machine_.is_settled && !rental_->is_ending() && !books_.intent.address.empty();
+  }
+
+  // Returns how long to rest.
+  std::chrono::milliseconds step() {
+    const Intent& intent = books_.intent;
+    if (machine_.is_settled && machine_.state != "stopped") return 1s;
+    if (books_.is_asked(kStopFile) && !intent.may_have_launched) machine_.stop_reason = "on request";
+    if (!rental_ || (!machine_.id.empty() && !rental_->is_ending())) {
+      const bool is_out_of_reach = failing_since_ && unix_now() - *failing_since_ > 2 * intent.timeout_s;
+      if (books_.is_asked(kDiscardFile)) {
+        give_up("on request, without its results");
+      } else if (!intent.may_have_launched && !reason_not_to_start().empty()) {
+        give_up(reason_not_to_start());
+      } else if (is_overdue()) {
+        give_up(intent.may_have_launched ? "it reached its deadline" : "no job had started in time" + last_trouble_);
+      } else if (is_out_of_reach && books_.is_asked(kStopFile) && intent.volume_gb > 0 && !machine_.is_settled) {
+        give_up("on request, while it could not be reached");
+      }
+    }
+    if (rental_ ? !tend_pod() : machine_.is_settled) return machine_.id.empty() ? 200ms : 500ms;
+    try {
+      if (!intent.may_have_launched) launch();
+      return follow();
+    } catch (const Error& error) {
+      last_trouble_ = std::string(": ") + error.what();
+      // A pod takes a while to let us in; any other machine will not mend by waiting.
+      if (rental_ || intent.may_have_launched) throw;
+      give_up(error.what());
+      return 0ms;
+    }
+  }
+
+  void launch() {
+    send_parcel(books_.intent, *order_, [&] { return reason_not_to_start().empty() && !is_overdue(); });
+    follower_.emplace(books_);
+    machine_.state = "ready";
+    books_.intent.may_have_launched = true;
+    books_.save();
+  }
+
+  std::chrono::milliseconds follow() {
+    if (!follower_) follower_.emplace(books_);
+    switch (follower_->follow()) {
+      case Follower::Next::start:
+        if (const std::string reason = reason_not_to_start(); reason.empty()) {
+          follower_->start(*order_, rental_ ? rental_->limit() : "");
+        } else {
+          books_.intent.may_have_launched = false;
+          give_up(reason);
+        }
+        return 0ms;
+      case Follower::Next::go_on: return 0ms;
+      case Follower::Next::rest: return machine_.has_job_started ? 1000ms : 300ms;
+      case Follower::Next::leave: give_up(rental_ ? machine_.detail : ""); return 0ms;
+    }
+    return 0ms;
+  }
+
+  Books books_;
+  Machine& machine_ = books_.machine;
+  const Order* order_;
+  std::optional<Rental> rental_;
+  std::optional<Follower> follower_;
+  std::int64_t look_at_ = 0;
+  std::optional<std::int64_t> failing_since_;
+  std::string last_trouble_;
+  bool is_saved_ = true;
+};
+
+// Empty if a steward has it. Whoever only looks at it holds it for a moment.
+Descriptor take_lock(const fs::path& folder) {
+  Descriptor lock = open_to_append(folder / kStewardLock);
+  for (int attempt = 0; attempt < 10; ++attempt) {
+    if (flock(lock.get(), LOCK_EX | LOCK_NB) == 0) return lock;
+    std::this_thread::sleep_for(2ms);
+  }
+  return Descriptor();
+}
+
+}  // namespace
+
+fs::path dispatch(RunStart start, const Order& order) {
+  const Target& target = order.target;
+  const fs::path folder = create_run_folder(runs_home(), start.name);
+  start.name = folder.filename();
+  std::random_device chance;
+  const std::string token = std::format("{}-{:08x}{:04x}", job_title({start.name}), chance(), chance() & 0xffff);
+  const bool is_rented = target.kind == "runpod";
+  Books books{.folder = folder,
+              .machine = {.target = target.name,
+                          .kind = target.kind,
+                          .state = is_rented ? "creating" : "connecting",
+                          .description = target.host,
+                          .results_folder = (target.project / target.results_folder / start.name).lexically_normal()},
+              .intent = {.token = token,
+                         .project = target.project,
+                         .folder = fs::path(target.folder) / token,
+                         .ssh = target.ssh,
+                         .results = target.results,
+                         .timeout_s = target.timeout_s,
+                         .api = is_rented ? RunPod::address() : "",
+                         .volume_gb = is_rented ? target.volume_gb : 0}};
+  if (!target.host.empty()) books.intent.address = {"--", target.host};
+  const Descriptor lock = take_lock(folder);
+  books.save();
+  open_to_append(folder / kRemoteOutput);
+  if (order.is_kept) open_to_append(folder / kKeepFile);
+  SummaryWriter(folder / kPlanFile).write(start);
+  start_daemon("sw-steward", lock, [&] { Steward(books, &order).work(); });
+  return folder;
+}
+
+void revive_steward(const fs::path& folder) {
+  const auto machine = read_machine(folder);
+  if (!machine || machine->is_followed || !machine->is_billing()) return;
+  if (machine->is_rented() && !RunPod::has_key()) {
+    throw Error(
+        std::format("{} may still be billing; set RUNPOD_API_KEY to follow its pod", folder.filename().string()));
+  }
+  const Descriptor lock = take_lock(folder);
+  if (!lock) return;
+  if (const Books books = Books::load(folder); books.machine.is_billing())
+    start_daemon("sw-steward", lock, [&] { Steward(books, nullptr).work(); });
+}
+
+}  // namespace stallwatch::targets

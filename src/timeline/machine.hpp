@@ -1,0 +1,46 @@
+// The machine of a run that was sent elsewhere, as it was last known.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+namespace stallwatch {
+
+struct Machine {
+  std::string target;  // its name in the settings
+  std::string kind;    // ssh, slurm or runpod
+  std::string state;   // docs/remote.md lists them
+  std::string id;      // of the pod, or of Slurm's job
+  std::string description;
+  std::string detail;   // why it is in that state
+  std::string trouble;  // what keeps failing, and is tried again
+  std::string results_folder;
+  std::optional<double> usd_per_hour;
+  std::optional<double> stopped_usd_per_month;
+  // In Unix seconds.
+  std::optional<std::int64_t> began_at;
+  std::optional<std::int64_t> ended_at;
+  std::optional<std::int64_t> deadline;
+  std::int64_t earlier_uptime_s = 0;  // before it was last started
+  bool is_end_known = true;           // else it was gone when it was next looked for
+  bool has_job_started = false;
+  bool is_job_over = false;
+  bool has_results = false;  // all of them are home
+  bool is_settled = false;   // nothing is left to follow
+  std::optional<std::int64_t> job_status;
+  std::string stop_reason;  // if the job did not end by itself
+
+  // Worked out when it is read.
+  std::optional<double> uptime_s;
+  bool is_followed = false;
+
+  [[nodiscard]] bool is_rented() const { return kind == "runpod"; }
+  [[nodiscard]] bool is_billing() const { return !is_settled || state == "stopped"; }
+  [[nodiscard]] std::optional<double> spent_usd() const {
+    return usd_per_hour && uptime_s ? std::optional(*usd_per_hour * *uptime_s / 3600) : std::nullopt;
+  }
+  bool operator==(const Machine&) const = default;
+};
+
+}  // namespace stallwatch

@@ -1,0 +1,60 @@
+"""A user's project folder, with one target called `there`."""
+
+import contextlib
+import json
+import os
+from pathlib import Path
+
+from daemons import kill
+from support import Stallwatch, eventually
+
+
+class Project(Stallwatch):
+    def __init__(self, folder):
+        super().__init__(folder)
+        self.folder = folder / "my project"
+        self.folder.mkdir()
+        self.settings = {}
+        self.env = {name: value for name, value in self.env.items() if "RUNPOD" not in name}
+
+    def aim(self, **settings):
+        self.settings |= settings
+        lines = [f"{name} = {json.dumps(value)}" for name, value in self.settings.items()]
+        (self.folder / "stallwatch.toml").write_text("\n".join(["[targets.there]", *lines, ""]))
+
+    def aim_at_pods(self, cloud):
+        self.env |= cloud.variables
+        folder = str(cloud.folder / "workspace")
+        self.aim(kind="runpod", gpu="A40", image="any", folder=folder, timeout="3s", ssh="ssh -F /dev/null")
+
+    def run_there(self, *words, **options):
+        return self("run", "--on", "there", "--name", "job", *words, **options)
+
+    def detach(self, *words):
+        result = self.run_there("--detach", *words)
+        assert (result.returncode, result.stdout) == (0, "job\n"), result.stderr
+
+    def machine(self):
+        """As it is stored, which starts no steward."""
+        return json.loads((self.home / "job" / "remote.json").read_text())["machine"]
+
+    def wait_for(self, seconds=40, **facts):
+        with contextlib.suppress(AssertionError):
+            eventually(lambda: facts.items() <= self.machine().items(), seconds)
+        assert facts.items() <= self.machine().items()
+
+    def results(self):
+        folder = self.folder / "stallwatch-results" / "job"
+        return {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+    def kill_stewards(self):
+        """They are known by their hold on a lock in this project's own runs."""
+        for process in Path("/proc").glob("[0-9]*"):
+            with contextlib.suppress(OSError):
+                is_a_steward = (process / "comm").read_text() == "sw-steward\n"
+                if is_a_steward and any(os.readlink(fd).startswith(f"{self.home}/") for fd in process.glob("fd/*")):
+                    kill(int(process.name))
+
+    def clean_up(self):
+        self.kill_stewards()
+        super().clean_up()

@@ -1,0 +1,204 @@
+import csv
+import json
+import os
+import re
+import time
+
+import pytest
+from daemons import needs_sshd
+from support import PYTHON, ROOT, eventually
+
+pytestmark = needs_sshd
+
+WAITS = "until [ -e ../go ]; do sleep 0.1; done"
+
+
+def let_go(box):
+    (site,) = (box.home / ".stallwatch").iterdir()
+    (site / "go").touch()
+    return site
+
+
+def test_a_job_gets_its_files_and_arguments_as_typed_and_its_results_come_home(project, box):
+    for name in ("data.txt", "big.log", ".env", "sub/-odd name.txt", "sub/skipped.bin", "weights/w.pt"):
+        (project.folder / name).parent.mkdir(exist_ok=True)
+        (project.folder / name).write_text(name)
+    (project.folder / ".gitignore").write_text("*.log\n.env\nweights/\n")
+    (project.folder / "sub/.stallwatchignore").write_text("*.bin\n")
+    project.aim(setup="export FROM_SETUP=1; echo setting up", send=[".", "weights"], price=3.6)
+    project.script("""\
+        import json, os, pathlib, sys
+        files = sorted(str(path) for path in pathlib.Path().rglob("*") if path.is_file())
+        variables = [os.environ[name] for name in ("FROM_SETUP", "MODE")] + [os.environ["PHRASE"][::-1]]
+        os.mkdir("out")
+        json.dump([sys.argv[1:], variables, files], open("out/seen.json", "w"))
+        print("done")
+        sys.exit(3)
+    """)
+    words = ["a b", "", "it's", '"$HOME" `id`; *', "two\nlines", "--", "é", os.fsdecode(b"\xff")]
+    project.env["PHRASE"] = "open-sesame-42"
+    result = project.run_there("--env", "MODE=a=b c", "--secret", "PHRASE", "--", PYTHON, "job.py", *words)
+
+    assert (result.returncode, result.stdout) == (3, "setting up\ndone\n"), result.stderr
+    assert list(project.results()) == ["out/seen.json"]
+    arguments, variables, files = json.loads(project.results()["out/seen.json"])
+    assert (arguments, variables) == (words, ["1", "a=b c", "open-sesame-42"[::-1]])
+    sent = ".gitignore|data.txt|job.py|stallwatch.toml|sub/-odd name.txt|sub/.stallwatchignore|weights/w.pt"
+    assert files == sent.split("|")
+    report = project.report()
+    assert (report["run"]["state"], report["run"]["machine"]["state"]) == ("failed", "ended")
+    assert (report["cost"]["usd_per_hour"], report["quality"]["damaged_blocks"]) == (3.6, 0)
+    assert not [path for path in project.home.parent.rglob("*") if path.is_file() and b"sesame-42" in path.read_bytes()]
+    assert project("rm", "job").returncode == 0
+    assert list(project.home.iterdir()) == []
+
+
+def test_breaks_and_a_killed_follower_lose_and_double_nothing(project, box):
+    project.script("""\
+        import os, random, stallwatch, time
+        open("big.bin", "wb").write(random.Random(1).randbytes(20_000_000))
+        for step in range(500):
+            print(step)
+            stallwatch.log(loss=step, step=step)
+            time.sleep(0.01)
+    """)
+    project.detach("--", PYTHON, "job.py")
+    project.wait_for(has_job_started=True)
+    box.relay.breaks_at = box.relay.bytes + 9_000_000
+    eventually(lambda: box.relay.breaks_at is None)
+    project.kill_stewards()
+    before = box.relay.bytes
+    assert project("logs", "job", "-f").stdout == "".join(f"{step}\n" for step in range(500))
+    project.wait_for(is_settled=True)
+
+    assert box.relay.bytes - before < 16_000_000, "it began the file again"
+    (site,) = (box.home / ".stallwatch").iterdir()
+    assert project.results() == {"big.bin": (site / "work/big.bin").read_bytes()}
+    for there in (site / "runs/job").glob("*.[sd]*"):
+        assert (project.home / "job" / there.name).read_bytes() == there.read_bytes()
+    rows = list(csv.DictReader(project("export", "--to", "csv").stdout.splitlines()))
+    assert [float(row["value"]) for row in rows] == list(range(500))
+
+
+def test_a_follower_far_behind_shows_the_newest_figures_and_counts_the_points_to_come(project, box):
+    project.script("""\
+        import os, random, stallwatch, time
+        while not os.path.exists("../go"):
+            time.sleep(0.05)
+        for step in range(600_000):
+            stallwatch.log(loss=random.random(), step=step)
+            step % 5000 or time.sleep(0.01)
+        stallwatch.log(loss=7, step=step + 1)
+        time.sleep(1.5)
+        open("../logged", "w")
+        time.sleep(100)
+    """)
+    project.detach("--", PYTHON, "job.py")
+    eventually(lambda: list(project.home.glob("job/*.summary")))
+    project.kill_stewards()
+    eventually((let_go(box) / "logged").exists)
+    box.relay.stalls_at = box.relay.bytes + 1_000_000
+    report = project.report_once(lambda report: report["metrics"] and report["metrics"]["loss"]["last"] == 7)
+    assert report["run"]["state"] == "running"
+    assert re.search(r"\d points not here yet", project("top", "--once", "--size", "160x40").stdout)
+    box.relay.stalls_at = None
+    assert project("stop", "job").returncode == 0
+    assert project("export", "--to", "csv").stdout.count("\n") == 1 + report["metrics"]["loss"]["count"]
+
+
+def test_checkpoints_come_as_they_appear_and_each_verb_works(project, box):
+    project.aim(results=["ckpt-*"])
+    project.detach("--max-time", "1h", "--", "sh", "-c", f"echo 1 >ckpt-1; echo no >other; {WAITS}; echo 2 >ckpt-2; sleep 99")
+    eventually(lambda: project.results() == {"ckpt-1": b"1\n"})
+    assert project("ssh", "job", "--", "cat", "other").stdout == "no\n"
+    assert "kept (no time limit)" in project("keep", "job").stderr
+    eventually((let_go(box) / "work/ckpt-2").exists)
+    assert project("fetch", "job").returncode == 0
+    assert sorted(project.results()) == ["ckpt-1", "ckpt-2"]
+    assert "there: kept" in project("ls").stdout
+    assert "stop job" in project("rm", "job").stderr
+    assert project("stop", "job").returncode == 0
+    assert project.report()["run"]["outcome"] == "stopped: on request"
+    (project.folder / "stallwatch-results/job/ckpt-1").unlink()
+    project("fetch", "job")
+    assert sorted(project.results()) == ["ckpt-1", "ckpt-2"]
+
+
+@pytest.mark.soak
+def test_following_a_training_job_takes_under_5_kb_a_second(project, box):
+    project.detach("--", PYTHON, ROOT / "benchmarks/steady_job.py", "900")
+    project.report_once(lambda report: report["training"])
+    before, began = box.relay.bytes, time.monotonic()
+    time.sleep(60)
+    rate = (box.relay.bytes - before) / (time.monotonic() - began)
+    print(f"{rate:.0f} bytes a second")
+    assert project.report()["training"]["steps"] > 400
+    assert rate < 5000
+
+
+def test_the_guard_goes_with_the_job(project, box):
+    result = project.run_there("--max-time", "1s", "--", "sleep", "60")
+    assert result.returncode == 124
+    assert project.report()["run"]["outcome"].startswith("stopped: it reached --max-time")
+
+
+def test_a_result_cannot_land_outside_its_folder(project, box, tmp_path):
+    (tmp_path / "elsewhere").mkdir()
+    (project.folder / "stallwatch-results/job").mkdir(parents=True)
+    (project.folder / "stallwatch-results/job/out").symlink_to(tmp_path / "elsewhere")
+    project.detach("--", "sh", "-c", "mkdir out; echo 1 >out/a; echo 2 >z")
+    eventually(lambda: "out/a: it would land outside" in project.machine()["trouble"])
+    assert (list((tmp_path / "elsewhere").iterdir()), project.results()) == ([], {"z": b"2\n"})
+    (project.folder / "stallwatch-results/job/out").unlink()
+    project.wait_for(has_results=True)
+    assert sorted(project.results()) == ["out/a", "z"]
+
+
+def test_a_set_up_that_fails_starts_no_job(project, box):
+    project.aim(setup=["echo no such package >&2", "(exit 7)", "echo went on"])
+    result = project.run_there("--", "echo", "job")
+    assert (result.returncode, result.stdout) == (7, "no such package\n")
+    assert "its set-up failed" in result.stderr
+    assert project.report()["run"]["state"] == "failed"
+
+
+def test_a_host_whose_key_is_not_known_gets_nothing(project, box):
+    box.known_hosts.write_text("")
+    result = project.run_there("--", "true")
+    assert (result.returncode, (box.home / ".stallwatch").exists()) == (1, False)
+    assert "Host key verification failed" in result.stderr
+
+
+def test_a_job_out_of_reach_is_not_called_stopped(project, box):
+    project.detach("--", "sleep", "60")
+    project.wait_for(has_job_started=True)
+    box.relay.is_up = False
+    box.relay.cut()
+    (project.home / "job/remote.stop").touch()
+    eventually(lambda: "no link" in project.machine()["trouble"])
+    time.sleep(1)
+    assert project.report()["run"]["state"] == "running"
+    box.relay.is_up = True
+    assert project("stop", "job").returncode == 0
+    assert project.report()["run"]["state"] == "stopped"
+
+
+@pytest.mark.parametrize(
+    ("settings", "words", "complaint"),
+    [
+        ({"hots": "a"}, [], "line 2: hots is no setting"),
+        ({"kind": "cloud"}, [], "ssh, slurm or runpod"),
+        ({"results": ["../up"]}, [], "inside the project's folder"),
+        ({"send": ["missing"]}, [], "send names missing"),
+        ({"timeout": "soon"}, [], "line 2: timeout is wrong"),
+        ({"kind": "runpod"}, [], "needs gpu"),
+        ({"kind": "RunPod", "GPU": "A40", "image": "any"}, [], "RUNPOD_API_KEY"),
+        ({}, ["--max-cost", "5"], "needs the machine's price"),
+        ({}, ["--secret", "NO_SUCH_NAME"], "which is not set"),
+        ({}, ["--gpus", "2"], "--gpus is for Slurm and RunPod"),
+    ],
+)
+def test_bad_settings_are_refused_by_name(project, settings, words, complaint):
+    project.aim(**settings)
+    result = project.run_there("--dry-run", *words, "--", "true")
+    assert (result.returncode, complaint in result.stderr) == (2, True), result.stderr
