@@ -79,7 +79,7 @@ std::string plan_pod(Order& order, bool is_kept, Lines& plan) {
                                           terms.limit)),
         3, {});
   }
-  add_labelled(plan, "Passed over", join(passed_over, "; "), 4, {});
+  add_labelled(plan, "Left out", join(passed_over, "; "), 4, {});
   if (is_kept) return "";
   const std::string unfetched =
       std::format("results that are not fetched within {} of the job's end", in_words(grace_s));

@@ -1,6 +1,7 @@
 #include "net/http.hpp"
 
 #define CPPHTTPLIB_MBEDTLS_SUPPORT
+#define CPPHTTPLIB_EXPECT_100_THRESHOLD 0  // waiting for leave to send a body hangs on servers that give none
 #include <httplib.h>
 
 #include <format>
@@ -32,6 +33,8 @@ Reply send(const Request& request) {
   httplib::Client client(request.url.substr(0, path));
   if (!client.is_valid()) return {.failure = "the address is not one", .was_sent = false};
   if (const char* certificates = std::getenv("SSL_CERT_FILE")) client.set_ca_cert_path(certificates);
+  // Without a verifier the library takes any certificate from a host that is given by its number.
+  client.set_server_certificate_verifier([](const httplib::tls::VerifyContext& check) { return check.preverify_ok; });
   client.set_connection_timeout(request.timeout_s);
   client.set_read_timeout(request.timeout_s);
   client.set_write_timeout(request.timeout_s);

@@ -104,7 +104,7 @@ class RunPod:
         folder.mkdir()
         self.folder, self.certificate = folder, folder / "certificate.pem"
         make = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test -days 2 -addext"
-        names = ["subjectAltName=IP:127.0.0.1", "-keyout", folder / "key.pem", "-out", self.certificate]
+        names = ["subjectAltName=IP:127.0.0.1,DNS:localhost", "-keyout", folder / "key.pem", "-out", self.certificate]
         subprocess.run([*make.split(), *names], check=True, capture_output=True)
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         context.load_cert_chain(self.certificate, folder / "key.pem")

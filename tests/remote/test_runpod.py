@@ -47,7 +47,11 @@ def test_a_dry_run_gives_the_price_and_warns_of_loss_and_rents_nothing(project, 
     assert (cloud.calls, project.home.exists()) == ([("GET", "/v2/catalog/gpus")], False)
 
 
-def test_the_key_goes_to_no_server_that_is_not_trusted(project, cloud):
+@pytest.mark.parametrize("host", ["127.0.0.1", "localhost"])
+def test_the_key_goes_to_no_server_that_is_not_trusted(project, cloud, host):
+    project.env["STALLWATCH_RUNPOD_URL"] = project.env["STALLWATCH_RUNPOD_URL"].replace("127.0.0.1", host)
+    assert project.run_there("--dry-run", "--", "true").returncode == 0
+    cloud.calls.clear()
     del project.env["SSL_CERT_FILE"]
     result = project.run_there("--dry-run", "--", "true")
     assert (result.returncode, cloud.calls) == (1, [])

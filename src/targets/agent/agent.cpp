@@ -52,8 +52,10 @@ Json digest(const Site& site, const Json& request) {
   summary.look();
   while (summary.read_figures()) {
   }
-  const Descriptor file(memfd_create("digest", MFD_CLOEXEC));
-  SummaryWriter writer(std::format("/proc/self/fd/{}", file.get()));
+  const fs::path draft = site.folder / std::format("digest-{}", getpid());
+  SummaryWriter writer(draft);
+  const Descriptor file = open_to_read(draft);
+  fs::remove(draft);
   writer.write(summary.run().start);
   writer.write(summary.run().notes);
   for (const Totals& interval : summary.run().intervals) writer.write(interval);
