@@ -9,12 +9,11 @@ import shutil
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from .measure import cost_of, BUILT, HERE, RUN, Figure, last_report, output
+from .measure import BUILT, HERE, RUN, Figure, cost_of, last_report, output
 
 SAMPLES = HERE.parents[1] / "shared" / "samples" / "torch-trace"
 PEER = HERE.parent / ".dev" / "hta"

@@ -78,6 +78,49 @@ def test_an_upload_after_the_last_step_is_no_hang(sw):
     assert guarded(sw, source, "--stop-if", "hang=1s").returncode == 0
 
 
+def test_an_upload_through_a_socket_is_no_hang(sw):
+    source = """\
+    import socket
+    server = socket.create_server(("127.0.0.1", 0))
+    near, (far, _) = socket.create_connection(server.getsockname()), server.accept()
+    steps(10)
+    for _ in range(60):
+        near.sendall(bytes(20_000))
+        far.recv(20_000, socket.MSG_WAITALL)
+        time.sleep(0.05)
+    """
+    assert guarded(sw, source, "--stop-if", "hang=1s").returncode == 0
+
+
+def test_polling_the_machine_is_no_progress(sw):
+    source = """\
+    steps(10)
+    for _ in range(400):
+        open(sys.executable, "rb").read(100_000)
+        time.sleep(0.05)
+    """
+    assert guarded(sw, source, "--stop-if", "hang=1s").returncode == 124
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "steps(10); [stallwatch.log(eval_acc=1) or time.sleep(0.1) for _ in range(30)]",
+        "pool = futures.ThreadPoolExecutor(2); list(pool.map(abs, range(8))); time.sleep(3)",
+        "list(tqdm.trange(8)); time.sleep(3)",
+    ],
+    ids=["an evaluation that logs", "after a pool", "after a bar"],
+)
+def test_what_follows_the_work_that_was_seen_is_no_hang(sw, source):
+    source = f"    import tqdm; from concurrent import futures; {source}"
+    assert guarded(sw, source, "--stop-if", "hang=1s").returncode == 0
+
+
+def test_a_task_that_never_ends_is_a_hang(sw):
+    source = "    from concurrent import futures; list(futures.ThreadPoolExecutor(2).map(time.sleep, [0, 0.1, 8]))"
+    assert guarded(sw, source, "--stop-if", "hang=1s").returncode == 124
+
+
 def test_a_rule_with_no_signal_says_so_and_stops_nothing(sw):
     result = sw("run", "--stop-if", "hang=1s", "--stop-if", "idle_gpu=1s", "--", "sleep", "2")
     assert (result.returncode, result.stderr.count("has nothing to go by")) == (0, 2)

@@ -19,8 +19,8 @@ std::optional<Finding> judge_loss(std::span<const Totals> intervals, const Metri
   double latest_min = 0;
   const bool is_finite = std::isfinite(loss.last);
   for (const Totals& interval : intervals) {
-    const auto row = std::ranges::find(interval.metrics, loss.key(), &MetricTotals::key);
-    if (row == interval.metrics.end()) continue;
+    const auto row = std::ranges::lower_bound(interval.metrics, loss.key(), {}, &MetricTotals::key);
+    if (row == interval.metrics.end() || row->key() != loss.key()) continue;
     if (sound_until == 0) sound_until = interval.begin_ns;
     if (is_finite ? row->last <= kFarAbove * scale : std::isfinite(row->last)) sound_until = interval.end_ns;
     latest_min = row->count >= 3 ? row->min : std::min(latest_min, row->min);

@@ -25,6 +25,14 @@ bool is_pausing(const RankTotals& rank, std::optional<std::int64_t> total_steps)
          rank.phase == Phase::recompile || is_past_last_step;
 }
 
+bool computes(const Totals& interval) {
+  Nanos cpu_ns = 0;
+  for (const StageTotals& stage : interval.stages) cpu_ns += stage.cpu_ns + stage.helper_cpu_ns;
+  return ratio(cpu_ns, interval.covered_ns) > 0.1;
+}
+
+}  // namespace
+
 // In training only the loop counts, since a logger's or a loader's threads go on around one that is stuck.
 bool has_progress(const Totals& interval) {
   const auto counts = [&](const std::string& name) {
@@ -41,16 +49,9 @@ bool has_progress(const Totals& interval) {
          any_of(interval.ranges, [&](const RangeTotals& range) { return range.count > 0 && counts(range.stage); }) ||
          any_of(interval.stages,
                 [&](const StageTotals& stage) { return stage.task_items > 0 && counts(stage.name); }) ||
-         (interval.ranks.empty() && !interval.metrics.empty());
+         (!interval.metrics.empty() &&
+          !any_of(interval.ranks, [](const RankTotals& rank) { return rank.began_ns.has_value(); }));
 }
-
-bool computes(const Totals& interval) {
-  Nanos cpu_ns = 0;
-  for (const StageTotals& stage : interval.stages) cpu_ns += stage.cpu_ns + stage.helper_cpu_ns;
-  return ratio(cpu_ns, interval.covered_ns) > 0.1;
-}
-
-}  // namespace
 
 Rule parse_rule(const std::string& text, bool stops) {
   const std::size_t equals = text.find('=');
@@ -70,11 +71,27 @@ Rule parse_rule(const std::string& text, bool stops) {
           .words = std::format("{}{}={}", flag, name, duration)};
 }
 
+// A pool that has drained, or a bar that has filled, says nothing of the code that comes after it.
+bool Vigil::has_left_its_work_behind(const Totals& interval) {
+  bool has_a_task = false;
+  for (const StageTotals& stage : interval.stages) {
+    if (stage.task_items > 0) pools_.insert(stage.name);
+    has_a_task = has_a_task || (pools_.contains(stage.name) && 2 * stage.waited(WaitReason::get) < stage.alive_ns);
+  }
+  if (std::ranges::any_of(interval.loops, [](const LoopTotals& loop) { return loop.laps > 0; })) {
+    has_ended_a_bar_ = std::ranges::all_of(
+        interval.loops, [](const LoopTotals& loop) { return loop.planned > 0 && loop.position >= loop.planned; });
+  }
+  return !has_a_task && (has_ended_a_bar_ || !pools_.empty());
+}
+
 std::optional<double> Vigil::weigh_hang(const Totals& interval, std::int64_t moved_bytes) {
   constexpr double kTransferBytesPerSecond = 100e3;
   constexpr Nanos kLongerInAPause = 10;
   const bool pauses =
-      std::ranges::any_of(interval.ranks, [&](const RankTotals& rank) { return is_pausing(rank, total_steps_); });
+      interval.ranks.empty()
+          ? has_left_its_work_behind(interval)
+          : std::ranges::any_of(interval.ranks, [&](const RankTotals& rank) { return is_pausing(rank, total_steps_); });
   const bool progresses = has_progress(interval);
   const bool transfers = static_cast<double>(moved_bytes) > kTransferBytesPerSecond * seconds(interval.covered_ns);
   const bool has_turned = std::exchange(was_pausing_, pauses) != pauses;

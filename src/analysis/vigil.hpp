@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -28,6 +29,8 @@ struct Alarm {
   std::string text;
 };
 
+bool has_progress(const Totals& interval);
+
 class Vigil {
  public:
   explicit Vigil(Rule rule, std::optional<std::int64_t> total_steps = {})
@@ -41,6 +44,7 @@ class Vigil {
   std::optional<double> weigh_hang(const Totals& interval, std::int64_t moved_bytes);
   std::optional<double> weigh_loss(const Totals& interval);
   std::optional<double> weigh_idle_gpu(const Totals& interval);
+  bool has_left_its_work_behind(const Totals& interval);
   [[nodiscard]] std::string describe_fault() const;
   [[nodiscard]] std::string describe_lack() const;
 
@@ -48,6 +52,8 @@ class Vigil {
   std::optional<std::int64_t> total_steps_;
   Nanos still_ns_ = 0;
   std::map<std::pair<std::string, std::int64_t>, std::int64_t> bad_losses_;  // in a row, by name and rank
+  std::set<std::string> pools_;                                              // the stages that have run tasks
+  bool has_ended_a_bar_ = false;                                             // as the latest thing that any bar did
   bool has_signal_ = false;
   bool is_gpu_idle_ = false;
   bool was_pausing_ = false;

@@ -3,9 +3,11 @@
 #include <format>
 #include <thread>
 
+#include "base/text.hpp"
 #include "cli/output.hpp"
 #include "events/clock.hpp"
 #include "runs/remote.hpp"
+#include "targets/results.hpp"
 #include "targets/steward.hpp"
 #include "view/machine.hpp"
 
@@ -41,9 +43,20 @@ Machine await_machine(const RunLocation& run, const std::function<bool(const Mac
 
 void tell_standing(const std::string& run, const Machine& machine) {
   tell(describe_machine(machine));
-  if (std::error_code unreadable; std::filesystem::exists(machine.results_folder, unreadable))
-    tell(std::format("{} are in {}", machine.has_results ? "the results" : "the results so far",
-                     machine.results_folder));
+  std::int64_t files = 0;
+  std::uintmax_t bytes = 0;
+  std::error_code unreadable;
+  for (const auto& entry : std::filesystem::recursive_directory_iterator(machine.results_folder, unreadable)) {
+    if (!entry.is_regular_file(unreadable) || entry.path().parent_path().filename() == targets::kDrafts) continue;
+    ++files;
+    bytes += entry.file_size(unreadable);
+  }
+  if (files > 0) {
+    tell(std::format("the results{} are in {}: {}, {}", machine.has_results ? "" : " so far", machine.results_folder,
+                     format_count(files, "file"), format_mebibytes(static_cast<double>(bytes) / (1 << 20))));
+  } else if (machine.has_results && machine.has_job_started) {
+    tell("no results were found to fetch");
+  }
   if (const std::string advice = advise_on_machine(run, machine); !advice.empty()) tell(advice);
 }
 

@@ -10,6 +10,7 @@
 namespace stallwatch::cli {
 
 // `run --on`. `job` is what the options come to, and `words` are those of them that go with it.
+RunOptions with_defaults_of_target(RunOptions options);
 int run_elsewhere(const RunOptions& options, const Launch& job, std::vector<std::string> words);
 
 // So that whatever a closed laptop or a restart left undone is taken up. What goes wrong is only told.

@@ -138,7 +138,8 @@ std::int64_t parse_steps(const std::string& text) {
 
 double parse_price(const std::string& text) { return parse_dollars(text, "--price"); }
 
-int run(const RunOptions& options) {
+int run(const RunOptions& given) {
+  const RunOptions options = given.on ? with_defaults_of_target(given) : given;
   if (options.command.empty()) throw bad_input("no command to run; try: stallwatch run -- python script.py");
   if (options.name) check_run_name(*options.name);
   if (options.join) check_run_name(*options.join);

@@ -102,7 +102,7 @@ Lines describe_order(const Order& order) {
                std::format("{}, {}", format_count(std::ssize(order.files), "file"),
                            format_mebibytes(static_cast<double>(bytes) / (1 << 20))),
                1, {});
-  add_labelled(plan, "Set-up", mask_secrets({target.setup}, current_environment()).front(), 3, {});
+  add_labelled(plan, "Set-up", mask_secrets({join(target.setup, "; ")}, current_environment()).front(), 3, {});
   add_labelled(plan, "Fetches",
                std::format("{}, into {}",
                            target.results.empty() ? "all that the job writes in its folder"
@@ -122,6 +122,18 @@ Lines describe_order(const Order& order) {
   return plan;
 }
 
+// The most that it can cost.
+std::string in_brief(const Order& order, bool is_kept) {
+  if (order.offers.empty()) return std::format("On {}.", order.target.name);
+  const targets::Offer dearest = std::ranges::max(order.offers, {}, &targets::Offer::usd_per_hour);
+  const targets::Terms terms = terms_of(order, dearest.usd_per_hour);
+  return std::format("On {}: {} × {} at {} an hour, {}.", order.target.name, order.gpus.value_or(1), dearest.gpu,
+                     format_dollars(terms.usd_per_hour),
+                     is_kept
+                         ? "with no limit"
+                         : format_dollars(terms.usd_per_hour * static_cast<double>(terms.life_s) / 3600) + " at most");
+}
+
 // Shows the job's output and each turn of its machine. Returns the job's status.
 int attend_to(const fs::path& folder, const Launch& job, bool is_quiet) {
   const std::string name = folder.filename();
@@ -139,7 +151,9 @@ int attend_to(const fs::path& folder, const Launch& job, bool is_quiet) {
     if (machine.is_settled || (machine.is_job_over && machine.state == "kept")) {
       if (machine.has_job_started) job.conclude(folder);
       if (!is_quiet || !machine.has_job_started || machine.is_billing()) tell_standing(name, machine);
-      return static_cast<int>(machine.job_status.value_or(1));
+      return machine.job_status == 0 && machine.is_settled && !machine.has_results
+                 ? 1
+                 : static_cast<int>(machine.job_status.value_or(1));
     }
     // A pod that refuses ssh while it boots is no news.
     const std::string news =
@@ -161,6 +175,25 @@ int attend_to(const fs::path& folder, const Launch& job, bool is_quiet) {
 
 }  // namespace
 
+RunOptions with_defaults_of_target(RunOptions options) {
+  auto defaults = find_target(fs::current_path(), *options.on).defaults;
+  if (options.keep) std::erase_if(defaults, [](const auto& entry) { return entry.first.starts_with("max_"); });
+  for (const auto& [name, value] : {std::pair{"max_cost", &options.max_cost},
+                                    {"max_time", &options.max_time},
+                                    {"checkpoint_signal", &options.checkpoint_signal},
+                                    {"gpus", &options.gpus}}) {
+    if (!*value && defaults.contains(name)) *value = defaults[name].back();
+  }
+  for (const auto& [name, list] : {std::pair{"stop_if", &options.stop_if},
+                                   {"alert_if", &options.alert_if},
+                                   {"env", &options.env},
+                                   {"secret", &options.secrets}}) {
+    std::erase_if(defaults[name], [&](const std::string& word) { return std::ranges::contains(*list, word); });
+    list->insert(list->begin(), defaults[name].begin(), defaults[name].end());
+  }
+  return options;
+}
+
 int run_elsewhere(const RunOptions& options, const Launch& job, std::vector<std::string> words) {
   if (options.join) throw bad_input("--join is for hosts that share a folder of runs, so it cannot go with --on");
   if (options.keep && (job.max_cost || job.max_time))
@@ -169,7 +202,8 @@ int run_elsewhere(const RunOptions& options, const Launch& job, std::vector<std:
   Lines plan = describe_order(order);
   const std::string warning = order.target.kind == "runpod" ? plan_pod(order, options.keep, plan) : "";
   if (options.dry_run) {
-    print_data(join_lines(plan) + warning + (warning.empty() ? "" : "\n"));
+    print_data(options.quiet ? in_brief(order, options.keep) + (warning.empty() ? "" : ' ' + warning + '.') + '\n'
+                             : join_lines(plan) + warning + (warning.empty() ? "" : "\n"));
     return 0;
   }
   if (!options.quiet) std::fputs(join_lines(plan).c_str(), stderr);

@@ -8,6 +8,7 @@
 #include "runs/remote.hpp"
 #include "runs/stopping.hpp"
 #include "store/layout.hpp"
+#include "targets/books.hpp"
 #include "targets/runpod/strays.hpp"
 #include "view/machine.hpp"
 
@@ -29,12 +30,21 @@ void stop_here(const RunLocation& location) {
   tell("stopped " + location.name);
 }
 
+void take_up_again(const std::filesystem::path& folder) {
+  targets::Books books = targets::Books::load(folder);
+  books.machine.is_settled = books.machine.is_job_over = false;
+  std::filesystem::remove(folder / kDiscardFile);
+  books.save();
+}
+
 void stop_elsewhere(const RunLocation& location, const Machine& machine, bool discards) {
   if (machine.state == "stopped" && !discards) throw Error(advise_on_machine(location.name, machine));
+  if (machine.state == "unknown") take_up_again(location.folder());
   if (machine.state != "stopped") ask_to_stop(location);
   if (discards) open_to_append(location.folder() / kDiscardFile);
-  tell_standing(location.name,
-                await_machine(location, [&](const Machine& now) { return now.is_settled && !discards; }));
+  const Machine ended = await_machine(location, [&](const Machine& now) { return now.is_settled && !discards; });
+  if (ended.state == "unknown") throw Error(describe_machine(ended) + "; `stop` can be tried again");
+  tell_standing(location.name, ended);
 }
 
 // Returns whether there was one of that name.

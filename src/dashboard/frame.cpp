@@ -93,10 +93,11 @@ Element draw_run(const Scene& scene, Size size, Marks& marks) {
 Elements draw_footer(const Scene& scene) {
   const Controls& controls = scene.controls;
   if (!controls.question.empty() || !controls.notice.empty()) {
-    const std::string text = controls.question.empty() ? controls.notice : controls.question + " [y/n]";
+    const bool asks = !controls.question.empty();
+    Lines lines = wrap(asks ? controls.question : controls.notice, static_cast<std::size_t>(scene.size.columns - 8), 4);
+    if (asks && !lines.empty()) lines.back() += " [y/n]";
     Elements rows;
-    for (const std::string& line : wrap(text, static_cast<std::size_t>(scene.size.columns - 2), 4))
-      rows.push_back(label(' ' + line, scene.size.columns) | inverted);
+    for (const std::string& line : lines) rows.push_back(label(' ' + line, scene.size.columns) | inverted);
     return rows;
   }
   if (controls.is_typing)

@@ -10,7 +10,6 @@
 #include "analysis/units.hpp"
 #include "base/text.hpp"
 #include "store/layout.hpp"
-#include "system/files.hpp"
 
 namespace stallwatch {
 
@@ -25,17 +24,6 @@ Guard::Guard(const Orders& orders, std::filesystem::path run_folder, std::option
       folder_(std::move(run_folder)),
       counts_bytes_(std::ranges::contains(orders.rules, Rule::Kind::hang, &Rule::kind)) {
   for (const Rule& rule : orders.rules) vigils_.emplace_back(rule, total_steps);
-}
-
-std::int64_t Guard::count_moved_bytes(const std::vector<int>& pids) {
-  std::int64_t moved = 0;
-  auto before = std::exchange(bytes_, {});
-  for (const int pid : pids) {
-    const std::string counters = read_file(std::format("/proc/{}/io", pid)).value_or("");
-    bytes_[pid] = keyed_number(counters, "rchar").value_or(0) + keyed_number(counters, "wchar").value_or(0);
-    moved += std::max<std::int64_t>(bytes_[pid] - before[pid], 0);
-  }
-  return moved;
 }
 
 // Ranks that save at different steps wait for each other for ever. So the file names a step far enough ahead for all to
@@ -56,7 +44,7 @@ void Guard::ask_for_checkpoint(const Totals& interval) const {
 
 std::vector<Alarm> Guard::see(const Totals& interval, const std::vector<int>& pids) {
   std::vector<Alarm> alarms;
-  const std::int64_t moved_bytes = counts_bytes_ ? count_moved_bytes(pids) : 0;
+  const std::int64_t moved_bytes = counts_bytes_ && !has_progress(interval) ? traffic_.count(pids) : 0;
   for (Vigil& vigil : vigils_) std::ranges::move(vigil.see(interval, moved_bytes), std::back_inserter(alarms));
   if (cap_ && interval.end_ns >= cap_->checkpoint_at() && is_kept(folder_)) cap_.reset();
   if (!cap_) return alarms;

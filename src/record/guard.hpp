@@ -4,7 +4,7 @@
 #include <filesystem>
 
 #include "analysis/vigil.hpp"
-#include "system/proc.hpp"
+#include "system/traffic.hpp"
 
 namespace stallwatch {
 
@@ -35,13 +35,12 @@ class Guard {
   std::vector<Alarm> see(const Totals& interval, const std::vector<int>& pids);
 
  private:
-  std::int64_t count_moved_bytes(const std::vector<int>& pids);
   void ask_for_checkpoint(const Totals& interval) const;
 
   std::optional<Cap> cap_;
   std::vector<Vigil> vigils_;
   std::filesystem::path folder_;
-  std::map<int, std::int64_t> bytes_;  // by pid
+  TrafficMeter traffic_;
   bool counts_bytes_ = false;
   bool has_asked_ = false;
 };

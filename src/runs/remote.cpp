@@ -83,6 +83,8 @@ void attach_machine(Run& run, std::optional<Machine> machine) {
     if (!run.ending) run.ending = {.wall_ns = run.recorded_ns, .exit_code = machine->job_status};
     if (run.ending->stop_reason.empty()) run.ending->stop_reason = machine->stop_reason;
   }
+  if (!run.live && !run.ending && machine->state == "stopped")
+    run.ending = {.wall_ns = run.recorded_ns, .stop_reason = "its pod was stopped; the rest of its record is there"};
   run.machine = std::move(machine);
 }
 

@@ -59,6 +59,10 @@ class Setting {
 
   [[nodiscard]] Error fault(const std::string& what) const { return bad_input(place_ + ' ' + what); }
 
+  [[nodiscard]] bool is_blank() const {
+    return value_.is_array() ? value_.as_array()->empty() : value_.is_string() && word_of(value_).empty();
+  }
+
   [[nodiscard]] std::vector<std::string> words() const {
     std::vector<std::string> words;
     if (value_.is_array()) {
@@ -169,15 +173,18 @@ void apply(const Setting& setting, Job& job) {
 }
 
 void apply(const Setting& setting, Target& target) {
+  const std::string options = "max_cost, max_time, stop_if, alert_if, checkpoint_signal, gpus, env, secret";
   const std::string known =
-      std::string("kind, setup, send, results, results_folder, folder, ssh, timeout, ") +
+      "kind, setup, send, results, results_folder, folder, ssh, timeout, " + options + ", " +
       (target.kind == "runpod"  ? "gpu, image, cloud, max_price, disk_gb, volume_gb, start_within, grace, lifetime"
        : target.kind == "slurm" ? "host, price, sbatch"
                                 : "host, price");
   const std::string& name = setting.name;
   if (!is_among(name, known))
     throw setting.fault(std::format("is no setting; a target of kind {} has {}", target.kind, known));
-  if (name == "setup") target.setup = join(setting.words(), "\n");
+  if (setting.is_blank()) return;
+  if (is_among(name, options)) target.defaults[name] = setting.words();
+  if (name == "setup") target.setup = setting.words();
   if (name == "send") target.send = setting.paths();
   if (name == "results") target.results = setting.paths();
   if (name == "results_folder") target.results_folder = setting.word();

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <filesystem>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -22,7 +23,7 @@ struct Target {
   std::string host;
   std::vector<std::string> ssh{"ssh"};
   std::string folder;
-  std::string setup;
+  std::vector<std::string> setup;
   std::vector<std::string> send{"."};
   std::vector<std::string> results;  // empty: all that the job writes
   std::string results_folder = "stallwatch-results";
@@ -37,7 +38,8 @@ struct Target {
   std::int64_t volume_gb = 50;
   std::int64_t start_within_s = 1800;
   std::int64_t grace_s = 900;
-  std::int64_t lifetime_s = 86400;
+  std::optional<std::int64_t> lifetime_s;
+  std::map<std::string, std::vector<std::string>> defaults;  // for options of `run`
 };
 
 // From the settings in that folder, or the nearest above it. Both throw bad_input.

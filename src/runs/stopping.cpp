@@ -27,6 +27,7 @@ void wait_for_output(const RunLocation& run) {
 
 void check_can_stop(const RunLocation& run) {
   if (const auto machine = read_machine(run.folder())) {
+    if (machine->state == "stopped") throw Error(run.name + "'s pod is stopped; `stallwatch fetch` ends it");
     if (machine->is_settled) throw Error(run.name + " is not running");
     return;
   }

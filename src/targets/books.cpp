@@ -9,8 +9,9 @@
 namespace stallwatch::targets {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Intent, token, project, folder, ssh, address, results, timeout_s,
-                                                may_have_launched, is_kept, api, asked_pod, asked_at, requests,
-                                                had_unclear_answer, volume_gb, start_by, job_ends_by, grace_s, seen_at)
+                                                may_have_launched, is_kept, api, key_mark, asked_pod, asked_at,
+                                                requests, had_unclear_answer, volume_gb, start_by, job_ends_by, grace_s,
+                                                seen_at)
 
 Books Books::load(const std::filesystem::path& folder) {
   return {.folder = folder, .machine = read_machine(folder).value(), .intent = read_intent(folder)};

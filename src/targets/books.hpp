@@ -24,6 +24,7 @@ struct Intent {
   bool is_kept = false;
   // Of a pod.
   std::string api;
+  std::int64_t key_mark = 0;
   std::string asked_pod;  // the name in a request that has had no clear answer
   std::int64_t asked_at = 0;
   std::int64_t requests = 0;

@@ -2,6 +2,7 @@
 
 #include <format>
 
+#include "base/text.hpp"
 #include "events/clock.hpp"
 #include "runs/remote.hpp"
 #include "store/layout.hpp"
@@ -28,7 +29,7 @@ void Follower::start(const Order& order, const std::string& limit) {
   Json request{{"do", "start"},
                {"words", words},
                {"environment", order.environment},
-               {"setup", order.target.setup},
+               {"setup", join(order.target.setup, "\n(exit $?)\n")},  // `set -e` lets `false && true` pass
                {"start_in", order.start_in}};
   if (machine.kind == "slurm") {
     request["sbatch"] = order.target.sbatch;
@@ -76,10 +77,13 @@ bool Follower::bring_home(bool is_over) {
   constexpr std::int64_t kBetweenLists = 3;
   const bool is_asked = books_.is_asked(kFetchFile) && !is_fetching_all_;
   if (is_asked || (is_over && !std::exchange(has_listed_last_, true))) {
-    results_.list(link_, true);
+    const Machine& machine = books_.machine;
+    results_.list(
+        link_,
+        {.is_all = true, .is_last_chance = is_over && machine.is_rented(), .may_be_torn = machine.job_status != 0});
     is_fetching_all_ = true;
   } else if (!is_over && results_.is_done() && unix_now() >= list_at_) {
-    results_.list(link_, false);
+    results_.list(link_, {});
     list_at_ = unix_now() + kBetweenLists;
   }
   // Single events come last: they can be many, and matter least.
@@ -104,6 +108,11 @@ Follower::Next Follower::follow() {
   if (job.at("state") == "absent") return Next::start;
   learn(job);
   const bool is_over = job.at("state") == "ended";
+  if (books_.is_asked(kDiscardFile)) {
+    if (!mirror_record(link_, books_.folder, false)) return Next::go_on;
+    machine.is_job_over = is_over;
+    return is_over ? Next::leave : Next::rest;
+  }
   if (!bring_home(is_over)) return Next::go_on;
   if (!is_over) return Next::rest;
   machine.is_job_over = true;

@@ -14,8 +14,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr const char* kDrafts = ".stallwatch-partial";
-
 }  // namespace
 
 fs::path Results::place_of(const File& file) const {
@@ -31,11 +29,16 @@ fs::path Results::draft_of(const File& file) const {
   return folder_ / kDrafts / std::format("{:x}", XXH3_64bits(version.data(), version.size()));
 }
 
-void Results::list(Link& link, bool all) {
-  const Json answer = link.ask({{"do", "list"}, {"patterns", patterns_}, {"all", all}});
-  if (all) wanted_.clear();
+void Results::list(Link& link, Scope scope) {
+  const Json answer =
+      link.ask({{"do", "list"}, {"patterns", patterns_}, {"all", scope.is_all}, {"last_chance", scope.is_last_chance}});
+  if (scope.is_all) wanted_.clear();
   for (const Json& row : answer.at("files")) {
-    const File file{.path = row.at(0), .size = row.at(1), .changed_at_ns = row.at(2), .may_change = all};
+    const File file{.path = row.at(0),
+                    .size = row.at(1),
+                    .changed_at_ns = row.at(2),
+                    .may_change = scope.is_all,
+                    .may_be_torn = scope.may_be_torn};
     struct stat here{};
     if (lstat((folder_ / file.path).c_str(), &here) != 0 || here.st_size != file.size ||
         (here.st_mtim.tv_sec * kSecond) + here.st_mtim.tv_nsec != file.changed_at_ns) {
@@ -62,6 +65,8 @@ bool Results::store(const File& file, const Json& piece) const {
   futimens(copy.get(), std::array{changed, changed}.data());
   fchmod(copy.get(), (piece.value("mode", 0U) & 0755) | 0600);
   fs::create_directories(place.parent_path());
+  if (file.may_be_torn && fs::is_regular_file(place) && fs::file_size(place) > fs::file_size(draft))
+    fs::rename(place, place.string() + ".previous");
   fs::rename(draft, place);
   return true;
 }

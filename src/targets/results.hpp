@@ -7,14 +7,22 @@
 
 namespace stallwatch::targets {
 
+inline constexpr const char* kDrafts = ".stallwatch-partial";
+
 // Whatever takes a Link throws Error.
 class Results {
  public:
   Results(std::filesystem::path folder, std::vector<std::string> patterns)
       : folder_(std::move(folder)), patterns_(std::move(patterns)) {}
 
-  // Notes the files that are not here. Short of `all`, only those that have changed, and have then been left alone.
-  void list(Link& link, bool all);
+  struct Scope {
+    bool is_all = false;          // else only the files that have changed, and have then been left alone
+    bool is_last_chance = false;  // the machine is about to be deleted
+    bool may_be_torn = false;     // the job has not ended well, so a file that has shrunk is kept as NAME.previous
+  };
+
+  // Notes the files that are not here.
+  void list(Link& link, Scope scope);
   // Brings a piece. A file that cannot be had is left until the others are here, and is then an Error.
   void fetch(Link& link);
   [[nodiscard]] bool is_done() const { return wanted_.empty() && fault_.empty(); }
@@ -25,6 +33,7 @@ class Results {
     std::int64_t size = 0;
     std::int64_t changed_at_ns = 0;
     bool may_change = false;  // and is taken all the same
+    bool may_be_torn = false;
   };
 
   [[nodiscard]] std::filesystem::path place_of(const File& file) const;

@@ -121,8 +121,9 @@ class Steward {
     if (books_.is_asked(kStopFile) && !intent.may_have_launched) machine_.stop_reason = "on request";
     if (!rental_ || (!machine_.id.empty() && !rental_->is_ending())) {
       const bool is_out_of_reach = failing_since_ && unix_now() - *failing_since_ > 2 * intent.timeout_s;
-      if (books_.is_asked(kDiscardFile)) {
-        give_up("on request, without its results");
+      // Deleting a pod ends its job. Any other machine has to be told, for as long as it answers.
+      if (books_.is_asked(kDiscardFile) && (rental_ || is_out_of_reach)) {
+        give_up(rental_ ? "on request, without its results" : "it could not be reached, so its job may still run");
       } else if (!intent.may_have_launched && !reason_not_to_start().empty()) {
         give_up(reason_not_to_start());
       } else if (is_overdue()) {
@@ -181,6 +182,26 @@ class Steward {
   bool is_saved_ = true;
 };
 
+// An earlier run of that name may have left the only copy of its results.
+fs::path unused_results_folder(const Target& target, const std::string& name) {
+  fs::path folder = (target.project / target.results_folder / name).lexically_normal();
+  for (int number = 2; fs::exists(folder); ++number) folder.replace_filename(std::format("{}-{}", name, number));
+  return folder;
+}
+
+// To another account's key a pod looks deleted.
+void check_key(Books& books) {
+  if (books.intent.key_mark == RunPod::key_mark() || books.is_asked(kDiscardFile)) return;
+  if (books.machine.id.empty() || !RunPod(books.intent.api, 3, 2).find(books.machine.id)) {
+    throw Error(
+        std::format("{} may still be billing: RUNPOD_API_KEY is not the key that made its pod, and finds none. "
+                    "Set that key, or give the pod up with `stallwatch stop --discard`",
+                    books.folder.filename().string()));
+  }
+  books.intent.key_mark = RunPod::key_mark();
+  books.save();
+}
+
 // Empty if a steward has it. Whoever only looks at it holds it for a moment.
 Descriptor take_lock(const fs::path& folder) {
   Descriptor lock = open_to_append(folder / kStewardLock);
@@ -205,7 +226,7 @@ fs::path dispatch(RunStart start, const Order& order) {
                           .kind = target.kind,
                           .state = is_rented ? "creating" : "connecting",
                           .description = target.host,
-                          .results_folder = (target.project / target.results_folder / start.name).lexically_normal()},
+                          .results_folder = unused_results_folder(target, start.name)},
               .intent = {.token = token,
                          .project = target.project,
                          .folder = fs::path(target.folder) / token,
@@ -213,6 +234,7 @@ fs::path dispatch(RunStart start, const Order& order) {
                          .results = target.results,
                          .timeout_s = target.timeout_s,
                          .api = is_rented ? RunPod::address() : "",
+                         .key_mark = is_rented ? RunPod::key_mark() : 0,
                          .volume_gb = is_rented ? target.volume_gb : 0}};
   if (!target.host.empty()) books.intent.address = {"--", target.host};
   const Descriptor lock = take_lock(folder);
@@ -233,8 +255,16 @@ void revive_steward(const fs::path& folder) {
   }
   const Descriptor lock = take_lock(folder);
   if (!lock) return;
-  if (const Books books = Books::load(folder); books.machine.is_billing())
-    start_daemon("sw-steward", lock, [&] { Steward(books, nullptr).work(); });
+  Books books = Books::load(folder);
+  if (!books.machine.is_billing()) return;
+  if (books.machine.is_rented()) check_key(books);
+  const auto saved_at = fs::last_write_time(folder / kMachineFile);
+  start_daemon("sw-steward", lock, [&] { Steward(books, nullptr).work(); });
+  // What is shown next should be the pod's state now, and not when the laptop was closed.
+  for (int look = 0; look < 100 && books.machine.is_rented() && !books.machine.is_settled; ++look) {
+    if (fs::last_write_time(folder / kMachineFile) != saved_at) break;
+    std::this_thread::sleep_for(20ms);
+  }
 }
 
 }  // namespace stallwatch::targets

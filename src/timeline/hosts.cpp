@@ -4,6 +4,8 @@
 #include <limits>
 #include <map>
 #include <ranges>
+#include <span>
+#include <utility>
 
 namespace stallwatch {
 namespace {
@@ -60,6 +62,48 @@ void add_facts(Run& lead, Run& other, Nanos offset) {
   lead.inference.add(other.inference);
   lead.damaged_blocks += other.damaged_blocks;
   for (const std::string& missing : other.missing) lead.missing.push_back("on " + other.start.host + ", " + missing);
+}
+
+struct Guest {
+  Run* run;
+  Nanos offset;
+};
+
+// Returns what it did in each of the lead's intervals, and adds the rest to the lead.
+std::vector<Totals> take_in(Run& lead, Run other, Nanos offset) {
+  constexpr std::int64_t kChannelsOfAHost = std::int64_t{1} << 32;
+  lead.other_hosts.push_back(
+      {.start = other.start, .wall_ns = other.ending ? other.ending->wall_ns : other.recorded_ns});
+  std::vector<Totals> beside(lead.intervals.size());
+  for (Totals& interval : other.intervals) {
+    if (beside.empty()) break;
+    shift(interval, offset);
+    renumber_channels(interval, std::ssize(lead.other_hosts) * kChannelsOfAHost);
+    for (PoolTotals& pool : interval.pools) pool.host = std::ssize(lead.other_hosts);
+    for (StrainTotals& strain : interval.strains) strain.host = std::ssize(lead.other_hosts);
+    const Nanos middle = interval.begin_ns + (interval.covered_ns / 2);
+    const auto place = std::ranges::upper_bound(lead.intervals, middle, {}, &Totals::end_ns) - lead.intervals.begin();
+    merge(beside[std::min(static_cast<std::size_t>(place), beside.size() - 1)], interval);
+  }
+  add_facts(lead, other, offset);
+  join_endings(lead, other);
+  return beside;
+}
+
+void merge_each_beside(std::vector<Totals>& into, std::vector<Totals> others) {
+  for (auto [own, other] : std::views::zip(into, others)) merge_beside(own, std::exchange(other, {}));
+}
+
+// By halves, since each merge passes over all the rows so far.
+std::vector<Totals> take_in(Run& lead, std::span<const Guest> guests) {
+  if (guests.size() == 1) return take_in(lead, std::move(*guests[0].run), guests[0].offset);
+  std::vector<Totals> beside = take_in(lead, guests.first(guests.size() / 2));
+  merge_each_beside(beside, take_in(lead, guests.subspan(guests.size() / 2)));
+  return beside;
+}
+
+void join_guests(Run& lead, std::span<const Guest> guests) {
+  if (!guests.empty()) merge_each_beside(lead.intervals, take_in(lead, guests));
 }
 
 void append_attempt(Run& whole, Run later) {
@@ -124,24 +168,8 @@ Nanos time_offset(const Run& lead, const Run& other) {
 }
 
 void join_host(Run& lead, Run other, Nanos offset) {
-  constexpr std::int64_t kChannelsOfAHost = std::int64_t{1} << 32;
-  lead.other_hosts.push_back(
-      {.start = other.start, .wall_ns = other.ending ? other.ending->wall_ns : other.recorded_ns});
-  std::vector<Totals> beside(lead.intervals.size());
-  for (Totals& interval : other.intervals) {
-    if (beside.empty()) break;
-    shift(interval, offset);
-    renumber_channels(interval, std::ssize(lead.other_hosts) * kChannelsOfAHost);
-    for (PoolTotals& pool : interval.pools) pool.host = std::ssize(lead.other_hosts);
-    for (StrainTotals& strain : interval.strains) strain.host = std::ssize(lead.other_hosts);
-    const Nanos middle = interval.begin_ns + (interval.covered_ns / 2);
-    const auto place = std::ranges::upper_bound(lead.intervals, middle, {}, &Totals::end_ns) - lead.intervals.begin();
-    merge(beside[std::min(static_cast<std::size_t>(place), beside.size() - 1)], interval);
-  }
-  for (std::size_t i = 0; i < beside.size(); ++i) merge_beside(lead.intervals[i], beside[i]);
-
-  add_facts(lead, other, offset);
-  join_endings(lead, other);
+  const Guest guest{.run = &other, .offset = offset};
+  join_guests(lead, {&guest, 1});
 }
 
 Run join_runs(std::vector<Run> runs) {
@@ -150,11 +178,10 @@ Run join_runs(std::vector<Run> runs) {
   std::optional<Run> whole;
   for (const auto& hosts : attempts | std::views::values) {
     Run& lead = *hosts.begin()->second;
-    std::vector<Nanos> offsets;
-    for (const Run* other : hosts | std::views::values | std::views::drop(1))
-      offsets.push_back(time_offset(lead, *other));
-    for (const auto [other, offset] : std::views::zip(hosts | std::views::values | std::views::drop(1), offsets))
-      join_host(lead, std::move(*other), offset);
+    std::vector<Guest> guests;
+    for (Run* other : hosts | std::views::values | std::views::drop(1))
+      guests.push_back({.run = other, .offset = time_offset(lead, *other)});
+    join_guests(lead, guests);
     if (whole) {
       append_attempt(*whole, std::move(lead));
     } else {

@@ -9,7 +9,6 @@
 #include "runs/remote.hpp"
 #include "runs/settings.hpp"
 #include "runs/stopping.hpp"
-#include "view/terminal.hpp"
 
 namespace stallwatch::top {
 namespace {
@@ -40,20 +39,12 @@ std::string call_run(const std::string& stallwatch, const Job& job, const char* 
   return std::string(trim(output));
 }
 
-// With the machine and its price, if it is another's.
+// With the machine and its price, if it is another's. The command is last, since it may be cut.
 std::string ask_about(const std::string& stallwatch, const Job& job) {
   const std::string command = quote_for_shell(mask_secrets(job.command, {}));
   if (std::ranges::none_of(job.options, [](const std::string& word) { return word.starts_with("--on="); }))
     return std::format("Start {} in {}?", command, job.folder.string());
-  const std::string plan = call_run(stallwatch, job, "--dry-run");
-  const std::size_t machine = plan.rfind("\nMachine") + kLabelWidth;
-  std::size_t end = plan.find('\n', machine);
-  while (end != std::string::npos && plan[end + 1] == ' ') end = plan.find('\n', end + 1);
-  const std::string terms = plan.substr(machine, end - machine);
-  const auto words = split(terms, " \n");
-  const std::size_t warning = plan.rfind("\nwarning: ");
-  return std::format("{}Start {} on {}?", warning != std::string::npos ? plan.substr(warning + 1) + ". " : "", command,
-                     join({words.begin(), words.end()}, " "));
+  return std::format("{} Start {}?", call_run(stallwatch, job, "--dry-run"), command);
 }
 
 }  // namespace

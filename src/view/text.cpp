@@ -232,7 +232,11 @@ std::string render_text_list(const std::vector<Report>& reports, Style style) {
     const auto started = run.started_at_unix_ns.transform([](std::int64_t ns) { return format_utc(ns / kSecond); });
     lines.push_back(row(run.name, run.state, started.value_or("-"), run.is_timed ? format_duration(run.wall_s) : "-",
                         printable(verdict.cause + (verdict.stage ? " " + *verdict.stage : ""))));
-    for (const std::string& line : wrap(describe_machine(report), kScreenWidth - 2, 4)) lines.push_back("  " + line);
+    if (!run.machine) continue;
+    const bool is_a_stray = run.machine->results_folder.empty();
+    for (const auto& text : {describe_machine(report), is_a_stray ? "" : advise_on_machine(run.name, *run.machine)}) {
+      for (const std::string& line : wrap(text, kScreenWidth - 2, 4)) lines.push_back("  " + line);
+    }
   }
   return join_lines(lines);
 }

@@ -1,5 +1,6 @@
 """Parts of a training job whose times are known. Sleeps stand in for work, so that busy cores do not change them."""
 
+import atexit
 import os
 import time
 from multiprocessing.reduction import ForkingPickler
@@ -96,6 +97,7 @@ def evaluate(model, batches):
 
 def join_ranks(model):
     torch.distributed.init_process_group("gloo")
+    atexit.register(time.sleep, 0.1)  # torch aborts if Python ends while gloo's thread lets go of a tensor
     return nn.parallel.DistributedDataParallel(model)
 
 

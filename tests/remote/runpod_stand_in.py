@@ -14,6 +14,7 @@ from daemons import SSHD, USER, Tree, free_port, kill, listens
 from runpod_contract import violations
 
 KEY = "rpa_Account0123456789Key0123456789"
+STRANGERS_KEY = "rpa_Another0123456789Key0123456789"
 PRICES = {"NVIDIA A40": 0.4, "NVIDIA L4": 0.5, "NVIDIA H100 PCIe": 2.4, "NVIDIA H100 NVL": 2.8, "Dear": 3600}
 
 
@@ -130,6 +131,8 @@ class RunPod:
     def serve(self, method, path, headers, body):
         key = headers.get("Authorization", "").removeprefix("Bearer ")
         own = next((pod for pod in self.pods if pod.key == key), None)
+        if key == STRANGERS_KEY:
+            return (200, {"pods": []}) if path == "/v2/pods" else problem(404, "no such pod")
         if key != KEY and not own:
             return problem(401, "no such key")
         if not headers.get("User-Agent") or (body and headers.get("Content-Type") != "application/json"):

@@ -69,7 +69,9 @@ class Trial:
     def play(self):
         project, cloud = self.project, self.cloud
         cloud.meddle = self.meddle
-        project.detach("--", "sh", "-c", f"sleep 1; echo 42 >answer; touch {self.witness}; sleep {99 * self.is_endless}")
+        project.detach(
+            "--", "sh", "-c", f"sleep 1; echo 42 >answer; touch {self.witness}; sleep {99 * self.is_endless}"
+        )
         eventually(self.is_time_to_kill, 70)
         time.sleep(self.wait * (self.moment == "running"))
         self.kill()

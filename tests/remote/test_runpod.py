@@ -3,8 +3,8 @@ import time
 
 import pytest
 from daemons import needs_sshd
-from runpod_stand_in import KEY, Pod
-from support import eventually
+from runpod_stand_in import KEY, STRANGERS_KEY, Pod
+from support import PYTHON, eventually
 
 pytestmark = needs_sshd
 
@@ -64,6 +64,45 @@ def test_an_unclear_answer_makes_one_pod(project, cloud, fault, requests):
     on_create(cloud, fault)
     assert project.run_there(*WRITES).returncode == 0
     assert ([pod.status for pod in cloud.pods], cloud.calls.count(CREATE)) == (["TERMINATED"], requests)
+
+
+@pytest.mark.parametrize("results", [[], ["chekpoints"]], ids=["default", "misspelt"])
+def test_what_the_job_wrote_comes_home_before_the_pod_is_deleted(project, cloud, results):
+    project.aim(results=results)
+    job = "mkdir ../big ../../out ../../.cache; ln -s ../big link; echo 1 | tee link/a ../../out/b ../../.cache/c >d"
+    assert project.run_there("--", "sh", "-c", job).returncode == 0
+    assert (sorted(project.results()), cloud.living()) == (["_volume/out/b", "d", "link/a"], [])
+
+
+def test_the_grace_does_not_run_out_under_a_fetch(project, cloud, tmp_path):
+    slow = tmp_path / "slow_ssh.py"
+    slow.write_text(
+        "import os, subprocess, sys, time\n"
+        "ssh = subprocess.Popen(['ssh', '-F', '/dev/null', *sys.argv[1:]], stdout=subprocess.PIPE)\n"
+        "while piece := ssh.stdout.read1(1 << 16):\n"
+        "    time.sleep(len(piece) / 6e6), sys.stdout.buffer.write(piece), sys.stdout.flush()\n"
+        "sys.exit(ssh.wait())\n"
+    )
+    project.aim(volume_gb=0, grace="3s", ssh=[PYTHON, str(slow)])
+    assert project.run_there("--", "truncate", "--size=40000000", "big").returncode == 0
+    assert len(project.results()["big"]) == 40_000_000
+
+
+def test_another_accounts_key_does_not_write_a_pod_off(project, cloud):
+    project.detach(*WRITES)
+    project.wait_for(has_job_started=True)
+    project.kill_stewards()
+    eventually(lambda: "not the key" in project("ls", env=project.env | {"RUNPOD_API_KEY": STRANGERS_KEY}).stderr)
+    assert project.machine()["state"] == "ready"
+    project("ls")
+    project.wait_for(is_settled=True)
+    assert project.results() == {"answer": b"42\n"}
+
+
+def test_a_lifetime_holds_beside_a_cap_and_the_brief_plan_warns(project, cloud):
+    project.aim(lifetime="2h", max_cost=20, volume_gb=0)
+    brief = project.run_there("--dry-run", "--quiet", "--", "true").stdout
+    assert brief.startswith("On there: 1 × NVIDIA A40 at $0.41 an hour, $0.81 at most. warning: ")
 
 
 def test_an_empty_account_is_final(project, cloud):

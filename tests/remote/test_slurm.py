@@ -58,7 +58,8 @@ def test_two_ranks_on_two_nodes_through_a_login_node_make_one_report(project, sl
             model(torch.ones(4, 8)).sum().backward()
             optimizer.step()
         open(f"rank-{rank}", "w")
-        torch.distributed.destroy_process_group()
+        torch.distributed.barrier()
+        os._exit(0)  # torch itself may abort while it shuts gloo down
     """)
     try:
         result = project.run_there("--", PYTHON, "job.py")

@@ -6,7 +6,7 @@ import time
 
 import pytest
 from daemons import needs_sshd
-from support import PYTHON, ROOT, eventually
+from support import PYTHON, ROOT, eventually, state_of
 
 pytestmark = needs_sshd
 
@@ -108,7 +108,9 @@ def test_a_follower_far_behind_shows_the_newest_figures_and_counts_the_points_to
 
 def test_checkpoints_come_as_they_appear_and_each_verb_works(project, box):
     project.aim(results=["ckpt-*"])
-    project.detach("--max-time", "1h", "--", "sh", "-c", f"echo 1 >ckpt-1; echo no >other; {WAITS}; echo 2 >ckpt-2; sleep 99")
+    project.detach(
+        "--max-time", "1h", "--", "sh", "-c", f"echo 1 >ckpt-1; echo no >other; {WAITS}; echo 2 >ckpt-2; sleep 99"
+    )
     eventually(lambda: project.results() == {"ckpt-1": b"1\n"})
     assert project("ssh", "job", "--", "cat", "other").stdout == "no\n"
     assert "kept (no time limit)" in project("keep", "job").stderr
@@ -137,16 +139,19 @@ def test_following_a_training_job_takes_under_5_kb_a_second(project, box):
 
 
 def test_the_guard_goes_with_the_job(project, box):
-    result = project.run_there("--max-time", "1s", "--", "sleep", "60")
+    project.aim(max_time="1s")
+    result = project.run_there("--", "sleep", "60")
     assert result.returncode == 124
     assert project.report()["run"]["outcome"].startswith("stopped: it reached --max-time")
 
 
 def test_a_result_cannot_land_outside_its_folder(project, box, tmp_path):
     (tmp_path / "elsewhere").mkdir()
+    project.detach("--", "sh", "-c", f"{WAITS}; mkdir out; echo 1 >out/a; echo 2 >z")
     (project.folder / "stallwatch-results/job").mkdir(parents=True)
     (project.folder / "stallwatch-results/job/out").symlink_to(tmp_path / "elsewhere")
-    project.detach("--", "sh", "-c", "mkdir out; echo 1 >out/a; echo 2 >z")
+    project.wait_for(has_job_started=True)
+    let_go(box)
     eventually(lambda: "out/a: it would land outside" in project.machine()["trouble"])
     assert (list((tmp_path / "elsewhere").iterdir()), project.results()) == ([], {"z": b"2\n"})
     (project.folder / "stallwatch-results/job/out").unlink()
@@ -154,8 +159,43 @@ def test_a_result_cannot_land_outside_its_folder(project, box, tmp_path):
     assert sorted(project.results()) == ["out/a", "z"]
 
 
+def test_a_torn_checkpoint_and_a_name_used_again_cost_no_earlier_copy(project, box):
+    project.aim(results="**/*.pt")
+    project.detach(
+        "--", "sh", "-c", f"mkdir -p a/b; echo whole | tee top.pt >a/b/last.pt; {WAITS}; >a/b/last.pt; exit 1"
+    )
+    eventually(lambda: len(project.results()) == 2)
+    let_go(box)
+    project.wait_for(is_settled=True)
+    earlier = {"top.pt": b"whole\n", "a/b/last.pt": b"", "a/b/last.pt.previous": b"whole\n"}
+    assert project.results() == earlier
+    assert project("rm", "job").returncode == 0
+    assert "job-2: 1 file, 4 B" in project.run_there("--", "sh", "-c", "echo new >top.pt").stderr
+    assert project.results() == earlier
+
+
+def test_the_package_goes_with_the_job(project, box):
+    project.aim(setup="")
+    source = "import stallwatch; stallwatch.log(loss=3)"
+    assert project.run_there("--", PYTHON, "-S", "-c", source).returncode == 0
+    assert project.report()["metrics"]["loss"]["last"] == 3
+
+
+def test_discard_ends_the_job_or_says_that_it_could_not(project, box):
+    project.aim(timeout="1s")
+    project.detach("--", "sh", "-c", "echo $$; sleep 60")
+    eventually(lambda: project("logs", "job").stdout)
+    box.relay.is_up = False
+    box.relay.cut()
+    refusal = project("stop", "--discard", "job")
+    assert (refusal.returncode, "may still run" in refusal.stderr) == (1, True)
+    box.relay.is_up = True
+    assert project("stop", "--discard", "job").returncode == 0
+    assert state_of(int(project("logs", "job").stdout.split()[0])) in "XZ"
+
+
 def test_a_set_up_that_fails_starts_no_job(project, box):
-    project.aim(setup=["echo no such package >&2", "(exit 7)", "echo went on"])
+    project.aim(setup=["echo no such package >&2", "(exit 7) && echo no", "echo went on"])
     result = project.run_there("--", "echo", "job")
     assert (result.returncode, result.stdout) == (7, "no such package\n")
     assert "its set-up failed" in result.stderr

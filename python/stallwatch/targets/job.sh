@@ -9,6 +9,7 @@ cd "$stallwatch_folder/work" || exit
 set -e
 . "$stallwatch_folder/setup.sh"
 set +e
+export PYTHONPATH=${PYTHONPATH:+$PYTHONPATH:}$stallwatch_folder/tool
 cd "$stallwatch_start" || exit
 [ -e "$stallwatch_folder/started" ] || : >"$stallwatch_folder/started"
 [ "$stallwatch_place" = slurm ] || exec "${stallwatch_command[@]}"

@@ -78,7 +78,7 @@ while :; do
   deadline=$(cat "$folder/deadline" 2>/dev/null)
   ((deadline > 0 && deadline < STALLWATCH_DEADLINE)) || deadline=$STALLWATCH_DEADLINE
   since_end=-1
-  ! has ended || since_end=$((now - $(stat -c %Y "$folder/ended")))
+  ! has ended || since_end=$((now - $(stat -c %Y "$folder/ended" "$folder/fetching" 2>/dev/null | sort -n | tail -n 1)))
   if has fetched; then
     delete_pod "its results have been fetched"
   elif ! has started; then

@@ -12,12 +12,14 @@ namespace {
 // Evaluations, checkpoints, collections and compiles have findings of their own.
 constexpr std::array kOwnWork{Phase::input, Phase::forward, Phase::backward, Phase::optimizer, Phase::other};
 
+double ms_in(const RankTotals& rank, std::span<const Phase> phases) {
+  double time = 0;
+  for (const Phase phase : phases) time += warm_s(rank, phase);
+  return ms_per_step(rank, time);
+}
+
 double excess_ms(const Loop& loop, const RankTotals& rank, std::span<const Phase> phases) {
-  const auto ms = [&](const RankTotals& each) {
-    double time = 0;
-    for (const Phase phase : phases) time += warm_s(each, phase);
-    return ms_per_step(each, time);
-  };
+  const auto ms = [&](const RankTotals& each) { return ms_in(each, phases); };
   return ms(rank) - loop.median_of_others(rank, ms);
 }
 
@@ -31,7 +33,9 @@ double lateness_ms(const Loop& loop, const RankTotals& rank) {
 const RankTotals* slow_rank(const Loop& loop) {
   constexpr double kWorthFixing = 0.2;
   if (loop.ranks.size() < 2 || !loop.ranks_are_alike()) return nullptr;
-  const RankTotals& rank = loop.most([&](const RankTotals& each) { return lateness_ms(loop, each); });
+  const RankTotals& busiest = loop.most([](const RankTotals& each) { return ms_in(each, kOwnWork); });
+  const RankTotals& hungriest = loop.most([](const RankTotals& each) { return ms_in(each, std::array{Phase::input}); });
+  const RankTotals& rank = lateness_ms(loop, hungriest) > lateness_ms(loop, busiest) ? hungriest : busiest;
   return rank.warm_steps > 0 && lateness_ms(loop, rank) >= kWorthFixing * ms_per_step(rank, warm_s(rank)) ? &rank
                                                                                                           : nullptr;
 }

@@ -1,6 +1,5 @@
 #include "targets/agent/agent.hpp"
 
-#include <glob.h>
 #include <sys/stat.h>
 
 #include <csignal>
@@ -13,13 +12,12 @@
 #include "store/layout.hpp"
 #include "store/summary_writer.hpp"
 #include "targets/agent/job.hpp"
+#include "targets/agent/lister.hpp"
 
 namespace stallwatch::targets {
 namespace {
 
 namespace fs = std::filesystem;
-
-Nanos nanos_of(const timespec& time) { return (time.tv_sec * kSecond) + time.tv_nsec; }
 
 Json pull(const Site& site, const Json& request) {
   constexpr std::size_t kOfEachFile = 512 << 10;
@@ -62,55 +60,9 @@ Json digest(const Site& site, const Json& request) {
   return {{"bytes", file.read_at(0, static_cast<std::size_t>(lseek(file.get(), 0, SEEK_END)))}};
 }
 
-std::vector<fs::path> match(const std::string& pattern) {
-  glob_t found{};
-  glob(pattern.c_str(), 0, nullptr, &found);
-  std::vector<fs::path> paths(found.gl_pathv, found.gl_pathv + found.gl_pathc);
-  globfree(&found);
-  return paths;
-}
-
-class Lister {
- public:
-  // In the job's folder.
-  Json list(const Site& site, const Json& request) {
-    struct stat started{};
-    files_ = Json::array();
-    if (stat((site.folder / "started").c_str(), &started) != 0) return {{"files", files_}};
-    auto patterns = request.at("patterns").get<std::vector<std::string>>();
-    since_ = patterns.empty() ? nanos_of(started.st_ctim) : 0;
-    takes_all_ = request.at("all");
-    if (takes_all_) told_.clear();
-    if (patterns.empty()) patterns = {"."};
-    for (const std::string& pattern : patterns) {
-      for (const fs::path& path : match(pattern)) visit(path, 0);
-    }
-    return {{"files", files_}};
-  }
-
- private:
-  void visit(const fs::path& path, int depth) {
-    constexpr Nanos kLeftAlone = 2 * kSecond;
-    struct stat file{};
-    if (stat(path.c_str(), &file) != 0 || path.filename() == "__pycache__") return;
-    std::error_code vanished;
-    if (S_ISDIR(file.st_mode) && (depth == 0 || !fs::is_symlink(path, vanished))) {
-      for (const auto& entry : fs::directory_iterator(path, vanished)) visit(entry, depth + 1);
-    }
-    const Nanos changed = nanos_of(file.st_mtim);
-    if (!S_ISREG(file.st_mode) || nanos_of(file.st_ctim) < since_) return;
-    if (!takes_all_ && std::abs(read_clock(CLOCK_REALTIME) - changed) < kLeftAlone) return;
-    const std::string name = path.lexically_normal();
-    if (std::exchange(told_[name], changed + 1) != changed + 1) files_.push_back({name, file.st_size, changed});
-  }
-
-  std::map<std::string, Nanos> told_;
-  Json files_;
-  Nanos since_ = 0;
-  bool takes_all_ = false;
-};
-
-Json read_parts(const Json& request) {
+Json read_parts(const Site& site, const Json& request) {
+  // The watchdog's grace starts again with each piece.
+  futimens(Descriptor(open((site.folder / "fetching").c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0600)).get(), nullptr);
   Json pieces = Json::array();
   for (const Json& part : request.at("parts")) {
     const Descriptor file = open_to_read(part.at(0));
@@ -136,7 +88,7 @@ Json answer(const Site& site, Lister& lister, const Json& request) {
   if (verb == "pull") return pull(site, request);
   if (verb == "digest") return digest(site, request);
   if (verb == "list") return lister.list(site, request);
-  return verb == "read" ? read_parts(request) : Json::object();
+  return verb == "read" ? read_parts(site, request) : Json::object();
 }
 
 }  // namespace

@@ -1,5 +1,7 @@
 #include "targets/runpod/api.hpp"
 
+#include <xxhash.h>
+
 #include <algorithm>
 #include <format>
 #include <thread>
@@ -79,6 +81,8 @@ std::string RunPod::address() {
 }
 
 bool RunPod::has_key() { return !key().empty(); }
+
+std::int64_t RunPod::key_mark() { return XXH32(key().data(), key().size(), 0); }
 
 RunPod::RunPod(std::string address, std::int64_t timeout_s, int tries)
     : address_(std::move(address)), timeout_s_(timeout_s), tries_(tries) {

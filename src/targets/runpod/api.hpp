@@ -37,6 +37,8 @@ class RunPod {
   // Of the real service, unless STALLWATCH_RUNPOD_URL gives another.
   static std::string address();
   static bool has_key();
+  // Tells keys apart, and is too short to give one away.
+  static std::int64_t key_mark();
 
   RunPod(std::string address, std::int64_t timeout_s, int tries = 5);
 

@@ -26,20 +26,22 @@ std::string resolve(const std::string& wanted, const std::map<std::string, doubl
 Terms terms_of(const Order& order, double gpus_usd_per_hour) {
   constexpr double kHoursInMonth = 730;
   constexpr std::int64_t kTimeToEnd = 15;
+  constexpr std::int64_t kDay = 86'400;
+  constexpr std::int64_t kForEver = 3650 * kDay;
   const Target& target = order.target;
   Terms terms{.usd_per_hour = gpus_usd_per_hour + (static_cast<double>(target.disk_gb + target.volume_gb) *
                                                    kRunningUsdPerGbMonth / kHoursInMonth),
-              .life_s = target.lifetime_s,
-              .limit = "the pod's lifetime of " + format_duration(static_cast<double>(target.lifetime_s))};
-  if (order.max_cost) {
-    terms.life_s = static_cast<std::int64_t>(std::min(*order.max_cost / terms.usd_per_hour * 3600, 1e9));
+              .life_s = target.lifetime_s.value_or(order.max_cost || order.max_time_s ? kForEver : kDay)};
+  terms.limit = "the pod's lifetime of " + format_duration(static_cast<double>(terms.life_s));
+  if (order.max_cost && *order.max_cost / terms.usd_per_hour * 3600 < static_cast<double>(terms.life_s)) {
+    terms.life_s = static_cast<std::int64_t>(*order.max_cost / terms.usd_per_hour * 3600);
     terms.limit = "--max-cost " + format_dollars(*order.max_cost);
   }
   // The grace is paid for out of the same budget.
   terms.grace_s = std::min(target.grace_s, terms.life_s / 5);
   if (order.max_time_s) {
     const std::int64_t life_s = target.start_within_s + *order.max_time_s + kTimeToEnd + target.grace_s;
-    if (!order.max_cost || life_s < terms.life_s) {
+    if (life_s < terms.life_s) {
       terms.life_s = life_s;
       terms.grace_s = target.grace_s;
       terms.limit = "--max-time " + format_duration(static_cast<double>(*order.max_time_s));

@@ -1,0 +1,22 @@
+// The bytes that processes write, read from storage, and exchange over TCP.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <vector>
+
+namespace stallwatch {
+
+class TrafficMeter {
+ public:
+  // Since the last call. Reads that storage does not serve are left out: a loop that polls /proc makes megabytes.
+  std::int64_t count(const std::vector<int>& pids);
+
+ private:
+  using Counters = std::map<std::int64_t, std::int64_t>;
+
+  Counters by_process_;
+  Counters by_socket_;
+};
+
+}  // namespace stallwatch
