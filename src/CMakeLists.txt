@@ -28,7 +28,7 @@ layer(inference USES system analysis
       LINKS onnxruntime_headers rapidjson_headers nlohmann_json::nlohmann_json static::z static::xxhash ${CMAKE_DL_LIBS})
 layer(sdk USES probe inference LINKS onnxruntime_headers)
 layer(store USES timeline LINKS static::zstd static::xxhash)
-layer(runs USES store analysis LINKS toml_headers nlohmann_json::nlohmann_json)
+layer(runs USES store analysis LINKS toml_headers nlohmann_json::nlohmann_json Threads::Threads)
 layer(record USES system net runs LINKS Threads::Threads)
 layer(targets USES net runs LINKS nlohmann_json::nlohmann_json static::xxhash)
 layer(import USES runs inference LINKS rapidjson_headers boost_headers messages static::z Threads::Threads)

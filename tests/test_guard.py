@@ -135,6 +135,15 @@ def test_a_cost_cap_asks_for_a_checkpoint_first(sw):
     assert 3 <= report["cost"]["spent_usd"] < 4
 
 
+def test_a_job_that_begins_to_step_after_the_warning_is_still_asked_for_a_checkpoint(sw):
+    source = """\
+    signal.signal(signal.SIGUSR1, lambda *_: steps(1000))
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(open(os.environ["STALLWATCH_CHECKPOINT"]).read() + " asked"))
+    time.sleep(100)
+    """
+    assert "0 asked" in guarded(sw, source, "--max-time", "6s", "--checkpoint-signal", "USR1").stderr
+
+
 @pytest.mark.parametrize("victim", ["recorder", "pid"], ids=["recorder", "launcher"])
 def test_a_cap_holds_when_one_of_our_processes_is_killed(sw, victim):
     launcher = sw.start("import os, time; print(os.getpid()); time.sleep(100)", "--max-time", "2s")

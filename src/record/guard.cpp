@@ -30,10 +30,10 @@ Guard::Guard(const Orders& orders, std::filesystem::path run_folder, std::option
 // read it in time, and of the hosts that share the folder the first has its way.
 void Guard::ask_for_checkpoint(const Totals& interval) const {
   constexpr double kSecondsAhead = 2;
-  if (interval.ranks.empty()) return;
+  if (interval.ranks.empty() || access((folder_ / kCheckpointFile).c_str(), F_OK) == 0) return;
   const RankTotals& rank = interval.ranks.front();
   const std::int64_t ranks = rank.ranks.value_or(1);
-  if (ranks > std::ssize(interval.ranks) && summaries_in(folder_).size() == 1) return;
+  if (rank.position == 0 || (ranks > std::ssize(interval.ranks) && summaries_in(folder_).size() == 1)) return;
   const auto ahead = static_cast<std::int64_t>(kSecondsAhead * kSecond * ratio(rank.steps, interval.covered_ns)) + 2;
   const auto draft = folder_ / std::format(".{}-{}", kCheckpointFile, getpid());
   std::ofstream(draft) << (ranks > 1 ? rank.position + ahead : 0);
@@ -48,8 +48,9 @@ std::vector<Alarm> Guard::see(const Totals& interval, const std::vector<int>& pi
   for (Vigil& vigil : vigils_) std::ranges::move(vigil.see(interval, moved_bytes), std::back_inserter(alarms));
   if (cap_ && interval.end_ns >= cap_->checkpoint_at() && is_kept(folder_)) cap_.reset();
   if (!cap_) return alarms;
+  // Again and again, since training may not have begun.
+  if (interval.end_ns >= cap_->checkpoint_at()) ask_for_checkpoint(interval);
   if (interval.end_ns >= cap_->checkpoint_at() && !std::exchange(has_asked_, true)) {
-    ask_for_checkpoint(interval);
     alarms.push_back({.kind = Alarm::Kind::checkpoint,
                       .text = std::format("{} ends the job in {}; `stallwatch keep` lifts it", cap_->words,
                                           format_duration(seconds(std::max<Nanos>(cap_->at - interval.end_ns, 0))))});

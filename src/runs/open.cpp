@@ -1,9 +1,12 @@
 #include "runs/open.hpp"
 
 #include <algorithm>
+#include <deque>
 #include <format>
+#include <future>
 #include <map>
 #include <ranges>
+#include <thread>
 
 #include "analysis/units.hpp"
 #include "base/error.hpp"
@@ -23,8 +26,8 @@ struct Host {
 };
 
 // Many hosts are each read more coarsely, so that a fleet's run fits in memory.
-Run read_host(const std::filesystem::path& summary, std::size_t hosts, TimeRange range = {}) {
-  constexpr std::int64_t kIntervalsInAll = 16'384;
+Run read_host(const std::filesystem::path& summary, std::size_t hosts, TimeRange range) {
+  constexpr std::int64_t kIntervalsInAll = 8192;
   constexpr std::int64_t kFewestParts = 8;
   const std::int64_t most = std::max(kIntervalsInAll / static_cast<std::int64_t>(hosts), 4 * kFewestParts);
   Run run = read_run(summary, range, std::clamp(most / SummaryWriter::kRollUp, kFewestParts, kUsualParts));
@@ -57,9 +60,15 @@ Run join_excerpts(std::vector<Host> hosts, TimeRange range) {
 Run join_hosts(const RunLocation& location, TimeRange range) {
   std::vector<Host> hosts;
   std::vector<std::string> unreadable;
-  for (const auto& summary : location.summaries) {
+  constexpr unsigned kMostAtOnce = 8;
+  const std::size_t count = location.summaries.size();
+  const std::size_t at_once = std::clamp(std::thread::hardware_concurrency(), 1U, kMostAtOnce);
+  std::deque<std::future<Run>> reading;
+  for (std::size_t done = 0; done < count; ++done, reading.pop_front()) {
+    while (reading.size() < std::min(at_once, count - done))
+      reading.push_back(std::async(read_host, location.summaries[done + reading.size()], count, TimeRange{}));
     try {
-      hosts.push_back({.summary = summary, .run = read_host(summary, location.summaries.size())});
+      hosts.push_back({.summary = location.summaries[done], .run = reading.front().get()});
     } catch (const Error& error) {
       unreadable.emplace_back(error.what());
     }

@@ -11,7 +11,7 @@ namespace {
 // A login shell has the user's own modules and paths. A pod's job gets those of its image instead.
 std::string agent_script(const Books& books) {
   const std::string& folder = books.intent.folder;
-  const std::string agent = "exec " + quote_for_shell({folder + "/tool/bin/stallwatch", "agent", folder});
+  std::string agent = "exec " + quote_for_shell({folder + "/tool/bin/stallwatch", "agent", folder});
   if (books.machine.is_rented() || books.intent.address.empty()) return agent;
   return "exec " + quote_for_shell({"bash", "-lc", "cd; " + agent});
 }

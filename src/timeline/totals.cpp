@@ -99,10 +99,14 @@ constexpr auto kByKey = [](const auto& a, const auto& b) { return a.key() < b.ke
 template <class Row>
 void merge_rows(std::vector<Row>& into, const std::vector<Row>& later) {
   const auto known = static_cast<std::ptrdiff_t>(into.size());
+  std::ptrdiff_t place = 0;
   for (const Row& row : later) {
-    const auto at = std::lower_bound(into.begin(), into.begin() + known, row, kByKey);
-    if (at != into.begin() + known && at->key() == row.key()) {
-      merge(*at, row);
+    const auto is_found = [&] { return place < known && into.begin()[place].key() == row.key(); };
+    // Most often it is the next one.
+    const bool is_next = is_found();
+    if (!is_next) place = std::lower_bound(into.begin(), into.begin() + known, row, kByKey) - into.begin();
+    if (is_next || is_found()) {
+      merge(into.begin()[place++], row);
     } else {
       into.push_back(row);
     }
