@@ -93,6 +93,7 @@ def test_the_keys_start_watch_and_stop_a_real_training_run(sw, tmux):
     tmux.shows(r"(?s)waits for its input.*─ loss \d.*lr 0.01 .*grad_norm \d.*\$3.60/h  up 0:00:\d\d  spent \$")
     tmux.shows(r"(?s)\[2 Pipeline\].*▶ loader.*×  num_workers=.*__getitem__, job.py:7", "2")
     tmux.shows(r"(?s)\[3 System\].*RAM .* of .*rank +steps.*trainer", "Tab")
+    assert not re.search(r"\n +loader +- +\d+", tmux("capture-pane", "-p")), "one process has one name"
     tmux.click(r"\[4 Metrics\]", "Metrics")
     tmux.shows(r"▶lr", "]")
     tmux.shows(r"(?s)1 metric: GRAD.*▶grad_norm", "/", "GRAD", "Enter")

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <ranges>
 
+#include "analysis/training/loop.hpp"
+
 namespace stallwatch {
 namespace {
 
@@ -143,8 +145,11 @@ std::vector<PoolTotals> MemorySampler::by_stage() const {
     const auto thread = watched.threads.find(pid);
     const NameId stage =
         thread != watched.threads.end() && thread->second.declared ? thread->second.label.stage : kNoName;
-    Group& group =
-        groups[{stage != kNoName ? journal_.names[stage] : watched.stat.name, journal_.summarizer.rank_of(pid)}];
+    std::string name = stage != kNoName ? journal_.names[stage] : watched.stat.name;
+    // A loop with no workers is its own loader for a part of each step.
+    if (stage != kNoName && name.ends_with("loader") && journal_.summarizer.trains(thread->second.label.id))
+      name = kTrainer;
+    Group& group = groups[{name, journal_.summarizer.rank_of(pid)}];
     group.held += process.held();
     group.unreclaimable += process.memory.unreclaimable;
     ++group.processes;

@@ -375,6 +375,11 @@ std::int64_t Summarizer::rank_of(int pid) const {
   return process != processes_.end() ? process->second.rank : kNoRank;
 }
 
+bool Summarizer::trains(ThreadId id) const {
+  const auto thread = threads_.find(id);
+  return thread != threads_.end() && thread->second.trains;
+}
+
 bool Summarizer::is_working(ThreadId id) const {
   const auto thread = threads_.find(id);
   return thread != threads_.end() && thread->second.is_replica() && !thread->second.waiting;

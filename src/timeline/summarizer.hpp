@@ -33,6 +33,7 @@ class Summarizer {
   Totals close_interval(Nanos end);
 
   [[nodiscard]] std::int64_t rank_of(int pid) const;
+  [[nodiscard]] bool trains(ThreadId id) const;
   // A replica, outside any recorded wait.
   [[nodiscard]] bool is_working(ThreadId id) const;
   // A step or a model call.

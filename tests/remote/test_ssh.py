@@ -127,14 +127,17 @@ def test_checkpoints_come_as_they_appear_and_each_verb_works(project, box):
 
 
 @pytest.mark.soak
-def test_following_a_training_job_takes_under_5_kb_a_second(project, box):
-    project.detach("--", PYTHON, ROOT / "benchmarks/steady_job.py", "900")
-    project.report_once(lambda report: report["training"])
+@pytest.mark.parametrize("ranks", [1, 8])
+def test_following_a_training_job_takes_under_5_kb_a_second(project, box, ranks):
+    each = f"RANK=$((rank - 1)) WORLD_SIZE={ranks} {PYTHON} {ROOT}/benchmarks/steady_job.py 2000"
+    project.detach("--", "sh", "-c", f"for rank in $(seq {ranks}); do {each} & done; wait")
+    eventually(lambda: time.sleep(1) or (project.report()["training"] or {}).get("steps", 0) > 50, 50)
     before, began = box.relay.bytes, time.monotonic()
     time.sleep(60)
     rate = (box.relay.bytes - before) / (time.monotonic() - began)
     print(f"{rate:.0f} bytes a second")
-    assert project.report()["training"]["steps"] > 400
+    training = project.report()["training"]
+    assert (len(training["by_rank"]), training["steps"] > 400) == (ranks, True)
     assert rate < 5000
 
 
