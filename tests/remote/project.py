@@ -1,12 +1,20 @@
 """A user's project folder, with one target called `there`."""
 
 import contextlib
+import fcntl
 import json
 import os
 from pathlib import Path
 
 from daemons import kill
 from support import Stallwatch, eventually
+
+
+def _is_free(lock):
+    with contextlib.suppress(BlockingIOError):
+        fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        return True
+    return False
 
 
 class Project(Stallwatch):
@@ -48,6 +56,12 @@ class Project(Stallwatch):
         return {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
     def kill_stewards(self):
+        """Returns once they have let go of their locks, which a killed process does a moment later."""
+        for lock in self.home.glob("*/remote.lock"):
+            with lock.open() as file:
+                eventually(lambda file=file: self._signal_stewards() or _is_free(file))
+
+    def _signal_stewards(self):
         """They are known by their hold on a lock in this project's own runs."""
         for process in Path("/proc").glob("[0-9]*"):
             with contextlib.suppress(OSError):
