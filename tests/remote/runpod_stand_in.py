@@ -34,8 +34,9 @@ class Pod:
         image = self._cloud.folder / self.id
         image.mkdir(exist_ok=True)
         self.port = free_port()
-        # In place of the mapping of port 22.
-        (image / "sshd").write_text(f'#!/bin/sh\nexec {SSHD} -o ListenAddress=127.0.0.1:{self.port} "$@"\n')
+        # In place of the mapping of port 22, and of the image's own home.
+        options = f"-o ListenAddress=127.0.0.1:{self.port} -o SetEnv=HOME={image}"
+        (image / "sshd").write_text(f'#!/bin/sh\nexec {SSHD} {options} "$@"\n')
         (image / "sshd").chmod(0o755)
         env = {"PATH": f"{image}:/usr/bin:/bin", "TMPDIR": str(image), "CURL_CA_BUNDLE": str(self._cloud.certificate)}
         env |= {"OF_THE_IMAGE": "yes", **self.request["env"], "RUNPOD_POD_ID": self.id, "RUNPOD_API_KEY": self.key}

@@ -114,4 +114,6 @@ def test_no_pod_outlives_its_deadline_or_is_doubled_and_no_result_is_lost(tmp_pa
         outcomes, lateness = zip(*pool.map(lambda seed: play(seed, tmp_path), seeds), strict=True)
     print(collections.Counter(outcomes), f"the latest end was {max(lateness):.1f} s after its deadline")
     assert [outcome for outcome in outcomes if outcome.startswith("FAILED")] == []
-    assert any(outcome.endswith("with results") for outcome in outcomes)
+    assert sum(outcome.endswith("with results") for outcome in outcomes) >= len(seeds) / 4, (
+        "too few got as far as a job"
+    )
