@@ -32,7 +32,7 @@ def cluster():
 
 @pytest.fixture
 def slurm(cluster, project, tmp_path):
-    project.env |= cluster.variables
+    project.env |= cluster.variables | {"HOME": str(tmp_path)}  # so that no shell reads the real .bashrc
     project.aim(kind="slurm", folder=str(tmp_path / "scratch"))
     yield cluster
     cluster("scancel", "--partition=all")
