@@ -6,6 +6,12 @@ target_link_libraries(span_cost PRIVATE nvidia_headers ${CMAKE_DL_LIBS})
 target_link_libraries(pairer_rate PRIVATE layer_timeline)
 target_link_libraries(simulate_hosts PRIVATE layer_store)
 
+Python_add_library(nothing MODULE USE_SABI 3.10 nothing.cpp)
+
+find_package(Tracy REQUIRED)
+add_executable(tracy_cost tracy_cost.cpp)
+target_link_libraries(tracy_cost PRIVATE layer_events Tracy::TracyClient)
+
 find_package(TBB REQUIRED)
 add_executable(pipeline_rate pipeline_rate.cpp)
 target_link_libraries(pipeline_rate PRIVATE probe TBB::tbb Threads::Threads)

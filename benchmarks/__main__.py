@@ -6,10 +6,11 @@ import os
 import sys
 import tempfile
 
-from . import dashboard, demo, devices, fleet, inference, probe, recorder, replay, training
+from . import dashboard, demo, devices, fleet, inference, probe, recorder, replay, scale, size, training
 
 BENCHMARKS = {
     "span": probe.span,
+    "python-span": probe.python_span,
     "queue": probe.queue_pair,
     "startup": probe.startup,
     "recorder": recorder.dense_stream,
@@ -17,6 +18,7 @@ BENCHMARKS = {
     "replay": replay.report_time,
     "demo": demo.throughput,
     "step": training.step,
+    "size": size.bytes_for_each_event,
     "examples": training.examples,
     "lines": training.hot_lines,
     "phases": training.accuracy,
@@ -30,6 +32,7 @@ BENCHMARKS = {
     "top": dashboard.top,
     "events": dashboard.event_file,
     "merge": fleet.merge,
+    "scale": scale.tenfold,
 }
 
 

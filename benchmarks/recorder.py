@@ -24,7 +24,7 @@ for thread in threads: thread.join()
 """
 
 
-def _record(*job: str | Path) -> tuple[Any, float]:
+def record(*job: str | Path) -> tuple[Any, float]:
     """The report, and the recorder's peak RSS in MB, which takes in the rings that it has read."""
     peak_kib = 0
     with subprocess.Popen([*RUN, *job]) as launcher:
@@ -46,7 +46,7 @@ def bytes_per_event(report: Any) -> float:
 
 
 def dense_stream() -> Iterator[Figure]:
-    report, short_mb = _record(BUILT / "dense_job", "10000010", "2000")
+    report, short_mb = record(BUILT / "dense_job", "10000010", "2000")
     quality = report["quality"]
     rate = quality["events"] / quality["recorder_cpu_s"] / 1e6
     offered = quality["events"] / report["run"]["wall_s"] / 1e6
@@ -54,16 +54,16 @@ def dense_stream() -> Iterator[Figure]:
     took = min(seconds("stallwatch", "report") for _ in range(5))
     nothing = min(seconds("stallwatch", "--version") for _ in range(5))
     yield Figure("report on 10 million events", took * 1000, "ms", f"--version takes {nothing * 1000:.1f}", 1000)
-    _, long_mb = _record(BUILT / "dense_job", "100000100", "2000")
+    _, long_mb = record(BUILT / "dense_job", "100000100", "2000")
     yield Figure("recorder: peak RSS, 100 million events", long_mb, "MB", f"{short_mb:.1f} at 10 million", 50)
-    report, _ = _record(BUILT / "dense_job", "2000000", "40000")
+    report, _ = record(BUILT / "dense_job", "2000000", "40000")
     apart_us = report["run"]["wall_s"] / report["quality"]["events"] * 1e6
     beside = f"16 in the ring; events {apart_us:.1f} µs apart on average, at random"
     yield Figure("recorder: bytes an event", bytes_per_event(report), "B", beside, 3)
 
 
 def quiet_job() -> Iterator[Figure]:
-    report, peak_mb = _record(sys.executable, "-c", QUIET_JOB)
+    report, peak_mb = record(sys.executable, "-c", QUIET_JOB)
     share = 100 * report["quality"]["recorder_cpu_s"] / report["run"]["wall_s"]
     beside = f"the job used {100 * report['resources']['cores_used']:.2f}% over {report['run']['wall_s']:.0f} s"
     yield Figure("recorder: CPU, 500 quiet threads", share, "%", beside, 0.5)

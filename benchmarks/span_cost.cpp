@@ -3,54 +3,12 @@
 
 #include <nvtx3/nvToolsExt.h>
 
-#include <algorithm>
 #include <barrier>
-#include <cstdio>
 #include <thread>
-#include <vector>
 
-#include "events/clock.hpp"
+#include "bursts.hpp"
 
-namespace {
-
-using stallwatch::monotonic_now;
-
-// Bursts that fit in a ring, with a pause for the recorder: a dropped span would be cheaper than a real one.
-constexpr int kBurst = 10'000;
-constexpr int kWarmBursts = 100;
-constexpr int kBursts = 400;
-
-[[gnu::noinline]] double time_burst(const auto& body) {
-  const auto begin = monotonic_now();
-  for (int i = 0; i < kBurst; ++i) body();
-  return static_cast<double>(monotonic_now() - begin) / kBurst;
-}
-
-double median(std::vector<double> values) {
-  std::ranges::sort(values);
-  return values[values.size() / 2];
-}
-
-void compare(const char* label, const auto& span, const auto& before_burst) {
-  const auto read_clock = [] { asm volatile("" : : "r"(stallwatch::read_ticks(stallwatch::kHasCycleCounter))); };
-  std::vector<double> spans;
-  std::vector<double> clocks;
-  for (int burst = 0; burst < kWarmBursts + kBursts; ++burst) {
-    std::this_thread::sleep_for(std::chrono::milliseconds(burst < kWarmBursts ? 20 : 5));
-    before_burst();
-    const double clock_ns = time_burst([&] {
-      read_clock();
-      read_clock();
-    });
-    const double span_ns = time_burst(span);
-    if (burst < kWarmBursts) continue;
-    clocks.push_back(clock_ns);
-    spans.push_back(span_ns);
-  }
-  if (label != nullptr) std::printf("%s %.3f %.3f\n", label, median(spans), median(clocks));
-}
-
-}  // namespace
+using stallwatch::compare;
 
 int main() {
   const auto macro = [] { STALLWATCH_SPAN("span"); };

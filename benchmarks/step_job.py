@@ -1,6 +1,6 @@
 """Makes steps of a tiny model in short slices, with a watcher on in half of them, and prints what it adds to a step.
 
-The watcher is the argument: stallwatch (under `stallwatch run`), traceml (under `traceml run`) or profiler.
+The watcher is the argument: stallwatch (under `stallwatch run`), traceml (under `traceml run`), profiler or py-spy.
 """
 
 from __future__ import annotations
@@ -9,8 +9,10 @@ import contextlib
 import importlib
 import itertools
 import json
+import multiprocessing
 import random
 import statistics
+import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -53,6 +55,27 @@ def stallwatch_off() -> Iterator[None]:
     module.update(hooks)
 
 
+def in_a_child(is_spied_on: bool) -> Callable[[], float]:
+    """py-spy cannot be switched off, so each side has a process of its own."""
+    near, far = multiprocessing.Pipe()
+
+    def serve() -> None:
+        while True:
+            far.send(statistics.fmean(seconds_for_a_step() for _ in range(far.recv())))
+
+    def take_turn() -> float:
+        near.send(5)  # long enough for several samples
+        return float(near.recv())
+
+    child = multiprocessing.get_context("fork").Process(target=serve, daemon=True)
+    child.start()
+    if is_spied_on:
+        spy = subprocess.Popen(["py-spy", "record", "--pid", str(child.pid), "-o", "spy.svg"], stdout=subprocess.PIPE)
+        if not spy.stdout or b"Sampling" not in spy.stdout.readline():
+            raise SystemExit("py-spy did not start")
+    return take_turn
+
+
 def slices_of(watcher: str) -> tuple[Callable[[], float], Callable[[], float]]:
     """Without and with it."""
     if watcher == "stallwatch":
@@ -61,6 +84,9 @@ def slices_of(watcher: str) -> tuple[Callable[[], float], Callable[[], float]]:
         traceml = importlib.import_module("traceml_ai")
         traceml.init(mode="auto")
         return seconds_for_a_step, lambda: seconds_for_a_step(lambda: traceml.trace_step(model))
+
+    if watcher == "py-spy":
+        return in_a_child(False), in_a_child(True)
 
     def profiled() -> float:
         with torch.profiler.profile():

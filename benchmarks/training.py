@@ -10,6 +10,8 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
+from devtool import environment
+
 from .measure import HERE, RUN, Figure, last_report, output, slowdown_pct
 
 EXAMPLES = HERE.parent / "examples"
@@ -26,12 +28,14 @@ def step() -> Iterator[Figure]:
             "stallwatch": [*RUN, sys.executable, job],
             "traceml": ["traceml", "run", "--logs-dir", folder, job, "--args"],
             "profiler": [sys.executable, job],
+            "py-spy": ["env", f"PATH={environment.peers() / 'bin'}", sys.executable, job],
         }
         for watcher, command in commands.items():
             subprocess.run([*command, watcher, result], check=True, capture_output=True, cwd=folder)
             results[watcher] = json.loads(result.read_text())
-    ours, traceml, profiler = (results[watcher]["added_us"] for watcher in commands)
+    ours, traceml, profiler, spy = (results[watcher]["added_us"] for watcher in commands)
     beside = f"to {results['stallwatch']['bare_us']:.0f} µs; TraceML {traceml:.0f}, torch.profiler {profiler:.0f}"
+    beside += f", py-spy {spy:.0f}"
     yield Figure("step: time added", ours, "µs", beside, 30)
     yield Figure("step: over TraceML's", ours / traceml, "×", "", 0.1)
 

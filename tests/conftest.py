@@ -4,12 +4,19 @@ from pathlib import Path
 import pytest
 from support import Stallwatch
 
+from devtool import wheel
+
 
 @pytest.fixture
 def sw(tmp_path):
     stallwatch = Stallwatch(tmp_path)
     yield stallwatch
     stallwatch.clean_up()
+
+
+@pytest.fixture(scope="session")
+def built_wheel():
+    return wheel.make()
 
 
 @pytest.fixture

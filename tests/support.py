@@ -15,6 +15,7 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 SAMPLES = ROOT.parent / "shared" / "samples"
+RELEASED = ROOT / "tests" / "released"
 BUILT = ROOT / "build" / "release" / "tests"
 PYTHON = sys.executable
 OTHER_RUNTIME = Path(sys.prefix, "lib", "libonnxruntime.so")  # older than the one that Python imports

@@ -1,11 +1,17 @@
 """The verbs, as a user meets them."""
 
 import json
+import os
+import re
+import shutil
+import signal
 import stat
+import time
 
+import pexpect
 import pytest
 from perfetto.protos.perfetto.trace import perfetto_trace_pb2 as perfetto
-from support import PYTHON
+from support import PYTHON, ROOT
 
 JOB = """
     import stallwatch
@@ -80,6 +86,57 @@ def test_rm_removes_only_a_runs_own_files(sw):
     assert (sw.folder / "report.summary").exists()
 
 
+def test_rm_older_than_goes_by_a_runs_last_write_and_leaves_what_is_live(sw):
+    for name in ("old", "older", "recent"):
+        sw("run", "--name", name, "--", "true")
+    live = sw.start("import os; print(os.getpid()); input()", "--name", "live")
+    os.kill(live.recorder, signal.SIGSTOP)
+    for name, days in [("old", 8), ("older", 30), ("recent", 6), ("live", 30)]:
+        (summary,) = sw.home.glob(f"{name}/*.summary")
+        os.utime(summary, (time.time() - days * 86400,) * 2)
+    (sw.home / "old" / "host.77.draft").write_text("left by a kill")
+
+    assert sw("rm", "--older-than", "1w", "--dry-run").stderr.count("would remove old") == 2
+    assert sw("rm", "--older-than", "10 days", "old", "recent").stderr.endswith("older than 10 days\n")
+    assert len(list(sw.home.iterdir())) == 4
+    result = sw("rm", "--older-than", "7d")
+    os.kill(live.recorder, signal.SIGCONT)
+    assert (result.returncode, "left: live is still being recorded" in result.stderr) == (0, True)
+    assert sorted(path.name for path in sw.home.iterdir()) == ["live", "recent"]
+
+
+def test_each_verb_has_help_with_an_example_and_a_line_in_the_manual(sw):
+    verbs = sw("complete", "").stdout.split()
+    assert {"run", "rm", "completion"} <= set(verbs)
+    assert "agent" not in verbs
+    manual = (ROOT / "docs" / "commands.md").read_text()
+    for verb in verbs:
+        assert f"Example: stallwatch {verb}" in sw(verb, "--help").stdout
+        assert f"`{verb}" in manual
+    assert re.fullmatch(r"stallwatch \d+\.\d+\.\d+\n", sw("--version").stdout)
+
+
+@pytest.mark.parametrize("shell", ["bash", "zsh", "fish"])
+def test_a_shell_completes_verbs_options_choices_runs_and_files(sw, shell):
+    if not shutil.which(shell):
+        pytest.skip(f"needs {shell}")
+    sw("run", "--name", "my $(run)", "--", "true")
+    sw.script("", "job.py")
+    sw.script(sw("completion", shell).stdout, "completion")
+    options = {"bash": ["--norc"], "zsh": ["-f"], "fish": ["--no-config"]}[shell]
+    variables = sw.env | {"HOME": str(sw.folder), "TERM": "dumb", "INPUTRC": "/dev/null"}
+    with pexpect.spawn(shell, options, env=variables, cwd=sw.folder, timeout=20, dimensions=(24, 200)) as terminal:
+        terminal.sendline(
+            "autoload compinit; compinit -u; source ./completion" if shell == "zsh" else "source ./completion"
+        )
+        for typed, expected in [
+            ("expo\tmy\t--t\tspee\t-o -", "speedscope.app"),
+            ("run --qu\t-- echo done: jo\t", "done: job.py\r\n"),
+        ]:
+            terminal.sendline(f"stallwatch {typed}")
+            terminal.expect_exact(expected)
+
+
 def test_a_run_is_private_and_holds_no_secret(sw):
     sw.env["SERVICE_TOKEN"] = "hunter2-in-the-environment"
     result = sw("run", "--", "echo", "--api-key", "hunter2", sw.env["SERVICE_TOKEN"], umask=0)
@@ -107,6 +164,9 @@ def test_a_run_is_private_and_holds_no_secret(sw):
         (["report", "/dev/null"], 2, "not a stallwatch run"),
         (["report", "."], 2, "not a stallwatch run"),
         (["export", "--to", "paper"], 2, "perfetto"),
+        (["rm"], 2, "--older-than 30d"),
+        (["rm", "--older-than", "30"], 2, "needs a unit, as in 30d"),
+        (["completion", "csh"], 2, "bash"),
         (["frobnicate"], 2, "frobnicate"),
     ],
 )

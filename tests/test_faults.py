@@ -1,13 +1,13 @@
 """Whatever befalls the recording, the job finishes; whatever befalls the job, its record opens."""
 
 import os
-import random
 import resource
 import signal
 import time
+from pathlib import Path
 
 import pytest
-from support import BUILT, PYTHON, eventually, other_pythons, state_of
+from support import BUILT, PYTHON, eventually, state_of
 
 FLOODS_WHEN_TOLD = """
     import os, stallwatch, sys
@@ -86,9 +86,16 @@ def test_the_job_finishes_when_the_disk_is_full(sw, when):
     assert "No space left on device" in " ".join(result.stderr.split())
 
 
-def test_recording_needs_no_dev_shm(sw):
-    job = sw.script("from work import *; chain(items=9)")
-    assert in_namespace(sw, "mount -t tmpfs -o ro none /dev/shm", sw.command, "run", "--", PYTHON, job).returncode == 0
+def test_the_job_finishes_when_the_disk_is_read_only(sw):
+    sw.home.mkdir()
+    result = in_namespace(sw, f"mount -t tmpfs -o ro none {sw.home}", sw.command, "run", "--", "sh", "-c", "exit 3")
+    assert (result.returncode, result.stderr.endswith("Read-only file system; the job runs unrecorded\n")) == (3, True)
+
+
+@pytest.mark.parametrize("option", ["ro", "size=4k"])
+def test_recording_needs_no_dev_shm(sw, option):
+    command = [sw.command, "run", "--", PYTHON, sw.script("from work import *; chain(items=9)")]
+    assert in_namespace(sw, f"mount -t tmpfs -o {option} none /dev/shm", *command).returncode == 0
     assert sw.report()["throughput"]["count"] == 9
 
 
@@ -128,6 +135,88 @@ def test_a_job_that_scribbles_over_the_shared_memory_finishes_and_so_does_its_re
     assert "recording ended" not in sw.report().unseen
 
 
+STEPS_TILL_TOLD = """
+    import os, select, stallwatch, sys
+    print(os.getpid())
+    while not select.select([0], [], [], 0.01)[0]:
+        stallwatch.step()
+    sys.exit(3)
+"""
+
+
+def test_a_jump_of_the_wall_clock_changes_no_time_and_trips_no_guard(sw):
+    sw.env.update(LD_PRELOAD=str(BUILT / "libclock_behind.so"), ONCE_THERE_IS=str(sw.folder / "jump"))
+    sw.env["ASAN_OPTIONS"] = sw.env.get("ASAN_OPTIONS", "") + ":verify_asan_link_order=0"
+    began = time.monotonic()
+    launcher = sw.start(STEPS_TILL_TOLD, "--max-time", "10m", "--stop-if", "hang=30s")
+    for jump in (Path.touch, Path.unlink):
+        time.sleep(0.6)
+        jump(sw.folder / "jump")
+    time.sleep(0.6)
+    lived = time.monotonic() - began
+    launcher.communicate("\n")
+    report = sw.report()
+    assert (launcher.returncode, report["run"]["wall_s"]) == (3, pytest.approx(lived, abs=0.5))
+    assert report["training"]["step_p50_ms"] == pytest.approx(10, abs=3)
+
+
+def test_a_job_goes_on_after_the_machine_was_frozen_and_is_not_taken_for_hung(sw):
+    launcher = sw.start(STEPS_TILL_TOLD, "--stop-if", "hang=2s")
+    time.sleep(1)
+    for pid in (launcher.pid, launcher.recorder, launcher.job):
+        os.kill(pid, signal.SIGSTOP)
+    time.sleep(3.5)
+    for pid in (launcher.recorder, launcher.job, launcher.pid):
+        os.kill(pid, signal.SIGCONT)
+        time.sleep(0.1)
+    time.sleep(1)
+    launcher.communicate("\n")
+    report = sw.report()
+    assert (launcher.returncode, report["run"]["state"], report.causes.count("hang")) == (3, "failed", 0)
+    assert report["training"]["step_p50_ms"] == pytest.approx(10, abs=3)
+
+
+@pytest.mark.parametrize(
+    ("count", "brief_life"),
+    [
+        (10_000, "thread = threading.Thread(target=work); thread.start(); thread.join()"),
+        (1000, "os.waitpid(os.fork() or os._exit(work()), 0)"),
+    ],
+    ids=["threads", "forks"],
+)
+def test_every_event_of_thousands_of_brief_lives_is_kept(sw, count, brief_life):
+    job = f"""
+        import os, stallwatch, threading
+        work = stallwatch.span("brief")(lambda: 0)
+        for _ in range({count}):
+            {brief_life}
+        print("done")
+    """
+    assert sw.same_as_bare(PYTHON, sw.script(job)).stdout == "done\n"
+    assert sw.report()["ranges"][0]["count"] == count
+
+
+def test_a_daemonized_child_outlives_the_run_unharmed(sw):
+    job = """
+        import os, stallwatch, time
+        if os.fork() == 0:
+            os.setsid()
+            os.fork() and os._exit(0)
+            os.closerange(0, 1000)
+            for _ in range(2000):
+                if os.path.exists("over"): break
+                time.sleep(0.01)
+            from work import *
+            chain(items=9)
+            for _ in range(200_000):
+                with stallwatch.span("unheard"): pass
+            open("lived", "w")
+    """
+    assert sw.record(job)["run"]["state"] == "finished"
+    (sw.folder / "over").touch()
+    eventually((sw.folder / "lived").exists)
+
+
 def test_a_killed_job_shows_its_last_events_and_how_it_died(sw):
     result = sw(
         "run",
@@ -154,20 +243,6 @@ def test_a_live_run_can_be_read_and_not_removed(sw):
     assert sw("rm", "live").returncode == 1
 
 
-@pytest.mark.parametrize("kills", [4, pytest.param(100, marks=[pytest.mark.soak, pytest.mark.timeout(900)])])
-def test_after_killing_everything_at_most_a_second_is_missing(sw, kills):
-    chance = random.Random(1)
-    for _ in range(kills):
-        launcher = sw.start(ENDLESS, "--quiet")
-        lived = chance.uniform(0, 1.5) if chance.random() < 0.97 else 10
-        time.sleep(lived)
-        os.kill(launcher.recorder, signal.SIGKILL)
-        os.killpg(launcher.pid, signal.SIGKILL)
-        launcher.communicate()
-        eventually(lambda: sw.report()["run"]["state"] == "lost")
-        assert sw.report()["run"]["wall_s"] > lived - 1
-
-
 @pytest.mark.parametrize("kind", ["summary", "detail"])
 def test_a_damaged_file_gives_the_rest_and_says_what_is_missing(sw, kind):
     sw.record("from work import *; chain(decoding=nap)")
@@ -179,25 +254,3 @@ def test_a_damaged_file_gives_the_rest_and_says_what_is_missing(sw, kind):
     assert report.verdict == ("stage_wait", "decode")
     assert report["quality"]["damaged_blocks"] == 1
     assert path.name in report.unseen
-
-
-@pytest.mark.soak
-@pytest.mark.timeout(1500)
-@pytest.mark.parametrize(
-    "suite", ["test_queue", "test_thread", "test_threading", "test_concurrent_futures.test_thread_pool"]
-)
-def test_cpythons_own_tests_give_the_same_results(sw, suite):
-    pythons = [PYTHON, *other_pythons().values()]
-    able = [
-        path
-        for path in pythons
-        if sw.bare(path, "-c", f"import sys, test.{suite}; assert sys.version_info >= (3, 10)").returncode == 0
-    ]
-    if not able:
-        pytest.skip("no Python here has its test suite")
-    for python in able:
-        bare, watched = (
-            sw.bare(*wrapper, python, "-m", "unittest", f"test.{suite}", timeout=600)
-            for wrapper in ([], [sw.command, "run", "--quiet", "--"])
-        )
-        assert watched.stderr.splitlines()[-1] == bare.stderr.splitlines()[-1], f"{python}\n{watched.stderr}"

@@ -271,3 +271,15 @@ def test_any_python_from_3_10_is_hooked_and_an_older_one_is_left_alone(sw, versi
     assert report.stages["abs"]["items"] == report.stages["decode"]["items"] == 60
     assert report.stages["decode"]["gil_share"] > 0.4
     assert report["run"]["versions"]["python"].startswith(version)
+
+
+def test_the_pool_that_loads_a_models_weights_is_no_stage(sw):
+    report = sw.record("""
+        from concurrent.futures import ThreadPoolExecutor
+        def _job(_): pass
+        def own(_): pass
+        _job.__module__ = "transformers.core_model_loading"
+        with ThreadPoolExecutor(2) as pool:
+            list(pool.map(_job, range(20))), list(pool.map(own, range(5)))
+    """)
+    assert (report.stages["own"]["items"], "_job" in report.stages) == (5, False)

@@ -43,13 +43,9 @@ def test_the_demo_is_bound_by_its_model_and_gives_the_same_vectors_watched(sw):
     assert [(model["name"], model["runs"]) for model in report["models"]] == [("model.onnx", 50)]
 
 
-@pytest.fixture(scope="module")
-def built_wheel():
-    return wheel.make()
-
-
 def test_the_wheel_needs_only_glibc_and_holds_no_path_of_this_machine(built_wheel):
     assert "cp310-abi3-manylinux_2_28" in built_wheel.name
+    assert built_wheel.stat().st_size < 40e6
     audit = " ".join(subprocess.check_output(["auditwheel", "show", built_wheel], text=True).split())
     needs = dict(re.findall(r"(\S+) with versions \{(.*?)\}", audit))
     assert max(map(int, re.findall(r"GLIBC_2\.(\d+)", audit))) <= 28
@@ -57,6 +53,7 @@ def test_the_wheel_needs_only_glibc_and_holds_no_path_of_this_machine(built_whee
         # Its own tag is no guide: it counts the C++ runtime that the wheel carries as the system's.
         outside = [name for name in needs if f"stallwatch/lib/{name}" not in archive.namelist()]
         assert "libc.so.6" in outside
+        assert {"stallwatch/py.typed", "stallwatch/_native.pyi"} <= set(archive.namelist())
         assert all(wheel.GLIBC_LIBRARIES.fullmatch(name) for name in outside), outside
         assert [name for name in archive.namelist() if bytes(ROOT) in archive.read(name)] == []
 

@@ -169,3 +169,30 @@ def test_a_wrong_change_lists_the_right_ones(sw, change, message):
     result = sw("whatif", str(RECORDED), change)
     assert (result.returncode, result.stdout) == (2, "")
     assert message in result.stderr
+
+
+def test_a_function_of_a_loader_with_no_workers_can_be_made_faster(sw):
+    sw.record("""
+        from parts import *
+        def decode(_): time.sleep(0.005)
+        model = Model(0.01, 0.01)
+        optimizer = sgd(model)
+        for batch in loader(60, decode):
+            loss_of(model, batch).backward()
+            optimizer.step()
+    """)
+    assert whatif(sw, "decode.speed=100")["speedup"] == pytest.approx(
+        whatif(sw, "loader.speed=100")["speedup"], rel=0.1
+    )
+
+
+def test_a_loop_whose_parts_take_turns_is_not_called_fine(sw):
+    report = sw.record("""
+        import stallwatch, time, work
+        for _ in range(50):
+            with stallwatch.span("fetch"): time.sleep(0.016)
+            with stallwatch.span("infer"): work.native_work(0.02)
+            stallwatch.step()
+    """)
+    assert "fine" not in report["verdict"]["summary"]
+    assert report["findings"]

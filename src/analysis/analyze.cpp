@@ -1,7 +1,6 @@
 #include "analysis/analyze.hpp"
 
 #include <algorithm>
-#include <array>
 #include <format>
 #include <ranges>
 
@@ -10,13 +9,14 @@
 #include "analysis/device/judge.hpp"
 #include "analysis/elsewhere.hpp"
 #include "analysis/imported_logs.hpp"
-#include "analysis/memory/memory.hpp"
 #include "analysis/metrics.hpp"
 #include "analysis/models/models.hpp"
 #include "analysis/outcome.hpp"
 #include "analysis/parts.hpp"
+#include "analysis/perspective.hpp"
 #include "analysis/prediction/foresee.hpp"
 #include "analysis/prediction/phases.hpp"
+#include "analysis/quality.hpp"
 #include "analysis/serving/server.hpp"
 #include "analysis/steady.hpp"
 #include "analysis/throughput.hpp"
@@ -24,88 +24,12 @@
 #include "analysis/training/progress.hpp"
 #include "analysis/training/rules.hpp"
 #include "analysis/units.hpp"
+#include "analysis/usage.hpp"
 #include "analysis/verdict.hpp"
 #include "base/text.hpp"
-#include "events/serving.hpp"
 
 namespace stallwatch {
 namespace {
-
-std::vector<RangeReport> measure_ranges(const Totals& whole) {
-  const auto milliseconds = [](double ns) { return ns / kMillisecond; };
-  std::vector<RangeReport> ranges;
-  ranges.reserve(whole.ranges.size());
-  for (const RangeTotals& range : whole.ranges) {
-    if (is_of_serving(range.domain)) continue;
-    const auto quantile = [&](double share) {
-      return (range.count == 1 ? Figure(range.total_ns) : range.durations.quantile_ns(share)).transform(milliseconds);
-    };
-    ranges.push_back({.name = range.name,
-                      .domain = range.domain.empty() ? "default" : range.domain,
-                      .device = range.device,
-                      .is_call = range.is_call != 0,
-                      .count = range.count,
-                      .total_ms = milliseconds(static_cast<double>(range.total_ns)),
-                      .p50_ms = quantile(0.5),
-                      .p99_ms = quantile(0.99)});
-  }
-  std::ranges::stable_sort(ranges, std::greater{}, &RangeReport::total_ms);
-  return ranges;
-}
-
-Resources measure_resources(const Totals& whole, const PipelineReport& pipeline) {
-  const JobTotals& job = whole.job;
-  Resources resources{
-      .cores = job.cores,
-      .quota_cores = job.quota_millicores.transform([](std::int64_t milli) { return ratio(milli, 1000); }),
-      .disk_read_mib = job.disk_read_bytes.transform(mib_of_bytes),
-      .disk_written_mib = job.disk_written_bytes.transform(mib_of_bytes)};
-  for (const StageReport& stage : pipeline.stages)
-    resources.cores_used = resources.cores_used.value_or(0) + stage.cpu_share;
-  if (job.quota_periods > 0)
-    resources.throttled_share = ratio(job.throttled_periods.value_or(0), job.quota_periods.value_or(0));
-  return resources;
-}
-
-bool has_a_recorder(const Run& run) { return run.start.source == Source::run || run.start.source == Source::watch; }
-
-Quality assess_quality(const Run& run, const Totals& whole) {
-  Quality quality{.events = whole.job.events,
-                  .dropped_events = whole.job.dropped_events,
-                  .unpaired_ranges = whole.job.unpaired_ranges,
-                  .damaged_blocks = run.damaged_blocks,
-                  .unseen = run.missing};
-  if (whole.covered_ns > 0 && has_a_recorder(run)) {
-    quality.overhead_pct = 100 * ratio(whole.job.probe_ns + whole.job.recorder_cpu_ns, whole.covered_ns);
-    quality.recorder_cpu_s = seconds(whole.job.recorder_cpu_ns);
-  }
-  if (has_a_recorder(run) && run.ending && run.ending->wall_ns > run.recorded_ns + (kSecond / 4)) {
-    quality.unseen.push_back(std::format("the recording ended at {}, and the job at {}",
-                                         format_duration(seconds(run.recorded_ns)),
-                                         format_duration(seconds(run.ending->wall_ns))));
-  }
-  if (quality.dropped_events > 0)
-    quality.unseen.push_back(std::format("{} events came too fast and were dropped", quality.dropped_events));
-  if (whole.job.unpaired_ranges > 0)
-    quality.unseen.push_back(
-        std::format("{} ranges lack a start or an end, or end before they start", whole.job.unpaired_ranges));
-  for (const Note& note : run.notes) {
-    if (note.kind == NoteKind::hook) quality.hooks.push_back(note.text);
-    if (note.kind == NoteKind::unseen) quality.unseen.push_back(note.text);
-  }
-  return quality;
-}
-
-std::vector<Message> collect_messages(const Run& run) {
-  constexpr std::array kLevels{"info", "warning", "error", "warning"};
-  std::vector<Message> messages;
-  for (const Note& note : run.notes) {
-    if (note.kind > NoteKind::unseen) continue;
-    messages.push_back(
-        {.time_s = seconds(note.time_ns), .level = kLevels[static_cast<std::size_t>(note.kind)], .text = note.text});
-  }
-  return messages;
-}
 
 // The stretch that a verdict is about: the warm steps, else one thread's loop, else the flow of items.
 std::span<const Totals> choose_stretch(const Run& run, Totals& whole) {
@@ -180,40 +104,6 @@ void doubt_a_cut_trace(Report& report) {
   report.findings.clear();
 }
 
-// Danger outranks speed, and only a job with neither is fine.
-void put_in_perspective(Report& report, const Run& run, const Totals& whole, const std::optional<Verdict>& hang,
-                        std::span<const Totals> steady) {
-  const std::string& state = report.run.state;
-  Verdict& verdict = report.verdict;
-  if (hang) {
-    verdict = *hang;
-    report.findings = {finding_of(verdict, verdict.to_s - verdict.from_s)};
-  } else if (const auto divergence = report.training ? find_divergence(run.intervals, whole) : std::nullopt) {
-    verdict = verdict_of(*divergence, "high");
-    verdict.to_s = seconds(whole.end_ns);
-    report.findings.push_back(*divergence);
-    std::ranges::stable_sort(report.findings, std::greater{}, &Finding::lost_s);
-  }
-  add_memory(report, run, whole, steady);
-  const double judged_s = verdict.to_s - verdict.from_s;
-  const bool is_of_little = !hang && !report.training && !run.is_excerpt && verdict.stage &&
-                            judged_s * 3 < report.run.wall_s - seconds(time_in_imports(whole));
-  if (verdict.confidence == "high" && is_of_little) verdict.confidence = "low";
-  if (verdict.cause == "out_of_memory") return;
-  const bool is_unexplained = verdict.confidence == "low" && std::ranges::any_of(report.gpus, [](const GpuReport& gpu) {
-                                return gpu.is_surely_ours && gpu.idle_share > 1 - kSaturated;
-                              });
-  if (state == "failed" || state == "killed") {
-    verdict.summary =
-        std::format("The job {}{}. {}", state == "killed" ? "was " : "", report.run.outcome, verdict.summary);
-  } else if (verdict.cause != "unknown" && report.findings.empty() && !is_unexplained) {
-    const bool could_widen = std::ranges::any_of(
-        report.fixes, [](const Prediction& fix) { return fix.is_setting && fix.gain && fix.gain->speedup >= 1.25; });
-    verdict.summary += could_widen ? " The job is fine as it is set up, but it could be made wider."
-                                   : " The job is fine: no avoidable loss was seen.";
-  }
-}
-
 void add_phases(Report& report, const Run& run, std::span<const Totals> steady, const std::vector<Replayed>& tried) {
   for (const auto intervals : find_phases(steady, report.stages)) {
     const Run part{.start = run.start,
@@ -250,7 +140,6 @@ Analysis analyze_with(const Run& run, const DetailSource* detail) {
                 .stages = pipeline.stages,
                 .channels = pipeline.channels,
                 .ranges = measure_ranges(whole),
-
                 .resources = measure_resources(whole, pipeline),
                 .quality = assess_quality(run, whole),
                 .messages = collect_messages(run),
@@ -293,5 +182,11 @@ Analysis analyze_with(const Run& run, const DetailSource* detail) {
 
 Report analyze(const Run& run) { return analyze_with(run, nullptr).report; }
 Analysis analyze(const Run& run, const DetailSource& detail) { return analyze_with(run, &detail); }
+
+Report analyze_last(Run run, Nanos stretch) {
+  std::erase_if(run.intervals, [&](const Totals& interval) { return interval.end_ns <= run.recorded_ns - stretch; });
+  run.is_excerpt = true;
+  return analyze(run);
+}
 
 }  // namespace stallwatch

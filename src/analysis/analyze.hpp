@@ -14,5 +14,6 @@ struct Analysis {
 // Pure functions: the same run always gives the same report. The first goes by the totals alone.
 Report analyze(const Run& run);
 Analysis analyze(const Run& run, const DetailSource& detail);
+Report analyze_last(Run run, Nanos stretch);
 
 }  // namespace stallwatch

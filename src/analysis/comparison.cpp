@@ -8,12 +8,13 @@
 #include "analysis/units.hpp"
 #include "base/error.hpp"
 #include "base/text.hpp"
+#include "events/phase.hpp"
 
 namespace stallwatch {
 namespace {
 
 // Two runs of one job differ by more than either shows within itself.
-constexpr double kBetweenRuns = 0.03;
+constexpr double kDriftBetweenRuns = 0.03;
 
 const Throughput& rate_of(const Report& report) {
   if (report.throughput && report.throughput->per_s > 0) return *report.throughput;
@@ -75,10 +76,10 @@ std::vector<std::string> infer_changes(const Report& before, const Report& after
   for (const StageReport& stage : before.stages) {
     const auto later = std::ranges::find(after.stages, stage.name, &StageReport::name);
     if (later == after.stages.end()) continue;
-    if (stage.name == "loader") {
+    if (stage.name == kLoader) {
       add_if_changed(settings, "loader.replicas", find_fact(before.run.settings, "workers"),
                      find_fact(after.run.settings, "workers"));
-    } else if (stage.carries_items && stage.name != "trainer") {
+    } else if (stage.carries_items && stage.name != kTrainer) {
       add_if_changed(settings, stage.name + ".replicas", std::optional(stage.replicas), std::optional(later->replicas));
     }
     const double speed = ratio(own_ms_per_item(stage).value_or(0), own_ms_per_item(*later).value_or(0));
@@ -109,13 +110,17 @@ Comparison compare_runs(const Report& before, const Report& after) {
   const auto describe = [&](const Report& report, const Throughput& rate) {
     return ComparedRun{.name = report.run.name,
                        .per_s = (by_samples ? rate.samples_per_s : rate.per_s).value_or(0),
-                       .cause = report.verdict.cause};
+                       .cause = report.verdict.cause,
+                       .wall_s = report.run.is_timed ? Figure(report.run.wall_s) : std::nullopt,
+                       .service_p50_ms = report.server && report.server->requests
+                                             ? report.server->requests->service_p50_ms
+                                             : std::nullopt};
   };
   Comparison comparison{
       .unit = by_samples ? "sample" : from.unit, .before = describe(before, from), .after = describe(after, to)};
   comparison.speedup = comparison.after.per_s / comparison.before.per_s;
   if (from.relative_error && to.relative_error) {
-    const double margin = std::exp(std::hypot(*from.relative_error, *to.relative_error, kBetweenRuns));
+    const double margin = std::exp(std::hypot(*from.relative_error, *to.relative_error, kDriftBetweenRuns));
     comparison.low = comparison.speedup / margin;
     comparison.high = comparison.speedup * margin;
   }

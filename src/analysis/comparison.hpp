@@ -22,6 +22,8 @@ struct ComparedRun {
   std::string name;
   double per_s = 0;
   std::string cause;
+  Figure wall_s;
+  Figure service_p50_ms;  // of a server's requests
 };
 
 struct Comparison {

@@ -6,12 +6,6 @@
 
 namespace stallwatch {
 
-namespace {
-
-constexpr double kHour = 3600;
-
-}  // namespace
-
 WhatIf price_prediction(Prediction prediction, const Report& report, double length_s, Figure usd_per_hour) {
   WhatIf whatif{.run = report.run.name, .prediction = std::move(prediction), .wall_s = length_s};
   if (report.throughput) {

@@ -5,6 +5,7 @@
 #include "analysis/metrics.hpp"
 #include "analysis/units.hpp"
 #include "base/text.hpp"
+#include "events/phase.hpp"
 
 namespace stallwatch {
 namespace {
@@ -31,7 +32,7 @@ std::optional<Finding> judge_loss(std::span<const Totals> intervals, const Metri
   if (is_finite && !has_blown_up) return std::nullopt;
 
   Finding finding{.cause = "divergence",
-                  .target = loss.rank > 0 ? std::format("rank {}", loss.rank) : "trainer",
+                  .target = loss.rank > 0 ? std::format("rank {}", loss.rank) : kTrainer,
                   .lost_s = seconds(end - sound_until),
                   .remedy =
                       "Stop the run. Resume from before that with a lower lr, warm-up or gradient clipping, or "

@@ -122,11 +122,6 @@ void drop_one_off_channels(std::vector<ChannelReport>& channels, const Totals& w
 
 }  // namespace
 
-const StageTotals* find_stage(const Totals& totals, const std::string& name) {
-  const auto stage = std::ranges::lower_bound(totals.stages, name, {}, &StageTotals::name);
-  return stage != totals.stages.end() && stage->name == name ? &*stage : nullptr;
-}
-
 std::optional<std::pair<std::string, std::string>> declared_edge(std::string_view channel_name) {
   for (const std::string_view arrow : {"→", "->"}) {
     const std::size_t at = channel_name.find(arrow);

@@ -10,9 +10,6 @@
 
 namespace stallwatch {
 
-// Null if it has no row there.
-const StageTotals* find_stage(const Totals& totals, const std::string& name);
-
 // The stages that a name such as "detector:2 → aligner:1" joins.
 std::optional<std::pair<std::string, std::string>> declared_edge(std::string_view channel_name);
 

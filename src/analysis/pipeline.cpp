@@ -10,6 +10,7 @@
 #include "analysis/parts.hpp"
 #include "analysis/time_split.hpp"
 #include "analysis/units.hpp"
+#include "events/phase.hpp"
 
 namespace stallwatch {
 namespace {
@@ -53,7 +54,7 @@ void add_steady_figures(StageReport& stage, const Totals& steady, const std::vec
   if (totals == nullptr) return;
   stage.time = split_time(*totals, steady);
   stage.hot_lines = find_hot_lines(steady, stage.name);
-  if (stage.name != "trainer") stage.parts = split_into_parts(steady, *totals, stage.time);  // it has phases
+  if (stage.name != kTrainer) stage.parts = split_into_parts(steady, *totals, stage.time);  // it has phases
   stage.cores_used = ratio(cpu_of(*totals), steady.covered_ns);
   if (totals->seen(Activity::python) + totals->seen(Activity::gil) > 0) {
     stage.gil_share = std::min(ratio(totals->seen(Activity::python), steady.covered_ns), 1.0);

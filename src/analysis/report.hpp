@@ -74,6 +74,7 @@ struct Verdict {
   double to_s = 0;
   std::optional<BlamedLine> line;
   std::vector<std::string> worth_trying;  // for a job that its GPU limits
+  bool blames_other_programs = false;
 };
 
 struct Finding {

@@ -9,12 +9,6 @@
 namespace stallwatch {
 namespace {
 
-using Intervals = std::span<const Totals>;
-
-Nanos length(Intervals intervals) {
-  return intervals.empty() ? 0 : intervals.back().end_ns - intervals.front().begin_ns;
-}
-
 // The stages that took an item, made a call or finished a step.
 std::set<std::string> stages_at_work(const Totals& interval) {
   std::set<std::string> stages;

@@ -7,13 +7,19 @@
 
 namespace stallwatch {
 
-Totals sum_of(std::span<const Totals> intervals);
+using Intervals = std::span<const Totals>;
+
+inline Nanos length(Intervals intervals) {
+  return intervals.empty() ? 0 : intervals.back().end_ns - intervals.front().begin_ns;
+}
+
+Totals sum_of(Intervals intervals);
 
 // From when items flow everywhere to when they stop. The whole run if they never do, or only for a moment of it.
-std::span<const Totals> steady_part(std::span<const Totals> intervals);
+Intervals steady_part(Intervals intervals);
 
 // From the first lap of the loop in `whole`, or else of a model's calls, to the last. Empty if channels carry items
 // then.
-std::span<const Totals> serial_part(std::span<const Totals> intervals, const Totals& whole);
+Intervals serial_part(Intervals intervals, const Totals& whole);
 
 }  // namespace stallwatch

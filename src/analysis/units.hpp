@@ -1,9 +1,12 @@
-// Conversions that the analysis makes everywhere.
+// Times and conversions that the analysis uses everywhere.
 #pragma once
 
 #include "events/event.hpp"
 
 namespace stallwatch {
+
+inline constexpr Nanos kShortestJudged = 200 * kMillisecond;
+inline constexpr double kHour = 3600;  // seconds
 
 inline double seconds(Nanos time) { return static_cast<double>(time) / kSecond; }
 

@@ -16,9 +16,8 @@ constexpr std::array kRules{diagnose_paced_source, diagnose_small_buffer, diagno
                             diagnose_gil,          diagnose_cores,        diagnose_lock,
                             diagnose_device,       diagnose_stage_cpu,    diagnose_stage_wait};
 
-constexpr Nanos kShortestJudged = 200 * kMillisecond;
 constexpr Nanos kLongEnoughToBeSure = kSecond;
-constexpr double kWorthFixing = 0.2;
+constexpr double kLossWorthFixing = 0.2;
 
 bool is_sure(const Limit& limit) {
   const JobTotals& job = limit.steady.job;
@@ -34,7 +33,8 @@ Judgement from_diagnosis(const Diagnosis& diagnosis, const Limit& limit) {
                                   .summary = diagnosis.summary,
                                   .confidence = is_sure(limit) ? "high" : "low",
                                   .evidence = diagnosis.evidence,
-                                  .remedy = diagnosis.remedy}};
+                                  .remedy = diagnosis.remedy,
+                                  .blames_other_programs = diagnosis.blames_other_programs}};
   if (const StageReport* next = limit.runner_up(); next != nullptr && diagnosis.target == limit.stage.name) {
     judgement.verdict.evidence +=
         std::format(" Next is {}, busy {} of the time.", next->name, format_percent(next->time.busy()));
@@ -50,7 +50,7 @@ Judgement from_diagnosis(const Diagnosis& diagnosis, const Limit& limit) {
                                            limit.stage.name, limit.runner_up()->name);
   }
   // A shared resource is named only when it is short, which is a loss whatever its size.
-  if (lost_share < kWorthFixing && (diagnosis.cause.starts_with("stage_") || diagnosis.cause == "device"))
+  if (lost_share < kLossWorthFixing && (diagnosis.cause.starts_with("stage_") || diagnosis.cause == "device"))
     return judgement;
   judgement.findings = {finding_of(judgement.verdict, lost_share * seconds(limit.steady.covered_ns))};
   return judgement;

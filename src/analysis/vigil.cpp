@@ -25,6 +25,9 @@ bool is_pausing(const RankTotals& rank, std::optional<std::int64_t> total_steps)
          rank.phase == Phase::recompile || is_past_last_step;
 }
 
+// A longer interval means that the recorder was suspended too, which is no fault of the job's.
+Nanos awake_time(const Totals& interval) { return std::min(interval.covered_ns, kSecond); }
+
 bool computes(const Totals& interval) {
   Nanos cpu_ns = 0;
   for (const StageTotals& stage : interval.stages) cpu_ns += stage.cpu_ns + stage.helper_cpu_ns;
@@ -37,8 +40,8 @@ bool computes(const Totals& interval) {
 bool has_progress(const Totals& interval) {
   const auto counts = [&](const std::string& name) {
     if (!interval.ranks.empty()) return name == kTrainer;
-    const auto stage = std::ranges::find(interval.stages, name, &StageTotals::name);
-    return stage == interval.stages.end() || stage->background == 0 || stage->on_channel != 0;
+    const StageTotals* stage = find_stage(interval, name);
+    return stage == nullptr || stage->background == 0 || stage->on_channel != 0;
   };
   using std::ranges::any_of;
   return interval.job.steps > 0 ||
@@ -97,8 +100,7 @@ std::optional<double> Vigil::weigh_hang(const Totals& interval, std::int64_t mov
   const bool has_turned = std::exchange(was_pausing_, pauses) != pauses;
   has_signal_ = has_signal_ || progresses || !interval.ranks.empty();
   const bool moves = progresses || transfers || has_turned || (pauses && computes(interval));
-  // A job that was suspended has not hung.
-  still_ns_ = moves || !has_signal_ ? 0 : still_ns_ + std::min(interval.covered_ns, 2 * kSecond);
+  still_ns_ = moves || !has_signal_ ? 0 : still_ns_ + awake_time(interval);
   if (!has_signal_) return std::nullopt;
   return ratio(still_ns_ / (pauses ? kLongerInAPause : 1), rule_.patience);
 }
@@ -127,7 +129,7 @@ std::optional<double> Vigil::weigh_idle_gpu(const Totals& interval) {
   has_signal_ = has_signal_ || busiest;
   if (!has_signal_) return std::nullopt;
   if (busiest) is_gpu_idle_ = *busiest < kIdlePct;
-  still_ns_ = is_gpu_idle_ ? still_ns_ + std::min(interval.covered_ns, 2 * kSecond) : 0;
+  still_ns_ = is_gpu_idle_ ? still_ns_ + awake_time(interval) : 0;
   // Only a reading trips it: a driver that has stopped answering says nothing of the job.
   return std::min(ratio(still_ns_, rule_.patience), busiest ? 1.0 : 0.99);
 }

@@ -25,6 +25,16 @@ Descriptor raised(int fd) { return Descriptor(fcntl(Descriptor(fd).get(), F_DUPF
 
 }  // namespace
 
+std::vector<char*> c_strings(const std::vector<std::string>& strings) {
+  std::vector<char*> pointers;
+  pointers.reserve(strings.size() + 1);
+  for (const std::string& each : strings) pointers.push_back(const_cast<char*>(each.c_str()));
+  pointers.push_back(nullptr);
+  return pointers;
+}
+
+int shell_status(int status) { return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status); }
+
 Child::Child(const std::vector<std::string>& command, const Descriptor* input)
     : errors_(raised(memfd_create("errors", MFD_CLOEXEC))) {
   std::array<int, 2> ends{};
@@ -32,10 +42,7 @@ Child::Child(const std::vector<std::string>& command, const Descriptor* input)
     throw system_failure("cannot make a socket");
   socket_ = raised(ends[0]);
   const Descriptor other_end = raised(ends[1]);
-  std::vector<char*> arguments;
-  arguments.reserve(command.size() + 1);
-  for (const std::string& word : command) arguments.push_back(const_cast<char*>(word.c_str()));
-  arguments.push_back(nullptr);
+  const std::vector<char*> arguments = c_strings(command);
 
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
@@ -86,7 +93,7 @@ int Child::finish() {
   if (!is_at_end_) kill(pid, SIGKILL);
   int status = 0;
   waitpid(pid, &status, 0);
-  return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+  return shell_status(status);
 }
 
 std::string Child::complaint() const {

@@ -35,6 +35,12 @@ class Child {
   bool is_at_end_ = false;
 };
 
+// Of what waitpid gave.
+int shell_status(int status);
+
+// As exec takes them. They point into `strings`.
+std::vector<char*> c_strings(const std::vector<std::string>& strings);
+
 // So that a pipe closes when the job closes it, not when we end.
 void close_descriptors_except(const std::vector<int>& kept);
 

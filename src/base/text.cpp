@@ -16,13 +16,14 @@ namespace stallwatch {
 namespace {
 
 std::optional<double> seconds_in_unit(std::string_view unit) {
-  constexpr std::array<std::pair<std::string_view, double>, 6> kUnits{{
+  constexpr std::array<std::pair<std::string_view, double>, 7> kUnits{{
       {"us µs μs usec microsecond microseconds", 1e-6},
       {"ms msec millisecond milliseconds", 1e-3},
       {"s sec secs second seconds", 1},
       {"m min mins minute minutes", 60},
       {"h hr hrs hour hours", 3600},
       {"d day days", 86400},
+      {"w week weeks", 7 * 86400},
   }};
   for (const auto& [spellings, seconds] : kUnits) {
     if (std::ranges::contains(split(spellings, " "), unit)) return seconds;
@@ -110,6 +111,12 @@ std::optional<std::int64_t> parse_integer(std::string_view text, int base) {
   return error == std::errc{} && end == text.end() ? std::optional(value) : std::nullopt;
 }
 
+std::optional<double> parse_double(std::string_view text) {
+  double value = 0;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
+  return error == std::errc{} && end == text.end() ? std::optional(value) : std::nullopt;
+}
+
 std::int64_t parse_duration(std::string_view text) {
   constexpr double kLongest = 10 * 365 * 86400.0;
   std::string compact = lowercase(text);
@@ -122,11 +129,8 @@ std::int64_t parse_duration(std::string_view text) {
 }
 
 double parse_dollars(std::string_view text, std::string_view what) {
-  const std::string_view number = text.substr(text.starts_with('$') ? 1 : 0);
-  double usd = 0;
-  const auto [end, error] = std::from_chars(number.begin(), number.end(), usd);
-  const bool is_plausible = usd >= 0 && usd < 1e9;  // and not NaN
-  if (error == std::errc{} && end == number.end() && is_plausible) return usd;
+  const auto usd = parse_double(text.substr(text.starts_with('$') ? 1 : 0));
+  if (usd >= 0 && usd < 1e9) return *usd;
   throw bad_input(std::format("{} takes dollars, such as 2.49, not '{}'", what, text));
 }
 

@@ -33,6 +33,7 @@ std::string join(const std::vector<std::string>& parts, std::string_view separat
 
 // The whole of `text` as a number.
 std::optional<std::int64_t> parse_integer(std::string_view text, int base = 10);
+std::optional<double> parse_double(std::string_view text);
 
 // "90", "1.5s", "250ms", "10 min", "1h30m" or "01:30:00", in nanoseconds. Throws bad_input.
 std::int64_t parse_duration(std::string_view text);

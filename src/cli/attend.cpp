@@ -6,6 +6,7 @@
 
 #include "base/error.hpp"
 #include "base/text.hpp"
+#include "cli/arguments.hpp"
 #include "cli/verbs.hpp"
 #include "record/guest.hpp"
 
@@ -28,7 +29,7 @@ std::string serve(Guest& guest, const std::string& request) {
 
 }  // namespace
 
-int attend() {
+int serve_parent() {
   Guest guest(getppid());
   // No longer the job's child, so that it is neither recorded nor waited for, and out of reach of Ctrl-C.
   const int child = fork();

@@ -2,6 +2,7 @@
 #include <format>
 
 #include "base/error.hpp"
+#include "base/text.hpp"
 #include "cli/output.hpp"
 #include "cli/verbs.hpp"
 #include "runs/open.hpp"
@@ -13,9 +14,7 @@ namespace {
 
 double parse_percent(const std::string& text) {
   const std::string_view number = std::string_view(text).substr(0, text.find_last_not_of("% ") + 1);
-  double percent = -1;
-  const auto [end, error] = std::from_chars(number.begin(), number.end(), percent);
-  if (error == std::errc{} && end == number.end() && percent >= 0 && percent < 100) return percent;
+  if (const auto percent = parse_double(number); percent >= 0 && percent < 100) return *percent;
   throw bad_input(std::format("--fail-if-slower takes a percentage from 0 to below 100, such as 5, not '{}'", text));
 }
 

@@ -5,6 +5,7 @@
 #include <csignal>
 #include <format>
 
+#include "base/child.hpp"
 #include "base/error.hpp"
 #include "cli/installation.hpp"
 #include "cli/output.hpp"
@@ -36,7 +37,7 @@ int run_in_a_child(const RunOptions& options) {
   }
   int status = 1;
   waitpid(pid, &status, 0);
-  return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+  return shell_status(status);
 }
 
 // Makes the best change that the script has an option for, and holds the result against the prediction.

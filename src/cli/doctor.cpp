@@ -113,8 +113,7 @@ std::string check_gpus() {
 }
 
 std::string check_kernels() {
-  const char* other = std::getenv(kCudaInjection);
-  if (other != nullptr && *other != '\0' && !std::string_view(other).ends_with(kLibrary))
+  if (has_another_profiler())
     throw Error(std::format("another profiler is in {}; unset that for --kernels", kCudaInjection));
   if (dlopen("libcuda.so.1", RTLD_NOW) == nullptr)
     throw Error("no CUDA driver was found (libcuda.so.1), which --kernels needs");

@@ -25,7 +25,7 @@ void write_markers(const RunLocation& location, bool follows, std::ostream& out)
   for (bool is_live = true; is_live && out;) {
     is_live = false;
     for (const auto& summary : takes_all ? summaries_in(folder) : location.summaries) {
-      is_live = is_live || (follows && BlockFile(summary).is_live());
+      is_live = is_live || (follows && stallwatch::is_live(open_to_read(summary)));
       hosts.try_emplace(summary, summary, out).first->second.write_new();
     }
     out.flush();

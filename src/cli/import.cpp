@@ -1,6 +1,7 @@
 #include <format>
 #include <utility>
 
+#include "cli/arguments.hpp"
 #include "cli/output.hpp"
 #include "cli/verbs.hpp"
 #include "import/importer.hpp"

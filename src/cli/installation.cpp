@@ -1,13 +1,6 @@
 #include "cli/installation.hpp"
 
-#include <fcntl.h>
-#include <spawn.h>
-#include <sys/wait.h>
-#include <unistd.h>
-
-#include <array>
-#include <climits>
-
+#include "base/child.hpp"
 #include "base/error.hpp"
 #include "record/job_environment.hpp"
 
@@ -46,26 +39,15 @@ std::string own_python() {
 }
 
 std::string find_python_package(const char* name) {
-  std::array<int, 2> ends{};
-  if (pipe2(ends.data(), O_CLOEXEC) != 0) return "";
   // Not in the current folder, which -c puts first.
-  std::array<std::string, 4> words{own_python(), "-c",
-                                   "import sys; sys.path[:] = filter(None, sys.path); import importlib.util as u\n"
-                                   "if s := u.find_spec(sys.argv[1]): print(*s.submodule_search_locations, end='')",
-                                   name};
-  std::array<char*, 5> arguments{words[0].data(), words[1].data(), words[2].data(), words[3].data()};
-  posix_spawn_file_actions_t actions;
-  posix_spawn_file_actions_init(&actions);
-  posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO);
-  pid_t pid = 0;
-  const bool has_started = posix_spawnp(&pid, arguments[0], &actions, nullptr, arguments.data(), environ) == 0;
-  posix_spawn_file_actions_destroy(&actions);
-  close(ends[1]);
-  if (has_started) waitpid(pid, nullptr, 0);
-  std::array<char, PATH_MAX> folder{};
-  const ssize_t size = read(ends[0], folder.data(), folder.size());
-  close(ends[0]);
-  return {folder.data(), static_cast<std::size_t>(std::max<ssize_t>(size, 0))};
+  constexpr const char* kFind =
+      "import sys; sys.path[:] = filter(None, sys.path); import importlib.util as u\n"
+      "if s := u.find_spec(sys.argv[1]): print(*s.submodule_search_locations, end='')";
+  try {
+    return run_program({own_python(), "-c", kFind, name}).output;
+  } catch (const Error&) {
+    return "";
+  }
 }
 
 }  // namespace stallwatch::cli

@@ -2,6 +2,7 @@
 #include <thread>
 
 #include "analysis/analyze.hpp"
+#include "analysis/quality.hpp"
 #include "base/descriptor.hpp"
 #include "cli/output.hpp"
 #include "cli/verbs.hpp"
@@ -20,7 +21,7 @@ std::size_t print_output(const Descriptor& output, std::size_t done) {
 }
 
 std::size_t print_messages(const RunLocation& location, std::size_t done) {
-  for (const auto messages = analyze(open_run(location)).messages; done < messages.size(); ++done)
+  for (const auto messages = collect_messages(open_run(location)); done < messages.size(); ++done)
     print_data(
         std::format("{:.1f} s {}: {}\n", messages[done].time_s, messages[done].level, printable(messages[done].text)));
   return done;

@@ -5,6 +5,7 @@
 #include <iostream>
 
 #include "base/error.hpp"
+#include "cli/completion.hpp"
 #include "cli/installation.hpp"
 #include "cli/output.hpp"
 #include "cli/remote.hpp"
@@ -230,10 +231,12 @@ int dispatch(std::vector<std::string> words) {
   }).add_flag("--json", as_json, "As JSON");
   verb("ls", "List the runs", "ls --json", [&] { return list(as_json); }).add_flag("--json", as_json, "As JSON");
 
-  std::vector<std::string> doomed;
-  verb("rm", "Remove runs", "rm embed-1225-093000", [&] { return remove(doomed); })
-      .add_option("RUN", doomed, "A name, a unique prefix or a path")
-      ->required();
+  RemoveOptions removing;
+  auto& remove_verb = verb("rm", "Remove runs", "rm --older-than 30d", [&] { return remove(removing); });
+  remove_verb.add_option("RUN", removing.runs, "A name, a unique prefix or a path");
+  remove_verb.add_option("--older-than", removing.older_than, "Those that ended longer ago, such as 12h, 30d or 2w")
+      ->type_name("DURATION");
+  remove_verb.add_flag("--dry-run", removing.dry_run, "Name them, and remove nothing");
 
   ExportOptions exporting;
   auto& export_verb = verb("export", "Write a run in another tool's format", "export --to perfetto -o embed.pftrace",
@@ -255,7 +258,13 @@ int dispatch(std::vector<std::string> words) {
 
   verb("doctor", "Say what can be measured here, and how to get the rest", "doctor", doctor);
 
-  verb("attend", "Serve stallwatch.record() in the parent process", "attend", attend).group("");
+  verb("completion", "Print the script that completes verbs, options and runs in a shell",
+       "completion bash >> ~/.bashrc", [&] { return print_completion_script(named); })
+      .add_option("SHELL", named, "The shell")
+      ->required()
+      ->transform(CLI::IsMember({"bash", "zsh", "fish"}, CLI::ignore_case));
+
+  verb("attend", "Serve stallwatch.record() in the parent process", "attend", serve_parent).group("");
 
   verb("agent", "Serve a steward on another machine", "agent FOLDER",
        [&] {
@@ -266,6 +275,8 @@ int dispatch(std::vector<std::string> words) {
       ->add_option("FOLDER", named)
       ->required();
   verb("tend", "Start the stewards that are missing", "tend", [] { return 0; }).group("");
+
+  if (!words.empty() && words[0] == "complete") return print_completions(app, {words.begin() + 1, words.end()});
 
   // What follows `--` is the job's, and the parser never sees it.
   std::vector<std::string> after_dashes;

@@ -4,6 +4,7 @@
 
 #include "analysis/analyze.hpp"
 #include "base/text.hpp"
+#include "cli/arguments.hpp"
 #include "cli/installation.hpp"
 #include "cli/output.hpp"
 #include "cli/verbs.hpp"

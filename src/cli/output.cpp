@@ -8,16 +8,16 @@
 #include <iostream>
 #include <utility>
 
+#include "base/environment.hpp"
 #include "base/error.hpp"
 #include "base/text.hpp"
 
 namespace stallwatch::cli {
 
 Style style_for(std::FILE* stream) {
-  const char* no_colour = std::getenv("NO_COLOR");
-  const char* terminal = std::getenv("TERM");
-  return {.colour = isatty(fileno(stream)) != 0 && (no_colour == nullptr || *no_colour == '\0') &&
-                    terminal != nullptr && std::string_view(terminal) != "dumb"};
+  const std::string terminal = environment_variable("TERM");
+  return {.colour = isatty(fileno(stream)) != 0 && environment_variable("NO_COLOR").empty() && !terminal.empty() &&
+                    terminal != "dumb"};
 }
 
 void print_data(std::string_view text) {

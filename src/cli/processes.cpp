@@ -10,7 +10,7 @@
 #include "base/error.hpp"
 #include "cli/output.hpp"
 #include "cli/verbs.hpp"
-#include "runs/command_line.hpp"
+#include "runs/secrets.hpp"
 #include "system/nvml.hpp"
 #include "system/proc.hpp"
 #include "view/json.hpp"

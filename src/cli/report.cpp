@@ -1,5 +1,6 @@
 #include "base/error.hpp"
 #include "base/text.hpp"
+#include "cli/arguments.hpp"
 #include "cli/installation.hpp"
 #include "cli/output.hpp"
 #include "cli/verbs.hpp"
@@ -31,14 +32,6 @@ void write_page(const RunLocation& location, TimeRange range, const Report& repo
 }
 
 }  // namespace
-
-TimeRange parse_range(const std::optional<std::string>& from, const std::optional<std::string>& to) {
-  TimeRange range;
-  if (from) range.from = parse_duration(*from);
-  if (to) range.to = parse_duration(*to);
-  if (range.from >= range.to) throw bad_input("--from must be before --to");
-  return range;
-}
 
 int report(const ReportOptions& options) {
   const TimeRange range = parse_range(options.from, options.to);

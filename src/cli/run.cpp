@@ -2,8 +2,10 @@
 #include <cstdlib>
 #include <format>
 
+#include "base/environment.hpp"
 #include "base/error.hpp"
 #include "base/text.hpp"
+#include "cli/arguments.hpp"
 #include "cli/installation.hpp"
 #include "cli/output.hpp"
 #include "cli/remote.hpp"
@@ -11,9 +13,9 @@
 #include "record/job_environment.hpp"
 #include "record/job_process.hpp"
 #include "record/launcher.hpp"
-#include "runs/command_line.hpp"
 #include "runs/open.hpp"
 #include "runs/remote.hpp"
+#include "runs/secrets.hpp"
 #include "view/text.hpp"
 
 namespace stallwatch::cli {
@@ -24,7 +26,7 @@ std::vector<std::string> parse_parts(const std::vector<std::string>& lists) {
       "threading",   "locks",      "queue",       "multiprocessing", "futures",    "onnxruntime",
       "torch",       "dataloader", "distributed", "transformers",    "accelerate", "lightning",
       "ultralytics", "loggers",    "tqdm",        "messages",        "nvtx",       "nvml",
-      "cuda",        "asyncio",    "uvicorn",     "hooks",           "stacks"};
+      "cuda",        "asyncio",    "uvicorn",     "socketserver",    "hooks",      "stacks"};
   std::vector<std::string> parts;
   for (const std::string& list : lists) {
     for (const std::string_view word : split(list, ", ")) {
@@ -108,8 +110,7 @@ void add_guard(Launch& job, const RunOptions& options) {
   orders.checkpoint_signal = options.checkpoint_signal.transform(parse_signal).value_or(0);
   if (options.checkpoint_signal && !job.max_time && !job.max_cost && !options.on && !options.end_by)
     throw bad_input("--checkpoint-signal is sent ahead of a cap, so give --max-time or --max-cost");
-  const char* whom = std::getenv(kNotifyVariable);
-  orders.notify = options.notify.value_or(whom != nullptr ? whom : "");
+  orders.notify = options.notify.value_or(environment_variable(kNotifyVariable));
   if (options.end_by) {
     const std::size_t space = options.end_by->find(' ');
     const std::int64_t left_s = parse_integer(options.end_by->substr(0, space)).value_or(0) - unix_now();
@@ -118,8 +119,8 @@ void add_guard(Launch& job, const RunOptions& options) {
 }
 
 bool is_disabled() {
-  const char* value = std::getenv("STALLWATCH_DISABLE");
-  return value != nullptr && *value != '\0' && std::string_view(value) != "0";
+  const std::string value = environment_variable("STALLWATCH_DISABLE");
+  return !value.empty() && value != "0";
 }
 
 }  // namespace
@@ -127,16 +128,6 @@ bool is_disabled() {
 void print_verdict(const std::filesystem::path& folder) {
   std::fputs(('\n' + render_text(open_report(find_run(runs_home(), folder)), style_for(stderr))).c_str(), stderr);
 }
-
-std::int64_t parse_steps(const std::string& text) {
-  std::string digits = text;
-  std::erase_if(digits, [](char letter) { return letter == '_' || letter == ','; });
-  const auto steps = parse_integer(digits);
-  if (steps > 0 && steps <= UINT32_MAX) return *steps;
-  throw bad_input(std::format("--total-steps takes a whole number above zero, such as 10000, not '{}'", text));
-}
-
-double parse_price(const std::string& text) { return parse_dollars(text, "--price"); }
 
 int run(const RunOptions& given) {
   const RunOptions options = given.on ? with_defaults_of_target(given) : given;

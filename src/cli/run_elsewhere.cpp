@@ -1,14 +1,15 @@
 #include <format>
 
 #include "base/files.hpp"
+#include "cli/arguments.hpp"
 #include "cli/installation.hpp"
 #include "cli/output.hpp"
 #include "cli/remote.hpp"
 #include "events/clock.hpp"
 #include "record/interruptions.hpp"
 #include "record/recording.hpp"
-#include "runs/command_line.hpp"
 #include "runs/remote.hpp"
+#include "runs/secrets.hpp"
 #include "store/layout.hpp"
 #include "targets/parcel.hpp"
 #include "targets/runpod/api.hpp"
@@ -75,8 +76,7 @@ std::string plan_pod(Order& order, bool is_kept, Lines& plan) {
         std::format("{} × {} at {} an hour, {}", order.gpus.value_or(1), offer.gpu, format_dollars(terms.usd_per_hour),
                     is_kept ? "with no time limit once the job has started"
                             : std::format("for at most {} and {} ({})", in_words(terms.life_s),
-                                          format_dollars(terms.usd_per_hour * static_cast<double>(terms.life_s) / 3600),
-                                          terms.limit)),
+                                          format_dollars(terms.most_usd()), terms.limit)),
         3, {});
   }
   add_labelled(plan, "Left out", join(passed_over, "; "), 4, {});
@@ -129,9 +129,7 @@ std::string in_brief(const Order& order, bool is_kept) {
   const targets::Terms terms = terms_of(order, dearest.usd_per_hour);
   return std::format("On {}: {} × {} at {} an hour, {}.", order.target.name, order.gpus.value_or(1), dearest.gpu,
                      format_dollars(terms.usd_per_hour),
-                     is_kept
-                         ? "with no limit"
-                         : format_dollars(terms.usd_per_hour * static_cast<double>(terms.life_s) / 3600) + " at most");
+                     is_kept ? "with no limit" : format_dollars(terms.most_usd()) + " at most");
 }
 
 // Shows the job's output and each turn of its machine. Returns the job's status.

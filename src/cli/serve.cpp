@@ -45,11 +45,7 @@ class Fleet {
     while (followed.read_figures()) {
     }
     Run run = followed.run();
-    ServedRun served{.whole = analyze(run)};
-    std::erase_if(run.intervals, [&](const Totals& interval) { return interval.end_ns <= run.recorded_ns - kRecent; });
-    run.is_excerpt = true;
-    served.recent = analyze(run);
-    return served;
+    return {.whole = analyze(run), .recent = analyze_last(std::move(run), kRecent)};
   }
 
   std::map<std::string, FollowedRun> followed_;

@@ -2,6 +2,7 @@
 
 #include <format>
 
+#include "base/environment.hpp"
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "cli/installation.hpp"
@@ -25,9 +26,8 @@ std::array<std::int64_t, 2> parse_size(const std::string& text) {
 
 int top(const TopOptions& options) {
   const auto [columns, rows] = options.size.transform(parse_size).value_or(std::array<std::int64_t, 2>{});
-  const char* terminal = std::getenv("TERM");
-  const bool can_draw = isatty(STDIN_FILENO) != 0 && isatty(STDOUT_FILENO) != 0 &&
-                        (terminal == nullptr || std::string_view(terminal) != "dumb");
+  const bool can_draw =
+      isatty(STDIN_FILENO) != 0 && isatty(STDOUT_FILENO) != 0 && environment_variable("TERM") != "dumb";
   if (!options.once && !can_draw)
     throw bad_input("top needs a terminal; over ssh give -t, or print one frame with --once");
   std::vector<std::string> words{package_folder() / "stallwatch-top",

@@ -7,8 +7,6 @@
 #include <string>
 #include <vector>
 
-#include "timeline/detail.hpp"
-
 namespace stallwatch::cli {
 
 struct RunOptions {
@@ -85,6 +83,12 @@ struct CompareOptions {
   bool json = false;
 };
 
+struct RemoveOptions {
+  std::vector<std::string> runs;
+  std::optional<std::string> older_than;
+  bool dry_run = false;
+};
+
 struct ExportOptions {
   std::string run;
   std::string format;
@@ -112,11 +116,6 @@ struct BenchOptions {
   bool grid = false;
 };
 
-// Each throws bad_input.
-double parse_price(const std::string& text);
-std::int64_t parse_steps(const std::string& text);
-TimeRange parse_range(const std::optional<std::string>& from, const std::optional<std::string>& to);
-
 // Of the run in that folder, on stderr.
 void print_verdict(const std::filesystem::path& folder);
 
@@ -135,7 +134,7 @@ int fetch(const std::string& wanted);
 int open_shell(const std::string& wanted, const std::vector<std::string>& command);
 int serve(const std::string& address);
 int list(bool json);
-int remove(const std::vector<std::string>& runs);
+int remove(const RemoveOptions& options);
 int export_run(const ExportOptions& options);
 int demo(RunOptions options);
 int doctor();
@@ -145,6 +144,6 @@ int import_run(const ImportOptions& options);
 int compare(const CompareOptions& options);
 int describe_model(const ModelVerbOptions& options);
 int bench(const BenchOptions& options);
-int attend();
+int serve_parent();
 
 }  // namespace stallwatch::cli

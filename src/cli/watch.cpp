@@ -2,6 +2,7 @@
 
 #include "base/error.hpp"
 #include "base/text.hpp"
+#include "cli/arguments.hpp"
 #include "cli/output.hpp"
 #include "cli/verbs.hpp"
 #include "record/watcher.hpp"

@@ -1,5 +1,6 @@
 #include "analysis/cost.hpp"
 #include "analysis/units.hpp"
+#include "cli/arguments.hpp"
 #include "cli/output.hpp"
 #include "cli/verbs.hpp"
 #include "runs/open.hpp"

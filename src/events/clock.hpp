@@ -14,6 +14,8 @@ inline Nanos read_clock(clockid_t clock) {
   return (now.tv_sec * kSecond) + now.tv_nsec;
 }
 
+inline timespec as_timespec(Nanos time) { return {.tv_sec = time / kSecond, .tv_nsec = time % kSecond}; }
+
 inline Nanos monotonic_now() { return read_clock(CLOCK_MONOTONIC); }
 
 // The Unix time of a moment on the monotonic clock.

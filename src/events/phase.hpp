@@ -7,6 +7,10 @@
 
 namespace stallwatch {
 
+// The stages of a training loop.
+inline constexpr const char* kTrainer = "trainer";
+inline constexpr const char* kLoader = "loader";
+
 enum class Phase : std::uint8_t {
   startup,
   input,

@@ -7,6 +7,7 @@
 #include <format>
 #include <fstream>
 
+#include "base/environment.hpp"
 #include "base/text.hpp"
 #include "base/unpacker.hpp"
 #include "system/files.hpp"
@@ -16,15 +17,10 @@ namespace {
 
 namespace fs = std::filesystem;
 
-std::string variable(const char* name) {
-  const char* value = std::getenv(name);
-  return value != nullptr ? value : "";
-}
-
 // Not its name, which a container has anew each time.
 std::string describe_machine() {
-  std::string text =
-      std::format("{} {} {}", usable_cores(), variable("CUDA_VISIBLE_DEVICES"), variable("LD_LIBRARY_PATH"));
+  std::string text = std::format("{} {} {}", usable_cores(), environment_variable("CUDA_VISIBLE_DEVICES"),
+                                 environment_variable("LD_LIBRARY_PATH"));
   std::ifstream processors("/proc/cpuinfo");
   for (std::string line; std::getline(processors, line) && !line.empty();) {
     if (line.starts_with("model") || line.starts_with("flags") || line.starts_with("CPU part")) text += line;
@@ -55,10 +51,10 @@ RememberedChoice::RememberedChoice(const ModelFile& file, const ModelOptions& op
   for (const auto& [provider, pairs] : options.provider_options) {
     for (const auto& [name, value] : pairs) key += std::format(" {}.{}={}", provider, name, value);
   }
-  const std::string cache = variable("XDG_CACHE_HOME");
-  if (cache.empty() && variable("HOME").empty()) return;
-  path_ = (cache.empty() ? fs::path(variable("HOME")) / ".cache" : fs::path(cache)) / "stallwatch" / "providers" /
-          std::format("{:016x}", XXH3_64bits_withSeed(key.data(), key.size(), hash_contents(file)));
+  const std::string cache = environment_variable("XDG_CACHE_HOME");
+  if (cache.empty() && environment_variable("HOME").empty()) return;
+  path_ = (cache.empty() ? fs::path(environment_variable("HOME")) / ".cache" : fs::path(cache)) / "stallwatch" /
+          "providers" / std::format("{:016x}", XXH3_64bits_withSeed(key.data(), key.size(), hash_contents(file)));
 }
 
 // A line for each candidate: its name, its nanoseconds or a dash, and why it was refused.

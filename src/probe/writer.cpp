@@ -144,6 +144,12 @@ bool make_room(std::uint64_t records) {
   return true;
 }
 
+void emit_with_calls(Kind kind, std::uint64_t payload) {
+  if (!reserve(1)) return;
+  append(now(), kind, payload);
+  publish();
+}
+
 void report_cpu_time(std::uint64_t ticks) {
   writer.cpu_read_at = ticks;
   if (!reserve(1)) return;

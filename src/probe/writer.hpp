@@ -41,14 +41,20 @@ inline bool reserve(std::uint64_t records) {
 }
 
 inline void append(std::uint64_t ticks, Kind kind, std::uint64_t payload) {
-  writer.records[writer.head++ % arena::kRingRecords] = arena::Record::make(ticks, kind, payload);
+  const std::uint64_t head = writer.head;
+  writer.records[head % arena::kRingRecords] = arena::Record::make(ticks, kind, payload);
+  writer.head = head + 1;
 }
 
 inline void publish() { writer.ring->head.store(writer.head, std::memory_order_release); }
 
+[[gnu::noinline]] void emit_with_calls(Kind kind, std::uint64_t payload);
+
+// The usual way calls nothing, and so needs no stack frame.
 inline void emit(Kind kind, std::uint64_t payload) {
-  if (!reserve(1)) return;
-  append(now(), kind, payload);
+  if (writer.head >= writer.limit || !attachment.uses_cycle_counter) [[unlikely]]
+    return emit_with_calls(kind, payload);
+  append(cycle_counter(), kind, payload);
   publish();
 }
 

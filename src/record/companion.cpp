@@ -9,12 +9,13 @@
 #include <utility>
 
 #include "base/error.hpp"
+#include "events/clock.hpp"
 
 namespace stallwatch {
 
 bool Line::wait(Nanos timeout) const {
   pollfd line{.fd = socket_.get(), .events = POLLIN, .revents = 0};
-  const timespec limit{.tv_sec = timeout / kSecond, .tv_nsec = timeout % kSecond};
+  const timespec limit = as_timespec(timeout);
   return ppoll(&line, 1, timeout < 0 ? nullptr : &limit, nullptr) > 0;
 }
 

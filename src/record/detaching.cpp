@@ -9,7 +9,7 @@
 #include "base/text.hpp"
 #include "record/companion.hpp"
 #include "record/job_environment.hpp"
-#include "runs/command_line.hpp"
+#include "runs/secrets.hpp"
 #include "store/layout.hpp"
 #include "store/run_reader.hpp"
 #include "store/summary_writer.hpp"

@@ -3,6 +3,7 @@
 
 #include <csignal>
 
+#include "events/clock.hpp"
 #include "events/event.hpp"
 
 namespace stallwatch {
@@ -16,7 +17,7 @@ class Interruptions {
   }
 
   [[nodiscard]] bool come_within(Nanos time) const {
-    const timespec limit{.tv_sec = time / kSecond, .tv_nsec = time % kSecond};
+    const timespec limit = as_timespec(time);
     return sigtimedwait(&signals_, nullptr, &limit) > 0;
   }
 

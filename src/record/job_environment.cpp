@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "base/environment.hpp"
 #include "base/text.hpp"
 #include "events/arena.hpp"
 
@@ -50,6 +51,11 @@ std::vector<std::string> job_environment(std::vector<std::string> environment, c
     entry.insert(value, entry.size() > value ? boot + ':' : boot);
   }
   return environment;
+}
+
+bool has_another_profiler() {
+  const std::string library = environment_variable(kCudaInjection);
+  return !library.empty() && !library.ends_with(kLibrary);
 }
 
 }  // namespace stallwatch

@@ -15,6 +15,9 @@ inline constexpr const char* kCudaInjection = "CUDA_INJECTION64_PATH";
 
 std::vector<std::string> current_environment();
 
+// CUDA loads only one.
+bool has_another_profiler();
+
 // `package` is the folder of the Python package, or empty to load no hooks.
 std::vector<std::string> job_environment(std::vector<std::string> environment, const std::string& arena_address,
                                          const std::filesystem::path& run_folder, const std::filesystem::path& package,

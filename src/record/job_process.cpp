@@ -9,22 +9,15 @@
 #include <map>
 #include <thread>
 
+#include "base/child.hpp"
 #include "base/descriptor.hpp"
 #include "base/error.hpp"
 #include "events/clock.hpp"
-#include "runs/command_line.hpp"
+#include "runs/secrets.hpp"
 #include "system/proc.hpp"
 
 namespace stallwatch {
 namespace {
-
-std::vector<char*> c_strings(const std::vector<std::string>& strings) {
-  std::vector<char*> pointers;
-  pointers.reserve(strings.size() + 1);
-  for (const std::string& each : strings) pointers.push_back(const_cast<char*>(each.c_str()));
-  pointers.push_back(nullptr);
-  return pointers;
-}
 
 // Returns only on failure, with errno.
 int execute(const std::vector<std::string>& command, const std::vector<std::string>& environment) {

@@ -6,7 +6,7 @@
 
 #include "base/error.hpp"
 #include "base/text.hpp"
-#include "runs/command_line.hpp"
+#include "runs/secrets.hpp"
 #include "runs/stopping.hpp"
 
 namespace stallwatch {
@@ -63,8 +63,7 @@ void Journal::note(Nanos time, NoteKind kind, std::string_view text) {
     text = "messages past 1,000 in one interval were dropped";
   }
   if (kind >= NoteKind::unseen && (said_.size() >= kFactsInRun || !said_.emplace(kind, text).second)) return;
-  notes_.push_back(
-      {.time_ns = time, .kind = kind, .text = valid_utf8(mask_secrets({std::string(text)}, environment_).front())});
+  notes_.push_back({.time_ns = time, .kind = kind, .text = valid_utf8(mask_text(text, secrets_))});
 }
 
 void Journal::note_failure(const std::exception& error) {

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "record/job_environment.hpp"
+#include "runs/secrets.hpp"
 #include "store/detail_store.hpp"
 #include "store/summary_writer.hpp"
 #include "timeline/device/device_summarizer.hpp"
@@ -73,7 +74,7 @@ class Journal {
   Totals rows_;
   Totals held_;
   std::set<std::pair<NoteKind, std::string>> said_;
-  std::vector<std::string> environment_ = current_environment();
+  std::vector<std::string> secrets_ = secrets_in(current_environment());
   Nanos now_ = 0;
   Nanos asked_at_ = 0;
   Nanos started_at_unix_ns_ = 0;

@@ -55,8 +55,7 @@ RecordingPlan plan_recording(const Launch& job, const std::vector<std::string>& 
   const auto folder = std::filesystem::current_path(is_gone);
   plan.start.folder = is_gone ? "/" : folder;
   plan.start.options = job.options;
-  const char* tracer = std::getenv(kCudaInjection);
-  if (job.traces_kernels && tracer != nullptr && *tracer != '\0' && !std::string_view(tracer).ends_with(kLibrary)) {
+  if (job.traces_kernels && has_another_profiler()) {
     plan.unseen.push_back(std::string("kernels: another profiler is in ") + kCudaInjection +
                           ", so stallwatch gave way");
   }
@@ -108,7 +107,7 @@ JobEnd wait_for_job(int job, Nanos origin, Duty duty) {
       continue;
     }
     const Nanos left = std::min(duty.trial.value_or(age + (3600 * kSecond)), duty.cap ? duty.cap->at : INT64_MAX) - age;
-    const timespec limit{.tv_sec = left / kSecond, .tv_nsec = left % kSecond};
+    const timespec limit = as_timespec(left);
     siginfo_t signal{};
     if (sigtimedwait(&all, &signal, &limit) <= 0 || signal.si_signo == SIGCHLD) continue;
     if (duty.recording != nullptr && signal.si_signo == SIGRTMIN && signal.si_pid == duty.recording->recorder_pid()) {

@@ -7,6 +7,7 @@
 
 #include "base/error.hpp"
 #include "base/text.hpp"
+#include "events/phase.hpp"
 
 namespace stallwatch::replay {
 namespace {
@@ -42,11 +43,8 @@ std::string choose(std::string_view typed, const Texts& valid, const char* kind,
 double parse_number(std::string_view key, std::string_view text, double least, double most, bool is_whole) {
   std::string_view digits = text;
   if (!is_whole && (digits.ends_with('x') || digits.ends_with('X'))) digits.remove_suffix(1);
-  double value = 0;
-  const auto [end, error] = std::from_chars(digits.begin(), digits.end(), value);
-  if (error == std::errc{} && end == digits.end() && value >= least && value <= most &&
-      (!is_whole || value == std::floor(value)))
-    return value;
+  const auto value = parse_double(digits);
+  if (value >= least && value <= most && (!is_whole || value == std::floor(*value))) return *value;
   throw bad_input(std::format("{} takes a {} from {} to {}, not '{}'", key,
                               is_whole ? "whole number" : "factor such as 1.5,", least, most, text));
 }
@@ -99,7 +97,7 @@ Change parse_change(std::string_view text, const Vocabulary& vocabulary) {
     const std::string stage = choose(name, vocabulary.stages, "stage");
     return {.lever = Lever::replicas,
             .name = stage,
-            .value = parse_number(key, value, stage == "loader" ? 0 : 1, 1024, true)};
+            .value = parse_number(key, value, stage == kLoader ? 0 : 1, 1024, true)};
   }
   if (!name.empty() && setting == "capacity") {
     return {.lever = Lever::capacity,

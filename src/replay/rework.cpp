@@ -3,6 +3,7 @@
 #include <format>
 #include <optional>
 
+#include "events/phase.hpp"
 #include "replay/threads.hpp"
 
 namespace stallwatch::replay {
@@ -89,24 +90,23 @@ void remove_cause(Workload& workload, const std::string& cause) {
     scale(workload, 0, [](const Op& op) { return op.act == Act::meet; });
   } else if (cause == "worker_restart") {
     scale_named(workload, "worker_start", 0);
-    scale(workload, 0, [loader = id_of(workload, kLoaderStage)](const Op& op) {
+    scale(workload, 0, [loader = id_of(workload, kLoader)](const Op& op) {
       return op.act == Act::work && op.stage == loader && op.part == kNoName;
     });
   } else {
     scale_named(workload, cause, 0);  // a phase
-    if (cause == "input" || cause == "evaluation")
-      scale_named(workload, cause == "input" ? kLoaderStage : "eval_loader", 0);
+    if (cause == "input" || cause == "evaluation") scale_named(workload, cause == "input" ? kLoader : "eval_loader", 0);
   }
 }
 
 Refusal set_replicas(Workload& workload, const std::string& stage, int replicas) {
-  if (stage == kLoaderStage) {
+  if (stage == kLoader) {
     set_workers(workload, replicas);
     return std::nullopt;
   }
   for (Crew& crew : workload.crews) {
     if (!crew.serves(stage)) continue;
-    if (crew.has([](const Op& op) { return op.act == Act::meet; }) || stage == "trainer")
+    if (crew.has([](const Op& op) { return op.act == Act::meet; }) || stage == kTrainer)
       return std::format("more or fewer of {} would exchange other amounts, which the record does not hold", stage);
     if (!crew.has_items)
       return std::format("no items of {} were seen, so nothing shows that replicas could share its work", stage);

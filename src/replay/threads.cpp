@@ -3,6 +3,7 @@
 #include <optional>
 #include <ranges>
 #include <utility>
+#include "events/phase.hpp"
 
 namespace stallwatch::replay {
 namespace {
@@ -19,7 +20,7 @@ std::uint32_t add_channel(Workload& workload, Channel channel) {
 // Empty unless these are a DataLoader's workers.
 std::optional<std::uint32_t> batches_of(const Crew& crew) {
   std::optional<std::uint32_t> channel;
-  if (crew.stages != std::vector<std::string>{kLoaderStage} || !crew.has_own_processes) return channel;
+  if (crew.stages != std::vector<std::string>{kLoader} || !crew.has_own_processes) return channel;
   for_each_op(crew, [&](const Op& op) { channel = op.act == Act::put ? op.target : channel; });
   return channel;
 }
@@ -37,7 +38,7 @@ void load_in_the_loop(Workload& workload, Crew& workers, std::uint32_t batches) 
         for (const Op& piece : workers.tasks[next++ % workers.tasks.size()].ops) {
           if (piece.act == Act::work && piece.part != kNoName) task.ops.push_back(piece);
         }
-        if (!crew.serves(kLoaderStage)) crew.stages.emplace_back(kLoaderStage);
+        if (!crew.serves(kLoader)) crew.stages.emplace_back(kLoader);
       }
     }
   }
@@ -64,15 +65,11 @@ void gate_passes(Workload& workload, Crew& workers, std::uint32_t batches) {
   }
 }
 
-}  // namespace
-
-void carve(Crew& crew, NameId function) {
-  const auto found = crew.functions.extract(function);
-  if (found.empty()) return;
-  const auto [gil, cpu, wait] = found.mapped();
+void carve_out(Crew& crew, NameId function, const Shares& shares) {
+  const auto [loader, phase, gil, cpu, wait] = shares;
   for (Task& task : crew.tasks) {
     for (Op op : std::exchange(task.ops, {})) {
-      if (op.act == Act::work && op.part == kNoName) {
+      if (op.act == Act::work && op.part == phase && (loader == kNoName || op.stage == loader)) {
         Op& own = task.ops.emplace_back(op);
         own.part = function;
         op.gil_s -= own.gil_s *= gil;
@@ -82,10 +79,21 @@ void carve(Crew& crew, NameId function) {
       task.ops.push_back(op);
     }
   }
-  const auto of_the_rest = [](double share, double gone) { return gone < 1 ? std::min(share / (1 - gone), 1.0) : 0; };
-  for (Shares& other : crew.functions | std::views::values)
-    other = {
-        .gil = of_the_rest(other.gil, gil), .cpu = of_the_rest(other.cpu, cpu), .wait = of_the_rest(other.wait, wait)};
+  const auto keep_to_the_rest = [](double& share, double gone) {
+    share = gone < 1 ? std::min(share / (1 - gone), 1.0) : 0;
+  };
+  for (Shares& other : crew.functions | std::views::values) {
+    if (other.loader != loader || other.phase != phase) continue;
+    keep_to_the_rest(other.gil, gil);
+    keep_to_the_rest(other.cpu, cpu);
+    keep_to_the_rest(other.wait, wait);
+  }
+}
+
+}  // namespace
+
+void carve(Crew& crew, NameId function) {
+  while (const auto found = crew.functions.extract(function)) carve_out(crew, function, found.mapped());
 }
 
 Crew& run_ahead(Workload& workload, std::size_t crew, const std::string& name) {
@@ -118,10 +126,10 @@ Crew& run_ahead(Workload& workload, std::size_t crew, const std::string& name) {
 void set_workers(Workload& workload, int workers) {
   for (std::size_t at = 0, known = workload.crews.size(); at < known; ++at) {
     Crew& crew = workload.crews[at];
-    if (!crew.serves(kLoaderStage)) continue;
+    if (!crew.serves(kLoader)) continue;
     if (crew.stages.size() > 1) {
       if (workers == 0) continue;
-      Crew& made = run_ahead(workload, at, kLoaderStage);
+      Crew& made = run_ahead(workload, at, kLoader);
       made.replicas = workers;
       made.has_own_processes = true;
       made.process = -made.process;

@@ -58,8 +58,10 @@ struct Task {
   double ended_s = 0;  // in the record
 };
 
-// A sampled function's shares of the work that is in no span.
+// A sampled function's shares of the work that is in no span, or of a loader's in one phase of the trainer's thread.
 struct Shares {
+  NameId loader = kNoName;
+  NameId phase = kNoName;
   double gil = 0;
   double cpu = 0;
   double wait = 0;
@@ -86,7 +88,7 @@ struct Crew {
   double idle_width = 0;           // 1 if a replica spins while it waits
   Spin pool_spin;
   double unexplained_s = 0;  // waits for other threads, which no op stands for
-  std::map<NameId, Shares> functions;
+  std::multimap<NameId, Shares> functions;
 
   [[nodiscard]] bool serves(const std::string& stage) const { return std::ranges::contains(stages, stage); }
   [[nodiscard]] bool has(const auto& is_wanted) const {
@@ -127,7 +129,5 @@ void for_each_op(auto& crew, const auto& use) {
     for (auto& op : task.ops) use(op);
   }
 }
-
-inline constexpr const char* kLoaderStage = "loader";
 
 }  // namespace stallwatch::replay

@@ -10,6 +10,7 @@
 #include <ranges>
 
 #include "base/descriptor.hpp"
+#include "base/environment.hpp"
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "store/layout.hpp"
@@ -19,11 +20,6 @@ namespace stallwatch {
 namespace {
 
 namespace fs = std::filesystem;
-
-fs::path variable(const char* name) {
-  const char* value = std::getenv(name);
-  return value != nullptr ? value : "";
-}
 
 bool is_plain_name(const std::string& name) {
   return !name.empty() && name.size() <= 200 && !name.contains('/') && !name.starts_with('.') &&
@@ -43,9 +39,9 @@ RunLocation run_at(const fs::path& path) {
 }  // namespace
 
 fs::path runs_home() {
-  if (const auto home = variable("STALLWATCH_HOME"); !home.empty()) return fs::absolute(home);
-  if (const auto data = variable("XDG_DATA_HOME"); data.is_absolute()) return data / "stallwatch";
-  if (const auto home = variable("HOME"); !home.empty()) return home / ".local/share/stallwatch";
+  if (const fs::path home = environment_variable("STALLWATCH_HOME"); !home.empty()) return fs::absolute(home);
+  if (const fs::path data = environment_variable("XDG_DATA_HOME"); data.is_absolute()) return data / "stallwatch";
+  if (const fs::path home = environment_variable("HOME"); !home.empty()) return home / ".local/share/stallwatch";
   throw Error("there is no folder for runs: set STALLWATCH_HOME");
 }
 
@@ -141,6 +137,7 @@ void remove_run(const RunLocation& run) {
   }
   std::error_code error;
   if (summaries_in(folder).empty()) {
+    for (const fs::path& draft : drafts_in(folder)) fs::remove(draft);
     for (const auto& entry : fs::directory_iterator(folder, error)) {
       const fs::path name = entry.path().filename();
       if (name.stem() == fs::path(kPlanFile).stem() || name == kKeepFile || name == kCheckpointFile) fs::remove(entry);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <ranges>
 
+#include <set>
 #include "runs/remote.hpp"
 #include "store/layout.hpp"
 #include "timeline/hosts.hpp"
@@ -16,11 +17,14 @@ FollowedRun::FollowedRun(RunLocation location)
 bool FollowedRun::look() {
   const auto before = std::exchange(machine_, read_machine(location_.folder()));
   // A host may join, unless one was asked for.
-  if (takes_all_ && !std::ranges::is_permutation(summaries_in(location_.folder()), location_.summaries))
+  if (auto listed = takes_all_ ? summaries_in(location_.folder()) : listed_; listed != listed_) {
+    listed_ = std::move(listed);
     location_.summaries = run_in(location_.folder()).value_or(location_).summaries;
+  }
   if (!hosts_.empty() && !std::ranges::contains(location_.summaries, hosts_.front().path())) hosts_.clear();
+  const auto followed = hosts_ | std::views::transform(&FollowedSummary::path) | std::ranges::to<std::set>();
   for (const auto& summary : location_.summaries) {
-    if (!std::ranges::contains(hosts_, summary, &FollowedSummary::path)) hosts_.emplace_back(summary);
+    if (!followed.contains(summary)) hosts_.emplace_back(summary);
   }
   return std::ranges::count_if(hosts_, &FollowedSummary::look) > 0 || machine_ != before;
 }

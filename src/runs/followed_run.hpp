@@ -40,6 +40,7 @@ class FollowedRun {
 
   RunLocation location_;
   bool takes_all_;
+  std::vector<std::filesystem::path> listed_;  // in its folder, at the last look
   std::deque<FollowedSummary> hosts_;
   std::optional<Machine> machine_;
   CloseLook close_;

@@ -9,8 +9,8 @@
 
 #include "base/error.hpp"
 #include "base/text.hpp"
-#include "runs/command_line.hpp"
 #include "runs/folder.hpp"
+#include "runs/title.hpp"
 #include "store/block.hpp"
 #include "store/layout.hpp"
 #include "store/run_reader.hpp"
@@ -45,7 +45,7 @@ bool means_several(const std::string& count) { return !count.empty() && count !=
 bool is_being_recorded(const fs::path& folder) {
   const auto summaries = summaries_in(folder);
   return summaries.empty() || std::ranges::any_of(summaries, [](const fs::path& summary) {
-           return fs::file_size(summary) == 0 || BlockFile(summary).is_live();
+           return fs::file_size(summary) == 0 || is_live(open_to_read(summary));
          });
 }
 

@@ -48,12 +48,15 @@ Run join_whole(std::vector<Host> hosts, TimeRange range) {
 Run join_excerpts(std::vector<Host> hosts, TimeRange range) {
   std::ranges::stable_sort(hosts, {}, [](const Host& host) { return lowest_rank(host.run); });
   Run run = read_host(hosts.front().summary, hosts.size(), range);
-  for (const Host& host : hosts | std::views::drop(1)) {
+  std::vector<GuestRun> guests;
+  for (Host& host : hosts | std::views::drop(1)) {
     const Nanos offset = time_offset(hosts.front().run, host.run);
     const TimeRange own{.from = std::max<Nanos>(range.from - offset, 0),
                         .to = std::min(range.to, run.recorded_ns) - offset};
-    join_host(run, read_host(host.summary, hosts.size(), own), offset);
+    host.run = read_host(host.summary, hosts.size(), own);
+    guests.push_back({.run = &host.run, .offset = offset});
   }
+  join_guests(run, guests);
   return run;
 }
 

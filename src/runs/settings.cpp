@@ -48,9 +48,9 @@ const toml::table* find_table(const toml::table* within, const std::string& name
 }
 
 // One line of a table. Whatever reads its value throws bad_input.
-class Setting {
+class Entry {
  public:
-  Setting(const fs::path& path, const toml::key& key, const toml::node& value)
+  Entry(const fs::path& path, const toml::key& key, const toml::node& value)
       : name(lowercase(key.str())),
         place_(std::format("{}, line {}: {}", path.string(), value.source().begin.line, key.str())),
         value_(value) {
@@ -155,7 +155,7 @@ class Setting {
 
 bool is_among(std::string_view word, std::string_view list) { return std::ranges::contains(split(list, ", "), word); }
 
-void apply(const Setting& setting, Job& job) {
+void apply(const Entry& setting, Job& job) {
   constexpr std::string_view kOptions =
       "name, price, total_steps, for, without, max_cost, max_time, stop_if, alert_if, checkpoint_signal, on, gpus, "
       "env, secret";
@@ -172,7 +172,7 @@ void apply(const Setting& setting, Job& job) {
   }
 }
 
-void apply(const Setting& setting, Target& target) {
+void apply(const Entry& setting, Target& target) {
   const std::string options = "max_cost, max_time, stop_if, alert_if, checkpoint_signal, gpus, env, secret";
   const std::string known =
       "kind, setup, send, results, results_folder, folder, ssh, timeout, " + options + ", " +
@@ -213,7 +213,7 @@ Job find_job(const fs::path& folder) {
   const toml::table* table = find_table(&settings, "job");
   if (table == nullptr) throw bad_input(std::format("{} names no job; add {}", path.string(), kJobExample));
   Job job{.folder = path.parent_path()};
-  for (const auto& [key, value] : *table) apply(Setting(path, key, value), job);
+  for (const auto& [key, value] : *table) apply(Entry(path, key, value), job);
   if (job.command.empty()) throw bad_input(std::format("{} has no command; write {}", path.string(), kJobExample));
   return job;
 }
@@ -240,12 +240,12 @@ Target find_target(const fs::path& folder, const std::string& name) {
                 .project = path.parent_path(),
                 .kind = is_among(lowercase(name), "slurm, runpod") ? lowercase(name) : "ssh"};
   for (const auto& [key, value] : *table) {
-    const Setting setting(path, key, value);
+    const Entry setting(path, key, value);
     if (setting.name == "kind") target.kind = lowercase(setting.word());
     if (!is_among(target.kind, "ssh, slurm, runpod")) throw setting.fault("is ssh, slurm or runpod");
   }
   target.folder = target.kind == "runpod" ? "/workspace" : ".stallwatch";
-  for (const auto& [key, value] : *table) apply(Setting(path, key, value), target);
+  for (const auto& [key, value] : *table) apply(Entry(path, key, value), target);
   if (target.folder.starts_with("~/")) target.folder.erase(0, 2);
   if (target.kind == "ssh" && target.host.empty()) target.host = name;
   if (target.kind == "runpod" && (target.gpu.empty() || target.image.empty() || !target.folder.starts_with('/')))

@@ -12,6 +12,7 @@
 #include <format>
 
 #include "base/error.hpp"
+#include "base/files.hpp"
 
 namespace stallwatch {
 namespace {
@@ -86,27 +87,16 @@ Mapping map_whole(const Descriptor& file) {
 }  // namespace
 
 BlockWriter::BlockWriter(const std::filesystem::path& path)
-    : path_(path),
-      file_(open(path.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | O_NOFOLLOW, 0600)),
-      compressor_(ZSTD_createCCtx(), ZSTD_freeCCtx) {
-  if (!file_) throw system_failure("cannot write " + path_.string());
-  size_ = lseek(file_.get(), 0, SEEK_END);
-  if (size_ > 0) return;
+    : path_(path), file_(open_to_append(path)), compressor_(ZSTD_createCCtx(), ZSTD_freeCCtx) {
+  if (size() > 0) return;
   FileHeader header;
   header.check = check_of(header);
-  write_all({reinterpret_cast<const char*>(&header), sizeof header});
+  write_all(file_, {reinterpret_cast<const char*>(&header), sizeof header}, path_);
 }
 
 void BlockWriter::mark_live() { flock(file_.get(), LOCK_EX); }
 
-void BlockWriter::write_all(std::string_view bytes) {
-  while (!bytes.empty()) {
-    const ssize_t written = write(file_.get(), bytes.data(), bytes.size());
-    if (written < 0) throw system_failure("cannot write " + path_.string());
-    size_ += written;
-    bytes.remove_prefix(static_cast<std::size_t>(written));
-  }
-}
+std::int64_t BlockWriter::size() const { return lseek(file_.get(), 0, SEEK_END); }
 
 void BlockWriter::append(const BlockLabel& label, std::string_view payload) {
   buffer_.resize(std::max(buffer_.size(), sizeof(BlockHeader) + ZSTD_compressBound(payload.size())));
@@ -123,7 +113,7 @@ void BlockWriter::append(const BlockLabel& label, std::string_view payload) {
                      .stored_check = checksum({stored, size})};
   header.check = check_of(header);
   std::memcpy(buffer_.data(), &header, sizeof header);
-  write_all({buffer_.data(), sizeof header + size});
+  write_all(file_, {buffer_.data(), sizeof header + size}, path_);
 }
 
 std::optional<std::string> Block::payload() const {

@@ -46,15 +46,12 @@ class BlockWriter {
   void append(const BlockLabel& label, std::string_view payload);
   // Tells readers that the file still grows, for as long as this process lives.
   void mark_live();
-  [[nodiscard]] std::int64_t size() const { return size_; }
+  [[nodiscard]] std::int64_t size() const;
   [[nodiscard]] int descriptor() const { return file_.get(); }
 
  private:
-  void write_all(std::string_view bytes);
-
   std::filesystem::path path_;
   Descriptor file_;
-  std::int64_t size_ = 0;
   std::shared_ptr<ZSTD_CCtx_s> compressor_;
   std::string buffer_;
 };

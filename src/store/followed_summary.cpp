@@ -34,21 +34,18 @@ void fold(Run& run) {
   constexpr std::ptrdiff_t kLatestIntervals = 40;
   constexpr std::size_t kMostNotes = 2000;
   for (Nanos longest = run.recorded_ns / kParts; run.intervals.size() > kMostIntervals; longest = (2 * longest) + 1) {
-    std::vector<Totals> folded;
-    for (Totals& interval : run.intervals) {
-      const bool is_old = &run.intervals.back() - &interval >= kLatestIntervals;
-      if (is_old && !folded.empty() && interval.end_ns - folded.back().begin_ns <= longest) {
-        merge(folded.back(), interval);
-      } else {
-        folded.push_back(std::move(interval));
-      }
-    }
-    run.intervals = std::move(folded);
+    merge_neighbours(run.intervals, longest, kLatestIntervals);
   }
   if (run.notes.size() <= kMostNotes) return;
+  constexpr int kFirstErrors = 100;
+  int errors = 0;
   const auto latest = run.notes.end() - kLatestIntervals;
-  run.notes.erase(
-      std::remove_if(run.notes.begin(), latest, [](const Note& note) { return note.kind < NoteKind::error; }), latest);
+  run.notes.erase(std::remove_if(run.notes.begin(), latest,
+                                 [&](const Note& note) {
+                                   return note.kind < NoteKind::error ||
+                                          (note.kind == NoteKind::error && ++errors > kFirstErrors);
+                                 }),
+                  latest);
 }
 
 }  // namespace

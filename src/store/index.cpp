@@ -82,7 +82,7 @@ std::optional<FollowedSummary::State> read_index(const std::filesystem::path& su
 }
 
 void write_index(const std::filesystem::path& summary, const Descriptor& file, const FollowedSummary::State& state) {
-  const auto draft = index_path(summary).replace_extension(std::format("index-{}", getpid()));
+  const auto draft = draft_path(summary);
   std::error_code ignored;
   try {
     const Run& run = state.run;

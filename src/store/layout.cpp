@@ -4,6 +4,7 @@
 #include <cctype>
 #include <format>
 
+#include <unistd.h>
 #include "base/text.hpp"
 
 namespace stallwatch {
@@ -11,11 +12,13 @@ namespace {
 
 namespace fs = std::filesystem;
 
-std::vector<fs::path> files_in(const fs::path& folder, std::string_view extension) {
+std::vector<fs::path> files_in(const fs::path& folder, std::string_view extension, std::string_view start = "") {
   std::vector<fs::path> files;
   std::error_code unreadable;
   for (const auto& entry : fs::directory_iterator(folder.empty() ? "." : folder, unreadable)) {
-    if (entry.path().extension() == extension) files.push_back(entry.path());
+    if (const std::string_view path = entry.path().native();
+        path.ends_with(extension) && path.substr(path.rfind('/') + 1).starts_with(start))
+      files.push_back(entry.path());
   }
   std::ranges::sort(files);
   return files;
@@ -34,6 +37,9 @@ fs::path segment_path(const fs::path& summary, int number) {
 }
 
 fs::path index_path(const fs::path& summary) { return fs::path(summary).replace_extension("index"); }
+fs::path draft_path(const fs::path& summary) {
+  return fs::path(summary).replace_extension(std::format("{}.draft", getpid()));
+}
 fs::path output_path(const fs::path& summary) { return fs::path(summary).replace_extension("output"); }
 fs::path stop_path(const fs::path& summary) { return fs::path(summary).replace_extension("stop"); }
 
@@ -44,8 +50,10 @@ int segment_number(const fs::path& segment) {
 
 std::vector<fs::path> summaries_in(const fs::path& folder) { return files_in(folder, ".summary"); }
 
+std::vector<fs::path> drafts_in(const fs::path& folder) { return files_in(folder, ".draft"); }
+
 std::vector<fs::path> segments_of(const fs::path& summary) {
-  auto segments = files_in(summary.parent_path(), ".detail");
+  auto segments = files_in(summary.parent_path(), ".detail", summary.stem().native() + '.');
   std::erase_if(segments, [&](const fs::path& segment) { return segment.stem().stem() != summary.stem(); });
   return segments;
 }

@@ -12,6 +12,8 @@ std::filesystem::path segment_path(const std::filesystem::path& summary, int num
 
 // A cache of what the dashboard has made of the summary.
 std::filesystem::path index_path(const std::filesystem::path& summary);
+// Where the summary or its index is written anew, before it takes that place.
+std::filesystem::path draft_path(const std::filesystem::path& summary);
 // What a detached job printed.
 std::filesystem::path output_path(const std::filesystem::path& summary);
 // Whoever records the run ends it once this file is there.
@@ -33,5 +35,8 @@ int segment_number(const std::filesystem::path& segment);
 // Both are sorted by name.
 std::vector<std::filesystem::path> summaries_in(const std::filesystem::path& folder);
 std::vector<std::filesystem::path> segments_of(const std::filesystem::path& summary);
+
+// Also those that a kill has left behind.
+std::vector<std::filesystem::path> drafts_in(const std::filesystem::path& folder);
 
 }  // namespace stallwatch

@@ -3,11 +3,12 @@
 #include <sys/uio.h>
 #include <sys/utsname.h>
 
-#include <array>
-#include <cstdio>
 #include <ctime>
 #include <vector>
 
+#include "base/child.hpp"
+#include "base/error.hpp"
+#include "base/text.hpp"
 #include "system/files.hpp"
 
 namespace stallwatch {
@@ -19,13 +20,12 @@ std::string host_name() {
 }
 
 std::optional<std::string> git_commit() {
-  // NOLINTNEXTLINE(bugprone-command-processor): the command is fixed
-  std::FILE* git = popen("exec git rev-parse --verify --quiet HEAD </dev/null 2>/dev/null", "re");
-  if (git == nullptr) return std::nullopt;
-  std::array<char, 80> line{};
-  const std::string commit = std::fgets(line.data(), line.size(), git) != nullptr ? line.data() : "";
-  pclose(git);
-  return commit.size() > 40 ? std::optional(commit.substr(0, commit.size() - 1)) : std::nullopt;
+  try {
+    const auto git = run_program({"git", "rev-parse", "--verify", "--quiet", "HEAD"}, "", 5);
+    return git.status == 0 ? std::optional(std::string(trim(git.output))) : std::nullopt;
+  } catch (const Error&) {
+    return std::nullopt;
+  }
 }
 
 bool kernel_trusts_cycle_counter(const std::string& root) {

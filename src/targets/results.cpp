@@ -7,6 +7,7 @@
 #include <format>
 
 #include "base/files.hpp"
+#include "events/clock.hpp"
 #include "events/event.hpp"
 
 namespace stallwatch::targets {
@@ -61,7 +62,7 @@ bool Results::store(const File& file, const Json& piece) const {
   const Descriptor copy = open_to_append(draft);
   write_all(copy, bytes, place);
   if (!bytes.empty() && std::cmp_less(fs::file_size(draft), file.size)) return false;
-  const timespec changed{.tv_sec = file.changed_at_ns / kSecond, .tv_nsec = file.changed_at_ns % kSecond};
+  const timespec changed = as_timespec(file.changed_at_ns);
   futimens(copy.get(), std::array{changed, changed}.data());
   fchmod(copy.get(), (piece.value("mode", 0U) & 0755) | 0600);
   fs::create_directories(place.parent_path());

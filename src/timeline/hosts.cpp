@@ -4,8 +4,10 @@
 #include <limits>
 #include <map>
 #include <ranges>
+#include <set>
 #include <span>
 #include <utility>
+#include "base/median.hpp"
 
 namespace stallwatch {
 namespace {
@@ -51,23 +53,24 @@ void join_endings(Run& lead, const Run& other) {
   lead.ending->signal = other.ending->signal;
 }
 
+// What several hosts have said of the job is kept once.
+void put_notes_in_order(Run& run) {
+  std::set<std::pair<NoteKind, std::string>> said;
+  std::erase_if(run.notes, [&](const Note& note) {
+    return note.kind >= NoteKind::unseen && !said.emplace(note.kind, note.text).second;
+  });
+  std::ranges::stable_sort(run.notes, {}, &Note::time_ns);
+}
+
 void add_facts(Run& lead, Run& other, Nanos offset) {
   for (Note& note : other.notes) {
-    const auto is_the_same = [&](const Note& each) { return each.kind == note.kind && each.text == note.text; };
-    if (note.kind >= NoteKind::unseen && std::ranges::any_of(lead.notes, is_the_same)) continue;
     note.time_ns += offset;
     lead.notes.push_back(std::move(note));
   }
-  std::ranges::stable_sort(lead.notes, {}, &Note::time_ns);
   lead.inference.add(other.inference);
   lead.damaged_blocks += other.damaged_blocks;
   for (const std::string& missing : other.missing) lead.missing.push_back("on " + other.start.host + ", " + missing);
 }
-
-struct Guest {
-  Run* run;
-  Nanos offset;
-};
 
 // Returns what it did in each of the lead's intervals, and adds the rest to the lead.
 std::vector<Totals> take_in(Run& lead, Run other, Nanos offset) {
@@ -95,15 +98,11 @@ void merge_each_beside(std::vector<Totals>& into, std::vector<Totals> others) {
 }
 
 // By halves, since each merge passes over all the rows so far.
-std::vector<Totals> take_in(Run& lead, std::span<const Guest> guests) {
+std::vector<Totals> take_in(Run& lead, std::span<const GuestRun> guests) {
   if (guests.size() == 1) return take_in(lead, std::move(*guests[0].run), guests[0].offset);
   std::vector<Totals> beside = take_in(lead, guests.first(guests.size() / 2));
   merge_each_beside(beside, take_in(lead, guests.subspan(guests.size() / 2)));
   return beside;
-}
-
-void join_guests(Run& lead, std::span<const Guest> guests) {
-  if (!guests.empty()) merge_each_beside(lead.intervals, take_in(lead, guests));
 }
 
 void append_attempt(Run& whole, Run later) {
@@ -114,6 +113,7 @@ void append_attempt(Run& whole, Run later) {
     whole.intervals.push_back(std::move(interval));
   }
   add_facts(whole, later, offset);
+  put_notes_in_order(whole);
   for (LastEvent& event : later.last_events) event.time_ns += offset;
   for (OtherHost& host : later.other_hosts) host.wall_ns += offset;
   if (later.ending) later.ending->wall_ns += offset;
@@ -132,15 +132,7 @@ void coarsen(Run& run, std::int64_t most) {
   constexpr std::int64_t kLastFew = 4;
   if (std::ssize(run.intervals) <= most) return;
   const Nanos longest = 2 * (run.intervals.back().end_ns - run.intervals.front().begin_ns) / most;
-  std::vector<Totals> fewer;
-  for (auto left = std::ssize(run.intervals); Totals& interval : run.intervals) {
-    if (left-- > kLastFew && !fewer.empty() && interval.end_ns - fewer.back().begin_ns <= longest) {
-      merge(fewer.back(), interval);
-    } else {
-      fewer.push_back(std::move(interval));
-    }
-  }
-  run.intervals = std::move(fewer);
+  merge_neighbours(run.intervals, longest, kLastFew);
 }
 
 std::int64_t lowest_rank(const Run& run) {
@@ -162,14 +154,13 @@ Nanos time_offset(const Run& lead, const Run& other) {
     offsets.push_back(before.time + ((after->time - before.time) / steps * (position - before.position)) - time);
   }
   if (offsets.empty()) return other.start.started_at_unix_ns - lead.start.started_at_unix_ns;
-  const auto middle = offsets.begin() + (std::ssize(offsets) / 2);
-  std::ranges::nth_element(offsets, middle);
-  return *middle;
+  return median_of(std::move(offsets));
 }
 
-void join_host(Run& lead, Run other, Nanos offset) {
-  const Guest guest{.run = &other, .offset = offset};
-  join_guests(lead, {&guest, 1});
+void join_guests(Run& lead, std::span<const GuestRun> guests) {
+  if (guests.empty()) return;
+  merge_each_beside(lead.intervals, take_in(lead, guests));
+  put_notes_in_order(lead);
 }
 
 Run join_runs(std::vector<Run> runs) {
@@ -178,7 +169,7 @@ Run join_runs(std::vector<Run> runs) {
   std::optional<Run> whole;
   for (const auto& hosts : attempts | std::views::values) {
     Run& lead = *hosts.begin()->second;
-    std::vector<Guest> guests;
+    std::vector<GuestRun> guests;
     for (Run* other : hosts | std::views::values | std::views::drop(1))
       guests.push_back({.run = other, .offset = time_offset(lead, *other)});
     join_guests(lead, guests);

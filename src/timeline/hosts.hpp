@@ -1,6 +1,7 @@
 // Makes one run of the records of several hosts.
 #pragma once
 
+#include <span>
 #include <vector>
 
 #include "timeline/run.hpp"
@@ -11,8 +12,13 @@ namespace stallwatch {
 // clocks.
 Nanos time_offset(const Run& lead, const Run& other);
 
-// `other` ran beside `lead`, whose intervals and times the result keeps.
-void join_host(Run& lead, Run other, Nanos offset);
+struct GuestRun {
+  Run* run;  // is moved from
+  Nanos offset;
+};
+
+// They ran beside `lead`, whose intervals and times the result keeps.
+void join_guests(Run& lead, std::span<const GuestRun> guests);
 
 // Any hosts and attempts of one job, at least one. The time between attempts is left out.
 Run join_runs(std::vector<Run> runs);

@@ -98,4 +98,8 @@ struct Run {
   std::vector<std::string> missing;  // what damage took, in words
 };
 
+inline bool has_a_recorder(const Run& run) {
+  return run.start.source == Source::run || run.start.source == Source::watch;
+}
+
 }  // namespace stallwatch

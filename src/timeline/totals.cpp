@@ -172,11 +172,28 @@ void merge_beside(Totals& into, const Totals& other) {
   }
   for (StageTotals& stage : into.stages) {
     const auto replicas_in = [&](const Totals& host) {
-      const auto row = std::ranges::find(host.stages, stage.name, &StageTotals::name);
-      return row != host.stages.end() ? row->replicas : 0;
+      const StageTotals* row = find_stage(host, stage.name);
+      return row != nullptr ? row->replicas : 0;
     };
     stage.replicas = replicas_in(own) + replicas_in(other);
   }
+}
+
+const StageTotals* find_stage(const Totals& totals, const std::string& name) {
+  const auto stage = std::ranges::lower_bound(totals.stages, name, {}, &StageTotals::name);
+  return stage != totals.stages.end() && stage->name == name ? &*stage : nullptr;
+}
+
+void merge_neighbours(std::vector<Totals>& intervals, Nanos longest, std::int64_t last_few) {
+  std::vector<Totals> fewer;
+  for (auto left = std::ssize(intervals); Totals& interval : intervals) {
+    if (left-- > last_few && !fewer.empty() && interval.end_ns - fewer.back().begin_ns <= longest) {
+      merge(fewer.back(), interval);
+    } else {
+      fewer.push_back(std::move(interval));
+    }
+  }
+  intervals = std::move(fewer);
 }
 
 void sort_rows(Totals& totals) {

@@ -244,4 +244,10 @@ void add_rows(Totals& into, const Totals& more);
 void merge_beside(Totals& into, const Totals& other);
 void sort_rows(Totals& totals);
 
+// Null if it has no row there.
+const StageTotals* find_stage(const Totals& totals, const std::string& name);
+
+// Into intervals of up to `longest`, but for the last few.
+void merge_neighbours(std::vector<Totals>& intervals, Nanos longest, std::int64_t last_few);
+
 }  // namespace stallwatch

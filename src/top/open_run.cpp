@@ -12,15 +12,9 @@ namespace {
 // Each kind of work then rests this many times as long as it took, which bounds its share of a core.
 constexpr Nanos kAnalysisRest = 300;
 constexpr Nanos kReplayRest = 500;
+constexpr Nanos kRecent = 10 * kSecond;
 
 Nanos cpu_time() { return read_clock(CLOCK_THREAD_CPUTIME_ID); }
-
-Report analyse_last_seconds(Run run) {
-  constexpr Nanos kRecent = 10 * kSecond;
-  std::erase_if(run.intervals, [&](const Totals& interval) { return interval.end_ns <= run.recorded_ns - kRecent; });
-  run.is_excerpt = true;
-  return analyze(run);
-}
 
 }  // namespace
 
@@ -97,7 +91,7 @@ void OpenRun::analyse() {
     for (const MetricTotals& metric : whole.metrics) points_counted_ += metric.count;
     view_.pools = whole.pools;
     view_.history = trace_history(run);
-    if (need_.is_live_detail && run.live && run.start.source != Source::log) view_.recent = analyse_last_seconds(run);
+    if (need_.is_live_detail && run.live && run.start.source != Source::log) view_.recent = analyze_last(run, kRecent);
   }
   view_.is_asked_to_stop = run.live && is_asked_to_stop(location());
   is_behind_ = false;

@@ -5,8 +5,8 @@
 #include "base/child.hpp"
 #include "base/error.hpp"
 #include "base/text.hpp"
-#include "runs/command_line.hpp"
 #include "runs/remote.hpp"
+#include "runs/secrets.hpp"
 #include "runs/settings.hpp"
 #include "runs/stopping.hpp"
 

@@ -8,6 +8,7 @@
 #include <atomic>
 #include <csignal>
 #include <format>
+#include "events/clock.hpp"
 
 namespace stallwatch::top {
 namespace {
@@ -81,7 +82,7 @@ Terminal::~Terminal() { give_back(); }
 
 bool Terminal::wait(Nanos longest, std::string& typed) {
   pollfd keys{.fd = STDIN_FILENO, .events = POLLIN, .revents = 0};
-  const timespec limit{.tv_sec = longest / kSecond, .tv_nsec = longest % kSecond};
+  const timespec limit = as_timespec(longest);
   if (ppoll(&keys, 1, &limit, nullptr) <= 0) return true;
   std::array<char, 1024> bytes;
   const ssize_t size = read(STDIN_FILENO, bytes.data(), bytes.size());

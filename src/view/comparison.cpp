@@ -62,6 +62,12 @@ std::string render_comparison(const Comparison& comparison, Style style) {
   lines.push_back(style(Ink::dim, row("", comparison.before.name, comparison.after.name)));
   lines.push_back(
       row(comparison.unit + "s/s", format_rate(comparison.before.per_s), format_rate(comparison.after.per_s)));
+  const auto add_figure = [&](const char* label, Figure ComparedRun::* figure, std::string (*format)(double)) {
+    if (const Figure before = comparison.before.*figure, after = comparison.after.*figure; before && after)
+      lines.push_back(row(label, format(*before), format(*after)));
+  };
+  add_figure("whole run", &ComparedRun::wall_s, format_duration);
+  add_figure("a request, at p50", &ComparedRun::service_p50_ms, format_milliseconds);
   lines.push_back(row("verdict", comparison.before.cause, comparison.after.cause));
   for (const PhaseChange& change : comparison.phases)
     lines.push_back(

@@ -1,15 +1,12 @@
 #include "view/html.hpp"
 
-#include <nlohmann/json.hpp>
-
 #include "base/text.hpp"
 #include "view/json.hpp"
+#include "view/json/parts.hpp"
 #include "view/text.hpp"
 
 namespace stallwatch {
 namespace {
-
-using Json = nlohmann::json;
 
 std::string escape(std::string_view text, const std::map<char, std::string_view>& spellings) {
   std::string safe;

@@ -6,7 +6,7 @@
 
 #include "analysis/comparison.hpp"
 #include "analysis/models/description.hpp"
-#include "view/resources.hpp"
+#include "view/processes.hpp"
 
 namespace stallwatch {
 
@@ -16,8 +16,9 @@ std::string render_json(const WhatIf& whatif);
 std::string render_json(const ModelDescription& model);
 std::string render_bench_json(const Report& report);
 
-// For `ls --json`: each run's facts, verdict and cost.
 std::string render_json(const std::vector<ListedProcess>& processes);
+
+// For `ls --json`: each run's facts, verdict and cost.
 std::string render_json_list(const std::vector<Report>& reports);
 
 }  // namespace stallwatch

@@ -100,10 +100,11 @@ void draw_moving_bottleneck(Lines& lines, const Report& report, Style style) {
   for (const char* label = "Moves"; const PhaseVerdict& phase : report.phases) {
     add_labelled(
         lines, std::exchange(label, ""),
-        std::format("{} to {}: {} {}{}", format_duration(phase.from_s), format_duration(phase.to_s), phase.cause,
-                    phase.target.value_or(""),
-                    phase.change && phase.speedup ? std::format("; {}: {:.2f}x", *phase.change, *phase.speedup) : ""),
-        1, style);
+        std::format(
+            "{} to {}: {}.{}", format_duration(phase.from_s), format_duration(phase.to_s),
+            phase.summary.substr(0, std::min(phase.summary.find(". "), phase.summary.rfind('.'))),
+            phase.change && phase.speedup ? std::format(" {} gains {:.2f} times.", *phase.change, *phase.speedup) : ""),
+        2, style);
   }
 }
 

@@ -5,6 +5,7 @@
 #include <format>
 #include <ranges>
 
+#include <map>
 #include "base/text.hpp"
 
 namespace stallwatch {
@@ -91,17 +92,19 @@ Lines describe_ranges(const Report& report) {
   const auto each = [](const RangeReport& range) {
     return format_milliseconds(range.total_ms / static_cast<double>(range.count));
   };
+  std::map<std::pair<std::string_view, std::string_view>, const RangeReport*> device_sides;
+  for (const RangeReport& side : report.ranges) {
+    if (side.device != kHost) device_sides.try_emplace({side.name, side.domain}, &side);
+  }
   Lines lines;
   for (const RangeReport& host : report.ranges) {
     if (lines.size() == kMostShown) break;
     if (host.device != kHost || host.domain == kDeviceWaits || host.name == "ProfilerStep") continue;
-    const auto device = std::ranges::find_if(report.ranges, [&](const RangeReport& side) {
-      return side.device != kHost && side.name == host.name && side.domain == host.domain;
-    });
-    if (device == report.ranges.end() && !std::ranges::contains(report.quality.hooks, "nvtx")) continue;
+    const auto device = device_sides.find({host.name, host.domain});
+    if (device == device_sides.end() && !std::ranges::contains(report.quality.hooks, "nvtx")) continue;
     lines.push_back(std::format("{} on the host{} ×{} {}", each(host),
-                                device != report.ranges.end() ? ", " + each(*device) + " on the GPU" : "", host.count,
-                                host.name));
+                                device != device_sides.end() ? ", " + each(*device->second) + " on the GPU" : "",
+                                host.count, host.name));
   }
   return lines;
 }
@@ -115,26 +118,6 @@ Lines describe_kernels(const std::vector<WorkReport>& kernels, std::size_t width
     lines.push_back(fit(text, std::min(width, display_width(printable(text)))));
   }
   return lines;
-}
-
-std::string render_text(const std::vector<ListedProcess>& processes, Style style) {
-  const auto row = [](std::string_view pid, std::string_view user, std::string_view ram, std::string_view vram,
-                      std::string_view gpus, const std::string& command) {
-    const std::string lead = std::format("{:>8}  {}  {:>9}  {:>9}  {}  ", pid, fit(user, 8), ram, vram, fit(gpus, 3));
-    return lead + fit(command, std::clamp<std::size_t>(display_width(printable(command)), 1,
-                                                       kScreenWidth - display_width(lead)));
-  };
-  Lines lines{style(Ink::dim, row("PID", "USER", "RAM", "VRAM", "GPU", "COMMAND"))};
-  for (const ListedProcess& process : processes) {
-    std::vector<std::string> words = process.command;
-    words.front().erase(0, words.front().substr(0, words.front().find(' ')).rfind('/') + 1);
-    const auto gpus = process.gpus | std::views::transform([](std::int64_t index) { return std::to_string(index); }) |
-                      std::ranges::to<std::vector>();
-    lines.push_back(row(std::to_string(process.pid), process.user, format_mebibytes(process.rss_mib),
-                        process.vram_mib.transform(format_mebibytes).value_or("-"),
-                        gpus.empty() ? "-" : join(gpus, ","), join(words, " ")));
-  }
-  return join_lines(lines);
 }
 
 }  // namespace stallwatch

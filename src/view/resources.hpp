@@ -1,4 +1,4 @@
-// What a report says of memory and GPUs, in a few lines each; and the list of processes.
+// What a report says of memory and GPUs, in a few lines each.
 #pragma once
 
 #include "analysis/report.hpp"
@@ -14,17 +14,5 @@ Lines describe_gpus(const std::vector<GpuReport>& gpus);
 // Those of NVTX, and any that has a side on a device.
 Lines describe_ranges(const Report& report);
 Lines describe_kernels(const std::vector<WorkReport>& kernels, std::size_t width);
-
-struct ListedProcess {
-  std::int64_t pid = 0;
-  std::string name;
-  std::string user;
-  std::vector<std::string> command;
-  double rss_mib = 0;
-  Figure vram_mib;
-  std::vector<std::int64_t> gpus;
-};
-
-std::string render_text(const std::vector<ListedProcess>& processes, Style style);
 
 }  // namespace stallwatch

@@ -7,6 +7,7 @@
 
 #include "analysis/units.hpp"
 #include "base/text.hpp"
+#include "events/phase.hpp"
 #include "timeline/blame.hpp"
 
 namespace stallwatch {
@@ -43,7 +44,7 @@ std::string name_group(const Group& group) {
 
 Lines summarize_stacks(const std::vector<StackSample>& threads) {
   auto groups = group_alike(threads);
-  std::ranges::stable_sort(groups, {}, [](const Group& group) { return group.front()->stage != "trainer"; });
+  std::ranges::stable_sort(groups, {}, [](const Group& group) { return group.front()->stage != kTrainer; });
   Lines lines;
   for (const Group& group : groups) {
     const auto [own, function, inside] = blame(group.front()->stack);

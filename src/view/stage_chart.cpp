@@ -11,10 +11,10 @@ namespace stallwatch {
 namespace {
 
 constexpr std::size_t kNameWidth = 20;
-constexpr int kBarWidth = 30;
+constexpr int kStageBarWidth = 30;
 constexpr int kGaugeWidth = 10;
 
-struct Part {
+struct BarPart {
   const char* glyph;
   Ink ink;
   const char* label;
@@ -22,12 +22,13 @@ struct Part {
 };
 
 constexpr std::array kParts{
-    Part{"█", Ink::green, "computing", [](const TimeSplit& time) { return time.computing; }},
-    Part{"▓", Ink::red, "core/GIL/lock", [](const TimeSplit& time) { return time.core_wait + time.gil + time.lock; }},
-    Part{"▒", Ink::yellow, "I/O, GPU, sleep", [](const TimeSplit& time) { return time.outside + time.device; }},
-    Part{"<", Ink::blue, "starved", [](const TimeSplit& time) { return time.starved; }},
-    Part{">", Ink::magenta, "blocked", [](const TimeSplit& time) { return time.blocked; }},
-    Part{"·", Ink::dim, "idle", [](const TimeSplit& time) { return time.idle; }},
+    BarPart{"█", Ink::green, "computing", [](const TimeSplit& time) { return time.computing; }},
+    BarPart{"▓", Ink::red, "core/GIL/lock",
+            [](const TimeSplit& time) { return time.core_wait + time.gil + time.lock; }},
+    BarPart{"▒", Ink::yellow, "I/O, GPU, sleep", [](const TimeSplit& time) { return time.outside + time.device; }},
+    BarPart{"<", Ink::blue, "starved", [](const TimeSplit& time) { return time.starved; }},
+    BarPart{">", Ink::magenta, "blocked", [](const TimeSplit& time) { return time.blocked; }},
+    BarPart{"·", Ink::dim, "idle", [](const TimeSplit& time) { return time.idle; }},
 };
 
 std::string repeat(std::string_view glyph, int count) {
@@ -44,9 +45,9 @@ std::string draw_bar(const TimeSplit& time, Style style) {
   std::string bar;
   double so_far = 0;
   int drawn = 0;
-  for (const Part& part : kParts) {
+  for (const BarPart& part : kParts) {
     so_far += part.share(time);
-    const int upto = &part == &kParts.back() ? kBarWidth : std::max(cells(so_far, kBarWidth), drawn);
+    const int upto = &part == &kParts.back() ? kStageBarWidth : std::max(cells(so_far, kStageBarWidth), drawn);
     bar += style(part.ink, repeat(part.glyph, upto - drawn));
     drawn = upto;
   }
@@ -55,7 +56,7 @@ std::string draw_bar(const TimeSplit& time, Style style) {
 
 std::string draw_legend(Style style) {
   std::string legend;
-  for (const Part& part : kParts) legend += "  " + style(part.ink, part.glyph) + ' ' + style(Ink::dim, part.label);
+  for (const BarPart& part : kParts) legend += "  " + style(part.ink, part.glyph) + ' ' + style(Ink::dim, part.label);
   return legend;
 }
 
@@ -132,7 +133,7 @@ Lines draw_stages(const Report& report, std::size_t rows, Style style) {
   const auto channels = choose_channels(report, stages, left_out > 0 ? 0 : body - stages.size());
 
   Lines lines{style(Ink::dim, std::format("  {:<{}} {:<{}} {:>10} {:>8} {:>6}", "stage", kNameWidth,
-                                          "where its time went", kBarWidth, "items", "ms/item", "cores"))};
+                                          "where its time went", kStageBarWidth, "items", "ms/item", "cores"))};
   for (const StageReport* stage : stages) {
     lines.push_back(draw_stage(*stage, stage->name == report.verdict.stage, style));
     for (const ChannelReport& channel : report.channels) {

@@ -101,7 +101,7 @@ Lines draw_verdict(const Report& report, Style style) {
     draw_moving_bottleneck(lines, report, style);
     draw_fixes(lines, report, style);
   }
-  add_labelled(lines, "Try", verdict.remedy, verdict.worth_trying.empty() ? 2 : 4, style);
+  add_labelled(lines, "Try", verdict.remedy, 4, style);
   add_labelled(lines, "Also", describe_other_findings(report), 2, style);
   return lines;
 }

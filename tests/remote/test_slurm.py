@@ -1,6 +1,7 @@
 import os
 import shutil
 import tempfile
+import time
 from pathlib import Path
 
 import pytest
@@ -41,6 +42,7 @@ def slurm(cluster, project, tmp_path):
 def requeue(slurm, job):
     slurm("scontrol", "requeue", job)
     eventually(lambda: slurm("squeue", "-h", "-j", job, "-o", "%T") == "PENDING")
+    time.sleep(1.1)  # Slurm drops a job that starts again in the second in which its credential was revoked
 
 
 @needs_sshd

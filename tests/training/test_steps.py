@@ -226,6 +226,22 @@ def test_two_loaders_two_terms_and_a_validation_with_gradients(train):
     assert (report["run"]["settings"]["workers"], stages["trainer"]["replicas"]) == (1, 1)
 
 
+def test_a_validation_that_is_left_before_its_end_adds_no_samples(train):
+    report = train("""
+        model = Model(0.002, 0.002)
+        optimizer = sgd(model)
+        for epoch in range(3):
+            for batch in loader(6, num_workers=1):
+                loss_of(model, batch).backward()
+                optimizer.step()
+            with torch.no_grad():
+                for _, batch in zip(range(4), loader(4, num_workers=1)):
+                    loss_of(model, batch)
+        print("{}")
+    """)
+    assert report["throughput"]["samples_per_s"] == approx(4 * report["throughput"]["per_s"])
+
+
 def test_optimizers_that_step_inside_backward_make_one_step_whose_time_is_theirs(train):
     report = train("""
         model = Model(0.005, 0.005)

@@ -11,8 +11,8 @@ using namespace stallwatch::inference;
 namespace {
 
 // A run has a fixed cost, work that partly shares out over threads, and slows once its batch outgrows the cache.
-struct Machine {
-  explicit Machine(unsigned seed) {
+struct SimulatedMachine {
+  explicit SimulatedMachine(unsigned seed) {
     std::mt19937 random(seed);
     const auto between = [&](double low, double high) {
       return std::exp(std::uniform_real_distribution(std::log(low), std::log(high))(random));
@@ -59,7 +59,7 @@ struct Machine {
 }  // namespace
 
 TEST_CASE("the search comes within 5% of the grid in far fewer windows") {
-  Machine machine(GENERATE(range(0U, 60U)));
+  SimulatedMachine machine(GENERATE(range(0U, 60U)));
   const Trial grid = machine.best({.is_grid = true}).value();
   const int grid_windows = machine.windows;
   CHECK(machine.best({}).value().per_s >= 0.95 * grid.per_s);
@@ -67,7 +67,7 @@ TEST_CASE("the search comes within 5% of the grid in far fewer windows") {
 }
 
 TEST_CASE("under a latency limit the search keeps it and stays near the grid") {
-  Machine machine(GENERATE(range(0U, 60U)));
+  SimulatedMachine machine(GENERATE(range(0U, 60U)));
   const auto limit = static_cast<Nanos>(machine.fixed_ns + (machine.item_ns * GENERATE(1.2, 6.0)));
   const Trial found = machine.best({.max_latency_ns = limit}).value();
   CHECK(found.p99_ns <= limit);
@@ -76,7 +76,7 @@ TEST_CASE("under a latency limit the search keeps it and stays near the grid") {
 }
 
 TEST_CASE("the search keeps what it is given, and passes over settings that fail") {
-  Machine machine(1);
+  SimulatedMachine machine(1);
   machine.fixed_ns = 1e7;
   machine.largest_batch = 8;
   const Trial found = machine.best({.threads = 3, .sessions = 1}).value();

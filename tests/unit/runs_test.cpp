@@ -1,7 +1,8 @@
 #include "base/error.hpp"
 #include "base/text.hpp"
-#include "runs/command_line.hpp"
 #include "runs/folder.hpp"
+#include "runs/secrets.hpp"
+#include "runs/title.hpp"
 #include "support.hpp"
 
 namespace stallwatch::testing {

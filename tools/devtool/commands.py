@@ -54,7 +54,7 @@ def check(arguments: Arguments) -> None:
 def bench(names: Arguments) -> None:
     """Measure every figure beside its baseline, or those named."""
     stage("all")
-    run(PYTHON, "-m", "benchmarks", *names)
+    run(PYTHON, "-m", "benchmarks", *names, PYTHONPATH=str(ROOT / "tools"))
 
 
 def accuracy(arguments: Arguments) -> None:
@@ -66,7 +66,7 @@ def accuracy(arguments: Arguments) -> None:
 def soak(_: Arguments) -> None:
     """Run what is too slow for CI: sanitizers, long fuzzing and fault trials."""
     stage("all")
-    compile_targets("address", "unit_tests", "header_tests", "stallwatch")
+    compile_targets("address", "unit_tests", "header_tests", "stallwatch", "fuzz")
     run(ROOT / "build/address/tests/unit_tests", STALLWATCH_FUZZ_ROUNDS="20")
     # Beside the staged command, so that it finds the same package.
     sanitized = shutil.copy(ROOT / "build/address/src/stallwatch", STAGE / "bin" / "stallwatch-address")
@@ -87,7 +87,9 @@ def soak(_: Arguments) -> None:
             STALLWATCH_HEADER_TESTS=headers,
             LSAN_OPTIONS=f"suppressions={ROOT / 'tests/known-leaks.txt'}",
         )
-    run(PYTHON, "-m", "pytest", "-m", "soak")
+    fuzzer = str(ROOT / "build/address/tests/fuzz")
+    run(PYTHON, "-m", "pytest", "tests/test_fuzz.py", STALLWATCH_FUZZER=fuzzer)
+    run(PYTHON, "-m", "pytest", "-m", "soak", STALLWATCH_FUZZER=fuzzer)
 
 
 def make_wheel(_: Arguments) -> None:

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import asyncio
+import importlib.util
 import os
 import platform
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -16,6 +18,7 @@ PREFIX = STATE / "env"
 PYTHON = PREFIX / "bin" / "python"
 STAGE = ROOT / "build" / "stage"
 RATTLER = "0.30.0"
+ONLY_FOR_DEVELOPERS = "# Only for working on stallwatch"
 
 
 def variables() -> dict[str, str]:
@@ -32,7 +35,7 @@ def toolchain_variables() -> dict[str, str]:
         "CC": f"{compiler}-gcc",
         "CXX": f"{compiler}-g++",
         "CMAKE_PREFIX_PATH": str(PREFIX),
-        "CMAKE_CXX_COMPILER_LAUNCHER": "ccache",
+        "CMAKE_CXX_COMPILER_LAUNCHER": shutil.which("ccache", path=variables()["PATH"]) or "",
         "CCACHE_BASEDIR": str(ROOT),
         "CCACHE_COMPILERCHECK": "content",
         "CCACHE_NOHASHDIR": "1",
@@ -47,64 +50,79 @@ def output(*command: str | Path) -> str:
     return subprocess.check_output(command, cwd=ROOT, env=toolchain_variables(), text=True)
 
 
-def ensure() -> None:
-    _install_when_changed(ROOT / "tools" / "conda-packages.txt", _install_conda_packages)
-    _install_when_changed(ROOT / "tools" / "python-packages.txt", _install_python_packages)
+def ensure(is_only_to_build: bool = False) -> None:
+    _install_when_changed("conda-packages.txt", _install_conda_packages, is_only_to_build)
+    if _install_when_changed("python-packages.txt", _install_from_pypi, is_only_to_build) and not is_only_to_build:
+        _prepare_python()
 
 
 def openvino() -> Path:
     """A folder for PYTHONPATH, installed when it is first asked for."""
     folder = STATE / "openvino"
-    pip = ("uv", "pip", "install", "--quiet", "--system-certs", "--python", str(PYTHON), "--no-deps", "--target")
-    _install_when_changed(ROOT / "tools" / "openvino-packages.txt", lambda pins: run(*pip, folder, "-r", pins))
+    _install_when_changed(
+        "openvino-packages.txt", lambda pins: _install_from_pypi(pins, "--no-deps", "--target", folder)
+    )
+    return folder
+
+
+def peers() -> Path:
+    """Likewise, with `bin` for the path."""
+    folder = STATE / "peers"
+    _install_when_changed("peer-packages.txt", lambda pins: _install_from_pypi(pins, "--target", folder))
     return folder
 
 
 def browser() -> Path:
     """The folder of Firefox and its driver, installed when it is first asked for."""
     prefix = STATE / "browser"
-    _install_when_changed(ROOT / "tools" / "browser-packages.txt", lambda pins: _install_conda_packages(pins, prefix))
+    _install_when_changed("browser-packages.txt", lambda pins: _install_conda_packages(pins, prefix))
     return prefix / "bin"
 
 
-def _install_when_changed(pins: Path, install: Callable[[Path], None]) -> None:
-    stamp = PREFIX / pins.name
+def _install_when_changed(name: str, install: Callable[[list[str]], None], is_only_to_build: bool = False) -> bool:
+    text = (ROOT / "tools" / name).read_text()
+    if is_only_to_build:
+        text = text[: text.index(ONLY_FOR_DEVELOPERS)]
+    stamp = PREFIX / name
     # The path is in the stamp because an environment does not survive being moved.
-    wanted = f"{PREFIX}\n{pins.read_text()}"
-    if not stamp.exists() or stamp.read_text() != wanted:
-        print(f"dev: installing {pins.name} into .dev/", file=sys.stderr, flush=True)
-        install(pins)
-        stamp.write_text(wanted)
+    wanted = f"{PREFIX}\n{text}"
+    installed = stamp.read_text() if stamp.exists() else ""
+    if installed == wanted or (is_only_to_build and installed.startswith(wanted)):
+        return False
+    print(f"dev: installing {name} into .dev/", file=sys.stderr, flush=True)
+    install([line for line in text.splitlines() if line and not line.startswith("#")])
+    stamp.write_text(wanted)
+    return True
 
 
-def _install_conda_packages(pins: Path, prefix: Path = PREFIX) -> None:
+def _install_conda_packages(pins: list[str], prefix: Path = PREFIX) -> None:
     bootstrap = STATE / "bootstrap"
-    pip = [sys.executable, "-m", "pip", "install", "--quiet", "--upgrade", "--target"]
-    if not (bootstrap / f"py_rattler-{RATTLER}.dist-info").exists():
+    if not (bootstrap / f"py_rattler-{RATTLER}.dist-info").exists() and not importlib.util.find_spec("rattler"):
+        pip = [sys.executable, "-m", "pip", "install", "--quiet", "--upgrade", "--target", str(bootstrap)]
         subprocess.run(
-            [*pip, bootstrap, f"py-rattler=={RATTLER}"],
-            check=True,
-            env={**os.environ, "PIP_ROOT_USER_ACTION": "ignore"},
+            [*pip, f"py-rattler=={RATTLER}"], check=True, env={**os.environ, "PIP_ROOT_USER_ACTION": "ignore"}
         )
     # In a process of its own: the installer's threads must not outlive their job.
-    search_path = os.pathsep.join([str(bootstrap), str(ROOT / "tools")])
+    search_path = os.pathsep.join([str(bootstrap), str(ROOT / "tools"), *sys.path])
     subprocess.run(
-        [sys.executable, "-m", "devtool.environment", pins, prefix],
+        [sys.executable, "-m", "devtool.environment", prefix, *pins],
         check=True,
         env={**os.environ, "PYTHONPATH": search_path},
     )
 
 
-async def _solve_and_install(pins: Path, prefix: Path) -> None:
+async def _solve_and_install(prefix: str, *pins: str) -> None:
     import rattler
 
-    specs = [line for line in pins.read_text().splitlines() if line and not line.startswith("#")]
-    records = await rattler.solve(["conda-forge"], specs, virtual_packages=rattler.VirtualPackage.detect())
+    records = await rattler.solve(["conda-forge"], pins, virtual_packages=rattler.VirtualPackage.detect())
     await rattler.install(records, prefix, show_progress=sys.stderr.isatty())
 
 
-def _install_python_packages(pins: Path) -> None:
-    run("uv", "pip", "install", "--quiet", "--system-certs", "--python", PYTHON, "--requirements", pins)
+def _install_from_pypi(pins: list[str], *options: str | Path) -> None:
+    run("uv", "pip", "install", "--quiet", "--system-certs", "--python", PYTHON, *options, *pins)
+
+
+def _prepare_python() -> None:
     packages = output(PYTHON, "-c", "import sysconfig; print(sysconfig.get_path('purelib'))")
     (Path(packages.strip()) / "stallwatch-dev.pth").write_text(f"{STAGE}\n")
     # Where Python may not write bytecode, each import of torch would take ten seconds more.
@@ -113,4 +131,4 @@ def _install_python_packages(pins: Path) -> None:
 
 
 if __name__ == "__main__":
-    asyncio.run(_solve_and_install(*map(Path, sys.argv[1:])))
+    asyncio.run(_solve_and_install(*sys.argv[1:]))

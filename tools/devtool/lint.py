@@ -23,4 +23,4 @@ def check_all(fix: bool) -> None:
         sys.exit("\n".join(wrong))
     if not fix:
         cores = len(os.sched_getaffinity(0))
-        run("run-clang-tidy", "-quiet", "-p", "build/release", f"-j{cores}", r"\.cpp$")
+        run("run-clang-tidy", "-quiet", "-p", "build/release", f"-j{cores}", r"\.(cpp|cxx)$")

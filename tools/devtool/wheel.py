@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import platform
 import re
+import subprocess
 import sys
 import tempfile
 from collections.abc import Collection
@@ -60,15 +61,20 @@ def _make_portable(contents: Path) -> None:
             sys.exit(f"dev: {binary.name} needs more than glibc 2.28: {', '.join(needs)}")
 
 
-def make() -> Path:
-    dist = ROOT / "dist"
+def call_builder(hook: str, folder: Path) -> Path:
+    """Returns what scikit-build-core has made there."""
+    script = f"import sys, scikit_build_core.build as builder; print(builder.{hook}(sys.argv[1]))"
+    try:
+        return folder / output(PYTHON, "-c", script, folder).split()[-1]
+    except subprocess.CalledProcessError as failure:
+        sys.exit(f"{failure.stdout}\ndev: the build failed")
+
+
+def make(dist: Path = ROOT / "dist") -> Path:
     dist.mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory() as scratch:
         work = Path(scratch)
-        build = ["uv", "build", "--quiet", "--wheel", "--no-build-isolation", "--python", str(PYTHON)]
-        # With the flags of the developer's build, the compiler's cache serves both.
-        run(*build, "--out-dir", work, "-Ccmake.define.CMAKE_COMPILE_WARNING_AS_ERROR=ON")
-        output("wheel", "unpack", "--dest", work / "unpacked", next(work.glob("*.whl")))
+        output("wheel", "unpack", "--dest", work / "unpacked", call_builder("build_wheel", work))
         (contents,) = (work / "unpacked").iterdir()
         _make_portable(contents)
         output("wheel", "pack", "--dest-dir", dist, contents)

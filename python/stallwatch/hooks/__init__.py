@@ -28,6 +28,8 @@ HOOKS = {
     "asyncio.queues": [("asyncio", "serving.queues", "install")],
     "uvloop": [("asyncio", "serving.loops", "install_for_uvloop")],
     "anyio._backends._asyncio": [("asyncio", "serving.requests", "install_for_anyio")],
+    "socketserver": [("socketserver", "serving.sockets", "install")],
+    "http.server": [("socketserver", "serving.sockets", "install_for_http")],
     "concurrent.futures._base": [("futures", "futures", "install")],
     "concurrent.futures.thread": [("futures", "futures", "install_for_threads")],
     "concurrent.futures.process": [("futures", "futures", "install_for_processes")],

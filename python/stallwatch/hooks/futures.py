@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from .. import _native
-from . import tasks
+from . import stages, tasks
 from .patching import FUTURE, patch
 
 TYPE_CHECKING = False
@@ -51,6 +51,8 @@ def install_for_processes(process: Any) -> None:
 
 def _submitted(_item: Any, future: Any, *task: Any) -> None:
     function, items = tasks.unpack(*(task[0] if len(task) == 1 else task)[:2])  # one tuple from Python 3.14
+    if stages.is_chore(stages.peek(stages.unwrap(function), "__module__")):
+        return
     lane = tasks.lane_of(function)
     future._stallwatch = (lane, items)
     lane.tasks.put(items)

@@ -13,7 +13,15 @@ if TYPE_CHECKING:
 
 # Their threads do chores for the stage that started them.
 _LIBRARIES = ("multiprocessing", "concurrent", "asyncio", "logging", "tqdm", "wandb", "sentry_sdk", "debugpy")
-_CHORES = ("torch.utils.data.", "torch.distributed.", "torch._inductor.", "tensorboard", "huggingface_hub")
+_CHORES = (
+    "torch.utils.data.",
+    "torch.distributed.",
+    "torch._inductor.",
+    "tensorboard",
+    "huggingface_hub",
+    "transformers.core_model_loading",
+    "transformers.modeling_utils",
+)
 
 # The function that first took each name.
 _owners = {"main": ("", "")}
@@ -82,12 +90,16 @@ def enter(worker: Any, plain_run: Any, starter: str | None, is_daemon: bool = Fa
 
         tasks.follow_worker(worker)
         assist(None, muted=False)
-    elif origin.partition(".")[0] in _LIBRARIES or origin.startswith(_CHORES):
+    elif origin.partition(".")[0] in _LIBRARIES or is_chore(origin):
         assist(starter, muted=True)
     elif target is None:
         become(type(worker).__name__, is_daemon)
     else:
         become(name_of(target, worker._args if type(worker._args) in (tuple, list) else ()), is_daemon)
+
+
+def is_chore(module: object) -> bool:
+    return type(module) is str and module.startswith(_CHORES)
 
 
 def become(stage: str, is_daemon: bool = False) -> None:

@@ -15,6 +15,7 @@ struct Diagnosis {
   std::string evidence;
   std::string remedy;
   double lost_share = 0;  // of the steady stretch, at most
+  bool blames_other_programs = false;
 };
 
 // For a stage that mostly waits for a device.

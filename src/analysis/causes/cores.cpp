@@ -46,7 +46,8 @@ std::optional<Diagnosis> diagnose_cores(const Limit& limit) {
       .remedy = fills_them ? "Use a machine with more cores, or make the stages that use most of them cheaper. More "
                              "threads or workers will not help."
                            : "Stop the other programs that use these cores, or move the job.",
-      .lost_share = queued};
+      .lost_share = queued,
+      .blames_other_programs = !fills_them};
 }
 
 }  // namespace stallwatch

@@ -24,7 +24,9 @@ std::string remedy(const Limit& limit, bool runs_a_model, bool has_spare_cores) 
   const std::string& name = limit.stage.name;
   if (runs_a_model) {
     return has_spare_cores
-               ? "Give the model more threads (intra_op_num_threads) or larger batches, or use a smaller one."
+               ? "Give the model more threads (torch.set_num_threads, or intra_op_num_threads in ONNX Runtime) or "
+                 "larger "
+                 "batches, or use a smaller one."
                : "To go faster, use a smaller or quantized model, less padding, more cores or an accelerator.";
   }
   if (!has_spare_cores) return std::format("To go faster, make {} cheaper or use more cores.", name);

@@ -165,14 +165,14 @@ std::optional<Finding> find_host_work(const Case& seen) {
   return finding;
 }
 
-constexpr std::array kRules{
+constexpr std::array kDeviceRules{
     find_late_rank, find_starving, find_sync, find_launch, find_transfer, find_exposed_communication, find_host_work};
 
 }  // namespace
 
 std::vector<Finding> find_device_losses(const DeviceView& view, const DeviceRecords& records) {
   std::vector<Finding> findings;
-  for (const auto rule : kRules) {
+  for (const auto rule : kDeviceRules) {
     if (auto finding = rule({view, records})) findings.push_back(std::move(*finding));
     if (rule == find_late_rank && !findings.empty()) break;  // what holds that rank holds only it
   }

@@ -1,4 +1,5 @@
-// One rule for each loss that a device shows. To add one: a function in findings.cpp, and its place in kRules there.
+// One rule for each loss that a device shows. To add one: a function in findings.cpp, and its place in kDeviceRules
+// there.
 #pragma once
 
 #include "analysis/device/view.hpp"

@@ -10,8 +10,6 @@
 namespace stallwatch {
 namespace {
 
-constexpr Nanos kShortestJudged = 200 * kMillisecond;
-
 bool is_traced(const DeviceTotals& device) { return device.timing == Timing::trace; }
 
 // A device's records come late, so those up to the end of the run count.

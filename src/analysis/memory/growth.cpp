@@ -13,7 +13,6 @@ namespace stallwatch {
 namespace {
 
 constexpr double kNoticeableMib = 24;
-constexpr double kHour = 3600;
 constexpr double kFarOff = 30 * 24 * kHour;
 
 struct Series {

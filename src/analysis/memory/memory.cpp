@@ -10,8 +10,6 @@
 namespace stallwatch {
 namespace {
 
-constexpr double kHour = 3600;
-
 MemoryReport measure(const Totals& whole) {
   MemoryReport memory{.peak_rss_mib = whole.job.peak_rss_bytes.transform(mib_of_bytes),
                       .limit_mib = whole.job.memory_limit_bytes.transform(mib_of_bytes)};

@@ -86,7 +86,8 @@ class Search {
     std::vector<std::string> stages;
     if (has_stage(kLoader)) stages.emplace_back(kLoader);
     for (const auto& [share, stage] : busiest_ | std::views::take(kMostReplicated)) {
-      if (stage != "main" && stage != kLoader && share > 0.2) stages.push_back(stage);
+      const bool is_in_the_trainer = stage == "eval_loader" && replicas_of(stage) <= 1;
+      if (stage != "main" && stage != kLoader && !is_in_the_trainer && share > 0.2) stages.push_back(stage);
     }
     for (const std::string& stage : stages) {
       std::vector<std::int64_t> counts;

@@ -27,7 +27,7 @@ Setup describe_setup(const Report& report, const Totals& steady, const Loop* loo
 void revise_verdict(Report& report, const Foresight& foresight, const Totals& steady, const PipelineReport& pipeline) {
   const Verdict& verdict = report.verdict;
   // A replay has no other programs in it, and its quota and device need no proof.
-  if (verdict.cause == "cpu_quota" || verdict.cause == "device" || verdict.summary.starts_with("Other")) return;
+  if (verdict.cause == "cpu_quota" || verdict.cause == "device" || verdict.blames_other_programs) return;
   Proof proof = prove_cause(verdict, foresight.predictor, foresight.tried);
   const bool is_shared = verdict.cause == "gil" || verdict.cause == "lock" || verdict.cause == "cores";
   if (is_shared && !std::ranges::contains(proof.ruled_out, verdict.cause) &&

@@ -3,17 +3,15 @@
 #include <ranges>
 
 #include "analysis/prediction/candidates.hpp"
+#include "analysis/steady.hpp"
 #include "analysis/time_split.hpp"
 #include "analysis/units.hpp"
+#include "events/phase.hpp"
 
 namespace stallwatch {
 namespace {
 
-using Intervals = std::span<const Totals>;
-
 constexpr std::size_t kMostPhases = 4;
-
-Nanos length(Intervals intervals) { return intervals.back().end_ns - intervals.front().begin_ns; }
 
 // Of each interval: the busy time of each stage.
 using Table = std::vector<std::vector<double>>;
@@ -65,7 +63,7 @@ std::vector<Intervals> find_phases(Intervals steady, const std::vector<StageRepo
   for (const StageReport& stage : stages) busiest.emplace(-stage.time.busy(), &stage);
   for (const StageReport* each : busiest | std::views::values) {
     const StageReport& stage = *each;
-    if ((stage.carries_items || stage.name == "loader" || stage.name == "trainer") && columns.size() < 2 * kMostPhases)
+    if ((stage.carries_items || stage.name == kLoader || stage.name == kTrainer) && columns.size() < 2 * kMostPhases)
       columns.emplace(stage.name, columns.size());
   }
   if (columns.size() < 2 || steady.empty()) return {};

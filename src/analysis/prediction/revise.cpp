@@ -28,6 +28,11 @@ void set_workers(std::string& remedy, const std::string& setting, std::string_vi
   remedy.replace(number, remedy.find(' ', number) - number, workers);
 }
 
+void drop_workers(std::string& remedy, const std::string& setting) {
+  if (remedy.starts_with("Set " + setting + '='))
+    remedy = "Make the loading cheaper, or do it once ahead of training. More workers would not help here.";
+}
+
 }  // namespace
 
 Proof prove_cause(const Verdict& verdict, const Predictor& predictor, const std::vector<Replayed>& tried) {
@@ -66,6 +71,11 @@ Proof prove_cause(const Verdict& verdict, const Predictor& predictor, const std:
 void agree_with_fixes(Report& report, const Setup& setup) {
   constexpr double kWorthFixing = 1.25;
   for (const Prediction& fix : report.fixes) {
+    const bool overlaps = fix.changes.size() == 1 && fix.changes[0].starts_with("overlap=");
+    if (overlaps && report.findings.empty() && !report.training && fix.gain && fix.gain->speedup >= kWorthFixing) {
+      report.verdict.remedy = std::format("Run {}, with a thread that works ahead: now they take turns.", fix.wording);
+      report.findings = {finding_of(report.verdict, fix.gain->saves_s)};
+    }
     if (!fix.is_setting || fix.changes.size() != 1 || !fix.gain) continue;
     if (report.findings.empty() && !report.training && fix.gain->speedup >= kWorthFixing)
       report.findings = {finding_of(report.verdict, fix.gain->saves_s)};
@@ -74,6 +84,12 @@ void agree_with_fixes(Report& report, const Setup& setup) {
     const std::string_view workers = change.substr(change.find('=') + 1);
     set_workers(report.verdict.remedy, setup.workers_setting, workers);
     for (Finding& finding : report.findings) set_workers(finding.remedy, setup.workers_setting, workers);
+  }
+  if (std::ranges::any_of(report.no_gain, [](const Prediction& each) {
+        return each.changes.size() == 1 && each.changes[0].starts_with("loader.replicas=");
+      })) {
+    drop_workers(report.verdict.remedy, setup.workers_setting);
+    for (Finding& finding : report.findings) drop_workers(finding.remedy, setup.workers_setting);
   }
 }
 

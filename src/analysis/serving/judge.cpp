@@ -13,7 +13,7 @@
 namespace stallwatch {
 namespace {
 
-constexpr double kSaturated = 0.7;
+constexpr double kFullyBusy = 0.7;
 constexpr double kLittle = 0.3;
 
 std::string describe_waiting(const Waiting& waiting, const char* what) {
@@ -24,13 +24,13 @@ std::string describe_waiting(const Waiting& waiting, const char* what) {
 }
 
 bool is_backed_up(const Waiting& waiting) {
-  return waiting.in_service >= kSaturated && waiting.waiting_p50_ms > *waiting.service_p50_ms / 2;
+  return waiting.in_service >= kFullyBusy && waiting.waiting_p50_ms > *waiting.service_p50_ms / 2;
 }
 
 std::optional<Finding> find_held_loop(const ServerReport& server, const StageReport& loop, double stretch_s) {
   const double own = loop.time.busy() - loop.time.core_wait - loop.time.gil;
   const bool is_blocked = own >= 0.05 && (server.blocking_line || server.lag_p99_ms >= 100);
-  if (!is_blocked && (loop.time.busy() < kSaturated || own < loop.time.busy() / 2)) return std::nullopt;
+  if (!is_blocked && (loop.time.busy() < kFullyBusy || own < loop.time.busy() / 2)) return std::nullopt;
   // The rest of a loaded loop's time is the framework's, which computes.
   const double held = server.blocking_line ? std::min(own, server.blocking_line->line.share * loop.time.busy()) : own;
   const bool computes = own - loop.time.computing < held / 2;
@@ -118,10 +118,10 @@ bool do_stages_explain(const Report& report, const StageReport& loop, const Stag
   const Verdict& verdict = report.verdict;
   const double worker_busy = worker != nullptr ? worker->time.busy() : 0;
   const bool is_short_of_something = !verdict.cause.starts_with("stage_") && verdict.cause != "unknown" &&
-                                     std::max(worker_busy, loop.time.busy()) >= kSaturated;
+                                     std::max(worker_busy, loop.time.busy()) >= kFullyBusy;
   if (is_short_of_something && !has_a_line) return true;
   if (worker_busy < std::max(0.5, loop.time.busy()) || verdict.stage != worker->name) return false;
-  return worker_busy >= kSaturated || !report.server->requests || is_backed_up(*report.server->requests);
+  return worker_busy >= kFullyBusy || !report.server->requests || is_backed_up(*report.server->requests);
 }
 
 // But for a probe of its health. What holds the loop then makes nobody wait.
@@ -132,7 +132,7 @@ bool is_uncalled(const Report& report, const Totals& steady) {
 }
 
 Verdict keep_up(ServerReport& server, double busiest) {
-  server.is_idle = busiest < kLittle && (!server.requests || server.requests->in_service < kSaturated);
+  server.is_idle = busiest < kLittle && (!server.requests || server.requests->in_service < kFullyBusy);
   return {.cause = "paced_source",
           .summary = server.is_idle ? "The server is idle: it waits for requests."
                                     : "The server keeps up: requests come no faster.",
@@ -164,7 +164,10 @@ void judge_server(Report& report, std::span<const Totals> steady_intervals, cons
   if (server.requests && !is_beside_the_job) count_throughput(report, steady_intervals, steady);
 
   const bool has_no_callers = is_uncalled(report, steady) && loop->time.busy() < kLittle;
-  auto finding = has_no_callers ? std::nullopt : find_held_loop(server, *loop, stretch_s);
+  // With no event loop, what the accepting thread is busy with is a request, and it is judged as any stage.
+  const bool has_a_loop = server.lag_p50_ms.has_value();
+  if (!has_a_loop && loop->time.busy() >= kFullyBusy) return;
+  auto finding = has_no_callers || !has_a_loop ? std::nullopt : find_held_loop(server, *loop, stretch_s);
   const StageReport* worker = find_busiest_worker(report);
   if (is_beside_the_job || do_stages_explain(report, *loop, worker, finding && finding->line)) {
     if (finding && finding->lost_s > 0) report.findings.push_back(*finding);

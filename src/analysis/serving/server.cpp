@@ -4,13 +4,12 @@
 #include <ranges>
 
 #include "analysis/hot_lines.hpp"
+#include "analysis/steady.hpp"
 #include "analysis/units.hpp"
 #include "events/serving.hpp"
 
 namespace stallwatch {
 namespace {
-
-using Intervals = std::span<const Totals>;
 
 // Those in the domain, of any name if none is given.
 RangeTotals gather(const Totals& totals, std::string_view domain, std::string_view name = {}) {
@@ -33,7 +32,7 @@ Figure quantile_ms(const RangeTotals& range, double share) {
 
 Waiting describe(const RangeTotals& waiting, const RangeTotals& service, Figure in_service) {
   return {.name = waiting.name,
-          .count = waiting.count,
+          .count = std::max(waiting.count, service.count),
           .waiting_p50_ms = quantile_ms(waiting, 0.5),
           .waiting_p99_ms = quantile_ms(waiting, 0.99),
           .service_p50_ms = quantile_ms(service, 0.5),
@@ -61,7 +60,9 @@ std::int64_t count_requests(const Totals& totals) { return gather(totals, kReque
 Intervals serving_part(Intervals intervals) {
   constexpr std::size_t kEnoughToTrim = 4;
   const auto listens = [](const Totals& interval) {
-    return std::ranges::contains(interval.ranges, kLoopLag, &RangeTotals::domain);
+    return std::ranges::any_of(interval.ranges, [](const RangeTotals& range) {
+      return range.domain == kLoopLag || range.domain == kListening;
+    });
   };
   Intervals listening = between_those(intervals, listens);
   if (listening.size() >= kEnoughToTrim) listening = listening.subspan(1);  // it holds the end of the start-up
@@ -81,6 +82,7 @@ std::optional<ServerReport> measure_server(const Report& report, const Totals& w
   const RangeTotals lag = gather(steady, kLoopLag);
   ServerReport server{
       .stage = gather(whole, kLoopLag).name, .lag_p50_ms = quantile_ms(lag, 0.5), .lag_p99_ms = quantile_ms(lag, 0.99)};
+  if (server.stage.empty()) server.stage = gather(whole, kListening).name;
   if (server.stage.empty()) return std::nullopt;
   if (const auto stage = std::ranges::find(report.stages, server.stage, &StageReport::name);
       stage != report.stages.end())
@@ -99,7 +101,7 @@ std::optional<ServerReport> measure_server(const Report& report, const Totals& w
   constexpr double kLate = 20;  // milliseconds
   const auto line =
       hottest_line(steady, server.stage, [&](const LineTotals& row) { return row.stage == server.stage; });
-  if (!line) return server;
+  if (!line || !server.lag_p50_ms) return server;
   const bool fills_the_loop = server.busy_share >= 0.7 && line->line.share >= 0.5;
   const bool makes_it_late = server.lag_p99_ms >= kLate && line->line.share >= 0.3;
   if ((fills_the_loop || makes_it_late) && line->line.place.function != "<module>") server.blocking_line = line;

@@ -11,9 +11,9 @@
 namespace stallwatch {
 namespace {
 
-constexpr double kWorthFixing = 0.2;
+constexpr double kInputWorthFixing = 0.2;
 
-struct Stretch {
+struct InputSums {
   double steps = 0;
   double input_s = 0;
   double all_s = 0;
@@ -28,8 +28,8 @@ struct Stretch {
 
 struct Onset {
   std::int64_t step = 0;
-  Stretch before;
-  Stretch after;
+  InputSums before;
+  InputSums after;
 };
 
 // The step from which the wait was several times longer, and stayed so.
@@ -54,7 +54,7 @@ std::optional<Onset> find_onset(const Loop& loop, const RankTotals& rank) {
       continue;
     }
     // The change falls inside one of these two intervals; their wait tells how many of their steps were slow.
-    Stretch around;
+    InputSums around;
     around.add(*rows[i]);
     around.add(*rows[i + 1]);
     const double slow_steps =
@@ -150,9 +150,9 @@ std::optional<Finding> find_input(const Loop& loop) {
   // What only one rank waits for makes that a slow rank.
   const RankTotals& rank = loop.typical([](const RankTotals& each) { return warm_share(each, Phase::input); });
   const auto onset = find_onset(loop, rank);
-  const bool has_set_in = onset && onset->after.input_s >= 2 * kWorthFixing * onset->after.all_s &&
-                          warm_share(rank, Phase::input) >= kWorthFixing / 2;
-  if (warm_share(rank, Phase::input) < kWorthFixing && !has_set_in) return std::nullopt;
+  const bool has_set_in = onset && onset->after.input_s >= 2 * kInputWorthFixing * onset->after.all_s &&
+                          warm_share(rank, Phase::input) >= kInputWorthFixing / 2;
+  if (warm_share(rank, Phase::input) < kInputWorthFixing && !has_set_in) return std::nullopt;
   return explain_input(loop, rank);
 }
 

@@ -11,11 +11,10 @@
 namespace stallwatch {
 namespace {
 
-constexpr std::array kRules{
+constexpr std::array kTrainingRules{
     find_oversubscription, find_slow_rank, find_input, find_worker_restart,     find_communication, find_checkpoint,
     find_evaluation,       find_recompile, find_gc,    find_work_outside_model, find_startup};
 
-constexpr double kShortestJudged = 0.2;  // seconds
 constexpr std::int64_t kFewestSteps = 3;
 
 std::vector<Finding> collect_findings(const Loop& loop, const Judgement& as_pipeline) {
@@ -25,7 +24,7 @@ std::vector<Finding> collect_findings(const Loop& loop, const Judgement& as_pipe
     if (finding.cause == "cpu_quota" || (finding.cause == "cores" && finding.summary.starts_with("Other")))
       findings.push_back(finding);
   }
-  for (const auto rule : kRules) {
+  for (const auto rule : kTrainingRules) {
     if (auto finding = rule(loop)) findings.push_back(std::move(*finding));
   }
   // While the cores are short, what suffers from that is not at fault, and more workers would make it worse.
@@ -65,7 +64,7 @@ Verdict describe_healthy(const Loop& loop) {
 
 Judgement judge_training(const Loop& loop, const Judgement& as_pipeline) {
   const RankTotals& rank = loop.first();
-  if (rank.warm_steps < kFewestSteps || warm_s(rank) < kShortestJudged) {
+  if (rank.warm_steps < kFewestSteps || warm_s(rank) < seconds(kShortestJudged)) {
     Judgement judgement{
         .verdict = {.summary = std::format(
                         "No verdict: after its cold first steps, training made {} more in {}. Five steps and a "

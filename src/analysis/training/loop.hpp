@@ -11,9 +11,6 @@
 
 namespace stallwatch {
 
-inline constexpr const char* kTrainer = "trainer";
-inline constexpr const char* kLoader = "loader";
-
 using RankFigure = std::function<double(const RankTotals&)>;
 
 struct Loop {

@@ -75,7 +75,7 @@ void LogRun::write(std::span<Source* const> sources) {
   owners_ = std::move(owners);
   if (!is_revised) return append(sources);
 
-  const std::filesystem::path draft = std::filesystem::path(path_).replace_extension("draft");
+  const std::filesystem::path draft = draft_path(path_);
   std::filesystem::remove(draft);
   // The old file stays live until the new one has its place.
   const auto old = std::exchange(summary_, SummaryWriter(draft));

@@ -3,6 +3,7 @@
 #include <format>
 #include <utility>
 
+#include <map>
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "import/logs/gpu_rows.hpp"
@@ -111,10 +112,13 @@ class Table : public Reader {
  private:
   void read_header() {
     header_.clear();
+    copies_.clear();
     for (const std::string& cell : cells_) {
       std::string name = cell;
-      for (int copy = 2; std::ranges::contains(header_, name, &Cell::name) && !cell.empty(); ++copy)
-        name = std::format("{} ({})", cell, copy);
+      int& copies = copies_[cell];
+      if (++copies > 1 && !cell.empty()) {
+        while (!copies_.try_emplace(name = std::format("{} ({})", cell, copies), 1).second) ++copies;
+      }
       header_.push_back({.name = name, .column = find_column(cell)});
     }
     dialect_.columns = std::ranges::find_last_if_not(cells_, &std::string::empty).begin() - cells_.begin() + 1;
@@ -123,7 +127,7 @@ class Table : public Reader {
   void add_row() {
     constexpr std::size_t kMostColumns = 5000;
     if (cells_.size() > kMostColumns) throw bad_input(std::format("it has over {} columns", kMostColumns));
-    const auto is_a_name = [&](const std::string& cell) { return std::ranges::contains(header_, cell, &Cell::name); };
+    const auto is_a_name = [&](const std::string& cell) { return copies_.contains(cell); };
     if (is_a_logs_header(cells_) &&
         2 * std::ranges::count_if(cells_, is_a_name) >= std::ssize(header_) + (header_.size() == 2 ? 1 : 0))
       return read_header();
@@ -148,6 +152,7 @@ class Table : public Reader {
   Rows rows_;
   std::optional<GpuRows> gpus_;
   std::vector<Cell> header_;
+  std::map<std::string, int> copies_;  // of each name in it
   std::vector<Cell> row_;
   Texts cells_;
 };

@@ -14,12 +14,6 @@ namespace {
 
 constexpr std::string_view kDigits = "0123456789";
 
-std::optional<double> parse_plain(std::string_view text) {
-  double value = 0;
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
-  return error == std::errc{} && end == text.end() ? std::optional(value) : std::nullopt;
-}
-
 // Whether the `size` bytes at that place stand between thousands.
 bool groups(std::string_view text, std::size_t at, std::size_t size) {
   const std::size_t after = std::min(text.find_first_not_of(kDigits, at + size), text.size()) - (at + size);
@@ -31,9 +25,9 @@ bool groups(std::string_view text, std::size_t at, std::size_t size) {
 }  // namespace
 
 std::optional<double> parse_number(std::string_view text, char decimal_mark) {
-  if (const auto plain = decimal_mark == '.' ? parse_plain(text) : std::nullopt) return plain;
+  if (const auto plain = decimal_mark == '.' ? parse_double(text) : std::nullopt) return plain;
   if (text.starts_with("tensor("))
-    return parse_plain(text.substr(0, text.find_first_of(",)")).substr(text.find('(') + 1));
+    return parse_double(text.substr(0, text.find_first_of(",)")).substr(text.find('(') + 1));
   if (text.ends_with('%')) text = trim(text.substr(0, text.size() - 1));
   if (text.starts_with('+')) text.remove_prefix(1);
   std::string bare(text);
@@ -45,7 +39,7 @@ std::optional<double> parse_number(std::string_view text, char decimal_mark) {
   }
   std::erase(bare, '_');
   std::ranges::replace(bare, decimal_mark, '.');
-  return text.contains('_') ? std::nullopt : parse_plain(bare);
+  return text.contains('_') ? std::nullopt : parse_double(bare);
 }
 
 char find_decimal_mark(std::string_view text) {

@@ -3,6 +3,7 @@
 #include <ranges>
 #include <utility>
 
+#include "events/phase.hpp"
 #include "timeline/blame.hpp"
 
 namespace stallwatch::replay {
@@ -160,32 +161,38 @@ Spin split_costs(std::span<Track* const> tracks, const Help& help, bool has_gil)
   return fit_spin(tracks, spare_s, help.threads);
 }
 
-std::map<NameId, Shares> share_among_functions(std::span<Track* const> tracks, Detail& detail) {
+std::multimap<NameId, Shares> share_among_functions(std::span<Track* const> tracks, Detail& detail) {
   std::map<ThreadId, const Track*> by_id;
   for (const Track* track : tracks) by_id[track->id] = track;
-  std::map<NameId, Shares> functions;
-  Shares all;
+  std::map<std::pair<NameId, Place>, Shares> counts;
+  std::map<Place, Shares> all_counts;
   for (const StackSample& sample : detail.stacks) {
     const auto track = by_id.find(sample.thread);
     if (track == by_id.end() || sample.weight_ns == 0) continue;
     const auto look = track->second->looks_by_time.find(sample.time_ns);
-    if (look == track->second->looks_by_time.end() || look->second.first.second != kNoName) continue;
-    const Activity activity = look->second.second;
-    if (activity == gil) continue;
+    if (look == track->second->looks_by_time.end()) continue;
+    auto [place, activity] = look->second;
+    if (place.second == kNoName) place = {};
+    if (activity == gil || (place != Place{} && !detail.names[place.first].ends_with(kLoader))) continue;
     const auto [own, function, inside] = blame(sample.stack);
     const NameId name =
         detail.names.intern(own != nullptr ? name_part(own->file, own->line, function) : name_part("", 0, ""));
     const auto kind = activity == python                         ? &Shares::gil
                       : activity == native || activity == thread ? &Shares::cpu
                                                                  : &Shares::wait;
-    ++(functions[name].*kind);
-    ++(all.*kind);
+    ++(counts[{name, place}].*kind);
+    ++(all_counts[place].*kind);
   }
-  for (auto& [gil_share, cpu, wait] : functions | std::views::values) {
-    const double of_all = share(gil_share + cpu + wait, all.gil + all.cpu + all.wait);
-    gil_share = all.gil > 0 ? gil_share / all.gil : of_all;
-    cpu = all.cpu > 0 ? cpu / all.cpu : of_all;
-    wait = all.wait > 0 ? wait / all.wait : of_all;
+  std::multimap<NameId, Shares> functions;
+  for (const auto& [key, own] : counts) {
+    const auto& [name, place] = key;
+    const Shares& all = all_counts[place];
+    const double of_all = share(own.gil + own.cpu + own.wait, all.gil + all.cpu + all.wait);
+    functions.emplace(name, Shares{.loader = place.first,
+                                   .phase = place.second,
+                                   .gil = all.gil > 0 ? own.gil / all.gil : of_all,
+                                   .cpu = all.cpu > 0 ? own.cpu / all.cpu : of_all,
+                                   .wait = all.wait > 0 ? own.wait / all.wait : of_all});
   }
   return functions;
 }

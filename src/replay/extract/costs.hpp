@@ -18,6 +18,6 @@ struct Help {
 Spin split_costs(std::span<Track* const> tracks, const Help& help, bool has_gil);
 
 // Of the work that is in no span, by the user's function that each sample was in.
-std::map<NameId, Shares> share_among_functions(std::span<Track* const> tracks, Detail& detail);
+std::multimap<NameId, Shares> share_among_functions(std::span<Track* const> tracks, Detail& detail);
 
 }  // namespace stallwatch::replay

@@ -5,6 +5,7 @@
 #include <set>
 #include <utility>
 
+#include "base/median.hpp"
 #include "replay/extract/polling.hpp"
 
 namespace stallwatch::replay {

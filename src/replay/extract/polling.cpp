@@ -4,6 +4,7 @@
 #include <set>
 #include <span>
 #include <utility>
+#include "base/median.hpp"
 
 namespace stallwatch::replay {
 namespace {

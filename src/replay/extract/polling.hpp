@@ -17,11 +17,4 @@ struct Clarified {
 // beginning.
 Clarified clarify(const std::vector<Event>& events);
 
-inline double median_of(std::vector<double> values) {
-  if (values.empty()) return 0;
-  const auto middle = values.begin() + (std::ssize(values) / 2);
-  std::ranges::nth_element(values, middle);
-  return *middle;
-}
-
 }  // namespace stallwatch::replay

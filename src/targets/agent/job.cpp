@@ -7,6 +7,7 @@
 #include <fstream>
 #include <thread>
 
+#include "base/child.hpp"
 #include "base/daemon.hpp"
 #include "base/files.hpp"
 #include "base/text.hpp"
@@ -45,11 +46,7 @@ void set_environment(const Site& site, const Json& request) {
   const Descriptor output = open_to_append(site.folder / "output");
   for (const int stream : {STDOUT_FILENO, STDERR_FILENO}) dup2(output.get(), stream);
   words.insert(words.begin(), "bash");
-  std::vector<char*> arguments;
-  arguments.reserve(words.size() + 1);
-  for (std::string& word : words) arguments.push_back(word.data());
-  arguments.push_back(nullptr);
-  execvp("bash", arguments.data());
+  execvp("bash", c_strings(words).data());
   _exit(127);
 }
 
@@ -68,7 +65,7 @@ void supervise(const Site& site, const std::vector<std::string>& script) {
     if (monotonic_now() >= *end_at && !std::exchange(was_told, true)) kill(-job, SIGTERM);
     if (monotonic_now() >= *end_at + kPoliteness) kill(-job, SIGKILL);
   }
-  replace_file(site.folder / "ended", std::to_string(WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status)));
+  replace_file(site.folder / "ended", std::to_string(shell_status(status)));
 }
 
 }  // namespace

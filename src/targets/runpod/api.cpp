@@ -6,6 +6,7 @@
 #include <format>
 #include <thread>
 
+#include "base/environment.hpp"
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "runs/remote.hpp"
@@ -15,10 +16,7 @@ namespace {
 
 using Json = nlohmann::json;
 
-std::string key() {
-  const char* value = std::getenv("RUNPOD_API_KEY");
-  return std::string(trim(value != nullptr ? value : ""));
-}
+std::string key() { return std::string(trim(environment_variable("RUNPOD_API_KEY"))); }
 
 std::string escape(std::string_view text) {
   std::string escaped;
@@ -73,8 +71,8 @@ void wait_after(const net::Reply& reply, int failures) {
 }  // namespace
 
 std::string RunPod::address() {
-  const char* given = std::getenv("STALLWATCH_RUNPOD_URL");
-  std::string address = given != nullptr && *given != '\0' ? given : "https://api.runpod.io/v2";
+  const std::string given = environment_variable("STALLWATCH_RUNPOD_URL");
+  std::string address = !given.empty() ? given : "https://api.runpod.io/v2";
   if (!address.starts_with("https://"))
     throw bad_input("STALLWATCH_RUNPOD_URL must begin with https://, since the key goes there");
   return address;

@@ -17,6 +17,8 @@ struct Terms {
   std::int64_t grace_s = 0;
   std::int64_t life_s = 0;
   std::string limit;  // what sets the life, in words
+
+  [[nodiscard]] double most_usd() const { return usd_per_hour * static_cast<double>(life_s) / 3600; }
 };
 
 Terms terms_of(const Order& order, double gpus_usd_per_hour);

@@ -110,8 +110,9 @@ class Feed(_native.FeedTally):
 
     def accompany(self) -> None:
         """Another loader's batch has been fetched after its own, with no model call between."""
-        loop.companions.add(self)
-        loop.plain_until = 0
+        if self.role != FEEDS_EVALUATION:
+            loop.companions.add(self)
+            loop.plain_until = 0
 
     def train_alongside(self) -> None:
         if (

@@ -1,17 +1,12 @@
-#include "view/models_json.hpp"
-
-#include <nlohmann/json.hpp>
+#include "view/json/models.hpp"
 
 #include "analysis/units.hpp"
+#include "view/json/parts.hpp"
 #include "view/models.hpp"
 
 namespace stallwatch {
 namespace {
 
-using Json = nlohmann::ordered_json;
-
-Json known(const auto& optional) { return optional ? Json(*optional) : Json(); }
-Json unless_empty(const auto& values) { return values.empty() ? Json() : Json(values); }
 Json milliseconds(std::optional<Nanos> time) { return time ? Json(ratio(*time, kMillisecond)) : Json(); }
 
 Json list(const auto& values, const auto& convert) {
@@ -31,7 +26,7 @@ Json operator_json(const OperatorShare& share) {
 }
 
 Json provider_json(const ProviderShare& share) {
-  return {{"name", share.name}, {"nodes", known(share.nodes)}, {"time_share", known(share.time_share)}};
+  return {{"name", share.name}, {"nodes", json(share.nodes)}, {"time_share", json(share.time_share)}};
 }
 
 void add_placement(Json& object, const Placement& placement) {
@@ -39,7 +34,7 @@ void add_placement(Json& object, const Placement& placement) {
     return placement.operators.empty() ? Json() : list(shares, operator_json);
   };
   object["providers"] = placement.providers.empty() ? Json() : list(placement.providers, provider_json);
-  object["fallback_share"] = known(placement.fallback_share);
+  object["fallback_share"] = json(placement.fallback_share);
   object["fallback_nodes"] = profiled(placement.fallback_nodes);
   object["copies"] = profiled(placement.copies);
   object["operators"] = profiled(placement.operators);
@@ -51,13 +46,13 @@ Json trial_json(const BenchReport& bench, const Trial& trial) {
           {"threads", trial.threads},
           {"batch_size", trial.batch},
           {"sessions", trial.sessions},
-          {"offered_per_s", known(trial.offered_per_s)},
+          {"offered_per_s", json(trial.offered_per_s)},
           {"per_s", measured(trial.per_s)},
           {"p50_ms", measured(milliseconds(trial.p50_ns))},
           {"p99_ms", measured(milliseconds(trial.p99_ns))},
-          {"ram_mib", known(trial.ram_bytes.transform(mib_of_bytes))},
-          {"vram_mib", known(trial.vram_bytes.transform(mib_of_bytes))},
-          {"usd_per_million", known(usd_per_million(bench, trial))},
+          {"ram_mib", json(trial.ram_bytes.transform(mib_of_bytes))},
+          {"vram_mib", json(trial.vram_bytes.transform(mib_of_bytes))},
+          {"usd_per_million", json(usd_per_million(bench, trial))},
           {"windows", trial.windows},
           {"is_steady", trial.is_steady != 0},
           {"failure", unless_empty(trial.failure)}};
@@ -66,11 +61,11 @@ Json trial_json(const BenchReport& bench, const Trial& trial) {
 Json waiting_json(const Waiting& waiting) {
   return {{"name", waiting.name},
           {"count", waiting.count},
-          {"waiting_p50_ms", known(waiting.waiting_p50_ms)},
-          {"waiting_p99_ms", known(waiting.waiting_p99_ms)},
-          {"service_p50_ms", known(waiting.service_p50_ms)},
-          {"service_p99_ms", known(waiting.service_p99_ms)},
-          {"in_service", known(waiting.in_service)}};
+          {"waiting_p50_ms", json(waiting.waiting_p50_ms)},
+          {"waiting_p99_ms", json(waiting.waiting_p99_ms)},
+          {"service_p50_ms", json(waiting.service_p50_ms)},
+          {"service_p99_ms", json(waiting.service_p99_ms)},
+          {"in_service", json(waiting.in_service)}};
 }
 
 Json tensor_json(const DeclaredTensor& tensor) {
@@ -93,10 +88,10 @@ Json models_json(const std::vector<ModelReport>& models) {
   return list(models, [](const ModelReport& model) {
     Json object{{"name", model.name},
                 {"runs", model.runs},
-                {"p50_ms", known(model.p50_ms)},
-                {"p99_ms", known(model.p99_ms)},
-                {"load_ms", known(model.load_ms)},
-                {"first_run_ms", known(model.first_run_ms)},
+                {"p50_ms", json(model.p50_ms)},
+                {"p99_ms", json(model.p99_ms)},
+                {"load_ms", json(model.load_ms)},
+                {"first_run_ms", json(model.first_run_ms)},
                 {"requested_providers", unless_empty(model.requested_providers)},
                 {"profiled_runs", model.profiled_runs}};
     add_placement(object, model.placement);
@@ -112,7 +107,7 @@ Json bench_json(const Report& report) {
           {"path", bench.facts.path},
           {"inputs", bench.facts.inputs},
           {"max_latency_ms", milliseconds(bench.facts.max_latency_ns)},
-          {"rate_per_s", known(bench.facts.rate_per_s)},
+          {"rate_per_s", json(bench.facts.rate_per_s)},
           {"best", best != nullptr ? trial_json(bench, *best) : Json()},
           {"python", best != nullptr ? Json(write_python(bench)) : Json()},
           {"model", models_json(report.models).front()},
@@ -123,9 +118,9 @@ Json bench_json(const Report& report) {
 Json server_json(const ServerReport& server) {
   return {{"stage", server.stage},
           {"is_idle", server.is_idle},
-          {"busy_share", known(server.busy_share)},
-          {"lag_p50_ms", known(server.lag_p50_ms)},
-          {"lag_p99_ms", known(server.lag_p99_ms)},
+          {"busy_share", json(server.busy_share)},
+          {"lag_p50_ms", json(server.lag_p50_ms)},
+          {"lag_p99_ms", json(server.lag_p99_ms)},
           {"requests", server.requests ? waiting_json(*server.requests) : Json()},
           {"queues", list(server.queues, waiting_json)}};
 }
@@ -140,7 +135,7 @@ Json description_json(const ModelDescription& model) {
               {"inputs", list(model.inputs, tensor_json)},
               {"outputs", list(model.outputs, tensor_json)},
               {"metadata", metadata},
-              {"sample_rate", known(model.sample_rate)},
+              {"sample_rate", json(model.sample_rate)},
               {"load_ms", milliseconds(model.facts.load_ns)},
               {"first_run_ms", milliseconds(model.facts.first_run_ns)},
               {"steady_ms", milliseconds(model.steady_ns)},

@@ -1,4 +1,4 @@
-// A job's command line as a run keeps it.
+// Keeps keys and tokens out of what a run stores.
 #pragma once
 
 #include <string>
@@ -14,10 +14,11 @@ inline constexpr const char* kSecretsVariable = "STALLWATCH_SECRETS";
 std::vector<std::string> mask_secrets(const std::vector<std::string>& command,
                                       const std::vector<std::string>& environment);
 
+// The same in two steps, for many texts.
+std::vector<std::string> secrets_in(const std::vector<std::string>& environment);
+std::string mask_text(std::string_view text, const std::vector<std::string>& secrets);
+
 // Whether mask_secrets may have changed it.
 bool has_masks(const std::vector<std::string>& command);
-
-// "embed" for `python -u embed.py`, "ffmpeg" for `ffmpeg -i in.mp4`. Always fit to name a run.
-std::string job_title(const std::vector<std::string>& command);
 
 }  // namespace stallwatch

@@ -1,8 +1,7 @@
-#include "runs/command_line.hpp"
+#include "runs/secrets.hpp"
 
 #include <algorithm>
 #include <cctype>
-#include <filesystem>
 #include <string_view>
 
 #include "base/text.hpp"
@@ -108,34 +107,42 @@ class Masker {
   std::string masked_;
 };
 
-void mask_variables(std::string& argument, const std::vector<std::string>& environment) {
+}  // namespace
+
+std::vector<std::string> secrets_in(const std::vector<std::string>& environment) {
   constexpr std::size_t kShortestSecret = 8;
   std::vector<std::string_view> named;
   for (const std::string_view variable : environment) {
     if (variable.starts_with(kSecretsVariable)) named = split(variable, "=,");
   }
-  for (const std::string_view variable : environment) {
+  std::vector<std::string> secrets;
+  for (const std::string& variable : environment) {
     const std::size_t equals = variable.find('=');
-    const std::string_view name = variable.substr(0, equals);
-    if (equals == kNowhere || name == kSecretsVariable || !(sounds_secret(name) || std::ranges::contains(named, name)))
-      continue;
-    const std::string_view value = variable.substr(equals + 1);
-    if (value.size() < kShortestSecret) continue;
-    for (std::size_t at = 0; (at = argument.find(value, at)) != kNowhere; at += kMask.size()) {
-      argument.replace(at, value.size(), kMask);
-    }
+    const std::string_view name = std::string_view(variable).substr(0, equals);
+    if (equals != kNowhere && variable.size() - equals > kShortestSecret && name != kSecretsVariable &&
+        (sounds_secret(name) || std::ranges::contains(named, name)))
+      secrets.push_back(variable.substr(equals + 1));
   }
+  return secrets;
 }
 
-}  // namespace
+std::string mask_text(std::string_view text, const std::vector<std::string>& secrets) {
+  std::string masked = Masker(text).mask();
+  for (const std::string& secret : secrets) {
+    for (std::size_t at = 0; (at = masked.find(secret, at)) != kNowhere; at += kMask.size())
+      masked.replace(at, secret.size(), kMask);
+  }
+  return masked;
+}
 
 std::vector<std::string> mask_secrets(const std::vector<std::string>& command,
                                       const std::vector<std::string>& environment) {
   std::vector<std::string> masked;
+  const std::vector<std::string> secrets = secrets_in(environment);
   bool value_is_secret = false;
   for (const std::string& argument : command) {
-    masked.push_back(value_is_secret && !argument.starts_with("--") ? std::string(kMask) : Masker(argument).mask());
-    mask_variables(masked.back(), environment);
+    masked.push_back(value_is_secret && !argument.starts_with("--") ? std::string(kMask)
+                                                                    : mask_text(argument, secrets));
     value_is_secret =
         argument.starts_with('-') && std::ranges::all_of(argument, is_name_letter) && sounds_secret(argument);
   }
@@ -144,20 +151,6 @@ std::vector<std::string> mask_secrets(const std::vector<std::string>& command,
 
 bool has_masks(const std::vector<std::string>& command) {
   return std::ranges::any_of(command, [](const std::string& word) { return word.contains(kMask); });
-}
-
-std::string job_title(const std::vector<std::string>& command) {
-  auto chosen =
-      std::ranges::adjacent_find(command, [](const auto& a, const auto& b) { return a == "-m" && !b.empty(); });
-  const bool is_python = std::filesystem::path(command.front()).filename().string().starts_with("python");
-  const auto script = std::ranges::find_if(
-      command, [](const std::string& word) { return word.ends_with(".py") && !word.contains(' '); });
-  std::string title = is_python && chosen < script
-                          ? *++chosen
-                          : std::filesystem::path(script != command.end() ? *script : command.front()).stem().string();
-  std::erase_if(title, [](unsigned char letter) { return !is_name_letter(letter) && letter != '.'; });
-  title.erase(0, title.find_first_not_of("-."));
-  return title.empty() ? "run" : title.substr(0, 40);
 }
 
 }  // namespace stallwatch

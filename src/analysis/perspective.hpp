@@ -1,0 +1,13 @@
+// Danger outranks speed, and only a job with neither is fine.
+#pragma once
+
+#include "analysis/report.hpp"
+#include "analysis/steady.hpp"
+#include "timeline/run.hpp"
+
+namespace stallwatch {
+
+void put_in_perspective(Report& report, const Run& run, const Totals& whole, const std::optional<Verdict>& hang,
+                        Intervals steady);
+
+}  // namespace stallwatch

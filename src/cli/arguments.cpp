@@ -1,0 +1,27 @@
+#include "cli/arguments.hpp"
+
+#include <format>
+#include "base/error.hpp"
+#include "base/text.hpp"
+
+namespace stallwatch::cli {
+
+std::int64_t parse_steps(const std::string& text) {
+  std::string digits = text;
+  std::erase_if(digits, [](char letter) { return letter == '_' || letter == ','; });
+  const auto steps = parse_integer(digits);
+  if (steps > 0 && steps <= UINT32_MAX) return *steps;
+  throw bad_input(std::format("--total-steps takes a whole number above zero, such as 10000, not '{}'", text));
+}
+
+double parse_price(const std::string& text) { return parse_dollars(text, "--price"); }
+
+TimeRange parse_range(const std::optional<std::string>& from, const std::optional<std::string>& to) {
+  TimeRange range;
+  if (from) range.from = parse_duration(*from);
+  if (to) range.to = parse_duration(*to);
+  if (range.from >= range.to) throw bad_input("--from must be before --to");
+  return range;
+}
+
+}  // namespace stallwatch::cli

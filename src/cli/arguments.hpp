@@ -1,0 +1,14 @@
+// Values that several verbs take. Each throws bad_input.
+#pragma once
+
+#include <optional>
+#include <string>
+#include "timeline/detail.hpp"
+
+namespace stallwatch::cli {
+
+double parse_price(const std::string& text);
+std::int64_t parse_steps(const std::string& text);
+TimeRange parse_range(const std::optional<std::string>& from, const std::optional<std::string>& to);
+
+}  // namespace stallwatch::cli

@@ -1,0 +1,80 @@
+// Each part of a report as JSON. What is unknown is null.
+#pragma once
+
+#include <cmath>
+#include <nlohmann/json.hpp>
+
+#include "analysis/comparison.hpp"
+#include "view/processes.hpp"
+
+namespace stallwatch {
+
+using Json = nlohmann::ordered_json;
+
+inline Json json(bool value) { return value; }
+inline Json json(std::int64_t value) { return value; }
+inline Json json(const std::string& text) { return text; }
+
+inline Json json(double value) {
+  if (std::isnan(value)) return "nan";
+  if (std::isinf(value)) return value > 0 ? "inf" : "-inf";
+  return value;
+}
+
+Json json(const Machine& machine);
+Json json(const RunFacts& run);
+Json json(const Frame& frame);
+Json json(const StackSample& thread);
+Json json(const Cost& cost);
+Json json(const Quality& quality);
+Json json(const Message& message);
+Json json(const LastMoment& moment);
+Json metrics_json(const std::vector<MetricTotals>& all);
+
+Json json(const Throughput& throughput);
+Json json(const HotLine& line);
+Json json(const BlamedLine& blamed);
+Json json(const Verdict& verdict);
+Json json(const ServerReport& server);
+Json json(const Finding& finding);
+Json json(const TimeSplit& time);
+Json json(const Part& part);
+Json json(const StageReport& stage);
+Json json(const ChannelReport& channel);
+Json json(const RangeReport& range);
+Json json(const PhaseFigures& figures);
+Json json(const RankReport& rank);
+Json json(const Training& training);
+
+Json json(const Resources& resources);
+Json json(VramScope scope);
+Json json(const RegionReport& region);
+Json json(const ProcessReport& process);
+Json json(const MemoryMoment& moment);
+Json json(const MemoryReport& memory);
+Json json(const GpuReport& gpu);
+Json json(const WorkReport& work);
+Json json(const ListedProcess& process);
+
+Json json(const ComparedRun& run);
+Json json(const Difference& difference);
+Json json(const PhaseChange& change);
+Json json(const Prediction& prediction);
+Json json(const ReplayCheck& check);
+Json json(const PhaseVerdict& phase);
+
+template <class T>
+Json json(const std::vector<T>& values) {
+  Json list = Json::array();
+  for (const T& value : values) list.push_back(json(value));
+  return list;
+}
+
+template <class T>
+Json json(const std::optional<T>& value) {
+  return value ? json(*value) : Json();
+}
+
+Json unless_empty(const auto& values) { return values.empty() ? Json() : json(values); }
+
+}  // namespace stallwatch

@@ -1,0 +1,39 @@
+// The bytes are what a user types: changes, a duration, a price, a rule, a command line or stallwatch.toml.
+#include <ranges>
+#include "analysis/vigil.hpp"
+#include "base/files.hpp"
+#include "base/text.hpp"
+#include "runs/open.hpp"
+#include "runs/secrets.hpp"
+#include "runs/settings.hpp"
+#include "runs/title.hpp"
+#include "targets.hpp"
+
+namespace stallwatch::fuzz {
+namespace {
+
+void may_refuse(const auto& read) {
+  try {
+    read();
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): a message is a right answer
+  }
+}
+
+}  // namespace
+
+void read_words(std::string_view bytes, const std::filesystem::path& folder) {
+  static const std::array kRuns{open_analysis(run_in(STALLWATCH_RELEASED "/pipeline").value()),
+                                open_analysis(run_in(STALLWATCH_RELEASED "/training").value())};
+  const std::string text(bytes);
+  const auto words = split(text, " ") | std::ranges::to<std::vector<std::string>>();
+  for (const Analysis& run : kRuns)
+    may_refuse([&] { return run.predictor.predict(replay::parse_changes(words, run.predictor.vocabulary())); });
+  may_refuse([&] { return parse_duration(text); });
+  may_refuse([&] { return parse_dollars(text, ""); });
+  may_refuse([&] { return parse_rule(text, true); });
+  if (!words.empty()) job_title(mask_secrets(words, words));
+  write_all(open_to_append(folder / "stallwatch.toml"), bytes, folder);
+  may_refuse([&] { return find_job(folder); });
+  may_refuse([&] { return find_target(folder, "box"); });
+}
+}  // namespace stallwatch::fuzz

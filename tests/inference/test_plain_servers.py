@@ -1,0 +1,69 @@
+"""A server of the standard library's, loaded on loopback."""
+
+import contextlib
+import http.client
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+SERVER = """
+    import contextlib, http.server, os, threading, time
+    guard = {guard}
+
+    class Handler(http.server.BaseHTTPRequestHandler):
+        protocol_version = "HTTP/{version}"
+
+        def do_GET(self):
+            with guard:
+                time.sleep(0.02)
+            self.send_response(200)
+            self.send_header("Content-Length", "0")
+            self.end_headers()
+
+    server = http.server.{kind}(("127.0.0.1", 0), Handler)
+    print(os.getpid(), server.server_port, sep="\\n")
+    threading.Thread(target=lambda: (input(), server.shutdown()), daemon=True).start()
+    server.serve_forever(0.1)
+"""
+
+
+def serve(sw, clients, pause_s=0, kind="ThreadingHTTPServer", guard="contextlib.nullcontext()", version="1.0"):
+    launcher = sw.start(SERVER.format(kind=kind, guard=guard, version=version))
+    port = int(launcher.stdout.readline())
+
+    def ask(_):
+        count, end = 0, time.monotonic() + 2
+        with contextlib.closing(http.client.HTTPConnection("127.0.0.1", port)) as connection:
+            while time.monotonic() < end:
+                connection.request("GET", "/")
+                connection.getresponse().read()
+                count += 1
+                time.sleep(pause_s)
+        return count
+
+    with ThreadPoolExecutor(clients) as pool:
+        count = sum(pool.map(ask, range(clients)))
+    launcher.communicate("\n")
+    report = sw.report()
+    requests = report["server"]["requests"]
+    assert (launcher.returncode, requests["count"], requests["waiting_p50_ms"]) == (0, count, None)
+    assert (report["fixes"], report.unseen) == ([], "")
+    return report
+
+
+@pytest.mark.parametrize("version", ["1.0", "1.1"])
+def test_handlers_that_queue_at_a_lock_are_told_so(sw, version):
+    assert serve(sw, 4, guard="threading.Lock()", version=version).verdict[0] == "lock"
+
+
+@pytest.mark.parametrize("version", ["1.0", "1.1"])
+def test_a_server_that_keeps_up_is_not_blamed_for_waiting(sw, version):
+    report = serve(sw, 2, pause_s=0.1, version=version)
+    assert (report.verdict[0], report["findings"]) == ("paced_source", [])
+    assert report["server"]["requests"]["service_p50_ms"] == pytest.approx(21, abs=4)
+
+
+def test_a_server_with_one_thread_is_judged_by_its_handler(sw):
+    report = serve(sw, 4, kind="HTTPServer")
+    assert (report.verdict, report["verdict"]["line"]["function"]) == (("stage_wait", "main"), "do_GET")

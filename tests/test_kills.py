@@ -1,0 +1,72 @@
+"""Whoever is killed, and when: the run opens, at most its last second is missing, and nothing is left behind."""
+
+import contextlib
+import os
+import random
+import signal
+import subprocess
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+from support import PYTHON, Stallwatch, eventually
+
+TELLS_THE_TIME = """
+    import os, select, stallwatch, sys, time
+    print(time.monotonic(), flush=True)
+    while not select.select([0], [], [], 0.02)[0]:
+        stallwatch.log(now=time.monotonic())
+    sys.exit(3)
+"""
+RECORDER, LAUNCHER, JOB = "sw-recorder", "stallwatch", "python"
+VICTIMS = [[JOB], [RECORDER], [LAUNCHER], [JOB, RECORDER], [LAUNCHER, RECORDER], [LAUNCHER, RECORDER, JOB]]
+
+
+def processes_of(sw):
+    """Those that this trial has started, with their names."""
+    found = {}
+    for folder in Path("/proc").glob("[0-9]*"):
+        with contextlib.suppress(OSError):
+            if f"STALLWATCH_HOME={sw.home}".encode() in (folder / "environ").read_bytes().split(b"\0"):
+                found[int(folder.name)] = (folder / "comm").read_text()
+    return found
+
+
+def trial(folder, seed):
+    """Returns the seconds that are missing."""
+    chance = random.Random(seed)
+    victims = VICTIMS[seed % len(VICTIMS)]
+    # While it starts, while its intervals are short, and when they have their lasting length.
+    (latest_s,) = chance.choices([0.05, 2, 12], [20, 75, 5])
+    (folder / str(seed)).mkdir()
+    sw = Stallwatch(folder / str(seed))
+    command = [sw.command, "run", "--quiet", "--", PYTHON, sw.script(TELLS_THE_TIME)]
+    launcher = subprocess.Popen(command, env=sw.env, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+    time.sleep(chance.uniform(0, latest_s))
+    doomed = {pid: name for pid, name in processes_of(sw).items() if name.startswith(tuple(victims))}
+    killed_at = time.monotonic()
+    for pid in doomed:
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGKILL)
+    time.sleep(0.05)
+    began_at = launcher.communicate("\n", timeout=30)[0]
+    if victims == [RECORDER]:
+        assert launcher.returncode == 3, seed
+    eventually(lambda: not processes_of(sw))
+    if not began_at and not list(sw.home.glob("*/*")):
+        return 0
+    report = sw.report()
+    assert report["run"]["state"] != "running", seed
+    last = report["metrics"].get("now", {"last": began_at or killed_at})["last"]
+    return killed_at - float(last)
+
+
+@pytest.mark.parametrize("kills", [12, pytest.param(1000, marks=[pytest.mark.soak, pytest.mark.timeout(1800)])])
+def test_a_kill_costs_at_most_a_second_and_leaves_nothing(tmp_path, kills):
+    shared_memory = set(os.listdir("/dev/shm"))
+    with ThreadPoolExecutor(6) as pool:
+        missing = list(pool.map(trial, [tmp_path] * kills, range(kills)))
+    print(f"most missing: {max(missing):.2f} s, with seed {missing.index(max(missing))}")
+    assert max(missing) <= 1
+    assert set(os.listdir("/dev/shm")) <= shared_memory

@@ -1,0 +1,23 @@
+"""What pip calls to build from source. It fetches the pinned toolchain, so the wheel is the one `./dev wheel` makes."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+
+from . import environment, wheel
+
+
+def _set_up() -> None:
+    os.environ.pop("PYTHONPATH", None)  # by which pip would hide the toolchain's own packages from its Python
+    environment.ensure(is_only_to_build=True)
+
+
+def build_wheel(wheel_directory: str, config_settings: object = None, metadata_directory: object = None) -> str:
+    _set_up()
+    return wheel.make(Path(wheel_directory)).name
+
+
+def build_sdist(sdist_directory: str, config_settings: object = None) -> str:
+    _set_up()
+    return wheel.call_builder("build_sdist", Path(sdist_directory)).name
