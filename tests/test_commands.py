@@ -130,7 +130,7 @@ def test_a_shell_completes_verbs_options_choices_runs_and_files(sw, shell):
             "autoload compinit; compinit -u; source ./completion" if shell == "zsh" else "source ./completion"
         )
         for typed, expected in [
-            ("expo\tmy\t--t\tspee\t-o -", "speedscope.app"),
+            ("expo\tmy\t--t\tspee\t-o -", "my $(run) has no samples"),
             ("run --qu\t-- echo done: jo\t", "done: job.py\r\n"),
         ]:
             terminal.sendline(f"stallwatch {typed}")

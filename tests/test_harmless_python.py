@@ -76,6 +76,21 @@ def test_naming_a_stage_runs_none_of_the_jobs_code(sw):
     assert "Remote" in sw.report().stages
 
 
+def test_dropped_pools_and_waits_for_futures_are_freed(sw):
+    job = sw.script("""
+        import concurrent.futures as futures, gc, multiprocessing.pool, threading, time, weakref
+        with multiprocessing.pool.ThreadPool(1) as pool:
+            pool.map(abs, [1])
+        pool = weakref.ref(pool)
+        with futures.ThreadPoolExecutor(1) as executor:
+            for _ in range(50):
+                futures.wait([executor.submit(time.sleep, 0.001)])
+        gc.collect()
+        print(pool(), sum(isinstance(each, threading.Event) for each in gc.get_objects()) < 20)
+    """)
+    assert sw.same_as_bare(PYTHON, job).stdout == "None True\n"
+
+
 def test_a_dropped_queue_frees_its_items_at_once(sw):
     source = """
         import gc, queue

@@ -69,4 +69,5 @@ def test_a_kill_costs_at_most_a_second_and_leaves_nothing(tmp_path, kills):
         missing = list(pool.map(trial, [tmp_path] * kills, range(kills)))
     print(f"most missing: {max(missing):.2f} s, with seed {missing.index(max(missing))}")
     assert max(missing) <= 1
-    assert set(os.listdir("/dev/shm")) <= shared_memory
+    of_other_jobs = ("__KMP", "torch_", "sem.mp")
+    assert [name for name in set(os.listdir("/dev/shm")) - shared_memory if not name.startswith(of_other_jobs)] == []

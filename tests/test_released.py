@@ -33,6 +33,7 @@ def figures(section, keys):
 def test_a_stored_run_opens_whole(sw, stored):
     shutil.copytree(stored.with_suffix(""), sw.home / stored.stem)
     then, now = json.loads(stored.read_text()), sw.report()
+    lines_exported = then.pop("lines_exported")
     for name, keys in RECORDED.items():
         assert figures(now[name], keys) == figures(then[name], keys), name
     assert now["metrics"] == then["metrics"]
@@ -40,5 +41,5 @@ def test_a_stored_run_opens_whole(sw, stored):
     assert set(now["quality"]["unseen"]) <= set(then["quality"]["unseen"])
     assert bool(now["fixes"]) == bool(then["fixes"]), "its single events can be replayed"
     for kind in ("csv", "markers"):
-        assert len(sw("export", "--to", kind).stdout.splitlines()) == then["lines_exported"][kind]
+        assert len(sw("export", "--to", kind).stdout.splitlines()) == lines_exported[kind]
     assert stored.stem in sw("top", "--once").stdout

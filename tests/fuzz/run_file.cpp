@@ -29,7 +29,7 @@ void use_run(const RunLocation& location) {
   export_csv(location, out);
   MarkerExport(location.summaries.front(), out).write_new();
   export_perfetto(run, location.summaries.front(), out);
-  export_speedscope(run, location.summaries.front(), out);
+  may_refuse([&] { export_speedscope(run, location.summaries.front(), out); });
 }
 
 void read_run_file(std::string_view bytes, const std::filesystem::path& folder) {

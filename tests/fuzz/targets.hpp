@@ -5,6 +5,7 @@
 #include <string>
 #include <string_view>
 #include "runs/folder.hpp"
+#include "base/error.hpp"
 
 namespace stallwatch::fuzz {
 
@@ -14,6 +15,13 @@ void read_run_file(std::string_view bytes, const std::filesystem::path& folder);
 void import_file(std::string_view bytes, const std::filesystem::path& folder);
 void import_events(std::string_view bytes, const std::filesystem::path& folder);
 void read_words(std::string_view bytes, const std::filesystem::path& folder);
+
+void may_refuse(const auto& read) {
+  try {
+    read();
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): a message is a right answer
+  }
+}
 
 // As `report`, `export` and `top` do.
 void use_run(const RunLocation& location);

@@ -10,16 +10,6 @@
 #include "targets.hpp"
 
 namespace stallwatch::fuzz {
-namespace {
-
-void may_refuse(const auto& read) {
-  try {
-    read();
-  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): a message is a right answer
-  }
-}
-
-}  // namespace
 
 void read_words(std::string_view bytes, const std::filesystem::path& folder) {
   static const std::array kRuns{open_analysis(run_in(STALLWATCH_RELEASED "/pipeline").value()),

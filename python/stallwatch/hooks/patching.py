@@ -60,8 +60,9 @@ def put_in_place(owner: object, name: str, wrapper: _native.Wrapper, original: A
         setattr(owner, name, _disguise(wrapper, original))
         return
     setattr(owner, name, wrapper)
-    # Of one that is patched twice, the first original.
-    _installed[owner, name] = (wrapper, _installed.get((owner, name), (None, original))[1])
+    if isinstance(owner, (type, type(os))):  # to list an instance would keep it alive
+        # Of one that is patched twice, the first original.
+        _installed[owner, name] = (wrapper, _installed.get((owner, name), (None, original))[1])
 
 
 def disguise_all(disguise: Callable[[_native.Wrapper, Any], Any]) -> None:

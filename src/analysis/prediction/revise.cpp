@@ -70,9 +70,10 @@ Proof prove_cause(const Verdict& verdict, const Predictor& predictor, const std:
 
 void agree_with_fixes(Report& report, const Setup& setup) {
   constexpr double kWorthFixing = 1.25;
+const bool has_phases = report.training && !report.training->by_rank.empty();
   for (const Prediction& fix : report.fixes) {
     const bool overlaps = fix.changes.size() == 1 && fix.changes[0].starts_with("overlap=");
-    if (overlaps && report.findings.empty() && !report.training && fix.gain && fix.gain->speedup >= kWorthFixing) {
+    if (overlaps && report.findings.empty() && !has_phases && fix.gain && fix.gain->speedup >= kWorthFixing) {
       report.verdict.remedy = std::format("Run {}, with a thread that works ahead: now they take turns.", fix.wording);
       report.findings = {finding_of(report.verdict, fix.gain->saves_s)};
     }
