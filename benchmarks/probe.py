@@ -25,6 +25,8 @@ def span() -> Iterator[Figure]:
     for label, name, target in [("macro", "", 1.1), ("abi", ", C ABI", 1.3), ("threads", ", two threads", 1.3)]:
         ours, clocks = costs[label]
         yield Figure(f"C++ span{name}", ours / clocks, "x", f"{ours:.1f} ns; two clock reads {clocks:.1f}", target)
+    floor, its_clocks = costs["floor"]
+    yield Figure("two bare stores to a ring", floor / its_clocks, "x", f"{floor:.1f} ns", None)
     tracy, its_clocks = _span_costs("env", "TRACY_ONLY_LOCALHOST=1", program="tracy_cost")["tracy"]
     ratio = (costs["macro"][0] / costs["macro"][1]) / (tracy / its_clocks)
     yield Figure("C++ span over Tracy's zone", ratio, "x", f"Tracy {tracy:.1f} ns; two clock reads {its_clocks:.1f}", 1)

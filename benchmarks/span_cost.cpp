@@ -3,6 +3,7 @@
 
 #include <nvtx3/nvToolsExt.h>
 
+#include <array>
 #include <barrier>
 #include <thread>
 
@@ -10,10 +11,32 @@
 
 using stallwatch::compare;
 
+namespace {
+
+// The least that keeping an event takes: a call, a clock read, and a record in a ring of our size that nobody reads.
+[[gnu::noinline]] void store_a_record() {
+  static std::array<volatile std::uint64_t, std::size_t{2} << 18> ring;
+  static volatile std::size_t head = 0;
+  const std::size_t at = head % ring.size();
+  ring[at] = stallwatch::read_ticks(stallwatch::kHasCycleCounter);
+  ring[at + 1] = at;
+  head = at + 2;
+}
+
+}  // namespace
+
 int main() {
   const auto macro = [] { STALLWATCH_SPAN("span"); };
   compare("macro", macro, [] {});
   if (!stallwatch::recording()) return 0;
+
+  compare(
+      "floor",
+      [] {
+        store_a_record();
+        store_a_record();
+      },
+      [] {});
 
   const stallwatch_name name = stallwatch::intern("span");
   compare(

@@ -54,6 +54,7 @@ inline void publish() { writer.ring->head.store(writer.head, std::memory_order_r
 inline void emit(Kind kind, std::uint64_t payload) {
   if (writer.head >= writer.limit || !attachment.uses_cycle_counter) [[unlikely]]
     return emit_with_calls(kind, payload);
+  __builtin_prefetch(&writer.records[(writer.head + 32) % arena::kRingRecords], 1);
   append(cycle_counter(), kind, payload);
   publish();
 }

@@ -4,8 +4,8 @@
 #include <filesystem>
 #include <string>
 #include <string_view>
-#include "runs/folder.hpp"
 #include "base/error.hpp"
+#include "runs/folder.hpp"
 
 namespace stallwatch::fuzz {
 

@@ -70,7 +70,7 @@ Proof prove_cause(const Verdict& verdict, const Predictor& predictor, const std:
 
 void agree_with_fixes(Report& report, const Setup& setup) {
   constexpr double kWorthFixing = 1.25;
-const bool has_phases = report.training && !report.training->by_rank.empty();
+  const bool has_phases = report.training && !report.training->by_rank.empty();
   for (const Prediction& fix : report.fixes) {
     const bool overlaps = fix.changes.size() == 1 && fix.changes[0].starts_with("overlap=");
     if (overlaps && report.findings.empty() && !has_phases && fix.gain && fix.gain->speedup >= kWorthFixing) {

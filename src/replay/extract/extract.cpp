@@ -198,19 +198,19 @@ class Extractor {
     workload.quota = static_cast<double>(job.quota_millicores.value_or(0)) / 1000;
     if (!job.idle_core_ns) return;
     double used = 0;
-Nanos own_ns = 1;
-Nanos queued_ns = 0;
-for (const StageTotals& stage : brief_.totals.stages) {
-used += scaled(stage.cpu_ns + stage.helper_cpu_ns) / workload.length_s;
-own_ns += stage.cpu_ns;
-queued_ns += stage.run_queue_ns;
-}
+    Nanos own_ns = 1;
+    Nanos queued_ns = 0;
+    for (const StageTotals& stage : brief_.totals.stages) {
+      used += scaled(stage.cpu_ns + stage.helper_cpu_ns) / workload.length_s;
+      own_ns += stage.cpu_ns;
+      queued_ns += stage.run_queue_ns;
+    }
     const double others = std::max(workload.cores - used - (scaled(*job.idle_core_ns) / workload.length_s), 0.0);
     // Of what they took from idle cores, most would give way to the job. A hypervisor's cost of waking them would go.
     workload.others_cores = others * std::pow(std::min(used / std::max(workload.cores - others, 0.01), 1.0), 2);
-// With more of them even a lone thread would have queued for longer than the job did: they have a lower priority.
-const double slowdown = 1 + (static_cast<double>(queued_ns) / static_cast<double>(own_ns));
-workload.others_cores = std::min(workload.others_cores, (workload.cores * slowdown) - 1);
+    // With more of them even a lone thread would have queued for longer than the job did: they have a lower priority.
+    const double slowdown = 1 + (static_cast<double>(queued_ns) / static_cast<double>(own_ns));
+    workload.others_cores = std::min(workload.others_cores, (workload.cores * slowdown) - 1);
   }
 
   Detail detail_;
