@@ -18,21 +18,23 @@ std::string describe_part(std::span<const Totals> part, Nanos whole_ns, const ch
   std::string text = std::format("{} ({} of the run) came {} this", format_duration(seconds(totals.covered_ns)),
                                  format_percent(ratio(totals.covered_ns, whole_ns)), when);
   if (time_in_imports(totals) * 2 > totals.covered_ns) return text + ", mostly imports. ";
+  const TimeSplitter split_time(totals);
   const auto busiest = std::ranges::max_element(totals.stages, {}, [&](const StageTotals& stage) {
-    const TimeSplit time = split_time(stage, totals);
+    const TimeSplit time = split_time(stage);
     return time.busy() + time.computing;
   });
   if (busiest == totals.stages.end()) return text + ". ";
-  const TimeSplit time = split_time(*busiest, totals);
+  const TimeSplit time = split_time(*busiest);
   if (time.busy() < 0.5) return text + ", with every stage waiting. ";
   return std::format("{}, mostly {} {}. ", text, busiest->name,
                      time.outside > time.busy() / 2 ? "waiting" : "computing");
 }
 
 bool stands_still(const Totals& interval) {
+  const TimeSplitter split_time(interval);
   return std::ranges::none_of(interval.links, [](const LinkTotals& link) { return link.puts + link.gets > 0; }) &&
          std::ranges::all_of(interval.stages, [&](const StageTotals& stage) {
-           const TimeSplit time = split_time(stage, interval);
+           const TimeSplit time = split_time(stage);
            // A daemon may sleep between heartbeats. One that works for others is on a channel, and seen there.
            return time.computing < 0.05 && (time.outside < 0.05 || (stage.background != 0 && stage.on_channel == 0));
          });
@@ -57,8 +59,8 @@ std::optional<Verdict> find_hang(std::span<const Totals> all) {
   if (still.covered_ns < kLongEnough) return std::nullopt;
   std::vector<std::string> waits;
   std::optional<std::string> first_stuck;
-  for (const StageTotals& stage : still.stages) {
-    const TimeSplit time = split_time(stage, still);
+  for (const TimeSplitter split_time(still); const StageTotals& stage : still.stages) {
+    const TimeSplit time = split_time(stage);
     if (time.blocked + time.lock < 0.5) continue;
     waits.push_back(
         std::format("{} waits for {}", stage.name, time.lock > time.blocked ? "a lock" : "room in its output"));

@@ -13,14 +13,23 @@ namespace {
 // Each stage on a channel, with a number that the stages connected to it share.
 std::map<std::string, int> connected_parts(const std::vector<ChannelReport>& channels) {
   std::map<std::string, int> part_of;
-  int parts = 0;
+  std::vector<int> parents;  // a part's first stage is its own
+  const auto root_of = [&](int part) {
+    for (; parents[part] != part; part = parents[part]) parents[part] = parents[parents[part]];
+    return part;
+  };
   for (const ChannelReport& channel : channels | std::views::filter(joins_stages)) {
     std::set<int> joined;
     for (const auto& end : {channel.producers, channel.consumers}) {
-      for (const std::string& stage : end) joined.insert(part_of.try_emplace(stage, ++parts).first->second);
+      for (const std::string& stage : end) {
+        const auto [entry, is_new] = part_of.try_emplace(stage, parents.size());
+        if (is_new) parents.push_back(entry->second);
+        joined.insert(root_of(entry->second));
+      }
     }
-    for (int& part : part_of | std::views::values) part = joined.contains(part) ? *joined.begin() : part;
+    for (const int part : joined) parents[part] = *joined.begin();
   }
+  for (int& part : part_of | std::views::values) part = root_of(part);
   return part_of;
 }
 
@@ -66,11 +75,10 @@ void mark_main_flow(PipelineReport& pipeline, const Totals& steady) {
       std::ranges::any_of(pipeline.stages, does_the_job))
     return;
   auto traffic = share_of_traffic(steady);
+  const Wiring wiring(pipeline.channels);
   for (StageReport& stage : pipeline.stages) {
     // One long item keeps a consumer busy without a move; a source that has stopped putting is just there.
-    const bool takes_items = std::ranges::any_of(pipeline.channels, [&](const ChannelReport& channel) {
-      return std::ranges::contains(channel.consumers, stage.name);
-    });
+    const bool takes_items = !wiring.inputs(stage.name).empty();
     const bool takes_part =
         traffic[stage.name] >= kSideFeeder || stage.cores_used >= kRealWork || (takes_items && stage.name != "main");
     stage.carries_items = takes_part && part_of.contains(stage.name) && part_of[stage.name] == main_part->first;

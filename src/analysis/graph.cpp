@@ -1,6 +1,7 @@
 #include "analysis/graph.hpp"
 
 #include <algorithm>
+#include <list>
 #include <map>
 #include <ranges>
 #include <set>
@@ -157,9 +158,22 @@ std::vector<ChannelReport> find_channels(const Totals& whole, const Totals& stea
   return channels;
 }
 
+Wiring::Wiring(const std::vector<ChannelReport>& channels) {
+  for (const ChannelReport& channel : channels) {
+    for (const std::string& stage : channel.consumers) inputs_[stage].push_back(&channel);
+    for (const std::string& stage : channel.producers) outputs_[stage].push_back(&channel);
+  }
+}
+
+const Wiring::Side& Wiring::side(const std::map<std::string, Side>& sides, const std::string& stage) {
+  static const Side kNone;
+  const auto found = sides.find(stage);
+  return found != sides.end() ? found->second : kNone;
+}
+
 void sort_by_flow(std::vector<StageReport>& stages, const std::vector<ChannelReport>& channels) {
   std::map<std::string, std::set<std::string>> feeders;
-  std::vector<std::string> waiting;  // by first use, so that a loop opens where its first item went in
+  std::list<std::string> waiting;  // by first use, so that a loop opens where its first item went in
   const auto meet = [&](const std::string& stage) -> auto& {
     const auto [entry, is_new] = feeders.try_emplace(stage);
     if (is_new) waiting.push_back(stage);

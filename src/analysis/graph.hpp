@@ -1,6 +1,7 @@
 // The pipeline's shape, from who puts and who gets.
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -18,6 +19,23 @@ std::vector<ChannelReport> find_channels(const Totals& whole, const Totals& stea
 
 // False for a channel with one end unseen, or that a stage keeps to itself.
 bool joins_stages(const ChannelReport& channel);
+
+// The channels at each stage's two sides. It points into them.
+class Wiring {
+ public:
+  using Side = std::vector<const ChannelReport*>;
+
+  explicit Wiring(const std::vector<ChannelReport>& channels);
+
+  [[nodiscard]] const Side& inputs(const std::string& stage) const { return side(inputs_, stage); }
+  [[nodiscard]] const Side& outputs(const std::string& stage) const { return side(outputs_, stage); }
+
+ private:
+  static const Side& side(const std::map<std::string, Side>& sides, const std::string& stage);
+
+  std::map<std::string, Side> inputs_;
+  std::map<std::string, Side> outputs_;
+};
 
 // Producers before their consumers. Stages on no channel come last.
 void sort_by_flow(std::vector<StageReport>& stages, const std::vector<ChannelReport>& channels);

@@ -113,10 +113,12 @@ RunFacts describe_run(const Run& run) {
 
 std::vector<LastMoment> describe_last_events(const Run& run, const std::vector<ChannelReport>& channels) {
   std::vector<LastMoment> moments;
+  std::map<std::int64_t, std::string> names;
+  for (const ChannelReport& channel : channels) {
+    for (const std::int64_t id : channel.ids) names.emplace(id, channel.name);
+  }
   for (const LastEvent& event : run.last_events) {
-    const auto channel = std::ranges::find_if(
-        channels, [&](const ChannelReport& each) { return std::ranges::contains(each.ids, event.channel); });
-    std::string text = describe(event, channel != channels.end() ? channel->name : "a queue");
+    std::string text = describe(event, names.try_emplace(event.channel, "a queue").first->second);
     if (!event.inside.empty() && event.inside != event.name) text += ", inside " + event.inside;
     moments.push_back({.time_s = seconds(event.time_ns), .stage = event.stage, .text = text});
   }

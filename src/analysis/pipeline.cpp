@@ -1,6 +1,7 @@
 #include "analysis/pipeline.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <functional>
 #include <ranges>
 
@@ -26,21 +27,22 @@ Nanos exec_of(const StageTotals& stage) {
 
 // Each item may pass through several models, so those of the one that takes longest.
 std::int64_t count_calls(const Totals& totals, const StageTotals& stage) {
+  if (stage.calls == 0) return 0;
   const auto is_its_call = [&](const RangeTotals& range) { return range.is_call != 0 && range.stage == stage.name; };
   const auto longest = std::ranges::max_element(
       totals.ranges, {}, [&](const RangeTotals& range) { return is_its_call(range) ? range.total_ns : 0; });
   return longest != totals.ranges.end() && is_its_call(*longest) ? std::min(longest->count, stage.calls) : stage.calls;
 }
 
-void add_fills(StageReport& stage, const std::vector<ChannelReport>& channels) {
+void add_fills(StageReport& stage, const Wiring& wiring) {
   Figure emptiest_input;
   Figure fullest_output;
-  for (const ChannelReport& channel : channels | std::views::filter(joins_stages)) {
-    const double fill = channel.pressure_fill_pct;
-    if (std::ranges::contains(channel.consumers, stage.name))
-      emptiest_input = std::min(emptiest_input.value_or(fill), fill);
-    if (std::ranges::contains(channel.producers, stage.name))
-      fullest_output = std::max(fullest_output.value_or(fill), fill);
+  for (const ChannelReport* channel : wiring.inputs(stage.name)) {
+    if (joins_stages(*channel))
+      emptiest_input = std::min(emptiest_input.value_or(INFINITY), channel->pressure_fill_pct);
+  }
+  for (const ChannelReport* channel : wiring.outputs(stage.name)) {
+    if (joins_stages(*channel)) fullest_output = std::max(fullest_output.value_or(0), channel->pressure_fill_pct);
   }
   if (!emptiest_input && !fullest_output) return;
   stage.in_fill_pct = emptiest_input.value_or(100);
@@ -48,29 +50,31 @@ void add_fills(StageReport& stage, const std::vector<ChannelReport>& channels) {
   stage.pressure = emptiest_input.value_or(100) - fullest_output.value_or(0);
 }
 
-void add_steady_figures(StageReport& stage, const Totals& steady, const std::vector<ChannelReport>& channels) {
+void add_steady_figures(StageReport& stage, const Totals& steady, const TimeSplitter& split_time,
+                        const Wiring& wiring) {
   stage.time = {.idle = 1};
   const StageTotals* totals = find_stage(steady, stage.name);
   if (totals == nullptr) return;
-  stage.time = split_time(*totals, steady);
+  stage.time = split_time(*totals);
   stage.hot_lines = find_hot_lines(steady, stage.name);
   if (stage.name != kTrainer) stage.parts = split_into_parts(steady, *totals, stage.time);  // it has phases
   stage.cores_used = ratio(cpu_of(*totals), steady.covered_ns);
   if (totals->seen(Activity::python) + totals->seen(Activity::gil) > 0) {
     stage.gil_share = std::min(ratio(totals->seen(Activity::python), steady.covered_ns), 1.0);
   }
-  if (const auto items = count_items(steady, stage.name, channels)) {
+  if (const auto items = count_items(steady, stage.name, wiring)) {
     const double busy_s = stage.time.busy() * static_cast<double>(totals->replicas) * seconds(steady.covered_ns);
     stage.busy_ms_per_item = ratio(1000 * busy_s, *items);
   }
 }
 
-StageReport measure_stage(const StageTotals& totals, const Totals& whole, const std::vector<ChannelReport>& channels) {
+StageReport measure_stage(const StageTotals& totals, const Totals& whole, const TimeSplitter& split_time,
+                          const Wiring& wiring) {
   StageReport stage{.name = totals.name,
                     .replicas = totals.replicas,
                     .sampled = totals.sampled != 0,
                     .background = totals.background != 0,
-                    .items = count_items(whole, totals.name, channels),
+                    .items = count_items(whole, totals.name, wiring),
                     .cpu_share = ratio(cpu_of(totals), whole.covered_ns),
                     .exec_share = ratio(exec_of(totals), whole.covered_ns)};
   if (stage.items) {
@@ -80,33 +84,31 @@ StageReport measure_stage(const StageTotals& totals, const Totals& whole, const 
     stage.stall_ms_per_item = ms_per_item(std::max<Nanos>(exec_of(totals) - cpu_of(totals), 0));
   }
   if (!stage.sampled) {
-    const TimeSplit split = split_time(totals, whole);
+    const TimeSplit split = split_time(totals);
     stage.starved_share = split.starved;
     stage.blocked_share = split.blocked;
   }
-  add_fills(stage, channels);
+  add_fills(stage, wiring);
   return stage;
 }
 
 }  // namespace
 
-std::optional<std::int64_t> count_items(const Totals& totals, const std::string& stage,
-                                        const std::vector<ChannelReport>& channels) {
+std::optional<std::int64_t> count_items(const Totals& totals, const std::string& stage, const Wiring& wiring) {
   const StageTotals* row = find_stage(totals, stage);
   if (row == nullptr) return std::nullopt;
-  std::int64_t taken = 0;
-  std::int64_t made = 0;
-  for (const ChannelReport& channel : channels) {
-    const bool consumes = std::ranges::contains(channel.consumers, stage);
-    const bool produces = std::ranges::contains(channel.producers, stage);
-    if (!consumes && !produces) continue;
-    for (const std::int64_t id : channel.ids) {
-      const auto link = std::ranges::lower_bound(totals.links, std::tie(id, stage), {}, &LinkTotals::key);
-      if (link == totals.links.end() || link->key() != std::tie(id, stage)) continue;
-      taken += consumes ? link->gets : 0;
-      made += produces ? link->puts : 0;
+  const auto moved_on = [&](const Wiring::Side& side, std::int64_t LinkTotals::* moves) {
+    std::int64_t moved = 0;
+    for (const ChannelReport* channel : side) {
+      for (const std::int64_t id : channel->ids) {
+        const auto link = std::ranges::lower_bound(totals.links, std::tie(id, stage), {}, &LinkTotals::key);
+        if (link != totals.links.end() && link->key() == std::tie(id, stage)) moved += (*link).*moves;
+      }
     }
-  }
+    return moved;
+  };
+  const std::int64_t taken = moved_on(wiring.inputs(stage), &LinkTotals::gets);
+  const std::int64_t made = moved_on(wiring.outputs(stage), &LinkTotals::puts);
   const auto loop = std::ranges::find(totals.loops, stage, &LoopTotals::stage);
   const std::int64_t laps = loop != totals.loops.end() ? loop->laps : 0;
   const std::int64_t calls = count_calls(totals, *row);
@@ -121,10 +123,13 @@ std::optional<std::int64_t> count_items(const Totals& totals, const std::string&
 PipelineReport measure_pipeline(const Totals& whole, const Totals& steady) {
   PipelineReport pipeline{.channels = find_channels(whole, steady)};
   const Nanos all_cpu = std::ranges::fold_left(whole.stages | std::views::transform(cpu_of), Nanos{0}, std::plus{});
+  const Wiring wiring(pipeline.channels);
+  const TimeSplitter split_whole(whole);
+  const TimeSplitter split_steady(steady);
   for (const StageTotals& totals : whole.stages) {
-    StageReport stage = measure_stage(totals, whole, pipeline.channels);
+    StageReport stage = measure_stage(totals, whole, split_whole, wiring);
     if (all_cpu > 0) stage.cpu_pct_of_pipeline = 100 * ratio(cpu_of(totals), all_cpu);
-    add_steady_figures(stage, steady, pipeline.channels);
+    add_steady_figures(stage, steady, split_steady, wiring);
     pipeline.stages.push_back(std::move(stage));
   }
   sort_by_flow(pipeline.stages, pipeline.channels);

@@ -3,6 +3,7 @@
 
 #include <vector>
 
+#include "analysis/graph.hpp"
 #include "analysis/report.hpp"
 
 namespace stallwatch {
@@ -19,7 +20,6 @@ PipelineReport measure_pipeline(const Totals& whole, const Totals& steady);
 const StageReport* most_pressed(const std::vector<const StageReport*>& stages);
 
 // Its tasks, else what it took, else what it made, else its steps, laps or calls.
-std::optional<std::int64_t> count_items(const Totals& totals, const std::string& stage,
-                                        const std::vector<ChannelReport>& channels);
+std::optional<std::int64_t> count_items(const Totals& totals, const std::string& stage, const Wiring& wiring);
 
 }  // namespace stallwatch

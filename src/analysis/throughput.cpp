@@ -10,18 +10,14 @@ namespace stallwatch {
 namespace {
 
 // The consumer that feeds no other, or in a loop the one that the items come back to.
-const StageReport* last_stage(const PipelineReport& pipeline) {
+const StageReport* last_stage(const PipelineReport& pipeline, const Wiring& wiring) {
+  const auto joins = [](const ChannelReport* channel) { return joins_stages(*channel); };
   const auto rank = [&](const StageReport& stage) {
-    const auto is_on = [&](auto ends) {
-      return std::ranges::any_of(pipeline.channels, [&](const ChannelReport& channel) {
-        return joins_stages(channel) && std::ranges::contains(channel.*ends, stage.name);
-      });
-    };
-    const bool consumes = is_on(&ChannelReport::consumers);
-    const bool is_sink = consumes && !is_on(&ChannelReport::producers);
+    const bool consumes = std::ranges::any_of(wiring.inputs(stage.name), joins);
+    const bool produces = std::ranges::any_of(wiring.outputs(stage.name), joins);
+    const bool is_sink = consumes && !produces;
     const bool is_at_work = !pipeline.channels.empty() || stage.time.busy() > 0;  // not only at start-up
-    const bool is_a_monitor =
-        stage.background && !stage.carries_items && (consumes || is_on(&ChannelReport::producers));
+    const bool is_a_monitor = stage.background && !stage.carries_items && (consumes || produces);
     return std::tuple{stage.items.has_value(),
                       is_at_work,
                       !is_a_monitor,
@@ -33,11 +29,10 @@ const StageReport* last_stage(const PipelineReport& pipeline) {
   return last != pipeline.stages.end() && last->items ? &*last : nullptr;
 }
 
-std::int64_t items_sent_to(const StageReport& stage, const Totals& steady, const PipelineReport& pipeline) {
+std::int64_t items_sent_to(const StageReport& stage, const Totals& steady, const Wiring& wiring) {
   std::int64_t items = 0;
-  for (const ChannelReport& channel : pipeline.channels) {
-    if (!std::ranges::contains(channel.consumers, stage.name)) continue;
-    for (const std::int64_t id : channel.ids) {
+  for (const ChannelReport* channel : wiring.inputs(stage.name)) {
+    for (const std::int64_t id : channel->ids) {
       for (const LinkTotals& link : std::ranges::equal_range(steady.links, id, {}, &LinkTotals::channel))
         items += link.puts;
     }
@@ -88,19 +83,20 @@ std::optional<Throughput> measure_throughput(const Totals& whole, std::span<cons
                         return ratio(std::max(slice.job.step_items, slice.job.steps), slice.covered_ns);
                       })};
   }
-  const StageReport* stage = last_stage(pipeline);
+  const Wiring wiring(pipeline.channels);
+  const StageReport* stage = last_stage(pipeline, wiring);
   if (stage == nullptr) return std::nullopt;
   const std::int64_t count = stage->items.value_or(0);
-  std::int64_t in_steady = count_items(steady, stage->name, pipeline.channels).value_or(0);
+  std::int64_t in_steady = count_items(steady, stage->name, wiring).value_or(0);
   // A map's results are collected in one go at its end; they were made during the steady stretch.
   if (in_steady * 2 < count && stage->time.busy() < 0.5)
-    in_steady = std::max(in_steady, items_sent_to(*stage, steady, pipeline));
+    in_steady = std::max(in_steady, items_sent_to(*stage, steady, wiring));
   return Throughput{.unit = "item",
                     .count = count,
                     .per_s = rate(in_steady),
                     .relative_error = relative_error(steady_intervals, [&](const Totals& slice) {
-                      return ratio(std::max(count_items(slice, stage->name, pipeline.channels).value_or(0),
-                                            items_sent_to(*stage, slice, pipeline)),
+                      return ratio(std::max(count_items(slice, stage->name, wiring).value_or(0),
+                                            items_sent_to(*stage, slice, wiring)),
                                    slice.covered_ns);
                     })};
 }

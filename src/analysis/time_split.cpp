@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <functional>
 #include <ranges>
+#include <span>
 
 #include "analysis/graph.hpp"
 #include "analysis/units.hpp"
@@ -10,23 +11,24 @@
 namespace stallwatch {
 namespace {
 
+using OwnLinks = std::span<const LinkTotals* const>;
+
 // A consumer that empties its input and then works looks as if it polled, but that input fills up meanwhile.
-double room_in_input(const StageTotals& stage, const Totals& stretch) {
+double room_in_input(OwnLinks links, const Totals& stretch) {
   double room = 1;
-  for (const LinkTotals& link : stretch.links) {
-    if (link.stage != stage.name || link.missed_gets == 0) continue;
-    const auto channel = std::ranges::find(stretch.channels, link.channel, &ChannelTotals::id);
-    if (channel == stretch.channels.end() || channel->capacity <= 0) continue;
+  for (const LinkTotals* link : links) {
+    if (link->missed_gets == 0) continue;
+    const auto channel = std::ranges::lower_bound(stretch.channels, link->channel, {}, &ChannelTotals::id);
+    if (channel == stretch.channels.end() || channel->id != link->channel || channel->capacity <= 0) continue;
     room = std::min(room, 1 - (ratio(channel->item_ns, stretch.covered_ns) / static_cast<double>(channel->capacity)));
   }
   return std::max(room, 0.0);
 }
 
 // It tries again at once, so its polling shows as CPU time.
-bool spins(const StageTotals& stage, const Totals& stretch) {
+bool spins(const StageTotals& stage, OwnLinks links) {
   double misses = 0;
-  for (const LinkTotals& link : stretch.links)
-    misses += link.stage == stage.name ? static_cast<double>(link.missed_gets + link.missed_puts) : 0;
+  for (const LinkTotals* link : links) misses += static_cast<double>(link->missed_gets + link->missed_puts);
   return misses * 20 * kMicrosecond > static_cast<double>(stage.polling_input_ns + stage.polling_output_ns);
 }
 
@@ -44,15 +46,15 @@ double take_polling(TimeSplit& split, double share, bool is_spinning) {
 
 // A queue may tell its puts and gets and not its waits. Then a wait for another thread is one for that queue, as far as
 // it was empty or full.
-void infer_queue_waits(TimeSplit& split, double on_threads, const StageTotals& stage, const Totals& stretch) {
+void infer_queue_waits(TimeSplit& split, double on_threads, OwnLinks links, const Totals& stretch) {
   const auto tells_waits = [&](const LinkTotals& link) {
     const StageTotals* end = find_stage(stretch, link.stage);
     return end != nullptr && end->waited(WaitReason::get) + end->waited(WaitReason::put) + end->polling_input_ns > 0;
   };
   double empty = 0;
   double full = 0;
-  for (const LinkTotals& link : stretch.links) {
-    if (link.stage != stage.name) continue;
+  for (const LinkTotals* own : links) {
+    const LinkTotals& link = *own;
     const auto channel = std::ranges::lower_bound(stretch.channels, link.channel, {}, &ChannelTotals::id);
     if (channel == stretch.channels.end() || channel->id != link.channel ||
         std::ranges::any_of(std::ranges::equal_range(stretch.links, link.channel, {}, &LinkTotals::channel),
@@ -75,9 +77,15 @@ std::optional<double> off_core_share(const StageTotals& stage, Activity activity
   return off_core > 0 ? std::optional(ratio(stage.seen(activity), off_core)) : std::nullopt;
 }
 
-TimeSplit split_time(const StageTotals& stage, const Totals& stretch) {
+TimeSplitter::TimeSplitter(const Totals& stretch) : stretch_(stretch) {
+  for (const LinkTotals& link : stretch.links) links_.push_back(&link);
+  std::ranges::sort(links_, {}, &LinkTotals::stage);
+}
+
+TimeSplit TimeSplitter::operator()(const StageTotals& stage) const {
+  const OwnLinks links = std::ranges::equal_range(links_, stage.name, {}, &LinkTotals::stage);
   const double whole =
-      static_cast<double>(std::max<std::int64_t>(stage.replicas, 1)) * static_cast<double>(stretch.covered_ns);
+      static_cast<double>(std::max<std::int64_t>(stage.replicas, 1)) * static_cast<double>(stretch_.covered_ns);
   const auto share = [&](Nanos time) { return std::clamp(ratio(time, whole), 0.0, 1.0); };
   const auto seen = [&](Activity activity) { return off_core_share(stage, activity).value_or(0); };
 
@@ -110,11 +118,11 @@ TimeSplit split_time(const StageTotals& stage, const Totals& stretch) {
     split.outside -= off_core * (seen(Activity::thread) + seen(Activity::child) + seen(Activity::pipe));
     split.outside = std::max(split.outside, 0.0);
   } else if (stage.polling_input_ns + stage.polling_output_ns > 0) {
-    const bool is_spinning = spins(stage, stretch);
-    split.starved += take_polling(split, share(stage.polling_input_ns) * room_in_input(stage, stretch), is_spinning);
+    const bool is_spinning = spins(stage, links);
+    split.starved += take_polling(split, share(stage.polling_input_ns) * room_in_input(links, stretch_), is_spinning);
     split.blocked += take_polling(split, share(stage.polling_output_ns), is_spinning);
   } else if (stage.on_channel != 0) {
-    infer_queue_waits(split, off_core * off_core_share(stage, Activity::thread).value_or(1), stage, stretch);
+    infer_queue_waits(split, off_core * off_core_share(stage, Activity::thread).value_or(1), links, stretch_);
   }
   split.idle = std::max(1 - split.busy() - split.starved - split.blocked, 0.0);
   return split;

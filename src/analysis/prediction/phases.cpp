@@ -70,9 +70,9 @@ std::vector<Intervals> find_phases(Intervals steady, const std::vector<StageRepo
   Table sums{std::vector<double>(columns.size())};
   for (const Totals& interval : steady) {
     sums.push_back(sums.back());
-    for (const StageTotals& stage : interval.stages) {
+    for (const TimeSplitter split_time(interval); const StageTotals& stage : interval.stages) {
       if (const auto column = columns.find(stage.name); column != columns.end())
-        sums.back()[column->second] += split_time(stage, interval).busy() * seconds(interval.covered_ns);
+        sums.back()[column->second] += split_time(stage).busy() * seconds(interval.covered_ns);
     }
   }
   std::vector<Intervals> phases;

@@ -46,14 +46,26 @@ class Extractor {
     for (const StackSample& sample : detail_.stacks) pythons_.insert(sample.thread.pid);
     adopt_helpers_moves(tracks_);
     groups_ = group_tracks(tracks_, brief.trains);
+    for (const Track& track : tracks_) {
+      if (track.assists) helpers_.push_back(&track);
+    }
+    for (const Group& group : groups_) {
+      for (const NameId stage : group.stages) ++crews_of_[stage];
+    }
     std::map<std::int32_t, double> most;
     for (Group& group : groups_) {
       group.claim = time_in_native_code(group);
       group.help = help_in_totals(group);
       most[group.tracks.front()->id.pid] = std::max(most[group.tracks.front()->id.pid], group.claim);
     }
-    for (Group& group : groups_)
-      group.claim = group.claim >= 0.75 * most[group.tracks.front()->id.pid] ? group.claim : 0;
+    for (Group& group : groups_) {
+      const std::int32_t pid = group.tracks.front()->id.pid;
+      group.claim = group.claim >= 0.75 * most[pid] ? group.claim : 0;
+      auto& [help, claims] = help_and_claims_[pid];
+      help.cpu_s += group.help.cpu_s;
+      help.run_queue_s += group.help.run_queue_s;
+      claims += group.claim;
+    }
   }
 
   std::optional<Workload> run() {
@@ -92,22 +104,16 @@ class Extractor {
     return seconds(total) * seconds(window_.length()) / seconds(std::max<Nanos>(brief_.totals.covered_ns, 1));
   }
 
-  [[nodiscard]] double crews_of(NameId stage) const {
-    return static_cast<double>(
-        std::ranges::count_if(groups_, [&](const Group& group) { return group.stages.contains(stage); }));
-  }
-
   [[nodiscard]] const StageTotals* totals_of(NameId stage) const {
-    const auto found = std::ranges::find(brief_.totals.stages, detail_.names[stage], &StageTotals::name);
-    return found != brief_.totals.stages.end() ? &*found : nullptr;
+    return find_stage(brief_.totals, detail_.names[stage]);
   }
 
   [[nodiscard]] Help help_in_totals(const Group& group) const {
     Help help;
     for (const NameId stage : group.stages) {
       if (const StageTotals* totals = totals_of(stage)) {
-        help.cpu_s += scaled(totals->helper_cpu_ns) / crews_of(stage);
-        help.run_queue_s += scaled(totals->helper_run_queue_ns) / crews_of(stage);
+        help.cpu_s += scaled(totals->helper_cpu_ns) / crews_of_.at(stage);
+        help.run_queue_s += scaled(totals->helper_run_queue_ns) / crews_of_.at(stage);
       }
     }
     return help;
@@ -117,22 +123,14 @@ class Extractor {
   [[nodiscard]] Help help_for(const Group& group) const {
     const std::int32_t pid = group.tracks.front()->id.pid;
     double nameless_s = 0;
-    for (const Track& track : tracks_)
-      nameless_s += track.assists && track.id.pid == pid ? (track.stage == kNoName ? 1 : -2) * track.cpu_s : 0;
-    Help help = nameless_s > 0 ? Help{} : group.help;
-    double claims = 0;
-    for (const Group& other : groups_) {
-      if (nameless_s <= 0 || other.tracks.front()->id.pid != pid) continue;
-      help.cpu_s += other.help.cpu_s;
-      help.run_queue_s += other.help.run_queue_s;
-      claims += other.claim;
-    }
-    if (claims > 0)
-      help = {.cpu_s = help.cpu_s * group.claim / claims, .run_queue_s = help.run_queue_s * group.claim / claims};
     std::vector<double> helpers;
-    for (const Track& track : tracks_) {
-      if (track.assists && (track.id.pid == pid || group.stages.contains(track.stage))) helpers.push_back(track.cpu_s);
+    for (const Track* track : helpers_) {
+      if (track->id.pid == pid) nameless_s += (track->stage == kNoName ? 1 : -2) * track->cpu_s;
+      if (track->id.pid == pid || group.stages.contains(track->stage)) helpers.push_back(track->cpu_s);
     }
+    Help help = group.help;
+    if (const auto& [all, claims] = help_and_claims_.at(pid); nameless_s > 0)
+      help = {.cpu_s = all.cpu_s * group.claim / claims, .run_queue_s = all.run_queue_s * group.claim / claims};
     const double busiest = helpers.empty() ? 0 : std::ranges::max(helpers);
     const auto threads = std::ranges::count_if(helpers, [&](double cpu_s) { return 4 * cpu_s > busiest; });
     help.threads = std::max(static_cast<double>(threads) / count_replicas(group), 1.0);
@@ -147,11 +145,12 @@ class Extractor {
              : any_waits   ? has(*track, Act::sync)
                            : detail_.names[track->stage] == brief_.pacer;
     };
-    for (Track* track : flowing | std::views::filter(is_a_host)) {
-      const auto hosts = std::ranges::count_if(
-          flowing, [&](const Track* other) { return other->id.pid == track->id.pid && is_a_host(other); });
-      if (any_waits || brief_.device_busy > 0)
-        add_launches(*track, brief_.device_busy * seconds(window_.length()) / static_cast<double>(hosts));
+    if (!any_waits && brief_.device_busy <= 0) return;
+    std::map<std::int32_t, std::vector<Track*>> hosts;
+    for (Track* track : flowing | std::views::filter(is_a_host)) hosts[track->id.pid].push_back(track);
+    for (const auto& sharers : hosts | std::views::values) {
+      for (Track* track : sharers)
+        add_launches(*track, brief_.device_busy * seconds(window_.length()) / static_cast<double>(sharers.size()));
     }
   }
 
@@ -184,7 +183,7 @@ class Extractor {
       crew.stages.push_back(detail_.names[stage]);
       // A replica that had nothing to do left no events.
       const StageTotals* totals = totals_of(stage);
-      if (totals != nullptr && crews_of(stage) == 1 && crew.has_items && !brief_.trains)
+      if (totals != nullptr && crews_of_.at(stage) == 1 && crew.has_items && !brief_.trains)
         crew.replicas = std::max(
             crew.replicas, static_cast<int>(std::min(totals->replicas,
                                                      totals->alive_ns / std::max<Nanos>(brief_.totals.covered_ns, 1))));
@@ -218,6 +217,9 @@ class Extractor {
   TimeRange window_;
   std::vector<Track> tracks_;
   std::vector<Group> groups_;
+  std::vector<const Track*> helpers_;
+  std::map<NameId, int> crews_of_;                                   // each stage
+  std::map<std::int32_t, std::pair<Help, double>> help_and_claims_;  // of each process's groups
   std::set<std::int32_t> pythons_;
 };
 

@@ -32,6 +32,7 @@ void adopt_helpers_moves(std::vector<Track>& tracks) {
 
 std::vector<Group> group_tracks(std::vector<Track>& tracks, bool trains) {
   std::map<std::int64_t, std::vector<Group>> sets;
+  std::set<NameId> known;
   for (Track& track : tracks) {
     Group own{.tracks = {&track}};
     for (const Deed& deed : track.deeds) {
@@ -39,6 +40,12 @@ std::vector<Group> group_tracks(std::vector<Track>& tracks, bool trains) {
     }
     if (own.stages.empty()) continue;
     auto& groups = sets[set_apart(track, trains)];
+    const std::size_t known_before = known.size();
+    known.insert(own.stages.begin(), own.stages.end());
+    if (known.size() == known_before + own.stages.size()) {
+      groups.push_back(std::move(own));
+      continue;
+    }
     std::erase_if(groups, [&](Group& other) {
       if (std::ranges::none_of(own.stages, [&](NameId stage) { return other.stages.contains(stage); })) return false;
       own.stages.merge(other.stages);
