@@ -1,10 +1,11 @@
-foreach(name span_cost dense_job pairer_rate peak_of simulate_hosts)
+foreach(name span_cost dense_job pairer_rate peak_of simulate_hosts list_events)
   add_executable(${name} ${name}.cpp)
   target_link_libraries(${name} PRIVATE probe layer_events Threads::Threads)
 endforeach()
 target_link_libraries(span_cost PRIVATE nvidia_headers ${CMAKE_DL_LIBS})
 target_link_libraries(pairer_rate PRIVATE layer_timeline)
 target_link_libraries(simulate_hosts PRIVATE layer_store)
+target_link_libraries(list_events PRIVATE layer_store)
 
 Python_add_library(nothing MODULE USE_SABI 3.10 nothing.cpp)
 
