@@ -13,7 +13,8 @@ set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
-add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers -ffunction-sections -fdata-sections
+# Times and counts come from files and from the job's memory, so a sum of them may overflow: let it wrap.
+add_compile_options(-fwrapv -Wall -Wextra -Wshadow -Wno-missing-field-initializers -ffunction-sections -fdata-sections
                     -ffile-prefix-map=${PROJECT_SOURCE_DIR}=.)
 add_link_options(LINKER:--gc-sections LINKER:--as-needed LINKER:--enable-new-dtags)
 if(STALLWATCH_DEVELOPER)

@@ -2,7 +2,7 @@
 #include <cstdio>
 #include "store/detail_store.hpp"
 
-int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape): the benchmark then fails
+int main(int argc, char** argv) {
   using namespace stallwatch;
   if (argc != 2) return 2;
   Names names;

@@ -55,7 +55,7 @@ void write_host(const Run& real, const std::filesystem::path& folder, std::int64
 
 }  // namespace
 
-int main(int count, char** words) {  // NOLINT(bugprone-exception-escape)
+int main(int count, char** words) {
   if (count != 5) return 2;
   const Run real = read_run(words[1]);
   const std::int64_t hosts = std::stoll(words[3]);

@@ -38,7 +38,7 @@ endfunction()
 find_headers(boost_headers boost/crc.hpp)
 find_headers(http_headers httplib.h)
 find_headers(rapidjson_headers rapidjson/reader.h)
-find_headers(toml_headers toml++/toml.h)
+find_headers(toml_headers toml.hpp)
 find_headers(onnxruntime_headers onnxruntime_c_api.h)
 find_headers(nvidia_headers cuda.h cupti_activity.h nvml.h nvtx3/nvToolsExt.h)
 

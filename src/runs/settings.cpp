@@ -1,10 +1,10 @@
 #include "runs/settings.hpp"
 
-#define TOML_ENABLE_FORMATTERS 0
-#include <toml++/toml.h>
+#include <toml.hpp>
 
 #include <algorithm>
 #include <format>
+#include <fstream>
 #include <functional>
 #include <map>
 
@@ -19,30 +19,49 @@ namespace fs = std::filesystem;
 
 constexpr const char* kJobExample = R"(a line [job], and under it command = "python train.py")";
 
+struct SortedKeys : toml::type_config {
+  template <class Key, class Mapped>
+  using table_type = std::map<Key, Mapped>;
+};
+using Value = toml::basic_value<SortedKeys>;
+using SettingsTable = Value::table_type;
+
 struct Settings {
   fs::path path;
-  toml::table table;
+  SettingsTable table;
 };
+
+SettingsTable parse_settings(const fs::path& path) {
+  constexpr std::size_t kMostBytes = 1 << 16;
+  constexpr int kMostBrackets = 500;  // the parser recurses for each
+  std::ifstream file(path);
+  if (!file) throw system_failure("cannot read " + path.string());
+  std::string text(kMostBytes + 1, 0);
+  text.resize(static_cast<std::size_t>(file.read(text.data(), std::ssize(text)).gcount()));
+  if (text.size() > kMostBytes || std::ranges::count(text, '[') + std::ranges::count(text, '{') > kMostBrackets)
+    throw bad_input(std::format("{} has over {} KiB or {} brackets", path.string(), kMostBytes >> 10, kMostBrackets));
+  auto parsed = toml::try_parse_str<SortedKeys>(text);
+  if (parsed.is_ok()) return std::move(parsed.unwrap().as_table());
+  const toml::error_info& error = parsed.unwrap_err().front();
+  std::string_view cause = error.title();
+  if (cause.starts_with("toml::")) cause.remove_prefix(cause.find(' ') + 1);
+  const std::size_t line = error.locations().empty() ? 1 : error.locations().back().first.first_line_number();
+  throw bad_input(std::format("{}, line {}: {}; text goes in quotes", path.string(), line, cause));
+}
 
 Settings read_settings(const fs::path& folder, const std::string& example) {
   std::error_code unreadable;
   for (fs::path above = folder;; above = above.parent_path()) {
-    if (const fs::path path = above / "stallwatch.toml"; fs::exists(path, unreadable)) {
-      try {
-        return {.path = path, .table = toml::parse_file(path.native())};
-      } catch (const toml::parse_error& error) {
-        throw bad_input(std::format("{}, line {}: {}; text goes in quotes", path.string(), error.source().begin.line,
-                                    error.description()));
-      }
-    }
+    if (const fs::path path = above / "stallwatch.toml"; fs::exists(path, unreadable))
+      return {.path = path, .table = parse_settings(path)};
     if (above == above.parent_path()) throw bad_input("there is no stallwatch.toml here; write one: " + example);
   }
 }
 
-const toml::table* find_table(const toml::table* within, const std::string& name) {
+const SettingsTable* find_table(const SettingsTable* within, const std::string& name) {
   if (within == nullptr) return nullptr;
   for (const auto& [key, value] : *within) {
-    if (lowercase(key.str()) == lowercase(name)) return value.as_table();
+    if (lowercase(key) == lowercase(name)) return value.is_table() ? &value.as_table() : nullptr;
   }
   return nullptr;
 }
@@ -50,9 +69,9 @@ const toml::table* find_table(const toml::table* within, const std::string& name
 // One line of a table. Whatever reads its value throws bad_input.
 class Entry {
  public:
-  Entry(const fs::path& path, const toml::key& key, const toml::node& value)
-      : name(lowercase(key.str())),
-        place_(std::format("{}, line {}: {}", path.string(), value.source().begin.line, key.str())),
+  Entry(const fs::path& path, const std::string& key, const Value& value)
+      : name(lowercase(key)),
+        place_(std::format("{}, line {}: {}", path.string(), value.location().first_line_number(), key)),
         value_(value) {
     std::ranges::replace(name, '-', '_');
   }
@@ -60,13 +79,13 @@ class Entry {
   [[nodiscard]] Error fault(const std::string& what) const { return bad_input(place_ + ' ' + what); }
 
   [[nodiscard]] bool is_blank() const {
-    return value_.is_array() ? value_.as_array()->empty() : value_.is_string() && word_of(value_).empty();
+    return value_.is_array() ? value_.as_array().empty() : value_.is_string() && word_of(value_).empty();
   }
 
   [[nodiscard]] std::vector<std::string> words() const {
     std::vector<std::string> words;
     if (value_.is_array()) {
-      for (const toml::node& each : *value_.as_array()) words.push_back(word_of(each));
+      for (const Value& each : value_.as_array()) words.push_back(word_of(each));
     } else {
       words.push_back(word_of(value_));
     }
@@ -111,7 +130,7 @@ class Entry {
 
   [[nodiscard]] bool flag() const {
     if (!value_.is_boolean()) throw fault("takes true or false");
-    return value_.value_or(false);
+    return value_.as_boolean();
   }
 
   [[nodiscard]] double dollars() const {
@@ -134,9 +153,10 @@ class Entry {
 
  private:
   // Empty if it is neither a string nor a number.
-  static std::string word_of(const toml::node& value) {
-    if (value.is_integer()) return std::to_string(value.value_or(std::int64_t{0}));
-    return value.is_floating_point() ? std::format("{}", value.value_or(0.0)) : value.value_or(std::string());
+  static std::string word_of(const Value& value) {
+    if (value.is_integer()) return std::to_string(value.as_integer());
+    if (value.is_floating()) return std::format("{}", value.as_floating());
+    return value.is_string() ? value.as_string() : "";
   }
 
   template <class Parse>
@@ -150,7 +170,7 @@ class Entry {
   }
 
   std::string place_;
-  const toml::node& value_;
+  const Value& value_;
 };
 
 bool is_among(std::string_view word, std::string_view list) { return std::ranges::contains(split(list, ", "), word); }
@@ -210,7 +230,7 @@ void apply(const Entry& setting, Target& target) {
 
 Job find_job(const fs::path& folder) {
   const auto [path, settings] = read_settings(folder, kJobExample);
-  const toml::table* table = find_table(&settings, "job");
+  const SettingsTable* table = find_table(&settings, "job");
   if (table == nullptr) throw bad_input(std::format("{} names no job; add {}", path.string(), kJobExample));
   Job job{.folder = path.parent_path()};
   for (const auto& [key, value] : *table) apply(Entry(path, key, value), job);
@@ -225,14 +245,13 @@ Target find_target(const fs::path& folder, const std::string& name) {
                                           : name == "slurm" ? R"(sbatch = ["--time=1:00:00"])"
                                                             : R"(host = "NAME")");
   const auto [path, settings] = read_settings(folder, example);
-  const toml::table* targets = find_table(&settings, "targets");
+  const SettingsTable* targets = find_table(&settings, "targets");
   if (targets == nullptr) targets = find_table(&settings, "target");
-  const toml::table* table = find_table(targets, name);
+  const SettingsTable* table = find_table(targets, name);
   if (table == nullptr) {
     std::string others;
     if (targets != nullptr) {
-      for (const auto& [key, value] : *targets)
-        others += std::format("{} {}", others.empty() ? ", only" : ",", key.str());
+      for (const auto& [key, value] : *targets) others += std::format("{} {}", others.empty() ? ", only" : ",", key);
     }
     throw bad_input(std::format("{} has no target '{}'{}; add {}", path.string(), name, others, example));
   }

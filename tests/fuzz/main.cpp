@@ -51,7 +51,7 @@ extern "C" std::size_t LLVMFuzzerCustomMutator(char* data, std::size_t size, std
   return fuzz::mutate_run_file({data, size}, seed, empty_folder(), mutate).copy(data, most);
 }
 #else
-int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape): that is how a case fails
+int main(int argc, char** argv) {
   for (int index = 1; index < argc; ++index) {
     const std::string bytes = read_file(argv[index]).value();
     LLVMFuzzerTestOneInput(bytes.data(), bytes.size());

@@ -245,3 +245,19 @@ def test_bad_settings_are_refused_by_name(project, settings, words, complaint):
     project.aim(**settings)
     result = project.run_there("--dry-run", *words, "--", "true")
     assert (result.returncode, complaint in result.stderr) == (2, True), result.stderr
+
+
+@pytest.mark.parametrize(
+    ("text", "complaint"),
+    [
+        ("[targets.there]\nhost = my box\n", "line 2: "),
+        ("# mine\n[\n", "line 2: "),
+        ("\n\nимя = 1\n", "line 3: "),
+        ("\ufeff[targets.there]\r\nhots = 1\r\n", "line 2: hots is no setting"),
+        ("a = " + "[" * 501, "500 brackets"),
+    ],
+)
+def test_bad_toml_is_refused_by_its_line(project, text, complaint):
+    (project.folder / "stallwatch.toml").write_bytes(text.encode())
+    result = project.run_there("--dry-run", "--", "true")
+    assert (result.returncode, complaint in result.stderr, "toml::" in result.stderr) == (2, True, False), result.stderr
