@@ -96,7 +96,7 @@ class Stallwatch:
         pipe = subprocess.PIPE
         command = [self.command, "run", *options, "--", PYTHON, "-u", self.script(source)]
         launcher = subprocess.Popen(
-            command, env=self.env, stdin=pipe, stdout=pipe, stderr=pipe, text=True, process_group=0
+            command, env=self.env, cwd=self.folder, stdin=pipe, stdout=pipe, stderr=pipe, text=True, process_group=0
         )
         self._started.append(launcher)
         launcher.job = int(launcher.stdout.readline())

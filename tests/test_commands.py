@@ -98,6 +98,8 @@ def test_rm_older_than_goes_by_a_runs_last_write_and_leaves_what_is_live(sw):
 
     assert sw("rm", "--older-than", "1w", "--dry-run").stderr.count("would remove old") == 2
     assert sw("rm", "--older-than", "10 days", "old", "recent").stderr.endswith("older than 10 days\n")
+    assert "minutes or months" in sw("rm", "--older-than", "6M").stderr
+    assert sw("rm", "--older-than", "6min", "--dry-run").stderr.count("would remove") == 3
     assert len(list(sw.home.iterdir())) == 4
     result = sw("rm", "--older-than", "7d")
     os.kill(live.recorder, signal.SIGCONT)

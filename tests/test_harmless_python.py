@@ -222,3 +222,23 @@ def test_a_run_inside_a_run_records_the_job_once(sw):
     assert sw("run", "--name=outer", "--", sw.command, "run", "--name=inner", "--", PYTHON, job).returncode == 0
     assert sw.report("inner")["throughput"]["count"] == 9
     assert sw.report("outer")["run"]["state"] == "finished"
+
+
+def test_an_inner_run_is_no_hang_and_no_stage_of_the_outer(sw):
+    inner = sw.script("import stallwatch, time\nfor _ in range(30): time.sleep(0.1); stallwatch.step()", "inner.py")
+    outer = f"""
+        import stallwatch, subprocess, sys
+        stallwatch.step()
+        subprocess.run([{sw.command!r}, "run", "--quiet", "--", sys.executable, {inner!r}])
+    """
+    assert sw("run", "--name=outer", "--stop-if=hang=1s", "--", PYTHON, sw.script(outer)).returncode == 0
+    report = sw.report("outer")
+    assert "inside this one" in report.unseen
+    assert [name for name in report.stages if name.startswith(("sw-", "stallwatch"))] == []
+
+
+def test_the_children_of_a_shim_are_no_stage(sw):
+    shim = f"for n in 1 2 3 4 5 6; do {PYTHON} -S -c 'sum(range(10**6))'; done; "
+    shim += f"exec {PYTHON} -c 'import time; time.sleep(2)'"
+    assert sw("run", "--", "sh", "-c", shim).returncode == 0
+    assert sw.report().verdict == ("stage_wait", "main")

@@ -181,6 +181,47 @@ def test_a_queue_for_each_request_does_not_use_up_the_channels(sw):
     assert report.stages["write"]["items"] == 60
 
 
+def test_spans_decorate_generators_and_methods_and_can_be_copied(sw):
+    report = sw.record("""
+        import copy, inspect, pickle, stallwatch, time
+        class Loader:
+            @stallwatch.span("item")
+            @staticmethod
+            def items():
+                try:
+                    while (yield) != "stop": time.sleep(0.05)
+                except KeyError:
+                    yield "caught"
+                return "done"
+        assert inspect.isgeneratorfunction(Loader.items)
+        items = Loader().items()
+        for _ in range(5): next(items); time.sleep(0.1)
+        assert (items.throw(KeyError()), next(items, "end")) == ("caught", "end")
+        with pickle.loads(pickle.dumps(copy.deepcopy(stallwatch.span("copied")))): pass
+    """)
+    ranges = {span["name"]: span for span in report["ranges"]}
+    assert (ranges["item"]["count"], ranges["copied"]["count"]) == (7, 1)
+    assert ranges["item"]["total_ms"] == pytest.approx(200, abs=60)
+
+
+def test_numbered_spans_leave_names_for_metrics_and_each_limit_is_told(sw):
+    report = sw.record("""
+        import concurrent.futures, contextlib, stallwatch, sys, warnings
+        for number in range(20000):
+            with stallwatch.span(f"request {number}"): pass
+        stallwatch.log(loss=1)
+        with contextlib.ExitStack() as stack:
+            for _ in range(300): stack.enter_context(stallwatch.span("deep"))
+        sys.stderr = None
+        with concurrent.futures.ThreadPoolExecutor(1) as pool:
+            for number in range(1001):
+                warnings.warn(str(number))
+                pool.submit(eval(compile("lambda: 0", f"f{number}", "eval")))
+    """)
+    assert ("loss" in report["metrics"], "request #" in [span["name"] for span in report["ranges"]]) == (True, True)
+    assert [part for part in ("256 deep", "warnings past", "given to pools") if part not in report.unseen] == []
+
+
 def test_the_api_marks_spans_metrics_steps_and_queues(sw):
     source = """
         import asyncio, math, stallwatch, time

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import importlib
-import inspect
 import sys
-from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any, SupportsFloat, TypeVar, cast
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, SupportsFloat
 
 from . import _native
+from ._span import span
 
 if TYPE_CHECKING:
     from . import memory, models
@@ -36,8 +35,6 @@ __all__ = [
     "step",
 ]
 
-_Function = TypeVar("_Function", bound=Callable[..., Any])
-
 # Loaded when first used, so that a job that only marks spans does not pay for them.
 _HOMES = {
     "Error": "_command",
@@ -55,24 +52,6 @@ def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
-
-
-class span(_native.Span):
-    """Times a block, as `with span("tokenize"):`, or each call of a function, as `@span("tokenize")`."""
-
-    __slots__ = ()
-
-    def __call__(self, function: _Function) -> _Function:
-        def timed(*args: Any, **keywords: Any) -> Any:
-            with self:
-                return function(*args, **keywords)
-
-        async def timed_coroutine(*args: Any, **keywords: Any) -> Any:
-            with self:
-                return await function(*args, **keywords)
-
-        wrapper = timed_coroutine if inspect.iscoroutinefunction(function) else timed
-        return cast("_Function", functools.wraps(function)(wrapper))
 
 
 def recording() -> bool:

@@ -123,7 +123,7 @@ std::int64_t parse_duration(std::string_view text) {
   std::erase(compact, ' ');
   const auto seconds = compact.contains(':') ? seconds_from_clock(compact) : seconds_from_units(compact);
   if (compact.empty() || !seconds || !(*seconds <= kLongest)) {
-    throw bad_input(std::format("'{}' is not a duration; write it as 30s, 10m, 1h30m or 01:30:00", text));
+    throw bad_input(std::format("'{}' is not a duration; write it as 30s, 10min, 1h30m, 7d, 2w or 01:30:00", text));
   }
   return std::llround(*seconds * 1e9);
 }

@@ -40,6 +40,8 @@ std::vector<RunLocation> choose_runs(const RemoveOptions& options) {
   if (!age && options.runs.empty()) throw bad_input("rm takes the names of runs, or --older-than 30d");
   if (age && options.older_than->find_first_not_of("0123456789. ") == std::string::npos)
     throw bad_input(std::format("--older-than needs a unit, as in {0}d or {0}h", trim(*options.older_than)));
+  if (age && lowercase(trim(*options.older_than)).ends_with('m'))
+    throw bad_input("--older-than could mean minutes or months by 'm'; write 30min, 30d or 4w");
   std::vector<RunLocation> runs = options.runs.empty() ? list_runs(runs_home()) : std::vector<RunLocation>{};
   std::ranges::transform(options.runs, std::back_inserter(runs), find_removable);
   std::erase_if(runs, [&](const RunLocation& run) {

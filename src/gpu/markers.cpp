@@ -36,6 +36,10 @@ NameId intern_range(std::string_view domain, std::string_view name) {
 
 }  // namespace stallwatch::gpu
 
+stallwatch_name stallwatch_hook_intern_range(const char* text, std::size_t size) noexcept {
+  return stallwatch::gpu::intern_range("", {text, size});
+}
+
 void stallwatch_markers(const stallwatch_marker* records, size_t count) noexcept {
   using namespace stallwatch;
   if (stallwatch_recording() == 0 || records == nullptr) return;

@@ -10,6 +10,8 @@
 extern "C" {
 STALLWATCH_API void stallwatch_hook_emit(stallwatch::Kind kind, std::uint32_t subject, std::uint32_t arg) noexcept;
 STALLWATCH_API void stallwatch_hook_note(stallwatch::NoteKind kind, const char* text, std::size_t size) noexcept;
+// As stallwatch_intern, but numbered names are folded before they crowd out those of stages and metrics.
+STALLWATCH_API stallwatch_name stallwatch_hook_intern_range(const char* text, std::size_t size) noexcept;
 // Use send_record.
 STALLWATCH_API void stallwatch_hook_record(stallwatch::Kind kind, const void* record, std::size_t size) noexcept;
 // As stallwatch_stage, for a daemon thread.

@@ -100,7 +100,9 @@ void CpuSampler::sample_process(WatchedProcess& process, bool is_last) {
   if (!is_final && !process.checked_for_hooks && now_ - process.found_at >= kTimeToLoadHooks) {
     process.checked_for_hooks = true;
     if (const auto why = find_blind_spot(proc_, process.pid, process.has_probe))
-      journal_.note(now_, NoteKind::unseen, *why);
+      journal_.note(
+          now_, NoteKind::unseen,
+          tree_.holds_another_run() ? "a `stallwatch run` inside this one has the record of its own job" : *why);
   }
 
   const Nanos total = process_cpu_ns(process.pid).value_or(0);
@@ -152,6 +154,11 @@ void CpuSampler::sample(Nanos now, bool is_last) {
   }
   for (WatchedProcess& process : tree_.processes | std::views::values) {
     const Nanos brief = process.stat.reaped_cpu_ns - process.reaped_recorded_ns;
+    // The children of a shim, such as pyenv's, are no stage of the program that it has become.
+    if (const auto children = process.threads.find(JobTree::kBriefChildren);
+        children != process.threads.end() && process.has_stages) {
+      if (const auto role = tree_.guess_role(process, children->second, now_)) tree_.record(children->second, *role);
+    }
     if (brief <= kStaleness) continue;
     process.reaped_recorded_ns += brief;
     record_brief(process, JobTree::kBriefChildren, brief);

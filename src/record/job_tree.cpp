@@ -41,6 +41,8 @@ std::optional<Event> JobTree::guess_role(WatchedProcess& process, WatchedThread&
   } else if (process.has_stages) {
     name = tid == process.pid ? journal_.names.intern("main") : kNoName;
     role = tid == process.pid ? Role::sampled : Role::helper;
+  } else if (program == "stallwatch" || program.starts_with("sw-")) {
+    role = Role::helper;
   } else if (process.serves != kNoName) {
     name = process.serves;
     role = Role::helper;
@@ -98,6 +100,10 @@ std::size_t JobTree::count_threads() const {
   std::size_t threads = 0;
   for (const WatchedProcess& process : processes | std::views::values) threads += process.threads.size();
   return threads;
+}
+
+bool JobTree::holds_another_run() const {
+  return std::ranges::any_of(processes, [](const auto& entry) { return entry.second.stat.name == "sw-recorder"; });
 }
 
 void JobTree::remove_gone(Nanos time) {

@@ -71,6 +71,8 @@ class JobTree {
   void end_thread(WatchedThread& thread, Nanos time);
   void remove_gone(Nanos time);
   [[nodiscard]] std::size_t count_threads() const;
+  // The events of that run's job go to its own recorder.
+  [[nodiscard]] bool holds_another_run() const;
 
   std::map<int, WatchedProcess> processes;
 

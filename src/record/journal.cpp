@@ -96,6 +96,7 @@ void Journal::keep(const Slice& slice) {
 
 void Journal::settle() {
   summarizer.settle();
+  if (summarizer.has_left_spans_out()) note(now_, NoteKind::unseen, "spans nested over 256 deep are not timed");
   if (!devices.settle()) note(now_, NoteKind::unseen, "kernels: a window with too many to record was left out");
 }
 

@@ -27,6 +27,7 @@ class Recorder {
   [[nodiscard]] bool is_watching(int pid) const { return tree_.processes.contains(pid); }
 
   [[nodiscard]] std::vector<int> pids() const;
+  [[nodiscard]] bool holds_another_run() const { return tree_.holds_another_run(); }
 
   // Does what is due, and returns how long to sleep.
   Nanos tick();

@@ -31,6 +31,19 @@ struct Settings {
   SettingsTable table;
 };
 
+bool is_among(std::string_view word, std::string_view list) { return std::ranges::contains(split(list, ", "), word); }
+
+// The line and the cause, in words for someone who does not know TOML's grammar.
+std::string explain(const toml::error_info& error) {
+  std::size_t line = 1;
+  for (const auto& [place, remark] : error.locations()) line = std::max(line, place.first_line_number());
+  const std::string& title = error.title();
+  return std::format(", line {}: {}", line,
+                     title.contains("already")
+                         ? "this name was given before"
+                         : R"(write [NAME] or NAME = VALUE, with text and durations in quotes, as "10m")");
+}
+
 SettingsTable parse_settings(const fs::path& path) {
   constexpr std::size_t kMostBytes = 1 << 16;
   constexpr int kMostBrackets = 500;  // the parser recurses for each
@@ -41,12 +54,13 @@ SettingsTable parse_settings(const fs::path& path) {
   if (text.size() > kMostBytes || std::ranges::count(text, '[') + std::ranges::count(text, '{') > kMostBrackets)
     throw bad_input(std::format("{} has over {} KiB or {} brackets", path.string(), kMostBytes >> 10, kMostBrackets));
   auto parsed = toml::try_parse_str<SortedKeys>(text);
-  if (parsed.is_ok()) return std::move(parsed.unwrap().as_table());
-  const toml::error_info& error = parsed.unwrap_err().front();
-  std::string_view cause = error.title();
-  if (cause.starts_with("toml::")) cause.remove_prefix(cause.find(' ') + 1);
-  const std::size_t line = error.locations().empty() ? 1 : error.locations().back().first.first_line_number();
-  throw bad_input(std::format("{}, line {}: {}; text goes in quotes", path.string(), line, cause));
+  if (parsed.is_err()) throw bad_input(path.string() + explain(parsed.unwrap_err().front()));
+  for (const auto& [key, value] : parsed.unwrap().as_table()) {
+    if (!is_among(lowercase(key), "job, targets, target"))
+      throw bad_input(std::format("{}, line {}: {} is not read here; settings go under [job] or [targets.NAME]",
+                                  path.string(), value.location().first_line_number(), key));
+  }
+  return std::move(parsed.unwrap().as_table());
 }
 
 Settings read_settings(const fs::path& folder, const std::string& example) {
@@ -90,7 +104,7 @@ class Entry {
       words.push_back(word_of(value_));
     }
     if (words.empty() || std::ranges::any_of(words, &std::string::empty))
-      throw fault("takes a string, a number or a list");
+      throw fault("takes a string in quotes, a number or a list");
     return words;
   }
 
@@ -172,8 +186,6 @@ class Entry {
   std::string place_;
   const Value& value_;
 };
-
-bool is_among(std::string_view word, std::string_view list) { return std::ranges::contains(split(list, ", "), word); }
 
 void apply(const Entry& setting, Job& job) {
   constexpr std::string_view kOptions =

@@ -191,6 +191,7 @@ void Summarizer::add_progress(Thread& thread, const Event& event) {
         thread.spans.emplace_back(event.time, event.subject);
       } else {
         ++thread.spans_too_deep;
+        has_left_spans_out_ = true;
       }
       break;
     case Kind::call_end:

@@ -38,6 +38,7 @@ class Summarizer {
   [[nodiscard]] bool is_working(ThreadId id) const;
   // A step or a model call.
   [[nodiscard]] bool has_seen_work() const { return steps_so_far_ > 0 || has_seen_a_call_; }
+  [[nodiscard]] bool has_left_spans_out() const { return has_left_spans_out_; }
   [[nodiscard]] std::vector<LastEvent> last_events() const;
 
  private:
@@ -113,6 +114,7 @@ class Summarizer {
   JobTotals job_;
   std::int64_t steps_so_far_ = 0;
   bool has_seen_a_call_ = false;
+  bool has_left_spans_out_ = false;
   std::map<ThreadId, Thread> threads_;
   std::map<std::int32_t, Process> processes_;
   std::unordered_map<NameId, Stage> stages_;

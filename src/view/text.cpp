@@ -92,7 +92,7 @@ Lines draw_verdict(const Report& report, Style style) {
       own != report.findings.end() && own->lost_s > 0 && report.run.is_timed &&
       (report.fixes.empty() || !is_about_speed(verdict))) {
     const Finding& finding = *own;
-    add_labelled(lines, "Loss",
+    add_labelled(lines, "Lost",
                  std::format("Up to {} of {}{}.", format_duration(finding.lost_s), format_duration(report.run.wall_s),
                              finding.lost_usd ? ", or " + format_dollars(*finding.lost_usd) : ""),
                  1, style);

@@ -54,7 +54,8 @@ def serve(sw, clients, pause_s=0, kind="ThreadingHTTPServer", guard="contextlib.
 
 @pytest.mark.parametrize("version", ["1.0", "1.1"])
 def test_handlers_that_queue_at_a_lock_are_told_so(sw, version):
-    assert serve(sw, 4, guard="threading.Lock()", version=version).verdict[0] == "lock"
+    report = serve(sw, 4, guard="threading.Lock()", version=version)
+    assert (report.verdict[0], "Handler" in report.stages) == ("lock", True)
 
 
 @pytest.mark.parametrize("version", ["1.0", "1.1"])

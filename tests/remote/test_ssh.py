@@ -254,6 +254,8 @@ def test_bad_settings_are_refused_by_name(project, settings, words, complaint):
         ("# mine\n[\n", "line 2: "),
         ("\n\nимя = 1\n", "line 3: "),
         ("\ufeff[targets.there]\r\nhots = 1\r\n", "line 2: hots is no setting"),
+        ("[targets.there]\nprice = 1\nprice = 2\n", "line 3: this name was given before"),
+        ("max_cost = 3\n[targets.there]\n", "line 1: max_cost is not read here"),
         ("a = " + "[" * 501, "500 brackets"),
     ],
 )

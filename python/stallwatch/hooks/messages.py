@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sys
 
-from .notes import ERROR, WARNING, describe_error, note
+from .notes import ERROR, UNSEEN, WARNING, describe_error, note
 from .patching import guard, patch
 
 TYPE_CHECKING = False
@@ -52,5 +52,7 @@ def install(warnings: Any) -> None:
         if text not in said and len(said) < _MOST_WARNINGS:
             said.add(text)
             note(WARNING, text)
+            if len(said) == _MOST_WARNINGS:
+                note(UNSEEN, f"warnings past the first {_MOST_WARNINGS:,} are left out")
 
     patch(warnings, "_showwarnmsg", showing)

@@ -44,6 +44,8 @@ def peek(thing: Any, name: str) -> Any:
     """An attribute, or None, without running a `__getattr__` of the job's: a remote proxy would make a call of it."""
     if type(thing) is _Method and name not in ("__self__", "__func__"):
         return peek(thing.__func__, name)
+    if type(thing) is _native.Wrapper:
+        return getattr(thing, name, None)
     try:
         return object.__getattribute__(thing, name)
     except AttributeError:
@@ -90,12 +92,19 @@ def enter(worker: Any, plain_run: Any, starter: str | None, is_daemon: bool = Fa
 
         tasks.follow_worker(worker)
         assist(None, muted=False)
+    elif role == "socketserver.process_request_thread":
+        become(name_of_handler(peek(peek(target, "__self__"), "RequestHandlerClass")), is_daemon)
     elif origin.partition(".")[0] in _LIBRARIES or is_chore(origin):
         assist(starter, muted=True)
     elif target is None:
         become(type(worker).__name__, is_daemon)
     else:
         become(name_of(target, worker._args if type(worker._args) in (tuple, list) else ()), is_daemon)
+
+
+def name_of_handler(handler: Any) -> str:
+    handler = unwrap(handler)
+    return handler.__name__ if isinstance(handler, type) else name_of(handler)
 
 
 def is_chore(module: object) -> bool:

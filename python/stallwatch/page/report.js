@@ -92,7 +92,7 @@ function fixesPart({fixes, no_gain, replay, findings, cost}) {
     section(
         "Findings",
         table(
-            ["Loss", "#Up to", "Remedy"], findings,
+            ["Finding", "#Up to", "Remedy"], findings,
             (each) => [each.summary, saving(each.lost_usd, each.lost_s), each.remedy])),
   ];
 }

@@ -95,7 +95,7 @@ Spin fit_spin(std::span<Track* const> tracks, double spare_s, double threads) {
   std::erase_if(gaps, [](double gap) { return gap <= 0; });
   std::ranges::sort(gaps);
   double left_s = spare_s / threads;
-  if (left_s >= 0.9 * std::ranges::fold_left(gaps, 0.0, std::plus{}))
+  if (gaps.empty() || left_s >= 0.9 * std::ranges::fold_left(gaps, 0.0, std::plus{}))
     return {.threads = threads, .length_s = left_s > 0 ? kLongest : 0};
   std::size_t longer = gaps.size();
   for (; gaps[gaps.size() - longer] * static_cast<double>(longer) < left_s; --longer)

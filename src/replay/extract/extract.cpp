@@ -129,7 +129,7 @@ class Extractor {
       if (track->id.pid == pid || group.stages.contains(track->stage)) helpers.push_back(track->cpu_s);
     }
     Help help = group.help;
-    if (const auto& [all, claims] = help_and_claims_.at(pid); nameless_s > 0)
+    if (const auto& [all, claims] = help_and_claims_.at(pid); nameless_s > 0 && claims > 0)
       help = {.cpu_s = all.cpu_s * group.claim / claims, .run_queue_s = all.run_queue_s * group.claim / claims};
     const double busiest = helpers.empty() ? 0 : std::ranges::max(helpers);
     const auto threads = std::ranges::count_if(helpers, [&](double cpu_s) { return 4 * cpu_s > busiest; });
