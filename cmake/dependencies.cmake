@@ -43,4 +43,7 @@ find_headers(onnxruntime_headers onnxruntime_c_api.h)
 find_headers(nvidia_headers cuda.h cupti_activity.h nvml.h nvtx3/nvToolsExt.h)
 
 add_library(own_runtime INTERFACE)
-target_link_options(own_runtime INTERFACE -static-libstdc++ -static-libgcc LINKER:--exclude-libs,ALL)
+target_link_options(own_runtime INTERFACE -static-libstdc++ -static-libgcc)
+if(NOT CMAKE_CXX_FLAGS MATCHES sanitize=address) # whose malloc libc must see
+  target_link_options(own_runtime INTERFACE LINKER:--exclude-libs,ALL)
+endif()

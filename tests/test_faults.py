@@ -144,6 +144,7 @@ STEPS_TILL_TOLD = """
 """
 
 
+@pytest.mark.skipif("ASAN_OPTIONS" in os.environ, reason="libfaketime and the sanitizer hang each other")
 def test_a_jump_of_the_wall_clock_changes_no_time_and_trips_no_guard(sw):
     sw.env.update(LD_PRELOAD=str(BUILT / "libclock_behind.so"), ONCE_THERE_IS=str(sw.folder / "jump"))
     sw.env["ASAN_OPTIONS"] = sw.env.get("ASAN_OPTIONS", "") + ":verify_asan_link_order=0"

@@ -54,4 +54,4 @@ def test_the_wheel_runs_the_demo(sw, built_wheel, version):
 
 @pytest.mark.soak
 def test_pip_installs_the_last_commit_from_a_git_url(sw):
-    check(sw, install(sw, "3.11", f"stallwatch[demo] @ git+{ROOT.as_uri()}"), runs_the_demo=True)
+    check(sw, install(sw, "3.11", f"stallwatch[demo] @ git+file://localhost{ROOT}"), runs_the_demo=True)
