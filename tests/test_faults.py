@@ -144,10 +144,9 @@ STEPS_TILL_TOLD = """
 """
 
 
-@pytest.mark.skipif("ASAN_OPTIONS" in os.environ, reason="libfaketime and the sanitizer hang each other")
+@pytest.mark.skipif("ASAN_OPTIONS" in os.environ, reason="the sanitizer hangs at its start with a clock preloaded")
 def test_a_jump_of_the_wall_clock_changes_no_time_and_trips_no_guard(sw):
     sw.env.update(LD_PRELOAD=str(BUILT / "libclock_behind.so"), ONCE_THERE_IS=str(sw.folder / "jump"))
-    sw.env["ASAN_OPTIONS"] = sw.env.get("ASAN_OPTIONS", "") + ":verify_asan_link_order=0"
     began = time.monotonic()
     launcher = sw.start(STEPS_TILL_TOLD, "--max-time", "10m", "--stop-if", "hang=30s")
     for jump in (Path.touch, Path.unlink):
