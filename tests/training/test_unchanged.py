@@ -126,6 +126,19 @@ def test_a_thousand_forks_of_workers_draw_no_new_warning(sw):
     assert (report["training"]["steps"], report.stages["loader"]["items"], report.unseen) == (1000, 1000, "")
 
 
+def test_new_workers_leave_no_channel_behind(sw):
+    sw.record("""
+        from parts import *
+        model = Model(0, 0)
+        optimizer = sgd(model)
+        for epoch in range(3):
+            for batch in loader(8, num_workers=2):
+                step(model, optimizer, batch)
+    """)
+    assert sw("export", "--to", "perfetto", "-o", "trace").returncode == 0
+    assert set(re.findall(rb"mean depth: (\w+)", (sw.folder / "trace").read_bytes())) == {b"loader"}
+
+
 def test_a_gpu_tensor_is_read_only_once_its_copy_has_arrived(sw):
     # A stand-in with the calls of torch.cuda that we make. It fails on any that would wait for the device.
     (sw.folder / "torch.py").write_text("""

@@ -23,6 +23,12 @@ def ignore(queue: Any) -> None:
     queue._reader._stallwatch = None
 
 
+def ignore_queues_of(process: Any) -> None:
+    for argument in process._args:
+        if type(argument).__name__ == "Queue" and hasattr(argument, "_reader"):
+            ignore(argument)
+
+
 def install(queues: Any) -> None:
     for kind in (queues.Queue, queues.JoinableQueue, queues.SimpleQueue):
         for name, reason in (("put", PUT), ("get", GET)):

@@ -13,7 +13,7 @@ from ... import _native
 from .. import cuda
 from ..notes import INFO, note, note_setting
 from ..patching import GET, patch
-from ..process_queues import ignore, shared_key
+from ..process_queues import ignore_queues_of, shared_key
 from . import batches
 from .state import loop
 from .vocabulary import EVALUATION, FEEDS_EVALUATION, FEEDS_TRAINING, FEEDS_UNKNOWN, INPUT, PASS, WORKER_START
@@ -178,15 +178,12 @@ def _starting_workers(iterator: Any, loader: Any, *_args: Any, **_keywords: Any)
 def _tell_worker(process: Any) -> None:
     if (worker := getattr(_starting, "worker", None)) is not None:
         process._stallwatch_loader = worker
+        ignore_queues_of(process)  # before the first indices are put, or each pass would use up channels
 
 
-def _started_workers(iterator: Any, _result: None, error: BaseException | None) -> None:
+def _started_workers(*_outcome: Any) -> None:
     _starting.worker = None
     _native.leave(WORKER_START)
-    if error is None:
-        for queue in (iterator._worker_result_queue, *iterator._index_queues):
-            if hasattr(queue, "_reader"):
-                ignore(queue)
 
 
 def _resetting(iterator: Any, loader: Any, first_iter: bool = False) -> bool | None:

@@ -7,7 +7,7 @@ import sys
 from ... import _native
 from .. import stages
 from ..patching import patch
-from ..process_queues import ignore
+from ..process_queues import ignore_queues_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -17,9 +17,7 @@ if TYPE_CHECKING:
 def begin(process: Any, stage: str, capacity: int, key: int) -> None:
     stages.become(stage)
     _native.load_batches_here(True)
-    for argument in process._args:
-        if type(argument).__name__ == "Queue" and hasattr(argument, "_reader"):
-            ignore(argument)
+    ignore_queues_of(process)
     channel = _native.Channel(None, capacity, key)
     span = stage + ": batch"
     is_waiting = False
