@@ -1,7 +1,6 @@
 """Each way to install, in a clean environment from which the checkout and its toolchain are hidden."""
 
 import os
-import re
 import shutil
 import subprocess
 
@@ -39,7 +38,7 @@ def check(sw, jobs_python, runs_the_demo):
     assert "decode sets the pace" in stallwatch("run", "--", jobs_python, job)
     assert "decode waits" in stallwatch("top", "--once")
     if runs_the_demo:
-        assert re.search("embed (sets the pace|queues)", stallwatch("demo", "--paragraphs", "100"))
+        assert "embed sets the pace" in stallwatch("demo", "--paragraphs", "100")
 
 
 @pytest.mark.parametrize("version", ["3.10", "3.13"])
