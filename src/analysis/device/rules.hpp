@@ -1,5 +1,4 @@
-// One rule for each loss that a device shows. To add one: a function in findings.cpp, and its place in kDeviceRules
-// there.
+// What a device shows to be wrong.
 #pragma once
 
 #include "analysis/device/view.hpp"
