@@ -1,4 +1,4 @@
-// The module `nothing`, whose Nothing(name) is a context manager that does just that: the floor for a span.
+// The module `nothing`. Its context manager Nothing(name) and its hook(...) do just that: the floors for a span and a step.
 #include <Python.h>
 
 #include <array>
@@ -17,7 +17,8 @@ PyMODINIT_FUNC PyInit_nothing() {
   static std::array<PyType_Slot, 3> slots{
       {{Py_tp_new, reinterpret_cast<void*>(PyType_GenericNew)}, {Py_tp_methods, methods.data()}}};
   static PyType_Spec spec{"nothing.Nothing", sizeof(PyObject), 0, Py_TPFLAGS_DEFAULT, slots.data()};
-  static PyModuleDef definition{PyModuleDef_HEAD_INIT, "nothing"};
+  static std::array<PyMethodDef, 2> functions{{{"hook", methods[1].ml_meth, METH_FASTCALL}}};
+  static PyModuleDef definition{PyModuleDef_HEAD_INIT, "nothing", nullptr, 0, functions.data()};
   PyObject* module = PyModule_Create(&definition);
   PyModule_AddObject(module, "Nothing", PyType_FromSpec(&spec));
   return module;

@@ -1,6 +1,7 @@
 """Makes steps of a tiny model in short slices, with a watcher on in half of them, and prints what it adds to a step.
 
-The watcher is the argument: stallwatch (under `stallwatch run`), traceml (under `traceml run`), profiler or py-spy.
+The watcher is the argument: stallwatch (under `stallwatch run`), traceml (under `traceml run`), profiler, py-spy, or
+floor, which only has torch call two empty hooks and reads the loss.
 """
 
 from __future__ import annotations
@@ -31,13 +32,16 @@ rows = torch.utils.data.TensorDataset(torch.randn(64, 16), torch.randint(0, 4, (
 batches = iter(torch.utils.data.DataLoader(rows, 4, sampler=itertools.cycle(range(64))))
 
 
-def seconds_for_a_step(around_step: Callable[[], Any] = contextlib.nullcontext) -> float:
+def seconds_for_a_step(around_step: Callable[[], Any] = contextlib.nullcontext, reads_loss: bool = False) -> float:
     began = time.perf_counter()
     for _ in range(STEPS):
         values, labels = next(batches)
         with around_step():
             optimizer.zero_grad()
-            criterion(model(values), labels).backward()
+            loss = criterion(model(values), labels)
+            if reads_loss:
+                loss.item()
+            loss.backward()
             optimizer.step()
     return (time.perf_counter() - began) / STEPS
 
@@ -53,6 +57,12 @@ def stallwatch_off() -> Iterator[None]:
     yield
     native.pause(False)
     module.update(hooks)
+
+
+def with_empty_hooks() -> float:
+    module, hook = sys.modules["torch.optim.optimizer"], importlib.import_module("nothing").hook
+    with module.register_optimizer_step_pre_hook(hook), module.register_optimizer_step_post_hook(hook):
+        return seconds_for_a_step(reads_loss=True)
 
 
 def in_a_child(is_spied_on: bool) -> Callable[[], float]:
@@ -85,6 +95,8 @@ def slices_of(watcher: str) -> tuple[Callable[[], float], Callable[[], float]]:
         traceml.init(mode="auto")
         return seconds_for_a_step, lambda: seconds_for_a_step(lambda: traceml.trace_step(model))
 
+    if watcher == "floor":
+        return seconds_for_a_step, with_empty_hooks
     if watcher == "py-spy":
         return in_a_child(False), in_a_child(True)
 

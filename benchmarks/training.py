@@ -12,7 +12,7 @@ from pathlib import Path
 
 from devtool import environment
 
-from .measure import HERE, RUN, Figure, last_report, output, slowdown_pct
+from .measure import BUILT, HERE, RUN, Figure, last_report, output, slowdown_pct
 
 EXAMPLES = HERE.parent / "examples"
 WEEK_S = 7 * 24 * 3600
@@ -29,15 +29,16 @@ def step() -> Iterator[Figure]:
             "traceml": ["traceml", "run", "--logs-dir", folder, job, "--args"],
             "profiler": [sys.executable, job],
             "py-spy": ["env", f"PATH={environment.peers() / 'bin'}", sys.executable, job],
+            "floor": ["env", f"PYTHONPATH={BUILT}", sys.executable, job],
         }
         for watcher, command in commands.items():
             subprocess.run([*command, watcher, result], check=True, capture_output=True, cwd=folder)
             results[watcher] = json.loads(result.read_text())
-    ours, traceml, profiler, spy = (results[watcher]["added_us"] for watcher in commands)
+    ours, traceml, profiler, spy, floor = (results[watcher]["added_us"] for watcher in commands)
     beside = f"to {results['stallwatch']['bare_us']:.0f} µs; TraceML {traceml:.0f}, torch.profiler {profiler:.0f}"
     beside += f", py-spy {spy:.0f}"
     yield Figure("step: time added", ours, "µs", beside, 30)
-    yield Figure("step: over TraceML's", ours / traceml, "×", "", 0.1)
+    yield Figure("step: over TraceML's", ours / traceml, "×", f"empty hooks and the loss alone {floor / traceml:.2f}", 0.1)
 
 
 def examples() -> Iterator[Figure]:
