@@ -95,16 +95,18 @@ def test_rm_older_than_goes_by_a_runs_last_write_and_leaves_what_is_live(sw):
         (summary,) = sw.home.glob(f"{name}/*.summary")
         os.utime(summary, (time.time() - days * 86400,) * 2)
     (sw.home / "old" / "host.77.draft").write_text("left by a kill")
+    (sw.home / "thesis").mkdir()
+    os.utime(sw.script("not ours", "runs/thesis/chapter.summary"), (0, 0))
 
-    assert sw("rm", "--older-than", "1w", "--dry-run").stderr.count("would remove old") == 2
+    assert sw("rm", "--older-than", "1w", "--dry-run").stdout == "old\nolder\n"
     assert sw("rm", "--older-than", "10 days", "old", "recent").stderr.endswith("older than 10 days\n")
     assert "minutes or months" in sw("rm", "--older-than", "6M").stderr
-    assert sw("rm", "--older-than", "6min", "--dry-run").stderr.count("would remove") == 3
-    assert len(list(sw.home.iterdir())) == 4
+    assert sw("rm", "--older-than", "6min", "--dry-run").stdout == "old\nolder\nrecent\n"
+    assert len(list(sw.home.iterdir())) == 5
     result = sw("rm", "--older-than", "7d")
     os.kill(live.recorder, signal.SIGCONT)
     assert (result.returncode, "left: live is still being recorded" in result.stderr) == (0, True)
-    assert sorted(path.name for path in sw.home.iterdir()) == ["live", "recent"]
+    assert sorted(path.name for path in sw.home.iterdir()) == ["live", "recent", "thesis"]
 
 
 def test_each_verb_has_help_with_an_example_and_a_line_in_the_manual(sw):
@@ -115,6 +117,7 @@ def test_each_verb_has_help_with_an_example_and_a_line_in_the_manual(sw):
     for verb in verbs:
         assert f"Example: stallwatch {verb}" in sw(verb, "--help").stdout
         assert f"`{verb}" in manual
+    assert sw("help", "rm").stdout == sw("rm", "--help").stdout
     assert re.fullmatch(r"stallwatch \d+\.\d+\.\d+\n", sw("--version").stdout)
 
 
@@ -122,7 +125,8 @@ def test_each_verb_has_help_with_an_example_and_a_line_in_the_manual(sw):
 def test_a_shell_completes_verbs_options_choices_runs_and_files(sw, shell):
     if not shutil.which(shell):
         pytest.skip(f"needs {shell}")
-    sw("run", "--name", "my $(run)", "--", "true")
+    for name in ("my $(run)", "lr=0.1:big"):
+        sw("run", "--name", name, "--", "true")
     sw.script("", "job.py")
     sw.script(sw("completion", shell).stdout, "completion")
     options = {"bash": ["--norc"], "zsh": ["-f"], "fish": ["--no-config"]}[shell]
@@ -133,7 +137,8 @@ def test_a_shell_completes_verbs_options_choices_runs_and_files(sw, shell):
         )
         for typed, expected in [
             ("expo\tmy\t--t\tspee\t-o -", "my $(run) has no samples"),
-            ("run --qu\t-- echo done: jo\t", "done: job.py\r\n"),
+            ("export lr=0.1:b\t--to=spee\t-o -", "lr=0.1:big has no samples"),
+            ("run --qu\t--without tq\t--alert-if n\t-- echo done: jo\t", "done: job.py\r\n"),
         ]:
             terminal.sendline(f"stallwatch {typed}")
             terminal.expect_exact(expected)
@@ -169,7 +174,8 @@ def test_a_run_is_private_and_holds_no_secret(sw):
         (["rm"], 2, "--older-than 30d"),
         (["rm", "--older-than", "30"], 2, "needs a unit, as in 30d"),
         (["completion", "csh"], 2, "bash"),
-        (["frobnicate"], 2, "frobnicate"),
+        (["reprot"], 2, "'reprot' is no verb"),
+        (["python", "job.py"], 2, "stallwatch run -- COMMAND"),
     ],
 )
 def test_bad_input_gets_one_line_with_the_cause(sw, words, status, cause):

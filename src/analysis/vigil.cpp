@@ -146,6 +146,13 @@ std::string Vigil::describe_lack() const {
                                         : "the job has no GPU whose use can be read";
 }
 
+std::vector<Alarm> Vigil::see_beside_inner_run(const Totals& interval) {
+  if (rule_.kind != Rule::Kind::hang) return see(interval, 0);
+  still_ns_ = 0;
+  if (has_progress(interval) || std::exchange(has_told_of_inner_run_, true)) return {};
+  return {{.text = rule_.words + " cannot see into the `stallwatch run` inside this one; give that run the rule too"}};
+}
+
 std::vector<Alarm> Vigil::see(const Totals& interval, std::int64_t moved_bytes) {
   constexpr Nanos kLongestSilence = 30 * kSecond;
   const auto weight = rule_.kind == Rule::Kind::hang  ? weigh_hang(interval, moved_bytes)

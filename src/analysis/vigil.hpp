@@ -38,6 +38,8 @@ class Vigil {
 
   // Takes each interval in turn, and the bytes that the job read and wrote in it.
   std::vector<Alarm> see(const Totals& interval, std::int64_t moved_bytes);
+  // In place of see(), while a run inside this one keeps the job's progress to itself.
+  std::vector<Alarm> see_beside_inner_run(const Totals& interval);
 
  private:
   // Each returns how far the rule is on its way to tripping, from 0 to 1; empty with no signal to go by.
@@ -58,6 +60,7 @@ class Vigil {
   bool is_gpu_idle_ = false;
   bool was_pausing_ = false;
   bool has_told_of_lack_ = false;
+  bool has_told_of_inner_run_ = false;
   bool has_warned_ = false;
   bool has_tripped_ = false;
 };

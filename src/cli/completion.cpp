@@ -6,16 +6,21 @@
 
 #include "base/text.hpp"
 #include "cli/output.hpp"
+#include "cli/verbs.hpp"
 #include "runs/folder.hpp"
 
 namespace stallwatch::cli {
 namespace {
 
 constexpr std::string_view kBashScript = R"sh(_stallwatch() {
-  local word
+  local word words
+  # COMP_WORDS is also split at = and :, and bash replaces only what follows the last of them.
+  read -a words <<< "${COMP_LINE:0:COMP_POINT}."
+  words[-1]=${words[-1]%.}
+  local stays=${words[-1]%"${words[-1]##*[=:]}"}
   while IFS= read -r word; do
-    COMPREPLY+=("$(printf %q "$word")")
-  done < <(stallwatch complete "${COMP_WORDS[@]:1:COMP_CWORD}" 2> /dev/null)
+    COMPREPLY+=("$(printf %q "${word#"$stays"}")")
+  done < <(stallwatch complete "${words[@]:1}" 2> /dev/null)
 }
 complete -o default -F _stallwatch stallwatch
 )sh";
@@ -41,6 +46,8 @@ Candidates values_of(const CLI::Option& option) {
   if (std::ranges::contains(std::array{"RUN", "BEFORE", "AFTER", "CHANGE"}, option.get_name()))
     return list_runs(runs_home()) | std::views::transform(&RunLocation::name) | std::ranges::to<std::vector>();
   const std::string type = option.get_type_name();
+  if (type == "PART,...") return {kParts.begin(), kParts.end()};
+  if (type == "RULE") return {"hang=10m", "idle-gpu=10m", "nan"};
   if (!type.contains('{')) return {};
   return split(std::string_view(type).substr(type.find('{')), "{,}") | std::ranges::to<Candidates>();
 }
@@ -49,19 +56,30 @@ Candidates candidates_in(const CLI::App& verb, const std::string& before, const 
   if (const CLI::Option* option = before.starts_with('-') ? verb.get_option_no_throw(before) : nullptr;
       option != nullptr && option->get_expected_min() > 0)
     return values_of(*option);
-  Candidates found;
+  if (const std::size_t equals = typed.find('='); typed.starts_with("--") && equals != std::string::npos) {
+    const CLI::Option* option = verb.get_option_no_throw(typed.substr(0, equals));
+    Candidates values = option != nullptr ? values_of(*option) : Candidates{};
+    for (std::string& value : values) value.insert(0, typed, 0, equals + 1);
+    return values;
+  }
+  Candidates found = verbs_of(verb);
   for (const CLI::Option* option : verb.get_options()) {
     if (option->get_positional() && !typed.starts_with('-')) return values_of(*option);
     if (!typed.starts_with('-') || option->get_group().empty()) continue;
     for (const std::string& name : option->get_lnames()) found.push_back("--" + name);
   }
-  for (const CLI::App* inner : verb.get_subcommands({})) {
-    if (!inner->get_group().empty()) found.push_back(inner->get_name());
-  }
   return found;
 }
 
 }  // namespace
+
+std::vector<std::string> verbs_of(const CLI::App& grammar) {
+  std::vector<std::string> names;
+  for (const CLI::App* verb : grammar.get_subcommands({})) {
+    if (!verb->get_group().empty()) names.push_back(verb->get_name());
+  }
+  return names;
+}
 
 int print_completion_script(const std::string& shell) {
   print_data(std::string(shell == "bash" ? kBashScript : shell == "zsh" ? kZshScript : kFishScript));

@@ -10,6 +10,9 @@ class App;
 
 namespace stallwatch::cli {
 
+// Those that the help lists.
+std::vector<std::string> verbs_of(const CLI::App& grammar);
+
 int print_completion_script(const std::string& shell);
 
 // `words` follow the command's name, and the last is being typed. Prints nothing where a file's name may go.

@@ -1,10 +1,12 @@
 // The grammar of the command line.
 #include <CLI/CLI.hpp>
 #include <algorithm>
+#include <format>
 #include <functional>
 #include <iostream>
 
 #include "base/error.hpp"
+#include "base/text.hpp"
 #include "cli/completion.hpp"
 #include "cli/installation.hpp"
 #include "cli/output.hpp"
@@ -277,6 +279,14 @@ int dispatch(std::vector<std::string> words) {
   verb("tend", "Start the stewards that are missing", "tend", [] { return 0; }).group("");
 
   if (!words.empty() && words[0] == "complete") return print_completions(app, {words.begin() + 1, words.end()});
+
+  if (!words.empty() && words[0] == "help") {
+    words.erase(words.begin());
+    words.emplace_back("--help");
+  }
+  if (!words.empty() && !words[0].starts_with('-') && app.get_subcommand_no_throw(words[0]) == nullptr)
+    throw bad_input(std::format("'{}' is no verb; to record a job type `stallwatch run -- COMMAND`. The verbs are {}",
+                                words[0], join(verbs_of(app), ", ")));
 
   // What follows `--` is the job's, and the parser never sees it.
   std::vector<std::string> after_dashes;

@@ -46,7 +46,9 @@ std::vector<RunLocation> choose_runs(const RemoveOptions& options) {
   std::ranges::transform(options.runs, std::back_inserter(runs), find_removable);
   std::erase_if(runs, [&](const RunLocation& run) {
     if (age && !is_older_than(run, *age)) return true;
-    const auto reason = why_it_must_stay(run);
+    auto reason = why_it_must_stay(run);
+    if (!reason && options.runs.empty() && date_of(run) == 0)
+      reason = run.name + " cannot be read as a run; it goes only by name";
     if (reason && !options.runs.empty()) throw Error(*reason);
     if (reason) tell("left: " + *reason);
     return reason.has_value();
@@ -59,8 +61,12 @@ std::vector<RunLocation> choose_runs(const RemoveOptions& options) {
 int remove(const RemoveOptions& options) {
   const std::vector<RunLocation> runs = choose_runs(options);
   for (const RunLocation& run : runs) {
-    if (!options.dry_run) remove_run(run);
-    tell((options.dry_run ? "would remove " : "removed ") + run.name);
+    if (options.dry_run) {
+      print_data(printable(run.name) + '\n');
+    } else {
+      remove_run(run);
+      tell("removed " + run.name);
+    }
   }
   if (runs.empty()) tell("no run to remove is older than " + *options.older_than);
   return 0;

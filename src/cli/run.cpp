@@ -22,17 +22,13 @@ namespace stallwatch::cli {
 namespace {
 
 std::vector<std::string> parse_parts(const std::vector<std::string>& lists) {
-  const std::vector<std::string> known{
-      "threading",   "locks",      "queue",       "multiprocessing", "futures",    "onnxruntime",
-      "torch",       "dataloader", "distributed", "transformers",    "accelerate", "lightning",
-      "ultralytics", "loggers",    "tqdm",        "messages",        "nvtx",       "nvml",
-      "cuda",        "asyncio",    "uvicorn",     "socketserver",    "hooks",      "stacks"};
   std::vector<std::string> parts;
   for (const std::string& list : lists) {
     for (const std::string_view word : split(list, ", ")) {
       parts.push_back(lowercase(word));
-      if (!std::ranges::contains(known, parts.back())) {
-        throw bad_input(std::format("--without does not know '{}'; the parts are {}", word, join(known, ", ")));
+      if (!std::ranges::contains(kParts, parts.back())) {
+        throw bad_input(std::format("--without does not know '{}'; the parts are {}", word,
+                                    join({kParts.begin(), kParts.end()}, ", ")));
       }
     }
   }

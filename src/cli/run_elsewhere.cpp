@@ -91,7 +91,15 @@ std::string plan_pod(Order& order, bool is_kept, Lines& plan) {
   return "";
 }
 
-Lines describe_order(const Order& order) {
+std::string describe_guard(const Launch& job) {
+  std::vector<std::string> terms;
+  if (job.max_cost) terms.push_back("--max-cost " + format_dollars(*job.max_cost));
+  if (job.max_time) terms.push_back("--max-time " + in_words(*job.max_time / kSecond));
+  for (const Rule& rule : job.orders.rules) terms.push_back(rule.words);
+  return terms.empty() ? "no cap and no rule" : join(terms, ", ");
+}
+
+Lines describe_order(const Order& order, const Launch& job) {
   const Target& target = order.target;
   std::uintmax_t bytes = 0;
   for (const std::string& file : order.files)
@@ -109,6 +117,7 @@ Lines describe_order(const Order& order) {
                                                   : "only " + join(target.results, ", "),
                            target.results_folder),
                3, {});
+  add_labelled(plan, "Guard", describe_guard(job), 3, {});
   if (target.kind == "runpod") return plan;
   const auto price =
       std::ranges::find_if(order.options, [](const std::string& word) { return word.starts_with("--price="); });
@@ -197,7 +206,7 @@ int run_elsewhere(const RunOptions& options, const Launch& job, std::vector<std:
   if (options.keep && (job.max_cost || job.max_time))
     throw bad_input("--keep lifts the caps, so it cannot go with --max-cost or --max-time");
   Order order = make_order(options, job, std::move(words));
-  Lines plan = describe_order(order);
+  Lines plan = describe_order(order, job);
   const std::string warning = order.target.kind == "runpod" ? plan_pod(order, options.keep, plan) : "";
   if (options.dry_run) {
     print_data(options.quiet ? in_brief(order, options.keep) + (warning.empty() ? "" : ' ' + warning + '.') + '\n'

@@ -1,6 +1,7 @@
 // Each verb is a plain function of its options. Only main.cpp knows the command line's grammar.
 #pragma once
 
+#include <array>
 #include <cstdio>
 #include <filesystem>
 #include <optional>
@@ -8,6 +9,13 @@
 #include <vector>
 
 namespace stallwatch::cli {
+
+// What --without can switch off.
+inline constexpr std::array kParts{
+    "threading",   "locks",      "queue",       "multiprocessing", "futures",    "onnxruntime",
+    "torch",       "dataloader", "distributed", "transformers",    "accelerate", "lightning",
+    "ultralytics", "loggers",    "tqdm",        "messages",        "nvtx",       "nvml",
+    "cuda",        "asyncio",    "uvicorn",     "socketserver",    "hooks",      "stacks"};
 
 struct RunOptions {
   std::vector<std::string> command;

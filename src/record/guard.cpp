@@ -42,11 +42,13 @@ void Guard::ask_for_checkpoint(const Totals& interval) const {
   std::filesystem::remove(draft, is_second);
 }
 
-std::vector<Alarm> Guard::see(const Totals& interval, const std::vector<int>& pids, bool is_progress_hidden) {
+std::vector<Alarm> Guard::see(const Totals& interval, const std::vector<int>& pids, bool has_inner_run) {
   std::vector<Alarm> alarms;
   const std::int64_t moved_bytes = counts_bytes_ && !has_progress(interval) ? traffic_.count(pids) : 0;
-  for (Vigil& vigil : vigils_)
-    std::ranges::move(vigil.see(interval, is_progress_hidden ? INT64_MAX : moved_bytes), std::back_inserter(alarms));
+  for (Vigil& vigil : vigils_) {
+    std::ranges::move(has_inner_run ? vigil.see_beside_inner_run(interval) : vigil.see(interval, moved_bytes),
+                      std::back_inserter(alarms));
+  }
   if (cap_ && interval.end_ns >= cap_->checkpoint_at() && is_kept(folder_)) cap_.reset();
   if (!cap_) return alarms;
   // Again and again, since training may not have begun.

@@ -32,7 +32,7 @@ class Guard {
  public:
   Guard(const Orders& orders, std::filesystem::path run_folder, std::optional<std::int64_t> total_steps);
 
-  std::vector<Alarm> see(const Totals& interval, const std::vector<int>& pids, bool is_progress_hidden);
+  std::vector<Alarm> see(const Totals& interval, const std::vector<int>& pids, bool has_inner_run);
 
  private:
   void ask_for_checkpoint(const Totals& interval) const;

@@ -1,6 +1,7 @@
 #include "record/job_tree.hpp"
 
 #include <algorithm>
+#include <array>
 #include <ranges>
 
 namespace stallwatch {
@@ -12,6 +13,12 @@ std::string without_number(const std::string& name) {
   if (last == std::string::npos || last + 1 == name.size()) return name;
   const std::string stem = name.substr(0, name.find_last_not_of("-_:#/ ", last) + 1);
   return stem.empty() ? name : stem;
+}
+
+// The processes of a run inside this one.
+bool is_ours(const std::string& program) {
+  return std::ranges::contains(
+      std::array{"stallwatch", "sw-recorder", "sw-witness", "sw-report", "sw-notify", "sw-steward"}, program);
 }
 
 }  // namespace
@@ -41,7 +48,7 @@ std::optional<Event> JobTree::guess_role(WatchedProcess& process, WatchedThread&
   } else if (process.has_stages) {
     name = tid == process.pid ? journal_.names.intern("main") : kNoName;
     role = tid == process.pid ? Role::sampled : Role::helper;
-  } else if (program == "stallwatch" || program.starts_with("sw-")) {
+  } else if (is_ours(program)) {
     role = Role::helper;
   } else if (process.serves != kNoName) {
     name = process.serves;

@@ -72,10 +72,13 @@ Settings read_settings(const fs::path& folder, const std::string& example) {
   }
 }
 
-const SettingsTable* find_table(const SettingsTable* within, const std::string& name) {
+const SettingsTable* find_table(const fs::path& path, const SettingsTable* within, const std::string& name) {
   if (within == nullptr) return nullptr;
   for (const auto& [key, value] : *within) {
-    if (lowercase(key) == lowercase(name)) return value.is_table() ? &value.as_table() : nullptr;
+    if (lowercase(key) != lowercase(name)) continue;
+    if (value.is_table()) return &value.as_table();
+    throw bad_input(std::format("{}, line {}: {} takes a heading in single brackets, with its settings under it",
+                                path.string(), value.location().first_line_number(), key));
   }
   return nullptr;
 }
@@ -242,7 +245,7 @@ void apply(const Entry& setting, Target& target) {
 
 Job find_job(const fs::path& folder) {
   const auto [path, settings] = read_settings(folder, kJobExample);
-  const SettingsTable* table = find_table(&settings, "job");
+  const SettingsTable* table = find_table(path, &settings, "job");
   if (table == nullptr) throw bad_input(std::format("{} names no job; add {}", path.string(), kJobExample));
   Job job{.folder = path.parent_path()};
   for (const auto& [key, value] : *table) apply(Entry(path, key, value), job);
@@ -257,9 +260,9 @@ Target find_target(const fs::path& folder, const std::string& name) {
                                           : name == "slurm" ? R"(sbatch = ["--time=1:00:00"])"
                                                             : R"(host = "NAME")");
   const auto [path, settings] = read_settings(folder, example);
-  const SettingsTable* targets = find_table(&settings, "targets");
-  if (targets == nullptr) targets = find_table(&settings, "target");
-  const SettingsTable* table = find_table(targets, name);
+  const SettingsTable* targets = find_table(path, &settings, "targets");
+  if (targets == nullptr) targets = find_table(path, &settings, "target");
+  const SettingsTable* table = find_table(path, targets, name);
   if (table == nullptr) {
     std::string others;
     if (targets != nullptr) {

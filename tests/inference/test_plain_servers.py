@@ -68,3 +68,4 @@ def test_a_server_that_keeps_up_is_not_blamed_for_waiting(sw, version):
 def test_a_server_with_one_thread_is_judged_by_its_handler(sw):
     report = serve(sw, 4, kind="HTTPServer")
     assert (report.verdict, report["verdict"]["line"]["function"]) == (("stage_wait", "main"), "do_GET")
+    assert "ThreadingHTTPServer" in report["verdict"]["remedy"]

@@ -247,6 +247,14 @@ def test_bad_settings_are_refused_by_name(project, settings, words, complaint):
     assert (result.returncode, complaint in result.stderr) == (2, True), result.stderr
 
 
+def test_the_plan_names_the_caps_and_rules_or_their_lack(project):
+    project.aim(host="box")
+    assert "no cap and no rule" in project.run_there("--dry-run", "--", "true").stdout
+    project.aim(host="box", price=2, max_cost=5)
+    plan = project.run_there("--dry-run", "--stop-if=nan", "--", "true").stdout
+    assert "--max-cost $5.00, --stop-if nan" in plan
+
+
 @pytest.mark.parametrize(
     ("text", "complaint"),
     [
@@ -256,6 +264,7 @@ def test_bad_settings_are_refused_by_name(project, settings, words, complaint):
         ("\ufeff[targets.there]\r\nhots = 1\r\n", "line 2: hots is no setting"),
         ("[targets.there]\nprice = 1\nprice = 2\n", "line 3: this name was given before"),
         ("max_cost = 3\n[targets.there]\n", "line 1: max_cost is not read here"),
+        ("[[targets.there]]\nhost = 'box'\n", "line 1: there takes a heading in single brackets"),
         ("a = " + "[" * 501, "500 brackets"),
     ],
 )

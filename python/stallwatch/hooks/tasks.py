@@ -38,8 +38,9 @@ class Lane:
 def lane_of(function: Any, owner_pid: int = 0) -> Lane:
     key = (owner_pid or os.getpid(), stages.name_of(function))
     if key not in _lanes and len(_lanes) >= _MOST_LANES:
-        note(UNSEEN, f"functions given to pools past the first {_MOST_LANES:,} count as 'other'")
         key = (key[0], "other")
+        if key not in _lanes:
+            note(UNSEEN, f"functions given to pools past the first {_MOST_LANES:,} count as 'other'")
     return _lanes.get(key) or _lanes.setdefault(key, Lane(*key))
 
 
