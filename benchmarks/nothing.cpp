@@ -1,4 +1,5 @@
-// The module `nothing`. Its context manager Nothing(name) and its hook(...) do just that: the floors for a span and a step.
+// The module `nothing`. Its context manager Nothing(name) and its hook(...) do just that: the floors for a span and a
+// step.
 #include <Python.h>
 
 #include <array>

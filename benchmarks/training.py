@@ -38,7 +38,9 @@ def step() -> Iterator[Figure]:
     beside = f"to {results['stallwatch']['bare_us']:.0f} µs; TraceML {traceml:.0f}, torch.profiler {profiler:.0f}"
     beside += f", py-spy {spy:.0f}"
     yield Figure("step: time added", ours, "µs", beside, 30)
-    yield Figure("step: over TraceML's", ours / traceml, "×", f"empty hooks and the loss alone {floor / traceml:.2f}", 0.1)
+    yield Figure(
+        "step: over TraceML's", ours / traceml, "×", f"empty hooks and the loss alone {floor / traceml:.2f}", 0.1
+    )
 
 
 def examples() -> Iterator[Figure]:

@@ -1,10 +1,24 @@
 import os
+import re
 from pathlib import Path
 
 import pytest
 from support import Stallwatch
 
 from devtool import wheel
+
+# These judge nothing by how much of a core a job got, so CI runs them two at a time and beside the linters.
+SHARE_THE_CORES = re.compile(
+    r"tests/(remote/.*|inference/test_(media|model)|training/test_unchanged|test_(accuracy|commands|cpython|detached"
+    r"|faults|fuzz|guard|harmless_.*|import|kills|logs|page|released|top|unit))\.py"
+)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if SHARE_THE_CORES.match(item.nodeid):
+            item.add_marker("shares_cores")
 
 
 @pytest.fixture

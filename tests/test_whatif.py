@@ -108,6 +108,7 @@ def test_it_declines_and_says_why(sw, source, reason):
     report = sw.record(source, options=["--price", "1"])
     assert (report["fixes"], report["cost"]["wasted_usd"]) == ([], None)
     assert report["verdict"]["confidence"] != "high"
+    assert "is fine" not in report["verdict"]["summary"]
     answer = whatif(sw, "cores=4")
     assert (answer["speedup"], answer["low"], answer["saves_usd"]) == (None, None, None)
     assert reason in answer["reason"]

@@ -35,10 +35,12 @@ void put_in_perspective(Report& report, const Run& run, const Totals& whole, con
   const bool is_unexplained = verdict.confidence == "low" && std::ranges::any_of(report.gpus, [](const GpuReport& gpu) {
                                 return gpu.is_surely_ours && gpu.idle_share > 1 - kSaturated;
                               });
+  // Outside training's timed phases, only a replay finds what could be avoided.
+  const bool is_unchecked = report.replay && report.replay->casts_doubt && whole.ranks.empty();
   if (state == "failed" || state == "killed") {
     verdict.summary =
         std::format("The job {}{}. {}", state == "killed" ? "was " : "", report.run.outcome, verdict.summary);
-  } else if (verdict.cause != "unknown" && report.findings.empty() && !is_unexplained) {
+  } else if (verdict.cause != "unknown" && report.findings.empty() && !is_unexplained && !is_unchecked) {
     const bool could_widen = std::ranges::any_of(
         report.fixes, [](const Prediction& fix) { return fix.is_setting && fix.gain && fix.gain->speedup >= 1.25; });
     verdict.summary += could_widen ? " The job is fine as it is set up, but it could be made wider."

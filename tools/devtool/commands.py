@@ -4,28 +4,15 @@ from __future__ import annotations
 
 import argparse
 import os
-import shutil
 import subprocess
 import sys
 from typing import Callable
 
-from . import environment, gpu_check, lint, wheel
-from .environment import PYTHON, ROOT, STAGE, run
+from . import environment, gpu_check, lint, sanitizers, wheel
+from .building import compile_targets, stage
+from .environment import PYTHON, ROOT, run
 
 Arguments = list[str]
-
-
-def compile_targets(preset: str, *targets: str) -> None:
-    folder = ROOT / "build" / preset
-    if not (folder / "build.ninja").exists():
-        run("cmake", "--preset", preset, "--log-level=WARNING", f"-DPython_EXECUTABLE={PYTHON}")
-    run("cmake", "--build", folder, "--parallel", str(len(os.sched_getaffinity(0))), "--target", *targets)
-
-
-def stage(*targets: str) -> None:
-    """Builds, and lays the product out under build/stage as an install would."""
-    compile_targets("release", *targets)
-    environment.output("cmake", "--install", "build/release", "--prefix", STAGE)
 
 
 def build(targets: Arguments) -> None:
@@ -66,30 +53,9 @@ def accuracy(arguments: Arguments) -> None:
 def soak(_: Arguments) -> None:
     """Run what is too slow for CI: sanitizers, long fuzzing and fault trials."""
     stage("all")
-    compile_targets("address", "unit_tests", "header_tests", "stallwatch", "fuzz")
-    run(ROOT / "build/address/tests/unit_tests", STALLWATCH_FUZZ_ROUNDS="20")
-    # Beside the staged command, so that it finds the same package.
-    sanitized = shutil.copy(ROOT / "build/address/src/stallwatch", STAGE / "bin" / "stallwatch-address")
-    end_to_end = ["tests/test_faults.py", "tests/test_commands.py", "tests/test_hooks.py", "tests/test_logs.py"]
-    run(PYTHON, "-m", "pytest", *end_to_end, STALLWATCH_UNDER_TEST=str(sanitized), ASAN_OPTIONS="detect_leaks=0")
-    compile_targets("thread", "native_pipeline", "header_tests")
-    racing = str(ROOT / "build/thread/tests/native_pipeline")
-    run(PYTHON, "-m", "pytest", "tests/test_verdicts.py", "-k", "native_pipeline", STALLWATCH_NATIVE_JOB=racing)
-    for preset in ("address", "thread"):
-        headers = str(ROOT / "build" / preset / "tests/header_tests")
-        run(
-            PYTHON,
-            "-m",
-            "pytest",
-            "tests/test_unit.py",
-            "-k",
-            "public_headers",
-            STALLWATCH_HEADER_TESTS=headers,
-            LSAN_OPTIONS=f"suppressions={ROOT / 'tests/known-leaks.txt'}",
-        )
-    fuzzer = str(ROOT / "build/address/tests/fuzz")
-    run(PYTHON, "-m", "pytest", "tests/test_fuzz.py", STALLWATCH_FUZZER=fuzzer)
-    run(PYTHON, "-m", "pytest", "-m", "soak", STALLWATCH_FUZZER=fuzzer)
+    sanitizers.check_addresses()
+    sanitizers.check_threads()
+    run(PYTHON, "-m", "pytest", "-m", "soak", STALLWATCH_FUZZER=str(sanitizers.FUZZER))
 
 
 def make_wheel(_: Arguments) -> None:

@@ -1,0 +1,63 @@
+"""The tests that run again on builds with a sanitizer."""
+
+from __future__ import annotations
+
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+
+from .building import compile_targets
+from .environment import PYTHON, ROOT, STAGE, run
+
+FUZZER = ROOT / "build/address/tests/fuzz"
+
+
+def _test(*arguments: str, **variables: str) -> None:
+    run(PYTHON, "-m", "pytest", *arguments, **variables)
+
+
+def _test_headers(preset: str) -> None:
+    _test(
+        "tests/test_unit.py",
+        "-kpublic_headers",
+        STALLWATCH_HEADER_TESTS=str(ROOT / "build" / preset / "tests/header_tests"),
+        LSAN_OPTIONS=f"suppressions={ROOT / 'tests/known-leaks.txt'}",
+    )
+
+
+def _test_commands(preset: str, *names: str) -> None:
+    """The recorder and the dashboard can fail with no test the wiser, so the sanitizer's reports go to files."""
+    built = ROOT / "build" / preset
+    copy = shutil.copytree(STAGE, built / "stage", dirs_exist_ok=True)
+    shutil.copy(built / "src/stallwatch-top", copy / "stallwatch")
+    command = shutil.copy(built / "src/stallwatch", copy / "bin")
+    with tempfile.TemporaryDirectory() as folder:
+        options = f"log_path={folder}/report"
+        try:
+            _test(
+                *(f"tests/test_{name}.py" for name in names),
+                STALLWATCH_UNDER_TEST=str(command),
+                ASAN_OPTIONS=f"{options} detect_leaks=0",
+                UBSAN_OPTIONS=options,
+                TSAN_OPTIONS=f"{options} die_after_fork=0",
+            )
+        finally:
+            if reports := "".join(path.read_text() for path in Path(folder).iterdir()):
+                sys.exit(reports)
+
+
+def check_addresses() -> None:
+    compile_targets("address", "unit_tests", "header_tests", "stallwatch", "fuzz")
+    run(ROOT / "build/address/tests/unit_tests", STALLWATCH_FUZZ_ROUNDS="20")
+    _test_headers("address")
+    _test("tests/test_fuzz.py", STALLWATCH_FUZZER=str(FUZZER))
+    _test_commands("address", "faults", "commands", "hooks", "logs", "top")
+
+
+def check_threads() -> None:
+    compile_targets("thread", "native_pipeline", "header_tests", "stallwatch")
+    _test_headers("thread")
+    racing = str(ROOT / "build/thread/tests/native_pipeline")
+    _test("tests/test_verdicts.py", "-knative_pipeline", STALLWATCH_NATIVE_JOB=racing)
+    _test_commands("thread", "commands", "harmless_python", "import", "detached", "top")
