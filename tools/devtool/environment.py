@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import importlib.util
+import json
 import os
 import platform
 import shutil
@@ -116,6 +117,11 @@ async def _solve_and_install(prefix: str, *pins: str) -> None:
 
     records = await rattler.solve(["conda-forge"], pins, virtual_packages=rattler.VirtualPackage.detect())
     await rattler.install(records, prefix, show_progress=sys.stderr.isatty())
+    # A package's licence stays in the download cache, which may be gone by the time that a wheel is made.
+    for path in Path(prefix, "conda-meta").glob("*.json"):
+        record = json.loads(path.read_text())
+        if (texts := Path(record["extracted_package_dir"], "info/licenses")).is_dir():
+            shutil.copytree(texts, Path(prefix, "share/licenses", record["name"]), dirs_exist_ok=True)
 
 
 def _install_from_pypi(pins: list[str], *options: str | Path) -> None:

@@ -40,7 +40,7 @@ def _test_commands(preset: str, *names: str) -> None:
                 STALLWATCH_UNDER_TEST=str(command),
                 ASAN_OPTIONS=f"{options} detect_leaks=0",
                 UBSAN_OPTIONS=options,
-                TSAN_OPTIONS=f"{options} die_after_fork=0",
+                TSAN_OPTIONS=f"{options} die_after_fork=0 halt_on_error=1",
             )
         finally:
             if reports := "".join(path.read_text() for path in Path(folder).iterdir()):

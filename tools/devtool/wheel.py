@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import platform
 import re
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -16,6 +17,10 @@ NEWEST_GLIBC = (2, 28)
 GLIBC_LIBRARIES = re.compile(r"(libc|libm|libdl|librt|libpthread)\.so\.\d|ld-linux-.*")
 OWN_LIBRARY = "libstallwatch.so"
 DASHBOARD = "stallwatch-top"
+CARRIED_CODE = (
+    "cli11 cpp-httplib cuda-nvtx-dev ftxui gcc-libs libboost-headers libprotobuf libstdc++ mbedtls nlohmann_json "
+    "onnxruntime-cpp rapidjson toml11 xxhash zlib zstd"
+)
 
 
 def foreign_needs(description: str, carried: Collection[str] = ()) -> list[str]:
@@ -61,6 +66,14 @@ def _make_portable(contents: Path) -> None:
             sys.exit(f"dev: {binary.name} needs more than glibc 2.28: {', '.join(needs)}")
 
 
+def _add_licences(contents: Path) -> None:
+    (folder,) = contents.glob("*.dist-info/licenses")
+    for name in CARRIED_CODE.split():
+        shutil.copytree(PREFIX / "share/licenses" / name, folder / name)
+    (plotly,) = PREFIX.glob("lib/python3.??/site-packages/plotly-*.dist-info/licenses")
+    shutil.copytree(plotly, folder / "plotly")
+
+
 def call_builder(hook: str, folder: Path) -> Path:
     """Returns what scikit-build-core has made there."""
     script = f"import sys, scikit_build_core.build as builder; print(builder.{hook}(sys.argv[1]))"
@@ -77,6 +90,7 @@ def make(dist: Path = ROOT / "dist") -> Path:
         output("wheel", "unpack", "--dest", work / "unpacked", call_builder("build_wheel", work))
         (contents,) = (work / "unpacked").iterdir()
         _make_portable(contents)
+        _add_licences(contents)
         output("wheel", "pack", "--dest-dir", dist, contents)
     (untagged,) = dist.glob("*-linux_*.whl")
     tag = "manylinux_{}_{}_{}".format(*NEWEST_GLIBC, platform.machine())
