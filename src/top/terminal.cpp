@@ -6,8 +6,10 @@
 #include <unistd.h>
 
 #include <atomic>
+#include <cerrno>
 #include <csignal>
 #include <format>
+
 #include "events/clock.hpp"
 
 namespace stallwatch::top {
@@ -47,17 +49,29 @@ void give_back() {
 void handle(int signal, void (*handler)(int)) {
   struct sigaction action{};
   action.sa_handler = handler;
-  action.sa_flags = SA_NODEFER | SA_RESTART;
+  action.sa_flags = SA_RESTART;
   sigaction(signal, &action, nullptr);
 }
 
 // It goes on only after a stop.
 void give_way(int signal) {
+  const int error = errno;
   give_back();
   handle(signal, SIG_DFL);
+  sigset_t only_it;
+  sigemptyset(&only_it);
+  sigaddset(&only_it, signal);
+  pthread_sigmask(SIG_UNBLOCK, &only_it, nullptr);
   raise(signal);
   handle(signal, give_way);
   take();
+  errno = error;
+}
+
+void take_again(int /*signal*/) {
+  const int error = errno;
+  take();
+  errno = error;
 }
 
 }  // namespace
@@ -74,7 +88,7 @@ Terminal::Terminal() {
                            SIGXFSZ, SIGABRT, SIGSEGV, SIGBUS, SIGFPE, SIGILL})
     handle(signal, give_way);
   handle(SIGWINCH, [](int) { is_disturbed = true; });
-  handle(SIGCONT, [](int) { take(); });
+  handle(SIGCONT, take_again);
   take();
 }
 
