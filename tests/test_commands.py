@@ -144,6 +144,32 @@ def test_a_shell_completes_verbs_options_choices_runs_and_files(sw, shell):
             terminal.expect_exact(expected)
 
 
+def test_a_name_that_was_used_again_points_to_its_latest_run(sw):
+    for _ in range(3):
+        sw("run", "--name", "after", "--", "true")
+    assert "the latest is after-3" in sw("report", "after").stderr
+    assert sw("report", "after-3").stderr == ""
+
+
+def test_the_full_report_has_every_stage_and_each_completes_as_a_change(sw):
+    report = sw.record("""
+        import queue, threading, time
+        queues = [queue.Queue(2) for _ in range(21)]
+        def relay(at):
+            for _ in range(60):
+                queues[at + 1].put(time.sleep(0.01) or at and queues[at].get())
+        for at in range(20):
+            exec(f"def s{at}(): relay({at})")
+            threading.Thread(target=globals()[f"s{at}"]).start()
+        for _ in range(60):
+            queues[20].get()
+    """)
+    brief, full = sw("report").stdout, sw("report", "--full").stdout
+    assert (len(report.stages), len(brief.splitlines())) == (21, 23)
+    assert ("more stages" in full, full.count("↓")) == (False, 20)
+    assert sw("complete", "whatif", report["run"]["name"], "s19").stdout == "s19.replicas=2\ns19.speed=2\n"
+
+
 def test_a_run_is_private_and_holds_no_secret(sw):
     sw.env["SERVICE_TOKEN"] = "hunter2-in-the-environment"
     result = sw("run", "--", "echo", "--api-key", "hunter2", sw.env["SERVICE_TOKEN"], umask=0)
@@ -157,6 +183,8 @@ def test_a_run_is_private_and_holds_no_secret(sw):
     [
         (["run", "--", "no-such-program"], 127, "command not found"),
         (["run", "--", "./plain.txt"], 126, "Permission denied"),
+        (["run", "job.py"], 127, "try: python job.py"),
+        (["export"], 2, "see stallwatch export --help"),
         (["run"], 2, "no command"),
         (["run", "--name", "../out", "--", "true"], 2, "cannot name a run"),
         (["run", "--price", "2,49", "--", "true"], 2, "such as 2.49"),

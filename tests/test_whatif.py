@@ -187,6 +187,19 @@ def test_a_function_of_a_loader_with_no_workers_can_be_made_faster(sw):
     )
 
 
+def test_a_pool_that_gets_one_item_at_a_time_is_not_told_to_grow(sw):
+    report = sw.record("""
+        import concurrent.futures, time
+        def transcribe(): time.sleep(0.03)
+        with concurrent.futures.ThreadPoolExecutor(8) as pool:
+            for _ in range(60):
+                pool.submit(transcribe).result()
+    """)
+    assert report.verdict == ("stage_wait", "transcribe")
+    assert report["verdict"]["remedy"].startswith("main waits for each result")
+    assert whatif(sw, "transcribe.threads=4")["speedup"] == whatif(sw, "transcribe.replicas=4")["speedup"]
+
+
 def test_a_loop_whose_parts_take_turns_is_not_called_fine(sw):
     report = sw.record("""
         import stallwatch, time, work

@@ -154,6 +154,7 @@ Analysis analyze_with(const Run& run, const DetailSource* detail) {
     add_plain_steps(report, run, whole);
   } else {
     add_training(report, loop);
+    if (report.run.state == "finished") report.verdict.elsewhere = describe_time_after_steps(run.intervals);
   }
   const DeviceRecords records{run, whole, steady_intervals, loop.ranks.empty() ? nullptr : &loop};
   Foresight foresight;

@@ -108,13 +108,13 @@ Comparison compare_runs(const Report& before, const Report& after) {
   // A step's size may be what has changed.
   const bool by_samples = from.samples_per_s && to.samples_per_s;
   const auto describe = [&](const Report& report, const Throughput& rate) {
+    const Waiting requests = report.server ? report.server->requests.value_or(Waiting{}) : Waiting{};
     return ComparedRun{.name = report.run.name,
                        .per_s = (by_samples ? rate.samples_per_s : rate.per_s).value_or(0),
                        .cause = report.verdict.cause,
                        .wall_s = report.run.is_timed ? Figure(report.run.wall_s) : std::nullopt,
-                       .service_p50_ms = report.server && report.server->requests
-                                             ? report.server->requests->service_p50_ms
-                                             : std::nullopt};
+                       .waiting_p50_ms = requests.waiting_p50_ms,
+                       .service_p50_ms = requests.service_p50_ms};
   };
   Comparison comparison{
       .unit = by_samples ? "sample" : from.unit, .before = describe(before, from), .after = describe(after, to)};

@@ -23,7 +23,8 @@ struct ComparedRun {
   double per_s = 0;
   std::string cause;
   Figure wall_s;
-  Figure service_p50_ms;  // of a server's requests
+  Figure waiting_p50_ms;  // of a server's requests
+  Figure service_p50_ms;
 };
 
 struct Comparison {

@@ -15,7 +15,7 @@ namespace {
 std::string describe_part(std::span<const Totals> part, Nanos whole_ns, const char* when) {
   const Totals totals = sum_of(part);
   if (totals.covered_ns < kSecond || totals.covered_ns * 4 < whole_ns) return "";
-  std::string text = std::format("{} ({} of the run) came {} this", format_duration(seconds(totals.covered_ns)),
+  std::string text = std::format("{} ({} of the run) came {}", format_duration(seconds(totals.covered_ns)),
                                  format_percent(ratio(totals.covered_ns, whole_ns)), when);
   if (time_in_imports(totals) * 2 > totals.covered_ns) return text + ", mostly imports. ";
   const TimeSplitter split_time(totals);
@@ -46,10 +46,17 @@ std::string describe_unjudged(std::span<const Totals> all, std::span<const Total
   if (steady.empty()) return "";
   const Nanos whole_ns = all.back().end_ns - all.front().begin_ns;
   const auto before = static_cast<std::size_t>(steady.data() - all.data());
-  std::string text = describe_part(all.first(before), whole_ns, "before") +
-                     describe_part(all.subspan(before + steady.size()), whole_ns, "after");
+  std::string text = describe_part(all.first(before), whole_ns, "before this") +
+                     describe_part(all.subspan(before + steady.size()), whole_ns, "after this");
   if (!text.empty()) text.pop_back();
   return text;
+}
+
+std::string describe_time_after_steps(std::span<const Totals> all) {
+  const auto last = std::ranges::find_last_if(all, [](const Totals& interval) { return interval.job.steps > 0; });
+  if (last.empty()) return "";
+  return std::string(
+      trim(describe_part(std::span(last).subspan(1), all.back().end_ns - all.front().begin_ns, "after the last step")));
 }
 
 std::optional<Verdict> find_hang(std::span<const Totals> all) {

@@ -1,6 +1,7 @@
 #include "analysis/perspective.hpp"
 
 #include <algorithm>
+#include <csignal>
 #include <format>
 #include "analysis/device/view.hpp"
 #include "analysis/elsewhere.hpp"
@@ -12,6 +13,12 @@
 #include "analysis/verdict.hpp"
 
 namespace stallwatch {
+
+bool has_died(const Report& report) {
+  const RunFacts& run = report.run;
+  const bool is_shut_down = report.server && !report.training && (run.signal == SIGTERM || run.signal == SIGINT);
+  return (run.state == "failed" || run.state == "killed") && !is_shut_down;
+}
 
 void put_in_perspective(Report& report, const Run& run, const Totals& whole, const std::optional<Verdict>& hang,
                         Intervals steady) {
@@ -37,12 +44,12 @@ void put_in_perspective(Report& report, const Run& run, const Totals& whole, con
                               });
   // Outside training's timed phases, only a replay finds what could be avoided.
   const bool is_unchecked = report.replay && report.replay->casts_doubt && whole.ranks.empty();
-  if (state == "failed" || state == "killed") {
+  if (has_died(report)) {
     verdict.summary =
         std::format("The job {}{}. {}", state == "killed" ? "was " : "", report.run.outcome, verdict.summary);
   } else if (verdict.cause != "unknown" && report.findings.empty() && !is_unexplained && !is_unchecked) {
     const bool could_widen = std::ranges::any_of(
-        report.fixes, [](const Prediction& fix) { return fix.is_setting && fix.gain && fix.gain->speedup >= 1.25; });
+        report.fixes, [](const Prediction& fix) { return fix.is_setting && fix.gain && fix.gain->speedup >= 1.15; });
     verdict.summary += could_widen ? " The job is fine as it is set up, but it could be made wider."
                                    : " The job is fine: no avoidable loss was seen.";
   }

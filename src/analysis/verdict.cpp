@@ -110,4 +110,11 @@ Judgement judge(const Totals& steady, const PipelineReport& pipeline, Proof proo
   return judgement;
 }
 
+void replace_remedy(Report& report, const std::string& remedy) {
+  report.verdict.remedy = remedy;
+  for (Finding& finding : report.findings) {
+    if (finding.cause == report.verdict.cause && finding.target == report.verdict.target) finding.remedy = remedy;
+  }
+}
+
 }  // namespace stallwatch

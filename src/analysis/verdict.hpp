@@ -17,4 +17,7 @@ Judgement judge(const Totals& steady, const PipelineReport& pipeline, Proof proo
 Verdict verdict_of(const Finding& finding, const char* confidence);
 Finding finding_of(const Verdict& verdict, double lost_s);
 
+// Of the verdict, and of the finding that it is.
+void replace_remedy(Report& report, const std::string& remedy);
+
 }  // namespace stallwatch

@@ -1,8 +1,10 @@
 #include <charconv>
 #include <format>
 
+#include "analysis/perspective.hpp"
 #include "base/error.hpp"
 #include "base/text.hpp"
+#include "cli/arguments.hpp"
 #include "cli/output.hpp"
 #include "cli/verbs.hpp"
 #include "runs/open.hpp"
@@ -18,14 +20,15 @@ double parse_percent(const std::string& text) {
   throw bad_input(std::format("--fail-if-slower takes a percentage from 0 to below 100, such as 5, not '{}'", text));
 }
 
-Comparison compare_with_prediction(const CompareOptions& options, const Report& after) {
-  const auto [before, predictor] = open_analysis(find_run(runs_home(), options.before));
+Comparison compare_with_prediction(const RunLocation& first, const Report& after,
+                                   const std::vector<std::string>& given) {
+  const auto [before, predictor] = open_analysis(first);
   Comparison comparison = compare_runs(before, after);
-  const auto changes = options.changes.empty() ? infer_changes(before, after) : options.changes;
+  const auto changes = given.empty() ? infer_changes(before, after) : given;
   try {
     comparison.prediction = predictor.predict(replay::parse_changes(changes, predictor.vocabulary())).prediction;
   } catch (const Error&) {
-    if (!options.changes.empty()) throw;  // else nothing differs that a change could say
+    if (!given.empty()) throw;  // else nothing differs that a change could say
   }
   return comparison;
 }
@@ -33,18 +36,19 @@ Comparison compare_with_prediction(const CompareOptions& options, const Report& 
 }  // namespace
 
 void print_comparison(const CompareOptions& options, std::FILE* stream) {
-  const Comparison comparison = compare_with_prediction(options, open_report(find_run(runs_home(), options.after)));
+  const Comparison comparison = compare_with_prediction(
+      find_run(runs_home(), options.before), open_report(find_run(runs_home(), options.after)), options.changes);
   std::fputs(('\n' + render_comparison(comparison, style_for(stream))).c_str(), stream);
 }
 
 int compare(const CompareOptions& options) {
   const auto allowed_pct = options.allowed_slowdown.transform(parse_percent);
   if (options.before.empty() || options.after.empty()) throw bad_input("compare takes the names of two runs");
-  const Report after = open_report(find_run(runs_home(), options.after));
-  const Comparison comparison = compare_with_prediction(options, after);
+  const Report after = open_report(choose_run(options.after));
+  const Comparison comparison = compare_with_prediction(choose_run(options.before), after, options.changes);
   print_data(options.json ? render_json(comparison) : render_comparison(comparison, style_for(stdout)));
   if (!allowed_pct) return 0;
-  if (after.run.state == "failed" || after.run.state == "killed") {
+  if (has_died(after)) {
     tell(std::format("{} did not end well: {}", after.run.name, after.run.outcome));
     return 1;
   }

@@ -4,10 +4,11 @@
 #include <algorithm>
 #include <ranges>
 
+#include "analysis/analyze.hpp"
 #include "base/text.hpp"
 #include "cli/output.hpp"
 #include "cli/verbs.hpp"
-#include "runs/folder.hpp"
+#include "runs/open.hpp"
 
 namespace stallwatch::cli {
 namespace {
@@ -52,6 +53,13 @@ Candidates values_of(const CLI::Option& option) {
   return split(std::string_view(type).substr(type.find('{')), "{,}") | std::ranges::to<Candidates>();
 }
 
+Candidates changes_to(const std::string& run) {
+  Candidates changes;
+  for (const StageReport& stage : analyze(open_run(find_run(runs_home(), run))).stages)
+    changes.insert(changes.end(), {stage.name + ".replicas=2", stage.name + ".speed=2"});
+  return changes;
+}
+
 Candidates candidates_in(const CLI::App& verb, const std::string& before, const std::string& typed) {
   if (const CLI::Option* option = before.starts_with('-') ? verb.get_option_no_throw(before) : nullptr;
       option != nullptr && option->get_expected_min() > 0)
@@ -88,9 +96,14 @@ int print_completion_script(const std::string& shell) {
 
 int print_completions(const CLI::App& grammar, const std::vector<std::string>& words) {
   if (words.empty() || std::ranges::contains(words | std::views::take(words.size() - 1), "--")) return 0;
-  const CLI::App* verb = words.size() == 1 ? &grammar : grammar.get_subcommand_no_throw(words.front());
+  const CLI::App* verb =
+      words.size() == 1 || words.front() == "help" ? &grammar : grammar.get_subcommand_no_throw(words.front());
   if (verb == nullptr) return 0;
-  for (const std::string& word : candidates_in(*verb, words.size() > 1 ? words.end()[-2] : "", words.back())) {
+  const std::string before = words.size() > 1 ? words.end()[-2] : "";
+  const bool is_a_change =
+      words.size() > 2 && words.front() == "whatif" && !before.starts_with('-') && !words.back().starts_with('-');
+  for (const std::string& word :
+       is_a_change ? changes_to(words[1].contains('=') ? "" : words[1]) : candidates_in(*verb, before, words.back())) {
     if (word.starts_with(words.back())) print_data(word + '\n');
   }
   return 0;

@@ -39,11 +39,12 @@ int report(const ReportOptions& options) {
     if (std::filesystem::is_regular_file(path) || (options.run.empty() && run_in(runs_home() / path)))
       throw bad_input("--html takes the page to write, such as report.html, and " + path + " is something else");
   }
-  const RunLocation location = find_run(runs_home(), options.run);
+  const RunLocation location = choose_run(options.run);
   const Report report = open_report(location, range);
   if (options.html) write_page(location, range, report, *options.html);
   if (options.json) print_data(render_json(report));
-  if (!options.json && !options.html) print_data(render_text(report, style_for(stdout)));
+  if (!options.json && !options.html)
+    print_data(render_text(report, style_for(stdout), options.full ? INT32_MAX : kScreenRows));
   return 0;
 }
 

@@ -1,4 +1,4 @@
-// Each verb is a plain function of its options. Only main.cpp knows the command line's grammar.
+// Each verb is a plain function of its options. Only grammar.cpp knows the command line's grammar.
 #pragma once
 
 #include <array>
@@ -73,6 +73,7 @@ struct ReportOptions {
   std::optional<std::string> from;
   std::optional<std::string> to;
   bool json = false;
+  bool full = false;
 };
 
 struct WhatIfOptions {

@@ -20,7 +20,7 @@ int whatif(WhatIfOptions options) {
     words.erase(words.begin());
   }
   const TimeRange range = parse_range(options.from, options.to);
-  const auto [report, predictor] = open_analysis(find_run(runs_home(), wanted), range);
+  const auto [report, predictor] = open_analysis(choose_run(wanted), range);
   const double length_s = std::min(seconds(range.to), report.run.wall_s) - seconds(range.from);
   const WhatIf answer = price_prediction(
       predictor.predict(replay::parse_changes(words, predictor.vocabulary())).prediction, report, length_s, price);

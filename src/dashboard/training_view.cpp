@@ -3,6 +3,7 @@
 #include <ranges>
 
 #include "analysis/imported_logs.hpp"
+#include "analysis/perspective.hpp"
 #include "analysis/units.hpp"
 #include "base/text.hpp"
 #include "dashboard/chart.hpp"
@@ -83,7 +84,7 @@ Element draw_companions(const RunView& run, Size size) {
 }
 
 Elements list_messages(const Report& report, int width, std::size_t most) {
-  const bool has_failed = report.run.state == "failed" || report.run.state == "killed";
+  const bool has_failed = has_died(report);
   const auto errors = std::ranges::find_last(report.messages, "error", &Message::level);
   const Message* ending = has_failed && !errors.empty() ? &errors.front() : nullptr;
   Elements rows;

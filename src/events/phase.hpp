@@ -62,4 +62,6 @@ enum class Fact : std::uint8_t {
   pass,         // over a loader begins; 1 if it is for an evaluation
 };
 
+constexpr bool is_exchange(Phase phase) { return phase >= Phase::forward_exchange; }
+
 }  // namespace stallwatch

@@ -27,6 +27,8 @@ int execute(const std::vector<std::string>& command, const std::vector<std::stri
 
 Error cannot_run(const std::vector<std::string>& command, int code) {
   const std::string program = mask_secrets({command.front()}, {}).front();
+  if (code == ENOENT && !program.contains('/') && program.ends_with(".py"))
+    return Error(std::format("cannot run '{0}': command not found; try: python {0}", program), 127);
   if (code == ENOENT && !program.contains('/'))
     return Error(std::format("cannot run '{}': command not found", program), 127);
   return Error(system_failure(std::format("cannot run '{}'", program), code).what(), code == ENOENT ? 127 : 126);

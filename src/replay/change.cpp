@@ -1,6 +1,7 @@
 #include "replay/change.hpp"
 
 #include <algorithm>
+#include <array>
 #include <charconv>
 #include <cmath>
 #include <format>
@@ -15,7 +16,7 @@ namespace {
 using Texts = std::vector<std::string>;
 
 constexpr const char* kForms =
-    "a change is STAGE.speed=FACTOR, STAGE.replicas=N, CHANNEL.capacity=N, cores=N, gpu.speed=FACTOR, "
+    "a change is STAGE.speed=FACTOR, STAGE.replicas=N, num_workers=N, CHANNEL.capacity=N, cores=N, gpu.speed=FACTOR, "
     "overlap=PART,PART or without=CAUSE";
 
 const Texts& causes() {
@@ -77,7 +78,7 @@ Change parse_change(std::string_view text, const Vocabulary& vocabulary) {
   const std::string_view name = key.substr(0, dot == std::string_view::npos ? 0 : dot);
   if (name.empty() && setting == "cores")
     return {.lever = Lever::cores, .value = parse_number(key, value, 1, 4096, true)};
-  if (name.empty() && setting.ends_with("num_workers"))
+  if (name.empty() && (setting == "workers" || setting.ends_with("num_workers")))
     return parse_change("loader.replicas=" + std::string(value), vocabulary);
   if (name.empty() && setting == "overlap") return parse_overlap(value, vocabulary);
   if (name.empty() && setting == "without")
@@ -93,7 +94,7 @@ Change parse_change(std::string_view text, const Vocabulary& vocabulary) {
                            lowercase(name) == "gpu" ? ". No work on a GPU was seen in this run" : ""),
             .value = factor};
   }
-  if (!name.empty() && setting == "replicas") {
+  if (!name.empty() && std::ranges::contains(std::array{"replicas", "threads", "processes", "workers"}, setting)) {
     const std::string stage = choose(name, vocabulary.stages, "stage");
     return {.lever = Lever::replicas,
             .name = stage,
@@ -105,7 +106,7 @@ Change parse_change(std::string_view text, const Vocabulary& vocabulary) {
             .value = parse_number(key, value, 1, INT32_MAX, true)};
   }
   throw bad_input(
-      std::format("'{}' is no change{}; {}. The stages are {}", text,
+      std::format("'{}' cannot be predicted{}; {}. The stages are {}", text,
                   text.ends_with('-') ? " (put a channel's name in quotes, or the shell takes its '>')" : "", kForms,
                   join(vocabulary.stages, ", ")));
 }

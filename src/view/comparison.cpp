@@ -67,7 +67,8 @@ std::string render_comparison(const Comparison& comparison, Style style) {
       lines.push_back(row(label, format(*before), format(*after)));
   };
   add_figure("whole run", &ComparedRun::wall_s, format_duration);
-  add_figure("a request, at p50", &ComparedRun::service_p50_ms, format_milliseconds);
+  add_figure("request waits, p50", &ComparedRun::waiting_p50_ms, format_milliseconds);
+  add_figure("request is served, p50", &ComparedRun::service_p50_ms, format_milliseconds);
   lines.push_back(row("verdict", comparison.before.cause, comparison.after.cause));
   for (const PhaseChange& change : comparison.phases)
     lines.push_back(

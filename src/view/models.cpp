@@ -20,12 +20,6 @@ std::string format_time(std::optional<Nanos> time) {
   return format_time(time.transform([](Nanos ns) { return ratio(ns, kMillisecond); }));
 }
 
-std::string describe_waiting(const Waiting& waiting) {
-  const auto both = [](Figure p50, Figure p99) { return format_time(p50) + " / " + format_time(p99); };
-  return (waiting.waiting_p50_ms ? "wait " + both(waiting.waiting_p50_ms, waiting.waiting_p99_ms) + ", " : "") +
-         "service " + both(waiting.service_p50_ms, waiting.service_p99_ms);
-}
-
 void add_each(Lines& lines, std::string_view label, const Lines& texts, Style style) {
   for (const std::string& text : texts) add_labelled(lines, std::exchange(label, ""), text, 4, style);
 }
@@ -76,19 +70,6 @@ Lines describe_models(const std::vector<ModelReport>& models) {
     lines.push_back(std::format("{} at p50, {} at p99, {}: {}", format_time(model.p50_ms), format_time(model.p99_ms),
                                 describe_providers(model.placement), model.name));
   }
-  return lines;
-}
-
-Lines describe_server(const std::optional<ServerReport>& server) {
-  if (!server) return {};
-  if (!server->lag_p50_ms && !server->requests && server->queues.empty()) return {};
-  Lines lines{"at p50 / p99:"};
-  if (server->lag_p50_ms)
-    lines[0] +=
-        std::format(" the loop's lag {} / {}", format_time(server->lag_p50_ms), format_time(server->lag_p99_ms));
-  if (server->requests) lines.push_back("requests " + describe_waiting(*server->requests));
-  for (const Waiting& queue : server->queues | std::views::take(2))
-    lines.push_back(describe_waiting(queue) + ": " + queue.name);
   return lines;
 }
 

@@ -1,4 +1,4 @@
-// Models, benchmarks and servers as text.
+// Models and benchmarks as text.
 #pragma once
 
 #include "analysis/models/description.hpp"
@@ -8,7 +8,6 @@ namespace stallwatch {
 
 // For a report's footer.
 Lines describe_models(const std::vector<ModelReport>& models);
-Lines describe_server(const std::optional<ServerReport>& server);
 
 std::string render_text(const ModelDescription& model, Style style);
 // Needs `report.bench`.

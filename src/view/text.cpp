@@ -7,23 +7,22 @@
 #include <utility>
 
 #include "analysis/imported_logs.hpp"
+#include "analysis/perspective.hpp"
 #include "base/text.hpp"
 #include "view/machine.hpp"
 #include "view/models.hpp"
 #include "view/phase_chart.hpp"
 #include "view/prediction.hpp"
 #include "view/resources.hpp"
+#include "view/server.hpp"
 #include "view/stacks.hpp"
 #include "view/stage_chart.hpp"
 
 namespace stallwatch {
 namespace {
 
-constexpr std::size_t kRows = 23;
-
 bool ended_badly(const Report& report) {
-  return report.run.state == "killed" || report.run.state == "failed" || report.verdict.cause == "hang" ||
-         report.verdict.cause == "out_of_memory";
+  return has_died(report) || report.verdict.cause == "hang" || report.verdict.cause == "out_of_memory";
 }
 
 // And about something that a replay of the steady stretch can change.
@@ -193,24 +192,26 @@ std::string describe_outcome(const RunFacts& run) {
   return std::format("{}{} {}", run.outcome, link, format_duration(run.wall_s));
 }
 
-std::string render_text(const Report& report, Style style) {
+std::string render_text(const Report& report, Style style, std::size_t rows) {
   if (report.bench) return render_bench(report, style);
   Lines lines = draw_verdict(report, style);
   Lines footer = draw_footer(report, style);
   Lines resources = draw_resources(report, style);
   constexpr std::size_t kUsualChart = 6;
-  resources.resize(std::min(resources.size(), kRows - std::min(kRows, lines.size() + footer.size() +
-                                                                          (report.stages.empty() ? 0 : kUsualChart))));
+  resources.resize(std::min(resources.size(), rows - std::min(rows, lines.size() + footer.size() +
+                                                                        (report.stages.empty() ? 0 : kUsualChart))));
   footer.insert(footer.begin(), resources.begin(), resources.end());
-  const std::size_t taken = std::min(lines.size() + footer.size() + 2, kRows);
+  const std::size_t taken = std::min(lines.size() + footer.size() + 2, rows);
   constexpr std::size_t kSmallestChart = 4;
-  const bool has_room_for_chart = lines.size() + footer.size() + kSmallestChart <= kRows + 1;
+  const bool has_room_for_chart = lines.size() + footer.size() + kSmallestChart <= rows + 1;
   const bool has_phases = report.training && !report.training->by_rank.empty();
   Lines chart;
   if (has_room_for_chart)
-    chart = has_phases ? draw_phases(*report.training, kRows + 2 - taken, style)
-                       : draw_stages(report, kRows - taken, style);
-  const bool has_room_for_gaps = taken + chart.size() <= kRows;
+    chart = has_phases
+                ? draw_phases(*report.training, rows + 2 - taken, style)
+                : draw_stages(report, std::min(rows + 2 - taken, rows - std::min(rows, lines.size() + footer.size())),
+                              style);
+  const bool has_room_for_gaps = taken + chart.size() <= rows;
   if (!chart.empty() && has_room_for_gaps) lines.emplace_back();
   lines.insert(lines.end(), chart.begin(), chart.end());
   if (has_room_for_gaps) lines.emplace_back();

@@ -14,8 +14,11 @@ std::string describe_line(const BlamedLine& blamed);
 // "finished after 3.2 s"
 std::string describe_outcome(const RunFacts& run);
 
-// Fits 80 columns by 24 rows, with a row to spare for the prompt.
-std::string render_text(const Report& report, Style style);
+// Of a screen of 80 by 24, with a row to spare for the prompt.
+inline constexpr std::size_t kScreenRows = 23;
+
+// The least telling rows are left out to fit.
+std::string render_text(const Report& report, Style style, std::size_t rows = kScreenRows);
 
 std::string render_text_list(const std::vector<Report>& reports, Style style);
 

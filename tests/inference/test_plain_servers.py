@@ -2,6 +2,7 @@
 
 import contextlib
 import http.client
+import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -63,6 +64,21 @@ def test_a_server_that_keeps_up_is_not_blamed_for_waiting(sw, version):
     report = serve(sw, 2, pause_s=0.1, version=version)
     assert (report.verdict[0], report["findings"]) == ("paced_source", [])
     assert report["server"]["requests"]["service_p50_ms"] == pytest.approx(21, abs=4)
+
+
+def test_a_server_that_is_asked_to_end_has_not_died(sw):
+    launcher = sw.start(SERVER.format(kind="HTTPServer", guard="contextlib.nullcontext()", version="1.0"))
+    port = int(launcher.stdout.readline())
+    for _ in range(60):
+        with contextlib.closing(http.client.HTTPConnection("127.0.0.1", port)) as connection:
+            connection.request("GET", "/")
+            connection.getresponse().read()
+    launcher.terminate()
+    launcher.wait()
+    report = sw.report()
+    name = report["run"]["name"]
+    assert (report["run"]["signal"], "killed" in report["verdict"]["summary"]) == (signal.SIGTERM, False)
+    assert sw("compare", name, name, "--fail-if-slower=5").returncode == 0
 
 
 def test_a_server_with_one_thread_is_judged_by_its_handler(sw):

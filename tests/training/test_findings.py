@@ -118,6 +118,18 @@ def script_of(situation, faulty):
     return f"FAULTY = {faulty}\nepochs, after_step = 1, lambda: None\n{setup}{LOOP}"
 
 
+def test_a_long_time_after_the_last_step_is_told(train):
+    report = train("""
+        model = Model()
+        optimizer = sgd(model)
+        for batch in loader(30, lambda index: time.sleep(0.01)):
+            step(model, optimizer, batch)
+        time.sleep(5)
+    """)
+    assert report.verdict == ("input", "loader")
+    assert "came after the last step" in report["verdict"]["elsewhere"]
+
+
 @two_cores
 @pytest.mark.parametrize("situation", situations(in_ci=5))
 def test_a_planted_fault_is_named_with_its_line_its_cost_and_its_setting(train, situation):

@@ -18,7 +18,9 @@ std::optional<Diagnosis> diagnose_lock(const Limit& limit) {
       .summary = std::format("A lock holds the job back: {} waits while another thread has it.", limit.stage.name),
       .evidence = std::format("{}{} waited for a lock for {} of its working time.", limit.queue_evidence(),
                               limit.stage.name, format_percent(waited)),
-      .remedy = "Do less while holding the lock, or give each thread its own copy of what it guards.",
+      .remedy =
+          "Do less while holding the lock, or give each thread its own copy of what it guards. If it is a semaphore, "
+          "let more in.",
       .lost_share = time.lock};
 }
 

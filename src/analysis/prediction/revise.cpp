@@ -33,6 +33,27 @@ void drop_workers(std::string& remedy, const std::string& setting) {
     remedy = "Make the loading cheaper, or do it once ahead of training. More workers would not help here.";
 }
 
+bool gains_nothing_from_replicas(const Report& report, const std::string& stage) {
+  return std::ranges::any_of(report.no_gain, [&](const Prediction& each) {
+    return each.changes.size() == 1 && each.changes[0].starts_with(stage + ".replicas=");
+  });
+}
+
+// The stage that sends it an item and waits for the result before it sends the next.
+const StageReport* find_lockstep_sender(const Report& report, const std::string& stage) {
+  const auto is_empty_between = [&](const std::string& from, const std::string& to) {
+    return std::ranges::any_of(report.channels, [&](const ChannelReport& channel) {
+      return channel.mean_depth < 0.1 && std::ranges::contains(channel.producers, from) &&
+             std::ranges::contains(channel.consumers, to);
+    });
+  };
+  const auto sender = std::ranges::find_if(report.stages, [&](const StageReport& each) {
+    return each.name != stage && each.time.starved > 0.5 && is_empty_between(each.name, stage) &&
+           is_empty_between(stage, each.name);
+  });
+  return sender != report.stages.end() ? &*sender : nullptr;
+}
+
 }  // namespace
 
 Proof prove_cause(const Verdict& verdict, const Predictor& predictor, const std::vector<Replayed>& tried) {
@@ -86,9 +107,15 @@ void agree_with_fixes(Report& report, const Setup& setup) {
     set_workers(report.verdict.remedy, setup.workers_setting, workers);
     for (Finding& finding : report.findings) set_workers(finding.remedy, setup.workers_setting, workers);
   }
-  if (std::ranges::any_of(report.no_gain, [](const Prediction& each) {
-        return each.changes.size() == 1 && each.changes[0].starts_with("loader.replicas=");
-      })) {
+  if (const std::string stage = report.verdict.stage.value_or("");
+      report.verdict.cause.starts_with("stage_") && gains_nothing_from_replicas(report, stage)) {
+    if (const StageReport* sender = find_lockstep_sender(report, stage)) {
+      replace_remedy(report, std::format("{} waits for each result before it sends the next item, so more replicas of "
+                                         "{} would idle. Submit several items, then collect them.",
+                                         sender->name, stage));
+    }
+  }
+  if (gains_nothing_from_replicas(report, "loader")) {
     drop_workers(report.verdict.remedy, setup.workers_setting);
     for (Finding& finding : report.findings) drop_workers(finding.remedy, setup.workers_setting);
   }

@@ -143,16 +143,6 @@ Verdict keep_up(ServerReport& server, double busiest) {
           .remedy = "To find its limit, record it under more load."};
 }
 
-void advise_threads(Report& report) {
-  report.verdict.remedy =
-      "The server takes one request at a time. Serve each in a thread, with ThreadingHTTPServer or ThreadingMixIn, so "
-      "that the waits overlap.";
-  for (Finding& finding : report.findings) {
-    if (finding.cause == report.verdict.cause && finding.target == report.verdict.target)
-      finding.remedy = report.verdict.remedy;
-  }
-}
-
 void count_throughput(Report& report, std::span<const Totals> steady_intervals, const Totals& steady) {
   const auto per_second = [](const Totals& totals) {
     return ratio(count_requests(totals), seconds(totals.covered_ns));
@@ -177,7 +167,11 @@ void judge_server(Report& report, std::span<const Totals> steady_intervals, cons
   // With no event loop, what the accepting thread is busy with is a request, and it is judged as any stage.
   const bool has_a_loop = server.lag_p50_ms.has_value();
   if (!has_a_loop && loop->time.busy() >= kFullyBusy) {
-    if (report.verdict.cause == "stage_wait" && report.verdict.stage == server.stage) advise_threads(report);
+    if (report.verdict.cause == "stage_wait" && report.verdict.stage == server.stage) {
+      replace_remedy(report,
+                     "The server takes one request at a time. Serve each in a thread, with ThreadingHTTPServer or "
+                     "ThreadingMixIn, so that the waits overlap.");
+    }
     return;
   }
   auto finding = has_no_callers || !has_a_loop ? std::nullopt : find_held_loop(server, *loop, stretch_s);

@@ -11,8 +11,6 @@
 namespace stallwatch::replay {
 namespace {
 
-bool is_exchange(Phase phase) { return phase >= Phase::forward_exchange; }
-
 // Where the probe reads the CPU clock. The recorder's own readings can be a tick behind.
 bool bounds_work(const Event& event) {
   return (event.kind >= Kind::task_begin && event.kind <= Kind::step) || event.kind == Kind::hold ||

@@ -12,8 +12,6 @@ constexpr bool launches_the_model(Phase phase) {
   return phase == Phase::forward || phase == Phase::backward || phase == Phase::optimizer || phase == Phase::evaluation;
 }
 
-constexpr bool is_exchange(Phase phase) { return phase >= Phase::forward_exchange; }
-
 class IdleLedger {
  public:
   // The host was blocked this long while the device worked. Unblocked, it would have got that far ahead.

@@ -9,6 +9,7 @@ Json json(const ComparedRun& run) {
           {"per_s", json(run.per_s)},
           {"cause", run.cause},
           {"wall_s", json(run.wall_s)},
+          {"waiting_p50_ms", json(run.waiting_p50_ms)},
           {"service_p50_ms", json(run.service_p50_ms)}};
 }
 
