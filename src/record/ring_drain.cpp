@@ -8,8 +8,8 @@ namespace {
 
 // The tail is published in whole steps, so that a writer is never in a page that is being released.
 constexpr std::uint64_t kReleaseStep = 1024;
-// A faster ring keeps its pages: to fault them in again would slow its writer.
-constexpr double kSlowRecordsPerNs = 500e3 / kSecond;
+// A faster ring keeps its 4 MiB: to fault them in again would cost its writer over a thousandth of its time.
+constexpr double kSlowRecordsPerNs = 50e3 / kSecond;
 
 // The cost of an event is nearly all that of its clock.
 double cost_in_ns(const auto& read_a_clock) {
