@@ -136,10 +136,12 @@ bool OpenRun::work() {
 bool OpenRun::wants_a_replay() const {
   if (!view_.report || is_replaying()) return false;
   if (!view_.is_running()) return !replayed_ || replayed_basis_ != basis();
-  return need_.is_shown && monotonic_now() >= replay_at_;
+  const bool is_early = replayed_basis_ != basis() && early_replays_left_ > 0;
+  return need_.is_shown && (is_early || monotonic_now() >= replay_at_);
 }
 
 void OpenRun::begin_replay() {
+  if (monotonic_now() < replay_at_) --early_replays_left_;
   replaying_basis_ = basis();
   replay_ = std::async(std::launch::async, [run = followed_.run(), summary = location().summaries.front()] {
     Report report = analyze(run, open_detail(summary)).report;

@@ -65,6 +65,7 @@ class OpenRun {
   std::string replayed_basis_;  // how the run stood then
   std::string replaying_basis_;
   Nanos replay_at_ = 0;
+  int early_replays_left_ = 4;  // for a new verdict, as in a run's first seconds; one that keeps changing has to wait
 };
 
 }  // namespace stallwatch::top
