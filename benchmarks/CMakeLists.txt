@@ -3,6 +3,8 @@ foreach(name span_cost dense_job pairer_rate peak_of simulate_hosts list_events)
   target_link_libraries(${name} PRIVATE probe layer_events Threads::Threads)
 endforeach()
 target_link_libraries(span_cost PRIVATE nvidia_headers ${CMAKE_DL_LIBS})
+# A loop of five instructions takes twice as long across two cache lines.
+target_compile_options(span_cost PRIVATE -falign-loops=64 -falign-jumps=64)
 target_link_libraries(pairer_rate PRIVATE layer_timeline)
 target_link_libraries(simulate_hosts PRIVATE layer_store)
 target_link_libraries(list_events PRIVATE layer_store)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stallwatch/stallwatch.h>
+#include <stallwatch/detail/cursor.hpp>
 
 #include <cstdint>
 #include <string_view>
@@ -26,12 +27,12 @@ inline void step(std::uint32_t items = 0) noexcept {
 // Times its own scope. For a fixed name STALLWATCH_SPAN is quicker: it interns the name once.
 class Span {
  public:
-  explicit Span(stallwatch_name name) noexcept : name_(name) {
-    if (name_ != 0) stallwatch_span_begin(name_);
+  explicit Span(stallwatch_name name) noexcept : name_(name != 0 && stallwatch_recording() != 0 ? name : 0) {
+    if (name_ != 0) detail::begin_span(name_);
   }
   explicit Span(std::string_view name) noexcept : Span(recording() ? intern(name) : 0) {}
   ~Span() {
-    if (name_ != 0) stallwatch_span_end(name_);
+    if (name_ != 0) detail::end_span(name_);
   }
   Span(const Span&) = delete;
   Span& operator=(const Span&) = delete;

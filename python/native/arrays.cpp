@@ -94,7 +94,7 @@ void set_numpy(PyObject* asarray, PyObject* array_type) {
   numpy_array_type = Py_NewRef(array_type);
 }
 
-bool Feed::read_array(PyObject* array, stallwatch_tensor& tensor) {
+bool ModelInputs::read_array(PyObject* array, stallwatch_tensor& tensor) {
   if (reinterpret_cast<PyObject*>(Py_TYPE(array)) != numpy_array_type) return false;
   PyObject* capsule = PyObject_GetAttr(array, interface_name);  // which holds the array
   if (capsule == nullptr) return false;
@@ -110,7 +110,7 @@ bool Feed::read_array(PyObject* array, stallwatch_tensor& tensor) {
   return true;
 }
 
-bool Feed::read_strings(PyObject* list, PyObject* shape, stallwatch_tensor& tensor) {
+bool ModelInputs::read_strings(PyObject* list, PyObject* shape, stallwatch_tensor& tensor) {
   held_.emplace_back(Py_NewRef(list));
   auto& texts = texts_.emplace_back();
   for (Py_ssize_t i = 0; i < PyList_Size(list); ++i) {
@@ -129,7 +129,7 @@ bool Feed::read_strings(PyObject* list, PyObject* shape, stallwatch_tensor& tens
   return true;
 }
 
-bool Feed::read(PyObject* dict, bool is_prepared) {
+bool ModelInputs::read(PyObject* dict, bool is_prepared) {
   const auto count = static_cast<std::size_t>(PyDict_Size(dict));
   tensors.reserve(count);
   held_.reserve(2 * count);

@@ -12,7 +12,7 @@ namespace stallwatch::native {
 void set_numpy(PyObject* asarray, PyObject* array_type);
 
 // The tensors of a dict whose keys are names, or positions. It holds what they point into.
-class Feed {
+class ModelInputs {
  public:
   // A prepared value may also be (array, sample rate) or (list of bytes, shape). False with no exception set if a
   // value is of no such kind, or is not laid out as a model needs.

@@ -23,8 +23,34 @@ const StageNames& stages() {
   return interned;
 }
 
+// With cold caches a reading of the CPU clock takes 4 µs. It tells little of a brief fetch, so quick steps share one.
+class FetchMarks {
+ public:
+  void begin(stallwatch_name stage) {
+    began_ = hook_time();
+    mark(stage, 0, began_);
+  }
+
+  void end(stallwatch_name stage, std::uint32_t batches) {
+    const Nanos now = hook_time();
+    is_brief_ = now - began_ < 300 * kMicrosecond;
+    mark(stage, batches, now);
+  }
+
+ private:
+  void mark(stallwatch_name stage, std::uint32_t batches, Nanos now) {
+    if (is_brief_ && now - read_at_ < 10 * kMillisecond) return stallwatch_hook_emit(Kind::task_begin, stage, batches);
+    read_at_ = now;
+    stallwatch_task_begin(stage, batches);
+  }
+
+  Nanos began_ = 0;
+  Nanos read_at_ = 0;
+  bool is_brief_ = false;
+} fetch_marks;
+
 // (iterator) -> its feed, or None
-PyObject* fetching(PyObject*, PyObject* iterator) {
+[[gnu::hot]] PyObject* fetching(PyObject*, PyObject* iterator) {
   static PyObject* const name = PyUnicode_InternFromString("_stallwatch");
   Reference found(PyObject_GenericGetAttr(iterator, name));
   if (!found || PyObject_TypeCheck(found.get(), reinterpret_cast<PyTypeObject*>(feed_type)) == 0) {
@@ -41,7 +67,7 @@ PyObject* fetching(PyObject*, PyObject* iterator) {
   const bool is_in_loop = begin_fetch(static_cast<Phase>(feed.scope), static_cast<Feed>(feed.role));
   if (channel_in(feed.channel) != nullptr) return found.release();
   if (is_in_loop) {
-    stallwatch_task_begin(stages().of(feed), 0);
+    fetch_marks.begin(stages().of(feed));
   } else {
     this_thread.loads_batches = true;
     stallwatch_span_begin(stages().loader);
@@ -53,7 +79,7 @@ void end_fetch(FeedTally& feed, bool has_batch) {
   if (stallwatch_channel* channel = channel_in(feed.channel)) {
     if (has_batch) stallwatch_get(channel, 1, STALLWATCH_UNKNOWN_DEPTH);
   } else if (own_machine() != nullptr) {
-    stallwatch_task_begin(stages().of(feed), has_batch ? 1 : 0);
+    fetch_marks.end(stages().of(feed), has_batch ? 1 : 0);
     stallwatch_stage(stages().trainer);
   } else {
     stallwatch_span_end(stages().loader);
@@ -63,7 +89,7 @@ void end_fetch(FeedTally& feed, bool has_batch) {
 }
 
 // (feed, batch, error)
-PyObject* fetched(PyObject*, PyObject* const* args, Py_ssize_t) {
+[[gnu::hot]] PyObject* fetched(PyObject*, PyObject* const* args, Py_ssize_t) {
   FeedTally& feed = *feed_in(args[0]);
   end_fetch(feed, args[2] == Py_None);
   if (args[2] != Py_None) {

@@ -1,4 +1,5 @@
 // What happens around each backward pass and optimizer step.
+#include <bit>
 #include <cmath>
 
 #include "tally.hpp"
@@ -11,6 +12,7 @@ LoopTally* loop = nullptr;
 
 // As watch_steps was given them: the callbacks of hooks/training/steps.py, for what is not plain.
 PyObject* tensor_type = nullptr;
+PyObject* float_type = nullptr;
 PyObject* going_backward = nullptr;
 PyObject* went_backward = nullptr;
 PyObject* stepping = nullptr;
@@ -22,7 +24,9 @@ bool is_in_plain_step = false;
 struct Names {
   PyObject* accumulate_grad = PyUnicode_InternFromString("accumulate_grad");
   PyObject* is_cpu = PyUnicode_InternFromString("is_cpu");
-  PyObject* item = PyUnicode_InternFromString("item");
+  PyObject* dtype = PyUnicode_InternFromString("dtype");
+  PyObject* numel = PyUnicode_InternFromString("numel");
+  PyObject* data_ptr = PyUnicode_InternFromString("data_ptr");
   PyObject* param_groups = PyUnicode_InternFromString("param_groups");
   PyObject* lr = PyUnicode_InternFromString("lr");
   stallwatch_name loss_metric = stallwatch_intern("auto/loss", 9);
@@ -65,7 +69,7 @@ void publish_epoch(const FeedTally& feed) {
     stallwatch_metric(names().epoch_metric, epoch, loop->position);
 }
 
-bool end_step(PyObject* optimizer, bool skipped) {
+[[gnu::hot]] bool end_step(PyObject* optimizer, bool skipped) {
   ++loop->position;
   note_step_to_machine();
   if (loop->tokens > 0) stallwatch_hook_emit(Kind::tokens, 0, clamp_count(loop->tokens));
@@ -79,24 +83,35 @@ bool end_step(PyObject* optimizer, bool skipped) {
 
 bool may_be_plain() { return loop->plain_until > 0 && own_machine() != nullptr; }
 
+// Null unless it is one float32 in the host's memory. item() would cost a sixth of all that we add to a step.
+const float* number_in(PyObject* tensor) {
+  const auto ask = [&](PyObject* method) -> std::uintptr_t {
+    const Reference answer(PyObject_CallMethodObjArgs(tensor, method, nullptr));
+    return answer && PyLong_CheckExact(answer.get()) ? PyLong_AsSize_t(answer.get()) : 0;
+  };
+  const bool is_at_hand = reinterpret_cast<PyObject*>(Py_TYPE(tensor)) == tensor_type &&
+                          Reference(PyObject_GetAttr(tensor, names().is_cpu)).get() == Py_True &&
+                          Reference(PyObject_GetAttr(tensor, names().dtype)).get() == float_type &&
+                          ask(names().numel) == 1;
+  const std::uintptr_t address = is_at_hand ? ask(names().data_ptr) : 0;
+  PyErr_Clear();
+  return std::bit_cast<const float*>(address);
+}
+
 bool read_plain_loss(PyObject* args, PyObject* keywords) {
   PyObject* outputs = PyTuple_Size(args) > 0 ? PyTuple_GetItem(args, 0) : Py_None;
   if (keywords == nullptr || PyDict_GetItem(keywords, names().accumulate_grad) != Py_True || !PyTuple_Check(outputs) ||
       PyTuple_Size(outputs) != 1) {
     return false;
   }
-  PyObject* loss = PyTuple_GetItem(outputs, 0);
-  const bool is_at_hand = reinterpret_cast<PyObject*>(Py_TYPE(loss)) == tensor_type &&
-                          Reference(PyObject_GetAttr(loss, names().is_cpu)).get() == Py_True;
-  const Reference value(is_at_hand ? PyObject_CallMethodObjArgs(loss, names().item, nullptr) : nullptr);
-  PyErr_Clear();
-  if (!value || !PyFloat_Check(value.get())) return false;
-  loop->plain_loss = PyFloat_AsDouble(value.get());
+  const float* loss = number_in(PyTuple_GetItem(outputs, 0));
+  if (loss == nullptr) return false;
+  loop->plain_loss = *loss;
   loop->has_plain_loss = 1;
   return true;
 }
 
-PyObject* before_backward(PyObject*, PyObject* args, PyObject* keywords) {
+[[gnu::hot]] PyObject* before_backward(PyObject*, PyObject* args, PyObject* keywords) {
   const bool has_a_training_batch =
       loop->latest_feed == loop->training_feed && loop->latest_feed != Py_None && feed_in(loop->latest_feed)->used > 0;
   if (!may_be_plain() || loop->passes > 0 || !has_a_training_batch || !read_plain_loss(args, keywords))
@@ -106,13 +121,13 @@ PyObject* before_backward(PyObject*, PyObject* args, PyObject* keywords) {
 }
 
 // (token, result, error)
-PyObject* after_backward(PyObject*, PyObject* const* args, Py_ssize_t) {
+[[gnu::hot]] PyObject* after_backward(PyObject*, PyObject* const* args, Py_ssize_t) {
   if (args[0] == Py_True && args[2] == Py_None && loop->plain_until > 0) return none();
   return PyObject_CallFunctionObjArgs(went_backward, args[0], args[1], args[2], nullptr);
 }
 
 // torch's hooks: (optimizer, args, keywords)
-PyObject* before_step(PyObject*, PyObject* const* args, Py_ssize_t) {
+[[gnu::hot]] PyObject* before_step(PyObject*, PyObject* const* args, Py_ssize_t) {
   if (stallwatch_recording() == 0) return none();
   const bool is_plain = may_be_plain() && reinterpret_cast<std::uintptr_t>(args[0]) == loop->plain_optimizer &&
                         !own_machine()->is_in(Phase::backward);
@@ -122,7 +137,7 @@ PyObject* before_step(PyObject*, PyObject* const* args, Py_ssize_t) {
   return none();
 }
 
-PyObject* after_step(PyObject*, PyObject* const* args, Py_ssize_t) {
+[[gnu::hot]] PyObject* after_step(PyObject*, PyObject* const* args, Py_ssize_t) {
   if (!is_in_plain_step || reinterpret_cast<std::uintptr_t>(args[0]) != loop->plain_optimizer)
     return PyObject_CallFunctionObjArgs(stepped, args[0], nullptr);
   is_in_plain_step = false;
@@ -136,8 +151,8 @@ PyObject* after_step(PyObject*, PyObject* const* args, Py_ssize_t) {
 }
 
 PyObject* watch_steps(PyObject*, PyObject* args) {
-  if (PyArg_ParseTuple(args, "OOOOOO", &tensor_type, &going_backward, &went_backward, &stepping, &stepped, &updated) ==
-      0)
+  if (PyArg_ParseTuple(args, "OOOOOOO", &tensor_type, &float_type, &going_backward, &went_backward, &stepping, &stepped,
+                       &updated) == 0)
     return nullptr;
   Py_INCREF(args);
   return none();

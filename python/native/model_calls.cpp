@@ -174,12 +174,12 @@ bool is_a_compiled_functions(PyObject* code) {
   return true;
 }
 
-PyObject* on_tracing_query(const BuiltinCall& call) {
+[[gnu::hot]] PyObject* on_tracing_query(const BuiltinCall& call) {
   if (open_call.sentinel == nullptr && stallwatch_recording() != 0 && !is_compiling && !begin_call()) return nullptr;
   return call.proceed();
 }
 
-PyObject* on_loss_function(const BuiltinCall& call) {
+[[gnu::hot]] PyObject* on_loss_function(const BuiltinCall& call) {
   Reference result(call.proceed());
   const Machine* machine = own_machine();
   if (!result || machine == nullptr || !machine->may_be_evaluating() || is_compiling) return result.release();

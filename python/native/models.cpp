@@ -106,7 +106,7 @@ PyObject* load(PyObject*, PyObject* args) {
   PyObject* warm_up_inputs = nullptr;
   std::vector<stallwatch_provider_option> provider_options;
   std::vector<stallwatch_dimension> sizes;
-  Feed feed;
+  ModelInputs feed;
   if (PyArg_ParseTuple(args, "ysO!iibbO!O!siL", &path, &options.providers, &PyTuple_Type, &given_options,
                        &options.threads, &options.sessions, &options.never_spins, &options.skips_warm_up, &PyDict_Type,
                        &warm_up_inputs, &PyTuple_Type, &given_sizes, &options.task, &options.sample_rate,
@@ -147,7 +147,7 @@ PyObject* unload(PyObject*, PyObject* model) {
 
 // (model, feed, is_prepared, a tuple of wanted names, a dict to fill). False if the feed must first be prepared.
 PyObject* run(PyObject*, PyObject* const* args, Py_ssize_t) {
-  Feed feed;
+  ModelInputs feed;
   if (!feed.read(args[1], args[2] == Py_True)) return PyErr_Occurred() != nullptr ? nullptr : Py_NewRef(Py_False);
   std::vector<const char*> wanted;
   if (!read_items(args[3], wanted, [](PyObject* name, const char*& to) { return PyArg_Parse(name, "s", &to); }))

@@ -10,7 +10,7 @@ namespace stallwatch::native {
 namespace {
 
 Machine machine;
-unsigned long loop_thread = 0;
+const void* loop_thread = nullptr;
 
 // The lent thread has a ring of its own, so its phases are summed here and moved when the pass ends.
 struct Lent {
@@ -46,14 +46,14 @@ Phase phase_in(PyObject* number) {
 
 PyObject* train_here(PyObject*, PyObject*) {
   if (own_machine() != nullptr || is_lent_by_backward()) return PyBool_FromLong(0);
-  if (std::exchange(loop_thread, PyThread_get_thread_ident()) == 0) machine.begin();
+  if (std::exchange(loop_thread, __builtin_thread_pointer()) == nullptr) machine.begin();
   return PyBool_FromLong(1);
 }
 
 PyObject* forget_training(PyObject*, PyObject*) {
   machine = {};
   lent = {};
-  loop_thread = 0;
+  loop_thread = nullptr;
   stallwatch_hook_forget_stream();
   return none();
 }
@@ -116,13 +116,13 @@ void ProbeSink::move(Phase from, Phase to, Nanos time) {
                        static_cast<std::uint32_t>(std::min<Nanos>(time / kMicrosecond, UINT32_MAX)));
 }
 
-Machine* own_machine() { return loop_thread == PyThread_get_thread_ident() ? &machine : nullptr; }
+Machine* own_machine() { return loop_thread == __builtin_thread_pointer() ? &machine : nullptr; }
 
 bool is_lent_by_backward() {
   return !this_thread.is_pythons && own_machine() == nullptr && machine.is_in(Phase::backward);
 }
 
-void enter_phase(Phase scope) {
+[[gnu::hot]] void enter_phase(Phase scope) {
   if (Machine* own = own_machine()) {
     if (scope == Phase::backward) abandon_model_call();
     own->enter(scope);
@@ -131,7 +131,7 @@ void enter_phase(Phase scope) {
   }
 }
 
-void leave_phase(Phase scope) {
+[[gnu::hot]] void leave_phase(Phase scope) {
   if (Machine* own = own_machine()) {
     own->leave(scope);
     if (scope == Phase::backward) settle_lent_time();
@@ -140,14 +140,14 @@ void leave_phase(Phase scope) {
   }
 }
 
-bool begin_fetch(Phase scope, Feed feed) {
+[[gnu::hot]] bool begin_fetch(Phase scope, Feed feed) {
   if (own_machine() == nullptr) return false;
   abandon_model_call();
   machine.fetch(scope, feed);
   return true;
 }
 
-void note_step_to_machine() { machine.end_step(); }
+[[gnu::hot]] void note_step_to_machine() { machine.end_step(); }
 
 bool begin_input_wait() {
   Machine* own = own_machine();

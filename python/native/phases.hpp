@@ -1,14 +1,14 @@
 // The process's training loop: one thread at a time, and the machine that follows its phases.
 #pragma once
 
-#include "events/clock.hpp"
+#include "hook_clock.hpp"
 #include "native.hpp"
 #include "phase_machine.hpp"
 
 namespace stallwatch::native {
 
 struct ProbeSink {
-  static Nanos now() { return monotonic_now(); }
+  static Nanos now() { return hook_time(); }
   static void show(Phase phase);
   static void move(Phase from, Phase to, Nanos time);
 };

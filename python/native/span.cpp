@@ -1,4 +1,6 @@
 // The context manager behind stallwatch.span.
+#include <stallwatch/detail/cursor.hpp>
+
 #include <array>
 #include <utility>
 
@@ -52,12 +54,12 @@ void destroy(PyObject* self) {
 PyObject* arguments_of(PyObject* self, PyObject*) { return PyTuple_Pack(1, reinterpret_cast<Span*>(self)->text); }
 
 PyObject* enter(PyObject* self, PyObject*) {
-  stallwatch_span_begin(reinterpret_cast<Span*>(self)->name);
+  if (stallwatch_recording() != 0) detail::begin_span(reinterpret_cast<Span*>(self)->name);
   return Py_NewRef(self);
 }
 
 PyObject* leave(PyObject* self, PyObject* const*, Py_ssize_t) {
-  stallwatch_span_end(reinterpret_cast<Span*>(self)->name);
+  if (stallwatch_recording() != 0) detail::end_span(reinterpret_cast<Span*>(self)->name);
   return none();
 }
 

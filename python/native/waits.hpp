@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "events/clock.hpp"
+#include "hook_clock.hpp"
 #include "native.hpp"
 #include "probe/hook_api.hpp"
 
@@ -31,18 +32,6 @@ inline constinit thread_local ThreadState this_thread;
 // A training loop that waits for a queue outside its other phases waits for input, as behind a prefetching thread.
 bool begin_input_wait();
 void end_input_wait();
-
-// Owns up to the time of its scope. Anything longer is the thread losing its core or the GIL, not our doing.
-class HookCost {
- public:
-  HookCost() = default;
-  HookCost(const HookCost&) = delete;
-  HookCost& operator=(const HookCost&) = delete;
-  ~HookCost() { stallwatch_hook_cost(std::min(monotonic_now() - begin_, 50 * kMicrosecond)); }
-
- private:
-  Nanos begin_ = monotonic_now();
-};
 
 // The outermost label holds. Returns whether this one did, and so must be taken off again.
 inline bool put_label(stallwatch_wait reason, const stallwatch_channel* channel) {

@@ -120,7 +120,7 @@ PyObject* call_after(Wrapper& wrapper, PyObject* token, PyObject* result) {
   return error != nullptr ? raise(error) : result;
 }
 
-PyObject* call(PyObject* self, PyObject* args, PyObject* keywords) {
+[[gnu::hot]] PyObject* call(PyObject* self, PyObject* args, PyObject* keywords) {
   Wrapper& wrapper = wrapper_of(self);
   if (wrapper.turned_off || stallwatch_recording() == 0) return PyObject_Call(wrapper.function, args, keywords);
   // With no `before`, the token is the first argument.

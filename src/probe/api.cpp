@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <bit>
 #include <cstring>
+#include <utility>
 
 #include "probe/hook_api.hpp"
 #include "probe/writer.hpp"
@@ -159,6 +160,13 @@ void stallwatch_hook_record(Kind kind, const void* record, std::size_t size) noe
 
 void stallwatch_hook_wait_begin(stallwatch_wait reason, std::uint32_t lock) noexcept {
   record_boundary(Kind::wait_begin, lock, reason);
+}
+
+Nanos stallwatch_hook_lap(std::uint64_t* ticks) noexcept {
+  const std::uint64_t before = std::exchange(*ticks, now());
+  if (attachment.header == nullptr || before == 0 || before > *ticks) return 0;
+  return static_cast<Nanos>(static_cast<float>(*ticks - before) *
+                            attachment.header->ns_per_tick.load(std::memory_order_relaxed));
 }
 
 void stallwatch_hook_cost(Nanos spent) noexcept {

@@ -20,6 +20,8 @@ STALLWATCH_API void stallwatch_hook_background_stage(stallwatch_name stage) noex
 STALLWATCH_API void stallwatch_hook_wait_begin(stallwatch_wait reason, std::uint32_t lock) noexcept;
 // Kind::hold or Kind::release.
 STALLWATCH_API void stallwatch_hook_lock(stallwatch::Kind kind, const void* lock, bool is_shared) noexcept;
+// The time since `ticks`, which becomes now. Between a model's operations the system's clock costs far more.
+STALLWATCH_API stallwatch::Nanos stallwatch_hook_lap(std::uint64_t* ticks) noexcept;
 // Adds to the overhead that the report owns up to.
 STALLWATCH_API void stallwatch_hook_cost(stallwatch::Nanos spent) noexcept;
 // Stops or resumes this process's events, for measuring what they cost.

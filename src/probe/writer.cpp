@@ -11,6 +11,7 @@
 #include <algorithm>
 
 int stallwatch_active = 0;
+std::ptrdiff_t stallwatch_cursor_offset = 0;
 
 namespace stallwatch::probe {
 
@@ -25,8 +26,9 @@ pthread_key_t thread_exit_key;
 
 bool take_ring(std::size_t index) {
   writer.ring = &attachment.header->rings[index];
-  writer.records = mappings[index];
-  writer.head = writer.ring->head.load(std::memory_order_relaxed);
+  writer.cursor = {.head = writer.ring->head.load(std::memory_order_relaxed),
+                   .words = reinterpret_cast<std::uint64_t*>(mappings[index]),
+                   .published = reinterpret_cast<std::uint64_t*>(&writer.ring->head)};
   return true;
 }
 
@@ -94,6 +96,7 @@ void forget_parents_rings() {
 
 [[gnu::constructor]] void start() {
   const KeepErrno keep;
+  stallwatch_cursor_offset = reinterpret_cast<char*>(&writer.cursor) - static_cast<char*>(__builtin_thread_pointer());
   if (!attach()) return;
   if (pthread_key_create(&thread_exit_key, end_thread) != 0 ||
       pthread_atfork(nullptr, nullptr, forget_parents_rings) != 0) {
@@ -123,14 +126,15 @@ bool make_room(std::uint64_t records) {
   const bool is_new = writer.ring == nullptr;
   if (is_new && !begin_thread()) return false;
   const std::uint64_t limit =
-      std::min(writer.ring->tail.load(std::memory_order_acquire), writer.head) + arena::kRingRecords;
-  if (writer.head + kPreamble + records > limit) {
-    writer.limit = 0;
+      std::min(writer.ring->tail.load(std::memory_order_acquire), writer.cursor.head) + arena::kRingRecords;
+  if (writer.cursor.head + kPreamble + records > limit) {
+    writer.limit = writer.cursor.limit = 0;
     writer.dropped += writer.dropped != UINT32_MAX ? 1 : 0;
     writer.ring->dropped.store(writer.ring->dropped.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
     return false;
   }
   writer.limit = limit;
+  writer.cursor.limit = attachment.uses_cycle_counter ? limit : 0;
   if (is_new || writer.dropped != 0) {
     // Who this thread is may have been among the events dropped.
     const std::uint64_t ticks = now();

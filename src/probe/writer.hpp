@@ -1,5 +1,7 @@
-// One thread's end of its ring. The whole hot path is in this file.
+// One thread's end of its ring. The whole hot path is in this file and the cursor's.
 #pragma once
+
+#include <stallwatch/detail/cursor.hpp>
 
 #include <cstdint>
 
@@ -9,11 +11,13 @@
 
 namespace stallwatch::probe {
 
+static_assert(detail::Cursor::kRecords == arena::kRingRecords && sizeof(arena::Record) == 2 * sizeof(std::uint64_t));
+static_assert(Kind{detail::Cursor::kSpanBegin} == Kind::span_begin && Kind{detail::Cursor::kSpanEnd} == Kind::span_end);
+
 // Initial-exec storage is scarce in a library that is loaded late: keep this small.
 struct Writer {
-  std::uint64_t head = 0;
-  std::uint64_t limit = 0;  // `head` may advance to here with no further check
-  arena::Record* records = nullptr;
+  detail::Cursor cursor;
+  std::uint64_t limit = 0;  // the head may advance to here with no further check
   arena::Ring* ring = nullptr;
   std::uint64_t cpu_read_at = 0;  // in ticks
   std::uint64_t stage = 0;        // payload of the stage event, said again after a gap
@@ -35,28 +39,23 @@ void report_cpu_time(std::uint64_t ticks);
 inline std::uint64_t now() { return read_ticks(attachment.uses_cycle_counter); }
 
 inline bool reserve(std::uint64_t records) {
-  if (writer.head + records <= writer.limit) [[likely]]
+  if (writer.cursor.head + records <= writer.limit) [[likely]]
     return true;
   return make_room(records);
 }
 
 inline void append(std::uint64_t ticks, Kind kind, std::uint64_t payload) {
-  const std::uint64_t head = writer.head;
-  writer.records[head % arena::kRingRecords] = arena::Record::make(ticks, kind, payload);
-  writer.head = head + 1;
+  auto* records = reinterpret_cast<arena::Record*>(writer.cursor.words);
+  records[writer.cursor.head++ % arena::kRingRecords] = arena::Record::make(ticks, kind, payload);
 }
 
-inline void publish() { writer.ring->head.store(writer.head, std::memory_order_release); }
+inline void publish() { writer.ring->head.store(writer.cursor.head, std::memory_order_release); }
 
 [[gnu::noinline]] void emit_with_calls(Kind kind, std::uint64_t payload);
 
 // The usual way calls nothing, and so needs no stack frame.
 inline void emit(Kind kind, std::uint64_t payload) {
-  if (writer.head >= writer.limit || !attachment.uses_cycle_counter) [[unlikely]]
-    return emit_with_calls(kind, payload);
-  __builtin_prefetch(&writer.records[(writer.head + 32) % arena::kRingRecords], 1);
-  append(cycle_counter(), kind, payload);
-  publish();
+  if (!writer.cursor.write(static_cast<std::uint8_t>(kind), payload)) emit_with_calls(kind, payload);
 }
 
 // Reading a thread's CPU clock is a system call, so it is done only where a long piece of work ends.

@@ -59,6 +59,7 @@ double RingDrain::drain() {
   }
   const Nanos previous = clock_.now();
   const Nanos elapsed = clock_.advance() - previous;
+  header.ns_per_tick.store(clock_.ns_per_tick(), std::memory_order_relaxed);
   double fullest = 0;
   for (std::size_t index = 0; index < rings_.size(); ++index) {
     const Ring& ring = rings_[index];

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cmath>
 #include <cstdint>
 
 #include "events/clock.hpp"
@@ -44,6 +45,7 @@ class TickClock {
   [[nodiscard]] Nanos from_unix(Nanos time) const { return std::clamp<Nanos>(time, 0, INT64_MAX / 2) - unix_origin_; }
 
   [[nodiscard]] Nanos now() const { return now_; }
+  [[nodiscard]] float ns_per_tick() const { return std::ldexp(static_cast<float>(ns_per_tick_), -kFractionBits); }
 
   [[nodiscard]] Nanos time_of(std::uint64_t stamp) const {
     // The stamp has lost the counter's top byte, so the difference is taken in what is left.

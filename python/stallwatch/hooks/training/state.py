@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import time
+
 from ... import _native
 from .. import cuda
 from . import readings
@@ -16,8 +18,9 @@ if TYPE_CHECKING:
 
 _LOSS, _LR = AUTO + "loss", AUTO + "lr"
 
-# How often a plain loop is looked at, in case it has opened a progress bar.
+# A plain loop is looked at after this many steps and seconds, in case it has opened a progress bar.
 _PLAIN_STEPS = 50
+_PLAIN_S = 0.25
 
 
 class Loop(_native.LoopTally):
@@ -30,6 +33,7 @@ class Loop(_native.LoopTally):
         self.latest_feed = self.training_feed = None
         self.position = self.updates = self.passes = self.batches = self.samples = self.tokens = self.plain_until = 0
         self.epoch = 0.0
+        self.looked_at = (0, 0.0)  # a position and a time
         self.has_plain_loss = False
         self.plan = Plan(self)
         self.loss = StepLoss()
@@ -83,9 +87,14 @@ class Loop(_native.LoopTally):
         cuda.report_memory()
         if is_plain and self.is_alone and not (self.has_compiled or self.reduces_in_backward):
             self.plain_optimizer = id(optimizer)
-            self.plain_until = self.position + (_PLAIN_STEPS if is_settled else 0)
+            self.plain_until = self.position + (self._steps_to_next_look() if is_settled else 0)
         else:
             self.plain_until = 0
+
+    def _steps_to_next_look(self) -> int:
+        (position, then), self.looked_at = self.looked_at, (self.position, time.monotonic())
+        steps = self.position - position
+        return max(_PLAIN_STEPS, min(2 * steps, int(steps * _PLAIN_S / (self.looked_at[1] - then + 1e-6))))
 
     def _count_replayed_batches(self, feed: Any) -> None:
         """As itertools.cycle gives them. One step with none is only the end of a loader that fetches ahead."""
