@@ -4,7 +4,7 @@ project(stallwatch VERSION 0.1.0 LANGUAGES C CXX)
 option(STALLWATCH_DEVELOPER "Build the tests and benchmarks, and fail on warnings" OFF)
 # Most of a file's time goes to the standard library's templates, which a batch shares.
 option(STALLWATCH_UNITY "Compile each layer's files in batches" ON)
-set(CMAKE_UNITY_BUILD_BATCH_SIZE 10)
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 24)
 
 set(CMAKE_CXX_STANDARD 23)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)

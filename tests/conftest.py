@@ -10,7 +10,7 @@ from devtool import wheel
 # These judge nothing by how much of a core a job got, so CI runs them two at a time and beside the linters.
 SHARE_THE_CORES = re.compile(
     r"tests/(remote/.*|inference/test_(media|model)|training/test_unchanged|test_(accuracy|commands|cpython|detached"
-    r"|faults|fuzz|guard|harmless_.*|import|kills|logs|page|released|unit))\.py"
+    r"|faults|fuzz|guard|harmless_.*|hooks|import|job_shapes|kills|logs|page|released|unit))\.py"
 )
 
 

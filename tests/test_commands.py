@@ -168,6 +168,37 @@ def test_the_full_report_has_every_stage_and_each_completes_as_a_change(sw):
     assert (len(report.stages), len(brief.splitlines())) == (21, 23)
     assert ("more stages" in full, full.count("↓")) == (False, 20)
     assert sw("complete", "whatif", report["run"]["name"], "s19").stdout == "s19.replicas=2\ns19.speed=2\n"
+    assert sw("complete", "compare", "--change", "s19.s").stdout == "s19.speed=2\n"
+
+
+def test_targets_complete(sw):
+    sw.script("[targets.lab]\n[targets.laptop]\n[targets.slurm]", "stallwatch.toml")
+    assert sw("complete", "run", "--on", "la").stdout == "lab\nlaptop\n"
+
+
+def test_a_report_takes_the_price_that_the_run_was_not_given(sw):
+    assert sw.record_command("sleep", "0.3")["cost"] is None
+    priced = json.loads(sw("report", "--price", "$3600", "--json").stdout)
+    assert priced["cost"]["spent_usd"] == pytest.approx(priced["run"]["wall_s"])
+
+
+def test_ls_words_a_verdict_as_top_does(sw):
+    sw.record("import time; time.sleep(1.2)")
+    assert "main waits" in sw("ls").stdout
+    assert "main waits" in sw("top", "--once", "--size", "100x24").stdout
+
+
+def test_names_that_are_cut_are_told_of(sw):
+    job = "import stallwatch\nwith stallwatch.span('x' * {}): pass"
+    assert ["244 bytes" in sw.record(job.format(size)).unseen for size in (243, 300)] == [False, True]
+
+
+def test_without_knows_every_hook_and_the_manual_lists_each(sw):
+    known = set(sw("complete", "run", "--without", "").stdout.split())
+    listing = "from stallwatch.hooks import HOOKS; print(*{hook[0] for each in HOOKS.values() for hook in each})"
+    assert known - {"nvtx", "nvml", "hooks", "stacks"} == set(sw.bare(PYTHON, "-c", listing).stdout.split())
+    (row,) = (line for line in (ROOT / "docs/commands.md").read_text().splitlines() if "| `--without" in line)
+    assert [part for part in known if f"`{part}`" not in row] == []
 
 
 def test_a_run_is_private_and_holds_no_secret(sw):

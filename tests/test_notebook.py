@@ -51,6 +51,19 @@ def test_each_block_is_a_run_of_its_own_that_holds_nothing_from_outside_it(sw):
     assert "KeyError: lost" in second["messages"][-1]["text"]
 
 
+def test_each_recording_tells_of_a_limit_that_the_process_has_passed(sw):
+    script = sw.script("""
+        import stallwatch
+        from concurrent.futures import ThreadPoolExecutor
+        for name in ("first", "second"):
+            with stallwatch.record(name, quiet=True), ThreadPoolExecutor(1) as pool:
+                for number in range(1010):
+                    exec(f"def f{number}(): pass\\npool.submit(f{number}).result()")
+    """)
+    assert sw.bare(PYTHON, script).returncode == 0
+    assert ["past the first 1,000" in sw.report(name).unseen for name in ("first", "second")] == [True, True]
+
+
 def test_a_process_that_is_killed_in_a_block_leaves_a_run_that_opens(sw):
     script = sw.script("""
         import os, stallwatch

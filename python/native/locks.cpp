@@ -13,6 +13,7 @@ PyMethodDef semaphore_is_taken;
 PyMethodDef reentrant_acquire;
 PyMethodDef reentrant_release;
 PyObject* only_false = nullptr;
+PyObject* current_request = nullptr;  // a ContextVar's get
 
 // For the locks that hash here.
 struct Contention {
@@ -39,14 +40,28 @@ PyObject* note_hold(PyObject* lock, PyObject* is_taken) {
   return is_taken;
 }
 
+// No Python runs here: a signal's exception would leave the lock held, and no `with` to release it.
+void charge_the_request(Nanos waited) {
+  const Reference request(PyObject_CallFunctionObjArgs(current_request, Py_None, nullptr));
+  if (request && request.get() != Py_None) {
+    const Reference before(PyObject_GetAttrString(request.get(), "locked_out_ns"));
+    const Reference after(before ? PyLong_FromLongLong(PyLong_AsLongLong(before.get()) + waited) : nullptr);
+    if (after) PyObject_SetAttrString(request.get(), "locked_out_ns", after.get());
+  }
+  PyErr_Clear();
+}
+
 PyObject* wait_for(const BuiltinCall& call, bool is_shared = false) {
   if (!begin_wait({.reason = STALLWATCH_WAIT_LOCK}, lock_id(call.self))) return call.proceed();
   // On a channel, the put or the get is the wake.
-  const int counts = this_thread.label.value_or(Label{}).reason > STALLWATCH_WAIT_PUT ? 1 : 0;
+  const stallwatch_wait reason = this_thread.label.value_or(Label{}).reason;
+  const int counts = reason > STALLWATCH_WAIT_PUT ? 1 : 0;
+  const Nanos began = current_request != nullptr && reason == STALLWATCH_WAIT_LOCK ? monotonic_now() : 0;
   waiters_on(call.self) += counts;
   PyObject* result = call.proceed();
   waiters_on(call.self) -= counts;
   end_wait(result == Py_False);
+  if (began != 0 && result != nullptr) charge_the_request(monotonic_now() - began);
   if (result == Py_True && is_the_jobs_own()) {
     Contention& contention = contention_on(call.self);
     contention.lock = call.self;
@@ -133,11 +148,17 @@ PyObject* watch_reentrant_lock(PyObject*, PyObject* type) {
   return patch_all(type, fits && takes_nothing(reentrant_release), acquire_reentrant);
 }
 
+PyObject* charge_locks_to(PyObject*, PyObject* get_request) {
+  current_request = Py_NewRef(get_request);
+  return none();
+}
+
 }  // namespace
 
 bool add_locks(PyObject* module) {
   static PyMethodDef functions[] = {{"watch_lock", watch_lock, METH_O},
                                     {"watch_reentrant_lock", watch_reentrant_lock, METH_O},
+                                    {"charge_locks_to", charge_locks_to, METH_O},
                                     {"watch_semaphore", watch_semaphore, METH_O},
                                     {}};
   return PyModule_AddFunctions(module, functions) == 0;

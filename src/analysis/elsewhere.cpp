@@ -17,16 +17,16 @@ std::string describe_part(std::span<const Totals> part, Nanos whole_ns, const ch
   if (totals.covered_ns < kSecond || totals.covered_ns * 4 < whole_ns) return "";
   std::string text = std::format("{} ({} of the run) came {}", format_duration(seconds(totals.covered_ns)),
                                  format_percent(ratio(totals.covered_ns, whole_ns)), when);
-  if (time_in_imports(totals) * 2 > totals.covered_ns) return text + ", mostly imports. ";
+  if (time_in_imports(totals) * 2 > totals.covered_ns) return text + ", mostly imports.";
   const TimeSplitter split_time(totals);
   const auto busiest = std::ranges::max_element(totals.stages, {}, [&](const StageTotals& stage) {
     const TimeSplit time = split_time(stage);
     return time.busy() + time.computing;
   });
-  if (busiest == totals.stages.end()) return text + ". ";
+  if (busiest == totals.stages.end()) return text + ".";
   const TimeSplit time = split_time(*busiest);
-  if (time.busy() < 0.5) return text + ", with every stage waiting. ";
-  return std::format("{}, mostly {} {}. ", text, busiest->name,
+  if (time.busy() < 0.5) return text + ", with every stage waiting.";
+  return std::format("{}, mostly {} {}.", text, busiest->name,
                      time.outside > time.busy() / 2 ? "waiting" : "computing");
 }
 
@@ -46,17 +46,16 @@ std::string describe_unjudged(std::span<const Totals> all, std::span<const Total
   if (steady.empty()) return "";
   const Nanos whole_ns = all.back().end_ns - all.front().begin_ns;
   const auto before = static_cast<std::size_t>(steady.data() - all.data());
-  std::string text = describe_part(all.first(before), whole_ns, "before this") +
-                     describe_part(all.subspan(before + steady.size()), whole_ns, "after this");
-  if (!text.empty()) text.pop_back();
-  return text;
+  std::vector sentences{describe_part(all.first(before), whole_ns, "before this"),
+                        describe_part(all.subspan(before + steady.size()), whole_ns, "after this")};
+  std::erase(sentences, "");
+  return join(sentences, " ");
 }
 
 std::string describe_time_after_steps(std::span<const Totals> all) {
   const auto last = std::ranges::find_last_if(all, [](const Totals& interval) { return interval.job.steps > 0; });
   if (last.empty()) return "";
-  return std::string(
-      trim(describe_part(std::span(last).subspan(1), all.back().end_ns - all.front().begin_ns, "after the last step")));
+  return describe_part(std::span(last).subspan(1), all.back().end_ns - all.front().begin_ns, "after the last step");
 }
 
 std::optional<Verdict> find_hang(std::span<const Totals> all) {

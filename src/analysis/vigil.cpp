@@ -15,6 +15,7 @@
 namespace stallwatch {
 namespace {
 
+constexpr const char* kStopFlag = "--stop-if ";
 constexpr double kBadLosses = 3;  // mixed precision recovers from one or two
 
 bool is_pausing(const RankTotals& rank, std::optional<std::int64_t> total_steps) {
@@ -60,7 +61,7 @@ Rule parse_rule(const std::string& text, bool stops) {
   const std::size_t equals = text.find('=');
   std::string name = lowercase(trim(text.substr(0, equals)));
   std::ranges::replace(name, '_', '-');
-  const std::string flag = stops ? "--stop-if " : "--alert-if ";
+  const std::string flag = stops ? kStopFlag : "--alert-if ";
   if (name == "nan" && equals == std::string::npos)
     return {.kind = Rule::Kind::nan, .stops = stops, .words = flag + name};
   if ((name != "hang" && name != "idle-gpu") || equals == std::string::npos)
@@ -73,6 +74,8 @@ Rule parse_rule(const std::string& text, bool stops) {
           .stops = stops,
           .words = std::format("{}{}={}", flag, name, duration)};
 }
+
+bool was_stopped_by_a_rule(const Run& run) { return run.ending && run.ending->stop_reason.contains(kStopFlag); }
 
 // A pool that has drained, or a bar that has filled, says nothing of the code that comes after it.
 bool Vigil::has_left_its_work_behind(const Totals& interval) {

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "timeline/totals.hpp"
+#include "timeline/run.hpp"
 
 namespace stallwatch {
 
@@ -21,6 +21,9 @@ struct Rule {
 
 // "hang=10m", "nan" or "idle-gpu=5m". Throws bad_input.
 Rule parse_rule(const std::string& text, bool stops);
+
+// Whether a run ended with the text of a rule's alarm, which is all that is stored of it.
+bool was_stopped_by_a_rule(const Run& run);
 
 struct Alarm {
   enum class Kind : std::uint8_t { warning, alert, checkpoint, stop };

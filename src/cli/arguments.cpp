@@ -9,12 +9,7 @@ namespace stallwatch::cli {
 
 RunLocation choose_run(const std::string& wanted) {
   RunLocation run = find_run(runs_home(), wanted);
-  std::optional<RunLocation> namesake;
-  for (int number = 2; run.name == wanted; ++number) {
-    auto next = run_in(runs_home() / std::format("{}-{}", wanted, number));
-    if (!next) break;
-    namesake = std::move(next);
-  }
+  const auto namesake = run.name == wanted ? last_namesake(runs_home(), wanted) : std::nullopt;
   if (namesake && date_of(*namesake) > date_of(run))
     tell(std::format("this is the first run called {}; the latest is {}", wanted, namesake->name));
   return run;

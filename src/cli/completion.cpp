@@ -9,6 +9,7 @@
 #include "cli/output.hpp"
 #include "cli/verbs.hpp"
 #include "runs/open.hpp"
+#include "runs/settings.hpp"
 
 namespace stallwatch::cli {
 namespace {
@@ -48,6 +49,7 @@ Candidates values_of(const CLI::Option& option) {
     return list_runs(runs_home()) | std::views::transform(&RunLocation::name) | std::ranges::to<std::vector>();
   const std::string type = option.get_type_name();
   if (type == "PART,...") return {kParts.begin(), kParts.end()};
+  if (type == "TARGET") return list_targets(std::filesystem::current_path());
   if (type == "RULE") return {"hang=10m", "idle-gpu=10m", "nan"};
   if (!type.contains('{')) return {};
   return split(std::string_view(type).substr(type.find('{')), "{,}") | std::ranges::to<Candidates>();
@@ -100,10 +102,11 @@ int print_completions(const CLI::App& grammar, const std::vector<std::string>& w
       words.size() == 1 || words.front() == "help" ? &grammar : grammar.get_subcommand_no_throw(words.front());
   if (verb == nullptr) return 0;
   const std::string before = words.size() > 1 ? words.end()[-2] : "";
-  const bool is_a_change =
-      words.size() > 2 && words.front() == "whatif" && !before.starts_with('-') && !words.back().starts_with('-');
-  for (const std::string& word :
-       is_a_change ? changes_to(words[1].contains('=') ? "" : words[1]) : candidates_in(*verb, before, words.back())) {
+  const bool is_a_change = before == "--change" || (words.size() > 2 && words.front() == "whatif" &&
+                                                    !before.starts_with('-') && !words.back().starts_with('-'));
+  for (const std::string& word : is_a_change
+                                     ? changes_to(words[1].contains('=') || words[1].starts_with('-') ? "" : words[1])
+                                     : candidates_in(*verb, before, words.back())) {
     if (word.starts_with(words.back())) print_data(word + '\n');
   }
   return 0;

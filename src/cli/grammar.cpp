@@ -151,6 +151,8 @@ void Grammar::add_verbs_for_reports() {
   report_verb.add_flag("--json", reporting_.json, "Print every figure, as JSON");
   report_verb.add_flag("--full", reporting_.full, "Also the rows that do not fit a screen of 24");
   report_verb.add_option("--html", reporting_.html, "Write one page that works offline")->type_name("FILE");
+  report_verb.add_option("--price", reporting_.price, "What the machine cost, in place of what `run` was told")
+      ->type_name("USD_PER_HOUR");
   report_verb.add_option("--from", reporting_.from, "Leave out what came before this time into the run")
       ->type_name("T");
   report_verb.add_option("--to", reporting_.to, "Leave out what came after it")->type_name("T");

@@ -40,7 +40,7 @@ int report(const ReportOptions& options) {
       throw bad_input("--html takes the page to write, such as report.html, and " + path + " is something else");
   }
   const RunLocation location = choose_run(options.run);
-  const Report report = open_report(location, range);
+  const Report report = open_report(location, range, options.price.transform(parse_price));
   if (options.html) write_page(location, range, report, *options.html);
   if (options.json) print_data(render_json(report));
   if (!options.json && !options.html)

@@ -70,6 +70,7 @@ struct TopOptions {
 struct ReportOptions {
   std::string run;
   std::optional<std::string> html;
+  std::optional<std::string> price;
   std::optional<std::string> from;
   std::optional<std::string> to;
   bool json = false;

@@ -3,6 +3,7 @@
 #include "analysis/imported_logs.hpp"
 #include "base/text.hpp"
 #include "dashboard/views.hpp"
+#include "view/text.hpp"
 
 namespace stallwatch::dashboard {
 namespace {
@@ -64,20 +65,6 @@ const char* name_target(Source source) {
     case Source::log: return "import";
   }
   return "-";
-}
-
-std::string abridge(const Verdict& verdict) {
-  static const std::map<std::string, std::string> words{{"input", "slow input"},
-                                                        {"device", "GPU-bound"},
-                                                        {"divergence", "diverged"},
-                                                        {"gil", "the GIL"},
-                                                        {"cores", "few cores"}};
-  const std::string target = verdict.target.value_or("");
-  if (verdict.cause.starts_with("stage_")) return target + (verdict.cause == "stage_cpu" ? " computes" : " waits");
-  if (verdict.cause == "slow_rank") return "slow " + target;
-  std::string cause = words.contains(verdict.cause) ? words.at(verdict.cause) : verdict.cause;
-  std::ranges::replace(cause, '_', ' ');
-  return cause;
 }
 
 Cells describe(const std::string& name, const RunView* run, const std::array<int, kColumns>& widths) {

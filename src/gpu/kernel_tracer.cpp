@@ -11,10 +11,10 @@
 
 #include "base/guest_thread.hpp"
 #include "events/clock.hpp"
+#include "events/keep_errno.hpp"
 #include "gpu/cupti.hpp"
 #include "gpu/driver.hpp"
 #include "gpu/hook_api.hpp"
-#include "probe/attachment.hpp"
 
 namespace stallwatch::gpu {
 namespace {
@@ -160,7 +160,7 @@ using namespace stallwatch;
 using gpu::Tracer;
 
 extern "C" STALLWATCH_API int InitializeInjection() {
-  const probe::KeepErrno keep;
+  const KeepErrno keep;
   if (stallwatch_recording() == 0 || Tracer::instance != nullptr || gpu::has_yielded) return 1;
   try {
     Tracer::instance = new Tracer;

@@ -14,6 +14,7 @@
 
 #include "events/clock.hpp"
 #include "events/device.hpp"
+#include "events/keep_errno.hpp"
 #include "gpu/range_names.hpp"
 #include "probe/hook_api.hpp"
 #include "probe/writer.hpp"
@@ -86,7 +87,7 @@ pthread_key_t pushed_key;
 constinit std::atomic<nvtxRangeId_t> ranges_started{0};
 
 [[gnu::cold]] bool begin_thread() {
-  const probe::KeepErrno keep;
+  const KeepErrno keep;
   pushed = new (std::nothrow) Pushed;
   pthread_setspecific(pushed_key, pushed);
   return pushed != nullptr;

@@ -11,6 +11,7 @@
 #include <unordered_map>
 
 #include "base/json_stream.hpp"
+#include "base/microseconds.hpp"
 #include "base/text.hpp"
 #include "base/unpacker.hpp"
 
@@ -22,25 +23,6 @@ constexpr std::size_t kLongestValue = 16 << 20;
 constexpr std::size_t kLongestName = 1000;
 constexpr Nanos kLongestEvent = 24 * 3600 * kSecond;
 constexpr std::int64_t kMostDevices = 1024;
-constexpr std::int64_t kLatestMicrosecond = 4'000'000'000'000'000;  // so that sums of nanoseconds fit
-
-// In whole numbers where it can be, since a double has too few digits for a Unix time in nanoseconds.
-std::optional<Nanos> parse_microseconds(std::string_view text) {
-  Nanos time = 0;
-  const char* next = std::from_chars(text.begin(), text.end(), time).ptr;
-  if (time > 0 && time < kLatestMicrosecond) {
-    next += next != text.end() && *next == '.' ? 1 : 0;
-    const auto is_at_digit = [&] { return next != text.end() && *next >= '0' && *next <= '9'; };
-    for (int place = 0; place < 3; ++place) time = (10 * time) + (is_at_digit() ? *next++ - '0' : 0);
-    while (is_at_digit()) ++next;
-    if (next == text.end()) return time;
-  }
-  double value = 0;
-  if (std::from_chars(text.begin(), text.end(), value).ptr != text.end() || text.empty() ||
-      !(std::abs(value) < kLatestMicrosecond))
-    return std::nullopt;
-  return std::llround(value * kMicrosecond);
-}
 
 enum class Category : std::uint8_t { other, kernel, copy, fill, call, operation, annotation };
 

@@ -9,6 +9,7 @@
 #include <ranges>
 
 #include "base/json_stream.hpp"
+#include "base/microseconds.hpp"
 #include "base/text.hpp"
 #include "base/unpacker.hpp"
 
@@ -92,11 +93,11 @@ struct Fields {
   }
 };
 
-std::optional<Nanos> parse_microseconds(std::string_view text) {
-  constexpr double kLongest = 30 * 86400e6;
-  double value = -1;
-  std::from_chars(text.begin(), text.end(), value);
-  return value >= 0 && value < kLongest ? std::optional(static_cast<Nanos>(value * kMicrosecond)) : std::nullopt;
+// A profile counts from its own start.
+std::optional<Nanos> time_in(std::string_view text) {
+  constexpr Nanos kLongest = kSecond * 30 * 86400;
+  const auto time = parse_microseconds(text);
+  return time >= 0 && time < kLongest ? time : std::nullopt;
 }
 
 class Tally {
@@ -104,8 +105,8 @@ class Tally {
   Tally(Profile& profile, std::size_t skipped_runs) : profile_(profile), runs_to_skip_(skipped_runs) {}
 
   void add(const Fields& event) {
-    const auto begin = parse_microseconds(event.ts);
-    const auto duration = parse_microseconds(event.dur);
+    const auto begin = time_in(event.ts);
+    const auto duration = time_in(event.dur);
     if (!begin || !duration) return;
     ++profile_.events;
     const ProfiledRun span{.begin = *begin, .end = *begin + *duration, .thread = parse_integer(event.tid).value_or(0)};

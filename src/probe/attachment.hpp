@@ -1,7 +1,6 @@
 // This process's hold on the arena.
 #pragma once
 
-#include <cerrno>
 #include <cstdint>
 
 #include "events/arena.hpp"
@@ -29,16 +28,5 @@ void* map_arena(std::size_t offset, std::size_t size);
 NameId intern(const char* text, std::size_t size);
 // For names that may never stop coming: kNoName for a new one, once the table holds `most`.
 NameId intern_if_under(const char* text, std::size_t size, std::size_t most);
-
-class KeepErrno {
- public:
-  KeepErrno() = default;
-  KeepErrno(const KeepErrno&) = delete;
-  KeepErrno& operator=(const KeepErrno&) = delete;
-  ~KeepErrno() { errno = saved_; }
-
- private:
-  int saved_ = errno;
-};
 
 }  // namespace stallwatch::probe

@@ -10,6 +10,8 @@
 
 #include <algorithm>
 
+#include "events/keep_errno.hpp"
+
 int stallwatch_active = 0;
 std::ptrdiff_t stallwatch_cursor_offset = 0;
 

@@ -26,6 +26,10 @@ bool is_plain_name(const std::string& name) {
          !name.starts_with('-') && printable(name) == name;
 }
 
+std::string numbered(const std::string& name, int number) {
+  return number == 1 ? name : std::format("{}-{}", name, number);
+}
+
 RunLocation run_at(const fs::path& path) {
   std::error_code unreadable;
   if (fs::is_directory(path, unreadable)) {
@@ -58,15 +62,21 @@ fs::path create_run_folder(const fs::path& home, const std::string& name) {
   fs::create_directories(home.parent_path(), error);
   if (mkdir(home.c_str(), 0700) != 0 && errno != EEXIST) throw system_failure("cannot make " + home.string());
   for (int attempt = 1;; ++attempt) {
-    fs::path folder = home / (attempt == 1 ? name : std::format("{}-{}", name, attempt));
+    fs::path folder = home / numbered(name, attempt);
     if (mkdir(folder.c_str(), 0700) == 0) return folder;
     if (errno != EEXIST) throw system_failure("cannot make " + folder.string());
   }
 }
 
+std::optional<RunLocation> last_namesake(const fs::path& home, const std::string& name) {
+  std::optional<RunLocation> last;
+  for (int number = 2; auto next = run_in(home / numbered(name, number)); ++number) last = std::move(next);
+  return last;
+}
+
 fs::path claim_summary(const fs::path& folder, const std::string& host) {
   for (int attempt = 1;; ++attempt) {
-    fs::path path = summary_path(folder, attempt == 1 ? host : std::format("{}-{}", host, attempt));
+    fs::path path = summary_path(folder, numbered(host, attempt));
     if (Descriptor(open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600))) return path;
     if (errno != EEXIST) throw system_failure("cannot write " + path.string());
   }

@@ -27,6 +27,9 @@ void check_run_name(const std::string& name);
 // Makes a private folder called `name`, or `name-2` and so on if that is taken.
 std::filesystem::path create_run_folder(const std::filesystem::path& home, const std::string& name);
 
+// The last of `name-2` and so on.
+std::optional<RunLocation> last_namesake(const std::filesystem::path& home, const std::string& name);
+
 // Makes this host's summary file, empty, under a name that no other recorder there has.
 std::filesystem::path claim_summary(const std::filesystem::path& folder, const std::string& host);
 

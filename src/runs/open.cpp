@@ -9,6 +9,7 @@
 #include <thread>
 
 #include "analysis/units.hpp"
+#include "analysis/vigil.hpp"
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "runs/remote.hpp"
@@ -84,6 +85,13 @@ Run join_hosts(const RunLocation& location, TimeRange range) {
   return run;
 }
 
+void reprice(Run& run, double usd_per_hour) {
+  if (run.machine && run.machine->is_rented())
+    throw bad_input(run.start.name + " ran on a rented machine, whose price is known; `whatif --price` tries another");
+  run.start.usd_per_hour = usd_per_hour;
+  for (OtherHost& host : run.other_hosts) host.start.usd_per_hour = usd_per_hour;
+}
+
 }  // namespace
 
 Run open_run(const RunLocation& location, TimeRange range) {
@@ -131,14 +139,14 @@ Tracks read_curves(const RunLocation& location, const Report& report, TimeRange 
 }
 
 Analysis open_analysis(const RunLocation& location, TimeRange range) {
-  const Run run = open_run(location, range);
-  return analyze(run, open_detail(location.summaries.front()));
+  return analyze(open_run(location, range), open_detail(location.summaries.front()));
 }
 
-Report open_report(const RunLocation& location, TimeRange range) {
-  Report report = open_analysis(location, range).report;
-  const bool was_stopped_by_a_rule = report.run.state == "stopped" && report.run.outcome.contains("--stop-if");
-  if ((report.verdict.cause == "hang" || report.verdict.cause == "out_of_memory" || was_stopped_by_a_rule) &&
+Report open_report(const RunLocation& location, TimeRange range, Figure usd_per_hour) {
+  Run run = open_run(location, range);
+  if (usd_per_hour) reprice(run, *usd_per_hour);
+  Report report = analyze(run, open_detail(location.summaries.front())).report;
+  if ((report.verdict.cause == "hang" || report.verdict.cause == "out_of_memory" || was_stopped_by_a_rule(run)) &&
       range.to == TimeRange{}.to)
     report.stacks = read_latest_stacks(location);
   return report;

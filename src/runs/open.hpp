@@ -18,6 +18,7 @@ std::vector<StackSample> read_latest_stacks(const RunLocation& location);
 Tracks read_curves(const RunLocation& location, const Report& report, TimeRange range);
 
 Analysis open_analysis(const RunLocation& location, TimeRange range = {});
-Report open_report(const RunLocation& location, TimeRange range = {});
+// A price, which is for each host, takes the place of the recorded one.
+Report open_report(const RunLocation& location, TimeRange range = {}, Figure usd_per_hour = {});
 
 }  // namespace stallwatch

@@ -83,6 +83,11 @@ const SettingsTable* find_table(const fs::path& path, const SettingsTable* withi
   return nullptr;
 }
 
+const SettingsTable* find_targets(const fs::path& path, const SettingsTable& settings) {
+  const SettingsTable* targets = find_table(path, &settings, "targets");
+  return targets != nullptr ? targets : find_table(path, &settings, "target");
+}
+
 // One line of a table. Whatever reads its value throws bad_input.
 class Entry {
  public:
@@ -253,6 +258,13 @@ Job find_job(const fs::path& folder) {
   return job;
 }
 
+std::vector<std::string> list_targets(const fs::path& folder) {
+  const auto [path, settings] = read_settings(folder, "a line [targets.NAME]");
+  const SettingsTable* targets = find_targets(path, settings);
+  if (targets == nullptr) return {};
+  return *targets | std::views::keys | std::ranges::to<std::vector>();
+}
+
 Target find_target(const fs::path& folder, const std::string& name) {
   constexpr const char* kPodExample = R"(gpu = ["NVIDIA GeForce RTX 4090"] and image = "IMAGE")";
   const std::string example = std::format("a line [targets.{}], and under it {}", name,
@@ -260,8 +272,7 @@ Target find_target(const fs::path& folder, const std::string& name) {
                                           : name == "slurm" ? R"(sbatch = ["--time=1:00:00"])"
                                                             : R"(host = "NAME")");
   const auto [path, settings] = read_settings(folder, example);
-  const SettingsTable* targets = find_table(path, &settings, "targets");
-  if (targets == nullptr) targets = find_table(path, &settings, "target");
+  const SettingsTable* targets = find_targets(path, settings);
   const SettingsTable* table = find_table(path, targets, name);
   if (table == nullptr) {
     std::string others;

@@ -42,8 +42,9 @@ struct Target {
   std::map<std::string, std::vector<std::string>> defaults;  // for options of `run`
 };
 
-// From the settings in that folder, or the nearest above it. Both throw bad_input.
+// From the settings in that folder, or the nearest above it. All throw bad_input.
 Job find_job(const std::filesystem::path& folder);
+std::vector<std::string> list_targets(const std::filesystem::path& folder);
 Target find_target(const std::filesystem::path& folder, const std::string& name);
 
 }  // namespace stallwatch

@@ -14,7 +14,7 @@
 #include "base/guest_thread.hpp"
 #include "events/clock.hpp"
 #include "events/device.hpp"
-#include "probe/attachment.hpp"
+#include "events/keep_errno.hpp"
 #include "probe/hook_api.hpp"
 #include "sdk/hook_api.hpp"
 #include "sdk/snapshot.hpp"
@@ -143,7 +143,7 @@ void stallwatch_hook_hold_regions(bool is_held) noexcept {
 }
 
 stallwatch_region* stallwatch_region_begin(const char* name, int32_t device) noexcept {
-  const probe::KeepErrno keep;
+  const KeepErrno keep;
   try {
     auto region = std::make_unique<stallwatch_region>(name != nullptr ? name : "", device);
     region->before = stallwatch_memory_snapshot(device);
@@ -157,7 +157,7 @@ stallwatch_region* stallwatch_region_begin(const char* name, int32_t device) noe
 }
 
 stallwatch_region_result stallwatch_region_end(stallwatch_region* open) noexcept {
-  const probe::KeepErrno keep;
+  const KeepErrno keep;
   stallwatch_region_result result{.before = unknown_snapshot(),
                                   .after = unknown_snapshot(),
                                   .ram_peak_bytes = STALLWATCH_UNKNOWN_BYTES,

@@ -11,7 +11,7 @@
 #include <string>
 
 #include "events/device.hpp"
-#include "probe/attachment.hpp"
+#include "events/keep_errno.hpp"
 #include "system/memory.hpp"
 #include "system/nvml.hpp"
 
@@ -129,7 +129,7 @@ using namespace stallwatch::sdk;
 static_assert(STALLWATCH_DEVICE_WIDE == static_cast<int>(VramScope::device_wide));
 
 stallwatch_snapshot stallwatch_memory_snapshot(int32_t device) noexcept {
-  const probe::KeepErrno keep;
+  const KeepErrno keep;
   stallwatch_snapshot snapshot = unknown_snapshot();
   try {
     // First, so that what the driver's library takes is on both sides of a difference.

@@ -11,6 +11,7 @@
 #include <format>
 
 #include "events/clock.hpp"
+#include "events/keep_errno.hpp"
 
 namespace stallwatch::top {
 namespace {
@@ -55,7 +56,7 @@ void handle(int signal, void (*handler)(int)) {
 
 // It goes on only after a stop.
 void give_way(int signal) {
-  const int error = errno;
+  const KeepErrno keep;
   give_back();
   handle(signal, SIG_DFL);
   sigset_t only_it;
@@ -65,13 +66,11 @@ void give_way(int signal) {
   raise(signal);
   handle(signal, give_way);
   take();
-  errno = error;
 }
 
 void take_again(int /*signal*/) {
-  const int error = errno;
+  const KeepErrno keep;
   take();
-  errno = error;
 }
 
 }  // namespace

@@ -8,7 +8,7 @@
 namespace stallwatch {
 namespace {
 
-constexpr std::size_t kLabelWidth = 22;
+constexpr std::size_t kMeasureWidth = 22;
 constexpr std::size_t kValueWidth = 27;
 
 std::string headline(const Comparison& comparison) {
@@ -26,7 +26,7 @@ std::string headline(const Comparison& comparison) {
 }
 
 std::string row(std::string_view label, std::string_view before, std::string_view after) {
-  std::string text = "  " + fit(label, kLabelWidth) + ' ' + fit(before, kValueWidth) + ' ' + fit(after, kValueWidth);
+  std::string text = "  " + fit(label, kMeasureWidth) + ' ' + fit(before, kValueWidth) + ' ' + fit(after, kValueWidth);
   text.erase(text.find_last_not_of(' ') + 1);
   return text;
 }

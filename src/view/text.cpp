@@ -219,6 +219,20 @@ std::string render_text(const Report& report, Style style, std::size_t rows) {
   return join_lines(lines);
 }
 
+std::string abridge(const Verdict& verdict) {
+  static const std::map<std::string, std::string> words{{"input", "slow input"},
+                                                        {"device", "GPU-bound"},
+                                                        {"divergence", "diverged"},
+                                                        {"gil", "the GIL"},
+                                                        {"cores", "few cores"}};
+  const std::string target = verdict.target.value_or("");
+  if (verdict.cause.starts_with("stage_")) return target + (verdict.cause == "stage_cpu" ? " computes" : " waits");
+  if (verdict.cause == "slow_rank") return "slow " + target;
+  std::string cause = words.contains(verdict.cause) ? words.at(verdict.cause) : verdict.cause;
+  std::ranges::replace(cause, '_', ' ');
+  return cause;
+}
+
 std::string render_text_list(const std::vector<Report>& reports, Style style) {
   std::size_t width = 4;
   for (const Report& report : reports) width = std::max(width, display_width(printable(report.run.name)));
@@ -229,10 +243,9 @@ std::string render_text_list(const std::vector<Report>& reports, Style style) {
   Lines lines{style(Ink::dim, row("NAME", "STATE", "STARTED (UTC)", "WALL", "VERDICT"))};
   for (const Report& report : reports) {
     const RunFacts& run = report.run;
-    const Verdict& verdict = report.verdict;
     const auto started = run.started_at_unix_ns.transform([](std::int64_t ns) { return format_utc(ns / kSecond); });
     lines.push_back(row(run.name, run.state, started.value_or("-"), run.is_timed ? format_duration(run.wall_s) : "-",
-                        printable(verdict.cause + (verdict.stage ? " " + *verdict.stage : ""))));
+                        printable(abridge(report.verdict))));
     if (!run.machine) continue;
     const bool is_a_stray = run.machine->results_folder.empty();
     for (const auto& text : {describe_machine(report), is_a_stray ? "" : advise_on_machine(run.name, *run.machine)}) {

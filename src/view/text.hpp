@@ -14,6 +14,9 @@ std::string describe_line(const BlamedLine& blamed);
 // "finished after 3.2 s"
 std::string describe_outcome(const RunFacts& run);
 
+// "decode computes", for a list of runs.
+std::string abridge(const Verdict& verdict);
+
 // Of a screen of 80 by 24, with a row to spare for the prompt.
 inline constexpr std::size_t kScreenRows = 23;
 

@@ -53,6 +53,7 @@ def test_the_line_that_blocks_the_loop_is_named(sw, loop):
     assert server["requests"]["count"] == count
     assert server["requests"]["waiting_p50_ms"] > server["requests"]["service_p50_ms"] > 55
     assert "server.py" in sw("report").stdout
+    assert "request waits, p50" in sw("compare", *[report["run"]["name"]] * 2).stdout
 
 
 def test_a_queue_is_a_channel_and_its_slow_consumer_the_cause(sw):
@@ -75,6 +76,16 @@ def test_the_wait_for_a_thread_to_run_a_plain_route_is_no_service(sw):
     requests = report["server"]["requests"]
     assert requests["waiting_p50_ms"] > 1.3 * requests["service_p50_ms"] > 35
     assert (report.verdict[0], report["verdict"]["line"]["function"]) == ("stage_wait", "plain")
+
+
+@pytest.mark.parametrize("route", ["/model", "/model-in-executor"])
+def test_the_wait_for_a_threads_lock_is_no_service(sw, route):
+    report, _ = serve(sw, route, clients=2)
+    requests = report["server"]["requests"]
+    assert 29 < requests["service_p50_ms"] < 42
+    assert requests["waiting_p50_ms"] > 18
+    assert report.verdict[0] == "lock"
+    assert "# holds the lock" in SERVER.read_text().splitlines()[report["verdict"]["line"]["line"] - 1]
 
 
 @pytest.mark.parametrize(("route", "chore"), [(None, "tidy"), ("/own-queue", "")])

@@ -54,6 +54,7 @@ async def lifespan(_app):
 
 app = FastAPI(lifespan=lifespan)
 one_at_a_time = asyncio.Lock()
+model_lock = threading.Lock()
 
 
 @app.get("/blocking")
@@ -82,6 +83,17 @@ async def awaiting():
 @app.get("/plain")
 def plain():
     time.sleep(0.03)
+
+
+@app.get("/model")
+def predict():
+    with model_lock:
+        time.sleep(0.03)  # holds the lock
+
+
+@app.get("/model-in-executor")
+async def predict_in_executor():
+    await asyncio.get_running_loop().run_in_executor(None, predict)
 
 
 @app.get("/own-queue")

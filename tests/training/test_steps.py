@@ -1,5 +1,6 @@
 """Steps, phases and metrics of plain PyTorch loops, in the shapes that people write them."""
 
+import csv
 import math
 
 import pytest
@@ -240,6 +241,30 @@ def test_a_validation_that_is_left_before_its_end_adds_no_samples(train):
         print("{}")
     """)
     assert report["throughput"]["samples_per_s"] == approx(4 * report["throughput"]["per_s"])
+
+
+def test_a_quick_loop_keeps_each_loss_whatever_kind_of_tensor_holds_it(sw, train):
+    report = train("""
+        kinds = [
+            lambda loss: loss,
+            lambda loss: loss.double(),
+            lambda loss: loss.bfloat16(),
+            lambda loss: loss.reshape(1, 1),
+            lambda loss: torch.stack([2 * loss, loss])[1],
+        ]
+        model = torch.nn.Linear(1, 1)
+        optimizer, losses = sgd(model), []
+        for step, batch in enumerate(torch.utils.data.DataLoader(torch.rand(1000, 1))):
+            optimizer.zero_grad()
+            loss = kinds[step // 100 % 5](model(batch).square().sum())
+            loss.backward()
+            optimizer.step()
+            losses.append(loss.item())
+        print(json.dumps(losses))
+    """)
+    rows = csv.DictReader(sw("export", "--to", "csv").stdout.splitlines())
+    assert [float(row["value"]) for row in rows if row["name"] == "loss"] == approx(report.truth, rel=1e-6)
+    assert report.stages["loader"]["items"] == 1000
 
 
 def test_optimizers_that_step_inside_backward_make_one_step_whose_time_is_theirs(train):

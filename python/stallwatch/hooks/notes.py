@@ -11,7 +11,7 @@ _lasting: dict[tuple[int, str], None] = {}
 
 
 def say_again() -> None:
-    """What is installed in this process."""
+    """What is installed in this process, and the limits that it has passed."""
     for kind, text in tuple(_lasting):
         note(kind, text)
 
@@ -20,6 +20,13 @@ def note(kind: int, text: str) -> None:
     if kind in (HOOK, VERSION):
         _lasting[kind, text] = None
     _native.note(kind, text.encode(errors="replace"))
+
+
+def note_limit(text: str) -> None:
+    """Once in each recording."""
+    if (UNSEEN, text) not in _lasting:
+        _lasting[UNSEEN, text] = None
+        note(UNSEEN, text)
 
 
 def note_setting(name: str, value: object) -> None:

@@ -6,7 +6,7 @@ import os
 
 from .. import _native
 from . import process_queues, stages
-from .notes import UNSEEN, note
+from .notes import note_limit
 from .patching import GET, PUT, wrap
 
 TYPE_CHECKING = False
@@ -39,8 +39,7 @@ def lane_of(function: Any, owner_pid: int = 0) -> Lane:
     key = (owner_pid or os.getpid(), stages.name_of(function))
     if key not in _lanes and len(_lanes) >= _MOST_LANES:
         key = (key[0], "other")
-        if key not in _lanes:
-            note(UNSEEN, f"functions given to pools past the first {_MOST_LANES:,} count as 'other'")
+        note_limit(f"functions given to pools past the first {_MOST_LANES:,} count as 'other'")
     return _lanes.get(key) or _lanes.setdefault(key, Lane(*key))
 
 

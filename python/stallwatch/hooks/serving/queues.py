@@ -8,6 +8,7 @@ import sys
 import time
 
 from ... import _native
+from ..notes import note_limit
 from ..patching import patch
 from .requests import current_request
 from .vocabulary import QUEUE_BUSY, QUEUE_SERVICE, QUEUE_WAITING
@@ -48,6 +49,7 @@ class _Queue:
             key = (f"{self.producer}->{self.consumer}", capacity)
             if key not in _channels and len(_channels) >= _MOST_NAMES:
                 key = ("other->other", 0)
+                note_limit(f"asyncio queues past the first {_MOST_NAMES} pairs of coroutines count as 'other'")
             self.name = key[0]
             self.channel = _channels.get(key) or _channels.setdefault(key, _native.Channel(*key, 0))
         if self.unreported_puts:

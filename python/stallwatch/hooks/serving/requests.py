@@ -23,12 +23,13 @@ _TCP_INFO, _LAST_DATA_AT, _LEAST_IN_SOCKET_MS = (6, 11), 52, 10
 
 
 class Request:
-    __slots__ = ("began_ns", "is_over", "waited_ns", "waited_until_ns")
+    __slots__ = ("began_ns", "is_over", "locked_out_ns", "waited_ns", "waited_until_ns")
 
     def __init__(self, waited_ns: int) -> None:
         self.began_ns = time.monotonic_ns() - waited_ns
         self.waited_ns = waited_ns
         self.waited_until_ns = 0
+        self.locked_out_ns = 0  # python/native/locks.cpp adds to it
         self.is_over = False
 
     def start(self) -> None:
@@ -39,7 +40,7 @@ class Request:
             return
         self.is_over = True
         total = time.monotonic_ns() - self.began_ns
-        waited, stage = min(self.waited_ns, total), stages.current.stage or "main"
+        waited, stage = min(self.waited_ns + self.locked_out_ns, total), stages.current.stage or "main"
         _native.timing(REQUEST_WAITING + stage, waited)
         _native.timing(REQUEST_SERVICE + stage, total - waited)
 
@@ -50,7 +51,7 @@ class Request:
         self.waited_until_ns = now
 
 
-current_request: contextvars.ContextVar[Request] = contextvars.ContextVar("stallwatch_request")
+current_request: contextvars.ContextVar[Request | None] = contextvars.ContextVar("stallwatch_request")
 
 _start = guard(Request.start)
 _add_wait_since = guard(Request.add_wait_since)
@@ -61,6 +62,7 @@ def install(protocol: Any) -> None:
     patch(protocol.RequestResponseCycle, "run_asgi", _arriving)
     if "locks" not in _followed:
         _followed.add("locks")
+        _native.charge_locks_to(current_request.get)
         for kind in (sys.modules["asyncio"].Lock, sys.modules["asyncio"].Semaphore):
             patch(kind, "acquire", _acquiring)
 
@@ -99,8 +101,11 @@ def _submitted(item: Any, /, *_args: Any, **_keywords: Any) -> None:
 
 
 def _taken_up(item: Any, /, *_args: Any) -> None:
-    if queued := vars(item).pop("_stallwatch", None):
-        Request.add_wait_since(*queued)
+    request, queued_ns = vars(item).pop("_stallwatch", (None, 0))
+    if request is not current_request.get(None):
+        current_request.set(request)  # run_in_executor passes no context on
+    if request is not None:
+        request.add_wait_since(queued_ns)
 
 
 def _acquiring(lock: Any, /) -> None:
