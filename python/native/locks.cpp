@@ -41,12 +41,19 @@ PyObject* note_hold(PyObject* lock, PyObject* is_taken) {
 }
 
 // No Python runs here: a signal's exception would leave the lock held, and no `with` to release it.
-void charge_the_request(Nanos waited) {
+void charge_the_request(Nanos began) {
   const Reference request(PyObject_CallFunctionObjArgs(current_request, Py_None, nullptr));
+  const auto get = [&](const char* name) -> Nanos {
+    const Reference value(PyObject_GetAttrString(request.get(), name));
+    return value ? PyLong_AsLongLong(value.get()) : 0;
+  };
+  const auto set = [&](const char* name, Nanos time) {
+    if (const Reference value{PyLong_FromLongLong(time)}) PyObject_SetAttrString(request.get(), name, value.get());
+  };
   if (request && request.get() != Py_None) {
-    const Reference before(PyObject_GetAttrString(request.get(), "locked_out_ns"));
-    const Reference after(before ? PyLong_FromLongLong(PyLong_AsLongLong(before.get()) + waited) : nullptr);
-    if (after) PyObject_SetAttrString(request.get(), "locked_out_ns", after.get());
+    const Nanos now = monotonic_now();
+    set("locked_out_ns", get("locked_out_ns") + now - std::max(began, get("locked_out_until_ns")));
+    set("locked_out_until_ns", now);
   }
   PyErr_Clear();
 }
@@ -61,7 +68,7 @@ PyObject* wait_for(const BuiltinCall& call, bool is_shared = false) {
   PyObject* result = call.proceed();
   waiters_on(call.self) -= counts;
   end_wait(result == Py_False);
-  if (began != 0 && result != nullptr) charge_the_request(monotonic_now() - began);
+  if (began != 0 && result != nullptr) charge_the_request(began);
   if (result == Py_True && is_the_jobs_own()) {
     Contention& contention = contention_on(call.self);
     contention.lock = call.self;

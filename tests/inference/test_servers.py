@@ -88,6 +88,12 @@ def test_the_wait_for_a_threads_lock_is_no_service(sw, route):
     assert "# holds the lock" in SERVER.read_text().splitlines()[report["verdict"]["line"]["line"] - 1]
 
 
+def test_a_request_whose_threads_wait_for_each_other_is_being_served(sw):
+    requests = serve(sw, "/model-thrice", clients=1)[0]["server"]["requests"]
+    assert requests["service_p50_ms"] > 85
+    assert requests["waiting_p50_ms"] < 10
+
+
 @pytest.mark.parametrize(("route", "chore"), [(None, "tidy"), ("/own-queue", "")])
 def test_a_server_that_is_idle_or_keeps_up_blames_nothing(sw, route, chore):
     report, _ = serve(sw, route, chore=chore)

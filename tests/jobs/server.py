@@ -96,6 +96,11 @@ async def predict_in_executor():
     await asyncio.get_running_loop().run_in_executor(None, predict)
 
 
+@app.get("/model-thrice")
+async def predict_thrice():
+    await asyncio.gather(*(asyncio.to_thread(predict) for _ in range(3)))
+
+
 @app.get("/own-queue")
 async def own_queue():
     pieces = asyncio.Queue()

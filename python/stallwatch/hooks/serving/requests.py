@@ -16,6 +16,7 @@ from .vocabulary import REQUEST_SERVICE, REQUEST_WAITING
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
     from typing import Any
 
 # Linux's struct tcp_info counts tcpi_last_data_recv in ticks, of up to 10 ms.
@@ -23,13 +24,24 @@ _TCP_INFO, _LAST_DATA_AT, _LEAST_IN_SOCKET_MS = (6, 11), 52, 10
 
 
 class Request:
-    __slots__ = ("began_ns", "is_over", "locked_out_ns", "waited_ns", "waited_until_ns")
+    __slots__ = (
+        "began_ns",
+        "has_fanned_out",
+        "is_over",
+        "latest_future",
+        "locked_out_ns",
+        "locked_out_until_ns",
+        "waited_ns",
+        "waited_until_ns",
+    )
 
     def __init__(self, waited_ns: int) -> None:
         self.began_ns = time.monotonic_ns() - waited_ns
         self.waited_ns = waited_ns
         self.waited_until_ns = 0
-        self.locked_out_ns = 0  # python/native/locks.cpp adds to it
+        self.locked_out_ns = self.locked_out_until_ns = 0  # python/native/locks.cpp sets these
+        self.latest_future: Callable[[], Any] | None = None
+        self.has_fanned_out = False
         self.is_over = False
 
     def start(self) -> None:
@@ -40,9 +52,16 @@ class Request:
             return
         self.is_over = True
         total = time.monotonic_ns() - self.began_ns
-        waited, stage = min(self.waited_ns + self.locked_out_ns, total), stages.current.stage or "main"
+        # Threads of one request may wait for each other, and then it is being served.
+        waited = min(self.waited_ns + (0 if self.has_fanned_out else self.locked_out_ns), total)
+        stage = stages.current.stage or "main"
         _native.timing(REQUEST_WAITING + stage, waited)
         _native.timing(REQUEST_SERVICE + stage, total - waited)
+
+    def hand_out(self, future: Any) -> None:
+        if self.latest_future and getattr(self.latest_future(), "_state", None) in ("PENDING", "RUNNING"):
+            self.has_fanned_out = True
+        self.latest_future = sys.modules["weakref"].ref(future)
 
     def add_wait_since(self, began_ns: int, *_args: Any) -> None:
         """Waits that overlap count once."""
@@ -95,8 +114,9 @@ def _time_in_socket(transport: Any) -> int:
     return milliseconds * 1_000_000 if milliseconds > _LEAST_IN_SOCKET_MS else 0
 
 
-def _submitted(item: Any, /, *_args: Any, **_keywords: Any) -> None:
+def _submitted(item: Any, /, future: Any, *_args: Any, **_keywords: Any) -> None:
     if request := current_request.get(None):
+        request.hand_out(future)
         item._stallwatch = (request, time.monotonic_ns())
 
 
