@@ -1,5 +1,6 @@
 // What happens around each batch that a DataLoader gives.
 #include "channel.hpp"
+#include "events/clock.hpp"
 #include "tally.hpp"
 #include "waits.hpp"
 
@@ -23,7 +24,8 @@ const StageNames& stages() {
   return interned;
 }
 
-// With cold caches a reading of the CPU clock takes 4 µs. It tells little of a brief fetch, so quick steps share one.
+// With cold caches a reading of the CPU clock takes 4 µs. While fetches are brief and the thread never leaves its core,
+// CPU time follows the wall clock, so quick steps share one reading.
 class FetchMarks {
  public:
   void begin(stallwatch_name stage) {
@@ -33,20 +35,31 @@ class FetchMarks {
 
   void end(stallwatch_name stage, std::uint32_t batches) {
     const Nanos now = hook_time();
-    is_brief_ = now - began_ < 300 * kMicrosecond;
+    if (now - began_ > 300 * kMicrosecond) read_each_after(now - began_, now);
     mark(stage, batches, now);
   }
 
  private:
+  // For so long that such surprises stay under 2% of the time.
+  void read_each_after(Nanos surprise, Nanos now) {
+    reads_each_until_ = std::max(reads_each_until_, now + std::min(50 * surprise, kSecond));
+  }
+
   void mark(stallwatch_name stage, std::uint32_t batches, Nanos now) {
-    if (is_brief_ && now - read_at_ < 10 * kMillisecond) return stallwatch_hook_emit(Kind::task_begin, stage, batches);
-    read_at_ = now;
+    if (now - checked_at_ >= 10 * kMillisecond) {
+      const Nanos passed = now - std::exchange(checked_at_, now);
+      const Nanos cpu_before = std::exchange(cpu_, read_clock(CLOCK_THREAD_CPUTIME_ID));
+      if (const Nanos off_core = passed - (cpu_ - cpu_before); off_core > passed / 10) read_each_after(off_core, now);
+    } else if (now >= reads_each_until_) {
+      return stallwatch_hook_emit(Kind::task_begin, stage, batches);
+    }
     stallwatch_task_begin(stage, batches);
   }
 
   Nanos began_ = 0;
-  Nanos read_at_ = 0;
-  bool is_brief_ = false;
+  Nanos checked_at_ = 0;
+  Nanos cpu_ = 0;
+  Nanos reads_each_until_ = 0;
 } fetch_marks;
 
 // (iterator) -> its feed, or None

@@ -10,7 +10,10 @@ namespace {
 
 constexpr std::int64_t kPrefetch = 2;  // torch's default, and what a thread that runs ahead is given
 
-constexpr double kHandOver = 0.0015;  // of a small batch from a worker; a run with none cannot tell
+// Of a batch from a worker, which a run with none cannot tell. Each tensor's file descriptor takes a connection.
+double hand_over_s(const Workload& workload) {
+  return 0.00015 + (0.00065 * static_cast<double>(workload.tensors_per_batch.value_or(2)));
+}
 
 std::uint32_t add_channel(Workload& workload, Channel channel) {
   workload.channels.push_back(std::move(channel));
@@ -135,7 +138,7 @@ void set_workers(Workload& workload, int workers) {
       made.process = -made.process;
       workload.channels.back().capacity = kPrefetch * workers;
       for_each_op(workload.crews[at], [&](Op& op) {
-        if (op.act == Act::get && op.target + 1 == workload.channels.size()) op.wait_s = kHandOver;
+        if (op.act == Act::get && op.target + 1 == workload.channels.size()) op.wait_s = hand_over_s(workload);
       });
       // torch gives each worker one thread.
       for_each_op(made, [](Op& op) { op.width = 1; });

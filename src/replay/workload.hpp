@@ -120,6 +120,7 @@ struct Workload {
   double queued_s = 0;  // that its threads waited for cores, in the record
   double begin_s = 0;   // in the run
   double length_s = 0;
+  std::optional<std::int64_t> tensors_per_batch;
 
   [[nodiscard]] double free_cores() const { return std::max(cores - others_cores, cores / 4); }
 };

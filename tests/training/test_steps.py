@@ -51,6 +51,7 @@ def test_phases_are_within_two_points_of_the_delays_planted(train):
     assert report["metrics"]["lr"]["last"] == 0.01
     assert (report.stages["loader"]["items"], report.stages["eval_loader"]["items"]) == (30, 9)
     assert report["run"]["settings"].items() >= {"batch_size": 4, "workers": 0, "precision": "float32"}.items()
+    assert report["run"]["settings"]["tensors_per_batch"] == 2
 
 
 def test_accumulation_counts_each_update_once_and_a_slow_validation_is_no_input_wait(train):
@@ -265,6 +266,30 @@ def test_a_quick_loop_keeps_each_loss_whatever_kind_of_tensor_holds_it(sw, train
     rows = csv.DictReader(sw("export", "--to", "csv").stdout.splitlines())
     assert [float(row["value"]) for row in rows if row["name"] == "loss"] == approx(report.truth, rel=1e-6)
     assert report.stages["loader"]["items"] == 1000
+
+
+@pytest.mark.parametrize(("every", "sleep_s"), [(6, 0.004), (60, 0.04), (1, 0.0001)])
+def test_a_stream_that_sleeps_now_and_then_is_not_given_the_trainers_cpu_time(train, every, sleep_s):
+    report = train(f"""
+        class Stream(torch.utils.data.IterableDataset):
+            def __iter__(self):
+                for number in range(3000):
+                    if number % {every} == 0:
+                        time.sleep({sleep_s})
+                    yield number
+
+        torch.set_num_threads(1)
+        model = torch.nn.Linear(256, 256)
+        optimizer, values = sgd(model), torch.rand(32, 256)
+        for _ in torch.utils.data.DataLoader(Stream(), batch_size=None):
+            optimizer.zero_grad()
+            model(values).square().mean().backward()
+            optimizer.step()
+    """)
+    assert report.verdict[0] == "input"
+    assert "mostly waiting" in report["verdict"]["evidence"]
+    assert report["run"]["settings"]["tensors_per_batch"] == 0
+    assert "its own part of the IterableDataset" in report["verdict"]["remedy"]
 
 
 def test_optimizers_that_step_inside_backward_make_one_step_whose_time_is_theirs(train):

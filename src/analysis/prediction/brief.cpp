@@ -60,6 +60,7 @@ replay::Brief write_brief(const Groundwork& ground) {
   const StageReport& pacer = *pacer_of(report);
   replay::Brief brief{
       .flow = {pacer.name}, .pacer = pacer.name, .trains = trains(report), .device_busy = ground.device_busy};
+  brief.tensors_per_batch = parse_integer(find_fact(report.run.settings, "tensors_per_batch").value_or(""));
   for (const StageReport& stage : report.stages) {
     // With no channel to go by, the job waits for whatever computes all along.
     const bool computes =

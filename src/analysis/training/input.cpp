@@ -87,6 +87,12 @@ std::string advise(const Loop& loop, const RankTotals& rank, const Finding& find
   const auto wanted = static_cast<std::int64_t>(std::min(std::ceil(kMargin * ratio(loading_s, own_s)), most));
   const std::string more = std::format("{}={}", setting_names(loop).workers, wanted);
   const std::string work = finding.line ? finding.line->line.place.function : "the loading";
+  if (wanted > workers && workers < 2 && loop.setting("iterable_dataset") == "true") {
+    return std::format(
+        "Set {} once each worker takes its own part of the IterableDataset (get_worker_info): otherwise each gives "
+        "all of it.",
+        more);
+  }
   if (waits) {
     return wanted > workers
                ? std::format("Set {} to overlap the waits. If they are for storage, copy the data to a local disk.",

@@ -81,7 +81,9 @@ class Extractor {
     }
     match_meetings(all);
     keep_contended_locks(all, window_);
-    Workload workload{.begin_s = seconds(window_.from), .length_s = seconds(window_.length())};
+    Workload workload{.begin_s = seconds(window_.from),
+                      .length_s = seconds(window_.length()),
+                      .tensors_per_batch = brief_.tensors_per_batch};
     number_channels(flowing, brief_, workload);
     for (Track* track : flowing) {
       find_pace(*track, window_);

@@ -18,6 +18,7 @@ struct Brief {
   std::map<ChannelId, Channel> channels;
   bool trains = false;
   double device_busy = 0;  // as a share of the time; 0 if not known
+  std::optional<std::int64_t> tensors_per_batch;
 };
 
 // The detail should reach past the window at both ends. Empty if the pacer does nothing in it.

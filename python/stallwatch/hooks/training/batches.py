@@ -1,13 +1,16 @@
-"""How many samples and tokens a batch holds, from shapes alone."""
+"""How many samples, tokens and tensors a batch holds, from shapes alone."""
 
 from __future__ import annotations
 
 import sys
 from collections import UserDict
+from itertools import islice
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
+
+_DEEPEST, _WIDEST = 4, 1000
 
 
 def size_of(batch: Any, batch_size: int | None = None) -> tuple[int, int]:
@@ -37,3 +40,29 @@ def size_of(batch: Any, batch_size: int | None = None) -> tuple[int, int]:
             return samples, tokens
         shorter = shorter or (samples if samples < batch_size else 0)
     return shorter or batch_size or 0, 0
+
+
+def count_tensors(batch: Any) -> int | None:
+    """None if the batch is too large to look through, or has an object that may hold more."""
+    torch = sys.modules["torch"]
+    count, entries = 0, [batch]
+    for _ in range(_DEEPEST):
+        inner: list[Any] = []
+        for entry in entries:
+            kind = type(entry)
+            if issubclass(kind, torch.Tensor):
+                count += 1
+            elif issubclass(kind, UserDict):
+                inner.append(entry.data)
+            elif issubclass(kind, dict):
+                inner += islice(dict.values(entry), _WIDEST + 1)
+            elif issubclass(kind, (list, tuple)):
+                inner += islice(list.__iter__(entry) if issubclass(kind, list) else tuple.__iter__(entry), _WIDEST + 1)
+            elif kind.__module__ not in ("builtins", "numpy"):
+                return None
+            if len(inner) > _WIDEST:
+                return None
+        if not inner:
+            return count
+        entries = inner
+    return None

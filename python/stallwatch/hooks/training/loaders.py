@@ -50,6 +50,7 @@ class Feed(_native.FeedTally):
         self._settings["persistent_workers"] = own.get("persistent_workers")
         self.batch_size = own.get("batch_size")
         self._is_a_stream = isinstance(own.get("dataset"), sys.modules["torch"].utils.data.IterableDataset)
+        self._settings["iterable_dataset"] = self._is_a_stream or None
         self.channel_name = ""
         self.scope = WORKER_START if own.get("num_workers") else INPUT
         self.begin_pass(loader)
@@ -85,6 +86,8 @@ class Feed(_native.FeedTally):
 
     def measure(self, batch: Any) -> None:
         samples, tokens = batches.size_of(batch, self.batch_size)
+        if self.fetched == 1:
+            self._settings["tensors_per_batch"] = batches.count_tensors(batch)
         self.samples += samples
         self.tokens += tokens
         if tokens:
