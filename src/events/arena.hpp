@@ -74,8 +74,8 @@ struct Header {
   std::atomic<std::uint32_t> rings_used;  // no ring at or past this index was ever claimed
   std::atomic<std::uint64_t> threads_without_ring;
   alignas(64) std::atomic<std::uint64_t> hook_ns;  // time in hooks beyond the writing of events
-  std::atomic<float> ns_per_tick;                  // as the recorder last found it
   std::atomic<std::uint32_t> names_used;
+  std::atomic<float> ns_per_tick;  // as the recorder last found it
   std::array<Ring, kRings> rings;
   std::array<Name, kNames> names;
 };

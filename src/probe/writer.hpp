@@ -3,6 +3,7 @@
 
 #include <stallwatch/detail/cursor.hpp>
 
+#include <cstddef>
 #include <cstdint>
 
 #include "events/arena.hpp"
@@ -12,6 +13,10 @@
 namespace stallwatch::probe {
 
 static_assert(detail::Cursor::kRecords == arena::kRingRecords && sizeof(arena::Record) == 2 * sizeof(std::uint64_t));
+// Programs that are already built have these inside them.
+static_assert(offsetof(detail::Cursor, head) == 0 && offsetof(detail::Cursor, limit) == 8 &&
+              offsetof(detail::Cursor, words) == 16 && offsetof(detail::Cursor, published) == 24);
+static_assert(detail::Cursor::kRecords == 262'144 && detail::Cursor::kSpanBegin == 6 && detail::Cursor::kSpanEnd == 7);
 static_assert(Kind{detail::Cursor::kSpanBegin} == Kind::span_begin && Kind{detail::Cursor::kSpanEnd} == Kind::span_end);
 
 // Initial-exec storage is scarce in a library that is loaded late: keep this small.
