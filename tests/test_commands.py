@@ -169,6 +169,9 @@ def test_the_full_report_has_every_stage_and_each_completes_as_a_change(sw):
     assert ("more stages" in full, full.count("↓")) == (False, 20)
     assert sw("complete", "whatif", report["run"]["name"], "s19").stdout == "s19.replicas=2\ns19.speed=2\n"
     assert sw("complete", "compare", "--change", "s19.s").stdout == "s19.speed=2\n"
+    sw.record_command("true")
+    typed = ("--json", "--fail-if-slower", "5", report["run"]["name"], "other", "--change=s19.s")
+    assert sw("complete", "compare", *typed).stdout == "--change=s19.speed=2\n"
 
 
 def test_targets_complete(sw):
@@ -186,6 +189,12 @@ def test_ls_words_a_verdict_as_top_does(sw):
     sw.record("import time; time.sleep(1.2)")
     assert "main waits" in sw("ls").stdout
     assert "main waits" in sw("top", "--once", "--size", "100x24").stdout
+
+
+def test_the_full_report_lists_every_span(sw):
+    sw.record("import stallwatch\nfor n in range(10):\n    with stallwatch.span(f'part{n % 5}'): pass")
+    full = sw("report", "--full").stdout
+    assert [f"\N{MULTIPLICATION SIGN}2 part{n}" in full for n in range(5)] == [True] * 5
 
 
 def test_names_that_are_cut_are_told_of(sw):

@@ -111,7 +111,7 @@ Comparison compare_runs(const Report& before, const Report& after) {
     const Waiting requests = report.server ? report.server->requests.value_or(Waiting{}) : Waiting{};
     return ComparedRun{.name = report.run.name,
                        .per_s = (by_samples ? rate.samples_per_s : rate.per_s).value_or(0),
-                       .cause = report.verdict.cause,
+                       .verdict = report.verdict,
                        .wall_s = report.run.is_timed ? Figure(report.run.wall_s) : std::nullopt,
                        .waiting_p50_ms = requests.waiting_p50_ms,
                        .service_p50_ms = requests.service_p50_ms};

@@ -55,11 +55,25 @@ Candidates values_of(const CLI::Option& option) {
   return split(std::string_view(type).substr(type.find('{')), "{,}") | std::ranges::to<Candidates>();
 }
 
-Candidates changes_to(const std::string& run) {
-  Candidates changes;
-  for (const StageReport& stage : analyze(open_run(find_run(runs_home(), run))).stages)
-    changes.insert(changes.end(), {stage.name + ".replicas=2", stage.name + ".speed=2"});
+// To the first run that is named, or else the latest.
+Candidates changes_among(const std::vector<std::string>& words) {
+  std::string run;
+  for (std::size_t at = 1; run.empty() && at + 1 < words.size(); ++at) {
+    const bool is_a_value = words[at - 1].starts_with('-') && words[at - 1] != "--json" && !words[at - 1].contains('=');
+    if (!is_a_value && !words[at].starts_with('-') && !words[at].contains('=')) run = words[at];
+  }
+  const std::string flag = words.back().starts_with("--change=") ? "--change=" : "";
+  Candidates changes{flag + "cores=4"};
+  for (const StageReport& stage : analyze(open_run(find_run(runs_home(), run))).stages) {
+    changes.insert(changes.end(), {flag + stage.name + ".replicas=2", flag + stage.name + ".speed=2"});
+    if (stage.name == kLoader) changes.push_back(flag + "num_workers=4");
+  }
   return changes;
+}
+
+bool is_at_a_change(const std::vector<std::string>& words, const std::string& before) {
+  if (before == "--change" || words.back().starts_with("--change=")) return true;
+  return words.size() > 2 && words.front() == "whatif" && !before.starts_with('-') && !words.back().starts_with('-');
 }
 
 Candidates candidates_in(const CLI::App& verb, const std::string& before, const std::string& typed) {
@@ -102,11 +116,8 @@ int print_completions(const CLI::App& grammar, const std::vector<std::string>& w
       words.size() == 1 || words.front() == "help" ? &grammar : grammar.get_subcommand_no_throw(words.front());
   if (verb == nullptr) return 0;
   const std::string before = words.size() > 1 ? words.end()[-2] : "";
-  const bool is_a_change = before == "--change" || (words.size() > 2 && words.front() == "whatif" &&
-                                                    !before.starts_with('-') && !words.back().starts_with('-'));
-  for (const std::string& word : is_a_change
-                                     ? changes_to(words[1].contains('=') || words[1].starts_with('-') ? "" : words[1])
-                                     : candidates_in(*verb, before, words.back())) {
+  for (const std::string& word :
+       is_at_a_change(words, before) ? changes_among(words) : candidates_in(*verb, before, words.back())) {
     if (word.starts_with(words.back())) print_data(word + '\n');
   }
   return 0;

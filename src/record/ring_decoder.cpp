@@ -36,6 +36,7 @@ NameId RingDecoder::name_of(std::uint32_t slot) {
   const std::size_t size = name.size_plus_one.load(std::memory_order_acquire) - std::size_t{1};
   if (size > arena::kNameBytes) return Names::kOther;
   const std::string text(name.text.data(), size);
+  static_assert(arena::kNameBytes == 244);
   if (size == arena::kNameBytes)
     journal_.note(clock_.now(), NoteKind::unseen,
                   "the ends of long names: those alike in their first 244 bytes count as one");

@@ -4,6 +4,7 @@
 
 #include "base/text.hpp"
 #include "view/prediction.hpp"
+#include "view/text.hpp"
 
 namespace stallwatch {
 namespace {
@@ -69,7 +70,7 @@ std::string render_comparison(const Comparison& comparison, Style style) {
   add_figure("whole run", &ComparedRun::wall_s, format_duration);
   add_figure("request waits, p50", &ComparedRun::waiting_p50_ms, format_milliseconds);
   add_figure("request is served, p50", &ComparedRun::service_p50_ms, format_milliseconds);
-  lines.push_back(row("verdict", comparison.before.cause, comparison.after.cause));
+  lines.push_back(row("verdict", abridge(comparison.before.verdict), abridge(comparison.after.verdict)));
   for (const PhaseChange& change : comparison.phases)
     lines.push_back(
         row(change.phase + ", a step", format_milliseconds(change.before_ms), format_milliseconds(change.after_ms)));

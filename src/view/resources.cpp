@@ -87,7 +87,7 @@ Lines describe_gpus(const std::vector<GpuReport>& gpus) {
   return {describe_gpu(*most), std::format("least busy of {} is {}", gpus.size(), describe_gpu(*least))};
 }
 
-Lines describe_ranges(const Report& report) {
+Lines describe_ranges(const Report& report, bool wants_all) {
   constexpr std::size_t kMostShown = 3;
   const auto each = [](const RangeReport& range) {
     return format_milliseconds(range.total_ms / static_cast<double>(range.count));
@@ -98,10 +98,10 @@ Lines describe_ranges(const Report& report) {
   }
   Lines lines;
   for (const RangeReport& host : report.ranges) {
-    if (lines.size() == kMostShown) break;
+    if (lines.size() == kMostShown && !wants_all) break;
     if (host.device != kHost || host.domain == kDeviceWaits || host.name == "ProfilerStep") continue;
     const auto device = device_sides.find({host.name, host.domain});
-    if (device == device_sides.end() && !std::ranges::contains(report.quality.hooks, "nvtx")) continue;
+    if (!wants_all && device == device_sides.end() && !std::ranges::contains(report.quality.hooks, "nvtx")) continue;
     lines.push_back(std::format("{} on the host{} ×{} {}", each(host),
                                 device != device_sides.end() ? ", " + each(*device->second) + " on the GPU" : "",
                                 host.count, host.name));

@@ -12,7 +12,8 @@ std::string describe_regions(const MemoryReport& memory);
 std::string describe_last_moments(const MemoryReport& memory);
 Lines describe_gpus(const std::vector<GpuReport>& gpus);
 // Those of NVTX, and any that has a side on a device.
-Lines describe_ranges(const Report& report);
+// Unless `wants_all`, only the first few, and only if they are NVTX's or have a side on a GPU.
+Lines describe_ranges(const Report& report, bool wants_all = false);
 Lines describe_kernels(const std::vector<WorkReport>& kernels, std::size_t width);
 
 }  // namespace stallwatch

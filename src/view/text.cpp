@@ -66,7 +66,7 @@ std::string describe_progress(const Report& report) {
       parts.push_back(std::format("{} {:.3g} → {:.3g}", name, metric->first, metric->last));
   }
   if (training.cold_s && training.cold_steps && training.step_p50_ms) {
-    parts.push_back(std::format("the first {} steps took {}, then {} each", *training.cold_steps,
+    parts.push_back(std::format("the first {} steps took {}, then a median of {}", *training.cold_steps,
                                 format_duration(*training.cold_s), format_milliseconds(*training.step_p50_ms)));
   }
   return join(parts, ", ");
@@ -122,7 +122,7 @@ std::string describe_pace(const Report& report) {
 }
 
 // The most telling first, since the last may not fit.
-Lines draw_resources(const Report& report, Style style) {
+Lines draw_resources(const Report& report, Style style, bool is_full) {
   Lines lines;
   const auto add_each = [&](const char* label, const Lines& texts) {
     for (const std::string& text : texts) add_labelled(lines, std::exchange(label, ""), text, 1, style);
@@ -135,7 +135,7 @@ Lines draw_resources(const Report& report, Style style) {
   add_labelled(lines, "Memory", describe_memory(report.memory), 2, style);
   add_labelled(lines, "Regions", describe_regions(report.memory), 2, style);
   add_each("Kernels", describe_kernels(report.kernels, kScreenWidth - kLabelWidth));
-  add_each("Ranges", describe_ranges(report));
+  add_each("Ranges", describe_ranges(report, is_full));
   return lines;
 }
 
@@ -196,7 +196,7 @@ std::string render_text(const Report& report, Style style, std::size_t rows) {
   if (report.bench) return render_bench(report, style);
   Lines lines = draw_verdict(report, style);
   Lines footer = draw_footer(report, style);
-  Lines resources = draw_resources(report, style);
+  Lines resources = draw_resources(report, style, rows > kScreenRows);
   constexpr std::size_t kUsualChart = 6;
   resources.resize(std::min(resources.size(), rows - std::min(rows, lines.size() + footer.size() +
                                                                         (report.stages.empty() ? 0 : kUsualChart))));
@@ -220,11 +220,9 @@ std::string render_text(const Report& report, Style style, std::size_t rows) {
 }
 
 std::string abridge(const Verdict& verdict) {
-  static const std::map<std::string, std::string> words{{"input", "slow input"},
-                                                        {"device", "GPU-bound"},
-                                                        {"divergence", "diverged"},
-                                                        {"gil", "the GIL"},
-                                                        {"cores", "few cores"}};
+  static const std::map<std::string, std::string> words{{"input", "slow input"},      {"device", "GPU-bound"},
+                                                        {"divergence", "diverged"},   {"gil", "the GIL"},
+                                                        {"paced_source", "keeps up"}, {"cores", "few cores"}};
   const std::string target = verdict.target.value_or("");
   if (verdict.cause.starts_with("stage_")) return target + (verdict.cause == "stage_cpu" ? " computes" : " waits");
   if (verdict.cause == "slow_rank") return "slow " + target;

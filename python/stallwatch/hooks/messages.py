@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sys
 
-from .notes import ERROR, UNSEEN, WARNING, describe_error, note
+from .notes import ERROR, WARNING, describe_error, note, note_limit
 from .patching import guard, patch
 
 TYPE_CHECKING = False
@@ -53,6 +53,6 @@ def install(warnings: Any) -> None:
             said.add(text)
             note(WARNING, text)
             if len(said) == _MOST_WARNINGS:
-                note(UNSEEN, f"warnings past the first {_MOST_WARNINGS:,} are left out")
+                note_limit(f"warnings past the first {_MOST_WARNINGS:,} are left out")
 
     patch(warnings, "_showwarnmsg", showing)

@@ -7,7 +7,7 @@ namespace stallwatch {
 Json json(const ComparedRun& run) {
   return {{"name", run.name},
           {"per_s", json(run.per_s)},
-          {"cause", run.cause},
+          {"cause", run.verdict.cause},
           {"wall_s", json(run.wall_s)},
           {"waiting_p50_ms", json(run.waiting_p50_ms)},
           {"service_p50_ms", json(run.service_p50_ms)}};
