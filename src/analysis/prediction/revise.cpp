@@ -111,7 +111,7 @@ void agree_with_fixes(Report& report, const Setup& setup) {
       report.verdict.cause.starts_with("stage_") && gains_nothing_from_replicas(report, stage)) {
     if (const StageReport* sender = find_lockstep_sender(report, stage)) {
       replace_remedy(report, std::format("{} waits for each result before it sends the next item, so more replicas of "
-                                         "{} would idle. Submit several items, then collect them.",
+                                         "{} would idle. Submit several items so that they overlap, then collect them.",
                                          sender->name, stage));
     }
   }
