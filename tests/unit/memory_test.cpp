@@ -28,6 +28,22 @@ TEST_CASE("a leak's rate is found under a sawtooth, after a warm-up, in steps, o
   CHECK(growth_of([](double at) { return at < 295 ? 2 * at : 0; }) == Approx(2));
 }
 
+TEST_CASE("a leak's rate is right while a young run's intervals lengthen") {
+  constexpr std::int64_t kKibPerSecond = 50 << 10;
+  std::vector<Totals> intervals;
+  for (Nanos at = 0; at < 5 * kSecond; at = intervals.back().end_ns) {
+    Totals& interval = intervals.emplace_back();
+    interval.begin_ns = at;
+    interval.end_ns = at + (100 * kMillisecond) + (at / 10);
+    const std::int64_t last = kKibPerSecond * interval.end_ns / kSecond;
+    interval.pools = {
+        {.pool = Pool::ram, .least_kib = kKibPerSecond * at / kSecond, .most_kib = last, .last_kib = last}};
+  }
+  MemoryReport memory;
+  REQUIRE(find_growth(intervals, std::nullopt, false, memory));
+  CHECK(memory.growth_mib_per_hour.value() == Approx(50 * 3600).epsilon(0.001));
+}
+
 TEST_CASE("no warm-up, sawtooth or jump is a leak") {
   for (int length = 2; length <= 240; length += 2) {
     CAPTURE(length);

@@ -34,8 +34,12 @@ AllSeries gather(std::span<const Totals> intervals) {
       Series& series = all[row.key()];
       // torch tells the peak of all time, which says nothing about the present.
       const auto most = row.pool == Pool::allocated ? row.last_kib : row.most_kib;
-      series.levels.push_back(
-          {.time_s = seconds(interval.end_ns), .least = mib_of_kib(row.least_kib), .most = mib_of_kib(most)});
+      // What rises is least as the interval begins, and intervals differ in length.
+      const Nanos least_age = row.least_kib < row.last_kib ? interval.end_ns - interval.begin_ns : 0;
+      series.levels.push_back({.time_s = seconds(interval.end_ns),
+                               .least = mib_of_kib(row.least_kib),
+                               .most = mib_of_kib(most),
+                               .least_age_s = seconds(least_age)});
       series.rows.push_back(&row);
     }
   }

@@ -18,7 +18,7 @@ Levels after(Levels levels, double share) {
 
 double highest(Levels levels) { return std::ranges::max(levels, {}, &Level::most).most; }
 double slope(const Level& from, const Level& to) {
-  return (to.least - from.least) / std::max(to.time_s - from.time_s, 1e-9);
+  return (to.least - from.least) / std::max((to.time_s - to.least_age_s) - (from.time_s - from.least_age_s), 1e-9);
 }
 
 // A sawtooth's floor is level and a warm-up's flattens out, so only floors that rise evenly count.

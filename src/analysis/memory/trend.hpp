@@ -10,6 +10,7 @@ struct Level {
   double time_s = 0;
   double least = 0;
   double most = 0;
+  double least_age_s = 0;  // how long before `time_s` it was least
 };
 
 struct Trend {
