@@ -28,20 +28,33 @@ TEST_CASE("a leak's rate is found under a sawtooth, after a warm-up, in steps, o
   CHECK(growth_of([](double at) { return at < 295 ? 2 * at : 0; }) == Approx(2));
 }
 
-TEST_CASE("a leak's rate is right while a young run's intervals lengthen") {
+// 50 MiB a second, in intervals that lengthen as a young run's do.
+std::vector<Totals> young_leak(Nanos read_until, Nanos length) {
   constexpr std::int64_t kKibPerSecond = 50 << 10;
   std::vector<Totals> intervals;
-  for (Nanos at = 0; at < 5 * kSecond; at = intervals.back().end_ns) {
+  for (Nanos at = 0; at < length; at = intervals.back().end_ns) {
     Totals& interval = intervals.emplace_back();
     interval.begin_ns = at;
     interval.end_ns = at + (100 * kMillisecond) + (at / 10);
+    if (at >= read_until) continue;
     const std::int64_t last = kKibPerSecond * interval.end_ns / kSecond;
     interval.pools = {
         {.pool = Pool::ram, .least_kib = kKibPerSecond * at / kSecond, .most_kib = last, .last_kib = last}};
   }
+  return intervals;
+}
+
+TEST_CASE("a leak's rate is right while a young run's intervals lengthen") {
   MemoryReport memory;
-  REQUIRE(find_growth(intervals, std::nullopt, false, memory));
+  REQUIRE(find_growth(young_leak(5 * kSecond, 5 * kSecond), std::nullopt, false, memory));
   CHECK(memory.growth_mib_per_hour.value() == Approx(50 * 3600).epsilon(0.001));
+}
+
+TEST_CASE("growth is unknown if memory then went unread for longer than it was seen to rise") {
+  MemoryReport memory;
+  CHECK_FALSE(find_growth(young_leak(5 * kSecond, 10 * kSecond), std::nullopt, false, memory));
+  CHECK_FALSE(memory.growth_mib_per_hour);
+  CHECK(find_growth(young_leak(5 * kSecond, 7 * kSecond), std::nullopt, false, memory));
 }
 
 TEST_CASE("no warm-up, sawtooth or jump is a leak") {

@@ -137,6 +137,9 @@ std::optional<Finding> find_growth(std::span<const Totals> intervals, const std:
     if (pool != Pool::ram && pool != Pool::shm && pool != (torch_tells ? Pool::allocated : Pool::vram)) continue;
     if (pool == Pool::shm && !has_worked) continue;
     const auto trend = find_trend(series.levels, std::max(kNoticeableMib, series.levels.back().least / 100));
+    // Readings pause after workers end. A rise that is shorter than the pause after it may well have stopped.
+    const double unread_s = seconds(intervals.back().end_ns) - series.levels.back().time_s;
+    if (trend && !has_run_out && unread_s > trend->to_s - trend->from_s) continue;
     if (trend && pool == Pool::ram) memory.growth_mib_per_hour = memory.growth_mib_per_hour.value_or(0);
     if (!trend || trend->per_s == 0) continue;
     const Growth growth{.row = &series.last_by(trend->to_s),
