@@ -31,7 +31,7 @@ class Figure:
             verdict = f"{'met' if self.value <= self.at_most else 'MISSED'} (at most {self.at_most:.4g})"
         if self.at_least is not None:
             verdict = f"{'met' if self.value >= self.at_least else 'MISSED'} (at least {self.at_least:g})"
-        return f"{self.name:<40}{self.value:>8.2f} {self.unit:<6}{verdict:<24}{self.beside}"
+        return f"{self.name:<40}{self.value:>8.2f} {self.unit:<7}{verdict:<24}{self.beside}"
 
 
 def output(*command: str | Path) -> str:
