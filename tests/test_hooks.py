@@ -98,6 +98,36 @@ def test_work_in_a_pool_is_a_stage_named_after_its_function(sw, pool, use):
     assert report.verdict == ("stage_wait", "nap")
 
 
+@pytest.mark.parametrize(("pool", "module"), [("Pool", "multiprocessing.queues"), ("ThreadPool", "queue")])
+def test_a_result_counts_though_its_worker_is_ended_just_after_sending_it(sw, pool, module):
+    report = sw.record(f"""
+        import time, {module} as queues
+        from multiprocessing.pool import Pool, ThreadPool
+        class Lingering(queues.SimpleQueue):
+            def put(self, item):
+                super().put(item)
+                is_result = item is not None and len(item) == 3
+                time.sleep(60 * is_result)
+        queues.SimpleQueue = Lingering
+        with {pool}(2) as pool:
+            pool.map(abs, range(50), chunksize=25)
+    """)
+    assert moves(report) == {"main->abs": (50, 50), "abs->main": (50, 50)}
+
+
+def test_a_result_that_cannot_be_pickled_counts_once(sw):
+    report = sw.record("""
+        from concurrent.futures import ProcessPoolExecutor
+        def make(): return lambda: None
+        with ProcessPoolExecutor(1) as pool:
+            try:
+                pool.submit(make).result()
+            except Exception:
+                pass
+    """)
+    assert moves(report) == {"main->make": (1, 1), "make->main": (1, 1)}
+
+
 def test_a_slow_submitter_is_blamed_and_not_its_pool(sw):
     report = sw.record("""
         from concurrent.futures import ThreadPoolExecutor

@@ -7,7 +7,7 @@ import os
 from .. import _native
 from . import process_queues, stages
 from .notes import note_limit
-from .patching import GET, PUT, wrap
+from .patching import GET, PUT, patch, wrap
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -66,14 +66,17 @@ def follow_worker(worker: Any) -> None:
             running[:] = [(lane_of(function, owner_pid), items)]
             running[0][0].begin(items)
 
-    def sent(_token: Any, _result: None, _error: BaseException | None) -> None:
+    def sending(*_args: Any, **_keywords: Any) -> None:
+        """Not afterwards: a pool may kill its workers as soon as it has their last result."""
         if running:
             lane, items = running.pop()
             lane.end(items)
 
+    if is_process:
+        patch(results._writer, "send_bytes", sending)  # pickling the result is still the task's work
     worker._args = (
         _StandIn(tasks, get=wrap(tasks.get, after=received, waits_for=GET)),
-        _StandIn(results, put=wrap(results.put, after=sent, waits_for=PUT)),
+        _StandIn(results, put=wrap(results.put, None if is_process else sending, waits_for=PUT)),
         *rest,
     )
 
