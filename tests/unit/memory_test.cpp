@@ -57,6 +57,14 @@ TEST_CASE("growth is unknown if memory then went unread for longer than it was s
   CHECK(find_growth(young_leak(5 * kSecond, 7 * kSecond), std::nullopt, false, memory));
 }
 
+TEST_CASE("a jump across a pause in the readings is no leak") {
+  std::vector<Level> levels;
+  for (const auto [time_s, amount] : std::to_array<std::pair<double, double>>(
+           {{6.3, 252}, {9.6, 414}, {9.9, 429}, {10.3, 432}, {11.2, 424}, {11.7, 424}, {12.9, 424}, {15.9, 458}}))
+    levels.push_back({.time_s = time_s, .least = amount, .most = amount});
+  CHECK_FALSE(find_trend(levels, 24));
+}
+
 TEST_CASE("no warm-up, sawtooth or jump is a leak") {
   for (int length = 2; length <= 240; length += 2) {
     CAPTURE(length);

@@ -21,6 +21,13 @@ double slope(const Level& from, const Level& to) {
   return (to.least - from.least) / std::max((to.time_s - to.least_age_s) - (from.time_s - from.least_age_s), 1e-9);
 }
 
+// Across a long pause in the readings, a jump looks like an even rise.
+bool is_read_throughout(Levels window) {
+  const double longest = (window.back().time_s - window.front().time_s) / 3;
+  const auto is_a_pause = [&](const Level& a, const Level& b) { return b.time_s - a.time_s > longest; };
+  return std::ranges::adjacent_find(window, is_a_pause) == window.end();
+}
+
 // A sawtooth's floor is level and a warm-up's flattens out, so only floors that rise evenly count.
 std::optional<double> rise_of_floors(Levels all, Levels window, std::size_t slices, double noticeable) {
   std::vector<Level> floors;
@@ -68,6 +75,7 @@ std::optional<Trend> find_trend(Levels levels, double noticeable) {
   for (const double share : {1.0 / 3, 2.0 / 3}) {
     const Levels window = after(levels, share);
     if (window.size() < kFewestLevels || window.back().time_s - window.front().time_s < kShortestWindow) break;
+    if (!is_read_throughout(window)) break;
     trend = {.from_s = window.front().time_s, .to_s = window.back().time_s};
     // The last third alone may be one tooth, unless it has gone well past all before it.
     const bool is_short = share > 0.5;
