@@ -10,6 +10,8 @@
 
 #include "replay/demand.hpp"
 #include "replay/engine.hpp"
+#include "replay/extract/channels.hpp"
+#include "replay/extract/costs.hpp"
 #include "replay/rework.hpp"
 
 using namespace stallwatch::replay;
@@ -177,6 +179,39 @@ TEST_CASE("a loader leaves the loop for workers, which start anew with each pass
   for (std::size_t step = 0; step < job.items; step += 8)
     loop.tasks[step].ops.insert(loop.tasks[step].ops.begin(), on(Act::pass));
   CHECK_THAT(job.rate({"loader.replicas=8"}), is_about(8 / (0.03 + (8 * 0.0115))));
+}
+
+TEST_CASE("a wait for the GIL is kept if no other thread of the replay could cause it") {
+  const auto replayed_s = [](Gil holders) {
+    Track track{.end = stallwatch::kSecond, .deeds = {{.end = stallwatch::kSecond, .op = {.cpu_s = 0.9}}}};
+    auto& samples = track.looks[{}].counts;
+    samples[static_cast<std::size_t>(stallwatch::Activity::native)] = 98;
+    samples[static_cast<std::size_t>(stallwatch::Activity::gil)] = 2;
+    split_costs(std::array{&track}, {}, holders);
+    return track.deeds.front().op.alone_s();
+  };
+  CHECK_THAT(replayed_s(Gil::own), WithinRel(1.0, 1e-6));
+  CHECK_THAT(replayed_s(Gil::shared), WithinRel(0.9, 1e-6));
+}
+
+TEST_CASE("a slow producer's brief waits do not make its channel full") {
+  using namespace stallwatch;
+  const auto depth_with_waits_of = [](Nanos wait) {
+    Track producer;
+    Track consumer;
+    for (Nanos at = 0; at < kSecond; at += 50 * kMillisecond) {
+      producer.deeds.push_back({.begin = at, .end = at, .op = {.act = Act::put, .target = 1}});
+      producer.waits.push_back({.begin = at, .end = at + wait, .reason = WaitReason::put, .subject = 1});
+      consumer.deeds.push_back({.begin = at + wait, .end = at + wait, .op = {.act = Act::get, .target = 1}});
+    }
+    Brief brief;
+    brief.channels[1] = {.capacity = 2};
+    Workload workload;
+    number_channels(std::array{&producer, &consumer}, brief, workload);
+    return workload.channels.front().depth;
+  };
+  CHECK(depth_with_waits_of(2 * kMillisecond) == 0);
+  CHECK(depth_with_waits_of(20 * kMillisecond) == 1);
 }
 
 TEST_CASE("too little room on a bypass is a deadlock, not a speed") {

@@ -20,6 +20,13 @@ std::int64_t depth_at_start(const std::vector<Deed*>& moves) {
   return least;
 }
 
+// A wait that is brief beside an item's time is the cost of passing it on, or of being asked for the next.
+bool often_lacks_room(const std::vector<Deed*>& moves, const std::vector<Nanos>& put_waits) {
+  const Nanos each_item = 2 * (moves.back()->end - moves.front()->end) / std::ssize(moves);
+  const Nanos brief = std::max(kMillisecond, each_item / 20);
+  return 4 * std::ranges::count_if(put_waits, [&](Nanos wait) { return wait > brief; }) > std::ssize(moves);
+}
+
 // A producer that had to wait found the channel full.
 std::int64_t depth_if_full(const std::vector<Deed*>& moves, std::int64_t capacity) {
   std::int64_t gained = 0;
@@ -95,13 +102,14 @@ struct Traffic {
 
 void number_channels(std::span<Track* const> tracks, const Brief& brief, Workload& workload) {
   std::map<ChannelId, std::vector<Deed*>> moves;
-  std::map<ChannelId, int> blocked;
+  std::map<ChannelId, std::vector<Nanos>> put_waits;
   for (Track* track : tracks) {
     for (Deed& deed : track->deeds) {
       if (deed.op.is_on_channel()) moves[deed.op.target].push_back(&deed);
     }
-    for (const Waited& wait : track->waits)
-      blocked[wait.subject] += wait.reason == WaitReason::put && wait.end - wait.begin > kMillisecond ? 1 : 0;
+    for (const Waited& wait : track->waits) {
+      if (wait.reason == WaitReason::put) put_waits[wait.subject].push_back(wait.end - wait.begin);
+    }
   }
   for (auto& deeds : moves | std::views::values) std::ranges::stable_sort(deeds, {}, &Deed::end);
   measure_wakes(workload, tracks, moves);
@@ -118,7 +126,7 @@ void number_channels(std::span<Track* const> tracks, const Brief& brief, Workloa
     channel.capacity =
         own.capacity == kUnbounded || channel.capacity == kUnbounded ? kUnbounded : channel.capacity + own.capacity;
     const bool was_full =
-        deeds.front()->depth_plus_one == 0 && own.capacity != kUnbounded && 4 * blocked[id] > std::ssize(deeds);
+        deeds.front()->depth_plus_one == 0 && own.capacity != kUnbounded && often_lacks_room(deeds, put_waits[id]);
     const std::int64_t depth = std::max(depth_at_start(deeds), was_full ? depth_if_full(deeds, own.capacity) : 0);
     channel.depth += depth;
     find_hand_overs(deeds, depth, waits);

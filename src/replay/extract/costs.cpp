@@ -33,14 +33,16 @@ struct Account {
   }
 
   // Waking from a recorded wait also queues for a core, so the run queue only bounds the time that it was blocked.
-  void divide(double run_queue_s) {
+  void divide(double run_queue_s, Gil holders) {
     const double blocked = looks.all() - looks.running();
     const double least_s = std::max(off_core_s() - run_queue_s, 0.0);
     const double blocked_s = std::clamp(wall_s * share(blocked, looks.all()), least_s, off_core_s());
     queued_s = off_core_s() - blocked_s;
     on_threads_s = blocked_s * share(looks.of({thread}), blocked);
     on_children_s = blocked_s * share(looks.of({pipe, child}), blocked);
-    outside_s = blocked_s - on_threads_s - (blocked_s * share(looks.of({gil}), blocked));
+    // The replay makes its own waits for the GIL, but only among its own threads.
+    const double on_gil_s = holders == Gil::shared ? blocked_s * share(looks.of({gil}), blocked) : 0;
+    outside_s = blocked_s - on_threads_s - on_gil_s;
   }
 
   void add_help(double cpu, double runnable_s) {
@@ -128,7 +130,7 @@ void split(Deed& deed, const Account& account, bool has_gil, bool keeps_brief_wa
 
 }  // namespace
 
-Spin split_costs(std::span<Track* const> tracks, const Help& help, bool has_gil) {
+Spin split_costs(std::span<Track* const> tracks, const Help& help, Gil holders) {
   Accounts accounts;
   double run_queue_s = 0;
   double off_core_s = 0;
@@ -146,16 +148,20 @@ Spin split_costs(std::span<Track* const> tracks, const Help& help, bool has_gil)
   }
   for (const Account& account : accounts | std::views::values) off_core_s += account.off_core_s();
   for (Account& account : accounts | std::views::values)
-    account.divide(run_queue_s * share(account.off_core_s(), off_core_s));
+    account.divide(run_queue_s * share(account.off_core_s(), off_core_s), holders);
   const double spare_s = share_out_help(accounts, help);
   double on_threads_s = 0;
   for (const Account& account : accounts | std::views::values) on_threads_s += account.on_threads_s;
   tracks.front()->unexplained_s += on_threads_s;
+  for (const Account& account : accounts | std::views::values) {
+    if (holders == Gil::own)
+      tracks.front()->unexplained_s += account.wall_s * share(account.looks.of({gil}), account.looks.all());
+  }
   for (Track* track : tracks) {
     // A little is the cost of a queue's own mutex. More is a dependence, which must not pass for a fixed sleep.
     const bool is_little = 10 * on_threads_s < seconds(track->end - track->begin) * static_cast<double>(tracks.size());
     for (Deed& deed : track->deeds) {
-      if (deed.op.act == Act::work) split(deed, accounts[deed.place()], has_gil, is_little);
+      if (deed.op.act == Act::work) split(deed, accounts[deed.place()], holders != Gil::none, is_little);
     }
   }
   return fit_spin(tracks, spare_s, help.threads);

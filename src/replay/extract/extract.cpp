@@ -51,6 +51,7 @@ class Extractor {
     }
     for (const Group& group : groups_) {
       for (const NameId stage : group.stages) ++crews_of_[stage];
+      for (const Track* track : group.tracks) ++tracks_in_[track->id.pid];
     }
     std::map<std::int32_t, double> most;
     for (Group& group : groups_) {
@@ -75,7 +76,7 @@ class Extractor {
       group.is_in_flow =
           std::ranges::any_of(group.stages, [&](NameId stage) { return brief_.flow.contains(detail_.names[stage]); }) ||
           has(*group.tracks.front(), Act::meet);
-      group.pool_spin = split_costs(group.tracks, help_for(group), pythons_.contains(group.tracks.front()->id.pid));
+      group.pool_spin = split_costs(group.tracks, help_for(group), gil_of(group));
       std::ranges::copy(group.tracks, std::back_inserter(all));
       if (group.is_in_flow) std::ranges::copy(group.tracks, std::back_inserter(flowing));
     }
@@ -108,6 +109,12 @@ class Extractor {
 
   [[nodiscard]] const StageTotals* totals_of(NameId stage) const {
     return find_stage(brief_.totals, detail_.names[stage]);
+  }
+
+  [[nodiscard]] Gil gil_of(const Group& group) const {
+    if (!pythons_.contains(group.tracks.front()->id.pid)) return Gil::none;
+    const auto is_alone = [&](const Track* track) { return tracks_in_.at(track->id.pid) == 1; };
+    return std::ranges::all_of(group.tracks, is_alone) ? Gil::own : Gil::shared;
   }
 
   [[nodiscard]] Help help_in_totals(const Group& group) const {
@@ -222,6 +229,7 @@ class Extractor {
   std::vector<const Track*> helpers_;
   std::map<NameId, int> crews_of_;                                   // each stage
   std::map<std::int32_t, std::pair<Help, double>> help_and_claims_;  // of each process's groups
+  std::map<std::int32_t, int> tracks_in_;  // each process, that are replayed
   std::set<std::int32_t> pythons_;
 };
 
