@@ -1,5 +1,6 @@
 import os
 import re
+import signal
 from pathlib import Path
 
 import pytest
@@ -14,10 +15,18 @@ SHARE_THE_CORES = re.compile(
 )
 
 
+def pytest_configure():
+    # A shell starts a background command with these ignored, and the tests' jobs would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    for number in (signal.SIGQUIT, signal.SIGHUP):
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
-        if SHARE_THE_CORES.match(item.nodeid):
+        if SHARE_THE_CORES.match(item.nodeid) and not item.get_closest_marker("needs_idle_cores"):
             item.add_marker("shares_cores")
 
 

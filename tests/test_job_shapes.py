@@ -129,6 +129,7 @@ def test_the_stage_that_waits_is_named_and_its_loss_found(sw, shape):
     assert report.stages[stage]["replicas"] == 1
 
 
+@pytest.mark.needs_idle_cores
 def test_threads_that_release_the_gil_and_fill_the_cores_do_not_blame_it(sw):
     source = """
 import os
@@ -153,6 +154,7 @@ def test_stages_that_work_in_turn_are_told_to_overlap(sw):
     assert "overlap" in report["findings"][0]["remedy"]
 
 
+@pytest.mark.needs_idle_cores
 @two_cores
 def test_children_that_run_in_turn_are_one_replica(sw):
     source = "for _ in range(10): subprocess.run([sys.executable, '-c', 'import work; work.python_work(0.15)'])"
@@ -187,6 +189,7 @@ def test_a_hang_outranks_speed(sw, source, cause):
     assert sw.record(START + source, options=["--for", "3.5"]).verdict[0] == cause
 
 
+@pytest.mark.needs_idle_cores
 def test_a_job_that_failed_is_not_called_fine(sw):
     result = sw("run", "--", PYTHON, "-c", "import work; work.python_work(0.5); 1 / 0")
     assert "\nThe job failed with exit status 1. main sets the pace" in result.stderr

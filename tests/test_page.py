@@ -52,6 +52,7 @@ def open_page(sw, browser):
     return {each.find_element(By.TAG_NAME, "h2").text: each for each in browser.find_elements(By.TAG_NAME, "section")}
 
 
+@pytest.mark.needs_idle_cores
 def test_the_page_shows_markup_as_text_and_its_charts_hover_and_zoom(sw, browser):
     assert sw("run", "--price", "2", "--name", "<i>&run", "--", "python", sw.script(JOB)).returncode == 0
     sections = open_page(sw, browser)

@@ -146,13 +146,13 @@ def test_the_stage_that_starves_a_gpu_is_named(gpu, sw):
         import pretend_gpu
         items = queue.Queue(4)
         def read():
-            for item in range(100):
-                time.sleep(0.02)
+            for item in range(40):
+                time.sleep(0.06)
                 items.put(item)
         threading.Thread(target=read).start()
-        for _ in range(100):
+        for _ in range(40):
             items.get()
-            pretend_gpu.work(5)
+            pretend_gpu.work(15)
             pretend_gpu.cuda.cuStreamSynchronize(None)
     """
     report = sw.record(source, options=["--kernels"])
