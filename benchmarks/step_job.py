@@ -52,7 +52,7 @@ def stallwatch_off() -> Iterator[None]:
     native = sys.modules["_stallwatch._native"]
     module = vars(sys.modules["torch.optim.optimizer"])
     hooks = {name: module[name] for name in ("_global_optimizer_pre_hooks", "_global_optimizer_post_hooks")}
-    module.update({name: {} for name in hooks})
+    module.update({name: type(held)() for name, held in hooks.items()})
     native.pause(True)
     yield
     native.pause(False)

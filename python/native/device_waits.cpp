@@ -119,7 +119,7 @@ PyObject* watch_synchronize(PyObject*, PyObject* what) {
 
 PyObject* time_stream(PyObject*, PyObject* handle) {
   void* stream = PyLong_AsVoidPtr(handle);
-  return PyErr_Occurred() != nullptr ? nullptr : PyBool_FromLong(stallwatch_hook_time_stream(stream) ? 1 : 0);
+  return PyErr_Occurred() != nullptr ? nullptr : PyBool_FromLong(time_phases_on(stream) ? 1 : 0);
 }
 
 PyObject* yield_cupti(PyObject*, PyObject*) {

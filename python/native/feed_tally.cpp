@@ -19,7 +19,7 @@ struct StageNames {
   }
 };
 
-const StageNames& stages() {
+[[gnu::always_inline]] inline const StageNames& stages() {
   static const StageNames interned;
   return interned;
 }
@@ -51,7 +51,7 @@ class FetchMarks {
       const Nanos cpu_before = std::exchange(cpu_, read_clock(CLOCK_THREAD_CPUTIME_ID));
       if (const Nanos off_core = passed - (cpu_ - cpu_before); off_core > passed / 10) read_each_after(off_core, now);
     } else if (now >= reads_each_until_) {
-      return stallwatch_hook_emit(Kind::task_begin, stage, batches);
+      return emit_inline(Kind::task_begin, stage, batches);
     }
     stallwatch_task_begin(stage, batches);
   }
@@ -63,9 +63,10 @@ class FetchMarks {
 } fetch_marks;
 
 // (iterator) -> its feed, or None
-[[gnu::hot]] PyObject* fetching(PyObject*, PyObject* iterator) {
+[[gnu::hot]] PyObject* fetching(PyObject*, PyObject* args, PyObject*) {
   static PyObject* const name = PyUnicode_InternFromString("_stallwatch");
-  Reference found(PyObject_GenericGetAttr(iterator, name));
+  PyObject* iterator = PyTuple_GetItem(args, 0);
+  Reference found(iterator != nullptr ? PyObject_GenericGetAttr(iterator, name) : nullptr);
   if (!found || PyObject_TypeCheck(found.get(), reinterpret_cast<PyTypeObject*>(feed_type)) == 0) {
     PyErr_Clear();
     return none();
@@ -142,7 +143,8 @@ bool add_feed_tally(PyObject* module) {
       {Py_tp_new, slot(PyType_GenericNew)}, {Py_tp_dealloc, slot(destroy)}, {Py_tp_members, members}, {}};
   static PyType_Spec spec{"stallwatch._native.FeedTally", sizeof(FeedTally), 0,
                           Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE, slots};
-  static PyMethodDef functions[] = {{"fetching", fetching, METH_O}, {"fetched", method(fetched), METH_FASTCALL}, {}};
+  static PyMethodDef functions[] = {
+      {"fetching", method(fetching), METH_VARARGS | METH_KEYWORDS}, {"fetched", method(fetched), METH_FASTCALL}, {}};
   return add_type(module, feed_type, spec) && PyModule_AddFunctions(module, functions) == 0;
 }
 

@@ -3,15 +3,41 @@
 
 #include <algorithm>
 
+#include "events/clock.hpp"
 #include "probe/hook_api.hpp"
 
 namespace stallwatch::native {
 
-// It starts anywhere above 0. The GIL guards its state.
+// The monotonic clock, carried on by the cycle counter: between a model's operations, reading it costs far more.
+class HookClock {
+ public:
+  Nanos now() {
+    const std::uint64_t ticks = cycle_counter() - set_at_ticks_;
+    if (ticks >= kMostTicks || ns_per_tick_ == 0) [[unlikely]]
+      return set();
+    return latest_ = std::max(latest_, set_at_ + static_cast<Nanos>(static_cast<float>(ticks) * ns_per_tick_));
+  }
+
+ private:
+  static constexpr std::uint64_t kMostTicks = 1 << 27;  // some 50 ms
+
+  [[gnu::noinline]] Nanos set() {
+    ns_per_tick_ = stallwatch_hook_ns_per_tick();
+    set_at_ = monotonic_now();
+    set_at_ticks_ = cycle_counter();
+    return latest_ = std::max(latest_, set_at_);
+  }
+
+  std::uint64_t set_at_ticks_ = 0;
+  Nanos set_at_ = 0;
+  Nanos latest_ = 0;
+  float ns_per_tick_ = 0;
+};
+
+// The GIL guards its state.
 inline Nanos hook_time() {
-  static constinit std::uint64_t ticks = 0;
-  static constinit Nanos time = 1;
-  return time += stallwatch_hook_lap(&ticks);
+  static constinit HookClock clock;
+  return clock.now();
 }
 
 // Owns up to the time of its scope, by timing one in eight at random. Anything over 50 µs is the thread losing its core

@@ -1,8 +1,8 @@
 // What happens around each backward pass and optimizer step.
-#include <bit>
 #include <cmath>
 
 #include "tally.hpp"
+#include "tensor_number.hpp"
 #include "waits.hpp"
 
 namespace stallwatch::native {
@@ -11,22 +11,17 @@ namespace {
 LoopTally* loop = nullptr;
 
 // As watch_steps was given them: the callbacks of hooks/training/steps.py, for what is not plain.
-PyObject* tensor_type = nullptr;
-PyObject* float_type = nullptr;
 PyObject* going_backward = nullptr;
 PyObject* went_backward = nullptr;
 PyObject* stepping = nullptr;
 PyObject* stepped = nullptr;
 PyObject* updated = nullptr;
 
+TensorNumber number;
 bool is_in_plain_step = false;
 
 struct Names {
   PyObject* accumulate_grad = PyUnicode_InternFromString("accumulate_grad");
-  PyObject* is_cpu = PyUnicode_InternFromString("is_cpu");
-  PyObject* dtype = PyUnicode_InternFromString("dtype");
-  PyObject* numel = PyUnicode_InternFromString("numel");
-  PyObject* data_ptr = PyUnicode_InternFromString("data_ptr");
   PyObject* param_groups = PyUnicode_InternFromString("param_groups");
   PyObject* lr = PyUnicode_InternFromString("lr");
   stallwatch_name loss_metric = stallwatch_intern("auto/loss", 9);
@@ -34,7 +29,7 @@ struct Names {
   stallwatch_name epoch_metric = stallwatch_intern("auto/epoch", 10);
 };
 
-const Names& names() {
+[[gnu::always_inline]] inline const Names& names() {
   static const Names interned;
   return interned;
 }
@@ -52,10 +47,9 @@ void count_pass() {
 // False if it is no plain number.
 bool publish_learning_rate(PyObject* optimizer) {
   const Reference groups(PyObject_GetAttr(optimizer, names().param_groups));
-  PyErr_Clear();
-  PyObject* first =
-      groups && PyList_Check(groups.get()) && PyList_Size(groups.get()) > 0 ? PyList_GetItem(groups.get(), 0) : nullptr;
-  PyObject* rate = first != nullptr && PyDict_Check(first) ? PyDict_GetItem(first, names().lr) : nullptr;
+  PyObject* first = groups ? PyList_GetItem(groups.get(), 0) : nullptr;
+  PyObject* rate = first != nullptr ? PyDict_GetItemWithError(first, names().lr) : nullptr;
+  if (rate == nullptr) PyErr_Clear();  // each of those checks its argument's type
   if (rate == nullptr || !PyFloat_Check(rate)) return rate == nullptr;
   stallwatch_metric(names().lr_metric, PyFloat_AsDouble(rate), loop->position);
   return true;
@@ -73,7 +67,7 @@ void publish_epoch(const FeedTally& feed) {
   ++loop->position;
   note_step_to_machine();
   if (loop->tokens > 0) stallwatch_hook_emit(Kind::tokens, 0, clamp_count(loop->tokens));
-  stallwatch_hook_emit(skipped ? Kind::skipped_step : Kind::step, 0, clamp_count(loop->samples));
+  emit_inline(skipped ? Kind::skipped_step : Kind::step, 0, clamp_count(loop->samples));
   loop->passes = loop->batches = loop->samples = loop->tokens = 0;
   if (std::exchange(loop->has_plain_loss, 0) != 0)
     stallwatch_metric(names().loss_metric, loop->plain_loss, loop->position);
@@ -83,28 +77,13 @@ void publish_epoch(const FeedTally& feed) {
 
 bool may_be_plain() { return loop->plain_until > 0 && own_machine() != nullptr; }
 
-// Null unless it is one float32 in the host's memory. item() would cost a sixth of all that we add to a step.
-const float* number_in(PyObject* tensor) {
-  const auto ask = [&](PyObject* method) -> std::uintptr_t {
-    const Reference answer(PyObject_CallMethodObjArgs(tensor, method, nullptr));
-    return answer && PyLong_CheckExact(answer.get()) ? PyLong_AsSize_t(answer.get()) : 0;
-  };
-  const bool is_at_hand = reinterpret_cast<PyObject*>(Py_TYPE(tensor)) == tensor_type &&
-                          Reference(PyObject_GetAttr(tensor, names().is_cpu)).get() == Py_True &&
-                          Reference(PyObject_GetAttr(tensor, names().dtype)).get() == float_type &&
-                          ask(names().numel) == 1;
-  const std::uintptr_t address = is_at_hand ? ask(names().data_ptr) : 0;
-  PyErr_Clear();
-  return std::bit_cast<const float*>(address);
-}
-
 bool read_plain_loss(PyObject* args, PyObject* keywords) {
   PyObject* outputs = PyTuple_Size(args) > 0 ? PyTuple_GetItem(args, 0) : Py_None;
-  if (keywords == nullptr || PyDict_GetItem(keywords, names().accumulate_grad) != Py_True || !PyTuple_Check(outputs) ||
-      PyTuple_Size(outputs) != 1) {
+  if (keywords == nullptr || PyDict_GetItem(keywords, names().accumulate_grad) != Py_True ||
+      !PyTuple_CheckExact(outputs) || PyTuple_Size(outputs) != 1) {
     return false;
   }
-  const float* loss = number_in(PyTuple_GetItem(outputs, 0));
+  const float* loss = number.in(PyTuple_GetItem(outputs, 0));
   if (loss == nullptr) return false;
   loop->plain_loss = *loss;
   loop->has_plain_loss = 1;
@@ -151,10 +130,14 @@ bool read_plain_loss(PyObject* args, PyObject* keywords) {
 }
 
 PyObject* watch_steps(PyObject*, PyObject* args) {
-  if (PyArg_ParseTuple(args, "OOOOOOO", &tensor_type, &float_type, &going_backward, &went_backward, &stepping, &stepped,
-                       &updated) == 0)
+  PyObject* tensor_type = nullptr;
+  PyObject* base = nullptr;
+  PyObject* float_type = nullptr;
+  if (PyArg_ParseTuple(args, "OO!OOOOOO", &tensor_type, &PyType_Type, &base, &float_type, &going_backward,
+                       &went_backward, &stepping, &stepped, &updated) == 0)
     return nullptr;
   Py_INCREF(args);
+  number = {tensor_type, base, float_type};
   return none();
 }
 

@@ -118,7 +118,7 @@ class PhaseMachine {
   }
 
   [[nodiscard]] bool has_called_nothing() const { return round_ == Round::idle; }  // since the last fetch
-  [[nodiscard]] bool is_in(Phase scope) const { return std::ranges::contains(scopes(), scope); }
+  [[nodiscard]] bool is_in(Phase scope) const { return (open_ & bit(scope)) != 0; }
   [[nodiscard]] bool has_started() const { return started_; }
   [[nodiscard]] bool is_between_scopes() const { return depth_ == 0 && !in_call_; }
   [[nodiscard]] bool is_in_forward() const { return in_forward_ && round_ == Round::trained; }
@@ -133,18 +133,21 @@ class PhaseMachine {
  private:
   enum class Round : std::uint8_t { idle, looked, trained };
 
+  static constexpr std::uint32_t bit(Phase scope) { return 1U << static_cast<unsigned>(scope); }
   [[nodiscard]] std::span<const Phase> scopes() const { return std::span(scopes_).first(depth_); }
   [[nodiscard]] Phase top() const { return scopes_[depth_ - 1]; }
   [[nodiscard]] Phase gap() const { return started_ ? Phase::other : Phase::startup; }
 
   void push(Phase scope) {
-    if (depth_ < scopes_.size()) scopes_[depth_++] = scope;
+    if (depth_ < scopes_.size()) open_ |= bit(scopes_[depth_++] = scope);
     update();
   }
 
   void drop(Phase scope) {
-    const auto open = std::ranges::find_last(scopes(), scope);
-    if (!open.empty()) depth_ -= open.size();
+    if (!is_in(scope)) return;
+    depth_ -= std::ranges::find_last(scopes(), scope).size();
+    open_ = 0;
+    for (const Phase outer : scopes()) open_ |= bit(outer);
   }
 
   // A model that runs without gradients in step after step, as a teacher or a GAN's generator does, is a part of the
@@ -219,17 +222,18 @@ class PhaseMachine {
   }
 
   void update() {
-    constexpr std::array kCertain{Phase::recompile, Phase::compile, Phase::checkpoint, Phase::evaluation};
-    const auto* certain = std::ranges::find_if(kCertain, [&](Phase scope) { return is_in(scope); });
-    is_in_doubt_ = certain == kCertain.end();
+    static constexpr std::array kCertain{Phase::recompile, Phase::compile, Phase::checkpoint, Phase::evaluation};
+    is_in_doubt_ = (open_ & (bit(kCertain[0]) | bit(kCertain[1]) | bit(kCertain[2]) | bit(kCertain[3]))) == 0;
     underlying_ = underlying();
-    const Phase phase = !is_in_doubt_ ? *certain : evaluating_ ? Phase::evaluation : underlying_;
+    Phase phase = evaluating_ ? Phase::evaluation : underlying_;
+    if (!is_in_doubt_) phase = *std::ranges::find_if(kCertain, [&](Phase scope) { return is_in(scope); });
     if (phase == Phase::backward) doubt_ = {};
     if (phase != std::exchange(shown_, phase)) Sink::show(phase);
   }
 
   std::array<Phase, 16> scopes_{};
   std::size_t depth_ = 0;
+  std::uint32_t open_ = 0;  // a bit for each of those
   Phase shown_ = Phase::startup;
   Phase underlying_ = Phase::startup;
   Nanos since_ = 0;

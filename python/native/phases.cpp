@@ -11,6 +11,7 @@ namespace {
 
 Machine machine;
 const void* loop_thread = nullptr;
+bool times_a_device = false;
 
 // The lent thread has a ring of its own, so its phases are summed here and moved when the pass ends.
 struct Lent {
@@ -106,14 +107,19 @@ PyObject* on_collection(PyObject*, PyObject* const* args, Py_ssize_t count) {
 }  // namespace
 
 void ProbeSink::show(Phase phase) {
-  stallwatch_hook_emit(Kind::phase, static_cast<std::uint32_t>(phase), 0);
-  stallwatch_hook_device_phase(phase);
+  emit_inline(Kind::phase, static_cast<std::uint32_t>(phase), 0);
+  if (times_a_device) stallwatch_hook_device_phase(phase);
 }
 
 void ProbeSink::move(Phase from, Phase to, Nanos time) {
   if (time < kMicrosecond) return;
   stallwatch_hook_emit(Kind::rephase, static_cast<std::uint32_t>(index_of(from) | (index_of(to) << 8)),
                        static_cast<std::uint32_t>(std::min<Nanos>(time / kMicrosecond, UINT32_MAX)));
+}
+
+bool time_phases_on(void* stream) {
+  times_a_device = true;
+  return stallwatch_hook_time_stream(stream);
 }
 
 Machine* own_machine() { return loop_thread == __builtin_thread_pointer() ? &machine : nullptr; }

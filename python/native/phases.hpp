@@ -15,6 +15,9 @@ struct ProbeSink {
 
 using Machine = PhaseMachine<ProbeSink>;
 
+// Has the device time each phase too. False if it cannot.
+bool time_phases_on(void* stream);
+
 // Null on any other thread than the loop's.
 Machine* own_machine();
 

@@ -12,6 +12,23 @@
 namespace stallwatch::native {
 namespace {
 
+// A callback in C++, which is called with nothing of CPython's in between.
+struct Direct {
+  PyCFunction function = nullptr;
+  PyObject* self = nullptr;
+  int convention = 0;
+
+  static Direct of(PyObject* callback) {
+    if (!PyCFunction_Check(callback)) return {};
+    return {PyCFunction_GetFunction(callback), PyCFunction_GetSelf(callback), PyCFunction_GetFlags(callback)};
+  }
+
+  template <class... Arguments>
+  PyObject* operator()(Arguments... arguments) const {
+    return reinterpret_cast<PyObject* (*)(PyObject*, Arguments...)>(slot(function))(self, arguments...);
+  }
+};
+
 struct Wrapper {
   PyObject base;
   PyObject* function;
@@ -22,6 +39,8 @@ struct Wrapper {
   int blocks;          // the whole call is that wait
   int phase;           // of a training loop, for the length of the call; -1 for none
   bool turned_off;
+  Direct direct_before;
+  Direct direct_after;
   PyObject* weak_references;
 
   std::array<PyObject**, 4> references() { return {&function, &before, &after, &is_fault}; }
@@ -104,11 +123,20 @@ PyObject* call_labelled(const Wrapper& wrapper, PyObject* token, PyObject* args,
   return result;
 }
 
+PyObject* call_before(Wrapper& wrapper, PyObject* args, PyObject* keywords) {
+  return call_back(wrapper, [&] {
+    const Direct& direct = wrapper.direct_before;
+    if (direct.convention == (METH_VARARGS | METH_KEYWORDS)) return direct(args, keywords);
+    return PyObject_Call(wrapper.before, args, keywords);
+  });
+}
+
 PyObject* call_after(Wrapper& wrapper, PyObject* token, PyObject* result) {
   PyObject* error = result == nullptr ? take_exception() : nullptr;
   PyObject* outcome = call_back(wrapper, [&] {
-    return PyObject_CallFunctionObjArgs(wrapper.after, token, result != nullptr ? result : Py_None,
-                                        error != nullptr ? error : Py_None, nullptr);
+    const std::array args{token, result != nullptr ? result : Py_None, error != nullptr ? error : Py_None};
+    if (wrapper.direct_after.convention == METH_FASTCALL) return wrapper.direct_after(args.data(), std::ssize(args));
+    return PyObject_CallFunctionObjArgs(wrapper.after, args[0], args[1], args[2], nullptr);
   });
   if (outcome == nullptr) {
     Py_XDECREF(result);
@@ -124,9 +152,8 @@ PyObject* call_after(Wrapper& wrapper, PyObject* token, PyObject* result) {
   Wrapper& wrapper = wrapper_of(self);
   if (wrapper.turned_off || stallwatch_recording() == 0) return PyObject_Call(wrapper.function, args, keywords);
   // With no `before`, the token is the first argument.
-  PyObject* token = wrapper.before != Py_None
-                        ? call_back(wrapper, [&] { return PyObject_Call(wrapper.before, args, keywords); })
-                        : Py_NewRef(PyTuple_Size(args) > 0 ? PyTuple_GetItem(args, 0) : Py_True);
+  PyObject* token = wrapper.before != Py_None ? call_before(wrapper, args, keywords)
+                                              : Py_NewRef(PyTuple_Size(args) > 0 ? PyTuple_GetItem(args, 0) : Py_True);
   if (token == nullptr) return nullptr;
   PyObject* result = call_labelled(wrapper, token, args, keywords);
   if (token != Py_None && wrapper.after != Py_None) result = call_after(wrapper, token, result);
@@ -143,6 +170,8 @@ PyObject* create(PyTypeObject* type, PyObject* args, PyObject*) {
   auto* wrapper = allocate<Wrapper>(reinterpret_cast<PyObject*>(type));
   if (wrapper == nullptr) return nullptr;
   given.base = wrapper->base;
+  given.direct_before = Direct::of(given.before);
+  given.direct_after = Direct::of(given.after);
   *wrapper = given;
   for (PyObject** reference : wrapper->references()) Py_INCREF(*reference);
   return &wrapper->base;

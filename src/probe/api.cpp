@@ -4,7 +4,6 @@
 #include <algorithm>
 #include <bit>
 #include <cstring>
-#include <utility>
 
 #include "probe/hook_api.hpp"
 #include "probe/writer.hpp"
@@ -162,11 +161,9 @@ void stallwatch_hook_wait_begin(stallwatch_wait reason, std::uint32_t lock) noex
   record_boundary(Kind::wait_begin, lock, reason);
 }
 
-Nanos stallwatch_hook_lap(std::uint64_t* ticks) noexcept {
-  const std::uint64_t before = std::exchange(*ticks, now());
-  if (attachment.header == nullptr || before == 0 || before > *ticks) return 0;
-  return static_cast<Nanos>(static_cast<float>(*ticks - before) *
-                            attachment.header->ns_per_tick.load(std::memory_order_relaxed));
+float stallwatch_hook_ns_per_tick() noexcept {
+  if (attachment.header == nullptr || !attachment.uses_cycle_counter) return 0;
+  return attachment.header->ns_per_tick.load(std::memory_order_relaxed);
 }
 
 void stallwatch_hook_cost(Nanos spent) noexcept {

@@ -3,8 +3,10 @@
 
 #include <stallwatch/stallwatch.h>
 
+#include <stallwatch/detail/cursor.hpp>
 #include <string_view>
 
+#include "events/arena.hpp"
 #include "events/event.hpp"
 
 extern "C" {
@@ -20,8 +22,8 @@ STALLWATCH_API void stallwatch_hook_background_stage(stallwatch_name stage) noex
 STALLWATCH_API void stallwatch_hook_wait_begin(stallwatch_wait reason, std::uint32_t lock) noexcept;
 // Kind::hold or Kind::release.
 STALLWATCH_API void stallwatch_hook_lock(stallwatch::Kind kind, const void* lock, bool is_shared) noexcept;
-// The time since `ticks`, which becomes now. Between a model's operations the system's clock costs far more.
-STALLWATCH_API stallwatch::Nanos stallwatch_hook_lap(std::uint64_t* ticks) noexcept;
+// Of the cycle counter; 0 if that is not the clock.
+STALLWATCH_API float stallwatch_hook_ns_per_tick() noexcept;
 // Adds to the overhead that the report owns up to.
 STALLWATCH_API void stallwatch_hook_cost(stallwatch::Nanos spent) noexcept;
 // Stops or resumes this process's events, for measuring what they cost.
@@ -36,6 +38,12 @@ namespace stallwatch {
 
 inline std::uint32_t lock_id(const void* lock) {
   return static_cast<std::uint32_t>(reinterpret_cast<std::uintptr_t>(lock) >> 4);
+}
+
+// As stallwatch_hook_emit, for a training step: there the library's own code is out of the caches.
+inline void emit_inline(Kind kind, std::uint32_t subject, std::uint32_t arg) {
+  if (stallwatch_recording() != 0 && !detail::write_inline(static_cast<std::uint8_t>(kind), arena::pack(subject, arg)))
+    stallwatch_hook_emit(kind, subject, arg);
 }
 
 inline void send_note(NoteKind kind, std::string_view text) { stallwatch_hook_note(kind, text.data(), text.size()); }

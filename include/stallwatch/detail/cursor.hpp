@@ -42,12 +42,12 @@ struct Cursor {
   }
 };
 
-inline bool write_inline([[maybe_unused]] std::uint8_t kind, [[maybe_unused]] stallwatch_name name) noexcept {
+inline bool write_inline([[maybe_unused]] std::uint8_t kind, [[maybe_unused]] std::uint64_t payload) noexcept {
 #ifdef __x86_64__
   // The compiler would keep a thread_local's address, but a fiber may end its span on another thread.
   char* thread = nullptr;
   __asm__ volatile("mov {%%fs:0, %0|%0, QWORD PTR fs:0}" : "=r"(thread));
-  return reinterpret_cast<Cursor*>(thread + stallwatch_cursor_offset)->write(kind, name);
+  return reinterpret_cast<Cursor*>(thread + stallwatch_cursor_offset)->write(kind, payload);
 #else
   return false;
 #endif

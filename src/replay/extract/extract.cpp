@@ -229,7 +229,7 @@ class Extractor {
   std::vector<const Track*> helpers_;
   std::map<NameId, int> crews_of_;                                   // each stage
   std::map<std::int32_t, std::pair<Help, double>> help_and_claims_;  // of each process's groups
-  std::map<std::int32_t, int> tracks_in_;  // each process, that are replayed
+  std::map<std::int32_t, int> tracks_in_;                            // each process, that are replayed
   std::set<std::int32_t> pythons_;
 };
 

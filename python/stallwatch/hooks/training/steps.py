@@ -27,9 +27,8 @@ _optimizers: weakref.WeakSet[Any] = weakref.WeakSet()
 
 
 def install(torch: Any) -> None:
-    _native.watch_steps(
-        torch.Tensor, torch.float32, _going_backward, _went_backward, _stepping, _stepped, guard(_update)
-    )
+    callbacks = (_going_backward, _went_backward, _stepping, _stepped, guard(_update))
+    _native.watch_steps(torch.Tensor, torch.Tensor.__base__, torch.float32, *callbacks)
     patch(torch.autograd, "_engine_run_backward", _native.before_backward, _native.after_backward, phase=BACKWARD)
     patch(torch.optim.Optimizer, "__init__", after=_made_optimizer)
     hooks = sys.modules["torch.optim.optimizer"]
