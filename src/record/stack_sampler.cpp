@@ -11,6 +11,9 @@ void StackSampler::sample(WatchedProcess& process, const WatchedThread& thread, 
   std::optional<Stack> stack;
   for (int tries = 0; !stack && tries < kTries; ++tries) stack = process.stack_reader->read(thread.python_state);
   if (!stack || stack->empty()) return;
+  static_assert(PythonStackReader::kDeepest == 256);
+  if (process.stack_reader->has_cut_the_last())
+    journal_.note(now, NoteKind::unseen, "the outer frames of stacks with over 256");
   on_record_.insert(thread.label.id);
   journal_.add(StackSample{.time_ns = now,
                            .thread = thread.label.id,

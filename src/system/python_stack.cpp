@@ -86,7 +86,7 @@ std::optional<std::string> PythonStackReader::read_text(std::uint64_t address) c
   return std::filesystem::path(points).string();
 }
 
-std::optional<std::vector<PythonStackReader::RawFrame>> PythonStackReader::walk(std::uint64_t thread_state) const {
+std::optional<std::vector<PythonStackReader::RawFrame>> PythonStackReader::walk(std::uint64_t thread_state) {
   const PythonLayout& layout = *layout_;
   auto next = read_word(thread_state + layout.thread_frame);
   if (next && layout.cframe_frame >= 0) next = read_word(*next + layout.cframe_frame);
@@ -106,6 +106,7 @@ std::optional<std::vector<PythonStackReader::RawFrame>> PythonStackReader::walk(
                                            2;
     frames.push_back({.code = code, .instruction = std::min<std::int64_t>(instruction, INT32_MAX)});
   }
+  has_cut_the_last_ = *next != 0;
   return frames;
 }
 

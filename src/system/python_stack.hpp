@@ -22,6 +22,7 @@ class PythonStackReader {
       : pid_(pid), layout_(&layout), code_type_(code_type) {}
 
   std::optional<Stack> read(std::uint64_t thread_state);
+  [[nodiscard]] bool has_cut_the_last() const { return has_cut_the_last_; }
 
  private:
   struct RawFrame {
@@ -35,7 +36,7 @@ class PythonStackReader {
     std::string line_table;
   };
 
-  [[nodiscard]] std::optional<std::vector<RawFrame>> walk(std::uint64_t thread_state) const;
+  [[nodiscard]] std::optional<std::vector<RawFrame>> walk(std::uint64_t thread_state);
   const Code* code_at(std::uint64_t address, const std::byte* header);
   [[nodiscard]] std::optional<std::string> read_text(std::uint64_t address) const;
   [[nodiscard]] std::optional<std::string> read_bytes(std::uint64_t address, std::uint64_t size) const;
@@ -45,6 +46,7 @@ class PythonStackReader {
   const PythonLayout* layout_;
   std::uint64_t code_type_;
   std::unordered_map<std::uint64_t, Code> codes_;
+  bool has_cut_the_last_ = false;
 };
 
 }  // namespace stallwatch
