@@ -115,6 +115,19 @@ def test_a_result_counts_though_its_worker_is_ended_just_after_sending_it(sw, po
     assert moves(report) == {"main->abs": (50, 50), "abs->main": (50, 50)}
 
 
+def test_a_result_counts_in_a_pool_with_a_queue_of_its_own(sw):
+    report = sw.record("""
+        from multiprocessing import Pool, queues
+        class Direct(queues.SimpleQueue):
+            def put(self, item): self._writer.send(item)
+        queues.SimpleQueue = Direct
+        pool = Pool(1)
+        pool.map(abs, range(50))
+        pool.close(), pool.join()
+    """)
+    assert moves(report) == {"main->abs": (50, 50), "abs->main": (50, 50)}
+
+
 def test_a_result_that_cannot_be_pickled_counts_once(sw):
     report = sw.record("""
         from concurrent.futures import ProcessPoolExecutor

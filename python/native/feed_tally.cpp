@@ -49,7 +49,8 @@ class FetchMarks {
     if (now - checked_at_ >= 10 * kMillisecond) {
       const Nanos passed = now - std::exchange(checked_at_, now);
       const Nanos cpu_before = std::exchange(cpu_, read_clock(CLOCK_THREAD_CPUTIME_ID));
-      if (const Nanos off_core = passed - (cpu_ - cpu_before); off_core > passed / 10) read_each_after(off_core, now);
+      if (const Nanos off_core = passed - (cpu_ - cpu_before); cpu_before > 0 && off_core > passed / 10)
+        read_each_after(off_core, now);
     } else if (now >= reads_each_until_) {
       return emit_inline(Kind::task_begin, stage, batches);
     }

@@ -9,10 +9,11 @@
 namespace stallwatch::native {
 
 // The monotonic clock, carried on by the cycle counter: between a model's operations, reading it costs far more.
+template <class Source>
 class HookClock {
  public:
   Nanos now() {
-    const std::uint64_t ticks = cycle_counter() - set_at_ticks_;
+    const std::uint64_t ticks = Source::ticks() - set_at_ticks_;
     if (ticks >= kMostTicks || ns_per_tick_ == 0) [[unlikely]]
       return set();
     return latest_ = std::max(latest_, set_at_ + static_cast<Nanos>(static_cast<float>(ticks) * ns_per_tick_));
@@ -22,9 +23,11 @@ class HookClock {
   static constexpr std::uint64_t kMostTicks = 1 << 27;  // some 50 ms
 
   [[gnu::noinline]] Nanos set() {
-    ns_per_tick_ = stallwatch_hook_ns_per_tick();
-    set_at_ = monotonic_now();
-    set_at_ticks_ = cycle_counter();
+    // The rate is in memory that the job can write to, and time that has run ahead cannot be taken back.
+    const float rate = Source::ns_per_tick();
+    ns_per_tick_ = rate > 0.1F && rate < 1 ? rate : 0;
+    set_at_ = Source::now();
+    set_at_ticks_ = Source::ticks();
     return latest_ = std::max(latest_, set_at_);
   }
 
@@ -34,9 +37,15 @@ class HookClock {
   float ns_per_tick_ = 0;
 };
 
+struct MachineClocks {
+  static Nanos now() { return monotonic_now(); }
+  static std::uint64_t ticks() { return cycle_counter(); }
+  static float ns_per_tick() { return stallwatch_hook_ns_per_tick(); }
+};
+
 // The GIL guards its state.
 inline Nanos hook_time() {
-  static constinit HookClock clock;
+  static constinit HookClock<MachineClocks> clock;
   return clock.now();
 }
 

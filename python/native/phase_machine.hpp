@@ -133,6 +133,7 @@ class PhaseMachine {
  private:
   enum class Round : std::uint8_t { idle, looked, trained };
 
+  static_assert(kPhases <= 32);
   static constexpr std::uint32_t bit(Phase scope) { return 1U << static_cast<unsigned>(scope); }
   [[nodiscard]] std::span<const Phase> scopes() const { return std::span(scopes_).first(depth_); }
   [[nodiscard]] Phase top() const { return scopes_[depth_ - 1]; }
@@ -223,7 +224,9 @@ class PhaseMachine {
 
   void update() {
     static constexpr std::array kCertain{Phase::recompile, Phase::compile, Phase::checkpoint, Phase::evaluation};
-    is_in_doubt_ = (open_ & (bit(kCertain[0]) | bit(kCertain[1]) | bit(kCertain[2]) | bit(kCertain[3]))) == 0;
+    constexpr std::uint32_t kAnyCertain =
+        std::ranges::fold_left(kCertain, 0U, [](std::uint32_t mask, Phase scope) { return mask | bit(scope); });
+    is_in_doubt_ = (open_ & kAnyCertain) == 0;
     underlying_ = underlying();
     Phase phase = evaluating_ ? Phase::evaluation : underlying_;
     if (!is_in_doubt_) phase = *std::ranges::find_if(kCertain, [&](Phase scope) { return is_in(scope); });

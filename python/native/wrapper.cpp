@@ -96,7 +96,8 @@ PyObject* call_back(Wrapper& wrapper, const auto& call) {
   const HookCost cost;
   const Uncompiled uncompiled;
   PyObject* result = call();
-  if (result != nullptr) return result;
+  if (result != nullptr && PyErr_Occurred() == nullptr) return result;
+  Py_XDECREF(result);
 
   PyObject* error = take_exception();
   if (error == nullptr) return none();

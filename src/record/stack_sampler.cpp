@@ -13,7 +13,7 @@ void StackSampler::sample(WatchedProcess& process, const WatchedThread& thread, 
   if (!stack || stack->empty()) return;
   static_assert(PythonStackReader::kDeepest == 256);
   if (process.stack_reader->has_cut_the_last())
-    journal_.note(now, NoteKind::unseen, "the outer frames of stacks with over 256");
+    journal_.note(now, NoteKind::unseen, "the outer frames of stacks that are over 256 frames deep");
   on_record_.insert(thread.label.id);
   journal_.add(StackSample{.time_ns = now,
                            .thread = thread.label.id,

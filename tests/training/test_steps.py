@@ -449,3 +449,21 @@ def test_what_the_script_logs_is_kept_with_its_nans_and_its_warnings_and_its_end
     said = [(message["level"], message["text"].partition(" (job.py")[0]) for message in report["messages"]]
     assert said[-2:] == [("warning", "UserWarning: the key is ***"), ("error", "ValueError: bad shard")]
     assert "never shown" not in str(said)
+
+
+def test_most_plain_steps_run_none_of_the_hooks_python(train):
+    report = train("""
+        import sys
+        model = torch.nn.Linear(4, 1)
+        optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
+        noticed = set()
+        sys.setprofile(lambda frame, *_: "/hooks/training/" in frame.f_code.co_filename and noticed.add(step))
+        step = 0
+        for step, batch in enumerate(torch.utils.data.DataLoader(torch.ones(2000, 4), 4)):
+            optimizer.zero_grad()
+            model(batch).sum().backward()
+            optimizer.step()
+        print(json.dumps(sorted(noticed)))
+    """)
+    assert report["training"]["steps"] == 500
+    assert 0 < len(report.truth) < 100

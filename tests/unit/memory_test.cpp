@@ -65,6 +65,13 @@ TEST_CASE("a jump across a pause in the readings is no leak") {
   CHECK_FALSE(find_trend(levels, 24));
 }
 
+TEST_CASE("a leak after a pause in the readings is found") {
+  std::vector<Level> levels;
+  for (int second = 0; second < 300; second += second == 105 ? 80 : 1)
+    levels.push_back({.time_s = 1.0 * second, .least = 2.0 * second, .most = 2.0 * second});
+  CHECK(find_trend(levels, 24).value().per_s == Approx(2));
+}
+
 TEST_CASE("no warm-up, sawtooth or jump is a leak") {
   for (int length = 2; length <= 240; length += 2) {
     CAPTURE(length);

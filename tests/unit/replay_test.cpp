@@ -188,10 +188,12 @@ TEST_CASE("a wait for the GIL is kept if no other thread of the replay could cau
     samples[static_cast<std::size_t>(stallwatch::Activity::native)] = 98;
     samples[static_cast<std::size_t>(stallwatch::Activity::gil)] = 2;
     split_costs(std::array{&track}, {}, holders);
+    CHECK_THAT(track.unexplained_s, WithinRel(holders == Gil::own ? 0.02 : 0, 1e-6));
     return track.deeds.front().op.alone_s();
   };
   CHECK_THAT(replayed_s(Gil::own), WithinRel(1.0, 1e-6));
   CHECK_THAT(replayed_s(Gil::shared), WithinRel(0.9, 1e-6));
+  CHECK_THAT(replayed_s(Gil::none), WithinRel(0.9, 1e-6));
 }
 
 TEST_CASE("a slow producer's brief waits do not make its channel full") {

@@ -74,9 +74,11 @@ def follow_worker(worker: Any) -> None:
 
     if is_process:
         patch(results._writer, "send_bytes", sending)  # pickling the result is still the task's work
+    # A subclass may have a queue that sends in another way.
+    callbacks = (None, sending) if is_process else (sending, None)
     worker._args = (
         _StandIn(tasks, get=wrap(tasks.get, after=received, waits_for=GET)),
-        _StandIn(results, put=wrap(results.put, None if is_process else sending, waits_for=PUT)),
+        _StandIn(results, put=wrap(results.put, *callbacks, waits_for=PUT)),
         *rest,
     )
 

@@ -75,7 +75,7 @@ std::optional<Trend> find_trend(Levels levels, double noticeable) {
   for (const double share : {1.0 / 3, 2.0 / 3}) {
     const Levels window = after(levels, share);
     if (window.size() < kFewestLevels || window.back().time_s - window.front().time_s < kShortestWindow) break;
-    if (!is_read_throughout(window)) break;
+    if (!is_read_throughout(window)) continue;
     trend = {.from_s = window.front().time_s, .to_s = window.back().time_s};
     // The last third alone may be one tooth, unless it has gone well past all before it.
     const bool is_short = share > 0.5;

@@ -41,7 +41,7 @@ struct Account {
     on_threads_s = blocked_s * share(looks.of({thread}), blocked);
     on_children_s = blocked_s * share(looks.of({pipe, child}), blocked);
     // The replay makes its own waits for the GIL, but only among its own threads.
-    const double on_gil_s = holders == Gil::shared ? blocked_s * share(looks.of({gil}), blocked) : 0;
+    const double on_gil_s = holders == Gil::own ? 0 : blocked_s * share(looks.of({gil}), blocked);
     outside_s = blocked_s - on_threads_s - on_gil_s;
   }
 
@@ -153,8 +153,9 @@ Spin split_costs(std::span<Track* const> tracks, const Help& help, Gil holders) 
   double on_threads_s = 0;
   for (const Account& account : accounts | std::views::values) on_threads_s += account.on_threads_s;
   tracks.front()->unexplained_s += on_threads_s;
-  for (const Account& account : accounts | std::views::values) {
-    if (holders == Gil::own)
+  // Kept as a sleep, much of it would promise a gain from more threads.
+  if (holders == Gil::own) {
+    for (const Account& account : accounts | std::views::values)
       tracks.front()->unexplained_s += account.wall_s * share(account.looks.of({gil}), account.looks.all());
   }
   for (Track* track : tracks) {
