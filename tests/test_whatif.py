@@ -203,7 +203,7 @@ def test_a_pool_that_gets_one_item_at_a_time_is_not_told_to_grow(sw):
 def test_a_loop_whose_parts_take_turns_is_not_called_fine(sw):
     report = sw.record("""
         import stallwatch, time, work
-        for _ in range(50):
+        for _ in range(90):
             with stallwatch.span("fetch"): time.sleep(0.016)
             with stallwatch.span("infer"): work.native_work(0.02)
             stallwatch.step()

@@ -12,6 +12,7 @@
 #include "replay/engine.hpp"
 #include "replay/extract/channels.hpp"
 #include "replay/extract/costs.hpp"
+#include "replay/extract/habits.hpp"
 #include "replay/rework.hpp"
 
 using namespace stallwatch::replay;
@@ -214,6 +215,30 @@ TEST_CASE("a slow producer's brief waits do not make its channel full") {
   };
   CHECK(depth_with_waits_of(2 * kMillisecond) == 0);
   CHECK(depth_with_waits_of(20 * kMillisecond) == 1);
+}
+
+TEST_CASE("fifty items tell a clock from fixed sleeps") {
+  using namespace stallwatch;
+  std::mt19937 chance(1);
+  const auto share_called_paced = [&](bool has_a_clock) {
+    constexpr int kRuns = 1000;
+    constexpr Nanos kPeriod = 20 * kMillisecond;
+    std::normal_distribution<double> delay(0, 1e5);
+    double paced = 0;
+    for (int run = 0; run < kRuns; ++run) {
+      Track track;
+      for (int item = 0; item < 50; ++item) {
+        const Nanos end = (has_a_clock ? item * kPeriod : track.end) + kPeriod + std::llround(delay(chance));
+        track.deeds.push_back({.begin = track.end, .end = end, .op = {.wait_s = 0.02}, .ends_item = true});
+        track.end = end;
+      }
+      find_pace(track, {.from = 0, .to = track.end});
+      paced += has(track, Act::pace) ? 1 : 0;
+    }
+    return paced / kRuns;
+  };
+  CHECK(share_called_paced(true) > 0.9);
+  CHECK(share_called_paced(false) < 0.015);
 }
 
 TEST_CASE("too little room on a bypass is a deadlock, not a speed") {

@@ -22,9 +22,28 @@ double spread(const std::vector<Deed*>& ends, std::size_t items) {
   return median_of(times);
 }
 
+// Of each period with the next, by rank: near -0.5 if a late item shortens the next period, and else near 0.
+double correlation_of_periods(const std::vector<Deed*>& ends) {
+  std::vector<Nanos> periods;
+  for (const auto [last, end] : ends | std::views::pairwise) periods.push_back(end->end - last->end);
+  std::vector<Nanos> sorted = periods;
+  std::ranges::sort(sorted);
+  double products = 0;
+  double squares = 0;
+  double before = 0;
+  for (const Nanos period : periods) {
+    const auto alike = std::ranges::equal_range(sorted, period);
+    const auto rank = static_cast<double>((alike.begin() - sorted.begin()) - (sorted.end() - alike.end()));
+    products += rank * std::exchange(before, rank);
+    squares += rank * rank;
+  }
+  return squares > 0 ? products / squares : 0;
+}
+
 // After a fixed sleep, each item's delay adds to those before. After a tick it does not.
 bool keeps_time(const std::vector<Deed*>& ends) {
-  if (ends.size() < kFewestItems) return false;
+  // By the spreads alone, one short run of fixed sleeps in thirty would pass.
+  if (ends.size() < kFewestItems || correlation_of_periods(ends) > -0.25) return false;
   const double one = spread(ends, 1);
   return std::ranges::all_of(std::array<std::size_t, 4>{2, 9, 12, 16}, [&](std::size_t items) {
     const double several = spread(ends, items);
