@@ -373,7 +373,7 @@ def test_the_pool_that_loads_a_models_weights_is_no_stage(sw):
 def test_a_stack_that_is_cut_gets_a_message(sw, depth):
     report = sw.record(f"""
         from work import python_work
-        def descend(left): return descend(left - 1) if left else python_work(0.5)
+        def descend(left): return descend(left - 1) if left else python_work(1.5)
         descend({depth})
     """)
     assert ("outer frames" in report.unseen) == (depth > 256)

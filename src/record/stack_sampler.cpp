@@ -11,15 +11,24 @@ void StackSampler::sample(WatchedProcess& process, const WatchedThread& thread, 
   std::optional<Stack> stack;
   for (int tries = 0; !stack && tries < kTries; ++tries) stack = process.stack_reader->read(thread.python_state);
   if (!stack || stack->empty()) return;
-  static_assert(PythonStackReader::kDeepest == 256);
-  if (process.stack_reader->has_cut_the_last())
-    journal_.note(now, NoteKind::unseen, "the outer frames of stacks that are over 256 frames deep");
+  count_sample(process.stack_reader->has_cut_the_last(), now);
   on_record_.insert(thread.label.id);
   journal_.add(StackSample{.time_ns = now,
                            .thread = thread.label.id,
                            .stage = journal_.names[thread.label.stage],
                            .weight_ns = weight,
                            .stack = std::move(*stack)});
+}
+
+// A compiler or an import goes that deep for a moment, which takes nothing from the profile.
+void StackSampler::count_sample(bool is_cut, Nanos now) {
+  constexpr std::size_t kFewestCutToTell = 10;
+  static_assert(PythonStackReader::kDeepest == 256);
+  ++samples_;
+  if (!is_cut) return;
+  ++cut_samples_;
+  if (cut_samples_ >= kFewestCutToTell && 2 * cut_samples_ > samples_)
+    journal_.note(now, NoteKind::unseen, "the outer frames of stacks that are over 256 frames deep");
 }
 
 void StackSampler::survey(Nanos now) {

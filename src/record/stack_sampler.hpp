@@ -16,10 +16,14 @@ class StackSampler {
   void survey(Nanos now);
 
  private:
+  void count_sample(bool is_cut, Nanos now);
+
   JobTree& tree_;
   Journal& journal_;
   std::set<ThreadId> on_record_;
   ThreadId surveyed_up_to_;
+  std::size_t samples_ = 0;
+  std::size_t cut_samples_ = 0;
 };
 
 }  // namespace stallwatch
