@@ -268,8 +268,9 @@ def test_a_quick_loop_keeps_each_loss_whatever_kind_of_tensor_holds_it(sw, train
     assert report.stages["loader"]["items"] == 1000
 
 
-@pytest.mark.parametrize(("every", "sleep_s"), [(6, 0.004), (60, 0.04), (1, 0.0001)])
-def test_a_stream_that_sleeps_now_and_then_is_not_given_the_trainers_cpu_time(train, every, sleep_s):
+# The briefest sleep gets a narrow model, so that on a slow CPU too it is a share worth a finding.
+@pytest.mark.parametrize(("every", "sleep_s", "width"), [(6, 0.004, 256), (60, 0.04, 256), (1, 0.0001, 8)])
+def test_a_stream_that_sleeps_now_and_then_is_not_given_the_trainers_cpu_time(train, every, sleep_s, width):
     report = train(f"""
         class Stream(torch.utils.data.IterableDataset):
             def __iter__(self):
@@ -279,8 +280,8 @@ def test_a_stream_that_sleeps_now_and_then_is_not_given_the_trainers_cpu_time(tr
                     yield number
 
         torch.set_num_threads(1)
-        model = torch.nn.Linear(256, 256)
-        optimizer, values = sgd(model), torch.rand(32, 256)
+        model = torch.nn.Linear({width}, {width})
+        optimizer, values = sgd(model), torch.rand(32, {width})
         for _ in torch.utils.data.DataLoader(Stream(), batch_size=None):
             optimizer.zero_grad()
             model(values).square().mean().backward()
