@@ -196,6 +196,7 @@ def test_an_error_that_says_what_ran_out(sw, error, target):
 
 
 @pytest.mark.parametrize("is_a_list", [True, False])
+@pytest.mark.soak
 def test_forked_workers_that_copy_shared_pages(sw, is_a_list):
     report = sw.record(f"""
         import multiprocessing, time

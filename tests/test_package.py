@@ -20,7 +20,11 @@ pytestmark = pytest.mark.timeout(1200)
 @two_cores
 @pytest.mark.parametrize(
     ("slow", "verdict"),
-    [("reader", ("stage_wait", "read")), ("tokenizer", ("stage_cpu", "tokenize")), ("writer", ("stage_wait", "write"))],
+    [
+        ("reader", ("stage_wait", "read")),
+        pytest.param("tokenizer", ("stage_cpu", "tokenize"), marks=pytest.mark.soak),
+        pytest.param("writer", ("stage_wait", "write"), marks=pytest.mark.soak),
+    ],
 )
 def test_slowing_a_stage_of_the_demo_moves_the_verdict_there(sw, slow, verdict):
     result = sw("demo", "--slow", slow, "--paragraphs", "100", timeout=600)
@@ -101,6 +105,7 @@ def test_the_installed_wheel_records_python_and_serves_cmake(sw, built_wheel):
     assert sw.report().verdict == ("stage_wait", "upload")
 
 
+@pytest.mark.soak
 def test_the_native_example_builds_against_the_wheel_and_explains_itself(sw, built_wheel):
     install(sw, built_wheel, f"onnxruntime=={version('onnxruntime')}")
     build(sw, ROOT / "examples" / "classify")
@@ -157,6 +162,7 @@ def test_the_include_check_finds_an_include_against_the_layers(tmp_path):
 
 
 @two_cores
+@pytest.mark.soak
 def test_the_demo_predicts_a_change_makes_it_and_compares(sw):
     result = sw("demo", "--name", "demo", "--paragraphs", "300", timeout=600)
     assert result.returncode == 0, result.stderr

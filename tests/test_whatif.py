@@ -172,6 +172,7 @@ def test_a_wrong_change_lists_the_right_ones(sw, change, message):
     assert message in result.stderr
 
 
+@pytest.mark.soak
 def test_a_function_of_a_loader_with_no_workers_can_be_made_faster(sw):
     sw.record("""
         from parts import *

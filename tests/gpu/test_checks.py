@@ -17,9 +17,11 @@ QUICK = [
     "communication",
     "profiler_before",
     "profiler_after",
+    "train_hidden_input",
 ]
-QUICK += ["train_hidden_input", "train_sync", "train_graph"]
 SLOW = [
+    "train_sync",
+    "train_graph",
     "running_job",
     "train_graph_traced",
     "vram_leak",

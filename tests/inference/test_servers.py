@@ -43,7 +43,7 @@ def serve(sw, route=None, clients=6, loop="asyncio", chore=""):
     return report, count + 1
 
 
-@pytest.mark.parametrize("loop", ["asyncio", "uvloop"])
+@pytest.mark.parametrize("loop", ["asyncio", pytest.param("uvloop", marks=pytest.mark.soak)])
 def test_the_line_that_blocks_the_loop_is_named(sw, loop):
     report, count = serve(sw, "/blocking", loop=loop)
     server = report["server"]
@@ -78,7 +78,7 @@ def test_the_wait_for_a_thread_to_run_a_plain_route_is_no_service(sw):
     assert (report.verdict[0], report["verdict"]["line"]["function"]) == ("stage_wait", "plain")
 
 
-@pytest.mark.parametrize("route", ["/model", "/model-in-executor"])
+@pytest.mark.parametrize("route", ["/model", pytest.param("/model-in-executor", marks=pytest.mark.soak)])
 def test_the_wait_for_a_threads_lock_is_no_service(sw, route):
     report, _ = serve(sw, route, clients=2)
     requests = report["server"]["requests"]

@@ -118,6 +118,7 @@ def script_of(situation, faulty):
     return f"FAULTY = {faulty}\nepochs, after_step = 1, lambda: None\n{setup}{LOOP}"
 
 
+@pytest.mark.soak
 def test_a_long_time_after_the_last_step_is_told(train):
     report = train("""
         model = Model()
@@ -131,7 +132,7 @@ def test_a_long_time_after_the_last_step_is_told(train):
 
 
 @two_cores
-@pytest.mark.parametrize("situation", situations(in_ci=5))
+@pytest.mark.parametrize("situation", situations(in_ci=2))
 def test_a_planted_fault_is_named_with_its_line_its_cost_and_its_setting(train, situation):
     cause, target, function, remedy = SITUATIONS[situation][1]
     report = train(script_of(situation, True), options=["--price", "3600"])
@@ -144,7 +145,7 @@ def test_a_planted_fault_is_named_with_its_line_its_cost_and_its_setting(train, 
 
 
 @two_cores
-@pytest.mark.parametrize("situation", situations(in_ci=2))
+@pytest.mark.parametrize("situation", situations(in_ci=1))
 def test_its_healthy_twin_draws_no_finding(train, situation):
     report = train(script_of(situation, False))
     assert report["findings"] == []
@@ -152,6 +153,7 @@ def test_its_healthy_twin_draws_no_finding(train, situation):
     assert "The job is fine" in report["verdict"]["summary"]
 
 
+@pytest.mark.soak
 def test_reads_that_slow_down_in_mid_run_are_storage_from_that_step(train):
     report = train("""
         def read_file(index):
@@ -169,7 +171,8 @@ def test_reads_that_slow_down_in_mid_run_are_storage_from_that_step(train):
     assert "local disk" in verdict["remedy"]
 
 
-@pytest.mark.parametrize("dynamic", [False, pytest.param(True, marks=pytest.mark.soak)])
+@pytest.mark.soak
+@pytest.mark.parametrize("dynamic", [False, True])
 def test_ever_new_lengths_recompile_and_padding_is_not_promised(train, dynamic):
     report = train(f"""
         layers = Model().layers
@@ -202,6 +205,7 @@ def test_a_loss_that_turns_nan_outranks_speed(train):
     assert (report["metrics"]["loss"]["nonfinite"], sorted(report.causes)) == (16, ["divergence", "input"])
 
 
+@pytest.mark.soak
 def test_a_worker_that_hangs_is_shown_where_it_stands(sw):
     launcher = sw.start("""
         from parts import *

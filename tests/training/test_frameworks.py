@@ -123,6 +123,7 @@ def test_lightning_with_accumulation_validation_and_what_it_logs(train, package)
     assert "val_check_interval" in report["verdict"]["remedy"]
 
 
+@soak
 def test_code_in_an_installed_package_has_hot_lines_and_the_frameworks_name_for_the_setting(sw):
     package = sw.folder / "site-packages" / "ultralytics"
     package.mkdir(parents=True)

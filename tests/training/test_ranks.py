@@ -43,7 +43,8 @@ def test_the_rank_with_the_slow_loader_is_named_and_not_the_one_that_waits(train
     check_slow_loader(train(SLOW_LOADER, launcher=TORCHRUN))
 
 
-@pytest.mark.parametrize("joining", [[], pytest.param(["--join", "both"], marks=soak)], ids=["found", "given"])
+@soak
+@pytest.mark.parametrize("joining", [[], ["--join", "both"]], ids=["found", "given"])
 def test_two_nodes_whose_clocks_differ_join_one_run(sw, joining):
     script = sw.script("from parts import *" + textwrap.dedent(SLOW_LOADER))
     port = free_port()
@@ -200,6 +201,7 @@ def test_fsdp_has_its_steps_phases_and_exchanges(train):
     assert min(first["step_ms"]["forward"], first["step_ms"]["backward"]) > 20 > first["exchange_ms"] > 0
 
 
+@soak
 def test_a_rank_that_never_reaches_the_collective_is_the_one_that_hangs(sw):
     source = started_by_subprocess("""
         def wait_for_a_file():

@@ -202,6 +202,7 @@ def test_each_shape_of_loop_makes_one_step_for_each_batch(sw):
         assert training["by_rank"][0]["step_ms"]["forward"] > 5, name
 
 
+@pytest.mark.soak
 def test_two_loaders_two_terms_and_a_validation_with_gradients(train):
     report = train("""
         from torch.fx.experimental.proxy_tensor import make_fx
@@ -228,6 +229,7 @@ def test_two_loaders_two_terms_and_a_validation_with_gradients(train):
     assert (report["run"]["settings"]["workers"], stages["trainer"]["replicas"]) == (1, 1)
 
 
+@pytest.mark.soak
 def test_a_validation_that_is_left_before_its_end_adds_no_samples(train):
     report = train("""
         model = Model(0.002, 0.002)
@@ -244,6 +246,7 @@ def test_a_validation_that_is_left_before_its_end_adds_no_samples(train):
     assert report["throughput"]["samples_per_s"] == approx(4 * report["throughput"]["per_s"])
 
 
+@pytest.mark.shares_cores
 def test_a_quick_loop_keeps_each_loss_whatever_kind_of_tensor_holds_it(sw, train):
     report = train("""
         kinds = [
@@ -269,7 +272,14 @@ def test_a_quick_loop_keeps_each_loss_whatever_kind_of_tensor_holds_it(sw, train
 
 
 # The briefest sleep gets a narrow model, so that on a slow CPU too it is a share worth a finding.
-@pytest.mark.parametrize(("every", "sleep_s", "width"), [(6, 0.004, 256), (60, 0.04, 256), (1, 0.0001, 8)])
+@pytest.mark.parametrize(
+    ("every", "sleep_s", "width"),
+    [
+        (6, 0.004, 256),
+        pytest.param(60, 0.04, 256, marks=pytest.mark.soak),
+        pytest.param(1, 0.0001, 8, marks=pytest.mark.soak),
+    ],
+)
 def test_a_stream_that_sleeps_now_and_then_is_not_given_the_trainers_cpu_time(train, every, sleep_s, width):
     report = train(f"""
         class Stream(torch.utils.data.IterableDataset):
@@ -293,6 +303,7 @@ def test_a_stream_that_sleeps_now_and_then_is_not_given_the_trainers_cpu_time(tr
     assert "its own part of the IterableDataset" in report["verdict"]["remedy"]
 
 
+@pytest.mark.soak
 def test_optimizers_that_step_inside_backward_make_one_step_whose_time_is_theirs(train):
     report = train("""
         model = Model(0.005, 0.005)
@@ -308,6 +319,7 @@ def test_optimizers_that_step_inside_backward_make_one_step_whose_time_is_theirs
     assert (step_ms["optimizer"], step_ms["backward"]) == (approx(21.5, abs=2.5), approx(6, abs=2))
 
 
+@pytest.mark.soak
 def test_steps_that_raise_and_a_caught_out_of_memory_error_are_messages_and_no_death(train):
     report = train("""
         class Fragile(Model):
@@ -337,6 +349,7 @@ def test_steps_that_raise_and_a_caught_out_of_memory_error_are_messages_and_no_d
     assert (step_ms["forward"], step_ms["other"]) == (approx(5.5, abs=1.5), approx(2.5, abs=1))
 
 
+@pytest.mark.soak
 def test_a_wait_for_a_prefetching_thread_is_input_and_blames_the_loaders_line(train):
     report = train("""
         import queue, threading
@@ -358,6 +371,7 @@ def test_a_wait_for_a_prefetching_thread_is_input_and_blames_the_loaders_line(tr
     assert report["training"]["by_rank"][0]["step_ms"]["input"] == approx(30, abs=5)
 
 
+@pytest.mark.shares_cores
 def test_a_resumed_run_goes_on_from_its_step_with_the_schedulers_total(train):
     report = train("""
         model = Model(0.005, 0.005)
@@ -373,6 +387,7 @@ def test_a_resumed_run_goes_on_from_its_step_with_the_schedulers_total(train):
     assert (report["throughput"]["count"], report["metrics"]["loss"]["last_step"]) == (20, 220)
 
 
+@pytest.mark.soak
 def test_a_scheduler_or_a_bar_for_each_epoch_is_no_total_of_steps(train):
     report = train("""
         import itertools
@@ -421,6 +436,7 @@ def test_the_eta_at_a_quarter_allows_for_evaluations_and_checkpoints(sw, train, 
     assert report["training"]["eta_s"] == 0
 
 
+@pytest.mark.shares_cores
 def test_what_the_script_logs_is_kept_with_its_nans_and_its_warnings_and_its_end_are_messages(train):
     report = train(
         """
