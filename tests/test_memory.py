@@ -206,7 +206,7 @@ def test_forked_workers_that_copy_shared_pages(sw, is_a_list):
             for start in range(0, 1_000_000, 50_000):
                 sum(map(bool, data[start : start + 50_000]))
                 time.sleep(0.08)
-            time.sleep(2)
+            time.sleep(10)  # surveys are seconds apart, and one must come after the last copy
         workers = [multiprocessing.get_context("fork").Process(target=read) for _ in range(2)]
         [each.start() for each in workers], [each.join() for each in workers]
     """)
