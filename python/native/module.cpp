@@ -14,7 +14,8 @@ int execute(PyObject* module) {
   const bool added = add_events(module) && add_span(module) && add_channel(module) && add_wrapper(module) &&
                      add_locks(module) && add_queue_side(module) && add_simple_queue(module) && add_phases(module) &&
                      add_model_calls(module) && add_feed_tally(module) && add_loop_tally(module) && add_laps(module) &&
-                     add_memory(module) && add_device_waits(module) && add_arrays(module) && add_models(module);
+                     add_memory(module) && add_device_waits(module) && add_arrays(module) && add_models(module) &&
+                     add_progress(module);
   return added ? 0 : -1;
 }
 

@@ -26,6 +26,7 @@ bool add_model_calls(PyObject* module);
 bool add_feed_tally(PyObject* module);
 bool add_loop_tally(PyObject* module);
 bool add_laps(PyObject* module);
+bool add_progress(PyObject* module);
 bool add_memory(PyObject* module);
 bool add_device_waits(PyObject* module);
 bool add_arrays(PyObject* module);

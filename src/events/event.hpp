@@ -77,6 +77,9 @@ enum class Kind : std::uint8_t {
   model = 81,
   model_nodes = 82,
   serves = 83,  // -, -; the thread's event loop listens for requests
+  // These two are described in progress.hpp.
+  advance = 90,         // a name or none, Advance
+  advancing_loop = 91,  // after data with its struct
 };
 
 enum class Role : std::uint8_t {
