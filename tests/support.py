@@ -11,14 +11,17 @@ import textwrap
 import time
 from pathlib import Path
 
+import cgroups
 import pytest
 
 ROOT = Path(__file__).parents[1]
 SAMPLES = ROOT.parent / "shared" / "samples"
 RELEASED = ROOT / "tests" / "released"
+RECORDED = ROOT / "tests" / "recorded"
 BUILT = ROOT / "build" / "release" / "tests"
 PYTHON = sys.executable
 OTHER_RUNTIME = Path(sys.prefix, "lib", "libonnxruntime.so")  # older than the one that Python imports
+recorded = pytest.mark.recorded
 needs_samples = pytest.mark.skipif(not SAMPLES.exists(), reason="needs ../shared/samples")
 two_cores = pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two cores")
 
@@ -46,6 +49,9 @@ class Report(dict):
 
 
 class Stallwatch:
+    # Whether the runs were made on idle cores. Only then may a test assert a share, a speed or a verdict on them.
+    is_recorded = False
+
     def __init__(self, folder):
         self.folder = folder
         self.home = folder / "runs"
@@ -57,13 +63,30 @@ class Stallwatch:
         return self.bare(self.command, *words, **options)
 
     def bare(self, *command, **options):
-        options = {"env": self.env, "cwd": self.folder, "text": True, "timeout": 100, "input": "", **options}
+        options = {"env": self.env, "cwd": self.folder, "text": True, "timeout": 400, "input": "", **options}
         return subprocess.run(command, capture_output=True, **options)
 
     def script(self, source, name="job.py"):
         path = self.folder / name
         path.write_text(textwrap.dedent(source))
         return str(path)
+
+    def capture(self, action, *inputs):
+        """Calls `action`, which makes runs by other means than one `run` and returns something that JSON can hold.
+
+        A recorded test gets the stored runs and result instead, as long as its scripts and `inputs` are the same.
+        """
+        return action()
+
+    def run_inside(self, cgroup, *command, options=()):
+        """Runs the command in one of tests/cgroups.py, and returns its exit status."""
+
+        def run():
+            with cgroup() as members:
+                variables = self.env | {"CGROUP": str(members)}
+                return self("run", *options, "--", *cgroups.JOIN, *command, env=variables).returncode
+
+        return self.capture(run, *options, *command)
 
     def report(self, *words):
         result = self("report", "--json", *words)
@@ -76,13 +99,26 @@ class Stallwatch:
 
     def record_command(self, *command, options=()):
         result = self("run", "--quiet", *options, "--", *command)
-        assert (result.returncode, result.stderr) == (0, "")
+        assert (result.returncode, result.stderr or "") == (0, "")
         report = self.report()
         assert "hook" not in report.unseen.replace("has no hooks", "")
         return report
 
     def record(self, source, *arguments, options=()):
         return self.record_command(PYTHON, self.script(source), *arguments, options=options)
+
+    def record_until(self, source, condition):
+        """Starts a job as `start` does, and stops it once its live report meets the condition."""
+
+        def run():
+            launcher = self.start(source)
+            name = self.report_once(condition)["run"]["name"]
+            assert launcher.poll() is None
+            assert self("stop", name).returncode == 0
+            launcher.wait()
+
+        self.capture(run, source)
+        return self.report()
 
     def same_as_bare(self, *command, **options):
         """Returns what the job did, having checked that it does just that when watched."""
@@ -122,7 +158,7 @@ def state_of(pid):
         return "X"
 
 
-def eventually(condition, seconds=20):
+def eventually(condition, seconds=90):
     deadline = time.monotonic() + seconds
     while not condition():
         assert time.monotonic() < deadline, "it never came true"

@@ -13,7 +13,7 @@ from benchmarks.accuracy import families
 from benchmarks.accuracy.baselines import BASELINES
 from benchmarks.accuracy.score import Measured, figures, score
 
-RECORDED = ROOT / "tests" / "recorded"
+RECORDED = ROOT / "tests" / "recorded" / "accuracy"
 JOBS = [Measured(**json.loads(path.read_text())) for path in sorted(RECORDED.glob("*.json"))]
 
 

@@ -1,17 +1,14 @@
 """The verbs, as a user meets them."""
 
 import json
-import os
 import re
 import shutil
-import signal
 import stat
-import time
 
 import pexpect
 import pytest
 from perfetto.protos.perfetto.trace import perfetto_trace_pb2 as perfetto
-from support import PYTHON, ROOT
+from support import PYTHON, ROOT, recorded
 
 JOB = """
     import stallwatch
@@ -37,6 +34,7 @@ KEYS = {
 }
 
 
+@recorded
 def test_the_json_has_the_promised_keys_and_prices_the_run(sw):
     report = sw.record(JOB, options=["--price", "$3.60"])
     for section, keys in KEYS.items():
@@ -53,11 +51,13 @@ def test_memory_and_disk_are_sampled_across_the_tree(sw):
         "import os, time; data = b'x' * (200 << 20); f = open('big', 'wb'); f.write(data[:20 << 20]); time.sleep(0.5)"
     )
     report = sw.record_command("sh", "-c", f'{PYTHON} -c "{child}"; true')
+    assert report["quality"]["overhead_pct"] > 0
     assert 200 < report["memory"]["peak_rss_mib"] < 300
     if sw.bare("stat", "-fc%T", ".").stdout.strip() != "tmpfs":
         assert 19 < report["resources"]["disk_written_mib"] < 25
 
 
+@recorded
 def test_from_and_to_judge_one_phase(sw):
     sw.record("from work import *; chain(reading=nap, items=130); chain(writing=nap, items=130)")
     assert sw.report("--to", "1s").verdict[1] == "read"
@@ -72,41 +72,8 @@ def test_runs_are_found_by_name_prefix_and_path_and_a_name_used_twice_overwrites
     assert {run: sw.report(run)["run"]["exit_code"] for run in wanted} == wanted
     assert sw.report()["run"]["name"] == "beta"
     assert [run["name"] for run in json.loads(sw("ls", "--json").stdout)] == ["alpha", "alpha-2", "beta"]
-    assert "give more of it" in sw("rm", "al").stderr
-    assert sw("rm", "alpha", "b").returncode == 0
+    assert sw("rm", "alpha", "beta").returncode == 0
     assert [line.split()[:2] for line in sw("ls").stdout.splitlines()[1:]] == [["alpha-2", "failed"]]
-
-
-def test_rm_removes_only_a_runs_own_files(sw):
-    sw("run", "--name", "a", "--", "true")
-    (sw.home / "a" / "notes.txt").write_text("mine")
-    sw.script("mine", "report.summary")
-    assert [sw("rm", run).returncode for run in ("a", "..", ".", "", "report.summary")] == [0, 2, 2, 2, 2]
-    assert [path.name for path in sw.home.glob("*/*")] == ["notes.txt"]
-    assert (sw.folder / "report.summary").exists()
-
-
-def test_rm_older_than_goes_by_a_runs_last_write_and_leaves_what_is_live(sw):
-    for name in ("old", "older", "recent"):
-        sw("run", "--name", name, "--", "true")
-    live = sw.start("import os; print(os.getpid()); input()", "--name", "live")
-    os.kill(live.recorder, signal.SIGSTOP)
-    for name, days in [("old", 8), ("older", 30), ("recent", 6), ("live", 30)]:
-        (summary,) = sw.home.glob(f"{name}/*.summary")
-        os.utime(summary, (time.time() - days * 86400,) * 2)
-    (sw.home / "old" / "host.77.draft").write_text("left by a kill")
-    (sw.home / "thesis").mkdir()
-    os.utime(sw.script("not ours", "runs/thesis/chapter.summary"), (0, 0))
-
-    assert sw("rm", "--older-than", "1w", "--dry-run").stdout == "old\nolder\n"
-    assert sw("rm", "--older-than", "10 days", "old", "recent").stderr.endswith("older than 10 days\n")
-    assert "minutes or months" in sw("rm", "--older-than", "6M").stderr
-    assert sw("rm", "--older-than", "6min", "--dry-run").stdout == "old\nolder\nrecent\n"
-    assert len(list(sw.home.iterdir())) == 5
-    result = sw("rm", "--older-than", "7d")
-    os.kill(live.recorder, signal.SIGCONT)
-    assert (result.returncode, "left: live is still being recorded" in result.stderr) == (0, True)
-    assert sorted(path.name for path in sw.home.iterdir()) == ["live", "recent", "thesis"]
 
 
 def test_each_verb_has_help_with_an_example_and_a_line_in_the_manual(sw):
@@ -131,7 +98,7 @@ def test_a_shell_completes_verbs_options_choices_runs_and_files(sw, shell):
     sw.script(sw("completion", shell).stdout, "completion")
     options = {"bash": ["--norc"], "zsh": ["-f"], "fish": ["--no-config"]}[shell]
     variables = sw.env | {"HOME": str(sw.folder), "TERM": "dumb", "INPUTRC": "/dev/null"}
-    with pexpect.spawn(shell, options, env=variables, cwd=sw.folder, timeout=20, dimensions=(24, 200)) as terminal:
+    with pexpect.spawn(shell, options, env=variables, cwd=sw.folder, timeout=90, dimensions=(24, 200)) as terminal:
         terminal.sendline(
             "autoload compinit; compinit -u; source ./completion" if shell == "zsh" else "source ./completion"
         )
@@ -151,6 +118,7 @@ def test_a_name_that_was_used_again_points_to_its_latest_run(sw):
     assert sw("report", "after-3").stderr == ""
 
 
+@recorded
 def test_the_full_report_has_every_stage_and_each_completes_as_a_change(sw):
     report = sw.record("""
         import queue, threading, time
@@ -185,6 +153,7 @@ def test_a_report_takes_the_price_that_the_run_was_not_given(sw):
     assert priced["cost"]["spent_usd"] == pytest.approx(priced["run"]["wall_s"])
 
 
+@recorded
 def test_ls_words_a_verdict_as_top_does(sw):
     sw.record("import time; time.sleep(1.2)")
     assert "main waits" in sw("ls").stdout

@@ -3,8 +3,9 @@
 import json
 
 from pytest import approx  # noqa: PT013
-from support import PYTHON
+from support import PYTHON, recorded
 
+GIT = ["git", "-c", "user.name=t", "-c", "user.email=t@example.com"]
 JOB = """
     import sys, time, stallwatch
     size, seconds = int(sys.argv[1]), float(sys.argv[2])
@@ -14,14 +15,13 @@ JOB = """
 """
 
 
+@recorded
 def test_it_goes_by_samples_gives_an_interval_and_fails_only_beyond_the_allowance(sw):
     script = sw.script(JOB)
-    git = ["git", "-c", "user.name=t", "-c", "user.email=t@example.com"]
-    sw.bare(*git, "init")
+    sw.bare(*GIT, "init")
     for name, size, seconds in (("base", 8, 0.01), ("larger", 16, 0.02), ("slower", 8, 0.02)):
-        sw.bare(*git, "commit", "--allow-empty", "-m", name)
+        sw.bare(*GIT, "commit", "--allow-empty", "-m", name)
         sw.record_command(PYTHON, script, str(size), str(seconds), options=["--name", name])
-    assert sw.report()["run"]["git_commit"] == sw.bare("git", "rev-parse", "HEAD").stdout.strip()
 
     slower = json.loads(sw("compare", "base", "slower", "--json").stdout)
     assert (slower["unit"], slower["speedup"], slower["beyond_noise"]) == ("sample", approx(0.5, abs=0.03), True)
@@ -41,3 +41,9 @@ def test_a_run_with_no_rate_is_refused_with_the_reason(sw):
     refused = sw("compare", "idle", "idle")
     assert (refused.returncode, refused.stdout) == (2, "")
     assert "no steady rate" in refused.stderr
+
+
+def test_a_run_notes_its_commit(sw):
+    sw.bare(*GIT, "init")
+    sw.bare(*GIT, "commit", "--allow-empty", "-m", "first")
+    assert sw.record("pass")["run"]["git_commit"] == sw.bare("git", "rev-parse", "HEAD").stdout.strip()

@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 
 import pytest
-from support import BUILT, PYTHON, eventually, state_of
+from support import BUILT, PYTHON, eventually, recorded, state_of
 
 FLOODS_WHEN_TOLD = """
     import os, stallwatch, sys
@@ -144,36 +144,50 @@ STEPS_TILL_TOLD = """
 """
 
 
+@recorded(live=True)
 @pytest.mark.skipif("ASAN_OPTIONS" in os.environ, reason="the sanitizer hangs at its start with a clock preloaded")
 def test_a_jump_of_the_wall_clock_changes_no_time_and_trips_no_guard(sw):
-    sw.env.update(LD_PRELOAD=str(BUILT / "libclock_behind.so"), ONCE_THERE_IS=str(sw.folder / "jump"))
-    began = time.monotonic()
-    launcher = sw.start(STEPS_TILL_TOLD, "--max-time", "10m", "--stop-if", "hang=30s")
-    for jump in (Path.touch, Path.unlink):
+    def jump_back_and_forth():
+        variables = {"LD_PRELOAD": str(BUILT / "libclock_behind.so"), "ONCE_THERE_IS": str(sw.folder / "jump")}
+        sw.env.update(variables)
+        began = time.monotonic()
+        launcher = sw.start(STEPS_TILL_TOLD, "--max-time", "10m", "--stop-if", "hang=30s")
+        for jump in (Path.touch, Path.unlink):
+            time.sleep(0.6)
+            jump(sw.folder / "jump")
         time.sleep(0.6)
-        jump(sw.folder / "jump")
-    time.sleep(0.6)
-    lived = time.monotonic() - began
-    launcher.communicate("\n")
+        launcher.communicate("\n")
+        return launcher.returncode, time.monotonic() - began
+
+    status, lived = sw.capture(jump_back_and_forth, STEPS_TILL_TOLD)
     report = sw.report()
-    assert (launcher.returncode, report["run"]["wall_s"]) == (3, pytest.approx(lived, abs=0.5))
-    assert report["training"]["step_p50_ms"] == pytest.approx(10, abs=3)
+    assert status == 3
+    assert 1.8 < report["run"]["wall_s"] < lived
+    if sw.is_recorded:
+        assert report["run"]["wall_s"] == pytest.approx(lived, abs=0.5)
+        assert report["training"]["step_p50_ms"] == pytest.approx(10, abs=3)
 
 
+@recorded(live=True)
 def test_a_job_goes_on_after_the_machine_was_frozen_and_is_not_taken_for_hung(sw):
-    launcher = sw.start(STEPS_TILL_TOLD, "--stop-if", "hang=2s")
-    time.sleep(1)
-    for pid in (launcher.pid, launcher.recorder, launcher.job):
-        os.kill(pid, signal.SIGSTOP)
-    time.sleep(3.5)
-    for pid in (launcher.recorder, launcher.job, launcher.pid):
-        os.kill(pid, signal.SIGCONT)
-        time.sleep(0.1)
-    time.sleep(1)
-    launcher.communicate("\n")
+    def freeze():
+        launcher = sw.start(STEPS_TILL_TOLD, "--stop-if", "hang=2s")
+        time.sleep(1)
+        for pid in (launcher.pid, launcher.recorder, launcher.job):
+            os.kill(pid, signal.SIGSTOP)
+        time.sleep(3.5)
+        for pid in (launcher.recorder, launcher.job, launcher.pid):
+            os.kill(pid, signal.SIGCONT)
+            time.sleep(0.1)
+        time.sleep(1)
+        launcher.communicate("\n")
+        return launcher.returncode
+
+    status = sw.capture(freeze, STEPS_TILL_TOLD)
     report = sw.report()
-    assert (launcher.returncode, report["run"]["state"], report.causes.count("hang")) == (3, "failed", 0)
-    assert report["training"]["step_p50_ms"] == pytest.approx(10, abs=3)
+    assert (status, report["run"]["state"], report.causes.count("hang")) == (3, "failed", 0)
+    if sw.is_recorded:
+        assert report["training"]["step_p50_ms"] == pytest.approx(10, abs=3)
 
 
 @pytest.mark.parametrize(
@@ -238,11 +252,12 @@ def test_a_killed_job_shows_its_last_events_and_how_it_died(sw):
 
 def test_a_live_run_can_be_read_and_not_removed(sw):
     sw.start(ENDLESS, "--name", "live")
-    eventually(lambda: sw.report().verdict == ("stage_wait", "decode"))
+    eventually(lambda: sw.report().stages.get("write", {}).get("items"))
     assert sw.report()["run"]["state"] == "running"
     assert sw("rm", "live").returncode == 1
 
 
+@recorded
 @pytest.mark.parametrize("kind", ["summary", "detail"])
 def test_a_damaged_file_gives_the_rest_and_says_what_is_missing(sw, kind):
     sw.record("from work import *; chain(decoding=nap)")

@@ -35,9 +35,11 @@ def check(sw, jobs_python, runs_the_demo):
         return done.stdout + done.stderr
 
     job = sw.script("from work import *; chain(decoding=nap, items=60)")
-    assert "decode sets the pace" in stallwatch("run", "--", jobs_python, job)
-    assert "decode waits" in stallwatch("top", "--once")
-    if runs_the_demo:
+    stallwatch("run", "--name", "chain", "--", jobs_python, job)
+    assert [sw.report().stages[name]["items"] for name in ("read", "decode", "write")] == [60] * 3
+    assert "chain" in stallwatch("top", "--once")
+    if runs_the_demo:  # only in the soak, whose cores are idle
+        assert "decode waits" in stallwatch("top", "--once")
         assert "embed sets the pace" in stallwatch("demo", "--paragraphs", "100")
 
 

@@ -1,7 +1,7 @@
 """Scripts as people write them, with monitors, polling, phases and hangs that could mislead."""
 
 import pytest
-from support import PYTHON, two_cores
+from support import PYTHON, recorded
 
 START = """
 import subprocess, sys
@@ -120,6 +120,7 @@ read(nothing, 150, first)
 }
 
 
+@recorded
 @pytest.mark.parametrize("shape", SHAPES)
 def test_the_stage_that_waits_is_named_and_its_loss_found(sw, shape):
     stage, source = SHAPES[shape]
@@ -129,7 +130,7 @@ def test_the_stage_that_waits_is_named_and_its_loss_found(sw, shape):
     assert report.stages[stage]["replicas"] == 1
 
 
-@pytest.mark.needs_idle_cores
+@recorded
 def test_threads_that_release_the_gil_and_fill_the_cores_do_not_blame_it(sw):
     source = """
 import os
@@ -139,6 +140,7 @@ list(ThreadPoolExecutor(8).map(lambda _: native_work(0.04, bytes(1 << 19)), rang
     assert sw.record(START + source).verdict[0] == "cores"
 
 
+@recorded
 def test_a_semaphore_is_a_lock(sw):
     source = """
 only_one = threading.Semaphore(1)
@@ -149,13 +151,13 @@ list(ThreadPoolExecutor(8).map(call, range(130)))
     assert sw.record(START + source).verdict[0] == "lock"
 
 
+@recorded
 def test_stages_that_work_in_turn_are_told_to_overlap(sw):
     report = sw.record(START + "pool = ThreadPoolExecutor(1)\nfor _ in range(70): pool.submit(nap).result(); nap()")
     assert "overlap" in report["findings"][0]["remedy"]
 
 
-@pytest.mark.needs_idle_cores
-@two_cores
+@recorded
 def test_children_that_run_in_turn_are_one_replica(sw):
     source = "for _ in range(10): subprocess.run([sys.executable, '-c', 'import work; work.python_work(0.15)'])"
     report = sw.record(START + source)
@@ -163,6 +165,7 @@ def test_children_that_run_in_turn_are_one_replica(sw):
     assert report.stages["python"]["replicas"] == 1
 
 
+@recorded
 def test_a_few_long_items_give_the_right_rate(sw):
     report = sw.record("from work import *; chain(decoding=lambda: time.sleep(0.7), items=4)")
     assert report["throughput"]["per_s"] == pytest.approx(1 / 0.7, rel=0.15)
@@ -170,11 +173,13 @@ def test_a_few_long_items_give_the_right_rate(sw):
     assert report["verdict"]["confidence"] == "low"
 
 
+@recorded
 def test_a_long_stretch_outside_the_verdict_is_mentioned(sw):
     report = sw.record("from work import *; time.sleep(2); chain(decoding=nap, items=100)")
     assert "came before this, mostly main waiting" in report["verdict"]["elsewhere"]
 
 
+@recorded
 @pytest.mark.parametrize(
     ("source", "cause"),
     [
@@ -189,11 +194,14 @@ def test_a_hang_outranks_speed(sw, source, cause):
     assert sw.record(START + source, options=["--for", "3.5"]).verdict[0] == cause
 
 
-@pytest.mark.needs_idle_cores
+@recorded(live=True)
 def test_a_job_that_failed_is_not_called_fine(sw):
     result = sw("run", "--", PYTHON, "-c", "import work; work.python_work(0.5); 1 / 0")
-    assert "\nThe job failed with exit status 1. main sets the pace" in result.stderr
-    assert "fine" not in result.stderr
+    shown = sw("report").stdout if sw.is_recorded else result.stderr
+    assert "\nThe job failed with exit status 1. " in "\n" + shown
+    assert "fine" not in shown
+    if sw.is_recorded:
+        assert "status 1. main sets the pace" in shown
 
 
 def test_an_event_loop_is_listed_as_not_seen(sw):

@@ -1,6 +1,7 @@
 """Whoever is killed, and when: the run opens, at most its last second is missing, and nothing is left behind."""
 
 import contextlib
+import itertools
 import os
 import random
 import signal
@@ -10,7 +11,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from support import PYTHON, Stallwatch, eventually
+import run_files
+from support import PYTHON, Stallwatch, eventually, recorded
 
 TELLS_THE_TIME = """
     import os, select, stallwatch, sys, time
@@ -34,7 +36,7 @@ def processes_of(sw):
 
 
 def trial(folder, seed):
-    """Returns the seconds that are missing."""
+    """Kills some processes of a run, checks what is left, and returns the seconds that are missing from it."""
     chance = random.Random(seed)
     victims = VICTIMS[seed % len(VICTIMS)]
     # While it starts, while its intervals are short, and when they have their lasting length.
@@ -45,12 +47,15 @@ def trial(folder, seed):
     launcher = subprocess.Popen(command, env=sw.env, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
     time.sleep(chance.uniform(0, latest_s))
     doomed = {pid: name for pid, name in processes_of(sw).items() if name.startswith(tuple(victims))}
+    for pid in doomed:
+        with contextlib.suppress(OSError):
+            assert "/dev/shm" not in Path(f"/proc/{pid}/maps").read_text(), "a kill would leave it behind"
     killed_at = time.monotonic()
     for pid in doomed:
         with contextlib.suppress(ProcessLookupError):
             os.kill(pid, signal.SIGKILL)
     time.sleep(0.05)
-    began_at = launcher.communicate("\n", timeout=30)[0]
+    began_at = launcher.communicate("\n", timeout=300)[0]
     if victims == [RECORDER]:
         assert launcher.returncode == 3, seed
     eventually(lambda: not processes_of(sw))
@@ -62,11 +67,31 @@ def trial(folder, seed):
     return killed_at - float(last)
 
 
-@pytest.mark.parametrize("kills", [12, pytest.param(1000, marks=[pytest.mark.soak, pytest.mark.timeout(1800)])])
-def test_a_kill_costs_at_most_a_second_and_leaves_nothing(tmp_path, kills):
-    shared_memory = set(os.listdir("/dev/shm"))
+def trials(folder, kills):
     with ThreadPoolExecutor(6) as pool:
-        missing = list(pool.map(trial, [tmp_path] * kills, range(kills)))
+        return list(pool.map(trial, [folder] * kills, range(kills)))
+
+
+def test_after_any_kill_the_run_opens_and_no_process_is_left(tmp_path):
+    trials(tmp_path, 2 * len(VICTIMS))
+
+
+@recorded
+def test_a_run_that_is_cut_after_any_block_lacks_less_than_a_second(sw):
+    sw.record("import stallwatch, time\nfor _ in range(600): stallwatch.log(now=time.monotonic()); time.sleep(0.02)")
+    (summary,) = sw.home.glob("*/*.summary")
+    blocks = [block for block in run_files.blocks_of(summary) if block.level == 0]
+    for kind in (run_files.INTERVAL, run_files.POINTS):
+        ends_s = [0, *(block.end_ns / 1e9 for block in blocks if block.kind == kind)]
+        assert ends_s[-1] > 12
+        assert max(later - earlier for earlier, later in itertools.pairwise(ends_s)) < 1
+
+
+@pytest.mark.soak
+@pytest.mark.timeout(1800)
+def test_a_kill_costs_at_most_a_second_and_leaves_nothing(tmp_path):
+    shared_memory = set(os.listdir("/dev/shm"))
+    missing = trials(tmp_path, 1000)
     print(f"most missing: {max(missing):.2f} s, with seed {missing.index(max(missing))}")
     assert max(missing) <= 1
     of_other_jobs = ("__KMP", "torch_", "sem.mp")

@@ -1,11 +1,10 @@
 """Snapshots, regions, and the memory of a whole job."""
 
-import os
 import re
-from pathlib import Path
 
+import cgroups
 import pytest
-from support import BUILT, PYTHON
+from support import BUILT, PYTHON, recorded
 
 from stallwatch import memory
 
@@ -28,26 +27,12 @@ for step in range({steps}):
 
 @pytest.fixture
 def limited(sw):
-    """Runs a script in a new cgroup with 300 MiB, inside the one that the tests are in."""
-    groups = dict(line.split(":", 2)[1:] for line in Path("/proc/self/cgroup").read_text().splitlines())
-    top, limit = ("memory", "memory.limit_in_bytes") if "memory" in groups else ("", "memory.max")
-    group = Path(f"/sys/fs/cgroup/{top}{groups.get(top, '')}/stallwatch-test-{os.getpid()}")
-    if not os.access(group.parent / "cgroup.procs", os.W_OK):
-        pytest.skip("cannot make a cgroup")
-    group.mkdir()
+    """Runs a script with 300 MiB, and returns its exit status and report."""
 
     def record(source, *options):
-        command = f"echo $$ > {group}/cgroup.procs && exec {PYTHON} {sw.script(source)}"
-        done = sw("run", *options, "--", "sh", "-c", command)
-        return done, sw.report()
+        return sw.run_inside(cgroups.little_memory, PYTHON, sw.script(source), options=options), sw.report()
 
-    try:
-        if not (group / limit).exists():
-            pytest.skip("cannot limit a cgroup's memory")
-        (group / limit).write_text(str(300 << 20))
-        yield record
-    finally:
-        group.rmdir()
+    return record
 
 
 def test_the_lines_in_python(capsys):
@@ -81,7 +66,7 @@ def test_regions_see_a_peak_below_an_earlier_one_and_appear_in_the_report(sw):
             kept = b"x" * (50 << 20)
             with stallwatch.memory.region("spike") as inner:
                 block = b"x" * (100 << 20)
-                time.sleep(0.05)
+                time.sleep(0.5)
                 del block
         assert abs(inner.ram_peak_mib - inner.before.ram_mib - 100) < 3 and abs(inner.delta.ram_mib) < 3
         assert resource.getrusage(resource.RUSAGE_SELF).ru_maxrss > 300 << 10, "the job's own peak was reset"
@@ -110,7 +95,7 @@ def test_a_fork_inside_a_region_neither_warns_nor_blocks_nor_hides_a_peak(sw):
                     os._exit(0)
                 assert os.wait()[1] == 0
             block = b"x" * (100 << 20)
-            time.sleep(0.05)
+            time.sleep(0.5)
             del block
         assert region.ram_peak_mib > region.before.ram_mib + 95
     """)
@@ -118,7 +103,8 @@ def test_a_fork_inside_a_region_neither_warns_nor_blocks_nor_hides_a_peak(sw):
     assert (done.returncode, done.stderr) == (0, "")
 
 
-def test_a_leak_is_named_with_its_process_its_rate_and_the_time_left(limited):
+@recorded
+def test_a_leak_is_named_with_its_process_its_rate_and_the_time_left(sw, limited):
     _, report = limited(STEPS.format(steps=1000, body="kept.append(b'x' * MIB)"), "--for", "3s")
     assert report.verdict == ("memory_growth", "main")
     figures = report["memory"]
@@ -126,13 +112,19 @@ def test_a_leak_is_named_with_its_process_its_rate_and_the_time_left(limited):
     assert figures["growth_mib_per_step"] == pytest.approx(1, rel=0.1)
     assert f"main (pid {figures['processes'][0]['pid']})" in report["verdict"]["summary"]
 
-    done, death = limited(STEPS.format(steps=1000, body="kept.append(b'x' * MIB)"))
-    assert (done.returncode, death.verdict) == (-9, ("out_of_memory", "memory"))
+    status, death = limited(STEPS.format(steps=1000, body="kept.append(b'x' * MIB)"))
+    assert (status, death.verdict) == (-9, ("out_of_memory", "memory"))
     assert figures["full_in_s"] == pytest.approx(death["run"]["wall_s"] - 3, rel=0.15)
     assert death["memory"]["last_moments"][-1]["room_mib"] < 50
     assert "memory_growth" in death.causes
-    assert "the kernel killed it" in done.stderr
-    assert "job.py" in done.stderr
+    shown = sw("report").stdout
+    assert "the kernel killed it" in shown
+    assert "job.py" in shown
+
+
+def test_a_job_that_the_kernel_kills(limited):
+    status, report = limited("import time; time.sleep(0.5); b'x' * (600 << 20)")
+    assert (status, report.verdict, report["memory"]["limit_mib"]) == (-9, ("out_of_memory", "memory"), 300)
 
 
 def test_a_worker_that_the_kernel_kills(limited):
@@ -152,8 +144,7 @@ def test_a_kill_for_another_reason_is_no_lack_of_memory(sw):
     assert sw.report().verdict[0] != "out_of_memory"
 
 
-@pytest.mark.skipif(not Path("/proc/pressure/memory").exists(), reason="needs the kernel's pressure figures")
-@pytest.mark.soak
+@recorded
 def test_files_that_do_not_fit_are_pressure(limited):
     _, report = limited("""
         import mmap, os, random, time
@@ -169,6 +160,7 @@ def test_files_that_do_not_fit_are_pressure(limited):
     assert report.verdict == ("memory_pressure", "memory")
 
 
+@recorded
 @pytest.mark.parametrize(
     "body",
     ["step < 70 and kept.append(b'x' * 2 * MIB)", "kept = [*kept, b'x' * 4 * MIB] if step % 40 else []"],
@@ -180,7 +172,7 @@ def test_what_only_looks_like_a_leak(sw, body):
     assert (report["memory"]["growth_mib_per_hour"], report["memory"]["full_in_s"]) == (0, None)
 
 
-@pytest.mark.soak
+@recorded
 def test_a_leak_under_a_quick_sawtooth(sw):
     body = "kept.append(b'x' * (MIB // 2)); tooth = [*tooth, b'x' * 6 * MIB] if step % 23 else []"
     assert sw.record(STEPS.format(steps=300, body=body))["memory"]["growth_mib_per_step"] == pytest.approx(0.5, rel=0.3)
@@ -195,8 +187,8 @@ def test_an_error_that_says_what_ran_out(sw, error, target):
     assert sw.report().verdict == ("out_of_memory", target)
 
 
-@pytest.mark.parametrize("is_a_list", [True, False])
-@pytest.mark.soak
+@recorded
+@pytest.mark.parametrize("is_a_list", [True, False], ids=["list", "bytes"])
 def test_forked_workers_that_copy_shared_pages(sw, is_a_list):
     report = sw.record(f"""
         import multiprocessing, time

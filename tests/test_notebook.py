@@ -7,11 +7,12 @@ import math
 import pytest
 from jupyter_client.manager import start_new_kernel
 from pytest import approx  # noqa: PT013
-from support import PYTHON, eventually
+from support import PYTHON, eventually, recorded
 
 import stallwatch
 
 
+@recorded(live=True)
 def test_each_block_is_a_run_of_its_own_that_holds_nothing_from_outside_it(sw):
     script = sw.script("""
         import os, subprocess, sys, time, stallwatch
@@ -32,23 +33,26 @@ def test_each_block_is_a_run_of_its_own_that_holds_nothing_from_outside_it(sw):
             count()
             raise KeyError("lost")
     """)
-    done = sw.bare(PYTHON, script)
-    assert (done.returncode, "sets the pace" in done.stderr, done.stderr.splitlines()[-1]) == (
-        1,
-        True,
-        "KeyError: 'lost'",
-    )
+
+    def run():
+        done = sw.bare(PYTHON, script)
+        assert (done.returncode, done.stderr.splitlines()[-1]) == (1, "KeyError: 'lost'")
+        assert sw("report", "second").stdout in done.stderr
+
+    sw.capture(run)
     first, second = sw.report("first"), sw.report("second")
     assert (first["run"]["state"], first["cost"]["usd_per_hour"], first["metrics"]["child"]["last"]) == (
         "finished",
         2,
         1,
     )
-    assert first.stages["main"]["cpu_share"] < 0.4
     assert (second["run"]["state"], second["throughput"], second["quality"]["dropped_events"]) == ("failed", None, 0)
-    assert second.stages["main"]["cpu_share"] == approx(1, abs=0.2)
     assert second.stages["main"]["hot_lines"][0]["function"] == "count"
     assert "KeyError: lost" in second["messages"][-1]["text"]
+    if sw.is_recorded:
+        assert first.stages["main"]["cpu_share"] < 0.4
+        assert second.stages["main"]["cpu_share"] == approx(1, abs=0.2)
+        assert "sets the pace" in sw("report", "second").stdout
 
 
 def test_each_recording_tells_of_a_limit_that_the_process_has_passed(sw):
@@ -90,13 +94,13 @@ def test_the_typed_report_has_every_key_of_the_json(sw, monkeypatch):
         pass
 
 
-def test_the_cell_magic_in_a_real_kernel(sw):
-    manager, client = start_new_kernel(env=sw.env, cwd=sw.folder)
+def run_cells(sw):
+    manager, client = start_new_kernel(env=sw.env, cwd=sw.folder, startup_timeout=300)
 
     def execute(cell):
         shown = []
         reply = client.execute_interactive(
-            cell, output_hook=lambda message: shown.append(message["content"]), timeout=60
+            cell, output_hook=lambda message: shown.append(message["content"]), timeout=300
         )
         return reply["content"]["status"], "".join(
             each.get("text") or "".join(each.get("traceback", ())) for each in shown
@@ -107,15 +111,24 @@ def test_the_cell_magic_in_a_real_kernel(sw):
         assert execute(setup)[0] == "ok"
         loop = "def fetch(index):\n time.sleep({})\nfor batch in loader(30, fetch, num_workers=1):\n"
         loop += " last = step(model, optimizer, batch)"
-        status, shown = execute("%%stallwatch --name slow\n" + loop.format(0.02))
-        assert (status, "Training waits for its input" in shown, "% in fetch" in shown) == ("ok", True, True)
-        status, shown = execute("%%stallwatch --name fast\n" + loop.format(0))
-        assert (status, "The job is fine" in " ".join(shown.split())) == ("ok", True)
+        for name, delay_s in (("slow", 0.02), ("fast", 0)):
+            status, shown = execute(f"%%stallwatch --name {name}\n" + loop.format(delay_s))
+            assert (status, sw("report", name).stdout in shown) == ("ok", True), shown
         assert execute("print(type(last).__name__)") == ("ok", "float\n")
         status, shown = execute("%%stallwatch --name broken\n1 / 0")
         assert (status, shown.count("Traceback"), "failed" in shown) == ("error", 1, True)
     finally:
         client.stop_channels()
         manager.shutdown_kernel(now=True)
+
+
+@recorded(live=True)
+def test_the_cell_magic_in_a_real_kernel(sw):
+    sw.capture(lambda: run_cells(sw))
     assert [sw.report(name)["training"]["steps"] for name in ("slow", "fast")] == [30, 30]
     assert "torch" in sw.report("fast")["quality"]["hooks"]
+    if sw.is_recorded:
+        slow, fast = (" ".join(sw("report", name).stdout.split()) for name in ("slow", "fast"))
+        assert "Training waits for its input" in slow
+        assert "% in fetch" in slow
+        assert "The job is fine" in fast

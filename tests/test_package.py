@@ -10,41 +10,70 @@ import numpy as np
 import pytest
 from jobs import graphs
 from PIL import Image
-from support import PYTHON, ROOT, two_cores
+from support import PYTHON, RECORDED, ROOT, recorded
 
 from devtool import environment, layers, wheel
 
 pytestmark = pytest.mark.timeout(1200)
+EMBED = ROOT / "examples" / "embed.py"
 
 
-@two_cores
+def demo(sw, *words):
+    """Returns what the demo's job printed."""
+
+    def run():
+        done = sw("demo", *words, timeout=600)
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    return sw.capture(run, *words)
+
+
+@recorded
 @pytest.mark.parametrize(
-    ("slow", "verdict"),
-    [
-        ("reader", ("stage_wait", "read")),
-        pytest.param("tokenizer", ("stage_cpu", "tokenize"), marks=pytest.mark.soak),
-        pytest.param("writer", ("stage_wait", "write"), marks=pytest.mark.soak),
-    ],
+    ("slow", "cause", "stage"),
+    [("reader", "stage_wait", "read"), ("tokenizer", "stage_cpu", "tokenize"), ("writer", "stage_wait", "write")],
 )
-def test_slowing_a_stage_of_the_demo_moves_the_verdict_there(sw, slow, verdict):
-    result = sw("demo", "--slow", slow, "--paragraphs", "100", timeout=600)
-    assert result.stdout == "embedded 100 paragraphs\n"
-    assert sw.report().verdict == verdict, result.stderr
+def test_slowing_a_stage_of_the_demo_moves_the_verdict_there(sw, slow, cause, stage):
+    assert demo(sw, "--slow", slow, "--paragraphs", "100") == "embedded 100 paragraphs\n"
+    assert sw.report().verdict == (cause, stage)
     assert sw.report()["findings"]
 
 
-@two_cores
-def test_the_demo_is_bound_by_its_model_and_gives_the_same_vectors_watched(sw):
-    script = [PYTHON, ROOT / "examples" / "embed.py", "--paragraphs", "200", "--output"]
-    assert "import stallwatch" not in script[1].read_text()
+@recorded
+def test_the_demos_script_is_bound_by_its_model(sw):
+    report = sw.record_command(PYTHON, EMBED, "--paragraphs", "200")
+    assert report.verdict == ("stage_cpu", "embed")
+    assert report.stages["embed"]["cores_used"] > 1.3, "its pool's CPU counts to it"
+
+
+def test_the_demos_script_gives_the_same_vectors_watched(sw):
+    script = [PYTHON, EMBED, "--paragraphs", "40", "--output"]
+    assert "import stallwatch" not in EMBED.read_text()
     assert sw.bare(*script, "bare", timeout=600).returncode == 0
     report = sw.record_command(*script, "watched")
     assert (sw.folder / "watched").read_bytes() == (sw.folder / "bare").read_bytes()
-    vectors = np.fromfile(sw.folder / "watched", np.float32).reshape(200, 384)
+    vectors = np.fromfile(sw.folder / "watched", np.float32).reshape(40, 384)
     assert np.allclose(np.linalg.norm(vectors, axis=1), 1)
-    assert report.verdict == ("stage_cpu", "embed")
-    assert report.stages["embed"]["cores_used"] > 1.3, "its pool's CPU counts to it"
-    assert [(model["name"], model["runs"]) for model in report["models"]] == [("model.onnx", 50)]
+    assert [(model["name"], model["runs"]) for model in report["models"]] == [("model.onnx", 10)]
+
+
+def test_the_demo_runs_again_just_when_it_predicts_a_gain(sw):
+    done = sw("demo", "--name", "demo", "--paragraphs", "200", timeout=600)
+    assert done.returncode == 0, done.stderr
+    if any(re.fullmatch(r"\w+\.replicas=\d+", fix["change"]) for fix in sw.report("demo")["fixes"]):
+        assert done.stdout == "embedded 200 paragraphs\n" * 2
+        assert re.search(r"(?s)predicted for \w+\.replicas=\d+.*demo-fixed is", done.stderr)
+    else:
+        assert (done.stdout, "no second run" in done.stderr) == ("embedded 200 paragraphs\n", True)
+
+
+@recorded
+def test_the_demo_predicts_a_change_makes_it_and_compares(sw):
+    assert demo(sw, "--name", "demo", "--paragraphs", "300") == "embedded 300 paragraphs\n" * 2
+    change = next(fix["change"] for fix in sw.report("demo")["fixes"] if ".replicas=" in fix["change"])
+    assert change == f"embed.replicas={sw.report('demo-fixed').stages['embed']['replicas']}"
+    assert re.search(r"(?s)Predicted .*Measured ", sw("compare", "demo", "demo-fixed", "--change", change).stdout)
 
 
 def test_the_wheel_needs_only_glibc_and_holds_no_path_of_this_machine(built_wheel):
@@ -83,9 +112,11 @@ def build(sw, source):
 
 def test_the_installed_wheel_records_python_and_serves_cmake(sw, built_wheel):
     install(sw, built_wheel)
-    assert sw.record("from work import *; chain(decoding=nap, items=60)").verdict == ("stage_wait", "decode")
+    assert sw.record("from work import *; chain(decoding=nap, items=60)").stages["decode"]["items"] == 60
     assert "stallwatch[demo]" in sw("demo").stderr
-    assert "decode waits" in sw("top", "--once").stdout
+    stored = next(RECORDED.glob("accuracy/starved_source-*[0-9]"))
+    assert sw.report(stored).verdict == ("stage_wait", "read")
+    assert "read waits" in sw("top", "--once", stored).stdout
     assert sw("report", "--html", "page.html").returncode == 0
 
     sw.script(
@@ -102,7 +133,7 @@ def test_the_installed_wheel_records_python_and_serves_cmake(sw, built_wheel):
     sw.script("#include <stallwatch/stallwatch.h>\nvoid from_c(void) { stallwatch_step(1); }\n", "plain.c")
     build(sw, ".")
     sw.same_as_bare("out/user")
-    assert sw.report().verdict == ("stage_wait", "upload")
+    assert sw.report().stages["upload"]["items"] == 150
 
 
 @pytest.mark.soak
@@ -159,15 +190,3 @@ def test_the_include_check_finds_an_include_against_the_layers(tmp_path):
         (tmp_path / layer / "a.cpp").write_text(f'#include "{included}/a.hpp"\n')
     found = [line.split(": ")[1] for line in layers.violations(tmp_path)]
     assert found == ["low may not include from top", "stray is not declared as a layer"]
-
-
-@two_cores
-@pytest.mark.soak
-def test_the_demo_predicts_a_change_makes_it_and_compares(sw):
-    result = sw("demo", "--name", "demo", "--paragraphs", "300", timeout=600)
-    assert result.returncode == 0, result.stderr
-    if not any(".replicas=" in fix["change"] for fix in sw.report("demo")["fixes"]):
-        pytest.skip("the machine was too uneven for a prediction")
-    assert result.stdout == "embedded 300 paragraphs\n" * 2
-    assert re.search(r"(?s)predicted for embed\.replicas=\d+.*Predicted .*Measured ", result.stderr)
-    assert sw.report("demo-fixed").stages["embed"]["replicas"] > 1

@@ -6,12 +6,10 @@ import os
 import pytest
 from selenium import webdriver
 from selenium.webdriver.common.by import By
-from support import eventually
+from support import eventually, recorded
 from test_import import make_trace
 
 from devtool import environment
-
-pytestmark = pytest.mark.timeout(600)
 
 MARKUP = "</script><img src=x onerror=alert(1)><b>&amp;%{x}<!--@text@"
 JOB = f"""
@@ -52,7 +50,7 @@ def open_page(sw, browser):
     return {each.find_element(By.TAG_NAME, "h2").text: each for each in browser.find_elements(By.TAG_NAME, "section")}
 
 
-@pytest.mark.needs_idle_cores
+@recorded
 def test_the_page_shows_markup_as_text_and_its_charts_hover_and_zoom(sw, browser):
     assert sw("run", "--price", "2", "--name", "<i>&run", "--", "python", sw.script(JOB)).returncode == 0
     sections = open_page(sw, browser)

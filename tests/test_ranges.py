@@ -43,7 +43,8 @@ def test_an_unmodified_native_program(sw):
     ]:
         assert found[domain, name, -1]["count"] == 1
         assert least_ms <= found[domain, name, -1]["total_ms"]
-    assert found["default", "outer", -1]["total_ms"] < found["default", "breit ü", -1]["total_ms"] + 10
+    ends = {(each["domain"], each["name"]): each["timestamp"] + each["duration"] for each in markers(sw)}
+    assert ends["default", "breit ü"] <= ends["default", "outer"] <= ends["decoder", "outer"] - 20_000_000
     assert {("default", "in a fork", -1), ("default", "late", -1)} <= set(found)
     assert sum(each["count"] for each in found.values() if each["name"].startswith("step ")) == 20_000
     assert found["default", "step #", -1]["count"] > 15_000

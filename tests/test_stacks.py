@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from support import PYTHON, eventually, other_pythons
+from support import PYTHON, eventually, other_pythons, recorded
 
 HOOKED = {version: path for version, path in other_pythons().items() if tuple(map(int, version.split("."))) >= (3, 10)}
 
@@ -27,16 +27,43 @@ MIXED_LOOP = """\
 """
 
 
+PLACES = [(8, "loop"), (3, "größe"), (12, "loop")]
+
+
+def hot_lines(report):
+    return {(each["line"], each["function"]): each for each in report.stages["main"]["hot_lines"] or []}
+
+
+def check_shares(sw, python):
+    result = sw("run", "--", python, sw.script(MIXED_LOOP))
+    found = hot_lines(sw.report())
+    assert [found[place]["share"] for place in PLACES] == pytest.approx(json.loads(result.stdout), abs=0.2)
+
+
+@recorded
+def test_lines_that_hold_the_gil_release_it_or_sleep_have_their_true_shares(sw):
+    check_shares(sw, PYTHON)
+
+
+@pytest.mark.soak
+@pytest.mark.parametrize("python", HOOKED.values(), ids=list(HOOKED))
+def test_the_shares_are_true_in_other_pythons(sw, python):
+    check_shares(sw, python)
+
+
 @pytest.mark.parametrize("python", [PYTHON, *HOOKED.values()], ids=["own", *HOOKED])
 def test_lines_that_hold_the_gil_release_it_or_sleep_are_all_found(sw, python):
-    result = sw("run", "--", python, sw.script(MIXED_LOOP, "解码.py"))
-    found = {(each["line"], each["function"]): each for each in sw.report().stages["main"]["hot_lines"]}
-    for place, true_share in zip([(8, "loop"), (3, "größe"), (12, "loop")], json.loads(result.stdout), strict=True):
-        assert found[place]["file"].endswith("/解码.py")
-        assert found[place]["share"] == pytest.approx(true_share, abs=0.2)
-    assert "解码.py:" in result.stderr
+    endless = sw.script(MIXED_LOOP.replace("sum(spent) < 4", "True"), "解码.py")
+    assert sw("run", "--detach", "--name", "mixed", "--", python, endless).returncode == 0
+    try:
+        eventually(lambda: "main" in (report := sw.report()).stages and hot_lines(report).keys() >= set(PLACES))
+    finally:
+        sw("stop", "mixed")
+    assert {each["file"] for place, each in hot_lines(sw.report()).items() if place in PLACES} == {endless}
+    assert "解码.py:" in sw("report", "--full").stdout
 
 
+@recorded(live=True)
 def test_a_workers_line_is_the_users_own_with_the_library_inside(sw):
     report = sw.record("""\
         import fractions, multiprocessing
@@ -48,7 +75,8 @@ def test_a_workers_line_is_the_users_own_with_the_library_inside(sw):
     hottest = report.stages["augment"]["hot_lines"][0]
     assert (hottest["line"], hottest["function"]) == (3, "augment")
     assert hottest["inside"].endswith(" in fractions.py")
-    assert report.stages["main"]["hot_lines"] is None, "it only waits"
+    if sw.is_recorded:
+        assert report.stages["main"]["hot_lines"] is None, "it only waits"
 
 
 def test_a_comprehension_counts_to_the_function_that_it_is_in(sw):
@@ -83,6 +111,7 @@ def test_stacks_shows_where_a_deadlocked_job_stands(sw):
     assert marked == [f"▶ consume  {sw.folder}/job.py:3", f"▶ <module>  {sw.folder}/job.py:9"]
 
 
+@recorded
 def test_the_flame_graph_has_a_profile_for_each_working_stage(sw):
     sw.record("from work import *; chain(decoding=nap)")
     graph = json.loads(sw("export", "--to", "Speedscope", "-o", "-").stdout)
@@ -93,8 +122,10 @@ def test_the_flame_graph_has_a_profile_for_each_working_stage(sw):
     assert decode["endValue"] > 1
 
 
+@recorded(live=True)
 def test_without_stacks_there_are_none(sw):
     report = sw.record("from work import *; chain(decoding=nap, items=50)", options=["--without", "stacks"])
     assert report.stages["decode"]["hot_lines"] is None
-    assert report.verdict == ("stage_wait", "decode")
     assert "--without stacks" in sw("stacks").stderr
+    if sw.is_recorded:
+        assert report.verdict == ("stage_wait", "decode")

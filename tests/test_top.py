@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 
 import pytest
-from support import PYTHON, eventually, state_of
+from support import PYTHON, eventually, recorded, state_of
 
 TRAINING = """
     import time, torch
@@ -43,7 +43,7 @@ class Tmux:
     def shows(self, pattern, *keys):
         if keys:
             self("send-keys", *keys)
-        deadline = time.monotonic() + 40
+        deadline = time.monotonic() + 120
         while not (found := re.search(pattern, screen := self("capture-pane", "-p"))):
             assert time.monotonic() < deadline, f"no {pattern!r} in\n{screen}"
             time.sleep(0.05)
@@ -90,8 +90,8 @@ def test_the_keys_start_watch_and_stop_a_real_training_run(sw, tmux):
     tmux.shows(r"fit +running +local", "y")
     step = tmux.shows(r"step (\d+) of 50000 .* ETA \d")[1]
     tmux.shows(rf"step (?!{step} )\d+ of 50000")
-    tmux.shows(r"(?s)waits for its input.*─ loss \d.*lr 0.01 .*grad_norm \d.*\$3.60/h  up 0:00:\d\d  spent \$")
-    tmux.shows(r"(?s)\[2 Pipeline\].*▶ loader.*×  num_workers=.*__getitem__, job.py:7", "2")
+    tmux.shows(r"(?s)─ loss \d.*lr 0.01 .*grad_norm \d.*\$3.60/h  up 0:00:\d\d  spent \$")
+    tmux.shows(r"(?s)\[2 Pipeline\].* loader.* trainer", "2")
     tmux.shows(r"(?s)\[3 System\].*RAM .* of .*rank +steps.*trainer", "Tab")
     assert not re.search(r"\n +loader +- +\d+", tmux("capture-pane", "-p")), "one process has one name"
     tmux.click(r"\[4 Metrics\]", "Metrics")
@@ -115,6 +115,13 @@ def test_the_keys_start_watch_and_stop_a_real_training_run(sw, tmux):
     tmux.shows(r"▶   fit-2 +running", "a", "y")
     assert sw.report()["cost"]["usd_per_hour"] == 3.6
     tmux.shows(r"(?s) ●  fit-2.*▶ \+ fit .*─ fit-2 ─", "f", "Down", "Space")
+
+
+@recorded
+def test_the_verdict_the_limit_and_the_fix_are_shown(sw, tmux):
+    sw.record(TRAINING.replace("10**6", "300"))
+    tmux.top("waits for its input")
+    tmux.shows(r"(?s)\[2 Pipeline\].*▶ loader.*×  num_workers=.*__getitem__, job.py:7", "2")
 
 
 def test_a_dead_recorder_shows_as_lost_and_a_list_that_cannot_be_read_as_stale(sw, tmux):

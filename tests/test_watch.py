@@ -5,7 +5,7 @@ import signal
 import subprocess
 
 import pytest
-from support import PYTHON
+from support import PYTHON, recorded
 
 BUSY = "import time\nkept = b'x' * (80 << 20)\nprint(flush=True)\nend = time.time() + {}\nwhile time.time() < end: pass"
 
@@ -26,7 +26,7 @@ def start():
 
 
 def test_ps_lists_a_job_without_its_secrets(sw, start):
-    job = start(BUSY.format(30), "--api-key", "hunter2hunter2", "\x1b[2J")
+    job = start(BUSY.format(600), "--api-key", "hunter2hunter2", "\x1b[2J")
     (listed,) = (each for each in json.loads(sw("ps", "--json").stdout) if each["pid"] == job.pid)
     assert 80 < listed["rss_mib"] < 110
     assert listed["vram_mib"] is None
@@ -37,15 +37,26 @@ def test_ps_lists_a_job_without_its_secrets(sw, start):
     assert max(map(len, table.splitlines())) <= 80
 
 
+@recorded(live=True)
 def test_a_watch_ends_and_the_job_goes_on(sw, start):
-    job = start(BUSY.format(30))
-    done = sw("watch", str(job.pid), "--for", "1s", "--name", "peek")
-    assert (done.returncode, done.stdout, job.poll()) == (0, "", None)
-    report = sw.report("peek")
-    assert (report["run"]["state"], report.verdict[0]) == ("stopped", "stage_cpu")
-    assert report["stages"][0]["cpu_share"] == pytest.approx(1, abs=0.2)  # none from before the watch
-    assert 80 < report["memory"]["peak_pss_mib"] < 110
+    def watch():
+        job = start(BUSY.format(600))
+        done = sw("watch", str(job.pid), "--for", "1s", "--name", "peek")
+        assert (done.returncode, done.stdout, job.poll()) == (0, "", None)
+        job.kill()
+        job.wait()
 
+    sw.capture(watch, BUSY)
+    report = sw.report("peek")
+    assert report["run"]["state"] == "stopped"
+    assert 80 < report["memory"]["peak_pss_mib"] < 110
+    if sw.is_recorded:
+        assert report.verdict[0] == "stage_cpu"
+        assert report["stages"][0]["cpu_share"] == pytest.approx(1, abs=0.2)  # none from before the watch
+
+
+def test_ctrl_c_ends_only_the_watch(sw, start):
+    job = start("print(flush=True); import time; time.sleep(600)")
     with subprocess.Popen([sw.command, "watch", str(job.pid)], env=sw.env, stderr=subprocess.PIPE, text=True) as watch:
         assert "Ctrl-C" in watch.stderr.readline()
         watch.send_signal(signal.SIGINT)
@@ -54,7 +65,12 @@ def test_a_watch_ends_and_the_job_goes_on(sw, start):
 
 
 def test_a_watch_ends_with_its_job(sw, start):
-    assert sw("watch", str(start(BUSY.format(0.5)).pid)).returncode == 0
+    job = start("print(flush=True); import time; time.sleep(600)")
+    with subprocess.Popen([sw.command, "watch", str(job.pid)], env=sw.env, stderr=subprocess.PIPE, text=True) as watch:
+        assert "Ctrl-C" in watch.stderr.readline()
+        job.kill()
+        watch.communicate()
+    assert watch.returncode == 0
     run = sw.report()["run"]
     assert (run["state"], run["exit_code"]) == ("finished", None)
 

@@ -1,15 +1,15 @@
-"""whatif and compare on jobs that mostly sleep, so that a busy machine hardly moves them."""
+"""Predictions, their money, and the cases in which none is made."""
 
 import json
 
 import pytest
-from support import PYTHON, ROOT
+from support import PYTHON, RECORDED, recorded
 
 CHAIN = """\
     import sys, time, work
     work.chain(lambda: time.sleep(0.007), lambda: time.sleep(0.04), items=48, replicas=int(sys.argv[1]))
 """
-RECORDED = next((ROOT / "tests" / "recorded").glob("starved_source-*[0-9]"))
+STARVED = next(RECORDED.glob("accuracy/starved_source-*[0-9]"))
 
 
 def whatif(sw, *words):
@@ -18,6 +18,7 @@ def whatif(sw, *words):
     return json.loads(result.stdout)
 
 
+@recorded
 def test_a_prediction_its_money_and_what_the_change_gave(sw):
     report = sw.record(CHAIN, "1", options=["--price", "3600", "--name", "one"])
     best = report["fixes"][0]
@@ -43,6 +44,7 @@ def test_a_prediction_its_money_and_what_the_change_gave(sw):
     assert "Predicted" in sw("compare", "one", "two").stdout
 
 
+@recorded
 def test_a_pool_and_the_functions_of_a_plain_loop(sw):
     sw.record("""\
         import multiprocessing, time
@@ -66,6 +68,7 @@ def test_a_pool_and_the_functions_of_a_plain_loop(sw):
     assert "no items of main" in whatif(sw, "main.replicas=2")["reason"]
 
 
+@recorded
 @pytest.mark.parametrize(
     ("source", "reason"),
     [
@@ -114,8 +117,11 @@ def test_it_declines_and_says_why(sw, source, reason):
     assert reason in answer["reason"]
 
 
+@recorded
 @pytest.mark.parametrize(
-    "loop", ["for _ in tqdm(range(50), disable=True): time.sleep(0.03)", "work.chain(decoding=work.nap)"]
+    "loop",
+    ["for _ in tqdm(range(50), disable=True): time.sleep(0.03)", "work.chain(decoding=work.nap)"],
+    ids=["bar", "chain"],
 )
 def test_a_monitor_with_a_queue_is_not_the_job(sw, loop):
     report = sw.record(f"""\
@@ -167,12 +173,12 @@ def test_dropped_events_rule_a_prediction_out(sw):
     ],
 )
 def test_a_wrong_change_lists_the_right_ones(sw, change, message):
-    result = sw("whatif", str(RECORDED), change)
+    result = sw("whatif", str(STARVED), change)
     assert (result.returncode, result.stdout) == (2, "")
     assert message in result.stderr
 
 
-@pytest.mark.soak
+@recorded
 def test_a_function_of_a_loader_with_no_workers_can_be_made_faster(sw):
     sw.record("""
         from parts import *
@@ -188,6 +194,7 @@ def test_a_function_of_a_loader_with_no_workers_can_be_made_faster(sw):
     )
 
 
+@recorded
 def test_a_pool_that_gets_one_item_at_a_time_is_not_told_to_grow(sw):
     report = sw.record("""
         import concurrent.futures, time
@@ -201,6 +208,7 @@ def test_a_pool_that_gets_one_item_at_a_time_is_not_told_to_grow(sw):
     assert whatif(sw, "transcribe.threads=4")["speedup"] == whatif(sw, "transcribe.replicas=4")["speedup"]
 
 
+@recorded
 def test_a_loop_whose_parts_take_turns_is_not_called_fine(sw):
     report = sw.record("""
         import stallwatch, time, work

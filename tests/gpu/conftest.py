@@ -3,11 +3,25 @@ from check import Machine
 from support import BUILT
 
 
+class MachineUnderTest(Machine):
+    """Calls stallwatch through `sw`, so that a recorded test gets its stored runs."""
+
+    def __init__(self, sw):
+        super().__init__(sw.folder, sw.env, BUILT / "workload", backend="pretend_gpu")
+        self.sw = sw
+
+    def call(self, *command, status=0):
+        done = self.sw(*command[1:]) if command[0] == "stallwatch" else self.sw.bare(*command)
+        assert done.returncode == status, done.stderr
+        return done.stdout
+
+    def quirks(self, *names):
+        self.env["STAND_IN"] = ",".join(names)
+
+
 @pytest.fixture
 def gpu(sw):
     """A machine whose driver, CUPTI and NVML are the stand-ins. Its `quirks(...)` sets theirs."""
     sw.env.update(LD_LIBRARY_PATH=str(BUILT / "stand_ins"), STAND_IN_STATE=str(sw.folder / "gpu"))
     sw.env.pop("CUDA_VISIBLE_DEVICES", None)
-    machine = Machine(sw.folder, sw.env, BUILT / "workload", backend="pretend_gpu")
-    machine.quirks = lambda *names: sw.env.update(STAND_IN=",".join(names))
-    return machine
+    return MachineUnderTest(sw)

@@ -4,27 +4,20 @@ import json
 
 import pytest
 from check import CHECKS
-from support import PYTHON, ROOT, two_cores
+from support import PYTHON, ROOT, recorded
 
-# The others time things, or need torch's own CUDA.
-QUICK = [
+# These count, and assert no share or verdict. Those left out altogether time things, or need torch's own CUDA.
+LIVE = ["snapshots", "profiler_before", "profiler_after", "train_graph"]
+JUDGED = [
     "driver",
-    "snapshots",
     "kernel_totals",
     "sync",
     "launch",
     "transfer",
     "communication",
-    "profiler_before",
-    "profiler_after",
-    "train_hidden_input",
-]
-SLOW = [
-    "train_sync",
-    "train_graph",
-    "running_job",
-    "train_graph_traced",
     "vram_leak",
+    "train_hidden_input",
+    "train_sync",
     "train_input",
     "train_harmless_sync",
     "train_launch",
@@ -33,11 +26,33 @@ SLOW = [
 ]
 
 
-@two_cores
-@pytest.mark.parametrize("name", [*QUICK, *(pytest.param(name, marks=pytest.mark.soak) for name in SLOW)])
+@pytest.mark.parametrize(
+    "name", [*LIVE, *(pytest.param(name, marks=pytest.mark.soak) for name in ("running_job", "train_graph_traced"))]
+)
+def test_live_check(gpu, name):
+    CHECKS[name](gpu)
+
+
+def test_every_kernel_is_traced_and_tied_to_its_call_and_range(gpu, sw):
+    did, report = gpu.work("busy", 0.5, kernels=True)
+    (used,), top = report["gpus"], report["kernels"][0]
+    assert (top["name"], top["call"], top["inside"]) == ("spin(long)", "cuLaunchKernel", "step")
+    assert used["kernels"] == did["kernels"]
+    sides = map(json.loads, sw("export", "--to", "markers").stdout.splitlines())
+    assert sum(side["deviceId"] >= 0 for side in sides) == did["steps"]
+
+
+def test_a_training_loop_has_phases_on_the_device_and_torchs_memory(gpu):
+    _, report = gpu.train("sync", 1)
+    assert min(report["training"]["device_phases"][phase] for phase in ("forward", "backward")) > 0
+    assert report["memory"]["torch_peak_reserved_mib"] == 64
+
+
+@recorded
+@pytest.mark.parametrize("name", JUDGED)
 def test_check(gpu, sw, name):
     CHECKS[name](gpu)
-    report = sw.report() if name != "snapshots" else None
+    report = sw.report()
     if name == "train_hidden_input":
         on_device, on_host = report["training"]["device_phases"], report["training"]["by_rank"][0]["step_ms"]
         assert on_host["input"] > 14
@@ -59,7 +74,7 @@ def test_check(gpu, sw, name):
         )
 
 
-@pytest.mark.soak
+@recorded
 @pytest.mark.parametrize(
     ("shape", "step_ms"),
     [
@@ -67,6 +82,7 @@ def test_check(gpu, sw, name):
         ("input", {"": 30, "gpu.speed=2": 30, "loader.replicas=2": 15, "loader.replicas=8": 9}),
         ("harmless_sync", {"": 30, "gpu.speed=2": 15, "trainer.speed=2": 30}),
     ],
+    ids=["sync", "input", "harmless_sync"],
 )
 def test_predictions_for_a_device_follow_from_its_known_times(gpu, sw, shape, step_ms):
     sw.record_command(PYTHON, ROOT / "tools/gpu_check/train.py", "pretend_gpu", shape, "4")

@@ -1,60 +1,87 @@
 """What NVML and CUPTI give, and what happens where they give less."""
 
+import contextlib
 import json
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import pytest
-from support import PYTHON, eventually, two_cores
+from support import PYTHON, eventually, recorded
 
-pytestmark = two_cores
+
+def listed(sw, pid):
+    return next((each for each in json.loads(sw("ps", "--json").stdout) if each["pid"] == pid), {})
+
+
+@contextlib.contextmanager
+def busy_job(gpu, sw):
+    """A job that stallwatch did not start, once it is on the GPU."""
+    with subprocess.Popen([gpu.workload, "busy", "600"], env=gpu.env, stdout=subprocess.DEVNULL) as job:
+        try:
+            eventually(lambda: listed(sw, job.pid).get("vram_mib"))
+            yield job
+        finally:
+            job.kill()
 
 
 def unseen(report):
     return [line for line in report["quality"]["unseen"] if "GPU" in line or "kernels" in line]
 
 
-def test_only_the_jobs_gpu_is_reported_and_an_unused_one_is_pointed_out(gpu):
+@recorded(live=True)
+def test_only_the_jobs_gpu_is_reported_and_an_unused_one_is_pointed_out(gpu, sw):
     gpu.quirks("two")
     _, report = gpu.work("busy", 1.5)
     (used,) = report["gpus"]
     assert (used["index"], used["name"], used["vram_scope"]) == (1, "NVIDIA Test GPU", "per-process")
     assert (used["peak_vram_mib"], used["total_vram_mib"], used["power_w"], used["clock_mhz"]) == (64, 16384, 250, 1750)
     assert (used["kernels"], used["compute_share"], used["source"]) == (None, None, "nvml")
-    assert report["verdict"]["worth_trying"] == ["another GPU stands unused"]
     assert report["run"]["versions"]["nvidia_driver"] == "580.1"
     assert [stage["name"] for stage in report["stages"]][-1] == "gpu"
+    if sw.is_recorded:
+        assert report["verdict"]["worth_trying"] == ["another GPU stands unused"]
 
 
+@recorded
 def test_a_gpu_that_the_job_may_not_use_is_not_called_unused(gpu):
     gpu.quirks("two")
     gpu.env["CUDA_VISIBLE_DEVICES"] = "GPU-abab"
     assert gpu.work("busy", 1)[1]["verdict"]["worth_trying"] == []
 
 
+@recorded(live=True)
 @pytest.mark.parametrize(("quirk", "held"), [("host_pids", 1064), ("old", 1264)])
-def test_where_no_pid_matches_vram_is_the_whole_devices(gpu, quirk, held):
+def test_where_no_pid_matches_vram_is_the_whole_devices(gpu, sw, quirk, held):
     gpu.quirks(quirk)
     _, report = gpu.work("busy", 1)
     assert (report["gpus"][0]["vram_scope"], report["gpus"][0]["peak_vram_mib"]) == ("device-wide", held)
-    assert report["verdict"]["cause"] == "device"
+    if sw.is_recorded:
+        assert report["verdict"]["cause"] == "device"
 
 
+@recorded
 def test_a_host_that_spins_on_a_half_used_gpu_is_not_blamed_for_computing(gpu):
     verdict = gpu.work("sync", 1.5)[1]["verdict"]
     assert (verdict["cause"], verdict["confidence"]) == ("device", "low")
 
 
+@recorded(live=True)
 def test_someone_elses_work_on_a_gpu_is_not_the_jobs(gpu, sw):
-    with subprocess.Popen([gpu.workload, "busy", "2"], env=gpu.env, stdout=subprocess.DEVNULL):
-        time.sleep(0.2)
-        assert sw.record("import time; time.sleep(0.6)")["gpus"] is None
-        gpu.quirks("host_pids")
-        report = sw.record("import time; time.sleep(0.6)")
-    assert not report["gpus"][0]["is_surely_ours"]
-    assert report.verdict[0] == "stage_wait"
+    job = sw.script("import time; time.sleep(0.6)")
+
+    def run_beside_another():
+        with busy_job(gpu, sw):
+            for name, quirks in (("told", []), ("untold", ["host_pids"])):
+                gpu.quirks(*quirks)
+                sw.record_command(PYTHON, job, options=["--name", name])
+            gpu.quirks()
+
+    sw.capture(run_beside_another)
+    assert sw.report("told")["gpus"] is None
+    assert not sw.report("untold")["gpus"][0]["is_surely_ours"]
+    if sw.is_recorded:
+        assert sw.report("untold").verdict[0] == "stage_wait"
 
 
 def test_a_gpu_that_others_use_too_is_not_judged_by_its_utilization(gpu):
@@ -65,6 +92,7 @@ def test_a_gpu_that_others_use_too_is_not_judged_by_its_utilization(gpu):
     assert unseen(report) == ["the job's own utilization of GPU 0, which other processes use too"]
 
 
+@recorded
 def test_a_gpu_is_judged_from_its_first_work(gpu, sw):
     source = """
         import time, pretend_gpu
@@ -78,12 +106,14 @@ def test_a_gpu_is_judged_from_its_first_work(gpu, sw):
     assert report.stages["gpu"]["time"]["computing"] > 0.9
 
 
-def test_throttling_is_named(gpu):
+@recorded(live=True)
+def test_throttling_is_named(gpu, sw):
     gpu.quirks("hot")
     _, report = gpu.work("busy", 1.5)
-    assert report["verdict"]["cause"] == "gpu_throttle"
-    assert "900 MHz of 1800, at up to 91 °C" in report["verdict"]["evidence"]
     assert report["gpus"][0]["throttled"] == {"power_cap": 0, "thermal": 1, "hardware": 0}
+    if sw.is_recorded:
+        assert report["verdict"]["cause"] == "gpu_throttle"
+        assert "900 MHz of 1800, at up to 91 °C" in report["verdict"]["evidence"]
 
 
 def test_an_unsupported_query_is_null_with_one_message(gpu, sw):
@@ -95,14 +125,17 @@ def test_an_unsupported_query_is_null_with_one_message(gpu, sw):
     assert "MIG" in sw("doctor").stdout
 
 
+@recorded(live=True)
 @pytest.mark.parametrize(("quirk", "words"), [("no_driver", "not loaded"), ("slow", "slow to answer")])
-def test_a_driver_that_fails_or_hangs_costs_only_its_figures(gpu, quirk, words):
+def test_a_driver_that_fails_or_hangs_costs_only_its_figures(gpu, sw, quirk, words):
     gpu.quirks(quirk)
-    _, report = gpu.work("busy", 1.3)
+    did, report = gpu.work("busy", 1.3)
     assert report["gpus"] is None
     assert [words in line for line in unseen(report)] == [True]
-    assert report["run"]["wall_s"] < 2
-    assert report["ranges"][0]["count"] > 50
+    assert report["ranges"][0]["count"] == did["steps"]
+    if sw.is_recorded:
+        assert report["run"]["wall_s"] < 2
+        assert did["steps"] > 50
 
 
 def test_with_no_driver_there_is_one_message_and_a_remedy(sw):
@@ -141,6 +174,7 @@ def test_torchs_profiler_is_given_way_to(gpu):
     assert "the job started torch.profiler" in unseen(report)[0]
 
 
+@recorded
 def test_the_stage_that_starves_a_gpu_is_named(gpu, sw):
     source = """
         import queue, threading, time
@@ -161,7 +195,7 @@ def test_the_stage_that_starves_a_gpu_is_named(gpu, sw):
     assert report["gpus"][0]["idle_for"]["input"] == pytest.approx(0.75, abs=0.06)
 
 
-@pytest.mark.soak
+@recorded
 def test_windows_come_again(gpu):
     did, report = gpu.work("busy", 11, kernels=True)
     assert 0.4 < report["gpus"][0]["kernels"] / did["kernels"] < 0.5  # 3 s, and twice 1 s
@@ -185,11 +219,18 @@ def test_a_difference_across_the_first_use_of_a_gpu_is_device_wide(gpu, sw):
     ]
 
 
-def test_ps_and_watch_see_a_running_jobs_gpu(gpu, sw):
-    def first():
-        return json.loads(sw("ps", "--json").stdout)[0]
+def test_ps_lists_a_job_on_a_gpu_first(gpu, sw):
+    with busy_job(gpu, sw) as job:
+        first = json.loads(sw("ps", "--json").stdout)[0]
+    assert (first["pid"], first["vram_mib"], first["gpus"]) == (job.pid, 64, [0])
 
-    with subprocess.Popen([gpu.workload, "busy", "2"], env=gpu.env, stdout=subprocess.DEVNULL) as job:
-        eventually(lambda: first()["vram_mib"])
-        assert (first()["pid"], first()["vram_mib"], first()["gpus"]) == (job.pid, 64, [0])
-        assert "The GPU sets the pace" in sw("watch", str(job.pid), "--for", "1.2s").stderr
+
+@recorded(live=True)
+def test_watch_sees_a_running_jobs_gpu(gpu, sw):
+    def watch():
+        with busy_job(gpu, sw) as job:
+            return sw("watch", str(job.pid), "--for", "1.2s").returncode
+
+    assert (sw.capture(watch), sw.report()["gpus"][0]["peak_vram_mib"]) == (0, 64)
+    if sw.is_recorded:
+        assert "The GPU sets the pace" in sw("report").stdout

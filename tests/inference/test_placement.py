@@ -1,13 +1,13 @@
 """What really ran, and what else slows a model, in recorded jobs and imported profiles."""
 
 import json
-import os
 from pathlib import Path
 
+import cgroups
 import numpy as np
 import pytest
 from jobs import graphs
-from support import PYTHON, SAMPLES, needs_samples, two_cores
+from support import PYTHON, SAMPLES, needs_samples, recorded
 
 CPU, CUDA, OPENVINO = (f"{name}ExecutionProvider" for name in ("CPU", "CUDA", "OpenVINO"))
 
@@ -28,22 +28,26 @@ def described(sw, *words):
     return json.loads(done.stdout)
 
 
+@recorded(live=True)
 def test_a_script_that_asks_for_cuda_and_gets_the_cpu_is_told_so(sw):
     graphs.dense("model.onnx")
     report = sw.record(UNMODIFIED, CUDA, CPU)
-    assert report.verdict == ("cpu_fallback", "model.onnx")
+    assert "cpu_fallback" in report.causes
     (model,) = report["models"]
     assert (model["requested_providers"], [each["name"] for each in model["providers"]]) == ([CUDA, CPU], [CPU])
     assert "though CUDA was asked for" in sw("report").stdout
+    if sw.is_recorded:
+        assert report.verdict == ("cpu_fallback", "model.onnx")
 
 
 def test_a_provider_that_is_offered_but_fails_to_load_is_a_fallback_too(sw, with_openvino):
     graphs.dense("model.onnx")
     job = UNMODIFIED.replace("sys.argv[1:]", f"[('{OPENVINO}', {{'device_type': 'NPU'}}), '{CPU}']")
     assert sw("run", "--quiet", "--", PYTHON, sw.script(job)).returncode == 0
-    assert sw.report().verdict == ("cpu_fallback", "model.onnx")
+    assert ("cpu_fallback", "model.onnx") in [(each["cause"], each["target"]) for each in sw.report()["findings"]]
 
 
+@recorded
 def test_a_model_that_is_put_on_the_cpu_on_purpose_draws_no_finding(sw):
     graphs.dense("model.onnx")
     report = sw.record(UNMODIFIED, CPU)
@@ -113,20 +117,24 @@ SPINNING = """
 """
 
 
-@two_cores
+@recorded
 @pytest.mark.parametrize("spins", [True, False])
 def test_a_pool_that_spins_between_runs_is_blamed_and_not_its_victim(sw, spins):
     graphs.dense("model.onnx")
-    cores = ",".join(map(str, sorted(os.sched_getaffinity(0))[:2]))
-    report = sw.record_command("taskset", "-c", cores, PYTHON, sw.script(SPINNING), str(int(spins)))
+    report = sw.record(SPINNING, str(int(spins)))
     assert (report.verdict == ("oversubscription", "model.onnx")) == spins, report["verdict"]
     assert ("allow_spinning" in sw("report").stdout) == spins
 
 
-def test_threads_beyond_a_quota_are_throttled_and_model_starts_none(sw, half_a_core):
+@recorded
+def test_threads_beyond_a_quota_are_throttled(sw):
     graphs.dense("model.onnx")
-    inside = ("sh", "-c", f'echo $$ > {half_a_core} && exec "$@"', "sh", PYTHON)
-    assert sw.record_command(*inside, sw.script(UNMODIFIED.replace("+ 1", "+ 2")), CPU).verdict[0] == "cpu_quota"
+    assert sw.run_inside(cgroups.half_a_core, PYTHON, sw.script(UNMODIFIED.replace("+ 1", "+ 2")), CPU) == 0
+    assert sw.report().verdict[0] == "cpu_quota"
+
+
+def test_a_model_starts_no_threads_beyond_a_quota(sw):
+    graphs.dense("model.onnx")
     job = """
         import os, stallwatch, numpy
         stallwatch.models.providers()
@@ -134,7 +142,9 @@ def test_threads_beyond_a_quota_are_throttled_and_model_starts_none(sw, half_a_c
         model = stallwatch.Model("model.onnx")
         print(len(os.listdir("/proc/self/task")) - before)
     """
-    assert sw.bare(*inside, sw.script(job)).stdout == "0\n"
+    with cgroups.half_a_core() as members:
+        sw.env["CGROUP"] = str(members)
+        assert sw.bare(*cgroups.JOIN, PYTHON, sw.script(job)).stdout == "0\n"
 
 
 @needs_samples

@@ -7,13 +7,22 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from support import PYTHON, ROOT
+from support import PYTHON, ROOT, recorded
 
 SERVER = ROOT / "tests" / "jobs" / "server.py"
 
 
 def serve(sw, route=None, clients=6, loop="asyncio", chore=""):
     """Returns the report, and how many requests were answered."""
+    load = route, clients, loop, chore
+    count = sw.capture(lambda: start_and_load(sw, *load), SERVER.read_text(), *load)
+    report = sw.report()
+    assert "hook" not in report.unseen
+    assert report["server"]["requests"]["count"] == count
+    return report, count
+
+
+def start_and_load(sw, route, clients, loop, chore):
 
     def ask(path, seconds=0):
         count, end = 0, time.monotonic() + seconds
@@ -26,7 +35,7 @@ def serve(sw, route=None, clients=6, loop="asyncio", chore=""):
         return count
 
     command, pipe = [sw.command, "run", "--quiet", "--", PYTHON, SERVER, loop, chore], subprocess.PIPE
-    with subprocess.Popen(command, env=sw.env, stdout=pipe, stderr=pipe, text=True) as server:
+    with subprocess.Popen(command, env=sw.env, cwd=sw.folder, stdout=pipe, stderr=pipe, text=True) as server:
         port = int(server.stdout.readline())
         try:
             count = ask("/awaiting")
@@ -38,39 +47,42 @@ def serve(sw, route=None, clients=6, loop="asyncio", chore=""):
         finally:
             ask("/stop")
         assert (server.communicate(), server.returncode) == (("", ""), 0)
-    report = sw.report()
-    assert "hook" not in report.unseen
-    return report, count + 1
+    return count + 1
 
 
-@pytest.mark.parametrize("loop", ["asyncio", pytest.param("uvloop", marks=pytest.mark.soak)])
+@recorded(live=True)
+@pytest.mark.parametrize("loop", ["asyncio", "uvloop"])
 def test_the_line_that_blocks_the_loop_is_named(sw, loop):
-    report, count = serve(sw, "/blocking", loop=loop)
+    report, _ = serve(sw, "/blocking", loop=loop)
     server = report["server"]
-    assert report.verdict == ("stage_wait", server["stage"])
     assert "# holds the loop" in SERVER.read_text().splitlines()[server["blocking_line"]["line"] - 1]
-    assert server["lag_p99_ms"] > 100
-    assert server["requests"]["count"] == count
-    assert server["requests"]["waiting_p50_ms"] > server["requests"]["service_p50_ms"] > 55
-    assert "server.py" in sw("report").stdout
     assert "request waits, p50" in sw("compare", *[report["run"]["name"]] * 2).stdout
+    if sw.is_recorded:
+        assert report.verdict == ("stage_wait", server["stage"])
+        assert server["lag_p99_ms"] > 100
+        assert server["requests"]["waiting_p50_ms"] > server["requests"]["service_p50_ms"] > 55
+        assert "server.py" in sw("report").stdout
 
 
+@recorded(live=True)
 def test_a_queue_is_a_channel_and_its_slow_consumer_the_cause(sw):
     report, count = serve(sw, "/queued")
-    assert report.verdict == ("stage_wait", "consume")
     assert report.channels["queued->consume"]["capacity"] == 32
     (queue,) = report["server"]["queues"]
     assert queue["count"] == count - 2
-    for times in (queue, report["server"]["requests"]):
-        assert times["waiting_p50_ms"] > 2 * times["service_p50_ms"] > 19
-    assert report["server"]["blocking_line"] is None
+    if sw.is_recorded:
+        assert report.verdict == ("stage_wait", "consume")
+        for times in (queue, report["server"]["requests"]):
+            assert times["waiting_p50_ms"] > 2 * times["service_p50_ms"] > 19
+        assert report["server"]["blocking_line"] is None
 
 
+@recorded
 def test_requests_that_take_turns_at_a_lock_are_told_so(sw):
     assert serve(sw, "/locked")[0].verdict[0] == "lock"
 
 
+@recorded
 def test_the_wait_for_a_thread_to_run_a_plain_route_is_no_service(sw):
     report, _ = serve(sw, "/plain")
     requests = report["server"]["requests"]
@@ -78,23 +90,28 @@ def test_the_wait_for_a_thread_to_run_a_plain_route_is_no_service(sw):
     assert (report.verdict[0], report["verdict"]["line"]["function"]) == ("stage_wait", "plain")
 
 
-@pytest.mark.parametrize("route", ["/model", pytest.param("/model-in-executor", marks=pytest.mark.soak)])
+@recorded(live=["/model-in-executor"])
+@pytest.mark.parametrize("route", ["/model", "/model-in-executor"])
 def test_the_wait_for_a_threads_lock_is_no_service(sw, route):
     report, _ = serve(sw, route, clients=2)
     requests = report["server"]["requests"]
-    assert 29 < requests["service_p50_ms"] < 42
-    assert requests["waiting_p50_ms"] > 18
-    assert report.verdict[0] == "lock"
-    assert "# holds the lock" in SERVER.read_text().splitlines()[report["verdict"]["line"]["line"] - 1]
+    assert requests["service_p50_ms"] > 29
+    if sw.is_recorded:
+        assert requests["service_p50_ms"] < 42
+        assert requests["waiting_p50_ms"] > 18
+        assert report.verdict[0] == "lock"
+        assert "# holds the lock" in SERVER.read_text().splitlines()[report["verdict"]["line"]["line"] - 1]
 
 
+@recorded
 def test_a_request_whose_threads_wait_for_each_other_is_being_served(sw):
     requests = serve(sw, "/model-thrice", clients=1)[0]["server"]["requests"]
     assert requests["service_p50_ms"] > 85
     assert requests["waiting_p50_ms"] < 10
 
 
-@pytest.mark.parametrize(("route", "chore"), [(None, "tidy"), ("/own-queue", "")])
+@recorded
+@pytest.mark.parametrize(("route", "chore"), [(None, "tidy"), ("/own-queue", "")], ids=["idle", "keeps up"])
 def test_a_server_that_is_idle_or_keeps_up_blames_nothing(sw, route, chore):
     report, _ = serve(sw, route, chore=chore)
     assert (report.verdict, report["findings"]) == (("paced_source", None), [])

@@ -20,6 +20,7 @@ def train(sw):
         assert "failed and is off" not in report.unseen
         printed = [line for line in done.stdout.splitlines() if line.startswith(("{", "["))]
         report.truth = json.loads(printed[-1]) if printed and "'" not in printed[-1] else None
+        report.is_recorded = sw.is_recorded
         return report
 
     return record

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 import pytest
-from support import PYTHON, ROOT, two_cores
+from support import PYTHON, ROOT, recorded
 
 RESNET = [PYTHON, ROOT / "examples" / "train_resnet.py"]
 GPT2 = [PYTHON, ROOT / "examples" / "finetune_gpt2.py", "--steps", "14"]
@@ -34,19 +34,17 @@ FAULTS = {
 }
 
 
-@two_cores
-@pytest.mark.soak
-@pytest.mark.timeout(400)
+@recorded
 @pytest.mark.parametrize("fault", FAULTS)
 def test_the_advised_change_speeds_the_example_up(sw, fault):
     command, cause, source, setting, option = FAULTS[fault]
     assert sw("run", "--name", "before", "--", *command, timeout=200).returncode == 0
     verdict = sw.report()["verdict"]
     assert verdict["cause"] == cause
-    assert source in Path(verdict["line"]["file"]).read_text().splitlines()[verdict["line"]["line"] - 1]
+    example = ROOT / "examples" / Path(verdict["line"]["file"]).name
+    assert source in example.read_text().splitlines()[verdict["line"]["line"] - 1]
 
     (value,) = re.search(setting, verdict["remedy"]).groups()
     assert sw("run", "--name", "after", "--", *command, option, *value.split(), timeout=200).returncode == 0
     comparison = json.loads(sw("compare", "before", "after", "--json").stdout)
-    print(fault, verdict["remedy"], comparison["speedup"], comparison["low"])
     assert comparison["speedup"] > 1.1

@@ -4,7 +4,7 @@ import textwrap
 
 import pytest
 from pytest import approx  # noqa: PT013
-from support import PYTHON, ROOT, two_cores
+from support import PYTHON, ROOT, recorded
 
 LOOP = """
 model = Model(0.01, 0.01)
@@ -108,17 +108,12 @@ SITUATIONS = {
 }
 
 
-def situations(in_ci):
-    """torch takes seconds to import, so CI has room for only some."""
-    return [pytest.param(name, marks=() if at < in_ci else pytest.mark.soak) for at, name in enumerate(SITUATIONS)]
-
-
 def script_of(situation, faulty):
     setup = textwrap.dedent(SITUATIONS[situation][0])
     return f"FAULTY = {faulty}\nepochs, after_step = 1, lambda: None\n{setup}{LOOP}"
 
 
-@pytest.mark.soak
+@recorded
 def test_a_long_time_after_the_last_step_is_told(train):
     report = train("""
         model = Model()
@@ -131,8 +126,8 @@ def test_a_long_time_after_the_last_step_is_told(train):
     assert "came after the last step" in report["verdict"]["elsewhere"]
 
 
-@two_cores
-@pytest.mark.parametrize("situation", situations(in_ci=2))
+@recorded
+@pytest.mark.parametrize("situation", SITUATIONS)
 def test_a_planted_fault_is_named_with_its_line_its_cost_and_its_setting(train, situation):
     cause, target, function, remedy = SITUATIONS[situation][1]
     report = train(script_of(situation, True), options=["--price", "3600"])
@@ -144,8 +139,8 @@ def test_a_planted_fault_is_named_with_its_line_its_cost_and_its_setting(train, 
     assert 0 < finding["lost_s"] == approx(finding["lost_usd"])
 
 
-@two_cores
-@pytest.mark.parametrize("situation", situations(in_ci=1))
+@recorded
+@pytest.mark.parametrize("situation", SITUATIONS)
 def test_its_healthy_twin_draws_no_finding(train, situation):
     report = train(script_of(situation, False))
     assert report["findings"] == []
@@ -153,7 +148,7 @@ def test_its_healthy_twin_draws_no_finding(train, situation):
     assert "The job is fine" in report["verdict"]["summary"]
 
 
-@pytest.mark.soak
+@recorded
 def test_reads_that_slow_down_in_mid_run_are_storage_from_that_step(train):
     report = train("""
         def read_file(index):
@@ -171,7 +166,7 @@ def test_reads_that_slow_down_in_mid_run_are_storage_from_that_step(train):
     assert "local disk" in verdict["remedy"]
 
 
-@pytest.mark.soak
+@recorded
 @pytest.mark.parametrize("dynamic", [False, True])
 def test_ever_new_lengths_recompile_and_padding_is_not_promised(train, dynamic):
     report = train(f"""
@@ -193,6 +188,7 @@ def test_ever_new_lengths_recompile_and_padding_is_not_promised(train, dynamic):
         assert "pad" not in report["verdict"]["remedy"]
 
 
+@recorded
 def test_a_loss_that_turns_nan_outranks_speed(train):
     report = train("""
         model = Model(0.002, 0.002)
@@ -205,9 +201,9 @@ def test_a_loss_that_turns_nan_outranks_speed(train):
     assert (report["metrics"]["loss"]["nonfinite"], sorted(report.causes)) == (16, ["divergence", "input"])
 
 
-@pytest.mark.soak
+@recorded
 def test_a_worker_that_hangs_is_shown_where_it_stands(sw):
-    launcher = sw.start("""
+    source = """
         from parts import *
         def read_forever(index):
             if index == 40:
@@ -217,14 +213,13 @@ def test_a_worker_that_hangs_is_shown_where_it_stands(sw):
         optimizer = sgd(model)
         for batch in loader(20, read_forever, num_workers=1):
             step(model, optimizer, batch)
-    """)
-    report = sw.report_once(lambda live: live["verdict"]["cause"] == "hang")
+    """
+    report = sw.record_until(source, lambda live: live["verdict"]["cause"] == "hang")
     assert (report.verdict, report["verdict"]["line"]["function"]) == (("hang", "loader"), "read_forever")
     assert "loader: read_forever, job.py:6" in sw("report").stdout
-    assert launcher.poll() is None
 
 
-@pytest.mark.soak
+@recorded
 def test_hot_lines_are_within_ten_points_on_python_mixed_with_calls_that_release_the_gil(sw):
     done = sw("run", "--quiet", "--", PYTHON, ROOT / "benchmarks" / "mixed_job.py", "8")
     shares = {}

@@ -6,11 +6,10 @@ from pathlib import Path
 
 import pytest
 from pytest import approx  # noqa: PT013
-from support import PYTHON
-
-soak = pytest.mark.soak
+from support import PYTHON, recorded
 
 
+@recorded(live=True)
 def test_a_resumed_trainer_has_its_steps_its_metrics_and_its_own_names_for_settings(train):
     report = train("""
         import transformers
@@ -45,15 +44,16 @@ def test_a_resumed_trainer_has_its_steps_its_metrics_and_its_own_names_for_setti
     assert (training["steps"], training["total_steps"], training["resumed_from"], training["epoch"]) == (36, 36, 4, 1.5)
     assert {name: metrics[name]["last"] for name in report.truth} == approx(report.truth, rel=1e-4)
     assert [metrics[name]["count"] for name in ("loss", "lr", "grad_norm", "eval_loss")] == [32, 32, 32, 3]
-    assert report["throughput"]["tokens_per_s"] == approx(32 * report["throughput"]["per_s"], rel=0.05)
     assert min(training["phases"][phase] for phase in ("evaluation", "checkpoint", "forward", "backward")) > 0
-    assert report.verdict == ("input", "loader")
-    assert "dataloader_num_workers=" in report["verdict"]["remedy"]
     assert "transformers" in report["quality"]["hooks"]
     assert report["run"]["versions"].keys() >= {"torch", "transformers", "accelerate"}
+    if report.is_recorded:
+        assert report["throughput"]["tokens_per_s"] == approx(32 * report["throughput"]["per_s"], rel=0.05)
+        assert report.verdict == ("input", "loader")
+        assert "dataloader_num_workers=" in report["verdict"]["remedy"]
 
 
-@soak
+@recorded
 def test_accelerate_launch_with_accumulation(train):
     launcher = (str(Path(sys.executable).with_name("accelerate")), "launch", "--cpu", "--num_processes", "1")
     report = train(
@@ -86,7 +86,8 @@ def test_accelerate_launch_with_accumulation(train):
     assert training["phases"]["checkpoint"] > 0
 
 
-@pytest.mark.parametrize("package", ["lightning", pytest.param("pytorch_lightning", marks=soak)])
+@recorded(live=["lightning"])
+@pytest.mark.parametrize("package", ["lightning", "pytorch_lightning"])
 def test_lightning_with_accumulation_validation_and_what_it_logs(train, package):
     report = train(f"""
         import {package} as lightning
@@ -116,14 +117,18 @@ def test_lightning_with_accumulation_validation_and_what_it_logs(train, package)
     assert (training["steps"], training["total_steps"], training["epoch"]) == (24, 24, 3)
     assert {name: metrics[name]["last"] for name in report.truth} == approx(report.truth)
     assert metrics["eval_loss"]["count"] == 6
-    step_ms = training["by_rank"][0]["step_ms"]
-    assert (step_ms["forward"], step_ms["backward"]) == (approx(35, abs=5), approx(24, abs=4))  # 30 and 20 are asleep
-    assert max(step_ms["optimizer"], step_ms["input"]) < 4
-    assert report.causes == ["evaluation"]
-    assert "val_check_interval" in report["verdict"]["remedy"]
+    if report.is_recorded:
+        step_ms = training["by_rank"][0]["step_ms"]
+        assert (step_ms["forward"], step_ms["backward"]) == (
+            approx(35, abs=5),
+            approx(24, abs=4),
+        )  # 30 and 20 are asleep
+        assert max(step_ms["optimizer"], step_ms["input"]) < 4
+        assert report.causes == ["evaluation"]
+        assert "val_check_interval" in report["verdict"]["remedy"]
 
 
-@soak
+@recorded
 def test_code_in_an_installed_package_has_hot_lines_and_the_frameworks_name_for_the_setting(sw):
     package = sw.folder / "site-packages" / "ultralytics"
     package.mkdir(parents=True)
@@ -152,6 +157,7 @@ def test_code_in_an_installed_package_has_hot_lines_and_the_frameworks_name_for_
     assert "Set workers=" in verdict["remedy"]
 
 
+@recorded(live=True)
 def test_another_framework_gets_its_steps_from_tqdm_and_is_told_what_it_lacks(sw):
     (sw.folder / "jax.py").write_text("__version__ = '0.0'")
     report = sw.record("""
@@ -165,10 +171,13 @@ def test_another_framework_gets_its_steps_from_tqdm_and_is_told_what_it_lacks(sw
     """)
     training = report["training"]
     assert (training["steps"], training["total_steps"], training["phases"]) == (150, 200, None)
-    assert (report["throughput"]["unit"], report["throughput"]["per_s"]) == ("step", approx(97, rel=0.1))
+    assert report["throughput"]["unit"] == "step"
     assert "only PyTorch" in report.unseen
+    if sw.is_recorded:
+        assert report["throughput"]["per_s"] == approx(97, rel=0.1)
 
 
+@recorded(live=True)
 def test_one_thread_with_a_bar_has_items_and_serial_parts(sw):
     report = sw.record("""
         import time, tqdm
@@ -182,11 +191,12 @@ def test_one_thread_with_a_bar_has_items_and_serial_parts(sw):
             read(), infer(), write()
     """)
     assert (report["throughput"]["count"], report["training"]) == (200, None)
-    parts = {part["name"]: part["share"] for part in report.stages["main"]["parts"]}
-    assert [parts[name] for name in ("read", "infer", "write")] == approx([0.15, 0.6, 0.25], abs=0.12)
+    if sw.is_recorded:
+        parts = {part["name"]: part["share"] for part in report.stages["main"]["parts"]}
+        assert [parts[name] for name in ("read", "infer", "write")] == approx([0.15, 0.6, 0.25], abs=0.12)
 
 
-@soak
+@recorded
 def test_an_unmodified_sentence_transformer_has_its_batches_and_parts(sw):
     script = sw.script("""
         import pydoc_data.topics
@@ -195,12 +205,11 @@ def test_an_unmodified_sentence_transformer_has_its_batches_and_parts(sw):
         SentenceTransformer("sentence-transformers/all-MiniLM-L6-v2", device="cpu").encode(texts, batch_size=16)
     """)
     done = sw("run", "--", PYTHON, script)
-    if done.returncode != 0 and "huggingface.co" in done.stderr:
-        pytest.skip("the model cannot be downloaded")
+    assert done.returncode == 0, done.stderr
     report = sw.report()
     assert (report.verdict, report["findings"]) == (("stage_cpu", "main"), [])
     assert (report["throughput"]["unit"], report["throughput"]["count"]) == ("item", 40)
     parts = report.stages["main"]["parts"]
     assert parts[0]["share"] > 0.7
-    assert parts[0]["name"] in done.stderr
+    assert parts[0]["name"] in sw("report").stdout
     assert "tokenize" in [part["name"] for part in parts]

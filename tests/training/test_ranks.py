@@ -6,10 +6,9 @@ import textwrap
 
 import pytest
 from pytest import approx  # noqa: PT013
-from support import BUILT, PYTHON
+from support import BUILT, PYTHON, recorded
 
 TORCHRUN = (PYTHON, "-m", "torch.distributed.run", "--standalone", "--nproc-per-node", "2")
-soak = pytest.mark.soak
 
 SLOW_LOADER = """
     def fetch(index):
@@ -27,23 +26,27 @@ def free_port():
         return str(server.getsockname()[1])
 
 
-def check_slow_loader(report):
-    assert (report.verdict, report.causes) == (("slow_rank", "rank 1"), ["slow_rank"])
-    assert "input" in report["verdict"]["summary"]
-    assert report["verdict"]["line"]["function"] == "fetch"
+def check_slow_loader(sw):
+    report = sw.report()
     training = report["training"]
-    assert (training["ranks"], training["steps"], training["phases_of_rank"]) == (2, 30, 1)
-    assert training["by_rank"][0]["exchange_ms"] == approx(48, abs=10)  # with the exchange itself
-    assert report["metrics"]["loss"]["count"] == 30
-    assert report["throughput"]["samples_per_s"] == approx(8 * report["throughput"]["per_s"], rel=0.05)
+    assert (training["ranks"], training["steps"], report["metrics"]["loss"]["count"]) == (2, 30, 30)
     assert report.stages["trainer"]["replicas"] == 2
+    assert training["by_rank"][0]["exchange_ms"] > 0
+    if sw.is_recorded:
+        assert (report.verdict, report.causes) == (("slow_rank", "rank 1"), ["slow_rank"])
+        assert "input" in report["verdict"]["summary"]
+        assert (report["verdict"]["line"]["function"], training["phases_of_rank"]) == ("fetch", 1)
+        assert training["by_rank"][0]["exchange_ms"] == approx(48, abs=10)  # with the exchange itself
+        assert report["throughput"]["samples_per_s"] == approx(8 * report["throughput"]["per_s"], rel=0.05)
 
 
-def test_the_rank_with_the_slow_loader_is_named_and_not_the_one_that_waits(train):
-    check_slow_loader(train(SLOW_LOADER, launcher=TORCHRUN))
+@recorded(live=True)
+def test_the_rank_with_the_slow_loader_is_named_and_not_the_one_that_waits(sw, train):
+    train(SLOW_LOADER, launcher=TORCHRUN)
+    check_slow_loader(sw)
 
 
-@soak
+@recorded
 @pytest.mark.parametrize("joining", [[], ["--join", "both"]], ids=["found", "given"])
 def test_two_nodes_whose_clocks_differ_join_one_run(sw, joining):
     script = sw.script("from parts import *" + textwrap.dedent(SLOW_LOADER))
@@ -64,11 +67,14 @@ def test_two_nodes_whose_clocks_differ_join_one_run(sw, joining):
         command = [sw.command, "run", "--quiet", "--price", "1", *joining, "--", *job]
         return subprocess.Popen(command, env=sw.env | variables, cwd=sw.folder, stderr=subprocess.DEVNULL)
 
-    nodes = [start(1, LD_PRELOAD=str(BUILT / "libclock_behind.so")), start(0)]
-    assert [node.wait(90) for node in nodes] == [0, 0]
+    def run_both():
+        nodes = [start(1, LD_PRELOAD=str(BUILT / "libclock_behind.so")), start(0)]
+        return [node.wait(90) for node in nodes]
+
+    assert sw.capture(run_both, *joining) == [0, 0]
     assert len(sw("ls").stdout.splitlines()) == 2
     report = sw.report()
-    check_slow_loader(report)
+    check_slow_loader(sw)
     assert (len(report["run"]["hosts"]), report["cost"]["usd_per_hour"], report.unseen) == (2, 2, "")
     starts = {sw.report(str(summary))["run"]["started_at"][:13] for summary in sw.home.glob("[!.]*/*.summary")}
     assert len(starts) == 2
@@ -85,7 +91,8 @@ def started_by_subprocess(source):
         if len(sys.argv) == 1:
             other = subprocess.Popen([sys.executable, __file__, "1"])
         RANK = len(sys.argv) - 1
-        torch.distributed.init_process_group("gloo", "tcp://127.0.0.1:{free_port()}", rank=RANK, world_size=2)
+        store = os.path.abspath("store-%d" % (os.getppid() if RANK else os.getpid()))
+        torch.distributed.init_process_group("gloo", "file://" + store, rank=RANK, world_size=2)
         wrap = torch.nn.parallel.DistributedDataParallel
 {textwrap.indent(textwrap.dedent(source), " " * 8)}
         torch.distributed.destroy_process_group()
@@ -94,7 +101,7 @@ def started_by_subprocess(source):
     """
 
 
-@soak
+@recorded
 def test_when_rank_0_alone_evaluates_and_saves_no_rank_is_slow(train):
     report = train(
         started_by_subprocess("""
@@ -111,8 +118,8 @@ def test_when_rank_0_alone_evaluates_and_saves_no_rank_is_slow(train):
     assert "Only rank 0" in report["verdict"]["evidence"]
 
 
-@soak
-@pytest.mark.parametrize("faulty", [True, False])
+@recorded
+@pytest.mark.parametrize("faulty", [True, False], ids=["faulty", "healthy"])
 def test_ranks_that_collect_garbage_at_different_steps_are_not_slow(train, faulty):
     report = train(
         started_by_subprocess(f"""
@@ -132,8 +139,8 @@ def test_ranks_that_collect_garbage_at_different_steps_are_not_slow(train, fault
     assert not faulty or "same step" in report["verdict"]["remedy"]
 
 
-@soak
-@pytest.mark.parametrize("faulty", [True, False])
+@recorded
+@pytest.mark.parametrize("faulty", [True, False], ids=["faulty", "healthy"])
 def test_an_exchange_that_computing_does_not_hide_is_communication(train, faulty):
     report = train(
         started_by_subprocess(f"""
@@ -150,7 +157,7 @@ def test_an_exchange_that_computing_does_not_hide_is_communication(train, faulty
     assert report.causes == (["communication"] if faulty else [])
 
 
-@soak
+@recorded
 def test_ranks_that_hold_different_layers_are_neither_averaged_nor_slow(train):
     report = train(
         started_by_subprocess("""
@@ -179,7 +186,7 @@ def test_ranks_that_hold_different_layers_are_neither_averaged_nor_slow(train):
     assert report["throughput"]["samples_per_s"] == approx(4 * report["throughput"]["per_s"], rel=0.05)
 
 
-@soak
+@recorded
 def test_fsdp_has_its_steps_phases_and_exchanges(train):
     report = train(
         started_by_subprocess("""
@@ -201,7 +208,7 @@ def test_fsdp_has_its_steps_phases_and_exchanges(train):
     assert min(first["step_ms"]["forward"], first["step_ms"]["backward"]) > 20 > first["exchange_ms"] > 0
 
 
-@soak
+@recorded
 def test_a_rank_that_never_reaches_the_collective_is_the_one_that_hangs(sw):
     source = started_by_subprocess("""
         def wait_for_a_file():
@@ -214,8 +221,7 @@ def test_a_rank_that_never_reaches_the_collective_is_the_one_that_hangs(sw):
                 wait_for_a_file()
             step(model, optimizer, a_batch())
     """)
-    sw.start("        from parts import *" + source)
-    report = sw.report_once(lambda live: live["verdict"]["cause"] == "hang")
+    report = sw.record_until("        from parts import *" + source, lambda live: live["verdict"]["cause"] == "hang")
     assert (report.verdict, report["verdict"]["line"]["function"]) == (("hang", "rank 1"), "wait_for_a_file")
     for view in ("report", "stacks"):
         assert "trainer of rank 0" in sw(view).stdout

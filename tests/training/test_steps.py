@@ -5,8 +5,10 @@ import math
 
 import pytest
 from pytest import approx  # noqa: PT013
+from support import recorded
 
 
+@recorded(live=True)
 def test_phases_are_within_two_points_of_the_delays_planted(train):
     report = train("""
         from collections import Counter
@@ -39,11 +41,7 @@ def test_phases_are_within_two_points_of_the_delays_planted(train):
     assert sum(training["phases"].values()) == approx(1)
     step_ms = training["by_rank"][0]["step_ms"]
     loop_s = sum(spent.values())
-    for phase in ("input", "forward", "backward", "optimizer", "evaluation", "checkpoint"):
-        assert training["phases"][phase] * report["run"]["wall_s"] / loop_s == approx(spent[phase] / loop_s, abs=0.02)
-    assert step_ms["other"] == approx(20 + 200 / 28, abs=4)
     assert (training["steps"], training["cold_steps"], training["epoch"]) == (30, 2, 3)
-    assert training["step_p50_ms"] == approx(110, rel=0.15)
     assert report["throughput"]["samples_per_s"] == approx(4 * report["throughput"]["per_s"])
     assert report["metrics"]["loss"]["last"] == report.truth["loss"]
     assert report["metrics"]["eval_loss"]["last"] == approx(report.truth["eval_loss"])
@@ -52,8 +50,16 @@ def test_phases_are_within_two_points_of_the_delays_planted(train):
     assert (report.stages["loader"]["items"], report.stages["eval_loader"]["items"]) == (30, 9)
     assert report["run"]["settings"].items() >= {"batch_size": 4, "workers": 0, "precision": "float32"}.items()
     assert report["run"]["settings"]["tensors_per_batch"] == 2
+    if report.is_recorded:
+        for phase in ("input", "forward", "backward", "optimizer", "evaluation", "checkpoint"):
+            assert training["phases"][phase] * report["run"]["wall_s"] / loop_s == approx(
+                spent[phase] / loop_s, abs=0.02
+            )
+        assert step_ms["other"] == approx(20 + 200 / 28, abs=4)
+        assert training["step_p50_ms"] == approx(110, rel=0.15)
 
 
+@recorded(live=True)
 def test_accumulation_counts_each_update_once_and_a_slow_validation_is_no_input_wait(train):
     report = train("""
         model = Model(0.005, 0.005)
@@ -77,8 +83,6 @@ def test_accumulation_counts_each_update_once_and_a_slow_validation_is_no_input_
     training = report["training"]
     assert training["steps"] == 16
     assert report["throughput"]["samples_per_s"] == approx(16 * report["throughput"]["per_s"])
-    assert training["by_rank"][0]["step_ms"]["evaluation"] > 3 * training["by_rank"][0]["step_ms"]["input"]
-    assert report.causes == ["evaluation"]
     assert report["metrics"]["grad_norm"]["last"] == report.truth["norm"]
     stages = report.stages
     assert [(stages[name]["replicas"], stages[name]["items"]) for name in ("loader", "eval_loader")] == [
@@ -89,8 +93,12 @@ def test_accumulation_counts_each_update_once_and_a_slow_validation_is_no_input_
         "loader->trainer": 2,
         "eval_loader->trainer": 4,
     }
+    if report.is_recorded:
+        assert training["by_rank"][0]["step_ms"]["evaluation"] > 3 * training["by_rank"][0]["step_ms"]["input"]
+        assert report.causes == ["evaluation"]
 
 
+@recorded(live=True)
 def test_a_loop_with_no_loader_has_unknown_input_its_true_loss_and_a_skipped_amp_step(train):
     report = train("""
         from tqdm import trange
@@ -115,12 +123,13 @@ def test_a_loop_with_no_loader_has_unknown_input_its_true_loss_and_a_skipped_amp
     training = report["training"]
     assert (training["steps"], training["skipped_steps"], training["total_steps"]) == (29, 1, 30)
     assert training["phases"]["input"] is None
-    assert training["step_p99_ms"] < 1.8 * training["step_p50_ms"]
-    assert training["phases"]["evaluation"] * report["run"]["wall_s"] == approx(15 * 0.0045, rel=0.3)
     assert report["metrics"]["loss"]["last"] == approx(report.truth["loss"], rel=1e-5)
     assert report["metrics"]["eval_loss"]["last"] == approx(report.truth["eval_loss"], rel=1e-5)
     assert report["throughput"]["samples_per_s"] == approx(12 * report["throughput"]["per_s"])
-    assert report["findings"] == []
+    if report.is_recorded:
+        assert training["step_p99_ms"] < 1.8 * training["step_p50_ms"]
+        assert training["phases"]["evaluation"] * report["run"]["wall_s"] == approx(15 * 0.0045, rel=0.3)
+        assert report["findings"] == []
 
 
 LOOPS = {
@@ -202,7 +211,7 @@ def test_each_shape_of_loop_makes_one_step_for_each_batch(sw):
         assert training["by_rank"][0]["step_ms"]["forward"] > 5, name
 
 
-@pytest.mark.soak
+@recorded(live=True)
 def test_two_loaders_two_terms_and_a_validation_with_gradients(train):
     report = train("""
         from torch.fx.experimental.proxy_tensor import make_fx
@@ -225,8 +234,9 @@ def test_two_loaders_two_terms_and_a_validation_with_gradients(train):
     stages, step_ms = report.stages, report["training"]["by_rank"][0]["step_ms"]
     assert report["metrics"]["loss"]["last"] == approx(report.truth["loss"])
     assert report["throughput"]["samples_per_s"] == approx(8 * report["throughput"]["per_s"])
-    assert step_ms["evaluation"] == approx(2 * 4 * 46 / 28, rel=0.15)
     assert (report["run"]["settings"]["workers"], stages["trainer"]["replicas"]) == (1, 1)
+    if report.is_recorded:
+        assert step_ms["evaluation"] == approx(2 * 4 * 46 / 28, rel=0.15)
 
 
 @pytest.mark.soak
@@ -246,7 +256,6 @@ def test_a_validation_that_is_left_before_its_end_adds_no_samples(train):
     assert report["throughput"]["samples_per_s"] == approx(4 * report["throughput"]["per_s"])
 
 
-@pytest.mark.shares_cores
 def test_a_quick_loop_keeps_each_loss_whatever_kind_of_tensor_holds_it(sw, train):
     report = train("""
         kinds = [
@@ -272,14 +281,8 @@ def test_a_quick_loop_keeps_each_loss_whatever_kind_of_tensor_holds_it(sw, train
 
 
 # The briefest sleep gets a narrow model, so that on a slow CPU too it is a share worth a finding.
-@pytest.mark.parametrize(
-    ("every", "sleep_s", "width"),
-    [
-        (6, 0.004, 256),
-        pytest.param(60, 0.04, 256, marks=pytest.mark.soak),
-        pytest.param(1, 0.0001, 8, marks=pytest.mark.soak),
-    ],
-)
+@recorded
+@pytest.mark.parametrize(("every", "sleep_s", "width"), [(6, 0.004, 256), (60, 0.04, 256), (1, 0.0001, 8)])
 def test_a_stream_that_sleeps_now_and_then_is_not_given_the_trainers_cpu_time(train, every, sleep_s, width):
     report = train(f"""
         class Stream(torch.utils.data.IterableDataset):
@@ -303,7 +306,7 @@ def test_a_stream_that_sleeps_now_and_then_is_not_given_the_trainers_cpu_time(tr
     assert "its own part of the IterableDataset" in report["verdict"]["remedy"]
 
 
-@pytest.mark.soak
+@recorded(live=True)
 def test_optimizers_that_step_inside_backward_make_one_step_whose_time_is_theirs(train):
     report = train("""
         model = Model(0.005, 0.005)
@@ -315,11 +318,12 @@ def test_optimizers_that_step_inside_backward_make_one_step_whose_time_is_theirs
             loss_of(model, batch).backward()
     """)
     assert report["training"]["steps"] == report["metrics"]["loss"]["count"] == 20
-    step_ms = report["training"]["by_rank"][0]["step_ms"]
-    assert (step_ms["optimizer"], step_ms["backward"]) == (approx(21.5, abs=2.5), approx(6, abs=2))
+    if report.is_recorded:
+        step_ms = report["training"]["by_rank"][0]["step_ms"]
+        assert (step_ms["optimizer"], step_ms["backward"]) == (approx(21.5, abs=2.5), approx(6, abs=2))
 
 
-@pytest.mark.soak
+@recorded(live=True)
 def test_steps_that_raise_and_a_caught_out_of_memory_error_are_messages_and_no_death(train):
     report = train("""
         class Fragile(Model):
@@ -343,13 +347,15 @@ def test_steps_that_raise_and_a_caught_out_of_memory_error_are_messages_and_no_d
             except torch.OutOfMemoryError as error:
                 kept.append(error)
     """)
-    assert (report["run"]["state"], report["training"]["steps"], report["findings"]) == ("finished", 20, [])
+    assert (report["run"]["state"], report["training"]["steps"]) == ("finished", 20)
     assert any("CUDA out of memory" in message["text"] for message in report["messages"])
-    step_ms = report["training"]["by_rank"][0]["step_ms"]
-    assert (step_ms["forward"], step_ms["other"]) == (approx(5.5, abs=1.5), approx(2.5, abs=1))
+    if report.is_recorded:
+        assert report["findings"] == []
+        step_ms = report["training"]["by_rank"][0]["step_ms"]
+        assert (step_ms["forward"], step_ms["other"]) == (approx(5.5, abs=1.5), approx(2.5, abs=1))
 
 
-@pytest.mark.soak
+@recorded
 def test_a_wait_for_a_prefetching_thread_is_input_and_blames_the_loaders_line(train):
     report = train("""
         import queue, threading
@@ -371,7 +377,6 @@ def test_a_wait_for_a_prefetching_thread_is_input_and_blames_the_loaders_line(tr
     assert report["training"]["by_rank"][0]["step_ms"]["input"] == approx(30, abs=5)
 
 
-@pytest.mark.shares_cores
 def test_a_resumed_run_goes_on_from_its_step_with_the_schedulers_total(train):
     report = train("""
         model = Model(0.005, 0.005)
@@ -410,7 +415,7 @@ def test_a_scheduler_or_a_bar_for_each_epoch_is_no_total_of_steps(train):
     assert (report["training"]["steps"], report["training"]["total_steps"]) == (72, None)
 
 
-@pytest.mark.soak
+@recorded
 @pytest.mark.parametrize("source", ["bar", "option"])
 def test_the_eta_at_a_quarter_allows_for_evaluations_and_checkpoints(sw, train, source):
     report = train(
@@ -436,7 +441,6 @@ def test_the_eta_at_a_quarter_allows_for_evaluations_and_checkpoints(sw, train, 
     assert report["training"]["eta_s"] == 0
 
 
-@pytest.mark.shares_cores
 def test_what_the_script_logs_is_kept_with_its_nans_and_its_warnings_and_its_end_are_messages(train):
     report = train(
         """

@@ -13,6 +13,7 @@ from .building import compile_targets, stage
 from .environment import PYTHON, ROOT, run
 
 Arguments = list[str]
+MOST_WORKERS = 12
 
 
 def build(targets: Arguments) -> None:
@@ -29,7 +30,15 @@ def demo(arguments: Arguments) -> None:
 def test(arguments: Arguments) -> None:
     """Run the C++ and Python tests; arguments go to pytest."""
     stage("all")
-    run(PYTHON, "-m", "pytest", *arguments)
+    # Most tests wait for their jobs much of the time, so two workers share each core.
+    workers = min(2 * len(os.sched_getaffinity(0)), MOST_WORKERS)
+    run(PYTHON, "-m", "pytest", f"--numprocesses={workers}", *arguments)
+
+
+def record(names: Arguments) -> None:
+    """Record the runs in tests/recorded again, or those of the tests whose names or files hold one of these words."""
+    stage("all")
+    run(PYTHON, "-m", "pytest", "--record=keep", "-k", " or ".join(names))
 
 
 def check(arguments: Arguments) -> None:
@@ -51,10 +60,11 @@ def accuracy(arguments: Arguments) -> None:
 
 
 def soak(_: Arguments) -> None:
-    """Run what is too slow for CI: sanitizers, long fuzzing and fault trials."""
+    """Run what is too slow for CI: sanitizers, long fuzzing, fault trials, and the recorded tests on new runs."""
     stage("all")
     sanitizers.check_addresses()
     sanitizers.check_threads()
+    run(PYTHON, "-m", "pytest", "--record=discard")
     run(PYTHON, "-m", "pytest", "-m", "soak", STALLWATCH_FUZZER=str(sanitizers.FUZZER))
 
 
@@ -79,6 +89,7 @@ def execute(command: Arguments) -> None:
 VERBS: dict[str, Callable[[Arguments], None]] = {
     "demo": demo,
     "test": test,
+    "record": record,
     "build": build,
     "lint": check,
     "bench": bench,

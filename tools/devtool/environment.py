@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import fcntl
 import importlib.util
 import json
 import os
@@ -25,8 +26,10 @@ ONLY_FOR_DEVELOPERS = "# Only for working on stallwatch"
 def variables() -> dict[str, str]:
     """The caller's environment, with the built command and the pinned tools first on the path."""
     path = [STAGE / "bin", PREFIX / "bin", os.environ.get("PATH", os.defpath)]
+    # Without cached bytecode, each job of each test would compile what it imports anew.
+    inherited = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
     # ONNX Runtime would report on every test to its makers.
-    return {**os.environ, "PATH": os.pathsep.join(map(str, path)), "ORT_DISABLE_TELEMETRY": "1"}
+    return {**inherited, "PATH": os.pathsep.join(map(str, path)), "ORT_DISABLE_TELEMETRY": "1"}
 
 
 def toolchain_variables() -> dict[str, str]:
@@ -54,7 +57,7 @@ def output(*command: str | Path) -> str:
 def ensure(is_only_to_build: bool = False) -> None:
     _install_when_changed("conda-packages.txt", _install_conda_packages, is_only_to_build)
     if _install_when_changed("python-packages.txt", _install_from_pypi, is_only_to_build) and not is_only_to_build:
-        _prepare_python()
+        _put_stage_on_path()
 
 
 def openvino() -> Path:
@@ -87,12 +90,15 @@ def _install_when_changed(name: str, install: Callable[[list[str]], None], is_on
     stamp = PREFIX / name
     # The path is in the stamp because an environment does not survive being moved.
     wanted = f"{PREFIX}\n{text}"
-    installed = stamp.read_text() if stamp.exists() else ""
-    if installed == wanted or (is_only_to_build and installed.startswith(wanted)):
-        return False
-    print(f"dev: installing {name} into .dev/", file=sys.stderr, flush=True)
-    install([line for line in text.splitlines() if line and not line.startswith("#")])
-    stamp.write_text(wanted)
+    STATE.mkdir(exist_ok=True)
+    with (STATE / f"{name}.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)  # Several test workers may ask at once.
+        installed = stamp.read_text() if stamp.exists() else ""
+        if installed == wanted or (is_only_to_build and installed.startswith(wanted)):
+            return False
+        print(f"dev: installing {name} into .dev/", file=sys.stderr, flush=True)
+        install([line for line in text.splitlines() if line and not line.startswith("#")])
+        stamp.write_text(wanted)
     return True
 
 
@@ -128,12 +134,9 @@ def _install_from_pypi(pins: list[str], *options: str | Path) -> None:
     run("uv", "pip", "install", "--quiet", "--system-certs", "--python", PYTHON, *options, *pins)
 
 
-def _prepare_python() -> None:
+def _put_stage_on_path() -> None:
     packages = output(PYTHON, "-c", "import sysconfig; print(sysconfig.get_path('purelib'))")
     (Path(packages.strip()) / "stallwatch-dev.pth").write_text(f"{STAGE}\n")
-    # Where Python may not write bytecode, each import of torch would take ten seconds more.
-    heaviest = "torch._dynamo, torch._inductor.compile_fx, torchvision, lightning, sentence_transformers, wandb, pytest"
-    run(PYTHON, "-c", f"import {heaviest}", PYTHONDONTWRITEBYTECODE="")
 
 
 if __name__ == "__main__":
