@@ -140,20 +140,17 @@ def test_tracebacks_and_warnings_are_the_same_to_the_letter(sw, failure):
 
 def test_an_exception_from_a_signal_handler_inside_a_hook_belongs_to_the_job(sw):
     report = sw.record("""
-        import multiprocessing, signal, sys, traceback
+        import concurrent.futures, signal, sys, traceback
         def give_up(number, frame): raise TimeoutError
         signal.signal(signal.SIGUSR1, give_up)
-        def interrupt_our_hook(frame, event, _):
-            if frame.f_code.co_name == "_channel_of":
-                sys.setprofile(None)
-                give_up(signal.SIGUSR1, sys._getframe())
-        items = multiprocessing.Queue()
-        sys.setprofile(interrupt_our_hook)
+        class Task:
+            @property
+            def __name__(self): signal.raise_signal(signal.SIGUSR1)  # our hook asks for it
         try:
-            items.put(1)
+            concurrent.futures.ThreadPoolExecutor().submit(Task())
             sys.exit("swallowed")
         except TimeoutError:
-            assert "hooks" not in traceback.format_exc()
+            assert "stallwatch/hooks" not in traceback.format_exc()
     """)
     assert report.unseen == ""
 
@@ -240,7 +237,8 @@ def test_an_inner_run_is_no_hang_and_no_stage_of_the_outer(sw):
 
 
 def test_the_children_of_a_shim_are_no_stage(sw):
-    shim = f"for n in 1 2 3 4 5 6; do {PYTHON} -S -c 'sum(range(10**6))'; done; "
-    shim += f"exec {PYTHON} -c 'import time; time.sleep(2)'"
-    assert sw("run", "--", "sh", "-c", shim).returncode == 0
+    shim = (
+        """for n in 1 2 3 4 5 6; do "$0" -S -c 'sum(range(10**6))'; done; exec "$0" -c 'import time; time.sleep(2)' """
+    )
+    assert sw("run", "--", "sh", "-c", shim, PYTHON).returncode == 0
     assert sw.report().verdict == ("stage_wait", "main")

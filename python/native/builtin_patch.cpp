@@ -14,15 +14,17 @@ using AnyConvention = PyObject* (*)(PyObject*, void*, void*, void*, void*);
 struct Patch {
   PyMethodDef original;
   BuiltinHook hook;
+  void* context;
 };
 
-constexpr std::size_t kMostPatches = 64;
+constexpr std::size_t kMostPatches = 96;
 std::array<Patch, kMostPatches> patches;
 std::size_t patches_used = 0;
 
 template <std::size_t Index>
 PyObject* enter_patch(PyObject* self, void* a, void* b, void* c, void* d) {
-  return patches[Index].hook({.original = patches[Index].original, .self = self, .words = {a, b, c, d}});
+  const Patch& patch = patches[Index];
+  return patch.hook({.original = patch.original, .self = self, .words = {a, b, c, d}, .context = patch.context});
 }
 
 constexpr auto kEntries = []<std::size_t... Index>(std::index_sequence<Index...>) {
@@ -42,12 +44,12 @@ bool names_blocking(PyObject* keyword) {
          PyUnicode_CompareWithASCIIString(keyword, "block") == 0;
 }
 
-struct Arguments {
+struct BlockingArgument {
   PyObject* blocking = nullptr;
   bool any = false;
 };
 
-Arguments read_vector(void* const* words, bool has_keywords) {
+BlockingArgument read_vector(void* const* words, bool has_keywords) {
   auto* const* values = static_cast<PyObject* const*>(words[0]);
   const auto positional = reinterpret_cast<Py_ssize_t>(words[1]);
   if (positional > 0) return {.blocking = values[0], .any = true};
@@ -58,7 +60,7 @@ Arguments read_vector(void* const* words, bool has_keywords) {
   return {.any = keywords != nullptr};
 }
 
-Arguments read_tuple(void* const* words, bool has_keywords) {
+BlockingArgument read_tuple(void* const* words, bool has_keywords) {
   auto* values = static_cast<PyObject*>(words[0]);
   if (PyTuple_Size(values) > 0) return {.blocking = PyTuple_GetItem(values, 0), .any = true};
   auto* keywords = has_keywords ? static_cast<PyObject*>(words[1]) : nullptr;
@@ -70,15 +72,15 @@ Arguments read_tuple(void* const* words, bool has_keywords) {
   return {.any = keywords != nullptr};
 }
 
-Arguments read_arguments(const BuiltinCall& call) {
+BlockingArgument read_arguments(const BuiltinCall& call) {
   const int flags = call.original.ml_flags;
   const bool has_keywords = (flags & METH_KEYWORDS) != 0;
   if ((flags & METH_FASTCALL) != 0)
     return read_vector(call.words.data() + ((flags & METH_METHOD) != 0 ? 1 : 0), has_keywords);
-  return (flags & METH_VARARGS) != 0 ? read_tuple(call.words.data(), has_keywords) : Arguments{};
+  return (flags & METH_VARARGS) != 0 ? read_tuple(call.words.data(), has_keywords) : BlockingArgument{};
 }
 
-bool patch_entry(PyMethodDef* entry, BuiltinHook hook) {
+bool patch_entry(PyMethodDef* entry, BuiltinHook hook, void* context) {
   for (std::size_t i = 0; i < patches_used; ++i) {
     if (entry->ml_meth == method(kEntries[i])) return true;
   }
@@ -86,7 +88,7 @@ bool patch_entry(PyMethodDef* entry, BuiltinHook hook) {
   auto* target = reinterpret_cast<char*>(&entry->ml_meth);
   const std::size_t into_page = reinterpret_cast<std::uintptr_t>(target) % static_cast<std::size_t>(getpagesize());
   if (patches_used == kMostPatches || mprotect(target - into_page, 1, PROT_READ | PROT_WRITE) != 0) return false;
-  patches[patches_used] = {.original = *entry, .hook = hook};
+  patches[patches_used] = {.original = *entry, .hook = hook, .context = context};
   entry->ml_meth = method(kEntries[patches_used++]);
   return true;
 }
@@ -98,6 +100,12 @@ PyObject* BuiltinCall::proceed() const {
 }
 
 bool BuiltinCall::has_arguments() const { return read_arguments(*this).any; }
+
+PyObject* BuiltinCall::first_argument() const {
+  if ((original.ml_flags & METH_FASTCALL) == 0) return nullptr;
+  const std::size_t at = (original.ml_flags & METH_METHOD) != 0 ? 1 : 0;
+  return words[at + 1] != nullptr ? *static_cast<PyObject* const*>(words[at]) : nullptr;
+}
 
 bool BuiltinCall::may_block() const {
   PyObject* blocking = read_arguments(*this).blocking;
@@ -113,10 +121,10 @@ PyMethodDef find_builtin(PyObject* type, const char* name) {
 
 bool patch_builtin(PyObject* type, const char* name, BuiltinHook hook) {
   PyMethodDef* entry = entry_for(type, name);
-  return entry == nullptr || patch_entry(entry, hook);
+  return entry == nullptr || patch_entry(entry, hook, nullptr);
 }
 
-bool patch_function(PyObject* function, BuiltinHook hook) {
+bool patch_function(PyObject* function, BuiltinHook hook, void* context) {
   // The Limited API hides this layout, so what it does tell is checked against it.
   struct Function {
     PyObject base;
@@ -124,7 +132,7 @@ bool patch_function(PyObject* function, BuiltinHook hook) {
   };
   if (!PyCFunction_Check(function)) return false;
   PyMethodDef* entry = reinterpret_cast<Function*>(function)->entry;
-  return entry->ml_meth == PyCFunction_GetFunction(function) && patch_entry(entry, hook);
+  return entry->ml_meth == PyCFunction_GetFunction(function) && patch_entry(entry, hook, context);
 }
 
 }  // namespace stallwatch::native

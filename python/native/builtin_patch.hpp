@@ -10,12 +10,15 @@ namespace stallwatch::native {
 
 // A call in any of CPython's conventions, which differ between its versions. All pass up to five words.
 struct BuiltinCall {
-  PyMethodDef original;
+  const PyMethodDef& original;
   PyObject* self;
   std::array<void*, 4> words;
+  void* context = nullptr;  // as patch_function was given it
 
   [[nodiscard]] PyObject* proceed() const;
   [[nodiscard]] bool has_arguments() const;
+  // The positional one, or null. Only for a method that takes a vector of arguments.
+  [[nodiscard]] PyObject* first_argument() const;
   // False if its `block` or `blocking` argument, which comes first, is false.
   [[nodiscard]] bool may_block() const;
 };
@@ -29,6 +32,6 @@ PyMethodDef find_builtin(PyObject* type, const char* name);
 bool patch_builtin(PyObject* type, const char* name, BuiltinHook hook);
 
 // The same for a function of an extension module.
-bool patch_function(PyObject* function, BuiltinHook hook);
+bool patch_function(PyObject* function, BuiltinHook hook, void* context = nullptr);
 
 }  // namespace stallwatch::native

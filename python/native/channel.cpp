@@ -4,6 +4,7 @@
 #include <array>
 
 #include "events/arena.hpp"
+#include "progress.hpp"
 #include "waits.hpp"
 
 namespace stallwatch::native {
@@ -34,8 +35,7 @@ PyObject* create(PyTypeObject*, PyObject* args, PyObject*) {
   long long capacity = 0;
   unsigned long long shared_key = 0;
   if (PyArg_ParseTuple(args, "OLK", &name, &capacity, &shared_key) == 0) return nullptr;
-  const auto bound = capacity > 0 && capacity < INT32_MAX ? static_cast<std::uint32_t>(capacity) : STALLWATCH_UNBOUNDED;
-  return reinterpret_cast<PyObject*>(new_channel(name == Py_None ? 0 : intern(name), bound, shared_key));
+  return reinterpret_cast<PyObject*>(new_channel(name == Py_None ? 0 : intern(name), capacity, shared_key));
 }
 
 void destroy(PyObject* self) {
@@ -51,15 +51,11 @@ PyObject* move(PyObject* self, PyObject* args) {
   if (PyArg_ParseTuple(args, "|LL", &count, &depth) == 0) return nullptr;
   Move(&probe_of(self), static_cast<std::uint32_t>(std::clamp<long long>(count, 0, INT32_MAX)),
        depth < 0 ? STALLWATCH_UNKNOWN_DEPTH : static_cast<std::uint32_t>(std::min<long long>(depth, INT32_MAX)));
+  if (count > 0) note_advance(Advance::queue);
   return none();
 }
 
 stallwatch_wait side(PyObject* is_put) { return is_put == Py_True ? STALLWATCH_WAIT_PUT : STALLWATCH_WAIT_GET; }
-
-PyObject* miss(PyObject* self, PyObject* is_put) {
-  stallwatch_miss(side(is_put), &probe_of(self));
-  return none();
-}
 
 PyObject* wait_begin(PyObject* self, PyObject* is_put) {
   return PyBool_FromLong(begin_wait({.reason = side(is_put), .channel = probe_of(self)}) ? 1 : 0);
@@ -72,10 +68,11 @@ PyObject* wait_end(PyObject*, PyObject*) {
 
 }  // namespace
 
-Channel* new_channel(stallwatch_name name, std::uint32_t capacity, std::uint64_t shared_key) {
+Channel* new_channel(stallwatch_name name, long long capacity, std::uint64_t shared_key) {
   auto* channel = allocate<Channel>(channel_type);
   if (channel == nullptr) return nullptr;
-  channel->probe = stallwatch_channel_make(name, capacity, shared_key);
+  const auto bound = capacity > 0 && capacity < INT32_MAX ? static_cast<std::uint32_t>(capacity) : STALLWATCH_UNBOUNDED;
+  channel->probe = stallwatch_channel_make(name, bound, shared_key);
   if (const ChannelId reused = name == 0 && shared_key == 0 ? retired_ids.take() : kNoChannel)
     channel->probe.id = reused;
   return channel;
@@ -87,9 +84,11 @@ stallwatch_channel* channel_in(PyObject* object) {
 }
 
 bool add_channel(PyObject* module) {
-  static PyMethodDef methods[] = {
-      {"put", move<stallwatch_put>, METH_VARARGS}, {"get", move<stallwatch_get>, METH_VARARGS}, {"miss", miss, METH_O},
-      {"wait_begin", wait_begin, METH_O},          {"wait_end", wait_end, METH_NOARGS},         {}};
+  static PyMethodDef methods[] = {{"put", move<stallwatch_put>, METH_VARARGS},
+                                  {"get", move<stallwatch_get>, METH_VARARGS},
+                                  {"wait_begin", wait_begin, METH_O},
+                                  {"wait_end", wait_end, METH_NOARGS},
+                                  {}};
   static PyType_Slot slots[] = {
       {Py_tp_new, slot(create)}, {Py_tp_dealloc, slot(destroy)}, {Py_tp_methods, methods}, {}};
   static PyType_Spec spec{"stallwatch._native.Channel", sizeof(Channel), 0, Py_TPFLAGS_DEFAULT, slots};

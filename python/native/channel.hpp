@@ -10,7 +10,8 @@ struct Channel {
   stallwatch_channel probe;
 };
 
-Channel* new_channel(stallwatch_name name, std::uint32_t capacity, std::uint64_t shared_key);
+// A capacity that is not above 0 is unbounded.
+Channel* new_channel(stallwatch_name name, long long capacity, std::uint64_t shared_key);
 
 // Null if the object is no Channel.
 stallwatch_channel* channel_in(PyObject* object);

@@ -8,6 +8,7 @@
 
 #include "events/model.hpp"
 #include "phases.hpp"
+#include "progress.hpp"
 #include "waits.hpp"
 
 namespace stallwatch::native {
@@ -96,18 +97,12 @@ PyObject* stage(PyObject*, PyObject* args) {
 PyObject* assist(PyObject*, PyObject* args) {
   PyObject* name = nullptr;
   int muted = 0;
-  if (PyArg_ParseTuple(args, "Op", &name, &muted) == 0) return nullptr;
+  PyObject* stage_if_it_works = Py_None;
+  if (PyArg_ParseTuple(args, "Op|O", &name, &muted, &stage_if_it_works) == 0) return nullptr;
+  this_thread.stage_if_it_works = stage_if_it_works == Py_None ? kNoName : intern(stage_if_it_works);
   this_thread.muted = muted != 0;
   stallwatch_assist(name == Py_None ? 0 : intern(name));
   announce_thread();
-  return none();
-}
-
-PyObject* task_begin(PyObject*, PyObject* args) {
-  PyObject* name = nullptr;
-  long long items = 0;
-  if (PyArg_ParseTuple(args, "UL", &name, &items) == 0) return nullptr;
-  stallwatch_task_begin(intern(name), clamp_count(items));
   return none();
 }
 
@@ -150,6 +145,12 @@ PyObject* timing(PyObject*, PyObject* args) {
   return none();
 }
 
+PyObject* end_call_of_model(PyObject*, PyObject* name) {
+  stallwatch_call_end(intern(name));
+  note_advance(Advance::model_call);
+  return none();
+}
+
 PyObject* serves(PyObject*, PyObject*) {
   stallwatch_hook_emit(Kind::serves, 0, 0);
   return none();
@@ -161,6 +162,9 @@ PyObject* metric(PyObject*, PyObject* args) {
   long long step = 0;
   if (PyArg_ParseTuple(args, "UdL", &name, &value, &step) == 0) return nullptr;
   stallwatch_metric(intern(name), value, step);
+  const char* text = watches_progress ? PyUnicode_AsUTF8AndSize(name, nullptr) : nullptr;
+  PyErr_Clear();
+  if (text != nullptr && !std::string_view(text).starts_with("auto/")) note_advance(Advance::mark);
   return none();
 }
 
@@ -169,6 +173,7 @@ PyObject* step(PyObject*, PyObject* args) {
   if (PyArg_ParseTuple(args, "L", &items) == 0) return nullptr;
   // The optimizer has counted it.
   if (const Machine* loop = own_machine(); loop == nullptr || !loop->has_started()) stallwatch_step(clamp_count(items));
+  note_advance(Advance::step);
   return none();
 }
 
@@ -192,6 +197,9 @@ PyObject* pause(PyObject*, PyObject* paused) {
   stallwatch_hook_pause(paused == Py_True);
   return none();
 }
+
+// No mock of the job's can replace or count this clock.
+PyObject* now(PyObject*, PyObject*) { return PyLong_FromLongLong(monotonic_now()); }
 
 PyObject* attach(PyObject*, PyObject*) { return PyBool_FromLong(stallwatch_hook_attach() ? 1 : 0); }
 PyObject* recording(PyObject*, PyObject*) { return PyBool_FromLong(stallwatch_recording()); }
@@ -224,10 +232,9 @@ bool add_events(PyObject* module) {
                                     {"program", program, METH_O},
                                     {"stage", stage, METH_VARARGS},
                                     {"assist", assist, METH_VARARGS},
-                                    {"task_begin", task_begin, METH_VARARGS},
-                                    {"task_end", with_nothing<stallwatch_task_end>, METH_NOARGS},
+                                    {"now", now, METH_NOARGS},
                                     {"call_begin", with_name<stallwatch_call_begin>, METH_O},
-                                    {"call_end", with_name<stallwatch_call_end>, METH_O},
+                                    {"call_end", end_call_of_model, METH_O},
                                     {"pool_thread", pool_thread, METH_VARARGS},
                                     {"model_key", model_key_of, METH_VARARGS},
                                     {"describe_session", describe_session, METH_VARARGS},

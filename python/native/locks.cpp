@@ -3,6 +3,8 @@
 #include <atomic>
 
 #include "builtin_patch.hpp"
+#include "function_patch.hpp"
+#include "side_table.hpp"
 #include "waits.hpp"
 
 namespace stallwatch::native {
@@ -155,6 +157,26 @@ PyObject* watch_reentrant_lock(PyObject*, PyObject* type) {
   return patch_all(type, fits && takes_nothing(reentrant_release), acquire_reentrant);
 }
 
+// Those on which concurrent.futures waits for several futures.
+auto& conditions_of_futures = SideTable<bool>::make();
+
+PyObject* wait_for_condition(const FunctionCall& call) {
+  const bool is_for_futures = conditions_of_futures.find(call.arguments.at(0)) != nullptr;
+  const bool labelled = put_label(is_for_futures ? STALLWATCH_WAIT_FUTURE : STALLWATCH_WAIT_CONDITION, nullptr);
+  PyObject* result = call.proceed();
+  if (labelled) this_thread.label.reset();
+  return result;
+}
+
+PyObject* watch_condition(PyObject*, PyObject* type) {
+  return patch_method(type, "wait", wait_for_condition) ? none() : nullptr;
+}
+
+PyObject* mark_condition_of_futures(PyObject*, PyObject* condition) {
+  conditions_of_futures.find_or_add(condition);
+  return none();
+}
+
 PyObject* charge_locks_to(PyObject*, PyObject* get_request) {
   current_request = Py_NewRef(get_request);
   return none();
@@ -165,6 +187,8 @@ PyObject* charge_locks_to(PyObject*, PyObject* get_request) {
 bool add_locks(PyObject* module) {
   static PyMethodDef functions[] = {{"watch_lock", watch_lock, METH_O},
                                     {"watch_reentrant_lock", watch_reentrant_lock, METH_O},
+                                    {"watch_condition", watch_condition, METH_O},
+                                    {"mark_condition_of_futures", mark_condition_of_futures, METH_O},
                                     {"charge_locks_to", charge_locks_to, METH_O},
                                     {"watch_semaphore", watch_semaphore, METH_O},
                                     {}};

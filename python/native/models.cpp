@@ -2,6 +2,7 @@
 #include <span>
 
 #include "arrays.hpp"
+#include "progress.hpp"
 
 namespace stallwatch::native {
 namespace {
@@ -162,6 +163,7 @@ PyObject* run(PyObject*, PyObject* const* args, Py_ssize_t) {
   const Reference owner(PyCapsule_New(
       outputs, nullptr, [](PyObject* capsule) { stallwatch_outputs_free(held_by<stallwatch_outputs>(capsule)); }));
   if (!owner) return nullptr;
+  note_advance(Advance::model_call);
   for (const stallwatch_tensor& tensor : std::span(outputs->tensors, outputs->count)) {
     const Reference array(make_array(tensor, owner.get()));
     const Reference name(array ? text(tensor.name) : nullptr);

@@ -11,12 +11,15 @@ int execute(PyObject* module) {
     PyErr_SetString(PyExc_ImportError, "stallwatch runs only in the main interpreter");
     return -1;
   }
-  const bool added = add_events(module) && add_span(module) && add_channel(module) && add_wrapper(module) &&
-                     add_locks(module) && add_queue_side(module) && add_simple_queue(module) && add_phases(module) &&
-                     add_model_calls(module) && add_feed_tally(module) && add_loop_tally(module) && add_laps(module) &&
-                     add_memory(module) && add_device_waits(module) && add_arrays(module) && add_models(module) &&
-                     add_progress(module);
-  return added ? 0 : -1;
+  for (const auto add : {
+           add_events,      add_span,         add_channel,      add_wrapper, add_function_patch,
+           add_locks,       add_queues,       add_async_queues, add_pools,   add_phases,
+           add_model_calls, add_feed_tally,   add_loop_tally,   add_laps,    add_progress,
+           add_memory,      add_device_waits, add_arrays,       add_models,
+       }) {
+    if (!add(module)) return -1;
+  }
+  return 0;
 }
 
 }  // namespace

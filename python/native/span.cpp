@@ -6,6 +6,7 @@
 
 #include "native.hpp"
 #include "probe/hook_api.hpp"
+#include "progress.hpp"
 
 namespace stallwatch::native {
 namespace {
@@ -60,6 +61,7 @@ PyObject* enter(PyObject* self, PyObject*) {
 
 PyObject* leave(PyObject* self, PyObject* const*, Py_ssize_t) {
   if (stallwatch_recording() != 0) detail::end_span(reinterpret_cast<Span*>(self)->name);
+  note_advance(Advance::mark);
   return none();
 }
 

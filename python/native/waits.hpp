@@ -23,6 +23,8 @@ struct ThreadState {
   bool muted = false;       // a library's own thread
   bool is_pythons = false;  // and not one that native code started
   bool loads_batches = false;
+  stallwatch_name stage_if_it_works = kNoName;  // a muted thread becomes this stage when it moves an item of the job's
+  std::uint32_t number = 0;                     // 0 until a queue needs to tell it from others
 
   [[nodiscard]] bool is_heard() const { return !muted && stallwatch_recording() != 0; }
 };

@@ -1,33 +1,20 @@
-// Stands in for a Python function, and calls a hook's callbacks around it.
+// Calls a hook's callbacks around a function. A callback's fault never reaches the job, and no tracer sees it run.
 //
-// It is no Python frame, so tracebacks, warnings and logging see the same callers as without it. To
-// inspect, pickle and mock it passes for the function. A callback's fault never reaches the job.
+// A wrapper is put inside a Python or built-in function, which then stays the object that it was. Where that cannot be,
+// it stands in for the callable, and passes for it to inspect, pickle and mock. Either way it is no Python frame.
+#include "wrapper.hpp"
+
 #include <algorithm>
 #include <array>
 
+#include "builtin_patch.hpp"
 #include "channel.hpp"
+#include "function_patch.hpp"
 #include "phases.hpp"
 #include "waits.hpp"
 
 namespace stallwatch::native {
 namespace {
-
-// A callback in C++, which is called with nothing of CPython's in between.
-struct Direct {
-  PyCFunction function = nullptr;
-  PyObject* self = nullptr;
-  int convention = 0;
-
-  static Direct of(PyObject* callback) {
-    if (!PyCFunction_Check(callback)) return {};
-    return {PyCFunction_GetFunction(callback), PyCFunction_GetSelf(callback), PyCFunction_GetFlags(callback)};
-  }
-
-  template <class... Arguments>
-  PyObject* operator()(Arguments... arguments) const {
-    return reinterpret_cast<PyObject* (*)(PyObject*, Arguments...)>(slot(function))(self, arguments...);
-  }
-};
 
 struct Wrapper {
   PyObject base;
@@ -39,13 +26,13 @@ struct Wrapper {
   int blocks;          // the whole call is that wait
   int phase;           // of a training loop, for the length of the call; -1 for none
   bool turned_off;
-  Direct direct_before;
-  Direct direct_after;
+  VectorCall vector_call;
   PyObject* weak_references;
 
   std::array<PyObject**, 4> references() { return {&function, &before, &after, &is_fault}; }
 };
 
+PyObject* wrapper_type = nullptr;
 PyObject* method_type = nullptr;
 PyObject* swap_frame_compiler = nullptr;  // (compiler) -> the one before
 
@@ -63,14 +50,14 @@ class Uncompiled {
 
  private:
   static Reference swap(PyObject* compiler) {
-    return Reference(swap_frame_compiler != nullptr
-                         ? PyObject_CallFunctionObjArgs(swap_frame_compiler, compiler, nullptr)
-                         : nullptr);
+    return Reference(swap_frame_compiler != nullptr ? call_object(swap_frame_compiler, positional({compiler}))
+                                                    : nullptr);
   }
 
   Reference compiler_;
 };
 
+bool is_wrapper(PyObject* object) { return reinterpret_cast<PyObject*>(Py_TYPE(object)) == wrapper_type; }
 Wrapper& wrapper_of(PyObject* self) { return *reinterpret_cast<Wrapper*>(self); }
 
 PyObject* take_exception() {
@@ -92,10 +79,11 @@ PyObject* raise(PyObject* error) {
 }
 
 // None after a fault of ours; null only with an exception that belongs to the job.
-PyObject* call_back(Wrapper& wrapper, const auto& call) {
+PyObject* call_back(Wrapper& wrapper, PyObject* callback, Arguments arguments) {
   const HookCost cost;
   const Uncompiled uncompiled;
-  PyObject* result = call();
+  const Untraced untraced;
+  PyObject* result = call_object(callback, arguments);
   if (result != nullptr && PyErr_Occurred() == nullptr) return result;
   Py_XDECREF(result);
 
@@ -111,34 +99,24 @@ PyObject* call_back(Wrapper& wrapper, const auto& call) {
   return none();
 }
 
-PyObject* call_labelled(const Wrapper& wrapper, PyObject* token, PyObject* args, PyObject* keywords) {
+PyObject* call_labelled(const Wrapper& wrapper, PyObject* token, const auto& proceed) {
   const auto reason = static_cast<stallwatch_wait>(std::max(wrapper.reason, 0));
   const bool labelled = wrapper.reason >= 0 && put_label(reason, channel_in(token));
   const bool waits = wrapper.blocks != 0 && begin_wait({.reason = reason});
   const bool in_phase = wrapper.phase >= 0 && token != Py_None;
   if (in_phase) enter_phase(static_cast<Phase>(wrapper.phase));
-  PyObject* result = PyObject_Call(wrapper.function, args, keywords);
+  PyObject* result = proceed();
   if (in_phase) leave_phase(static_cast<Phase>(wrapper.phase));
   if (waits) end_wait();
   if (labelled) this_thread.label.reset();
   return result;
 }
 
-PyObject* call_before(Wrapper& wrapper, PyObject* args, PyObject* keywords) {
-  return call_back(wrapper, [&] {
-    const Direct& direct = wrapper.direct_before;
-    if (direct.convention == (METH_VARARGS | METH_KEYWORDS)) return direct(args, keywords);
-    return PyObject_Call(wrapper.before, args, keywords);
-  });
-}
-
 PyObject* call_after(Wrapper& wrapper, PyObject* token, PyObject* result) {
   PyObject* error = result == nullptr ? take_exception() : nullptr;
-  PyObject* outcome = call_back(wrapper, [&] {
-    const std::array args{token, result != nullptr ? result : Py_None, error != nullptr ? error : Py_None};
-    if (wrapper.direct_after.convention == METH_FASTCALL) return wrapper.direct_after(args.data(), std::ssize(args));
-    return PyObject_CallFunctionObjArgs(wrapper.after, args[0], args[1], args[2], nullptr);
-  });
+  PyObject* outcome =
+      call_back(wrapper, wrapper.after,
+                positional({token, result != nullptr ? result : Py_None, error != nullptr ? error : Py_None}));
   if (outcome == nullptr) {
     Py_XDECREF(result);
     Py_XDECREF(error);
@@ -149,17 +127,56 @@ PyObject* call_after(Wrapper& wrapper, PyObject* token, PyObject* result) {
   return error != nullptr ? raise(error) : result;
 }
 
-[[gnu::hot]] PyObject* call(PyObject* self, PyObject* args, PyObject* keywords) {
-  Wrapper& wrapper = wrapper_of(self);
-  if (wrapper.turned_off || stallwatch_recording() == 0) return PyObject_Call(wrapper.function, args, keywords);
+PyObject* call_around(Wrapper& wrapper, Arguments arguments, const auto& proceed) {
+  if (wrapper.turned_off || stallwatch_recording() == 0) return proceed();
   // With no `before`, the token is the first argument.
-  PyObject* token = wrapper.before != Py_None ? call_before(wrapper, args, keywords)
-                                              : Py_NewRef(PyTuple_Size(args) > 0 ? PyTuple_GetItem(args, 0) : Py_True);
+  PyObject* token = wrapper.before != Py_None ? call_back(wrapper, wrapper.before, arguments)
+                                              : Py_NewRef(arguments.count() > 0 ? arguments.at(0) : Py_True);
   if (token == nullptr) return nullptr;
-  PyObject* result = call_labelled(wrapper, token, args, keywords);
+  PyObject* result = call_labelled(wrapper, token, proceed);
   if (token != Py_None && wrapper.after != Py_None) result = call_after(wrapper, token, result);
   Py_DECREF(token);
   return result;
+}
+
+[[gnu::hot]] PyObject* call_stand_in(PyObject* self, PyObject* const* values, std::size_t count, PyObject* keywords) {
+  const Arguments arguments{values, count, keywords};
+  return call_around(wrapper_of(self), arguments, [&] { return call_object(wrapper_of(self).function, arguments); });
+}
+
+[[gnu::hot]] PyObject* call_in_function(const FunctionCall& call) {
+  return call_around(*static_cast<Wrapper*>(call.patch.context), call.arguments, [&] { return call.proceed(); });
+}
+
+// Every interpreter shares a built-in, and the callbacks belong to the main one.
+PyObject* call_in_builtin(const BuiltinCall& call) {
+  if (PyInterpreterState_GetID(PyInterpreterState_Get()) != 0) return call.proceed();
+  const bool takes_one = call.original.ml_flags == METH_O;
+  const Arguments arguments{reinterpret_cast<PyObject* const*>(call.words.data()), takes_one ? 1U : 0U};
+  return call_around(*static_cast<Wrapper*>(call.context), arguments, [&] { return call.proceed(); });
+}
+
+// False if it can only stand in for its function. Of a built-in's arguments the callbacks can be given only a sole one.
+PyObject* put_inside(PyObject*, PyObject* self) {
+  if (!is_wrapper(self)) return PyErr_Format(PyExc_TypeError, "%R is no Wrapper", self);
+  Wrapper& wrapper = wrapper_of(self);
+  if (is_python_function(wrapper.function)) {
+    if (!patch_python_function(wrapper.function, call_in_function, &wrapper)) return nullptr;
+  } else {
+    const bool has_callbacks = wrapper.before != Py_None || wrapper.after != Py_None;
+    const bool fits =
+        PyCFunction_Check(wrapper.function) && (!has_callbacks || PyCFunction_GetFlags(wrapper.function) == METH_O);
+    if (!fits || !patch_function(wrapper.function, call_in_builtin, &wrapper)) return Py_NewRef(Py_False);
+  }
+  // It lives for good now, and must not keep the function's module from being finalized.
+  Py_INCREF(self);
+  Py_DECREF(std::exchange(wrapper.function, none()));
+  return Py_NewRef(Py_True);
+}
+
+PyObject* call_untraced(PyObject*, PyObject* function) {
+  const Untraced untraced;
+  return PyObject_CallNoArgs(function);
 }
 
 PyObject* create(PyTypeObject* type, PyObject* args, PyObject*) {
@@ -171,8 +188,7 @@ PyObject* create(PyTypeObject* type, PyObject* args, PyObject*) {
   auto* wrapper = allocate<Wrapper>(reinterpret_cast<PyObject*>(type));
   if (wrapper == nullptr) return nullptr;
   given.base = wrapper->base;
-  given.direct_before = Direct::of(given.before);
-  given.direct_after = Direct::of(given.after);
+  given.vector_call = call_stand_in;
   *wrapper = given;
   for (PyObject** reference : wrapper->references()) Py_INCREF(*reference);
   return &wrapper->base;
@@ -224,29 +240,38 @@ PyObject* nothing(PyObject*, PyObject* const*, Py_ssize_t, PyObject*) { return n
 
 }  // namespace
 
+Reference ask(PyObject* guard, Arguments arguments) {
+  if (!is_wrapper(guard) || wrapper_of(guard).turned_off) return Reference(none());
+  return Reference(call_back(wrapper_of(guard), wrapper_of(guard).before, arguments));
+}
+
 bool add_wrapper(PyObject* module) {
   static PyMethodDef methods[] = {{"__reduce_ex__", reduce, METH_O}, {}};
-  static PyMemberDef members[] = {{"__weaklistoffset__", T_PYSSIZET, offsetof(Wrapper, weak_references), READONLY}, {}};
+  static PyMemberDef members[] = {{"__weaklistoffset__", T_PYSSIZET, offsetof(Wrapper, weak_references), READONLY},
+                                  {"__vectorcalloffset__", T_PYSSIZET, offsetof(Wrapper, vector_call), READONLY},
+                                  {}};
   static PyType_Slot slots[] = {{Py_tp_members, members},
                                 {Py_tp_new, slot(create)},
                                 {Py_tp_dealloc, slot(destroy)},
                                 {Py_tp_traverse, slot(traverse)},
-                                {Py_tp_call, slot(call)},
+                                {Py_tp_call, slot(call_through_vector)},
                                 {Py_tp_descr_get, slot(bind)},
                                 {Py_tp_getattro, slot(get_attribute)},
                                 {Py_tp_setattro, slot(set_attribute)},
                                 {Py_tp_repr, slot(describe)},
                                 {Py_tp_methods, methods},
                                 {}};
-  static PyType_Spec spec{
-      "stallwatch._native.Wrapper", sizeof(Wrapper), 0,
-      Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_METHOD_DESCRIPTOR | Py_TPFLAGS_IMMUTABLETYPE, slots};
+  static PyType_Spec spec{"stallwatch._native.Wrapper", sizeof(Wrapper), 0,
+                          Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_METHOD_DESCRIPTOR |
+                              Py_TPFLAGS_IMMUTABLETYPE | kHasVectorCall,
+                          slots};
   static PyMethodDef functions[] = {{"set_method_type", set<method_type>, METH_O},
+                                    {"put_inside", put_inside, METH_O},
+                                    {"call_untraced", call_untraced, METH_O},
                                     {"nothing", method(nothing), METH_FASTCALL | METH_KEYWORDS},
                                     {"shield_from_compiler", set<swap_frame_compiler>, METH_O},
                                     {}};
-  static PyObject* type = nullptr;
-  return add_type(module, type, spec) && PyModule_AddFunctions(module, functions) == 0;
+  return add_type(module, wrapper_type, spec) && PyModule_AddFunctions(module, functions) == 0;
 }
 
 }  // namespace stallwatch::native

@@ -1,33 +1,34 @@
 """Loads the hooks, and then steps aside for the user's own sitecustomize.
 
-Every Python that the job starts runs this file, so its syntax is that of Python 2.7.
+Every Python that the job starts runs this file, so its syntax is that of Python 2.7. Coverage may have started before
+it, and so it is one block that coverage leaves out.
 """
 
-import os
-import sys
+if __name__ == "sitecustomize":  # pragma: no cover
+    import os
+    import sys
 
+    def _load_hooks(package_folder):
+        # type: (str) -> None
+        is_supported = sys.version_info >= (3, 10) and sys.implementation.name == "cpython" and "t" not in sys.abiflags
+        is_disabled = os.environ.get("STALLWATCH_DISABLE", "") not in ("", "0")
+        if not is_supported or is_disabled or "_stallwatch" in sys.modules:
+            return
+        # Under a private name: the job may have no stallwatch installed, or another.
+        package = type(sys)("_stallwatch")
+        package.__path__ = [package_folder]
+        sys.modules["_stallwatch"] = package
+        native = __import__("_stallwatch._native")._native
+        native.call_untraced(lambda: __import__("_stallwatch.hooks").hooks.start())
 
-def _load_hooks(package_folder):
-    # type: (str) -> None
-    is_supported = sys.version_info >= (3, 10) and sys.implementation.name == "cpython" and "t" not in sys.abiflags
-    is_disabled = os.environ.get("STALLWATCH_DISABLE", "") not in ("", "0")
-    if not is_supported or is_disabled or "_stallwatch" in sys.modules:
-        return
-    # Under a private name: the job may have no stallwatch installed, or another.
-    package = type(sys)("_stallwatch")
-    package.__path__ = [package_folder]
-    sys.modules["_stallwatch"] = package
-    __import__("_stallwatch.hooks").hooks.start()
+    _here = os.path.dirname(os.path.abspath(__file__))
+    sys.path[:] = [entry for entry in sys.path if os.path.abspath(entry) != _here]
+    sys.path_importer_cache.pop(_here, None)
+    try:
+        _load_hooks(os.path.dirname(_here))
+    except Exception:  # the recorder sees a Python with no hooks, and says so
+        pass
 
-
-_here = os.path.dirname(os.path.abspath(__file__))
-sys.path[:] = [entry for entry in sys.path if os.path.abspath(entry) != _here]
-sys.path_importer_cache.pop(_here, None)
-try:
-    _load_hooks(os.path.dirname(_here))
-except Exception:  # the recorder sees a Python with no hooks, and says so
-    pass
-
-# If the user has none, this raises the very ImportError that `site` expects and ignores.
-_kept_alive = sys.modules.pop("sitecustomize")
-__import__("sitecustomize")
+    # If the user has none, this raises the very ImportError that `site` expects and ignores.
+    _kept_alive = sys.modules.pop("sitecustomize")
+    __import__("sitecustomize")

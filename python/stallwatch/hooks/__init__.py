@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import os
 import sys
-import time
 
 from .. import _native
 from . import imports, messages
@@ -23,6 +22,7 @@ HOOKS = {
         ("messages", "messages", "install_for_threads"),
     ],
     "queue": [("queue", "queues", "install")],
+    "logging": [("", "queues", "install_for_logging")],
     "asyncio.base_events": [("asyncio", "serving.loops", "install")],
     "asyncio.unix_events": [("asyncio", "serving.loops", "install_for_unix")],
     "asyncio.queues": [("asyncio", "serving.queues", "install")],
@@ -97,7 +97,8 @@ if "asyncio" in _without:
 def start() -> None:
     if not _native.recording() or "hooks" in _without:
         return
-    began = time.monotonic_ns()
+    began = _native.now()
+    _native.describe_functions(sys.version_info.minor, type(start))
     _native.find_gil(round(sys.getswitchinterval() * 1e6))
     _native.set_method_type(type(start.__get__(object())))
     _native.describe_python(sys.version_info.minor, type(start.__code__))
@@ -105,7 +106,7 @@ def start() -> None:
     introduce()
     if "messages" not in _without:
         messages.watch_the_end()
-    _native.add_cost(time.monotonic_ns() - began)
+    _native.add_cost(_native.now() - began)
     imports.watch(HOOKS, _install)
 
 
@@ -150,7 +151,7 @@ def _name_program() -> None:
 
 
 def _install(name: str) -> None:
-    began = time.monotonic_ns()
+    began = _native.now()
     for part, ours, function in HOOKS[name]:
         if part in _without:
             continue
@@ -162,4 +163,4 @@ def _install(name: str) -> None:
             if not is_fault(error, report=False):
                 raise
             note(UNSEEN, f"the {part or ours} hook does not fit {name}: {error!r}")
-    _native.add_cost(time.monotonic_ns() - began)
+    _native.add_cost(_native.now() - began)

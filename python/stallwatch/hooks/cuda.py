@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import sys
-import time
 from collections import UserDict
 
 from .. import _native
@@ -113,7 +112,7 @@ def measure_padding(batch: Any) -> None:
 def report_memory(at_once: bool = False) -> None:
     """Now and then, of the GPU where torch holds most. The counters are the job's, so they are never reset."""
     global _first_read_at, _next_read_at
-    now = time.monotonic()
+    now = _native.now() / 1e9
     if not _is_installed or (now < _next_read_at and not at_once):
         return
     _first_read_at = _first_read_at or now

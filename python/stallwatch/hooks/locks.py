@@ -5,7 +5,7 @@ from __future__ import annotations
 import _thread
 
 from .. import _native
-from .patching import CONDITION, LOCK, patch
+from .patching import LOCK, patch
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -15,9 +15,8 @@ if TYPE_CHECKING:
 def install(threading: Any) -> None:
     _native.watch_lock(_thread.LockType)
     _native.watch_reentrant_lock(_thread.RLock)
-    patch(threading.Condition, "wait", waits_for=CONDITION)
-    for name in ("acquire", "__enter__"):
-        patch(threading.Semaphore, name, waits_for=LOCK)
+    _native.watch_condition(threading.Condition)
+    patch(threading.Semaphore, "acquire", waits_for=LOCK)
     patch(threading.Barrier, "wait", _arriving, lambda *_: _native.span_end("barrier"))
 
 
@@ -28,4 +27,4 @@ def _arriving(*_args: Any, **_keywords: Any) -> bool:
 
 def install_for_processes(synchronize: Any) -> None:
     _native.watch_semaphore(synchronize._multiprocessing.SemLock)
-    patch(synchronize.Condition, "wait", waits_for=CONDITION)
+    _native.watch_condition(synchronize.Condition)

@@ -5,11 +5,11 @@ from __future__ import annotations
 import _weakref
 import os
 import sys
-import time
+from posix import listdir
 
 from .. import _native
 from .notes import VERSION, note
-from .patching import patch
+from .patching import guard, patch
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 class _Session:
     def __init__(self, session: Any, requested: list[str]) -> None:
         identity = id(session)
-        self.alive = _weakref.ref(session, lambda _, known=_sessions: known.pop(identity, None))  # type: ignore[misc]
+        self.alive = _weakref.ref(session, guard(lambda _, known=_sessions: known.pop(identity, None)))
         self.requested = requested
         self.load_ns = -1
         self.threads: set[str] | None = None
@@ -75,15 +75,15 @@ def _creating(session: Any, /, providers: Any = None, *_args: Any, **_keywords: 
             [each[0] if type(each) is tuple else each for each in providers] if type(providers) in (list, tuple) else []
         )
         _Session(session, [name for name in names if type(name) is str])
-    return session, set(os.listdir("/proc/self/task")), time.monotonic_ns()
+    return session, set(listdir("/proc/self/task")), _native.now()
 
 
 def _created(before: tuple[Any, set[str], int], _result: None, error: BaseException | None) -> None:
     session, older_threads, began = before
     if error is None:
         known = _sessions[id(session)]
-        known.load_ns = time.monotonic_ns() - began
+        known.load_ns = _native.now() - began
         threading = sys.modules.get("threading")
         pythons = {str(each.native_id) for each in threading.enumerate()} if threading else set()
-        known.threads = set(os.listdir("/proc/self/task")) - older_threads - pythons
+        known.threads = set(listdir("/proc/self/task")) - older_threads - pythons
         known.tell(session)

@@ -21,9 +21,6 @@ NO_WAIT, GET, PUT, LOCK, CONDITION, FUTURE, JOIN = range(-1, 6)
 
 _OUR_FOLDER = os.path.dirname(__file__)
 
-_installed: dict[tuple[object, str], tuple[_native.Wrapper, Any]] = {}
-_disguise: Callable[[_native.Wrapper, Any], Any] | None = None
-
 
 def wrap(
     function: Callable[..., Any],
@@ -51,32 +48,18 @@ def patch(
     blocks: bool = False,
     phase: int = -1,
 ) -> None:
-    original = getattr(owner, name)
-    put_in_place(owner, name, wrap(original, before, after, waits_for=waits_for, blocks=blocks, phase=phase), original)
+    """Hooks a Python or built-in function in place, and so under all its names. See `wrap` for the options.
 
-
-def put_in_place(owner: object, name: str, wrapper: _native.Wrapper, original: Any) -> None:
-    if _disguise is not None:
-        setattr(owner, name, _disguise(wrapper, original))
-        return
-    setattr(owner, name, wrapper)
-    if isinstance(owner, (type, type(os))):  # to list an instance would keep it alive
-        # Of one that is patched twice, the first original.
-        _installed[owner, name] = (wrapper, _installed.get((owner, name), (None, original))[1])
-
-
-def disguise_all(disguise: Callable[[_native.Wrapper, Any], Any]) -> None:
-    """Puts `disguise(wrapper, original)` in the place of every patch, and of those to come."""
-    global _disguise
-    _disguise = disguise
-    while _installed:
-        (owner, name), (wrapper, original) = _installed.popitem()
-        if vars(owner).get(name) is wrapper:
-            put_in_place(owner, name, wrapper, original)
+    Only what is inherited, or is no such function, is replaced by a wrapper that passes for it.
+    """
+    wrapper = wrap(getattr(owner, name), before, after, waits_for=waits_for, blocks=blocks, phase=phase)
+    is_own = isinstance(owner, (type, type(os))) and name in vars(owner)
+    if not (is_own and _native.put_inside(wrapper)):
+        setattr(owner, name, wrapper)
 
 
 def guard(callback: Before) -> _native.Wrapper:
-    """A callback of ours that others call. It returns None, and its faults never reach them."""
+    """A callback of ours that others call. Its faults never reach them, and only our own C++ gets its result."""
     return wrap(_native.nothing, callback)
 
 
@@ -90,7 +73,7 @@ def is_fault(error: BaseException, report: bool = True) -> bool:
         return False
     if report:
         where = error.__traceback__.tb_frame.f_code.co_filename if error.__traceback__ else __file__
-        note(UNSEEN, f"a hook in {os.path.basename(where)} failed and is off: {error!r}")
+        note(UNSEEN, f"a hook in {where.rpartition('/')[2]} failed and is off: {error!r}")
     return True
 
 

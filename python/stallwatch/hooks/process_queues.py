@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-import os
+import sys
+from posix import fstat
 
 from .. import _native
-from .patching import GET, JOIN, PUT, patch
+from .ownership import INTERNAL, owner_of_queue_call
+from .patching import GET, JOIN, PUT, guard, patch
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
-
-_MOVES = {"put": True, "put_nowait": True, "get": False, "get_nowait": False}
 
 
 def shared_key(text: str) -> int:
@@ -19,55 +19,38 @@ def shared_key(text: str) -> int:
     return int.from_bytes(text.encode(errors="replace"), "big") % (2**61 - 1) or 1
 
 
-def ignore(queue: Any) -> None:
-    queue._reader._stallwatch = None
-
-
 def ignore_queues_of(process: Any) -> None:
-    for argument in process._args:
-        if type(argument).__name__ == "Queue" and hasattr(argument, "_reader"):
-            ignore(argument)
+    for queue in _queues_of(process):
+        _native.ignore_queue(queue)
+
+
+def share_queues_of(process: Any) -> None:
+    for queue in _queues_of(process):
+        _native.share_queue(queue)
+
+
+def _queues_of(process: Any) -> list[Any]:
+    queues = sys.modules.get("multiprocessing.queues")
+    kinds = (queues.Queue, queues.SimpleQueue) if queues else ()
+    own = vars(process)
+    held = (*own.get("_args", ()), *own.get("_kwargs", {}).values(), *own.values())
+    return [each for each in held if issubclass(type(each), kinds)]
 
 
 def install(queues: Any) -> None:
-    for kind in (queues.Queue, queues.JoinableQueue, queues.SimpleQueue):
-        for name, reason in (("put", PUT), ("get", GET)):
-            if name in vars(kind):
-                patch(kind, name, _channel_of, _moved_by_put if reason == PUT else _moved_by_get, waits_for=reason)
-    for kind in (queues.Queue, queues.SimpleQueue):
-        patch(kind, "empty", _channel_of, lambda channel, is_empty, _: channel.miss(False) if is_empty else None)
-    patch(queues.Queue, "full", _channel_of, lambda channel, is_full, _: channel.miss(True) if is_full else None)
+    _native.watch_process_queue(queues.Queue, ("put", "get", "full", "empty"), _describe)
+    _native.watch_process_queue(queues.JoinableQueue, ("put",), _describe)
+    _native.watch_process_queue(queues.SimpleQueue, ("put", "get", "empty"), _describe)
     patch(queues.JoinableQueue, "join", waits_for=JOIN)
 
 
-def _channel_of(queue: Any, /, *_args: Any, **_keywords: Any) -> _native.Channel | None:
-    if not _native.is_heard():
-        return None
-    reader = queue._reader
-    if not hasattr(reader, "_stallwatch"):
-        end = queue._writer if reader.closed else reader
-        if end.closed:
-            return None
-        reader._stallwatch = _native.Channel(None, getattr(queue, "_maxsize", 0), os.fstat(end.fileno()).st_ino)
-    channel: _native.Channel | None = reader._stallwatch
-    return channel
-
-
-def _moved_by_put(channel: _native.Channel, _result: None, error: BaseException | None) -> None:
-    _record_move(channel, True, error)
-
-
-def _moved_by_get(channel: _native.Channel, _item: Any, error: BaseException | None) -> None:
-    _record_move(channel, False, error)
-
-
-def _record_move(channel: _native.Channel, is_put: bool, error: BaseException | None) -> None:
-    if error is not None:
-        channel.miss(is_put)
-    elif is_put:
-        channel.put()
-    else:
-        channel.get()
+@guard
+def _describe(queue: Any) -> tuple[int, int, int] | None:
+    own = vars(queue)
+    for end in (own.get("_reader"), own.get("_writer")):
+        if end is not None and not end.closed:
+            return owner_of_queue_call(), int(own.get("_maxsize", 0)), fstat(end.fileno()).st_ino
+    return None
 
 
 def install_for_connections(connection: Any) -> None:
@@ -78,18 +61,11 @@ def install_for_connections(connection: Any) -> None:
 
 
 def install_for_managers(managers: Any) -> None:
-    channels: dict[str, _native.Channel] = {}
+    _native.watch_proxies(managers.BaseProxy, _describe_proxy)
 
-    def calling(proxy: Any, /, methodname: str = "", *_args: Any, **_keywords: Any) -> Any:
-        token = proxy._token
-        if methodname not in _MOVES or not token.typeid.endswith("Queue") or not _native.is_heard():
-            return None
-        key = f"{token.address} {token.id}"
-        if key not in channels:
-            channels[key] = _native.Channel(None, 0, shared_key(key))
-        return channels[key], _MOVES[methodname]
 
-    def called(move: tuple[_native.Channel, bool], _result: Any, error: BaseException | None) -> None:
-        _record_move(*move, error)
-
-    patch(managers.BaseProxy, "_callmethod", calling, called)
+@guard
+def _describe_proxy(proxy: Any) -> tuple[int, int, int]:
+    token = proxy._token
+    owner = owner_of_queue_call() if token.typeid.endswith("Queue") else INTERNAL
+    return owner, 0, shared_key(f"{token.address} {token.id}")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from . import stages
 from .patching import JOIN, patch
+from .process_queues import share_queues_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -19,8 +20,10 @@ def install(process: Any) -> None:
 
             workers.begin(child, *loader)
         else:
+            share_queues_of(child)
             stages.enter(child, plain_run, stages.current.stage)
         return True
 
+    patch(process.BaseProcess, "start", share_queues_of)
     patch(process.BaseProcess, "_bootstrap", running, lambda *_: stages.finish())
     patch(process.BaseProcess, "join", waits_for=JOIN, blocks=True)

@@ -3,25 +3,16 @@
 from __future__ import annotations
 
 import _thread
-import os
 
 from .. import _native
+from .ownership import is_chore, is_library
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
 # Their threads do chores for the stage that started them.
-_LIBRARIES = ("multiprocessing", "concurrent", "asyncio", "logging", "tqdm", "wandb", "sentry_sdk", "debugpy")
-_CHORES = (
-    "torch.utils.data.",
-    "torch.distributed.",
-    "torch._inductor.",
-    "tensorboard",
-    "huggingface_hub",
-    "transformers.core_model_loading",
-    "transformers.modeling_utils",
-)
+_STANDARD_HELPERS = ("multiprocessing", "concurrent", "asyncio", "logging")
 
 # The function that first took each name.
 _owners = {"main": ("", "")}
@@ -58,11 +49,11 @@ def name_of(function: Any, arguments: Any = ()) -> str:
     if type(name) is not str:
         return type(function).__name__
     if name == "<lambda>" and (code := peek(function, "__code__")):
-        return f"{os.path.basename(code.co_filename)}:{code.co_firstlineno}"
+        return f"{code.co_filename.rpartition('/')[2]}:{code.co_firstlineno}"
     if name in ("run", "__call__") and type(function) is _Method:
         return type(function.__self__).__name__
     # One generic worker that runs different functions side by side is as many stages.
-    handed = ", ".join(name_of(each) for each in arguments if type(each) in (_Function, _Method))
+    handed = ", ".join(name_of(each) for each in arguments if issubclass(type(each), (_Function, _Method)))
     identity = (str(peek(function, "__qualname__") or name).replace(".<locals>", ""), handed)
     owner = _owners.setdefault(name, identity)
     if owner == identity or (owner[0] == identity[0] and name not in running.values()):
@@ -72,15 +63,19 @@ def name_of(function: Any, arguments: Any = ()) -> str:
 
 
 def unwrap(function: Any) -> Any:
-    """The function that does the work, from inside partials and the helpers of pools and asyncio."""
+    """The function that does the work, from inside partials."""
     while hasattr(type(function), "func") and hasattr(type(function), "keywords"):
-        is_helper = peek(function.func, "__qualname__") in ("Context.run", "_process_chunk")
-        function = function.args[0] if is_helper and function.args else function.func
+        function = function.func
     return function
 
 
-def enter(worker: Any, plain_run: Any, starter: str | None, is_daemon: bool = False) -> None:
-    """Runs first in a new Thread or Process, whose class has `plain_run` unless it has its own."""
+def enter(
+    worker: Any, plain_run: Any, starter: str | None, is_daemon: bool = False, is_a_librarys: bool = False
+) -> None:
+    """Runs first in a new Thread or Process, whose class has `plain_run` unless it has its own.
+
+    A daemon that a library starts on code of its own is a helper, until it moves an item of the job's.
+    """
     own_run = type(worker).run
     target = vars(worker).get("_target") if own_run is plain_run else None
     origin = str(peek(own_run if target is None else unwrap(target), "__module__"))
@@ -94,21 +89,26 @@ def enter(worker: Any, plain_run: Any, starter: str | None, is_daemon: bool = Fa
         assist(None, muted=False)
     elif role == "socketserver.process_request_thread":
         become(name_of_handler(peek(peek(target, "__self__"), "RequestHandlerClass")), is_daemon)
-    elif origin.partition(".")[0] in _LIBRARIES or is_chore(origin):
+    elif origin.partition(".")[0] in _STANDARD_HELPERS or is_chore(origin):
         assist(starter, muted=True)
-    elif target is None:
-        become(type(worker).__name__, is_daemon)
     else:
-        become(name_of(target, worker._args if type(worker._args) in (tuple, list) else ()), is_daemon)
+        arguments = worker._args if target is not None and type(worker._args) in (tuple, list) else ()
+        stage = type(worker).__name__ if target is None else name_of(target, arguments)
+        functions = (own_run, target, vars(worker).get("function"), *arguments)  # a Timer has a `function`
+        if is_daemon and is_a_librarys and not any(map(_is_the_jobs, functions)):
+            assist(starter, muted=True, stage_if_it_works=stage)
+        else:
+            become(stage, is_daemon)
+
+
+def _is_the_jobs(function: Any) -> bool:
+    code = peek(unwrap(function), "__code__")
+    return type(code) is type(peek.__code__) and not is_library(code.co_filename)
 
 
 def name_of_handler(handler: Any) -> str:
     handler = unwrap(handler)
     return handler.__name__ if isinstance(handler, type) else name_of(handler)
-
-
-def is_chore(module: object) -> bool:
-    return type(module) is str and module.startswith(_CHORES)
 
 
 def become(stage: str, is_daemon: bool = False) -> None:
@@ -117,10 +117,10 @@ def become(stage: str, is_daemon: bool = False) -> None:
     _native.stage(stage, is_daemon)
 
 
-def assist(stage: str | None, muted: bool) -> None:
+def assist(stage: str | None, muted: bool, stage_if_it_works: str | None = None) -> None:
     current.stage = stage
     running.pop(_thread.get_ident(), None)
-    _native.assist(stage, muted)
+    _native.assist(stage, muted, stage_if_it_works)
 
 
 def finish() -> None:

@@ -1,91 +1,94 @@
-"""What all pools share: work is a stage named after its function, with a channel in and a channel out."""
+"""What all pools share: work is a stage named after its function, with a channel in and a channel out.
+
+python/native/pools.cpp does the work for each task.
+"""
 
 from __future__ import annotations
 
 import os
+from functools import partial
+from posix import getpid
+from types import MethodType, SimpleNamespace
 
 from .. import _native
-from . import process_queues, stages
+from . import stages
 from .notes import note_limit
-from .patching import GET, PUT, patch, wrap
+from .ownership import is_chore
+from .patching import GET, PUT, guard, patch, wrap
+from .process_queues import shared_key
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
+    # A stage, and the channels of its tasks and of its results.
+    Lane = tuple[str, _native.Channel, _native.Channel]
+
+# The standard library's functions that run one of the job's, as Runner in python/native/pools.cpp numbers them.
+_RUNNERS = {
+    ("multiprocessing.pool", "mapstar"): 1,
+    ("multiprocessing.pool", "starmapstar"): 1,
+    ("concurrent.futures.process", "_process_chunk"): 2,
+    (None, "Context.run"): 3,
+}
 _MOST_LANES = 1000
-_lanes: dict[tuple[int, str], Lane] = {}
+
+_lanes: dict[tuple[int, str], Lane] = {}  # by the process that hands out the tasks, and the stage
+_is_installed = False
 
 
-class Lane:
-    """The way of one function's items through the pools of one process."""
-
-    def __init__(self, owner_pid: int, stage: str) -> None:
-        self.stage = stage
-        self.tasks = _native.Channel(None, 0, process_queues.shared_key(f"{stage} tasks {owner_pid}"))
-        self.results = _native.Channel(None, 0, process_queues.shared_key(f"{stage} results {owner_pid}"))
-
-    def begin(self, items: int) -> None:
-        stages.current.stage = self.stage
-        _native.task_begin(self.stage, items)
-        self.tasks.get(items)
-
-    def end(self, items: int) -> None:
-        self.results.put(items)
-        _native.task_end()
+def install() -> None:
+    global _is_installed
+    if not _is_installed:
+        _is_installed = True
+        _begin_process()
+        os.register_at_fork(after_in_child=guard(_begin_process))
 
 
-def lane_of(function: Any, owner_pid: int = 0) -> Lane:
-    key = (owner_pid or os.getpid(), stages.name_of(function))
-    if key not in _lanes and len(_lanes) >= _MOST_LANES:
-        key = (key[0], "other")
+def _begin_process() -> None:
+    _native.watch_tasks(_classify, stages.current, partial, MethodType, getpid())
+
+
+def _classify(function: Any, owner_pid: int) -> Lane | int | None:
+    module, name = (stages.peek(function, attribute) for attribute in ("__module__", "__qualname__"))
+    if type(name) is str and (runner := _RUNNERS.get((module if type(module) is str else None, name))):
+        return runner
+    # asyncio looks up addresses in its executor.
+    if is_chore(module) or (type(module) is str and module in ("socket", "_socket")):
+        return None
+    stage = stages.name_of(function)
+    if (owner_pid, stage) not in _lanes and len(_lanes) >= _MOST_LANES:
+        stage = "other"
         note_limit(f"functions given to pools past the first {_MOST_LANES:,} count as 'other'")
-    return _lanes.get(key) or _lanes.setdefault(key, Lane(*key))
+    tasks, results = (
+        _native.Channel(None, 0, shared_key(f"{stage} {way} {owner_pid}")) for way in ("tasks", "results")
+    )
+    return _lanes.setdefault((owner_pid, stage), (stage, tasks, results))
 
 
-def unpack(function: Any, args: Any) -> tuple[Any, int]:
-    """The job's function and the count of items, for a task that may be a chunk of a map."""
-    if stages.peek(function, "__module__") == "multiprocessing.pool" and function.__name__.endswith("mapstar"):
-        return args[0][0], len(args[0][1])
-    is_chunk = stages.peek(stages.peek(function, "func"), "__name__") == "_process_chunk"
-    return function, len(args[0]) if is_chunk else 1
+def follow_chunks(runner: Any) -> None:
+    """The hang rule needs to hear of each item of a chunk."""
+    if _native.watches_progress():
+        _native.watch_chunks(runner, guard(lambda function: wrap(function, after=_native.pool_item_finished)))
 
 
 def follow_worker(worker: Any) -> None:
     """Gives a pool's worker stand-ins for its two queues, which see each task come and its result go."""
+    install()
     tasks, results, *rest = worker._args
     is_process = hasattr(tasks, "_reader")
-    owner_pid = worker._parent_pid if is_process else os.getpid()
+    _native.work_for(worker._parent_pid if is_process else getpid())
     for queue in (tasks, results):
-        process_queues.ignore(queue) if is_process else _native.mark_pool_queue(queue)
-    running: list[tuple[Lane, int]] = []
-
-    def received(_token: Any, task: Any, _error: BaseException | None) -> None:
-        if task is not None:
-            function, items = unpack(*(task[2:4] if isinstance(task, tuple) else (task.fn, task.args)))
-            running[:] = [(lane_of(function, owner_pid), items)]
-            running[0][0].begin(items)
-
-    def sending(*_args: Any, **_keywords: Any) -> None:
-        """Not afterwards: a pool may kill its workers as soon as it has their last result."""
-        if running:
-            lane, items = running.pop()
-            lane.end(items)
-
+        _native.ignore_queue(queue)
+    # A task ends before its result is sent, since a pool may kill its workers as soon as it has their last result.
     if is_process:
-        patch(results._writer, "send_bytes", sending)  # pickling the result is still the task's work
+        patch(results._writer, "send_bytes", _native.end_task)  # pickling the result is still the task's work
     # A subclass may have a queue that sends in another way.
-    callbacks = (None, sending) if is_process else (sending, None)
+    callbacks = (None, _native.end_task) if is_process else (_native.end_task, None)
+    # A worker closes the ends that it does not use.
+    ends: list[dict[str, Any]] = [vars(queue) if is_process else {} for queue in (tasks, results)]
     worker._args = (
-        _StandIn(tasks, get=wrap(tasks.get, after=received, waits_for=GET)),
-        _StandIn(results, put=wrap(results.put, *callbacks, waits_for=PUT)),
+        SimpleNamespace(**ends[0] | {"get": wrap(tasks.get, after=_native.receive_task, waits_for=GET)}),
+        SimpleNamespace(**ends[1] | {"put": wrap(results.put, *callbacks, waits_for=PUT)}),
         *rest,
     )
-
-
-class _StandIn:
-    def __init__(self, queue: Any, **methods: Any) -> None:
-        vars(self).update(methods, _queue=queue)
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._queue, name)

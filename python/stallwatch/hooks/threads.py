@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import sys
+
 from . import stages
+from .ownership import JOB, owner_of
 from .patching import JOIN, patch
 
 TYPE_CHECKING = False
@@ -12,13 +15,14 @@ if TYPE_CHECKING:
 
 def install(threading: Any) -> None:
     plain_run = threading.Thread.run
-    starters: dict[int, str | None] = {}
+    starters: dict[int, tuple[str | None, bool]] = {}
 
     def starting(thread: Any) -> None:
-        starters[id(thread)] = stages.current.stage
+        starters[id(thread)] = (stages.current.stage, owner_of(sys._getframe().f_back) != JOB)
 
     def running(thread: Any) -> bool:
-        stages.enter(thread, plain_run, starters.pop(id(thread), None), thread._daemonic)
+        starter, is_a_librarys = starters.pop(id(thread), (None, False))
+        stages.enter(thread, plain_run, starter, thread._daemonic, is_a_librarys)
         return True
 
     patch(threading.Thread, "start", starting)

@@ -94,9 +94,14 @@ std::optional<ServerReport> measure_server(const Report& report, const Totals& w
     server.requests =
         describe(gather(whole, kRequestWaiting), gather(whole, kRequestService), in_service(kRequestService, {}));
   for (const RangeTotals& range : whole.ranges) {
-    if (range.domain == kQueueWaiting)
-      server.queues.push_back(
-          describe(range, gather(whole, kQueueService, range.name), in_service(kQueueBusy, range.name)));
+    if (range.domain != kQueueWaiting) continue;
+    Waiting& queue = server.queues.emplace_back(
+        describe(range, gather(whole, kQueueService, range.name), in_service(kQueueBusy, range.name)));
+    // A hot queue has only some of its items timed, which give its quantiles but not its sum.
+    const auto channel = std::ranges::find(report.channels, range.name, &ChannelReport::name);
+    if (channel == report.channels.end() || channel->gets <= queue.count) continue;
+    if (10 * queue.count < 9 * channel->gets) queue.in_service.reset();
+    queue.count = channel->gets;
   }
   constexpr double kLate = 20;  // milliseconds
   const auto line =

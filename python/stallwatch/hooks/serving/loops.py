@@ -5,7 +5,6 @@ from __future__ import annotations
 import _thread
 import _weakref
 import contextvars
-import time
 
 from ... import _native
 from .. import stages
@@ -68,12 +67,12 @@ def _start_beating(loop: Any) -> None:
 
 
 def _set_timer(loop: Any) -> None:
-    _here.due_ns = time.monotonic_ns() + _PERIOD_NS
+    _here.due_ns = _native.now() + _PERIOD_NS
     loop.call_later(_PERIOD_NS / 1e9, _beat, loop)
 
 
 def _measure_lag(loop: Any) -> None:
-    lag = max(time.monotonic_ns() - _here.due_ns, 0)
+    lag = max(_native.now() - _here.due_ns, 0)
     # The beats that a long block swallowed were late too.
     for each in range(lag, -1, -_PERIOD_NS)[:_MOST_MISSED]:
         _native.timing(LOOP_LAG + (stages.current.stage or "main"), each)
@@ -82,7 +81,7 @@ def _measure_lag(loop: Any) -> None:
 
 def _running(loop: Any, /) -> Any:
     if _is_beating(loop) and not loop.is_running():  # it was not late while it stood still
-        _here.due_ns = max(_here.due_ns, time.monotonic_ns())
+        _here.due_ns = max(_here.due_ns, _native.now())
     return loop
 
 

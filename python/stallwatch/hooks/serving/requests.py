@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import contextvars
 import sys
-import time
 
 from ... import _native
 from .. import stages
@@ -36,7 +35,7 @@ class Request:
     )
 
     def __init__(self, waited_ns: int) -> None:
-        self.began_ns = time.monotonic_ns() - waited_ns
+        self.began_ns = _native.now() - waited_ns
         self.waited_ns = waited_ns
         self.waited_until_ns = 0
         self.locked_out_ns = self.locked_out_until_ns = 0  # python/native/locks.cpp sets these
@@ -45,13 +44,13 @@ class Request:
         self.is_over = False
 
     def start(self) -> None:
-        self.waited_ns = time.monotonic_ns() - self.began_ns
+        self.waited_ns = _native.now() - self.began_ns
 
     def end(self, *_args: Any) -> None:
         if self.is_over:
             return
         self.is_over = True
-        total = time.monotonic_ns() - self.began_ns
+        total = _native.now() - self.began_ns
         # Threads of one request may wait for each other, and then it is being served.
         waited = min(self.waited_ns + (0 if self.has_fanned_out else self.locked_out_ns), total)
         stage = stages.current.stage or "main"
@@ -65,7 +64,7 @@ class Request:
 
     def add_wait_since(self, began_ns: int, *_args: Any) -> None:
         """Waits that overlap count once."""
-        now = time.monotonic_ns()
+        now = _native.now()
         self.waited_ns += now - max(began_ns, self.waited_until_ns)
         self.waited_until_ns = now
 
@@ -117,7 +116,7 @@ def _time_in_socket(transport: Any) -> int:
 def _submitted(item: Any, /, future: Any, *_args: Any, **_keywords: Any) -> None:
     if request := current_request.get(None):
         request.hand_out(future)
-        item._stallwatch = (request, time.monotonic_ns())
+        item._stallwatch = (request, _native.now())
 
 
 def _taken_up(item: Any, /, *_args: Any) -> None:
@@ -142,7 +141,7 @@ def _expect_a_wait() -> None:
     if request := current_request.get(None):
         asyncio = sys.modules["asyncio"]
         if (loop := asyncio._get_running_loop()) and (task := asyncio.current_task(loop)):
-            loop.call_soon(_follow_wait, task, request, time.monotonic_ns())
+            loop.call_soon(_follow_wait, task, request, _native.now())
 
 
 def _watch_the_waiter(task: Any, request: Request, began_ns: int) -> None:

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import _thread
-import os
-import time
+from posix import getpid
 
 from ... import _native
 from .. import process_queues, stages
@@ -22,7 +21,7 @@ class _Handling(_thread._local):
 
 
 _here = _Handling()
-_connections = _native.Channel(None, 0, process_queues.shared_key(f"connections {os.getpid()}"))
+_connections = _native.Channel(None, 0, process_queues.shared_key(f"connections {getpid()}"))
 
 
 def install(socketserver: Any) -> None:
@@ -59,11 +58,11 @@ def _stop_waiting() -> None:
 
 def _asked(_handler: Any) -> None:
     _stop_waiting()
-    _here.asked_at_ns = time.monotonic_ns()
+    _here.asked_at_ns = _native.now()
 
 
 def _answered(*_args: Any) -> None:
     _stop_waiting()
     if _here.asked_at_ns:
-        _native.timing(REQUEST_SERVICE + (stages.current.stage or "main"), time.monotonic_ns() - _here.asked_at_ns)
+        _native.timing(REQUEST_SERVICE + (stages.current.stage or "main"), _native.now() - _here.asked_at_ns)
         _here.asked_at_ns = 0

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..patching import patch, put_in_place, wrap
+from ..patching import patch
 from .vocabulary import CHECKPOINT
 
 TYPE_CHECKING = False
@@ -14,10 +14,7 @@ def install(torch: Any) -> None:
     def saving(*_args: Any, _use_new_zipfile_serialization: bool = True, **_keywords: Any) -> bool | None:
         return _use_new_zipfile_serialization or None  # the old format is how a tensor is pickled
 
-    save = torch.serialization.save
-    wrapper = wrap(save, saving, phase=CHECKPOINT)
-    for owner in (torch.serialization, torch):
-        put_in_place(owner, "save", wrapper, save)
+    patch(torch.serialization, "save", saving, phase=CHECKPOINT)
 
 
 def install_for_safetensors(module: Any) -> None:

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import functools
 import sys
 
 from ... import _native
-from ..patching import disguise_all, guard, patch
+from ..patching import patch, wrap
 from . import steps
 from .state import loop
 from .vocabulary import COMPILE, RECOMPILE
@@ -14,9 +13,6 @@ from .vocabulary import COMPILE, RECOMPILE
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
-
-_is_being_traced = sys.modules["torch"].compiler.is_dynamo_compiling
-_disguises: dict[Any, Any] = {}
 
 
 def install(dynamo: Any) -> None:
@@ -27,40 +23,27 @@ def install(dynamo: Any) -> None:
 
 
 def _make_way() -> None:
-    """Before the first compile. Until then the hooks are cheaper, and in no traceback."""
-    torch = sys.modules["torch"]
+    """Before the first compile. Until then the hooks are cheaper."""
     loop.has_compiled = True
     loop.plain_until = 0
-    _native.shield_from_compiler(torch._C._dynamo.eval_frame.set_eval_frame)
-    disguise_all(_as_plain_function)
+    _native.shield_from_compiler(sys.modules["torch"]._C._dynamo.eval_frame.set_eval_frame)
     for handle in steps.step_hooks:
         hooks = handle.hooks_dict_ref()
         if handle.id in hooks:
-            hooks[handle.id] = _as_plain_function(guard(hooks[handle.id]), _do_nothing)
+            hooks[handle.id] = _as_empty_function(hooks[handle.id])
 
 
-def _do_nothing(*_args: Any) -> None:
-    pass
+def _as_empty_function(callback: Any) -> Any:
+    """The compiler traces an optimizer's hooks. This one calls back when it is run, and is empty when it is traced."""
 
+    def hook(*_args: Any) -> None:
+        pass
 
-def _as_plain_function(wrapper: Any, original: Any) -> Any:
-    """The compiler mistakes a Wrapper for a function, and may raise over it. This it traces as the original."""
-    if wrapper not in _disguises:
-
-        def hooked(*args: Any, **keywords: Any) -> Any:
-            if _is_being_traced():
-                return original(*args, **keywords)
-            try:
-                return wrapper(*args, **keywords)
-            except BaseException as error:
-                error.__traceback__ = error.__traceback__ and error.__traceback__.tb_next
-                raise
-
-        # warnings and logging pass over a frame whose file has these words, and so name the same caller as before.
-        hooked.__code__ = hooked.__code__.replace(co_filename=f"{__file__} (as importlib._bootstrap)")
-        sys.modules["torch._dynamo"].eval_frame.skip_code(hooked.__code__)
-        _disguises[wrapper] = functools.wraps(original)(hooked)
-    return _disguises[wrapper]
+    # Coverage tools pass over code with a name in angle brackets.
+    hook.__code__ = hook.__code__.replace(co_filename="<stallwatch>")
+    sys.modules["torch._dynamo"].eval_frame.skip_code(hook.__code__)
+    _native.put_inside(wrap(hook, callback))
+    return hook
 
 
 def _starting(_handler: Any, event: Any = None) -> None:
@@ -68,6 +51,7 @@ def _starting(_handler: Any, event: Any = None) -> None:
         _make_way()
     loop.is_compiling = True
     _native.set_compiling(True)
+    _native.set_compiler_looking(True)
     # Its id is FRAME/ATTEMPT.
     attempt = str(getattr(event, "compile_id", "")).rpartition("/")[2]
     _native.enter(RECOMPILE if attempt.isdecimal() and int(attempt) > 0 else COMPILE)
@@ -76,5 +60,6 @@ def _starting(_handler: Any, event: Any = None) -> None:
 def _ending(*_: Any) -> None:
     loop.is_compiling = False
     _native.set_compiling(False)
+    _native.set_compiler_looking(False)
     _native.leave(RECOMPILE)
     _native.leave(COMPILE)

@@ -1,0 +1,36 @@
+// Reads the job's containers without running any of its code. None of these leaves an exception set.
+#pragma once
+
+#include <cstring>
+
+#include "calls.hpp"
+
+namespace stallwatch::native {
+
+// Borrowed. Null for what is no tuple, or is too short.
+inline PyObject* item_at(PyObject* tuple, Py_ssize_t index) {
+  return tuple != nullptr && PyTuple_Check(tuple) && index < Py_SIZE(tuple) ? PyTuple_GetItem(tuple, index) : nullptr;
+}
+
+// Known only for a list, a tuple or a deque.
+inline std::uint32_t length_of(PyObject* items) {
+  static const PyTypeObject* deque_type = nullptr;
+  if (items == nullptr) return STALLWATCH_UNKNOWN_DEPTH;
+  PyTypeObject* type = Py_TYPE(items);
+  if (deque_type == nullptr && std::strcmp(layout_of(type).name, "collections.deque") == 0) deque_type = type;
+  const bool is_known = type == deque_type || type == &PyList_Type || type == &PyTuple_Type;
+  return is_known ? clamp_count(Py_SIZE(items)) : STALLWATCH_UNKNOWN_DEPTH;
+}
+
+// Null if there is none. No __getattr__ is asked.
+inline Reference plain_attribute(PyObject* object, PyObject* name) {
+  Reference value(object != nullptr ? PyObject_GenericGetAttr(object, name) : nullptr);
+  if (!value) PyErr_Clear();
+  return value;
+}
+
+inline std::uint32_t length_of_attribute(PyObject* object, PyObject* name) {
+  return length_of(plain_attribute(object, name).get());
+}
+
+}  // namespace stallwatch::native
