@@ -6,12 +6,12 @@ import os
 import sys
 import tempfile
 
-from . import dashboard, demo, devices, fleet, inference, probe, recorder, replay, scale, size, training
+from . import dashboard, demo, devices, fleet, inference, primitives, probe, recorder, replay, scale, size, training
 
 BENCHMARKS = {
     "span": probe.span,
     "python-span": probe.python_span,
-    "queue": probe.queue_pair,
+    "queue": primitives.each_primitive,
     "startup": probe.startup,
     "recorder": recorder.dense_stream,
     "quiet": recorder.quiet_job,

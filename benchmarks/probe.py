@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import os
-import subprocess
 import sys
 from collections.abc import Iterator
 from statistics import median
@@ -47,29 +46,6 @@ def python_span() -> Iterator[Figure]:
     )
     beside = ", ".join(f"{name} {cost:.0f} ns" for name, cost in costs.items())
     yield Figure("Python span over the fastest peer's", ours / min(costs.values()), "x", beside, 1)
-
-
-def queue_pair() -> Iterator[Figure]:
-    """A watched and an unwatched process take turns, so that both meet the same noise."""
-    job = [sys.executable, str(HERE / "queue_job.py")]
-    pipe = subprocess.PIPE
-    with (
-        subprocess.Popen(job, stdin=pipe, stdout=pipe, text=True, bufsize=1) as bare,
-        subprocess.Popen([*RUN, *job], stdin=pipe, stdout=pipe, text=True, bufsize=1) as hooked,
-    ):
-        turns = [(_take_turn(bare), _take_turn(hooked)) for _ in range(300)]
-    if last_report()["quality"]["events"] < 300 * 2:
-        raise SystemExit("the queue was not hooked")
-    bare_ns, hooked_ns = map(median, zip(*turns, strict=True))
-    ratio = median(ours / theirs for theirs, ours in turns)
-    yield Figure("queue.Queue put and get", ratio, "x", f"{hooked_ns:.0f} ns; bare {bare_ns:.0f}", 1.2)
-
-
-def _take_turn(job: subprocess.Popen[str]) -> float:
-    assert job.stdin is not None
-    assert job.stdout is not None
-    job.stdin.write("\n")
-    return float(job.stdout.readline())
 
 
 def startup() -> Iterator[Figure]:
