@@ -134,7 +134,9 @@ void Grammar::add_verbs_for_jobs() {
     return stop(named_, discards_);
   }).add_flag("--discard", discards_, "Without the results that have not been fetched");
   verb_on_a_run("keep", "Lift a run's caps, and keep its machine", "keep train", [&] { return keep(named_); });
-  verb_on_a_run("fetch", "Bring a remote run's results now", "fetch train", [&] { return fetch(named_); });
+  verb_on_a_run("fetch", "Bring a remote run's results now", "fetch train", [&] {
+    return fetch(named_, fetches_all_);
+  }).add_flag("--all", fetches_all_, "Once it is over, all that the job wrote in its folder, whatever `results` says");
   verb_on_a_run("ssh", "A shell, or a command, in a run's folder on its machine", "ssh train -- nvidia-smi",
                 [&] { return open_shell(named_, job.command); });
 
@@ -228,9 +230,12 @@ void Grammar::add_verbs_for_housekeeping() {
   verb("ls", "List the runs", "ls --json", [&] { return list(as_json_); }).add_flag("--json", as_json_, "As JSON");
 
   auto& remove_verb = verb("rm", "Remove runs", "rm --older-than 30d", [&] { return remove(removing_); });
-  remove_verb.add_option("RUN", removing_.runs, "A name, a unique prefix or a path");
+  remove_verb.add_option("RUN", removing_.runs, "A whole name, or a path with a slash in it");
   remove_verb.add_option("--older-than", removing_.older_than, "Those that ended longer ago, such as 12h, 30d or 2w")
       ->type_name("DURATION");
+  auto* remote = remove_verb.add_flag("--remote", removing_.remote, "Also an ssh or Slurm run's folder on its machine");
+  remove_verb.add_flag("--discard", removing_.discard, "Even if that holds files which have not been fetched")
+      ->needs(remote);
   remove_verb.add_flag("--dry-run", removing_.dry_run, "Name them, and remove nothing");
 
   auto& export_verb = verb("export", "Write a run in another tool's format", "export --to perfetto -o embed.pftrace",
@@ -262,14 +267,12 @@ void Grammar::add_verbs_for_housekeeping() {
 void Grammar::add_hidden_verbs() {
   verb("attend", "Serve stallwatch.record() in the parent process", "attend", serve_parent).group("");
 
-  verb("agent", "Serve a steward on another machine", "agent FOLDER",
-       [&] {
-         targets::serve_steward(folder_);
-         return 0;
-       })
-      .group("")
-      ->add_option("FOLDER", folder_)
-      ->required();
+  auto& agent_verb = verb("agent", "Serve a steward on another machine", "agent FOLDER", [&] {
+    (saves_ ? targets::save_for_watchdog : targets::serve_steward)(folder_);
+    return 0;
+  });
+  agent_verb.group("")->add_option("FOLDER", folder_)->required();
+  agent_verb.add_flag("--save", saves_, "Only copy what the job wrote off a pod's volume onto it");
   verb("tend", "Start the stewards that are missing", "tend", [] { return 0; }).group("");
 }
 

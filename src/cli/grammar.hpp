@@ -30,6 +30,8 @@ class Grammar {
   std::string named_;
   bool follows_ = false;
   bool discards_ = false;
+  bool fetches_all_ = false;
+  bool saves_ = false;
   std::string address_ = "127.0.0.1:9464";
   ReportOptions reporting_;
   WhatIfOptions supposing_;

@@ -1,4 +1,5 @@
 // The verbs keep, fetch and ssh.
+#include <csignal>
 #include <format>
 
 #include "base/files.hpp"
@@ -14,6 +15,30 @@
 #include "view/machine.hpp"
 
 namespace stallwatch::cli {
+namespace {
+
+Machine fetch_through_steward(const RunLocation& run, const Machine& machine) {
+  const auto request = run.folder() / kFetchFile;
+  if (machine.state == "stopped") tell("starting the pod again, which costs until its results are here");
+  open_to_append(request);
+  await_machine(run, [&](const Machine&) { return !std::filesystem::exists(request); });
+  return await_machine(run,
+                       [](const Machine& now) { return now.is_settled || !now.is_job_over || now.waits_for_user(); });
+}
+
+Machine fetch_directly(const RunLocation& run, bool takes_all) {
+  std::signal(SIGXFSZ, SIG_IGN);
+  targets::Books books = targets::Books::load(run.folder());
+  std::error_code is_gone;
+  std::filesystem::current_path(books.intent.project, is_gone);
+  targets::Follower follower(books);
+  follower.fetch_again(targets::Results::Scope::results);
+  if (takes_all && books.machine.has_results) follower.fetch_again(targets::Results::Scope::whole_folder);
+  books.try_to_save();
+  return books.machine;
+}
+
+}  // namespace
 
 int keep(const std::string& wanted) {
   const RunLocation run = find_run(runs_home(), wanted);
@@ -32,29 +57,23 @@ int keep(const std::string& wanted) {
   return 0;
 }
 
-int fetch(const std::string& wanted) {
+int fetch(const std::string& wanted, bool takes_all) {
   const RunLocation run = find_run(runs_home(), wanted);
   auto machine = read_machine(run.folder());
   if (!machine) {
     tell(std::format("{} ran here, so its results are where it wrote them", run.name));
     return 0;
   }
-  if (machine->is_billing()) {
-    const auto request = run.folder() / kFetchFile;
-    if (machine->state == "stopped") tell("starting the pod again, which costs until its results are here");
-    open_to_append(request);
-    machine = await_machine(run, [&](const Machine& now) {
-      return !std::filesystem::exists(request) && (now.is_settled || !now.has_results) &&
-             (!now.is_job_over || now.is_settled || now.state == "kept");
-    });
-  } else if (!machine->is_rented() && machine->has_job_started) {
-    targets::Books books = targets::Books::load(run.folder());
-    std::error_code is_gone;
-    std::filesystem::current_path(books.intent.project, is_gone);
-    targets::Follower(books).fetch_again();
-  }
+  if (takes_all && !machine->is_job_over)
+    throw Error(std::format("--all is for a run that is over, and {} is not", run.name));
+  const bool had_steward = machine->is_billing();
+  if (had_steward) machine = fetch_through_steward(run, *machine);
+  // A steward that has ended meanwhile may have failed for a cause that was mended before this request.
+  if (!machine->is_rented() && machine->is_settled && machine->has_job_started &&
+      (!had_steward || lacks_results(*machine)))
+    machine = fetch_directly(run, takes_all);
   tell_standing(run.name, *machine);
-  return machine->is_rented() && machine->is_settled && !machine->has_results ? 1 : 0;
+  return lacks_results(*machine) && (machine->is_rented() || machine->has_job_started) ? 1 : 0;
 }
 
 int open_shell(const std::string& wanted, const std::vector<std::string>& command) {

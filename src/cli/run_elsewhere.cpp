@@ -60,15 +60,20 @@ Order make_order(const RunOptions& options, const Launch& job, std::vector<std::
 
 // Returns the warning, if any.
 std::string plan_pod(Order& order, bool is_kept, Lines& plan) {
-  constexpr std::int64_t kShortestLife = 5;
   const Target& target = order.target;
   std::vector<std::string> passed_over;
-  order.offers = choose_offers(
-      order, targets::RunPod(targets::RunPod::address(), target.timeout_s).prices(target.cloud), passed_over);
+  const targets::RunPod api(targets::RunPod::address(), target.timeout_s);
+  order.offers = choose_offers(order, api.prices(target.cloud), passed_over);
+  if (!target.network_volume.empty()) {
+    const auto data_center = api.data_center_of(target.network_volume);
+    if (!data_center)
+      throw bad_input(std::format("RunPod has no network volume with the id '{}'", target.network_volume));
+    order.data_center = *data_center;
+  }
   std::int64_t grace_s = target.grace_s;
   for (const char* label = "Machine"; const targets::Offer& offer : order.offers) {
     const targets::Terms terms = terms_of(order, offer.usd_per_hour);
-    if (terms.life_s < kShortestLife)
+    if (terms.life_s < targets::kShortestLifeSeconds)
       throw bad_input(std::format("{} buys only {} of {}", terms.limit, in_words(terms.life_s), offer.gpu));
     grace_s = std::min(grace_s, terms.grace_s);
     add_labelled(
@@ -80,15 +85,26 @@ std::string plan_pod(Order& order, bool is_kept, Lines& plan) {
         3, {});
   }
   add_labelled(plan, "Left out", join(passed_over, "; "), 4, {});
+  add_labelled(plan, "Host", std::format("a driver for CUDA {} or later", targets::min_cuda_of(target)), 1, {});
   if (is_kept) return "";
   const std::string unfetched =
       std::format("results that are not fetched within {} of the job's end", in_words(grace_s));
+  if (!target.network_volume.empty()) {
+    add_labelled(plan, "Grace", std::format("{} stay on network volume {}", unfetched, target.network_volume), 3, {});
+    return "";
+  }
   if (target.volume_gb == 0) return std::format("warning: {} are lost, since volume_gb is 0", unfetched);
   add_labelled(plan, "Grace",
                std::format("{} stay on the stopped pod's volume, at {} a month", unfetched,
                            format_dollars(static_cast<double>(target.volume_gb) * targets::kStoppedUsdPerGbMonth)),
                3, {});
   return "";
+}
+
+std::string describe_results(const Target& target) {
+  const std::string named = join(target.results, ", ");
+  if (target.kind != "runpod") return named.empty() ? "all that the job writes in its folder" : "only " + named;
+  return named.empty() ? "all that the job writes" : named + ", and at the end all else that the job wrote";
 }
 
 std::string describe_guard(const Launch& job) {
@@ -111,12 +127,7 @@ Lines describe_order(const Order& order, const Launch& job) {
                            format_mebibytes(static_cast<double>(bytes) / (1 << 20))),
                1, {});
   add_labelled(plan, "Set-up", mask_secrets({join(target.setup, "; ")}, current_environment()).front(), 3, {});
-  add_labelled(plan, "Fetches",
-               std::format("{}, into {}",
-                           target.results.empty() ? "all that the job writes in its folder"
-                                                  : "only " + join(target.results, ", "),
-                           target.results_folder),
-               3, {});
+  add_labelled(plan, "Fetches", std::format("{}, into {}", describe_results(target), target.results_folder), 3, {});
   add_labelled(plan, "Guard", describe_guard(job), 3, {});
   if (target.kind == "runpod") return plan;
   const auto price =
@@ -148,6 +159,7 @@ int attend_to(const fs::path& folder, const Launch& job, bool is_quiet) {
   std::signal(SIGPIPE, SIG_IGN);
   std::size_t printed = 0;
   std::string told;
+  DiskCheck check_disk(folder);
   while (true) {
     const Machine machine = read_machine(folder).value();
     const Descriptor output = open_to_read(folder / kRemoteOutput);
@@ -155,17 +167,17 @@ int attend_to(const fs::path& folder, const Launch& job, bool is_quiet) {
       std::fwrite(bytes.data(), 1, bytes.size(), stdout);
       std::fflush(stdout);
     }
-    if (machine.is_settled || (machine.is_job_over && machine.state == "kept")) {
+    if (machine.is_settled || machine.waits_for_user()) {
       if (machine.has_job_started) job.conclude(folder);
-      if (!is_quiet || !machine.has_job_started || machine.is_billing()) tell_standing(name, machine);
-      return machine.job_status == 0 && machine.is_settled && !machine.has_results
-                 ? 1
-                 : static_cast<int>(machine.job_status.value_or(1));
+      if (!is_quiet || !machine.has_job_started || machine.is_billing() || lacks_results(machine))
+        tell_standing(name, machine);
+      return machine.job_status == 0 && lacks_results(machine) ? 1 : static_cast<int>(machine.job_status.value_or(1));
     }
     // A pod that refuses ssh while it boots is no news.
-    const std::string news =
-        machine.state + (machine.has_job_started || machine.state != "created" ? machine.trouble : "");
+    const std::string news = machine.state + machine.fetch_error +
+                             (machine.has_job_started || machine.state != "created" ? machine.trouble : "");
     if (std::exchange(told, news) != news) job.warn(describe_machine(machine));
+    check_disk();
     if (!machine.is_followed) targets::revive_steward(folder);
     if (!interruptions.come_within(100 * kMillisecond)) continue;
     if (read_machine(folder).value().has_job_started || machine.state == "pending") {

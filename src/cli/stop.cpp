@@ -37,14 +37,24 @@ void take_up_again(const std::filesystem::path& folder) {
   books.save();
 }
 
-void stop_elsewhere(const RunLocation& location, const Machine& machine, bool discards) {
+int stop_elsewhere(const RunLocation& location, const Machine& machine, bool discards) {
   if (machine.state == "stopped" && !discards) throw Error(advise_on_machine(location.name, machine));
+  if (machine.is_settled && !machine.is_rented() && !machine.fetch_error.empty())
+    throw Error(std::format("{} is not running; {}", location.name, advise_on_machine(location.name, machine)));
   if (machine.state == "unknown") take_up_again(location.folder());
   if (machine.state != "stopped") ask_to_stop(location);
   if (discards) open_to_append(location.folder() / kDiscardFile);
-  const Machine ended = await_machine(location, [&](const Machine& now) { return now.is_settled && !discards; });
+  // Results that have failed to come are tried once more.
+  const auto retry = location.folder() / kFetchFile;
+  if (!discards && !machine.fetch_error.empty()) open_to_append(retry);
+  if (!discards)
+    await_machine(location, [&](const Machine& now) { return now.is_settled || !std::filesystem::exists(retry); });
+  const Machine ended = await_machine(location, [&](const Machine& now) {
+    return !discards && (now.is_settled || (now.waits_for_user() && !now.fetch_error.empty()));
+  });
   if (ended.state == "unknown") throw Error(describe_machine(ended) + "; `stop` can be tried again");
   tell_standing(location.name, ended);
+  return !discards && ended.has_job_started && lacks_results(ended) ? 1 : 0;
 }
 
 // Returns whether there was one of that name.
@@ -66,11 +76,8 @@ int stop(const std::string& wanted, bool discards) {
   if (wanted.starts_with(targets::kPodPrefix) && !run_in(runs_home() / wanted) && stop_stray(wanted, discards))
     return 0;
   const RunLocation location = find_run(runs_home(), wanted);
-  if (const auto machine = read_machine(location.folder())) {
-    stop_elsewhere(location, *machine, discards);
-  } else {
-    stop_here(location);
-  }
+  if (const auto machine = read_machine(location.folder())) return stop_elsewhere(location, *machine, discards);
+  stop_here(location);
   return 0;
 }
 

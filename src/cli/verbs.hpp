@@ -97,6 +97,8 @@ struct RemoveOptions {
   std::vector<std::string> runs;
   std::optional<std::string> older_than;
   bool dry_run = false;
+  bool remote = false;
+  bool discard = false;
 };
 
 struct ExportOptions {
@@ -140,7 +142,7 @@ int top(const TopOptions& options);
 int logs(const std::string& wanted, bool follows);
 int stop(const std::string& wanted, bool discards);
 int keep(const std::string& wanted);
-int fetch(const std::string& wanted);
+int fetch(const std::string& wanted, bool takes_all);
 int open_shell(const std::string& wanted, const std::vector<std::string>& command);
 int serve(const std::string& address);
 int list(bool json);

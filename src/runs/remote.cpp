@@ -12,7 +12,8 @@ namespace stallwatch {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Machine, target, kind, state, id, description, detail, trouble,
                                                 results_folder, earlier_uptime_s, is_end_known, has_job_started,
-                                                is_job_over, has_results, is_settled, stop_reason)
+                                                is_job_over, has_results, is_settled, stop_reason, fetch_error,
+                                                has_lost_files)
 
 namespace {
 

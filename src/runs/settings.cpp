@@ -171,6 +171,15 @@ class Entry {
     throw fault(std::format("takes a whole number of gigabytes, {} or more", least));
   }
 
+  // As MAJOR.MINOR.
+  [[nodiscard]] std::string version() const {
+    const std::string text = word().contains('.') ? word() : word() + ".0";
+    const auto parts = split(text, ".");
+    if (parts.size() == 2 && text.find_first_not_of("0123456789.") == std::string::npos)
+      return std::format("{}.{}", parts[0], parts[1]);
+    throw fault(R"(takes a version such as "12.8")");
+  }
+
   std::string name;
 
  private:
@@ -216,7 +225,8 @@ void apply(const Entry& setting, Target& target) {
   const std::string options = "max_cost, max_time, stop_if, alert_if, checkpoint_signal, gpus, env, secret";
   const std::string known =
       "kind, setup, send, results, results_folder, folder, ssh, timeout, " + options + ", " +
-      (target.kind == "runpod"  ? "gpu, image, cloud, max_price, disk_gb, volume_gb, start_within, grace, lifetime"
+      (target.kind == "runpod"
+           ? "gpu, image, min_cuda, cloud, max_price, disk_gb, volume_gb, network_volume, start_within, grace, lifetime"
        : target.kind == "slurm" ? "host, price, sbatch"
                                 : "host, price");
   const std::string& name = setting.name;
@@ -240,6 +250,8 @@ void apply(const Entry& setting, Target& target) {
   if (name == "max_price") target.max_price = setting.dollars();
   if (name == "disk_gb") target.disk_gb = setting.gigabytes(1);
   if (name == "volume_gb") target.volume_gb = setting.word() == "0" ? 0 : setting.gigabytes(10);
+  if (name == "network_volume") target.network_volume = setting.word();
+  if (name == "min_cuda") target.min_cuda = setting.version();
   if (name == "start_within") target.start_within_s = setting.seconds();
   if (name == "grace") target.grace_s = setting.seconds();
   if (name == "lifetime") target.lifetime_s = setting.seconds();
@@ -295,6 +307,12 @@ Target find_target(const fs::path& folder, const std::string& name) {
   if (target.kind == "ssh" && target.host.empty()) target.host = name;
   if (target.kind == "runpod" && (target.gpu.empty() || target.image.empty() || !target.folder.starts_with('/')))
     throw bad_input(std::format("{}: target {} needs {}, and any folder in full", path.string(), name, kPodExample));
+  if (!target.network_volume.empty()) {
+    if (target.cloud != "secure")
+      throw bad_input(
+          std::format("{}: target {} has a network_volume, which needs the secure cloud", path.string(), name));
+    target.volume_gb = 0;
+  }
   return target;
 }
 

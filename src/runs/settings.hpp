@@ -36,6 +36,8 @@ struct Target {
   std::optional<double> max_price;
   std::int64_t disk_gb = 50;
   std::int64_t volume_gb = 50;
+  std::string network_volume;  // its id; `volume_gb` is 0 then
+  std::string min_cuda;        // empty: as the image's name says
   std::int64_t start_within_s = 1800;
   std::int64_t grace_s = 900;
   std::optional<std::int64_t> lifetime_s;

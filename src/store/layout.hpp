@@ -27,6 +27,11 @@ inline constexpr const char* kRemoteOutput = "remote.output";
 inline constexpr const char* kStopFile = "remote.stop";
 inline constexpr const char* kDiscardFile = "remote.discard";
 inline constexpr const char* kFetchFile = "remote.fetch";
+inline constexpr const char* kLoginKey = "remote.login";
+inline constexpr const char* kKnownHosts = "remote.hosts";
+inline constexpr const char* kDigestDraft = "remote.digest";
+inline constexpr const char* kMissingFile = "remote.missing";
+inline constexpr const char* kLostFile = "remote.lost";
 inline constexpr const char* kKeepFile = "job.keep";
 inline constexpr const char* kCheckpointFile = "job.checkpoint";
 

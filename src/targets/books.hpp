@@ -13,9 +13,11 @@
 namespace stallwatch::targets {
 
 struct Intent {
+  [[nodiscard]] bool has_volume() const { return volume_gb > 0 || !network_volume.empty(); }
+
   std::string token;    // unique; it names the folder there, and the pods
   std::string project;  // the folder here
-  std::string folder;   // there
+  std::string folder;   // there; in full once the agent has told it
   std::vector<std::string> ssh;
   std::vector<std::string> address;  // more of ssh's arguments, up to the host; empty for this machine
   std::vector<std::string> results;
@@ -30,6 +32,7 @@ struct Intent {
   std::int64_t requests = 0;
   bool had_unclear_answer = false;
   std::int64_t volume_gb = 0;
+  std::string network_volume;
   std::int64_t start_by = 0;
   std::int64_t job_ends_by = 0;
   std::int64_t grace_s = 0;
@@ -37,9 +40,11 @@ struct Intent {
 };
 
 struct Books {
-  // Both throw.
+  // These two throw.
   static Books load(const std::filesystem::path& folder);
   void save() const;
+  // For a step that a full disk must not hold up. Returns whether they were saved.
+  bool try_to_save() const;
 
   [[nodiscard]] bool is_asked(const char* file) const;
 
@@ -67,6 +72,7 @@ struct Order {
   std::optional<std::int64_t> max_time_s;
   bool is_kept = false;
   std::vector<Offer> offers;
+  std::string data_center;  // of the network volume
 };
 
 }  // namespace stallwatch::targets

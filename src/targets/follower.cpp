@@ -55,7 +55,7 @@ void Follower::learn(const Json& job) {
   Machine& machine = books_.machine;
   const std::string state = job.at("state");
   machine.has_job_started = job.at("started");
-  const bool waits = state == "pending" || state == "requeued";
+  const bool waits = state != "running" && state != "ended";
   const bool is_kept = books_.intent.is_kept && machine.has_job_started;
   machine.state = waits ? state : is_kept ? "kept" : "ready";
   machine.detail = job.value("detail", "");
@@ -72,55 +72,112 @@ void Follower::learn(const Json& job) {
     machine.detail = machine.kind == "slurm" && machine.id.empty() ? "sbatch refused the job" : "its set-up failed";
 }
 
-// Returns whether all that there is has come.
-bool Follower::bring_home(bool is_over) {
+void Follower::list(bool is_over) {
   constexpr std::int64_t kBetweenLists = 3;
+  using enum Results::Scope;
   const bool is_asked = books_.is_asked(kFetchFile) && !is_fetching_all_;
-  if (is_asked || (is_over && !std::exchange(has_listed_last_, true))) {
-    const Machine& machine = books_.machine;
-    results_.list(
-        link_,
-        {.is_all = true, .is_last_chance = is_over && machine.is_rented(), .may_be_torn = machine.job_status != 0});
+  if (is_asked || (is_over && !has_listed_last_)) {
+    const bool is_last_chance = is_over && books_.machine.is_rented();
+    results_.list(link_, is_last_chance ? whole_pod : results);
+    if (is_last_chance) results_.note_missing();
+    has_listed_last_ = is_over;
     is_fetching_all_ = true;
+    save_failure_.clear();
   } else if (!is_over && results_.is_done() && unix_now() >= list_at_) {
-    results_.list(link_, {});
+    results_.list(link_, changed);
     list_at_ = unix_now() + kBetweenLists;
   }
-  // Single events come last: they can be many, and matter least.
-  bool is_whole = mirror_record(link_, books_.folder, is_fetching_all_ && results_.is_done());
-  const bool had_results = results_.is_done();
+}
+
+// Returns whether no more of it can be copied for now.
+bool Follower::copy_record() {
+  try {
+    record_failure_.clear();
+    // Single events come last: they can be many, and matter least.
+    return mirror_record(link_, books_.folder, is_fetching_all_ && results_.is_done());
+  } catch (const LinkError&) {
+    throw;
+  } catch (const std::runtime_error& error) {
+    record_failure_ = printable(error.what());
+    return true;
+  }
+}
+
+// Returns whether all that was listed has come, or has failed.
+bool Follower::bring_home() {
+  const bool is_whole = copy_record() && results_.is_done();
   for (const Nanos until = monotonic_now() + kSecond; !results_.is_done() && monotonic_now() < until;)
     results_.fetch(link_);
-  is_whole = is_whole && had_results;
-  if (is_whole && std::exchange(is_fetching_all_, false)) std::filesystem::remove(books_.folder / kFetchFile);
+  if (is_whole) books_.machine.fetch_error = results_.failure().empty() ? record_failure_ : results_.failure();
   return is_whole;
 }
 
-void Follower::fetch_again() {
-  while (!bring_home(true)) {
+void Follower::fetch_again(Results::Scope scope) {
+  results_.list(link_, scope);
+  is_fetching_all_ = true;
+  while (!bring_home()) {
   }
+  books_.machine.has_results = books_.machine.fetch_error.empty();
+}
+
+// A pod that cannot be stopped without loss runs on, until it is fetched from or its watchdog ends it.
+Follower::Next Follower::save_for_stop() {
+  Machine& machine = books_.machine;
+  if (!books_.intent.has_volume()) return Next::rest;
+  if (save_failure_.empty()) {
+    const Json answer = link_.ask({{"do", "save"}});
+    save_failure_ = printable(answer.value("failure", ""));
+    if (save_failure_.empty()) machine.state = "saving";
+    if (answer.contains("is_saving")) return Next::go_on;
+  }
+  machine.detail = save_failure_;
+  if (!save_failure_.empty()) return Next::rest;
+  mark("parked");
+  return Next::leave;
+}
+
+// For a job that is over, once its results have come or failed.
+Follower::Next Follower::conclude() {
+  Machine& machine = books_.machine;
+  machine.is_job_over = true;
+  if (!machine.is_rented()) {
+    machine.has_results = machine.fetch_error.empty();
+    return Next::leave;
+  }
+  if (machine.state == "kept" && !has_passed_stop_) return Next::rest;
+  if (!machine.fetch_error.empty()) return save_for_stop();
+  if (results_.is_loss_unknown())
+    machine.detail += "; anything that the job wrote off the volume went with its container";
+  if (machine.detail.starts_with("; ")) machine.detail.erase(0, 2);
+  results_.note_missing();
+  machine.has_results = true;
+  books_.save();
+  mark("fetched");
+  return Next::leave;
 }
 
 Follower::Next Follower::follow() {
-  Machine& machine = books_.machine;
   pass_wishes_on();
   const Json job = link_.ask({{"do", "look"}});
+  books_.intent.folder = job.value("folder", books_.intent.folder);
   if (job.at("state") == "absent") return Next::start;
   learn(job);
   const bool is_over = job.at("state") == "ended";
   if (books_.is_asked(kDiscardFile)) {
-    if (!mirror_record(link_, books_.folder, false)) return Next::go_on;
-    machine.is_job_over = is_over;
+    if (!copy_record()) return Next::go_on;
+    books_.machine.is_job_over = is_over;
+    books_.machine.fetch_error.clear();
     return is_over ? Next::leave : Next::rest;
   }
-  if (!bring_home(is_over)) return Next::go_on;
-  if (!is_over) return Next::rest;
-  machine.is_job_over = true;
-  if (machine.is_rented() && machine.state == "kept" && !has_passed_stop_) return Next::rest;
-  machine.has_results = true;
-  books_.save();
-  if (machine.is_rented()) mark("fetched");
-  return Next::leave;
+  list(is_over);
+  if (!bring_home()) return Next::go_on;
+  const Next next = is_over ? conclude() : Next::rest;
+  if (std::exchange(is_fetching_all_, false) && books_.is_asked(kFetchFile)) {
+    // Whoever asked reads the outcome as soon as the request is gone.
+    books_.try_to_save();
+    unlink((books_.folder / kFetchFile).c_str());
+  }
+  return next;
 }
 
 }  // namespace stallwatch::targets

@@ -11,24 +11,29 @@ class Follower {
  public:
   enum class Next : std::uint8_t { start, go_on, rest, leave };
 
-  explicit Follower(Books& books)
-      : books_(books), link_(books), results_(books.machine.results_folder, books.intent.results) {}
+  explicit Follower(Books& books) : books_(books), link_(books), results_(books) {}
 
   // `limit` is what sets a pod's deadline, in words.
   void start(const Order& order, const std::string& limit);
   Next follow();
-  // For a run that is over, and whose machine is still there.
-  void fetch_again();
+  // For a run that is over, and whose machine is still there. It notes the outcome in the books.
+  void fetch_again(Results::Scope scope);
 
  private:
   void mark(const char* name, const std::string& text = "");
   void pass_wishes_on();
   void learn(const Json& job);
-  bool bring_home(bool is_over);
+  void list(bool is_over);
+  bool copy_record();
+  bool bring_home();
+  Next conclude();
+  Next save_for_stop();
 
   Books& books_;
   Link link_;
   Results results_;
+  std::string record_failure_;
+  std::string save_failure_;
   std::int64_t list_at_ = 0;
   bool has_passed_stop_ = false;
   bool has_passed_keep_ = false;

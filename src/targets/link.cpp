@@ -43,14 +43,14 @@ Link::Link(const Books& books)
 void Link::fail() {
   agent_.finish();
   const std::string complaint = agent_.complaint();
-  throw Error("no link: " + (complaint.empty() ? "the machine does not answer" : complaint));
+  throw LinkError("no link: " + (complaint.empty() ? "the machine does not answer" : complaint));
 }
 
 Json Link::ask(const Json& request) {
   if (!agent_.write(encode(request), patience_s_)) fail();
   Json answer = decode([&](std::size_t most) { return agent_.read(most, patience_s_); });
   if (!answer.is_object()) fail();
-  if (answer.contains("error")) throw Error("on the machine, " + answer["error"].get<std::string>());
+  if (answer.contains("error")) throw LinkError("on the machine, " + answer["error"].get<std::string>());
   return answer;
 }
 

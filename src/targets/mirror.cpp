@@ -28,7 +28,7 @@ void show_digest(Link& link, const fs::path& summary) {
   constexpr std::size_t kPointsInBlock = 1 << 14;
   const Json digest = link.ask({{"do", "digest"}, {"name", summary.filename()}});
   if (!fs::exists(catching_up(summary))) fs::create_hard_link(summary, catching_up(summary));
-  const fs::path draft = summary.parent_path() / "remote.digest";
+  const fs::path draft = summary.parent_path() / kDigestDraft;
   replace_file(draft, digest.at("bytes").get_ref<const std::string&>());
   SummaryWriter writer(draft);
   std::vector<MetricPoint> points;

@@ -9,41 +9,61 @@ namespace stallwatch::targets {
 
 inline constexpr const char* kDrafts = ".stallwatch-partial";
 
-// Whatever takes a Link throws Error.
+// Whatever takes a Link throws LinkError. A file that cannot be read there or written here is passed over, and is told
+// by `failure`.
 class Results {
  public:
-  Results(std::filesystem::path folder, std::vector<std::string> patterns)
-      : folder_(std::move(folder)), patterns_(std::move(patterns)) {}
+  explicit Results(const Books& books) : books_(books), folder_(books.machine.results_folder) {}
 
-  struct Scope {
-    bool is_all = false;          // else only the files that have changed, and have then been left alone
-    bool is_last_chance = false;  // the machine is about to be deleted
-    bool may_be_torn = false;     // the job has not ended well, so a file that has shrunk is kept as NAME.previous
+  enum class Scope : std::uint8_t {
+    changed,       // the results that have changed, and have then been left alone
+    results,       // all that the setting `results` asks for
+    whole_folder,  // all that the job wrote in the run's folder there
+    whole_pod      // the results, and then all that the job wrote anywhere
   };
 
-  // Notes the files that are not here.
+  // Notes the files that are not here. Any scope but `changed` forgets earlier failures.
   void list(Link& link, Scope scope);
-  // Brings a piece. A file that cannot be had is left until the others are here, and is then an Error.
+  // Brings a piece.
   void fetch(Link& link);
-  [[nodiscard]] bool is_done() const { return wanted_.empty() && fault_.empty(); }
+  [[nodiscard]] bool is_done() const { return wanted_.empty(); }
+  [[nodiscard]] std::vector<std::string> wanted_names() const;
+  // Empty if there has been none.
+  [[nodiscard]] std::string failure() const;
+  // Whether the pod's container was wiped before anything had listed what the job wrote in it.
+  [[nodiscard]] bool is_loss_unknown() const { return is_loss_unknown_; }
+
+  // Stores which files of the last list have not come, for `still_missing`. On a full disk it stores nothing.
+  void note_missing() const;
+  // Those of the files last noted that are not here now.
+  [[nodiscard]] std::vector<std::string> still_missing() const;
 
  private:
   struct File {
-    std::string path;
+    std::string name;
+    std::string source;
     std::int64_t size = 0;
     std::int64_t changed_at_ns = 0;
     bool may_change = false;  // and is taken all the same
-    bool may_be_torn = false;
   };
 
-  [[nodiscard]] std::filesystem::path place_of(const File& file) const;
+  static File file_of(const Json& row);
+  [[nodiscard]] bool is_here(const File& file) const;
+  [[nodiscard]] std::filesystem::path make_way_for(const File& file) const;
   [[nodiscard]] std::filesystem::path draft_of(const File& file) const;
   bool store(const File& file, const Json& piece) const;
+  void finish();
 
+  const Books& books_;
   std::filesystem::path folder_;
-  std::vector<std::string> patterns_;
   std::deque<File> wanted_;
-  std::string fault_;
+  std::vector<File> failed_;
+  std::vector<File> lost_;
+  std::string first_failure_;
+  bool is_loss_unknown_ = false;
 };
+
+// The first few, and a count of the rest.
+std::string name_some(const std::vector<std::string>& names);
 
 }  // namespace stallwatch::targets

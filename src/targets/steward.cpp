@@ -2,6 +2,7 @@
 
 #include <sys/file.h>
 
+#include <csignal>
 #include <format>
 #include <random>
 #include <thread>
@@ -32,6 +33,7 @@ class Steward {
   }
 
   void work() {
+    std::signal(SIGXFSZ, SIG_IGN);
     std::error_code is_gone;
     fs::current_path(books_.intent.project, is_gone);
     for (int failures = 0; fs::exists(books_.folder / kMachineFile, is_gone);) {
@@ -51,23 +53,14 @@ class Steward {
         rest = std::min<std::chrono::milliseconds>(250ms * ++failures, 5s);
       }
       is_saved_ = is_saved_ && machine_ == before && books_.intent.seen_at == seen_at;
-      if (!is_saved_) save();
+      // A full disk must not keep it from ending the machine.
+      if (!is_saved_) is_saved_ = books_.try_to_save();
       if (machine_.is_settled && is_saved_) return;
       std::this_thread::sleep_for(rest);
     }
   }
 
  private:
-  // A full disk must not keep it from ending the machine.
-  void save() {
-    try {
-      books_.save();
-      is_saved_ = true;
-    } catch (const Error&) {
-      is_saved_ = false;
-    }
-  }
-
   [[nodiscard]] bool is_overdue() const {
     constexpr std::int64_t kWatchdogsTurn = 5;
     if (!rental_ || !machine_.deadline) return false;
@@ -129,8 +122,6 @@ class Steward {
         give_up(reason_not_to_start());
       } else if (is_overdue()) {
         give_up(intent.may_have_launched ? "it reached its deadline" : "no job had started in time" + last_trouble_);
-      } else if (is_out_of_reach && books_.is_asked(kStopFile) && intent.volume_gb > 0 && !machine_.is_settled) {
-        give_up("on request, while it could not be reached");
       }
     }
     if (rental_ ? !tend_pod() : machine_.is_settled) return machine_.id.empty() ? 200ms : 500ms;
@@ -236,7 +227,8 @@ fs::path dispatch(RunStart start, const Order& order) {
                          .timeout_s = target.timeout_s,
                          .api = is_rented ? RunPod::address() : "",
                          .key_mark = is_rented ? RunPod::key_mark() : 0,
-                         .volume_gb = is_rented ? target.volume_gb : 0}};
+                         .volume_gb = is_rented ? target.volume_gb : 0,
+                         .network_volume = target.network_volume}};
   if (!target.host.empty()) books.intent.address = {"--", target.host};
   const Descriptor lock = take_lock(folder);
   books.save();

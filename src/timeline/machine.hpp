@@ -13,8 +13,9 @@ struct Machine {
   std::string state;   // docs/remote.md lists them
   std::string id;      // of the pod, or of Slurm's job
   std::string description;
-  std::string detail;   // why it is in that state
-  std::string trouble;  // what keeps failing, and is tried again
+  std::string detail;       // why it is in that state
+  std::string trouble;      // what keeps failing, and is tried again
+  std::string fetch_error;  // why a result has not come; it is tried again at the job's end, and on request
   std::string results_folder;
   std::optional<double> usd_per_hour;
   std::optional<double> stopped_usd_per_month;
@@ -26,8 +27,9 @@ struct Machine {
   bool is_end_known = true;           // else it was gone when it was next looked for
   bool has_job_started = false;
   bool is_job_over = false;
-  bool has_results = false;  // all of them are home
-  bool is_settled = false;   // nothing is left to follow
+  bool has_results = false;     // all of them are home
+  bool has_lost_files = false;  // some are known to have gone with the pod or its container
+  bool is_settled = false;      // nothing is left to follow
   std::optional<std::int64_t> job_status;
   std::string stop_reason;  // if the job did not end by itself
 
@@ -37,6 +39,10 @@ struct Machine {
 
   [[nodiscard]] bool is_rented() const { return kind == "runpod"; }
   [[nodiscard]] bool is_billing() const { return !is_settled || state == "stopped"; }
+  // Its job is over, and it is left running: it is kept, or holds results that could not be fetched.
+  [[nodiscard]] bool waits_for_user() const {
+    return is_job_over && (state == "kept" || (state == "ready" && !fetch_error.empty()));
+  }
   [[nodiscard]] std::optional<double> spent_usd() const {
     return usd_per_hour && uptime_s ? std::optional(*usd_per_hour * *uptime_s / 3600) : std::nullopt;
   }

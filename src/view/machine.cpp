@@ -30,8 +30,10 @@ std::string describe_machine(const Machine& machine, Figure projected_usd) {
   if (machine.deadline) parts.push_back(std::format("deadline {} UTC", format_utc(*machine.deadline)));
   if (machine.stopped_usd_per_month)
     parts.push_back(std::format("still {} a month", format_dollars(*machine.stopped_usd_per_month)));
-  return std::format("{}: {}{}{}", machine.target, join(parts, ", "), machine.trouble.empty() ? "" : "; ",
-                     machine.trouble);
+  std::string text = std::format("{}: {}", machine.target, join(parts, ", "));
+  for (const std::string& problem : {machine.trouble, machine.fetch_error})
+    text += problem.empty() ? "" : "; " + problem;
+  return text;
 }
 
 std::string describe_machine(const Report& report) {
@@ -47,6 +49,11 @@ std::string advise_on_machine(const std::string& run, const Machine& machine) {
         "the stopped pod holds results: `stallwatch fetch {0}` brings them, `stallwatch stop --discard {0}` deletes "
         "them",
         name);
+  if (!machine.fetch_error.empty() && machine.state != "deleted") {
+    const bool is_ending = machine.is_rented() && machine.is_job_over && machine.state != "kept";
+    return std::format("the results are still there{}: mend the cause, then run `stallwatch fetch {}`",
+                       is_ending ? ", until the pod's grace or deadline passes" : "", name);
+  }
   return machine.state == "kept" && machine.is_rented() ? std::format("the pod costs until `stallwatch stop {}`", name)
                                                         : "";
 }

@@ -9,7 +9,7 @@ namespace stallwatch {
 std::string describe_machine(const Machine& machine, Figure projected_usd = {});
 std::string describe_machine(const Report& report);
 
-// Empty unless it goes on costing with no end in sight.
+// Empty unless it goes on costing with no end in sight, or holds results that could not be fetched.
 std::string advise_on_machine(const std::string& run, const Machine& machine);
 
 }  // namespace stallwatch

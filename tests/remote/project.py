@@ -32,8 +32,7 @@ class Project(Stallwatch):
 
     def aim_at_pods(self, cloud):
         self.env |= cloud.variables
-        folder = str(cloud.folder / "workspace")
-        self.aim(kind="runpod", gpu="A40", image="any", folder=folder, timeout="3s", ssh="ssh -F /dev/null")
+        self.aim(kind="runpod", gpu="A40", image="any", timeout="15s", ssh="ssh -F /dev/null")
 
     def run_there(self, *words, **options):
         return self("run", "--on", "there", "--name", "job", *words, **options)
@@ -46,7 +45,7 @@ class Project(Stallwatch):
         """As it is stored, which starts no steward."""
         return json.loads((self.home / "job" / "remote.json").read_text())["machine"]
 
-    def wait_for(self, seconds=40, **facts):
+    def wait_for(self, seconds=90, **facts):
         with contextlib.suppress(AssertionError):
             eventually(lambda: facts.items() <= self.machine().items(), seconds)
         assert facts.items() <= self.machine().items()

@@ -1,76 +1,26 @@
-"""A strict RunPod over TLS on loopback. A pod is a real process tree that runs what its request holds, and no more."""
+"""A strict RunPod over TLS on loopback: its REST API, and what stallwatch uses of GraphQL and runpodctl."""
 
 import contextlib
 import http.server
 import json
-import shlex
-import shutil
+import re
 import ssl
 import subprocess
 import threading
-import time
 
-from daemons import SSHD, USER, Tree, free_port, kill, listens
+from pod import Host, Pod
 from runpod_contract import violations
 
 KEY = "rpa_Account0123456789Key0123456789"
 STRANGERS_KEY = "rpa_Another0123456789Key0123456789"
 PRICES = {"NVIDIA A40": 0.4, "NVIDIA L4": 0.5, "NVIDIA H100 PCIe": 2.4, "NVIDIA H100 NVL": 2.8, "Dear": 3600}
-
-
-class Pod:
-    def __init__(self, cloud, request):
-        self.id = f"pod{len(cloud.pods)}"
-        self.request = request
-        self.key = f"rpa_Of{self.id}0123456789Key0123456789"
-        self.cost = cloud.prices[request["gpu"]["id"]] * request["gpu"].get("count", 1) * cloud.surcharge
-        self.deadline = int(request["env"].get("STALLWATCH_DEADLINE", 0))
-        self.made_at = time.time()
-        self.halted_at = self.tree = self.port = None
-        self.status = "PROVISIONING"
-        self._cloud = cloud
-
-    def boot(self):
-        image = self._cloud.folder / self.id
-        image.mkdir(exist_ok=True)
-        self.port = free_port()
-        # In place of the mapping of port 22, and of the image's own home.
-        options = f"-o ListenAddress=127.0.0.1:{self.port} -o SetEnv=HOME={image}"
-        (image / "sshd").write_text(f'#!/bin/sh\nexec {SSHD} {options} "$@"\n')
-        (image / "sshd").chmod(0o755)
-        env = {"PATH": f"{image}:/usr/bin:/bin", "TMPDIR": str(image), "CURL_CA_BUNDLE": str(self._cloud.certificate)}
-        env |= {"OF_THE_IMAGE": "yes", **self.request["env"], "RUNPOD_POD_ID": self.id, "RUNPOD_API_KEY": self.key}
-        self.tree = Tree(shlex.split(self.request["args"]), image / "log", env)
-        self.status, self.halted_at = "RUNNING", None
-
-    def halt(self, status):
-        if self.tree:
-            self.tree.end()
-        self.status, self.halted_at = status, self.halted_at or time.time()
-        folder = self.request["env"].get("STALLWATCH_FOLDER")
-        if folder and self.tree and (status == "TERMINATED" or "mounts" not in self.request):
-            shutil.rmtree(folder, ignore_errors=True)
-
-    def drop_link(self):
-        for pid in self.tree.named(f"sshd: {USER}") if self.tree else []:
-            kill(pid)
-
-    def describe(self):
-        is_open = self.status == "RUNNING" and "22/tcp" in self.request["ports"] and listens(self.port)
-        direct = {"host": "127.0.0.1", "port": self.port, "username": USER, "command": "ssh"} if is_open else None
-        return {
-            **{name: value for name, value in self.request.items() if name != "startSsh"},
-            **dict.fromkeys(["registry", "dataCenterId", "cudaVersion", "template", "runtime", "startedAt"]),
-            "id": self.id,
-            "status": self.status,
-            "actions": ["start" if self.status == "EXITED" else "stop", "terminate"],
-            "mounts": self.request.get("mounts", {}),
-            "ssh": {"proxy": None, "direct": direct},
-            "cost": 0 if self.status == "EXITED" else self.cost,
-            "locked": False,
-            "createdAt": "2026-01-01T00:00:00Z",
-            "globalNetworking": {"enabled": False},
-        }
+NETWORK_VOLUME = {"id": "vol1", "name": "mine", "size": 100, "dataCenter": "EU-RO-1", "type": "STANDARD"}
+NO_FREE_GPUS = "There are not enough free GPUs on the host machine to start this pod."
+MUTATIONS = {
+    "terminate": r'podTerminate\(input: {podId: "(\w+)"}\)',
+    "stop": r'podStop\(input: {podId: "(\w+)"}\) { id }',
+    "start without a GPU": r'podResume\(input: {podId: "(\w+)", gpuCount: 0}\) { id }',
+}
 
 
 class Handler(http.server.BaseHTTPRequestHandler):
@@ -100,7 +50,10 @@ def problem(status, detail):
 
 class RunPod:
     """`meddle(method, path)` sees each of the client's calls first. It may return a status to fail with, "ignore" to
-    agree and do nothing, "hang" to do it and never answer, or "break" to do it and answer 502."""
+    agree and do nothing, "hang" to do it and never answer, or "break" to do it and answer 502.
+
+    `lets_pod(interface, action)` says what a pod's own key may do. Each new pod takes the first of `hosts` that its
+    request allows, or else a sound one. Its container is started through `enter`, and its command through `wrapper`."""
 
     def __init__(self, folder):
         folder.mkdir()
@@ -116,11 +69,18 @@ class RunPod:
         self._lock, self._closed = threading.Lock(), threading.Event()
         self.pods, self.calls, self.breaches = [], [], []
         self.prices, self.sold_out, self.surcharge = PRICES, set(), 1
-        self.boots = self.pods_may_delete = True
+        self.boots = self.resumes_without_gpu = True
+        self.lets_pod = lambda interface, action: interface == "graphql"
+        self.hosts, self.cuda_of_image = [Host(cuda=(12, 2))], (12, 8)
+        self.enter, self.wrapper = [], []
+        self.shared, self.volumes, self.network_volume = (folder / name for name in ("shared", "volumes", "network"))
+        for made in (self.shared, self.volumes, self.network_volume):
+            made.mkdir()
+        self.url = f"https://127.0.0.1:{self._server.server_port}"
         self.most_at_once = 0
         self.meddle = lambda method, path: None
         self.variables = {
-            "STALLWATCH_RUNPOD_URL": f"https://127.0.0.1:{self._server.server_port}/v2",
+            "STALLWATCH_RUNPOD_URL": f"{self.url}/v2",
             "SSL_CERT_FILE": str(self.certificate),
             "RUNPOD_API_KEY": KEY,
         }
@@ -128,6 +88,11 @@ class RunPod:
 
     def living(self):
         return [pod for pod in self.pods if pod.status != "TERMINATED"]
+
+    def fail(self, pod):
+        with self._lock:
+            if pod.status == "RUNNING":
+                pod.halt("ERROR")
 
     def serve(self, method, path, headers, body):
         key = headers.get("Authorization", "").removeprefix("Bearer ")
@@ -159,6 +124,8 @@ class RunPod:
     def _route(self, method, path, body, own):
         parts = path.split("/")[1:]
         pod = next((pod for pod in self.living() if parts[2:3] == [pod.id]), None)
+        if (method, path) == ("POST", "/graphql"):
+            return self._mutate(body["query"], own)
         if own and pod is not own:
             return problem(403, "not this pod's")
         match method, parts:
@@ -166,6 +133,13 @@ class RunPod:
                 return self._checked(200, "ListGpuTypesResponse", {"gpus": list(map(self._offer, self.prices))})
             case "GET", ["v2", "pods"]:
                 return self._checked(200, "ListPodsResponse", {"pods": [pod.describe() for pod in self.living()]})
+            case "GET", ["v2", "network-volumes", volume]:
+                is_known = volume == NETWORK_VOLUME["id"]
+                return (
+                    self._checked(200, "NetworkVolume", NETWORK_VOLUME) if is_known else problem(404, "no such volume")
+                )
+            case "POST", ["ctl", "stop" | "delete" as action, _]:
+                return self._act(pod, action.replace("delete", "terminate"), own, "runpodctl")
             case "POST", ["v2", "pods"]:
                 return self._create(body)
             case _, ["v2", "pods", *_] if not pod:
@@ -183,8 +157,8 @@ class RunPod:
     def _offer(self, gpu):
         each_cloud = {"price": self.prices[gpu], "maxCount": 8}
         return {"id": gpu, "name": gpu, "pool": None, "manufacturer": "NVIDIA", "memory": 48, "secure": True} | {
-            "community": False,
-            **{name: {"secure": value, "community": 0} for name, value in each_cloud.items()},
+            "community": True,
+            **{name: {"secure": value, "community": value} for name, value in each_cloud.items()},
         }
 
     def _create(self, request):
@@ -193,7 +167,22 @@ class RunPod:
             return problem(422, wrong[0])
         if request["gpu"]["id"] in self.sold_out:
             return problem(400, "no instances are available")
-        pod = Pod(self, request)
+        mounts = request.get("mounts", {})
+        is_beside_volume = (request["cloud"], request.get("dataCenterIds")) == (
+            "SECURE",
+            [NETWORK_VOLUME["dataCenter"]],
+        )
+        if "network" in mounts and (len(mounts) > 1 or not is_beside_volume):
+            return problem(400, "that network volume cannot be mounted")
+        floor = tuple(map(int, request["gpu"].get("minCudaVersion", "0.0").split(".")))
+        allowed = [
+            host
+            for host in self.hosts
+            if host.cuda >= floor and (host.has_public_address or request["cloud"] == "COMMUNITY")
+        ]
+        if allowed:
+            self.hosts.remove(allowed[0])
+        pod = Pod(self, request, *allowed[:1])
         self.pods.append(pod)
         self.most_at_once = max(self.most_at_once, len(self.living()))
         described = pod.describe()
@@ -201,12 +190,27 @@ class RunPod:
             pod.boot()
         return self._checked(201, "Pod", described)
 
-    def _act(self, pod, action, own):
+    def _mutate(self, query, own):
+        """GraphQL refuses with status 200."""
+        for action, form in MUTATIONS.items():
+            if found := re.fullmatch(f"mutation {{ {form} }}", query):
+                pod = next((pod for pod in self.living() if pod.id == found[1] and own in (None, pod)), None)
+                status, answer = self._act(pod, action, own, "graphql") if pod else problem(404, "no such pod")
+                return 200, {"data": {}} if status < 300 else {"errors": [{"message": answer["detail"]}], "data": None}
+        self.breaches.append(query)
+        return 400, {"errors": [{"message": "GRAPHQL_VALIDATION_FAILED"}]}
+
+    def _act(self, pod, action, own, interface="rest"):
+        if own and not self.lets_pod(interface, action):
+            return problem(403, "not with this key")
+        needs_gpus = action == "start" or not self.resumes_without_gpu
+        action = action.split()[0]
         if action not in pod.describe()["actions"]:
             return problem(409, "not in this state")
-        if action == "terminate" and own and not self.pods_may_delete:
-            return problem(403, "a pod may not delete itself")
+        if action == "start" and needs_gpus and not pod.host.has_free_gpus:
+            return problem(400, NO_FREE_GPUS)
         if action == "start":
+            pod.gpus *= needs_gpus
             pod.boot()
         else:
             pod.halt("TERMINATED" if action == "terminate" else "EXITED")

@@ -6,6 +6,7 @@ time_to_fetch=900
 printf %s $$ >"$folder/watchdog"
 
 has() { [ -e "$folder/$1" ]; }
+read_clock() { printf -v now '%(%s)T' -1; }
 
 serve_ssh() {
   PATH=$PATH:/usr/sbin
@@ -27,68 +28,106 @@ serve_ssh() {
   done
 }
 
-# Prints the answer's status. The key goes through a pipe, to stay off the command line.
-call() {
+# Prints the answer's status: request METHOD URL [JSON]. The key goes through a pipe, to stay off the command line.
+request() {
   printf 'header = "Authorization: Bearer %s"\n' "$RUNPOD_API_KEY" |
     curl --silent --config - --max-time 5 --output /dev/null --write-out '%{http_code}' --user-agent stallwatch-watchdog \
-      --request "$1" ${3:+--header 'Content-Type: application/json' --data "{\"action\": \"$3\"}"} \
-      "$STALLWATCH_API/pods/$RUNPOD_POD_ID$2"
+      --request "$1" ${3:+--header 'Content-Type: application/json' --data "$3"} "$2"
 }
 
-# Only being killed shows that a request has worked, so each is made again until it is refused or has had three turns.
-insist() {
-  for _ in 1 2 3; do
-    case $(call "$@") in 401 | 403 | 409) return ;; esac
-    sleep 1
-  done
-}
+# A pod's own key may be refused by any one of RunPod's interfaces, so these two ask each in turn. Only being killed
+# shows that a request has worked.
+ask_to_delete() {
+  request DELETE "$STALLWATCH_API/pods/$RUNPOD_POD_ID"
+  request POST "$STALLWATCH_API/pods/$RUNPOD_POD_ID/action" '{"action": "terminate"}'
+  request POST "${STALLWATCH_API%/*}/graphql" '{"query": "mutation { podTerminate(input: {podId: \"'"$RUNPOD_POD_ID"'\"}) }"}'
+  timeout 10 runpodctl pod delete "$RUNPOD_POD_ID"
+} >/dev/null 2>&1
+
+ask_to_stop() {
+  stop_status=$(request POST "$STALLWATCH_API/pods/$RUNPOD_POD_ID/action" '{"action": "stop"}')
+  request POST "${STALLWATCH_API%/*}/graphql" '{"query": "mutation { podStop(input: {podId: \"'"$RUNPOD_POD_ID"'\"}) { id } }"}'
+  timeout 10 runpodctl pod stop "$RUNPOD_POD_ID"
+} >/dev/null 2>&1
 
 delete_pod() {
   echo "stallwatch: deleting this pod: $1"
-  while :; do
-    insist DELETE ''
-    insist POST /action terminate
-    insist POST /action stop
+  for ((turn = 1; ; turn++)); do
+    ask_to_delete
     sleep 1
+    ((turn < 2)) || ask_to_stop
   done
 }
 
+# Copies what the job wrote on the container's disk, which a stop wipes, onto the volume. It ends at the time given, or
+# after the moment that it needs to list those files.
+save_until() {
+  [ "$STALLWATCH_VOLUME" != 0 ] && has started || return 0
+  read_clock
+  timeout --signal=KILL $(($1 > now + 2 ? $1 - now : 2)) "$folder/tool/bin/stallwatch" agent --save "$folder"
+}
+
+# Returns without stopping the pod if that would lose files and the deadline allows more time.
 leave_unfetched() {
   [ "$STALLWATCH_VOLUME" != 0 ] || delete_pod "$1"
+  if has kept; then deadline=$((now + STALLWATCH_GRACE)); fi
+  if ! save_until "$deadline" && ! has kept && read_clock && ((now < deadline)); then
+    save_again_at=$((now + time_to_fetch))
+    return
+  fi
   echo "stallwatch: stopping this pod, whose volume holds results and goes on costing: $1"
   : >"$folder/parked"
   sync -f "$folder"
+  refusals=0
   until has fetched; do
-    insist POST /action stop
+    ask_to_stop
     sleep 1
+    read_clock
+    # The cap wins over the results, but only when stopping is forbidden, and not when RunPod is out of order.
+    if [[ $stop_status == 40[13] ]] && ((now >= deadline)); then ((++refusals < 10)) || ask_to_delete; else refusals=0; fi
   done
 }
 
 serve_ssh &
-# No job outlives its container.
-! has launched || has ended || : >"$folder/ended"
-woken_until=0
-if has parked; then
-  woken_until=$(($(date +%s) + time_to_fetch))
-  rm "$folder/parked"
+woken_until=0 save_again_at=0 has_saved_early=0
+read_clock
+if has launched; then
+  # No job outlives its container, and nothing that it wrote on the container's disk does.
+  has ended || : >"$folder/ended"
+  : >"$folder/restarted"
+  # Whoever starts a pod that was stopped wants its results. A restart that nobody asked for keeps to the deadline.
+  woken_until=$((now + time_to_fetch))
+  has parked || ((now >= STALLWATCH_DEADLINE || woken_until < STALLWATCH_DEADLINE)) || woken_until=$STALLWATCH_DEADLINE
+  rm -f "$folder/parked"
+else
+  # Where the job's files are looked for. Outside a container of its own, most files on the disk are other people's.
+  if (($$ != 1 && PPID != 1)) && [ /proc/1/root -ef / ]; then printf '%s\n' "$HOME" "$TMPDIR"; else echo /; fi >"$folder/disks"
+  [ "$STALLWATCH_VOLUME" = 0 ] || head -c 262144 /dev/zero >"$folder/saved.reserve"
 fi
+# A stop by anyone else may be announced a few seconds ahead.
+trap 'read_clock; save_until $((now + 8))' TERM
 
 while :; do
-  now=$(date +%s)
+  read_clock
   deadline=$(cat "$folder/deadline" 2>/dev/null)
   ((deadline > 0 && deadline < STALLWATCH_DEADLINE)) || deadline=$STALLWATCH_DEADLINE
   since_end=-1
-  ! has ended || since_end=$((now - $(stat -c %Y "$folder/ended" "$folder/fetching" 2>/dev/null | sort -n | tail -n 1)))
+  ! has ended || since_end=$((now - $(stat -c %Y "$folder"/{ended,fetching,stop} 2>/dev/null | sort -n | tail -n 1)))
   if has fetched; then
+    # A network volume outlives the pod.
+    rm -rf "$folder/saved.files"
     delete_pod "its results have been fetched"
   elif ! has started; then
     ((since_end < 60 && since_end < STALLWATCH_GRACE)) || delete_pod "its set-up failed"
     ((now < STALLWATCH_START_BY && now < deadline)) || delete_pod "no job started in time"
   elif ((now >= woken_until)) && { ! has kept || has stop; }; then
-    if ((since_end > STALLWATCH_GRACE)); then
-      leave_unfetched "the grace for fetching has passed"
-    elif ((now >= deadline)) && ! has kept; then
+    if ((now >= deadline)) && ! has kept; then
       leave_unfetched "it reached its deadline"
+    elif ((since_end > STALLWATCH_GRACE && now >= save_again_at)); then
+      leave_unfetched "the grace for fetching has passed"
+    elif ((now >= deadline - STALLWATCH_GRACE / 2 && !has_saved_early)) && ! has kept; then
+      has_saved_early=1
+      save_until "$deadline"
     fi
   fi
   sleep 1

@@ -4,6 +4,7 @@
 
 #include <csignal>
 #include <format>
+#include <future>
 #include <iostream>
 
 #include "base/files.hpp"
@@ -13,6 +14,7 @@
 #include "store/summary_writer.hpp"
 #include "targets/agent/job.hpp"
 #include "targets/agent/lister.hpp"
+#include "targets/agent/saving.hpp"
 
 namespace stallwatch::targets {
 namespace {
@@ -73,25 +75,49 @@ Json read_parts(const Site& site, const Json& request) {
       bytes.resize(static_cast<std::size_t>(size));
       pieces.push_back({{"bytes", bytes}, {"changed_at_ns", nanos_of(facts.st_mtim)}, {"mode", facts.st_mode}});
     } else {
-      pieces.push_back(errno == ENOENT ? Json::object() : Json{{"fault", system_failure("cannot read it").what()}});
+      // What has turned from a file into a folder, or the reverse, comes with the next list.
+      const bool is_gone = errno == ENOENT || errno == EISDIR || errno == ENOTDIR;
+      pieces.push_back(is_gone ? Json::object() : Json{{"fault", system_failure("cannot read it there").what()}});
     }
   }
   return {{"pieces", pieces}};
 }
 
-Json answer(const Site& site, Lister& lister, const Json& request) {
+// The copying goes on between requests, since it may take longer than the steward waits for an answer.
+Json go_on_saving(const Site& site, std::future<void>& saving) {
+  if (!saving.valid()) saving = std::async(std::launch::async, save_to_volume, site);
+  if (saving.wait_for(std::chrono::milliseconds(500)) != std::future_status::ready) return {{"is_saving", true}};
+  try {
+    saving.get();
+    return Json::object();
+  } catch (const std::runtime_error& error) {
+    return {{"failure", error.what()}};
+  }
+}
+
+Json look(const Site& site) {
+  Json job = look_at_job(site);
+  job["folder"] = site.folder;
+  return job;
+}
+
+Json answer(const Site& site, Lister& lister, std::future<void>& saving, const Json& request) {
   const std::string verb = request.at("do");
   if (verb == "start") start_job(site, request);
   if (verb == "mark") replace_file(site.folder / request.at("name").get<std::string>(), request.value("text", ""));
 
-  if (verb == "look") return look_at_job(site);
+  if (verb == "look") return look(site);
   if (verb == "pull") return pull(site, request);
   if (verb == "digest") return digest(site, request);
   if (verb == "list") return lister.list(site, request);
+  if (verb == "list_more") return lister.next_page();
+  if (verb == "save") return go_on_saving(site, saving);
   return verb == "read" ? read_parts(site, request) : Json::object();
 }
 
 }  // namespace
+
+void save_for_watchdog(const fs::path& folder) { save_to_volume({.folder = fs::canonical(folder)}); }
 
 void serve_steward(const fs::path& folder) {
   // A link that drops must not cut a start in two.
@@ -105,10 +131,11 @@ void serve_steward(const fs::path& folder) {
     return bytes;
   };
   Lister lister;
+  std::future<void> saving;
   std::cout << kGreeting << std::flush;
   for (Json request = decode(read); request.is_object(); request = decode(read)) {
     try {
-      std::cout << encode(answer(site, lister, request)) << std::flush;
+      std::cout << encode(answer(site, lister, saving, request)) << std::flush;
     } catch (const std::exception& error) {
       std::cout << encode({{"error", error.what()}}) << std::flush;
     }

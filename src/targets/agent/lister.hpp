@@ -1,32 +1,24 @@
-// Finds a job's results, from inside its folder.
+// Answers the steward's requests for the job's files.
 #pragma once
 
-#include <sys/stat.h>
-
+#include <deque>
 #include <map>
-#include <set>
 
-#include "targets/agent/site.hpp"
+#include "targets/agent/written.hpp"
 #include "targets/wire.hpp"
 
 namespace stallwatch::targets {
 
-inline Nanos nanos_of(const timespec& time) { return (time.tv_sec * kSecond) + time.tv_nsec; }
-
+// An answer's `files` are rows of name, size, time of change and source. If it has `more`, next_page gives the rest.
 class Lister {
  public:
+  // Unless the request says `all`, a file is listed once for each change, after it has been left alone for a moment.
   Json list(const Site& site, const Json& request);
+  Json next_page();
 
  private:
-  void visit(const std::filesystem::path& path, bool is_named);
-  void visit_volume(const Site& site);
-
   std::map<std::string, Nanos> told_;
-  std::set<std::pair<dev_t, ino_t>> folders_;  // visited in this list
-  Json files_;
-  Nanos since_ = 0;
-  bool takes_all_ = false;
-  bool follows_links_ = false;
+  std::deque<FoundFile> untold_;
 };
 
 }  // namespace stallwatch::targets

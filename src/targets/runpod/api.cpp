@@ -16,6 +16,8 @@ namespace {
 
 using Json = nlohmann::json;
 
+constexpr const char* kGraphQl = "/graphql";
+
 std::string key() { return std::string(trim(environment_variable("RUNPOD_API_KEY"))); }
 
 std::string escape(std::string_view text) {
@@ -34,7 +36,9 @@ T member(const Json& object, const char* pointer) {
 
 std::string explain(const net::Reply& reply) {
   const Json body = Json::parse(reply.body, nullptr, false);
-  auto details = member<std::vector<std::string>>(body, "/errors");
+  std::vector<std::string> details;
+  for (const Json& error : member<std::vector<Json>>(body, "/errors"))
+    details.push_back(error.is_string() ? error.get<std::string>() : member<std::string>(error, "/message"));
   if (const auto detail = member<std::string>(body, "/detail"); !detail.empty())
     details.insert(details.begin(), detail);
   if (reply.status == 401) details = {"it does not accept RUNPOD_API_KEY"};
@@ -63,6 +67,8 @@ Pod pod_of(const Json& pod) {
           .user = member<std::string>(pod, "/ssh/direct/username")};
 }
 
+bool is_passing(const net::Reply& reply) { return reply.status == 0 || reply.status == 429 || reply.status >= 500; }
+
 void wait_after(const net::Reply& reply, int failures) {
   const auto asked = std::chrono::seconds(std::min<std::int64_t>(reply.retry_after_s.value_or(0), 60));
   std::this_thread::sleep_for(std::max<std::chrono::milliseconds>(asked, std::chrono::milliseconds(100 << failures)));
@@ -88,13 +94,15 @@ RunPod::RunPod(std::string address, std::int64_t timeout_s, int tries)
 }
 
 net::Reply RunPod::call(const std::string& method, const std::string& path, const std::string& body) const {
-  return net::send({.method = method, .url = address_ + path, .bearer = key(), .json = body, .timeout_s = timeout_s_});
+  // GraphQL lies beside the REST API's version, not under it.
+  const std::string url = (path == kGraphQl ? address_.substr(0, address_.rfind('/')) : address_) + path;
+  return net::send({.method = method, .url = url, .bearer = key(), .json = body, .timeout_s = timeout_s_});
 }
 
 net::Reply RunPod::insist(const std::string& method, const std::string& path, const std::string& body) const {
   for (int tried = 1;; ++tried) {
     net::Reply reply = call(method, path, body);
-    if (tried >= tries_ || (reply.status != 0 && reply.status != 429 && reply.status < 500)) return reply;
+    if (tried >= tries_ || !is_passing(reply)) return reply;
     wait_after(reply, tried);
   }
 }
@@ -141,6 +149,12 @@ std::optional<Pod> RunPod::find(const std::string& id) const {
   return listed != pods.end() ? std::optional(*listed) : std::nullopt;
 }
 
+std::optional<std::string> RunPod::data_center_of(const std::string& volume) const {
+  const net::Reply reply = insist("GET", "/network-volumes/" + escape(volume));
+  if (reply.status == 404) return std::nullopt;
+  return member<std::string>(body_of(reply), "/dataCenter");
+}
+
 Creation RunPod::create(const Json& request) const {
   using enum Creation::Kind;
   const net::Reply reply = call("POST", "/pods", request.dump());
@@ -158,9 +172,19 @@ void RunPod::remove(const std::string& id) const {
   if (!reply.is_success() && reply.status != 404) throw Error(explain(reply));
 }
 
-void RunPod::act(const std::string& id, const std::string& action) const {
+std::optional<std::string> RunPod::act(const std::string& id, const std::string& action) const {
   const net::Reply reply = insist("POST", "/pods/" + escape(id) + "/action", Json{{"action", action}}.dump());
-  if (!reply.is_success()) throw Error(explain(reply));
+  if (is_passing(reply)) throw Error(explain(reply));
+  return reply.is_success() ? std::nullopt : std::optional(explain(reply));
+}
+
+std::optional<std::string> RunPod::start_without_gpu(const std::string& id) const {
+  const std::string query =
+      std::format("mutation {{ podResume(input: {{podId: {}, gpuCount: 0}}) {{ id }} }}", Json(id).dump());
+  const net::Reply reply = insist("POST", kGraphQl, Json{{"query", query}}.dump());
+  if (is_passing(reply)) throw Error(explain(reply));
+  // GraphQL refuses with status 200.
+  return reply.is_success() && !body_of(reply).contains("errors") ? std::nullopt : std::optional(explain(reply));
 }
 
 }  // namespace stallwatch::targets

@@ -1,4 +1,4 @@
-// RunPod's REST API, version 2.
+// RunPod's REST API, version 2, and its GraphQL API for the one thing that REST cannot do.
 #pragma once
 
 #include <map>
@@ -48,11 +48,16 @@ class RunPod {
   // Empty once it is gone.
   [[nodiscard]] std::optional<Pod> find(const std::string& id) const;
 
+  // Empty if the account has no such network volume.
+  [[nodiscard]] std::optional<std::string> data_center_of(const std::string& volume) const;
+
   // One request, which it never repeats.
   [[nodiscard]] Creation create(const nlohmann::json& request) const;
   // An answer proves nothing: ask `find`.
   void remove(const std::string& id) const;
-  void act(const std::string& id, const std::string& action) const;
+  // These two return RunPod's reason if it refuses, and throw only if it gives no clear answer.
+  [[nodiscard]] std::optional<std::string> act(const std::string& id, const std::string& action) const;
+  [[nodiscard]] std::optional<std::string> start_without_gpu(const std::string& id) const;
 
  private:
   [[nodiscard]] net::Reply call(const std::string& method, const std::string& path, const std::string& body = "") const;

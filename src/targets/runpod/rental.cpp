@@ -4,19 +4,16 @@
 #include <format>
 
 #include "base/child.hpp"
-#include "base/error.hpp"
+#include "base/files.hpp"
 #include "base/text.hpp"
 #include "runs/remote.hpp"
 #include "store/layout.hpp"
+#include "targets/results.hpp"
 
 namespace stallwatch::targets {
 namespace {
 
 namespace fs = std::filesystem;
-
-// It opens this one pod, and goes with it.
-constexpr const char* kLoginKey = "remote.login";
-constexpr const char* kKnownHosts = "remote.hosts";
 
 std::string text_of(const fs::path& path) {
   std::string text = open_to_read(path).read_at(0, 1 << 16);
@@ -60,7 +57,7 @@ std::vector<std::string> address_of(const Pod& pod, const fs::path& folder) {
 std::string Rental::name_prefix() const { return std::format("{}{}-", kPodPrefix, books_.intent.token); }
 
 bool Rental::holds_results() const {
-  return books_.intent.may_have_launched && books_.intent.volume_gb > 0 && !machine().has_results &&
+  return books_.intent.may_have_launched && books_.intent.has_volume() && !machine().has_results &&
          !books_.is_asked(kDiscardFile);
 }
 
@@ -74,36 +71,54 @@ void Rental::agree(const Terms& terms) {
   limit_ = terms.limit;
 }
 
-void Rental::request_pod() {
+nlohmann::json Rental::describe_pod(const Offer& offer) const {
+  using nlohmann::json;
   const Target& target = order_->target;
+  const Intent& intent = books_.intent;
+  // Plain arguments would go to the image's entrypoint, and a server's would never run the watchdog.
+  const json command{{"entrypoint", json::array({"bash", "-c"})},
+                     {"cmd", json::array({R"(eval "$STALLWATCH_WATCHDOG")"})}};
+  json request{
+      {"image", target.image},
+      {"gpu", {{"id", offer.gpu}, {"count", order_->gpus.value_or(1)}, {"minCudaVersion", min_cuda_of(target)}}},
+      {"cloud", target.cloud == "secure" ? "SECURE" : "COMMUNITY"},
+      {"disk", target.disk_gb},
+      {"ports", {"22/tcp"}},
+      {"startSsh", true},
+      {"args", command.dump()},
+      {"env",
+       {{"PUBLIC_KEY", make_login_key(books_.folder / kLoginKey)},
+        {"STALLWATCH_WATCHDOG", text_of(order_->package / "targets/watchdog.sh")},
+        {"STALLWATCH_API", intent.api},
+        {"STALLWATCH_FOLDER", intent.folder},
+        {"STALLWATCH_START_BY", std::to_string(intent.start_by)},
+        {"STALLWATCH_DEADLINE", std::to_string(*machine().deadline)},
+        {"STALLWATCH_GRACE", std::to_string(intent.grace_s)},
+        {"STALLWATCH_VOLUME", intent.has_volume() ? "1" : "0"}}}};
+  if (target.volume_gb > 0) request["mounts"]["persistent"] = {{"size", target.volume_gb}, {"path", target.folder}};
+  if (!target.network_volume.empty()) {
+    request["mounts"]["network"].push_back({{"volumeId", target.network_volume}, {"path", target.folder}});
+    request["dataCenterIds"].push_back(order_->data_center);
+  }
+  return request;
+}
+
+void Rental::request_pod() {
   const Offer& offer = order_->offers[offer_];
   Intent& intent = books_.intent;
-  const std::string login_key = make_login_key(books_.folder / kLoginKey);
-  const std::string watchdog = text_of(order_->package / "targets/watchdog.sh");
-  intent.asked_pod = name_prefix() + std::to_string(++intent.requests);
+  const Terms terms = terms_of(*order_, offer.usd_per_hour, spent_usd_);
+  if (terms.life_s < kShortestLifeSeconds) {
+    refusals_.push_back(std::format("{}: too little is left of {}", offer.gpu, terms.limit));
+    ++offer_;
+    return;
+  }
   intent.asked_at = unix_now();
-  agree(terms_of(*order_, offer.usd_per_hour));
-  machine().state = offer_ == 0 ? "creating" : "trying the next GPU type";
+  agree(terms);
+  nlohmann::json request = describe_pod(offer);
+  request["name"] = intent.asked_pod = name_prefix() + std::to_string(++intent.requests);
+  machine().state = bad_hosts_ > 0 ? "trying another host" : offer_ == 0 ? "creating" : "trying the next GPU type";
   machine().description = std::format("{} × {}", order_->gpus.value_or(1), offer.gpu);
   books_.save();
-  nlohmann::json request{{"name", intent.asked_pod},
-                         {"image", target.image},
-                         {"gpu", {{"id", offer.gpu}, {"count", order_->gpus.value_or(1)}}},
-                         {"cloud", target.cloud == "secure" ? "SECURE" : "COMMUNITY"},
-                         {"disk", target.disk_gb},
-                         {"ports", {"22/tcp"}},
-                         {"startSsh", true},
-                         {"args", R"(bash -c 'eval "$STALLWATCH_WATCHDOG"')"},
-                         {"env",
-                          {{"PUBLIC_KEY", login_key},
-                           {"STALLWATCH_WATCHDOG", watchdog},
-                           {"STALLWATCH_API", intent.api},
-                           {"STALLWATCH_FOLDER", intent.folder},
-                           {"STALLWATCH_START_BY", std::to_string(intent.start_by)},
-                           {"STALLWATCH_DEADLINE", std::to_string(*machine().deadline)},
-                           {"STALLWATCH_GRACE", std::to_string(intent.grace_s)},
-                           {"STALLWATCH_VOLUME", std::to_string(intent.volume_gb)}}}};
-  if (target.volume_gb > 0) request["mounts"]["persistent"] = {{"size", target.volume_gb}, {"path", target.folder}};
 
   constexpr int kMostFailures = 4;
   const Creation creation = api_.create(request);
@@ -117,7 +132,7 @@ void Rental::request_pod() {
   if (creation.kind == no_capacity || creation.kind == refused || ++failures_ >= kMostFailures) {
     refusals_.push_back(std::format("{}: {}", offer.gpu, creation.why));
     offer_ = creation.kind == refused ? order_->offers.size() : offer_ + 1;
-    failures_ = 0;
+    failures_ = bad_hosts_ = 0;
   }
 }
 
@@ -128,6 +143,8 @@ void Rental::adopt(const Pod& pod) {
   machine().id = pod.id;
   machine().state = "created";
   machine().detail.clear();
+  if (machine().ended_at) machine().earlier_uptime_s += *machine().ended_at - *machine().began_at;
+  machine().ended_at.reset();
   machine().began_at = intent.asked_at;
   books_.save();
 }
@@ -147,7 +164,7 @@ void Rental::acquire(bool is_wanted) {
     request_pod();
   } else {
     remove_doubles();
-    machine().usd_per_hour.reset();
+    if (!machine().began_at) machine().usd_per_hour.reset();
     machine().detail = is_wanted ? join(refusals_, "; ") : "";
     note_end("not created");
   }
@@ -161,6 +178,83 @@ void Rental::remove_doubles() const {
   }
 }
 
+// The REST API cannot ask for a host with a public address, so one without is found out by waiting.
+void Rental::check_host(const Pod& pod) {
+  const Target& target = order_->target;
+  const double price =
+      std::max(pod.usd_per_hour, order_->offers[std::min(offer_, order_->offers.size() - 1)].usd_per_hour);
+  agree(terms_of(*order_, price, spent_usd_));
+  const bool lacks_address = target.cloud == "community" && pod.status == "RUNNING" && pod.host.empty();
+  unreachable_since_ = lacks_address ? std::optional(unreachable_since_.value_or(unix_now())) : std::nullopt;
+  if (price > target.max_price.value_or(price)) {
+    begin_to_end(std::format("it costs {} an hour, over max_price", format_dollars(price)));
+  } else if (pod.status == "ERROR") {
+    reject_host("its container could not start; check image and min_cuda");
+  } else if (lacks_address && unix_now() - *unreachable_since_ > 4 * target.timeout_s) {
+    reject_host(R"(its host has no public address; every host has one with cloud = "secure")");
+  }
+}
+
+void Rental::reject_host(const std::string& why) {
+  constexpr int kHostsOfEachType = 2;
+  if (offer_ < order_->offers.size()) refusals_.push_back(std::format("{}: {}", order_->offers[offer_].gpu, why));
+  if (++bad_hosts_ >= kHostsOfEachType) {
+    ++offer_;
+    failures_ = bad_hosts_ = 0;
+  }
+  is_replacing_ = offer_ < order_->offers.size();
+  begin_to_end(why);
+}
+
+// Only once the rejected pod is gone, so that two never bill at once.
+void Rental::try_another_host() {
+  Machine& pod = machine();
+  pod.ended_at = unix_now();
+  spent_usd_ += *pod.usd_per_hour * static_cast<double>(*pod.ended_at - *pod.began_at) / 3600;
+  pod.id.clear();
+  pod.state = "trying another host";
+  books_.intent.address.clear();
+  fs::remove(books_.folder / kKnownHosts);
+  unreachable_since_.reset();
+  is_replacing_ = false;
+}
+
+// A pod in state ERROR is billed, and can only be started or deleted. Once started it can be stopped.
+void Rental::stop_failed_pod() {
+  constexpr int kMostRefusals = 3;
+  if (!is_ending()) begin_to_end("its container failed");
+  auto refusal = api_.act(machine().id, "start");
+  if (!refusal) refusal = api_.act(machine().id, "stop");
+  if (!refusal) return;
+  const bool is_past_deadline = machine().deadline && unix_now() > *machine().deadline;
+  if (++refused_stops_ < kMostRefusals || (!is_past_deadline && books_.intent.network_volume.empty()))
+    throw Error(*refusal);
+  machine().detail = "its container failed, and it could not be stopped";
+  api_.remove(machine().id);
+}
+
+void Rental::note_losses() {
+  Machine& pod = machine();
+  const auto add = [&](const std::string& text) { pod.detail += (pod.detail.empty() ? "" : "; ") + text; };
+  if (!pod.has_results && !books_.intent.network_volume.empty()) {
+    add(std::format("results not yet fetched are in {} on network volume {}", books_.intent.folder,
+                    books_.intent.network_volume));
+    return;
+  }
+  const std::vector<std::string> lost = Results(books_).still_missing();
+  pod.has_lost_files = !lost.empty();
+  if (lost.empty()) {
+    if (!pod.has_results) add("any results not yet fetched are lost");
+    return;
+  }
+  add("lost: " + name_some(lost));
+  try {
+    replace_file(books_.folder / kLostFile, join(lost, "\n") + '\n');
+  } catch (const Error& error) {
+    add(error.what());
+  }
+}
+
 void Rental::note_end(const std::string& state) {
   constexpr std::int64_t kRecently = 30;
   Machine& pod = machine();
@@ -170,15 +264,16 @@ void Rental::note_end(const std::string& state) {
     pod.ended_at = unix_now();
   }
   if (!is_ending() && pod.began_at && !was_stopped) pod.detail = "by its watchdog, or by hand";
-  if (state == "deleted" && books_.intent.may_have_launched && !pod.has_results)
-    pod.detail += std::string(pod.detail.empty() ? "" : "; ") + "any results not yet fetched are lost";
+  if (state == "deleted" && books_.intent.may_have_launched) note_losses();
+  // A request that this start has not served must not start the pod again and again.
+  if (pod.earlier_uptime_s > 0 && !was_stopped) fs::remove(books_.folder / kFetchFile);
   pod.state = state;
   pod.deadline.reset();
   pod.stopped_usd_per_month.reset();
-  if (state == "stopped") {
-    pod.stopped_usd_per_month = static_cast<double>(books_.intent.volume_gb) * kStoppedUsdPerGbMonth;
-  } else {
+  if (state != "stopped") {
     fs::remove(books_.folder / kLoginKey);
+  } else if (books_.intent.volume_gb > 0) {
+    pod.stopped_usd_per_month = static_cast<double>(books_.intent.volume_gb) * kStoppedUsdPerGbMonth;
   }
   if (!books_.intent.may_have_launched) pod.job_status = 1;
   pod.is_job_over = pod.is_settled = true;
@@ -200,11 +295,14 @@ void Rental::wake() {
   machine().deadline = unix_now() + kTimeToFetch;
   machine().state = "created";
   machine().detail = "started again, for its results";
+  machine().fetch_error.clear();
   machine().is_settled = books_.intent.is_kept = false;
   books_.intent.address.clear();
   books_.save();
   try {
-    api_.act(machine().id, "start");
+    // Another user may have rented its host's GPUs since, and fetching needs none.
+    if (const auto refusal = api_.act(machine().id, "start"); refusal && api_.start_without_gpu(machine().id))
+      throw Error(*refusal + "; try again later, or start it with zero GPUs in RunPod's console and then fetch");
   } catch (const Error&) {
     if (api_.find(machine().id).value_or(Pod{}).status != "EXITED") return;
     machine() = stopped;
@@ -220,25 +318,28 @@ void Rental::look() {
   if (!pod) {
     const bool may_be_unlisted_yet =
         !is_ending() && intent.address.empty() && unix_now() - *machine().began_at <= intent.timeout_s;
-    if (!may_be_unlisted_yet) note_end("deleted");
+    if (is_replacing_) {
+      try_another_host();
+    } else if (!may_be_unlisted_yet) {
+      note_end("deleted");
+    }
     return;
   }
-  const bool is_down = pod->status == "EXITED" || pod->status == "ERROR";
-  if (is_down && holds_results()) {
+  const bool is_stopped = pod->status == "EXITED";
+  if (is_stopped && holds_results()) {
     note_end("stopped");
     return;
   }
-  if (!is_down) intent.seen_at = unix_now();
-  if (!is_ending() && is_down) begin_to_end("it had stopped");
-  if (!is_ending() && order_ != nullptr && !intent.may_have_launched) {
-    const double price =
-        std::max(pod->usd_per_hour, order_->offers[std::min(offer_, order_->offers.size() - 1)].usd_per_hour);
-    agree(terms_of(*order_, price));
-    if (price > order_->target.max_price.value_or(price))
-      begin_to_end(std::format("it costs {} an hour, over max_price", format_dollars(price)));
+  if (!is_stopped) intent.seen_at = unix_now();
+  if (pod->status == "ERROR" && holds_results()) {
+    stop_failed_pod();
+    return;
   }
+  if (!is_ending() && is_stopped) begin_to_end("it had stopped");
+  if (!is_ending() && order_ != nullptr && !intent.may_have_launched) check_host(*pod);
+  if (!is_ending() && pod->status == "ERROR") begin_to_end("its container failed");
   if (is_ending() && holds_results()) {
-    api_.act(pod->id, "stop");
+    if (const auto refusal = api_.act(pod->id, "stop")) throw Error(*refusal);
   } else if (is_ending()) {
     api_.remove(pod->id);
   } else if (!pod->host.empty()) {

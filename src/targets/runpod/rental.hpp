@@ -30,17 +30,28 @@ class Rental {
   [[nodiscard]] Machine& machine() const { return books_.machine; }
   [[nodiscard]] bool holds_results() const;
   [[nodiscard]] std::string name_prefix() const;
+  [[nodiscard]] nlohmann::json describe_pod(const Offer& offer) const;
   void request_pod();
   void adopt(const Pod& pod);
   void agree(const Terms& terms);
   void remove_doubles() const;
+  void check_host(const Pod& pod);
+  void reject_host(const std::string& why);
+  void try_another_host();
+  void stop_failed_pod();
+  void note_losses();
   void note_end(const std::string& state);
 
   Books& books_;
   const Order* order_;
   RunPod api_;
   std::size_t offer_ = 0;
-  int failures_ = 0;  // of this offer
+  int failures_ = 0;   // of this offer
+  int bad_hosts_ = 0;  // likewise
+  int refused_stops_ = 0;
+  bool is_replacing_ = false;
+  double spent_usd_ = 0;  // on pods whose hosts were of no use
+  std::optional<std::int64_t> unreachable_since_;
   std::vector<std::string> refusals_;
   std::string limit_;
 };

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <format>
+#include <regex>
 
 #include "base/error.hpp"
 #include "base/text.hpp"
@@ -23,7 +24,7 @@ std::string resolve(const std::string& wanted, const std::map<std::string, doubl
 
 }  // namespace
 
-Terms terms_of(const Order& order, double gpus_usd_per_hour) {
+Terms terms_of(const Order& order, double gpus_usd_per_hour, double spent_usd) {
   constexpr double kHoursInMonth = 730;
   constexpr std::int64_t kTimeToEnd = 15;
   constexpr std::int64_t kDay = 86'400;
@@ -33,8 +34,8 @@ Terms terms_of(const Order& order, double gpus_usd_per_hour) {
                                                    kRunningUsdPerGbMonth / kHoursInMonth),
               .life_s = target.lifetime_s.value_or(order.max_cost || order.max_time_s ? kForEver : kDay)};
   terms.limit = "the pod's lifetime of " + format_duration(static_cast<double>(terms.life_s));
-  if (order.max_cost && *order.max_cost / terms.usd_per_hour * 3600 < static_cast<double>(terms.life_s)) {
-    terms.life_s = static_cast<std::int64_t>(*order.max_cost / terms.usd_per_hour * 3600);
+  if (order.max_cost && (*order.max_cost - spent_usd) / terms.usd_per_hour * 3600 < static_cast<double>(terms.life_s)) {
+    terms.life_s = static_cast<std::int64_t>((*order.max_cost - spent_usd) / terms.usd_per_hour * 3600);
     terms.limit = "--max-cost " + format_dollars(*order.max_cost);
   }
   // The grace is paid for out of the same budget.
@@ -50,6 +51,17 @@ Terms terms_of(const Order& order, double gpus_usd_per_hour) {
   terms.job_s = terms.life_s - terms.grace_s - std::min(kTimeToEnd, terms.life_s / 10);
   terms.start_within_s = std::min(target.start_within_s, terms.job_s);
   return terms;
+}
+
+std::string min_cuda_of(const Target& target) {
+  // It is what RunPod's own images and PyTorch's wheels need. Too high a guess only narrows the choice of hosts.
+  constexpr const char* kIfUnknown = "12.8";
+  if (!target.min_cuda.empty()) return target.min_cuda;
+  const std::string image = lowercase(target.image);
+  for (const char* form : {R"(cuda[-_:]?(\d\d)[._](\d+))", R"((?:^|[^a-z])cu(?:da)?(\d\d)(\d))"}) {
+    if (std::smatch found; std::regex_search(image, found, std::regex(form))) return found.str(1) + '.' + found.str(2);
+  }
+  return kIfUnknown;
 }
 
 std::vector<Offer> choose_offers(const Order& order, const std::map<std::string, double>& prices,

@@ -21,7 +21,13 @@ struct Terms {
   [[nodiscard]] double most_usd() const { return usd_per_hour * static_cast<double>(life_s) / 3600; }
 };
 
-Terms terms_of(const Order& order, double gpus_usd_per_hour);
+inline constexpr std::int64_t kShortestLifeSeconds = 5;
+
+// `spent_usd` has gone on earlier pods of the run, whose hosts were of no use.
+Terms terms_of(const Order& order, double gpus_usd_per_hour, double spent_usd = 0);
+
+// The oldest CUDA that a host's driver may support, as MAJOR.MINOR. On an older one the container never starts.
+std::string min_cuda_of(const Target& target);
 
 // The target's GPU types that are on sale under its ceiling, in order. `passed_over` says why not the others.
 // Throws Error.

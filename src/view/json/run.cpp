@@ -30,7 +30,7 @@ Json json(const Machine& machine) {
           {"id", unless_empty(machine.id)},
           {"description", unless_empty(machine.description)},
           {"detail", unless_empty(machine.detail)},
-          {"trouble", unless_empty(machine.trouble)},
+          {"trouble", unless_empty(machine.trouble.empty() ? machine.fetch_error : machine.trouble)},
           {"usd_per_hour", json(machine.usd_per_hour)},
           {"uptime_s", json(machine.uptime_s)},
           {"spent_usd", json(machine.spent_usd())},
