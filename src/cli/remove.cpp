@@ -3,20 +3,38 @@
 #include "base/error.hpp"
 #include "cli/output.hpp"
 #include "cli/verbs.hpp"
-#include "runs/open.hpp"
 #include "runs/remote.hpp"
+#include "runs/removal.hpp"
 #include "runs/stopping.hpp"
+#include "targets/remote_folder.hpp"
 
 namespace stallwatch::cli {
 namespace {
 
 namespace fs = std::filesystem;
 
-std::optional<std::string> why_it_must_stay(const RunLocation& run) {
-  if (const auto machine = read_machine(run.folder()); machine && machine->is_billing())
-    return run.name + " still has its machine; first run: stallwatch stop " + quote_for_shell({run.name});
-  if (is_live(run)) return run.name + " is still being recorded";
-  return std::nullopt;
+struct Removal {
+  RunLocation run;
+  std::optional<targets::Books> remote;  // if it has left a folder on another machine
+};
+
+// Throws Error if it must stay.
+Removal plan_removal(const RunLocation& run, const RemoveOptions& options) {
+  const auto machine = read_machine(run.folder());
+  if (machine && machine->is_billing())
+    throw Error(run.name + " still has its machine; first run: stallwatch stop " + quote_for_shell({run.name}));
+  if (is_live(run)) throw Error(run.name + " is still being recorded");
+  if (options.runs.empty() && date_of(run) == 0)
+    throw Error(run.name + " cannot be read as a run; it goes only by name");
+  if (!machine) return {.run = run};
+  if (machine->kind.empty()) {
+    if (options.remote) throw Error(std::format("{}'s remote folder is not known: {}", run.name, machine->detail));
+    return {.run = run};
+  }
+  const auto books = targets::Books::load(run.folder());
+  if (describe_remote_folder(books).empty()) return {.run = run};
+  if (options.remote) check_remote_folder_can_go(books, options.discard);
+  return {.run = run, .remote = books};
 }
 
 // From its last write, so that a long run is not old on the day that it ends.
@@ -26,49 +44,56 @@ bool is_older_than(const RunLocation& run, Nanos age) {
   });
 }
 
-RunLocation find_removable(const std::string& wanted) {
-  if (wanted.empty()) throw bad_input("rm takes the name of a run");
-  RunLocation run = find_run(runs_home(), wanted);
-  // In the runs folder even a ruined run is ours to remove; elsewhere it has to prove to be one.
-  if (run.summaries.front().parent_path() != runs_home() / run.name) open_run(run);
-  return run;
-}
-
 // All are checked before any is removed.
-std::vector<RunLocation> choose_runs(const RemoveOptions& options) {
+std::vector<Removal> choose_runs(const RemoveOptions& options) {
   const auto age = options.older_than.transform(parse_duration);
   if (!age && options.runs.empty()) throw bad_input("rm takes the names of runs, or --older-than 30d");
   if (age && options.older_than->find_first_not_of("0123456789. ") == std::string::npos)
     throw bad_input(std::format("--older-than needs a unit, as in {0}d or {0}h", trim(*options.older_than)));
   if (age && lowercase(trim(*options.older_than)).ends_with('m'))
     throw bad_input("--older-than could mean minutes or months by 'm'; write 30min, 30d or 4w");
-  std::vector<RunLocation> runs = options.runs.empty() ? list_runs(runs_home()) : std::vector<RunLocation>{};
-  std::ranges::transform(options.runs, std::back_inserter(runs), find_removable);
-  std::erase_if(runs, [&](const RunLocation& run) {
-    if (age && !is_older_than(run, *age)) return true;
-    auto reason = why_it_must_stay(run);
-    if (!reason && options.runs.empty() && date_of(run) == 0)
-      reason = run.name + " cannot be read as a run; it goes only by name";
-    if (reason && !options.runs.empty()) throw Error(*reason);
-    if (reason) tell("left: " + *reason);
-    return reason.has_value();
-  });
-  return runs;
+  std::vector<Removal> removals;
+  const auto consider = [&](const RunLocation& run) {
+    if (!age || is_older_than(run, *age)) removals.push_back(plan_removal(run, options));
+  };
+  for (const std::string& wanted : options.runs) consider(find_run_exactly(runs_home(), wanted));
+  if (!options.runs.empty()) return removals;
+  for (const RunLocation& run : list_runs(runs_home())) {
+    try {
+      consider(own_part_of(run));
+    } catch (const Error& error) {
+      tell(std::string("left: ") + error.what());
+    }
+  }
+  return removals;
+}
+
+// The remote folder goes first, since only the run here knows where it is.
+void carry_out(const Removal& removal, bool removes_remote) {
+  const bool has_remote = removal.remote.has_value();
+  if (has_remote && removes_remote) remove_remote_folder(*removal.remote);
+  std::string text = "removed " + removal.run.name;
+  if (!remove_run(removal.run) && fs::exists(removal.run.folder()))
+    text += "; other files stay in " + removal.run.folder().string();
+  if (has_remote) {
+    text += std::format("; its remote folder {}: {}", removes_remote ? "went too" : "stays",
+                        describe_remote_folder(*removal.remote));
+  }
+  tell(text);
 }
 
 }  // namespace
 
 int remove(const RemoveOptions& options) {
-  const std::vector<RunLocation> runs = choose_runs(options);
-  for (const RunLocation& run : runs) {
+  const std::vector<Removal> removals = choose_runs(options);
+  for (const Removal& removal : removals) {
     if (options.dry_run) {
-      print_data(printable(run.name) + '\n');
+      print_data(printable(removal.run.name) + '\n');
     } else {
-      remove_run(run);
-      tell("removed " + run.name);
+      carry_out(removal, options.remote);
     }
   }
-  if (runs.empty()) tell("no run to remove is older than " + *options.older_than);
+  if (removals.empty()) tell("no run to remove is older than " + *options.older_than);
   return 0;
 }
 

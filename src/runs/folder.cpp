@@ -138,26 +138,4 @@ RunLocation find_run(const fs::path& home, const std::string& wanted) {
   throw bad_input(std::format("no run is called '{}'; `stallwatch ls` lists them", wanted));
 }
 
-void remove_run(const RunLocation& run) {
-  const fs::path folder = fs::absolute(run.summaries.front()).parent_path();
-  for (const fs::path& summary : run.summaries) {
-    for (const fs::path& segment : segments_of(summary)) fs::remove(segment);
-    for (const auto path_of : {index_path, output_path, stop_path}) fs::remove(path_of(summary));
-    fs::remove(summary);
-  }
-  std::error_code error;
-  if (summaries_in(folder).empty()) {
-    for (const fs::path& draft : drafts_in(folder)) fs::remove(draft);
-    for (const auto& entry : fs::directory_iterator(folder, error)) {
-      const fs::path name = entry.path().filename();
-      if (name.stem() == fs::path(kPlanFile).stem() || name == kKeepFile || name == kCheckpointFile) fs::remove(entry);
-    }
-  }
-  if (!fs::remove(folder, error)) return;
-  for (const auto& entry : fs::directory_iterator(folder.parent_path(), error)) {
-    const bool is_a_join = entry.path().filename().native().starts_with(".join-");
-    if (is_a_join && fs::read_symlink(entry.path(), error) == folder.filename()) fs::remove(entry.path(), error);
-  }
-}
-
 }  // namespace stallwatch

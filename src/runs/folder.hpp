@@ -47,7 +47,4 @@ std::vector<RunLocation> list_runs(const std::filesystem::path& home);
 // By name, path or unique prefix; the latest if `wanted` is empty. Throws bad_input.
 RunLocation find_run(const std::filesystem::path& home, const std::string& wanted);
 
-// Removes the run's own files, and its folder if that leaves it empty.
-void remove_run(const RunLocation& run);
-
 }  // namespace stallwatch

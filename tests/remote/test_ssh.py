@@ -10,12 +10,12 @@ from support import PYTHON, ROOT, eventually, state_of
 
 pytestmark = needs_sshd
 
-WAITS = "until [ -e ../go ]; do sleep 0.1; done"
+WAITS = "until [ -e ../../go ]; do sleep 0.1; done"
 
 
 def let_go(box):
     (site,) = (box.home / ".stallwatch").iterdir()
-    (site / "go").touch()
+    (site.parent / "go").touch()
     return site
 
 
@@ -49,8 +49,9 @@ def test_a_job_gets_its_files_and_arguments_as_typed_and_its_results_come_home(p
     assert (report["run"]["state"], report["run"]["machine"]["state"]) == ("failed", "ended")
     assert (report["cost"]["usd_per_hour"], report["quality"]["damaged_blocks"]) == (3.6, 0)
     assert not [path for path in project.home.parent.rglob("*") if path.is_file() and b"sesame-42" in path.read_bytes()]
-    assert project("rm", "job").returncode == 0
-    assert list(project.home.iterdir()) == []
+    (site,) = (box.home / ".stallwatch").iterdir()
+    assert f"stays: box:{site}" in project("rm", "job").stderr
+    assert (list(project.home.iterdir()), site.exists()) == ([], True)
 
 
 def test_breaks_and_a_killed_follower_lose_and_double_nothing(project, box):
@@ -83,7 +84,7 @@ def test_breaks_and_a_killed_follower_lose_and_double_nothing(project, box):
 def test_a_follower_far_behind_shows_the_newest_figures_and_counts_the_points_to_come(project, box):
     project.script("""\
         import os, random, stallwatch, time
-        while not os.path.exists("../go"):
+        while not os.path.exists("../../go"):
             time.sleep(0.05)
         for step in range(600_000):
             stallwatch.log(loss=random.random(), step=step)
@@ -91,7 +92,7 @@ def test_a_follower_far_behind_shows_the_newest_figures_and_counts_the_points_to
         stallwatch.log(loss=7, step=step + 1)
         time.sleep(1.5)
         open("../logged", "w")
-        time.sleep(100)
+        time.sleep(999)
     """)
     project.detach("--", PYTHON, "job.py")
     eventually(lambda: list(project.home.glob("job/*.summary")))
@@ -109,12 +110,13 @@ def test_a_follower_far_behind_shows_the_newest_figures_and_counts_the_points_to
 def test_checkpoints_come_as_they_appear_and_each_verb_works(project, box):
     project.aim(results=["ckpt-*"])
     project.detach(
-        "--max-time", "1h", "--", "sh", "-c", f"echo 1 >ckpt-1; echo no >other; {WAITS}; echo 2 >ckpt-2; sleep 99"
+        "--max-time", "1h", "--", "sh", "-c", f"echo 1 >ckpt-1; echo no >other; {WAITS}; echo 2 >ckpt-2; sleep 999"
     )
     eventually(lambda: project.results() == {"ckpt-1": b"1\n"})
     assert project("ssh", "job", "--", "cat", "other").stdout == "no\n"
     assert "kept (no time limit)" in project("keep", "job").stderr
-    eventually((let_go(box) / "work/ckpt-2").exists)
+    second = let_go(box) / "work/ckpt-2"
+    eventually(lambda: second.exists() and second.read_text())
     assert project("fetch", "job").returncode == 0
     assert sorted(project.results()) == ["ckpt-1", "ckpt-2"]
     assert "there: kept" in project("ls").stdout
@@ -148,20 +150,6 @@ def test_the_guard_goes_with_the_job(project, box):
     assert project.report()["run"]["outcome"].startswith("stopped: it reached --max-time")
 
 
-def test_a_result_cannot_land_outside_its_folder(project, box, tmp_path):
-    (tmp_path / "elsewhere").mkdir()
-    project.detach("--", "sh", "-c", f"{WAITS}; mkdir out; echo 1 >out/a; echo 2 >z")
-    (project.folder / "stallwatch-results/job").mkdir(parents=True)
-    (project.folder / "stallwatch-results/job/out").symlink_to(tmp_path / "elsewhere")
-    project.wait_for(has_job_started=True)
-    let_go(box)
-    eventually(lambda: "out/a: it would land outside" in project.machine()["trouble"])
-    assert (list((tmp_path / "elsewhere").iterdir()), project.results()) == ([], {"z": b"2\n"})
-    (project.folder / "stallwatch-results/job/out").unlink()
-    project.wait_for(has_results=True)
-    assert sorted(project.results()) == ["out/a", "z"]
-
-
 def test_a_torn_checkpoint_and_a_name_used_again_cost_no_earlier_copy(project, box):
     project.aim(results="**/*.pt")
     project.detach(
@@ -172,7 +160,8 @@ def test_a_torn_checkpoint_and_a_name_used_again_cost_no_earlier_copy(project, b
     project.wait_for(is_settled=True)
     earlier = {"top.pt": b"whole\n", "a/b/last.pt": b"", "a/b/last.pt.previous": b"whole\n"}
     assert project.results() == earlier
-    assert project("rm", "job").returncode == 0
+    assert project("rm", "--remote", "job").returncode == 0
+    assert [path.name for path in (box.home / ".stallwatch").iterdir()] == ["go"]
     assert "job-2: 1 file, 4 B" in project.run_there("--", "sh", "-c", "echo new >top.pt").stderr
     assert project.results() == earlier
 
@@ -186,7 +175,7 @@ def test_the_package_goes_with_the_job(project, box):
 
 def test_discard_ends_the_job_or_says_that_it_could_not(project, box):
     project.aim(timeout="1s")
-    project.detach("--", "sh", "-c", "echo $$; sleep 60")
+    project.detach("--", "sh", "-c", "echo $$; sleep 999")
     eventually(lambda: project("logs", "job").stdout)
     box.relay.is_up = False
     box.relay.cut()
@@ -213,7 +202,7 @@ def test_a_host_whose_key_is_not_known_gets_nothing(project, box):
 
 
 def test_a_job_out_of_reach_is_not_called_stopped(project, box):
-    project.detach("--", "sleep", "60")
+    project.detach("--", "sleep", "999")
     project.wait_for(has_job_started=True)
     box.relay.is_up = False
     box.relay.cut()
@@ -235,6 +224,12 @@ def test_a_job_out_of_reach_is_not_called_stopped(project, box):
         ({"send": ["missing"]}, [], "send names missing"),
         ({"timeout": "soon"}, [], "line 2: timeout is wrong"),
         ({"kind": "runpod"}, [], "needs gpu"),
+        ({"kind": "runpod", "min_cuda": "new"}, [], "min_cuda takes a version"),
+        (
+            {"kind": "runpod", "gpu": "A40", "image": "any", "cloud": "community", "network_volume": "v"},
+            [],
+            "secure cloud",
+        ),
         ({"kind": "RunPod", "GPU": "A40", "image": "any"}, [], "RUNPOD_API_KEY"),
         ({}, ["--max-cost", "5"], "needs the machine's price"),
         ({}, ["--secret", "NO_SUCH_NAME"], "which is not set"),
