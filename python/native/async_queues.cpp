@@ -56,7 +56,8 @@ bool is_timed(AsyncQueue& queue) {
 
 void report_puts(AsyncQueue& queue) {
   if (queue.channel && queue.unreported_puts != 0)
-    stallwatch_put(channel_in(queue.channel.get()), std::exchange(queue.unreported_puts, 0), queue.depth);
+    this_thread.moves.add(channel_in(queue.channel.get()), true, std::exchange(queue.unreported_puts, 0), queue.depth,
+                          hook_time());
 }
 
 // False with an exception that belongs to the job.
@@ -108,7 +109,7 @@ bool count_move(PyObject* object, AsyncQueue& queue, const PyObject* woken) {
     ++queue.unreported_puts;
     report_puts(queue);
   } else if (queue.channel) {
-    stallwatch_get(channel_in(queue.channel.get()), 1, depth);
+    this_thread.moves.add(channel_in(queue.channel.get()), false, 1, depth, hook_time());
   }
   if (queue.channel) note_advance(Advance::queue);
   return tell_if_timed(object, queue, is_put ? Happening::put : Happening::got);

@@ -84,10 +84,24 @@ PyObject* program(PyObject*, PyObject* script) {
   return none();
 }
 
+void leave_stage() {
+  this_thread.moves.flush();
+  this_thread.task_stage = nullptr;
+}
+
+void flush() noexcept {
+  this_thread.moves.flush();
+  stallwatch_hook_flush();
+}
+
+// For the thread that ends the process. It runs before the probe's own destructor.
+[[gnu::destructor]] void flush_at_exit() { this_thread.moves.flush(); }
+
 PyObject* stage(PyObject*, PyObject* args) {
   PyObject* name = nullptr;
   int is_daemon = 0;
   if (PyArg_ParseTuple(args, "U|p", &name, &is_daemon) == 0) return nullptr;
+  leave_stage();
   this_thread.muted = false;
   (is_daemon != 0 ? stallwatch_hook_background_stage : stallwatch_stage)(intern(name));
   announce_thread();
@@ -100,6 +114,7 @@ PyObject* assist(PyObject*, PyObject* args) {
   PyObject* stage_if_it_works = Py_None;
   if (PyArg_ParseTuple(args, "Op|O", &name, &muted, &stage_if_it_works) == 0) return nullptr;
   this_thread.stage_if_it_works = stage_if_it_works == Py_None ? kNoName : intern(stage_if_it_works);
+  leave_stage();
   this_thread.muted = muted != 0;
   stallwatch_assist(name == Py_None ? 0 : intern(name));
   announce_thread();
@@ -244,7 +259,7 @@ bool add_events(PyObject* module) {
                                     {"step", step, METH_VARARGS},
                                     {"note", note, METH_VARARGS},
                                     {"add_cost", add_cost, METH_VARARGS},
-                                    {"flush", with_nothing<stallwatch_hook_flush>, METH_NOARGS},
+                                    {"flush", with_nothing<flush>, METH_NOARGS},
                                     {}};
   return PyModule_AddFunctions(module, functions) == 0;
 }

@@ -1,6 +1,6 @@
 #include "function_patch.hpp"
 
-#include <unordered_map>
+#include "address_map.hpp"
 
 // From CPython 3.12. It also tells the interpreter to stop inlining calls of the function.
 extern "C" [[gnu::weak]] void PyFunction_SetVectorcall(PyObject* function, stallwatch::native::VectorCall call);
@@ -14,11 +14,11 @@ int minor_version = 0;
 bool is_compiler_looking = false;
 
 // The outermost patch of each function. Calls may come until the process has gone, so nothing here is ever freed.
-auto& function_patches = *new std::unordered_map<PyObject*, const FunctionPatch*>;
+auto& function_patches = *new AddressMap<const FunctionPatch*>;
 
 [[gnu::hot]] PyObject* enter_function(PyObject* function, PyObject* const* values, std::size_t count,
                                       PyObject* keywords) {
-  const FunctionPatch& patch = *function_patches.find(function)->second;
+  const FunctionPatch& patch = **function_patches.find(function);
   return patch.hook({patch, function, {values, count, keywords}});
 }
 
@@ -33,13 +33,16 @@ bool would_be_inlined(PyObject* function) {
 auto as_exact_function(PyObject* self, const auto& use) {
   Py_SET_TYPE(self, function_type);
   const auto result = use();
-  // torch.compile's guards accept only an exact function, so one that it looks at stays exact and gives up its hook.
-  if (!is_compiler_looking) Py_SET_TYPE(self, uninlined_type);
+  Py_SET_TYPE(self, uninlined_type);
   return result;
 }
 
 PyObject* get_function_attribute(PyObject* self, PyObject* name) {
-  if (PyUnicode_CompareWithASCIIString(name, "__reduce_ex__") == 0) return PyObject_GenericGetAttr(self, name);
+  const auto is = [&](const char* text) { return PyUnicode_CompareWithASCIIString(name, text) == 0; };
+  // torch.compile's guards read these from an exact function only, so one that it traces gives up its hook.
+  if (is_compiler_looking && (is("__code__") || is("__defaults__") || is("__kwdefaults__") || is("__closure__")))
+    Py_SET_TYPE(self, function_type);
+  if (Py_TYPE(self) == function_type || is("__reduce_ex__")) return PyObject_GenericGetAttr(self, name);
   return as_exact_function(self, [&] { return PyObject_GenericGetAttr(self, name); });
 }
 
@@ -63,6 +66,7 @@ bool make_uninlined(PyObject* function) {
         reinterpret_cast<PyTypeObject*>(PyType_FromSpecWithBases(&spec, reinterpret_cast<PyObject*>(function_type)));
     layout_of(function_type).flags &= ~Py_TPFLAGS_BASETYPE;
     if (uninlined_type == nullptr) return false;
+    layout_of(uninlined_type).name = layout_of(function_type).name;
   }
   Py_INCREF(reinterpret_cast<PyObject*>(uninlined_type));
   Py_SET_TYPE(function, uninlined_type);

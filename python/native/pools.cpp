@@ -141,7 +141,8 @@ void move_items(decltype(stallwatch_put) move, stallwatch_channel* channel, std:
 
 PyObject* begin_task(const Task& task) {
   if (task.lane.stage == nullptr) return none();
-  if (PyObject_SetAttr(current, pool_names().stage, task.lane.stage) != 0) return nullptr;
+  const bool is_another_stage = std::exchange(this_thread.task_stage, task.lane.stage) != task.lane.stage;
+  if (is_another_stage && PyObject_SetAttr(current, pool_names().stage, task.lane.stage) != 0) return nullptr;
   pool_thread.running = task;
   stallwatch_task_begin(task.lane.name, task.items);
   move_items(stallwatch_get, task.lane.tasks, task.items);
@@ -151,6 +152,7 @@ PyObject* begin_task(const Task& task) {
 // It takes any arguments, and does nothing if no task is running.
 PyObject* end_task(PyObject*, PyObject* const*, Py_ssize_t, PyObject*) {
   if (const Task task = std::exchange(pool_thread.running, {}); task.lane.stage != nullptr) {
+    this_thread.moves.flush();
     move_items(stallwatch_put, task.lane.results, task.items);
     stallwatch_task_end();
   }

@@ -76,7 +76,7 @@ void report_move(const QueueKind& kind, PyObject* object, Queue& queue, bool is_
     thread.muted = false;
     stallwatch_hook_background_stage(std::exchange(thread.stage_if_it_works, kNoName));
   }
-  (is_put ? stallwatch_put : stallwatch_get)(queue.counted(), items, kind.depth_of(object));
+  thread.moves.add(queue.counted(), is_put, items, kind.depth_of(object), hook_time());
   note_advance(Advance::queue);
 }
 
@@ -94,6 +94,7 @@ PyObject* follow(const QueueKind& kind, PyObject* object, bool is_put, PyObject*
   if (result != nullptr) {
     report_move(kind, object, *queue, is_put, is_put ? item : result);
   } else if (queue->use.counts() && !thread.muted) {
+    thread.moves.flush();
     stallwatch_miss(reason_for(is_put), queue->counted());
   }
   return result;

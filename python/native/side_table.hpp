@@ -4,9 +4,9 @@
 // grows. So a value must not hold anything of the job's. A value's address holds for as long as its object lives.
 #pragma once
 
-#include <unordered_map>
 #include <vector>
 
+#include "address_map.hpp"
 #include "native.hpp"
 
 namespace stallwatch::native {
@@ -19,8 +19,8 @@ class SideTable {
 
   // Null if there is none.
   Value* find(const PyObject* object) {
-    const auto found = entries_.find(object);
-    return found != entries_.end() && found->second.is_alive() ? &found->second.value : nullptr;
+    Entry* entry = entries_.find(object);
+    return entry != nullptr && entry->is_alive() ? &entry->value : nullptr;
   }
 
   // Null, with no exception set, for an object that takes no weak references.
@@ -29,37 +29,39 @@ class SideTable {
     return known != nullptr ? known : add(object);
   }
 
-  void erase(const PyObject* object) { const auto removed = entries_.extract(object); }
+  void erase(const PyObject* object) { const auto removed = entries_.take_out(object); }
 
  private:
   struct Entry {
     Reference weak;
-    Value value;
+    Value value{};
 
     [[nodiscard]] bool is_alive() const { return PyWeakref_GetObject(weak.get()) != Py_None; }
   };
-  using Entries = std::unordered_map<const PyObject*, Entry>;
+  using Entries = AddressMap<Entry>;
   static constexpr std::size_t kFirstSweep = 32;
 
   // To make or release an object may run a finalizer that comes back here, so neither happens while the map changes.
   [[gnu::noinline]] Value* add(PyObject* object) {
-    if (entries_.size() >= sweep_at_) sweep();
+    if (entries_.all().size() >= sweep_at_) sweep();
     Reference weak(PyWeakref_NewRef(object, nullptr));
     if (!weak) {
       PyErr_Clear();
       return nullptr;
     }
     if (Value* known = find(object)) return known;
-    const auto former_owner = entries_.extract(object);
-    return &entries_.emplace(object, Entry{std::move(weak), {}}).first->second.value;
+    const auto former_owner = entries_.take_out(object);
+    Entry& entry = entries_[object];
+    entry.weak = std::move(weak);
+    return &entry.value;
   }
 
   void sweep() {
-    std::vector<typename Entries::node_type> dead;
-    for (auto next = entries_.begin(); next != entries_.end();) {
-      if (const auto entry = next++; !entry->second.is_alive()) dead.push_back(entries_.extract(entry));
+    std::vector<typename Entries::Removed> dead;
+    for (auto next = entries_.all().begin(); next != entries_.all().end();) {
+      if (const auto entry = next++; !entry->second.is_alive()) dead.push_back(entries_.take_out(entry->first));
     }
-    sweep_at_ = std::max(kFirstSweep, 2 * entries_.size());
+    sweep_at_ = std::max(kFirstSweep, 2 * entries_.all().size());
   }
 
   Entries entries_;

@@ -6,6 +6,7 @@
 
 #include "events/clock.hpp"
 #include "hook_clock.hpp"
+#include "move_batcher.hpp"
 #include "native.hpp"
 #include "probe/hook_api.hpp"
 
@@ -25,6 +26,8 @@ struct ThreadState {
   bool loads_batches = false;
   stallwatch_name stage_if_it_works = kNoName;  // a muted thread becomes this stage when it moves an item of the job's
   std::uint32_t number = 0;                     // 0 until a queue needs to tell it from others
+  const PyObject* task_stage = nullptr;         // what a task last set stages.current.stage to, unless that has changed
+  MoveBatcher moves;
 
   [[nodiscard]] bool is_heard() const { return !muted && stallwatch_recording() != 0; }
 };
@@ -46,6 +49,7 @@ inline bool put_label(stallwatch_wait reason, const stallwatch_channel* channel)
 inline bool begin_wait(Label unlabelled, std::uint32_t lock = 0) {
   ThreadState& thread = this_thread;
   if (thread.waiting || !thread.is_heard()) return false;
+  thread.moves.flush();
   Label label = thread.label.value_or(unlabelled);
   thread.waiting_for_input = label.reason == STALLWATCH_WAIT_GET && begin_input_wait();
   if (label.reason <= STALLWATCH_WAIT_PUT) {

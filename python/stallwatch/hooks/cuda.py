@@ -100,11 +100,15 @@ def measure_padding(batch: Any) -> None:
         return
     entries = batch.data if isinstance(batch, UserDict) else batch
     mask: Any = dict.get(entries, "attention_mask") if isinstance(entries, dict) else None
-    if type(mask) is not sys.modules["torch"].Tensor or not mask.is_cpu or mask.dim() != 2 or not mask.numel():
+    torch = sys.modules["torch"]
+    if type(mask) is not torch.Tensor or torch._C._len_torch_dispatch_stack():
         return
-    _masks += 1
-    _positions += mask.numel()
-    _tokens += int(mask.count_nonzero())
+    with torch._C.DisableTorchFunction():  # a mode of the job's must not see this
+        if not mask.is_cpu or mask.dim() != 2 or not mask.numel():
+            return
+        _masks += 1
+        _positions += mask.numel()
+        _tokens += int(mask.count_nonzero())
     if _masks in (_MOST_MASKS // 8, _MOST_MASKS):
         note_setting("padding_pct", round(100 * (1 - _tokens / _positions)))
 

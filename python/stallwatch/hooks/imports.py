@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 
 from .patching import patch
+from .stages import peek
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -34,8 +35,8 @@ def _loading(spec: Any) -> str | None:
 
 
 def _executing(loader: Any, module: Any) -> str | None:
-    name = getattr(loader, "__dict__", {}).get("name")
-    return name if name in _awaited and sys.modules.get(name) is module else None
+    name = peek(loader, "name")
+    return name if type(name) is str and name in _awaited and sys.modules.get(name) is module else None
 
 
 def _loaded(name: str, _result: object, error: BaseException | None) -> None:

@@ -6,8 +6,9 @@ import sys
 from posix import fstat
 
 from .. import _native
-from .ownership import INTERNAL, owner_of_queue_call
+from .ownership import INTERNAL, is_library, owner_of_queue_call
 from .patching import GET, JOIN, PUT, guard, patch
+from .stages import peek
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -32,8 +33,10 @@ def share_queues_of(process: Any) -> None:
 def _queues_of(process: Any) -> list[Any]:
     queues = sys.modules.get("multiprocessing.queues")
     kinds = (queues.Queue, queues.SimpleQueue) if queues else ()
-    own = vars(process)
-    held = (*own.get("_args", ()), *own.get("_kwargs", {}).values(), *own.values())
+    held = [*(peek(process, "_args") or ()), *(peek(process, "_kwargs") or {}).values()]
+    own_run = peek(type(process).run, "__code__")
+    if peek(process, "_target") is None and own_run is not None and is_library(own_run.co_filename):
+        held += vars(process).values()
     return [each for each in held if issubclass(type(each), kinds)]
 
 
@@ -46,10 +49,9 @@ def install(queues: Any) -> None:
 
 @guard
 def _describe(queue: Any) -> tuple[int, int, int] | None:
-    own = vars(queue)
-    for end in (own.get("_reader"), own.get("_writer")):
+    for end in (peek(queue, "_reader"), peek(queue, "_writer")):
         if end is not None and not end.closed:
-            return owner_of_queue_call(), int(own.get("_maxsize", 0)), fstat(end.fileno()).st_ino
+            return owner_of_queue_call(), int(peek(queue, "_maxsize") or 0), fstat(end.fileno()).st_ino
     return None
 
 

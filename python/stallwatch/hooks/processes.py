@@ -15,7 +15,7 @@ def install(process: Any) -> None:
     plain_run = process.BaseProcess.run
 
     def running(child: Any, *_args: Any, **_keywords: Any) -> bool:
-        if loader := vars(child).get("_stallwatch_loader"):
+        if loader := stages.peek(child, "_stallwatch_loader"):
             from .training import workers
 
             workers.begin(child, *loader)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from .. import _native
 from .ownership import owner_of_queue_call
 from .patching import JOIN, guard, patch
+from .stages import peek
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -36,5 +37,5 @@ def _moves_items(kind: type, name: str) -> bool:
 
 @guard
 def _describe(queue: Any) -> tuple[int, int, int]:
-    capacity = getattr(queue, "__dict__", {}).get("maxsize")
+    capacity = peek(queue, "maxsize")
     return owner_of_queue_call(), capacity if type(capacity) is int and abs(capacity) < 2**31 else 0, 0

@@ -32,7 +32,10 @@ current = _Current()
 
 
 def peek(thing: Any, name: str) -> Any:
-    """An attribute, or None, without running a `__getattr__` of the job's: a remote proxy would make a call of it."""
+    """An attribute, or None, without running a `__getattr__` of the job's: a remote proxy would make a call of it.
+
+    Hooks use this and not vars(), which gives an object a dictionary and so slows down all later use of its attributes.
+    """
     if type(thing) is _Method and name not in ("__self__", "__func__"):
         return peek(thing.__func__, name)
     if type(thing) is _native.Wrapper:
@@ -77,7 +80,7 @@ def enter(
     A daemon that a library starts on code of its own is a helper, until it moves an item of the job's.
     """
     own_run = type(worker).run
-    target = vars(worker).get("_target") if own_run is plain_run else None
+    target = peek(worker, "_target") if own_run is plain_run else None
     origin = str(peek(own_run if target is None else unwrap(target), "__module__"))
     role = f"{origin}.{peek(target, '__name__')}"
     if role == "concurrent.futures.thread._worker":
@@ -94,7 +97,7 @@ def enter(
     else:
         arguments = worker._args if target is not None and type(worker._args) in (tuple, list) else ()
         stage = type(worker).__name__ if target is None else name_of(target, arguments)
-        functions = (own_run, target, vars(worker).get("function"), *arguments)  # a Timer has a `function`
+        functions = (own_run, target, peek(worker, "function"), *arguments)  # a Timer has a `function`
         if is_daemon and is_a_librarys and not any(map(_is_the_jobs, functions)):
             assist(starter, muted=True, stage_if_it_works=stage)
         else:

@@ -14,7 +14,7 @@ from .. import _native
 from . import stages
 from .notes import note_limit
 from .ownership import is_chore
-from .patching import GET, PUT, guard, patch, wrap
+from .patching import guard, patch, wrap
 from .process_queues import shared_key
 
 TYPE_CHECKING = False
@@ -85,10 +85,14 @@ def follow_worker(worker: Any) -> None:
         patch(results._writer, "send_bytes", _native.end_task)  # pickling the result is still the task's work
     # A subclass may have a queue that sends in another way.
     callbacks = (None, _native.end_task) if is_process else (_native.end_task, None)
-    # A worker closes the ends that it does not use.
-    ends: list[dict[str, Any]] = [vars(queue) if is_process else {} for queue in (tasks, results)]
     worker._args = (
-        SimpleNamespace(**ends[0] | {"get": wrap(tasks.get, after=_native.receive_task, waits_for=GET)}),
-        SimpleNamespace(**ends[1] | {"put": wrap(results.put, *callbacks, waits_for=PUT)}),
+        _stand_in(tasks, get=wrap(tasks.get, after=_native.receive_task)),
+        _stand_in(results, put=wrap(results.put, *callbacks)),
         *rest,
     )
+
+
+def _stand_in(queue: Any, **method: Any) -> SimpleNamespace:
+    """A worker closes the ends of the pipes that it does not use."""
+    ends = {name: getattr(queue, name) for name in ("_reader", "_writer") if hasattr(queue, name)}
+    return SimpleNamespace(**ends, **method)

@@ -45,7 +45,8 @@ def mark_exchange(loss: Any) -> Any:
     DDP waits for its gradients in a callback that it queues for the end of the pass. Ours is queued first.
     """
     compiler = sys.modules.get("torch._dynamo.compiled_autograd")
-    node = getattr(loss, "grad_fn", None)
+    with sys.modules["torch"]._C.DisableTorchFunction():  # a mode of the job's must not see this
+        node = getattr(loss, "grad_fn", None)
     if node is None or getattr(compiler, "compiled_autograd_enabled", False):
         return True
     return node.register_prehook(_queue_mark)

@@ -3,26 +3,28 @@
 from __future__ import annotations
 
 import os
-import time
+from _io import FileIO
+from posix import F_OK, access
 
+from ... import _native
 from .state import loop
 
-_LOOK_EVERY_S = 0.2
+_LOOK_EVERY_NS = 200_000_000
 
 
 class Request:
     def __init__(self, path: str) -> None:
         self._path = path
-        self._look_at = 0.0
+        self._look_at = 0
         self._step: int | None = None
         self._is_served = False
 
     def is_due(self) -> bool:
         """Ask after each step. It is true once at most, and at the same step on every rank."""
-        if self._step is None and time.monotonic() >= self._look_at:
-            self._look_at = time.monotonic() + _LOOK_EVERY_S
-            if os.path.exists(self._path):
-                with open(self._path) as file:
+        if self._step is None and _native.now() >= self._look_at:
+            self._look_at = _native.now() + _LOOK_EVERY_NS
+            if access(self._path, F_OK):  # not os.path.exists or open, which the job may have mocked
+                with FileIO(self._path) as file:
                     self._step = int(file.read())
         if self._is_served or self._step not in (0, loop.position):
             return False
