@@ -58,7 +58,8 @@ fs::path Results::make_way_for(const File& file) const {
                         name.filename() != "." && !std::ranges::contains(name, fs::path(".."));
   if (!is_plain || within.empty() || *within.begin() == "..") throw Error("it would land outside the results folder");
   for (fs::path above = folder_; const fs::path& part : name.parent_path()) {
-    if (fs::is_regular_file(fs::symlink_status(above /= part))) set_aside(above);
+    above /= part;
+    if (fs::is_regular_file(fs::symlink_status(above))) set_aside(above);
   }
   fs::create_directories(place.parent_path());
   if (fs::is_directory(fs::symlink_status(place)) && rmdir(place.c_str()) != 0) set_aside(place);

@@ -118,7 +118,8 @@ class Trial:
             if self.chance.random() < 0.5:
                 cloud.pods[-1].host.has_free_gpus = False
                 self.faults.add("no free GPU")
-            assert project("fetch", "job").returncode == 0, "a stopped pod gave no results"
+            status = project("fetch", "job").returncode
+            assert status == (0 if project.machine()["has_job_started"] else 1), "a stopped pod gave no results"
         has_failed = "state ERROR" in self.faults
         if (cloud.shared / "wrote").exists() and (self.has_volume or (self.comes_back and not has_failed)):
             results = project.results()
