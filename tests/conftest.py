@@ -1,4 +1,3 @@
-import os
 import signal
 
 import pytest
@@ -25,11 +24,7 @@ def pytest_configure(config):
         if signal.getsignal(number) == signal.SIG_IGN:
             signal.signal(number, lambda *_: None)
     if config.option.record:
-        # Remedies and predictions depend on the number of cores, so every recording is made on two.
-        cores = sorted(os.sched_getaffinity(0))
-        if len(cores) < 2:
-            raise pytest.UsageError("recording needs two cores")
-        os.sched_setaffinity(0, cores[:2])
+        recordings.prepare_process()
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -4,6 +4,8 @@ A recording is a folder under tests/recorded. It holds the runs, which any comma
 an entry for each job that the test starts. docs/development.md says how to add one.
 """
 
+import contextlib
+import ctypes
 import hashlib
 import json
 import os
@@ -12,6 +14,7 @@ import shutil
 import socket
 import subprocess
 import sys
+import tempfile
 import time
 from pathlib import Path
 
@@ -22,7 +25,19 @@ from support import RECORDED, ROOT, Stallwatch
 # A recording is refused if other programs and the hypervisor took more than this on average.
 MOST_FOREIGN_CORES = 0.2
 ATTEMPTS = 3
+PR_SET_CHILD_SUBREAPER = 36
 MACHINE_PATH = re.compile(rb"(?<![\w./-])/(home|root|Users|tmp|var|mnt|opt|work|sys)/[ -~]*")
+
+
+def prepare_process():
+    """Sets this process up to make recordings."""
+    # Remedies and predictions depend on the number of cores, so every recording is made on two.
+    cores = sorted(os.sched_getaffinity(0))
+    if len(cores) < 2:
+        raise pytest.UsageError("recording needs two cores")
+    os.sched_setaffinity(0, cores[:2])
+    # A job's orphans then become our children, and their CPU time is not taken for another program's.
+    ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 
 
 def folder_of(module, function, case):
@@ -113,18 +128,18 @@ class Recording(Replaying):
             for path in made:
                 shutil.rmtree(path) if path in runs else path.unlink()
             if is_undisturbed:
-                text = json.dumps(result).encode()
-                for old, new in self._placeholders().items():
-                    text = text.replace(old, new)
+                text = self._without_paths(json.dumps(result).encode())
                 return {"digest": digest, "runs": [run.name for run in runs], "result": json.loads(text)}
         pytest.fail(f"other programs used {foreign_cores:.2f} cores; record on an idle machine", pytrace=False)
 
-    def _placeholders(self):
+    def _without_paths(self, text):
+        # Cached bytecode can name another environment than this one, if it was copied from there.
+        text = re.sub(rb"/[\w./-]+(?=/lib/python3)", b"/env", text)
         # A folder comes before any that may hold it.
-        folders = {self.folder: "/job", sys.prefix: "/env", ROOT: "/project", Path.home(): "/user"}
-        return {os.fsencode(folder) + b"/": f"{name}/".encode() for folder, name in folders.items()} | {
-            os.fsencode(self.folder): b"/job"
-        }
+        folders = [self.folder, sys.prefix, ROOT, Path.home(), tempfile.gettempdir()]
+        for folder, name in zip(folders, [b"/job", b"/env", b"/project", b"/user", b"/temp"], strict=True):
+            text = re.sub(re.escape(os.fsencode(folder)) + rb"(?![a-z])", name, text)
+        return text
 
     def _store(self, run):
         (self.recording / run.name).mkdir(parents=True)
@@ -133,9 +148,9 @@ class Recording(Replaying):
             detail_bytes = 0
             for path in (*run.glob(f"{summary.stem}.*.detail"), summary):
                 stored = self.recording / run.name / (host + path.name.removeprefix(summary.stem))
-                contents = run_files.anonymized(path, self._placeholders(), host.encode(), detail_bytes)
+                contents = run_files.anonymized(path, self._without_paths, host.encode(), detail_bytes)
                 detail_bytes += stored.write_bytes(contents)
-                assert not machine_paths_in(stored)
+                assert not (paths := machine_paths_in(stored)), f"{stored.name} would hold {paths}"
 
 
 def _with_foreign_cores(action):
@@ -149,5 +164,8 @@ def _with_foreign_cores(action):
 
     began, before = time.monotonic(), foreign_seconds()
     result = action()
+    with contextlib.suppress(ChildProcessError):
+        while os.waitpid(-1, os.WNOHANG)[0]:
+            pass
     # The clock ticks that the kernel counts in are too coarse to judge less than a second.
     return result, (foreign_seconds() - before) / max(time.monotonic() - began, 1)

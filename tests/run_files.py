@@ -38,16 +38,11 @@ def blocks_of(path):
         yield Block(kind, level, begin_ns, end_ns, zstandard.decompress(file.read(stored_size), size))
 
 
-def anonymized(path, replacements, host, detail_bytes=None):
-    """Returns the file's bytes with the host's name set and each key of `replacements` replaced in every string.
+def anonymized(path, rewrite, host, detail_bytes=None):
+    """Returns the file's bytes with the host's name set and every string passed through `rewrite`.
 
     A summary notes the size of its detail files, which rewriting changes; `detail_bytes` is their new size.
     """
-
-    def rewrite(text):
-        for old, new in replacements.items():
-            text = text.replace(old, new)
-        return text
 
     def rewrite_column(place, rows, column):
         if place == HOST:

@@ -43,7 +43,7 @@ def check(sw, jobs_python, runs_the_demo):
         assert "embed sets the pace" in stallwatch("demo", "--paragraphs", "100")
 
 
-@pytest.mark.parametrize("version", ["3.10", pytest.param("3.13", marks=pytest.mark.soak)])
+@pytest.mark.parametrize("version", ["3.10", "3.13"])
 def test_the_wheel_watches_a_job_in_another_environment(sw, built_wheel, version):
     check(sw, install(sw, version, built_wheel), runs_the_demo=False)
 

@@ -17,8 +17,9 @@ def test_no_stored_run_holds_a_path_of_the_machine_that_made_it():
 
 
 def test_every_recording_has_its_test():
+    modules = {path.stem.removeprefix("test_"): path for path in (ROOT / "tests").rglob("test_*.py")}
     for index in RECORDED.glob("*/*/jobs.json"):
-        (module,) = (ROOT / "tests").rglob(f"test_{index.parents[1].name}.py")
+        module = modules[index.parents[1].name]
         assert f"def test_{index.parent.name.partition('.')[0]}(" in module.read_text(), f"remove {index.parent}"
 
 

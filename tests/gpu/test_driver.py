@@ -168,7 +168,6 @@ def test_kernels_are_traced_only_when_asked_and_never_in_another_tools_place(gpu
     assert "gave way" in sw.report().unseen
 
 
-@pytest.mark.soak
 def test_torchs_profiler_is_given_way_to(gpu):
     _, report = gpu.train("profiler", 0.2, kernels=True)
     assert "the job started torch.profiler" in unseen(report)[0]

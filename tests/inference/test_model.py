@@ -3,6 +3,7 @@
 import gzip
 import os
 import pickle
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -95,14 +96,22 @@ def test_tokens_are_pooled_as_the_models_settings_say(is_first, expected):
 
 def test_many_threads_run_while_one_unloads():
     model = Model(graphs.times("model.onnx"), sessions=2)
+    has_run, is_unloaded = threading.Event(), threading.Event()
 
     def use(number):
         if number == 1500:
-            return model.unload()
+            has_run.wait()
+            model.unload()
+            return is_unloaded.set()
+        if number == 1999:
+            is_unloaded.wait()
         try:
             return (model.run(PAIR * number)["y"] == PAIR * number * 2).all()
         except models.NotLoaded:
             return None
+        finally:
+            if number == 0:
+                has_run.set()
 
     with ThreadPoolExecutor(8) as pool:
         results = list(pool.map(use, range(2000)))
