@@ -33,6 +33,7 @@ bool add_memory(PyObject* module);
 bool add_device_waits(PyObject* module);
 bool add_arrays(PyObject* module);
 bool add_models(PyObject* module);
+bool add_environment(PyObject* module);
 
 bool is_laps(PyObject* object);
 void abandon_model_call();

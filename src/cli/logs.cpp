@@ -7,6 +7,7 @@
 #include "cli/output.hpp"
 #include "cli/verbs.hpp"
 #include "runs/open.hpp"
+#include "runs/output_file.hpp"
 #include "runs/remote.hpp"
 #include "runs/stopping.hpp"
 #include "store/layout.hpp"
@@ -14,12 +15,7 @@
 namespace stallwatch::cli {
 namespace {
 
-// Each prints what has come since `done`, and returns how far that is.
-std::size_t print_output(const Descriptor& output, std::size_t done) {
-  for (std::string bytes; !(bytes = output.read_at(done, 1 << 16)).empty(); done += bytes.size()) print_data(bytes);
-  return done;
-}
-
+// Prints those that have come since `done`, and returns how far that is.
 std::size_t print_messages(const RunLocation& location, std::size_t done) {
   for (const auto messages = collect_messages(open_run(location)); done < messages.size(); ++done)
     print_data(
@@ -31,18 +27,21 @@ std::size_t print_messages(const RunLocation& location, std::size_t done) {
 
 int logs(const std::string& wanted, bool follows) {
   const RunLocation location = find_run(runs_home(), wanted);
-  std::vector<std::pair<Descriptor, std::size_t>> outputs;
-  for (const auto& summary : location.summaries) {
-    if (Descriptor output = open_to_read(output_path(summary))) outputs.emplace_back(std::move(output), 0);
-  }
-  if (Descriptor output = open_to_read(location.folder() / kRemoteOutput)) outputs.emplace_back(std::move(output), 0);
+  std::vector<OutputReader> outputs;
+  const auto follow = [&](const std::filesystem::path& file) {
+    if (open_to_read(file)) outputs.emplace_back(file);
+  };
+  for (const auto& summary : location.summaries) follow(output_path(summary));
+  follow(location.folder() / kRemoteOutput);
   if (outputs.empty()) tell(location.name + " was not detached, so only its warnings and errors were kept");
   std::size_t messages = 0;
   for (bool goes_on = true; goes_on;) {
     const auto machine = read_machine(location.folder());
     goes_on = follows && (machine ? !machine->is_job_over : is_live(location));
     if (follows && !goes_on) wait_for_output(location);
-    for (auto& [output, done] : outputs) done = print_output(output, done);
+    for (OutputReader& output : outputs) {
+      for (std::string bytes; !(bytes = output.next()).empty();) print_data(bytes);
+    }
     if (outputs.empty()) messages = print_messages(location, messages);
     if (goes_on) std::this_thread::sleep_for(std::chrono::milliseconds(outputs.empty() ? 1000 : 200));
   }

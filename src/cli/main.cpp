@@ -8,6 +8,7 @@
 #include "cli/completion.hpp"
 #include "cli/grammar.hpp"
 #include "cli/remote.hpp"
+#include "targets/agent/batch.hpp"
 
 namespace stallwatch::cli {
 namespace {
@@ -16,6 +17,8 @@ int dispatch(std::vector<std::string> words) {
   Grammar grammar;
   CLI::App& app = grammar.app;
   if (!words.empty() && words[0] == "complete") return print_completions(app, {words.begin() + 1, words.end()});
+  if (words.size() > 1 && words[0] == "batch")
+    return targets::run_batch({.folder = words[1]}, {words.begin() + 2, words.end()});
 
   if (!words.empty() && words[0] == "help") {
     words.erase(words.begin());

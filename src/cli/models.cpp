@@ -137,7 +137,7 @@ int bench(const BenchOptions& given) {
     run = inference::bench(plan);
   }
   run.inference.benches.front().other_arguments = other_arguments(plan.options);
-  run.start = describe_start(given.name.value_or(""), {"bench", plan.path}, current_environment(), began);
+  run.start = describe_start(given.name.value_or(""), {"bench", plan.path}, Secrets(current_environment()), began);
   run.start.source = Source::bench;
   run.start.usd_per_hour = price;
   run.ending = {.wall_ns = monotonic_now() - began, .exit_code = 0};

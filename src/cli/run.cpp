@@ -16,6 +16,7 @@
 #include "runs/open.hpp"
 #include "runs/remote.hpp"
 #include "runs/secrets.hpp"
+#include "targets/agent/script.hpp"
 #include "view/text.hpp"
 
 namespace stallwatch::cli {
@@ -55,11 +56,11 @@ std::vector<std::string> words_of(const RunOptions& options) {
 }
 
 // To start it again by. --notify is left out, since it may hold a token.
-std::vector<std::string> words_to_keep(const RunOptions& options) {
+std::vector<std::string> words_to_keep(const RunOptions& options, Secrets secrets) {
   std::vector<std::string> words = words_of(options);
   if (options.on) words.push_back("--on=" + *options.on);
   if (options.gpus) words.push_back("--gpus=" + *options.gpus);
-  for (const std::string& entry : mask_secrets(options.env, current_environment())) words.push_back("--env=" + entry);
+  for (const std::string& entry : secrets.mask_command(options.env)) words.push_back("--env=" + entry);
   for (const std::string& name : options.secrets) words.push_back("--secret=" + name);
   return words;
 }
@@ -80,8 +81,23 @@ std::map<std::string, std::string> parse_environment(const RunOptions& options) 
       throw bad_input(std::format("--secret names {}, which is not set", mask_secrets({name}, {}).front()));
     environment[name] = value;
   }
-  if (!options.secrets.empty()) environment[kSecretsVariable] = join(options.secrets, ",");
+  if (!options.secrets.empty()) {
+    const std::string inherited = environment_variable(kSecretsVariable);
+    environment[kSecretsVariable] = join(options.secrets, ",") + (inherited.empty() ? "" : ',' + inherited);
+  }
   return environment;
+}
+
+// All that can be known before the job starts.
+Secrets secrets_of(const Launch& job) {
+  std::vector<std::string> variables = current_environment();
+  for (const auto& [name, value] : job.environment) variables.push_back(std::format("{}={}", name, value));
+  variables.push_back(std::format("{}={}", kNotifyVariable, job.orders.notify));
+  Secrets secrets(variables);
+  std::error_code is_gone;
+  secrets.add_dotenv_files(std::filesystem::current_path(is_gone));
+  secrets.add_command(job.command);
+  return secrets;
 }
 
 int parse_signal(const std::string& text) {
@@ -138,7 +154,7 @@ int run(const RunOptions& given) {
              .trial = options.trial.transform(parse_duration),
              .without = parse_parts(options.without),
              .traces_kernels = options.kernels,
-             .options = words_to_keep(options),
+             .is_supervised = !environment_variable(targets::kSupervisedVariable).empty(),
              .warn =
                  [&](const std::string& message) {
                    if (!options.quiet) tell(message);
@@ -152,7 +168,9 @@ int run(const RunOptions& given) {
     throw bad_input("--kernels is a hook, so it cannot go with --without hooks");
   add_guard(job, options);
   job.environment = parse_environment(options);
-  if (!options.secrets.empty()) setenv(kSecretsVariable, job.environment[kSecretsVariable].c_str(), 1);
+  job.secrets = secrets_of(job);
+  job.options = words_to_keep(options, job.secrets);
+  unsetenv(targets::kSupervisedVariable);
   if (options.on) return run_elsewhere(options, job, words_of(options));
   if (options.gpus || options.keep || options.dry_run)
     throw bad_input("--gpus, --keep and --dry-run go with --on TARGET");

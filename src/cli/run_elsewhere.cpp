@@ -1,3 +1,4 @@
+#include <climits>
 #include <format>
 
 #include "base/files.hpp"
@@ -8,12 +9,14 @@
 #include "events/clock.hpp"
 #include "record/interruptions.hpp"
 #include "record/recording.hpp"
+#include "runs/output_file.hpp"
 #include "runs/remote.hpp"
 #include "runs/secrets.hpp"
 #include "store/layout.hpp"
-#include "targets/parcel.hpp"
+#include "targets/agent/sbatch.hpp"
 #include "targets/runpod/api.hpp"
 #include "targets/runpod/terms.hpp"
+#include "targets/selection.hpp"
 #include "targets/steward.hpp"
 #include "view/machine.hpp"
 
@@ -26,7 +29,7 @@ using targets::Order;
 std::string in_words(std::int64_t seconds) { return format_duration(static_cast<double>(seconds)); }
 
 Order make_order(const RunOptions& options, const Launch& job, std::vector<std::string> words) {
-  Order order{.target = find_target(fs::current_path(), *options.on),
+  Order order{.target = targets::outside_home(find_target(fs::current_path(), *options.on), fs::current_path()),
               .options = std::move(words),
               .command = job.command,
               .environment = job.environment,
@@ -54,7 +57,7 @@ Order make_order(const RunOptions& options, const Launch& job, std::vector<std::
   });
   if (!job.orders.notify.empty()) order.environment[kNotifyVariable] = job.orders.notify;
   order.start_in = fs::current_path().lexically_relative(target.project);
-  order.files = targets::choose_files(target);
+  targets::check_sbatch_options(target.sbatch);
   return order;
 }
 
@@ -115,18 +118,24 @@ std::string describe_guard(const Launch& job) {
   return terms.empty() ? "no cap and no rule" : join(terms, ", ");
 }
 
-Lines describe_order(const Order& order, const Launch& job) {
+Lines describe_order(const Order& order, const Launch& job, const std::vector<std::string>& credentials) {
   const Target& target = order.target;
   std::uintmax_t bytes = 0;
   for (const std::string& file : order.files)
     bytes += fs::is_regular_file(fs::symlink_status(target.project / file)) ? fs::file_size(target.project / file) : 0;
+  Secrets secrets = job.secrets;
   Lines plan;
-  add_labelled(plan, "Job", quote_for_shell(mask_secrets(order.command, current_environment())), 3, {});
-  add_labelled(plan, "Sends",
-               std::format("{}, {}", format_count(std::ssize(order.files), "file"),
-                           format_mebibytes(static_cast<double>(bytes) / (1 << 20))),
-               1, {});
-  add_labelled(plan, "Set-up", mask_secrets({join(target.setup, "; ")}, current_environment()).front(), 3, {});
+  add_labelled(plan, "Job", quote_for_shell(secrets.mask_command(order.command)), 3, {});
+  add_labelled(
+      plan, "Sends",
+      std::format("{}, {}, from {}", format_count(std::ssize(order.files), "file"),
+                  format_mebibytes(static_cast<double>(bytes) / (1 << 20)), printable(target.project.string())),
+      3, {});
+  if (!credentials.empty())
+    add_labelled(plan, "Left out",
+                 printable(join(credentials, ", ")) + " (credentials, which go only if `send` names them)", INT_MAX,
+                 {});
+  add_labelled(plan, "Set-up", secrets.mask_message(join(target.setup, "; ")), 3, {});
   add_labelled(plan, "Fetches", std::format("{}, into {}", describe_results(target), target.results_folder), 3, {});
   add_labelled(plan, "Guard", describe_guard(job), 3, {});
   if (target.kind == "runpod") return plan;
@@ -157,13 +166,12 @@ int attend_to(const fs::path& folder, const Launch& job, bool is_quiet) {
   const std::string name = folder.filename();
   const Interruptions interruptions;
   std::signal(SIGPIPE, SIG_IGN);
-  std::size_t printed = 0;
+  OutputReader output(folder / kRemoteOutput);
   std::string told;
   DiskCheck check_disk(folder);
   while (true) {
     const Machine machine = read_machine(folder).value();
-    const Descriptor output = open_to_read(folder / kRemoteOutput);
-    for (std::string bytes; !(bytes = output.read_at(printed, 1 << 16)).empty(); printed += bytes.size()) {
+    for (std::string bytes; !(bytes = output.next()).empty();) {
       std::fwrite(bytes.data(), 1, bytes.size(), stdout);
       std::fflush(stdout);
     }
@@ -180,7 +188,7 @@ int attend_to(const fs::path& folder, const Launch& job, bool is_quiet) {
     check_disk();
     if (!machine.is_followed) targets::revive_steward(folder);
     if (!interruptions.come_within(100 * kMillisecond)) continue;
-    if (read_machine(folder).value().has_job_started || machine.state == "pending") {
+    if (read_machine(folder).value().has_job_started || machine.state == "pending" || machine.state == "held") {
       tell(std::format("{0} goes on: see `stallwatch top`, or end it with `stallwatch stop {0}`",
                        quote_for_shell({name})));
     } else {
@@ -218,7 +226,9 @@ int run_elsewhere(const RunOptions& options, const Launch& job, std::vector<std:
   if (options.keep && (job.max_cost || job.max_time))
     throw bad_input("--keep lifts the caps, so it cannot go with --max-cost or --max-time");
   Order order = make_order(options, job, std::move(words));
-  Lines plan = describe_order(order, job);
+  targets::Selection selection = targets::select_files(order.target);
+  order.files = std::move(selection.files);
+  Lines plan = describe_order(order, job, selection.credentials);
   const std::string warning = order.target.kind == "runpod" ? plan_pod(order, options.keep, plan) : "";
   if (options.dry_run) {
     print_data(options.quiet ? in_brief(order, options.keep) + (warning.empty() ? "" : ' ' + warning + '.') + '\n'
@@ -228,7 +238,7 @@ int run_elsewhere(const RunOptions& options, const Launch& job, std::vector<std:
   if (!options.quiet) std::fputs(join_lines(plan).c_str(), stderr);
   if (!warning.empty()) tell(warning);
   revive_stewards();
-  RunStart start = describe_start(job.name, job.command, current_environment(), monotonic_now());
+  RunStart start = describe_start(job.name, job.command, job.secrets, monotonic_now());
   start.host.clear();
   start.folder = fs::current_path();
   start.options = job.options;

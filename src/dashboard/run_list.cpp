@@ -82,8 +82,10 @@ Cells describe(const std::string& name, const RunView* run, const std::array<int
   return {shown,
           report.run.state,
           machine ? machine->target : name_target(report.run.source),
-          machine && (machine->is_rented() || hosts.empty() || machine->state == "requeued") ? machine->state
-          : hosts.empty()                                                                    ? "-"
+          machine && (machine->is_rented() || hosts.empty() || machine->state == "requeued" ||
+                      machine->state == "held" || machine->state == "suspended")
+              ? machine->state
+          : hosts.empty()    ? "-"
           : hosts.size() > 1 ? std::format("{} hosts", hosts.size())
                              : hosts.front(),
           describe_activity(*run, widths[4]),

@@ -1,4 +1,5 @@
-// The shared memory between a job and its recorder: a header, a table of names, and rings.
+// The shared memory between a job and its recorder: a header, a table of names, rings, and then the table of
+// secrets.hpp.
 //
 // The arena is one sparse, sealed memfd that the recorder holds. A process opens it through
 // /proc/RECORDER/fd/N, so it takes no room in /dev/shm, needs no inherited descriptor, and is gone

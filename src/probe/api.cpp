@@ -5,6 +5,7 @@
 #include <bit>
 #include <cstring>
 
+#include "events/keep_errno.hpp"
 #include "probe/hook_api.hpp"
 #include "probe/writer.hpp"
 
@@ -77,6 +78,11 @@ void stallwatch_hook_pause(bool paused) noexcept {
 }
 
 bool stallwatch_hook_attach() noexcept { return attach_late(); }
+
+void stallwatch_hook_share_variable(const char* name) noexcept {
+  const KeepErrno keep;
+  share_secrets(name);
+}
 
 stallwatch_name stallwatch_intern(const char* text, size_t size) noexcept {
   return attachment.header != nullptr && text != nullptr ? intern(text, size) : kNoName;

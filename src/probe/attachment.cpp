@@ -13,54 +13,92 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
+#include "events/secrets.hpp"
+
 namespace stallwatch::probe {
 
 constinit Attachment attachment;
 
 namespace {
 
-// Copied, because the job may clear its environment.
-std::array<char, 64> arena_path;
-std::uint64_t arena_inode;
+// A file in memory that another process holds. Its address is copied, because the job may clear its environment.
+class SharedFile {
+ public:
+  bool find(const char* variable) {
+    const char* value = std::getenv(variable);
+    if (value == nullptr) return false;
+    char* rest = nullptr;
+    inode_ = std::strtoull(value, &rest, 10);
+    const std::size_t size = std::strlen(rest);
+    if (*rest != ':' || size > path_.size()) return false;
+    std::memcpy(path_.data(), rest + 1, size);
+    return true;
+  }
 
-bool is_arena(const struct stat& file) {
-  return S_ISREG(file.st_mode) && file.st_nlink == 0 && file.st_ino == arena_inode;
-}
+  [[nodiscard]] bool is_found() const { return path_.front() != 0; }
 
-bool read_variable() {
-  const char* value = std::getenv(arena::kVariable);
-  if (value == nullptr) return false;
-  char* rest = nullptr;
-  arena_inode = std::strtoull(value, &rest, 10);
-  const std::size_t size = std::strlen(rest);
-  if (*rest != ':' || size > arena_path.size()) return false;
-  std::memcpy(arena_path.data(), rest + 1, size);
-  return true;
+  [[nodiscard]] void* map(std::size_t offset, std::size_t size) const {
+    struct stat file{};
+    // Checked before opening too: opening a stranger's pipe or terminal has effects.
+    if (stat(path_.data(), &file) != 0 || !is_ours(file)) return nullptr;
+    int cancel_state = 0;
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+    void* mapping = MAP_FAILED;
+    if (const int fd = open(path_.data(), O_RDWR | O_CLOEXEC | O_NOCTTY | O_NONBLOCK); fd >= 0) {
+      if (fstat(fd, &file) == 0 && is_ours(file) && offset + size <= static_cast<std::size_t>(file.st_size)) {
+        mapping = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, static_cast<off_t>(offset));
+      }
+      close(fd);
+    }
+    pthread_setcancelstate(cancel_state, nullptr);
+    if (mapping == MAP_FAILED) return nullptr;
+    madvise(mapping, size, MADV_DONTDUMP);
+    return mapping;
+  }
+
+ private:
+  [[nodiscard]] bool is_ours(const struct stat& file) const {
+    return S_ISREG(file.st_mode) && file.st_nlink == 0 && file.st_ino == inode_;
+  }
+
+  std::array<char, 64> path_{};
+  std::uint64_t inode_ = 0;
+};
+
+constinit SharedFile arena_file;
+constinit SharedFile capture_file;
+
+void add_secret(const SharedFile& file, std::size_t offset, std::string_view entry) {
+  auto* table = static_cast<SharedSecrets*>(file.is_found() ? file.map(offset, sizeof(SharedSecrets)) : nullptr);
+  if (table == nullptr) return;
+  table->add(entry);
+  munmap(table, sizeof(SharedSecrets));
 }
 
 }  // namespace
 
-void* map_arena(std::size_t offset, std::size_t size) {
-  struct stat file{};
-  // Checked before opening too: opening a stranger's pipe or terminal has effects.
-  if (stat(arena_path.data(), &file) != 0 || !is_arena(file)) return nullptr;
-  int cancel_state = 0;
-  pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
-  void* mapping = MAP_FAILED;
-  if (const int fd = open(arena_path.data(), O_RDWR | O_CLOEXEC | O_NOCTTY | O_NONBLOCK); fd >= 0) {
-    if (fstat(fd, &file) == 0 && is_arena(file) && offset + size <= static_cast<std::size_t>(file.st_size)) {
-      mapping = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, static_cast<off_t>(offset));
-    }
-    close(fd);
+void* map_arena(std::size_t offset, std::size_t size) { return arena_file.map(offset, size); }
+
+void share_secrets(const char* only_name) {
+  if (!arena_file.is_found() && !capture_file.is_found()) return;
+  const char* list = std::getenv(kSecretsVariable);
+  const std::size_t only_size = only_name != nullptr ? std::strlen(only_name) : 0;
+  for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry) {
+    if (only_name != nullptr && (std::strncmp(*entry, only_name, only_size) != 0 || (*entry)[only_size] != '='))
+      continue;
+    const char* equals = std::strchr(*entry, '=');
+    if (equals == nullptr ||
+        !may_hold_secret({*entry, static_cast<std::size_t>(equals - *entry)}, equals + 1, list != nullptr ? list : ""))
+      continue;
+    add_secret(arena_file, kSecretsOffset, *entry);
+    add_secret(capture_file, 0, *entry);
   }
-  pthread_setcancelstate(cancel_state, nullptr);
-  if (mapping == MAP_FAILED) return nullptr;
-  madvise(mapping, size, MADV_DONTDUMP);
-  return mapping;
 }
 
 bool attach() {
-  if (!read_variable()) return false;
+  capture_file.find(kCaptureVariable);
+  arena_file.find(arena::kVariable);
+  share_secrets(nullptr);  // the process that started this one may have added some
   auto* header = static_cast<arena::Header*>(map_arena(0, arena::kHeaderBytes));
   if (header == nullptr) return false;
   if (header->magic != arena::kMagic) {

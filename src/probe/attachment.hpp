@@ -25,6 +25,9 @@ bool recorder_knows_our_pid();
 // Null if the arena can no longer be opened.
 void* map_arena(std::size_t offset, std::size_t size);
 
+// Adds this process's secret variables, or only the one of that name, to the tables of events/secrets.hpp.
+void share_secrets(const char* only_name);
+
 NameId intern(const char* text, std::size_t size);
 // For names that may never stop coming: kNoName for a new one, once the table holds `most`.
 NameId intern_if_under(const char* text, std::size_t size, std::size_t most);

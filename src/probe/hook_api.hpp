@@ -30,6 +30,8 @@ STALLWATCH_API void stallwatch_hook_cost(stallwatch::Nanos spent) noexcept;
 STALLWATCH_API void stallwatch_hook_pause(bool paused) noexcept;
 // For a process that was not started under a recorder: attaches to the arena that its environment names now.
 STALLWATCH_API bool stallwatch_hook_attach() noexcept;
+// Has the value of that variable masked from now on, if it is a secret. Null stands for every variable.
+STALLWATCH_API void stallwatch_hook_share_variable(const char* name) noexcept;
 // For a process that is about to leave through _exit.
 STALLWATCH_API void stallwatch_hook_flush() noexcept;
 }

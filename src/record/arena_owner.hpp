@@ -5,6 +5,7 @@
 
 #include "base/descriptor.hpp"
 #include "events/arena.hpp"
+#include "events/secrets.hpp"
 
 namespace stallwatch {
 
@@ -14,6 +15,7 @@ class ArenaOwner {
   ArenaOwner();
 
   [[nodiscard]] arena::Header& header() const { return *header_.as<arena::Header>(); }
+  [[nodiscard]] const SharedSecrets& secrets() const { return *secrets_.as<SharedSecrets>(); }
   [[nodiscard]] int descriptor() const { return file_.get(); }
   [[nodiscard]] bool uses_cycle_counter() const { return uses_cycle_counter_; }
 
@@ -29,6 +31,7 @@ class ArenaOwner {
  private:
   Descriptor file_;
   Mapping header_;
+  Mapping secrets_;
   bool uses_cycle_counter_;
 };
 

@@ -1,14 +1,11 @@
 #include "record/detaching.hpp"
 
-#include <sys/file.h>
-
 #include <cstdlib>
 
 #include "base/descriptor.hpp"
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "record/companion.hpp"
-#include "record/job_environment.hpp"
 #include "runs/secrets.hpp"
 #include "store/layout.hpp"
 #include "store/run_reader.hpp"
@@ -28,14 +25,8 @@ Answer answer_of(int status, std::string_view text) {
   return answer;
 }
 
-void redirect(const std::filesystem::path& path, int flags, std::initializer_list<int> streams) {
-  const Descriptor file(open(path.c_str(), flags | O_CLOEXEC, 0600));
-  if (!file) throw system_failure("cannot write " + path.string());
-  for (const int stream : streams) dup2(file.get(), stream);
-}
-
 // A job that failed with no exception has mostly said why in its last lines.
-void keep_last_words(const std::filesystem::path& summary) {
+void keep_last_words(const std::filesystem::path& summary, Secrets secrets) {
   constexpr std::size_t kMostBytes = 400;
   constexpr std::size_t kMostLines = 2;
   const Run run = read_run(summary);
@@ -49,10 +40,8 @@ void keep_last_words(const std::filesystem::path& summary) {
   if (kept == 0) return;
   const std::string words =
       "its last output: " + join({lines.end() - static_cast<std::ptrdiff_t>(kept), lines.end()}, " ");
-  SummaryWriter(summary).write(
-      std::vector{Note{.time_ns = run.ending->wall_ns,
-                       .kind = NoteKind::error,
-                       .text = valid_utf8(mask_secrets({words}, current_environment()).front())}});
+  SummaryWriter(summary).write(std::vector{
+      Note{.time_ns = run.ending->wall_ns, .kind = NoteKind::error, .text = valid_utf8(secrets.mask_message(words))}});
 }
 
 int launch_alone(Launch job, const Line& caller) {
@@ -60,18 +49,18 @@ int launch_alone(Launch job, const Line& caller) {
   // Python would hold its output back, now that it goes to a file.
   setenv("PYTHONUNBUFFERED", "1", 0);
   std::filesystem::path own_summary;
-  job.before_start = [&](const std::filesystem::path& summary) {
-    own_summary = summary;
-    redirect(output_path(summary), O_WRONLY | O_CREAT | O_APPEND, {STDOUT_FILENO, STDERR_FILENO});
-    flock(STDERR_FILENO, LOCK_EX);  // until the verdict is in it
-  };
+  job.is_detached = true;
   job.conclude = [&, conclude = job.conclude](const std::filesystem::path& folder) {
-    keep_last_words(own_summary);
+    keep_last_words(own_summary, job.secrets);
     conclude(folder);
   };
-  job.after_start = [&] { caller.send(answer_of(0, own_summary.parent_path().filename().native())); };
+  job.after_start = [&](const std::filesystem::path& summary) {
+    own_summary = summary;
+    caller.send(answer_of(0, summary.parent_path().filename().native()));
+  };
   try {
-    redirect("/dev/null", O_RDWR, {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO});
+    const int null = open("/dev/null", O_RDWR);
+    for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) dup2(null, stream);
     close_descriptors_except({STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO, caller.descriptor()});
     return launch(job);
   } catch (const Error& error) {

@@ -14,9 +14,12 @@ std::string Guest::arena_address() const { return arena_.address(getpid()); }
 std::filesystem::path Guest::begin(const std::string& name, std::optional<double> usd_per_hour) {
   arena_.forget_records();
   origin_ = monotonic_now();
-  RunStart start = describe_start(name, Proc().strings(pid_, "cmdline"), current_environment(), origin_);
+  Secrets secrets(current_environment());
+  secrets.follow(arena_.secrets());
+  RunStart start = describe_start(name, Proc().strings(pid_, "cmdline"), secrets, origin_);
   start.usd_per_hour = usd_per_hour;
-  recording_.emplace(RecordingPlan{.home = runs_home(), .start = start, .origin = origin_, .lent_arena = &arena_});
+  recording_.emplace(
+      RecordingPlan{.home = runs_home(), .start = start, .origin = origin_, .secrets = secrets, .lent_arena = &arena_});
   recording_->watch(pid_);
   return recording_->summary().parent_path();
 }

@@ -51,7 +51,7 @@ void InheritedSignals::restore() const {
 }
 
 int spawn_job(const std::vector<std::string>& command, const std::vector<std::string>& environment,
-              const InheritedSignals& signals) {
+              const InheritedSignals& signals, int output) {
   std::array<int, 2> ends{};
   if (pipe2(ends.data(), O_CLOEXEC) != 0) throw system_failure("cannot make a pipe");
   const Descriptor reading(ends[0]);
@@ -60,6 +60,9 @@ int spawn_job(const std::vector<std::string>& command, const std::vector<std::st
   if (pid < 0) throw system_failure("cannot start a process");
   if (pid == 0) {
     signals.restore();
+    if (output >= 0) {
+      for (const int stream : {STDOUT_FILENO, STDERR_FILENO}) dup2(output, stream);
+    }
     const int code = execute(command, environment);
     _exit(write(writing.get(), &code, sizeof code) > 0 ? 127 : 126);
   }

@@ -20,9 +20,10 @@ class InheritedSignals {
   struct sigaction on_child_{};
 };
 
-// Both throw Error, with the status 127 or 126 that a shell gives, if the command cannot be run.
+// Both throw Error, with the status 127 or 126 that a shell gives, if the command cannot be run. A descriptor in
+// `output` becomes the job's stdout and stderr.
 int spawn_job(const std::vector<std::string>& command, const std::vector<std::string>& environment,
-              const InheritedSignals& signals);
+              const InheritedSignals& signals, int output = -1);
 [[noreturn]] void become_job(const std::vector<std::string>& command, const std::vector<std::string>& environment);
 
 // SIGTERM to the job and its descendants, and SIGKILL to those that outlast a grace. Orphans are known by

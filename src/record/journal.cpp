@@ -40,6 +40,10 @@ void Journal::add(int pid, MetricPoint point) {
 }
 
 void Journal::add(StackSample sample) {
+  for (Frame& frame : sample.stack) {
+    frame.file = secrets.mask_name(frame.file);
+    frame.function = secrets.mask_name(frame.function);
+  }
   summarizer.add(sample);
   detail_.add(sample);
 }
@@ -63,7 +67,9 @@ void Journal::note(Nanos time, NoteKind kind, std::string_view text) {
     text = "messages past 1,000 in one interval were dropped";
   }
   if (kind >= NoteKind::unseen && (said_.size() >= kFactsInRun || !said_.emplace(kind, text).second)) return;
-  notes_.push_back({.time_ns = time, .kind = kind, .text = valid_utf8(mask_text(text, secrets_))});
+  notes_.push_back({.time_ns = time,
+                    .kind = kind,
+                    .text = valid_utf8(secrets.mask_message(text, text.size() == arena::kNoteBytes))});
 }
 
 void Journal::note_failure(const std::exception& error) {

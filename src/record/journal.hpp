@@ -53,6 +53,7 @@ class Journal {
 
   std::map<std::int64_t, std::int64_t> free_vram;  // by rank, as the driver last told
   std::function<void(const Totals&)> on_interval;
+  Secrets secrets{current_environment()};
   Names names;
   Summarizer summarizer{names};
   DeviceSummarizer devices{names, [this](const Slice& slice) { keep(slice); }};
@@ -74,7 +75,6 @@ class Journal {
   Totals rows_;
   Totals held_;
   std::set<std::pair<NoteKind, std::string>> said_;
-  std::vector<std::string> secrets_ = secrets_in(current_environment());
   Nanos now_ = 0;
   Nanos asked_at_ = 0;
   Nanos started_at_unix_ns_ = 0;

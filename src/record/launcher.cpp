@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <ctime>
+#include <thread>
 
 #include "analysis/units.hpp"
 #include "base/error.hpp"
@@ -15,6 +16,7 @@
 #include "record/notifier.hpp"
 #include "record/recording.hpp"
 #include "record/signal_relay.hpp"
+#include "runs/capture.hpp"
 #include "runs/folder.hpp"
 #include "store/layout.hpp"
 
@@ -39,12 +41,13 @@ std::optional<Cap> nearest_cap(const Launch& job, std::int64_t hosts) {
 RecordingPlan plan_recording(const Launch& job, const std::vector<std::string>& environment, Nanos origin) {
   RecordingPlan plan{
       .home = runs_home(),
-      .start = describe_start(job.name.empty() ? job.join.value_or("") : job.name, job.command, environment, origin),
+      .start = describe_start(job.name.empty() ? job.join.value_or("") : job.name, job.command, job.secrets, origin),
       .origin = origin,
       .sampling = {.activity = !std::ranges::contains(job.without, "stacks"),
                    .gpus = !std::ranges::contains(job.without, "nvml")},
       .joining = find_joining(job.command, environment),
-      .orders = job.orders};
+      .orders = job.orders,
+      .secrets = job.secrets};
   const Joining found = plan.joining.value_or(Joining{});
   if (job.join) plan.joining = {.id = *job.join, .is_given = true};
   plan.orders.cap = nearest_cap(job, found.hosts);
@@ -118,6 +121,25 @@ JobEnd wait_for_job(int job, Nanos origin, Duty duty) {
   }
 }
 
+std::optional<Capture> start_capture(const Launch& job, const std::optional<Recording>& recording,
+                                     std::vector<std::string>& environment) {
+  if (!job.is_detached && !job.is_supervised) return std::nullopt;
+  Capture capture(job.is_detached ? std::optional(output_path(recording->summary())) : std::nullopt, job.secrets);
+  const std::string start = std::string(kCaptureVariable) + '=';
+  std::erase_if(environment, [&](const std::string& entry) { return entry.starts_with(start); });
+  environment.push_back(start + capture.address());
+  return capture;
+}
+
+// srun ends every task once one has exited with an error, which would cut short the checkpoints of the others.
+void wait_for_other_hosts(const std::filesystem::path& summary) {
+  const auto summaries = summaries_in(summary.parent_path());
+  const auto is_running = [](const std::filesystem::path& each) { return is_live(open_to_read(each)); };
+  for (const Nanos deadline = monotonic_now() + (2 * kStopGrace);
+       std::ranges::any_of(summaries, is_running) && monotonic_now() < deadline;)
+    std::this_thread::sleep_for(std::chrono::milliseconds(100));
+}
+
 void conclude(const Launch& job, const Recording& recording) {
   constexpr Nanos kPatience = 10 * kSecond;
   const auto guarded = [&](const auto& step) {
@@ -153,7 +175,7 @@ int launch(const Launch& job) {
     if (recording->cap())
       environment.push_back("STALLWATCH_CHECKPOINT=" + (recording->summary().parent_path() / kCheckpointFile).string());
   } catch (const std::exception& error) {
-    if (job.before_start) throw;
+    if (job.is_detached) throw;
     job.warn(std::string(error.what()) + "; the job runs unrecorded");
     if (!job.orders.rules.empty()) job.warn("with no record, --stop-if and --alert-if have nothing to go by");
     if (!job.trial && !nearest_cap(job, 1)) {
@@ -164,15 +186,18 @@ int launch(const Launch& job) {
   }
 
   int pid = 0;
+  std::optional<Capture> capture;
   try {
-    if (job.before_start) job.before_start(recording->summary());
-    pid = spawn_job(job.command, environment, signals);
+    capture = start_capture(job, recording, environment);
+    const Descriptor output = capture ? capture->take_input() : Descriptor();
+    pid = spawn_job(job.command, environment, signals, output.get());
+    if (job.is_detached) dup2(output.get(), STDERR_FILENO);
   } catch (const Error&) {
     if (recording) recording->discard();
     throw;
   }
   if (recording) recording->watch(pid);
-  if (job.after_start) job.after_start();
+  if (job.after_start) job.after_start(recording->summary());
   close_descriptors_except({STDERR_FILENO, relay ? relay->descriptor() : -1, recording ? recording->descriptor() : -1});
 
   const bool is_marked = recording && !recording->arena_address().empty();
@@ -201,6 +226,8 @@ int launch(const Launch& job) {
   if (end.trial_is_over) end_job_tree(pid, mark, kTrialGrace);
   waitpid(pid, nullptr, 0);
   relay.reset();
+  if (capture) capture->flush();
+  if (recording && job.is_supervised && end.is_stopped) wait_for_other_hosts(recording->summary());
   if (recording) conclude(job, *recording);
   notifier.finish();
   if (!reason.empty()) return kStoppedByGuard;

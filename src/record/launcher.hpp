@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "record/guard.hpp"
+#include "runs/secrets.hpp"
 
 namespace stallwatch {
 
@@ -26,15 +27,17 @@ struct Launch {
   bool traces_kernels = false;
   std::filesystem::path package;     // the Python package's folder; empty for no hooks
   std::vector<std::string> options;  // as the user gave them, to start it again
+  Secrets secrets;
+  // Its output goes into the run's folder, so it is not started if it cannot be recorded.
+  bool is_detached = false;
+  // It was sent here by `run --on`, whose supervisor keeps our stdout.
+  bool is_supervised = false;
   std::function<void(const std::string&)> warn;
-  // With these, a job that cannot be recorded is not started.
-  std::function<void(const std::filesystem::path& summary)> before_start;
-  std::function<void()> after_start;
+  std::function<void(const std::filesystem::path& summary)> after_start;
   // Runs in a process of its own after the job, so that it cannot change the exit status.
   std::function<void(const std::filesystem::path& folder)> conclude;
 };
 
-inline constexpr const char* kNotifyVariable = "STALLWATCH_NOTIFY";
 inline constexpr int kStoppedByGuard = 124;
 
 // Returns the job's exit status or kStoppedByGuard, or dies of the signal that the job died of.

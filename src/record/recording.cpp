@@ -14,10 +14,10 @@
 
 namespace stallwatch {
 
-RunStart describe_start(const std::string& name, const std::vector<std::string>& command,
-                        const std::vector<std::string>& environment, Nanos origin) {
+RunStart describe_start(const std::string& name, const std::vector<std::string>& command, Secrets secrets,
+                        Nanos origin) {
   RunStart start{.name = name,
-                 .command = mask_secrets(command, environment),
+                 .command = secrets.mask_command(command),
                  .host = host_name(),
                  .started_at_unix_ns = unix_time_of(origin)};
   if (start.name.empty()) {
@@ -45,6 +45,7 @@ Recording::Recording(RecordingPlan plan) {
     summary_ = claim_summary(folder, start.host);
     // Made here, so that the launcher hears of a failure; its copies close when this returns.
     Journal journal(summary_);
+    journal.secrets = plan.secrets;
     journal.begin(start);
     for (const std::string& lack : plan.unseen) journal.note(0, NoteKind::unseen, lack);
     std::optional<ArenaOwner> own_arena;
@@ -54,6 +55,7 @@ Recording::Recording(RecordingPlan plan) {
     } catch (const Error& error) {
       journal.note(0, NoteKind::unseen, std::string("the job is only sampled: ") + error.what());
     }
+    if (arena != nullptr) journal.secrets.follow(arena->secrets());
     recorder_.emplace("sw-recorder", [&](const Line& launcher) {
       setsid();  // out of the terminal's reach
       close_descriptors_except({STDERR_FILENO, launcher.descriptor(), journal.summary().descriptor(),

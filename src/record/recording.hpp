@@ -49,12 +49,13 @@ struct RecordingPlan {
   std::optional<Joining> joining;
   std::vector<std::string> unseen;
   Orders orders;
+  Secrets secrets;
   const ArenaOwner* lent_arena = nullptr;  // of a job that is running already
 };
 
 // An empty name is made from the command and the time.
-RunStart describe_start(const std::string& name, const std::vector<std::string>& command,
-                        const std::vector<std::string>& environment, Nanos origin);
+RunStart describe_start(const std::string& name, const std::vector<std::string>& command, Secrets secrets,
+                        Nanos origin);
 
 class Recording {
  public:

@@ -35,7 +35,7 @@ NameId RingDecoder::name_of(std::uint32_t slot) {
   const arena::Name& name = header_.names[slot];
   const std::size_t size = name.size_plus_one.load(std::memory_order_acquire) - std::size_t{1};
   if (size > arena::kNameBytes) return Names::kOther;
-  const std::string text(name.text.data(), size);
+  const std::string text = journal_.secrets.mask_name(std::string(name.text.data(), size), size == arena::kNameBytes);
   static_assert(arena::kNameBytes == 244);
   if (size == arena::kNameBytes)
     journal_.note(clock_.now(), NoteKind::unseen,

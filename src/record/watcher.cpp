@@ -22,8 +22,8 @@ std::filesystem::path watch_process(const Watch& watch) {
 
   const Nanos origin = monotonic_now();
   // Secrets are known by the job's own environment.
-  RunStart start =
-      describe_start(watch.name, proc.strings(watch.pid, "cmdline"), proc.strings(watch.pid, "environ"), origin);
+  RunStart start = describe_start(watch.name, proc.strings(watch.pid, "cmdline"),
+                                  Secrets(proc.strings(watch.pid, "environ")), origin);
   start.usd_per_hour = watch.usd_per_hour;
   start.source = Source::watch;
   std::filesystem::path folder = create_run_folder(runs_home(), start.name);

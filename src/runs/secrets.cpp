@@ -2,151 +2,227 @@
 
 #include <algorithm>
 #include <cctype>
-#include <string_view>
+#include <cstring>
+#include <format>
 
+#include "base/descriptor.hpp"
 #include "base/text.hpp"
+#include "runs/secret_shapes.hpp"
 
 namespace stallwatch {
 namespace {
 
 constexpr std::string_view kMask = "***";
-constexpr auto kNowhere = std::string_view::npos;
+// A shorter value would be found all over a text, so the shortest are taken only where they are surely secret.
+constexpr std::size_t kShortestListed = 4;
+constexpr std::size_t kShortestPassword = 6;
+constexpr std::size_t kShortestSecret = 8;
 
-bool is_name_letter(unsigned char letter) { return std::isalnum(letter) != 0 || letter == '_' || letter == '-'; }
-
-// By its ending, so that --max-tokens and --tokenizer stay readable.
-bool sounds_secret(std::string_view name) {
-  static const auto endings = split(
-      "token key keys secret secrets password passwd pwd pass passphrase auth authorization credential credentials "
-      "bearer cookie signature sig",
-      " ");
-  static const auto last_word_only = split("pass sig auth pwd", " ");
-  const std::string lower = lowercase(name);
-  const auto words = split(lower, "-_");
-  if (words.empty() || name == "PWD") return false;
-  if (std::ranges::contains(words, "secret") || std::ranges::contains(words, "password")) return true;
-  return std::ranges::any_of(endings, [&](std::string_view ending) {
-    return std::ranges::contains(last_word_only, ending) ? words.back() == ending : words.back().ends_with(ending);
-  });
+// The parts point into `text`, and may overlap.
+std::string mask_parts(std::string_view text, std::vector<std::string_view> parts) {
+  std::ranges::sort(parts, {}, [](std::string_view part) { return part.data(); });
+  std::string masked;
+  const char* done = text.begin();
+  for (const std::string_view part : parts) {
+    if (part.begin() >= done) masked.append(done, part.begin()).append(kMask);
+    done = std::max(done, part.end());
+  }
+  return masked.append(done, text.end());
 }
 
-bool looks_like_a_token(std::string_view word) {
-  static const auto prefixes =
-      split("hf_ sk- ghp_ gho_ ghs_ github_pat_ glpat- xoxb- xoxp- rpa_ AKIA ASIA AIza eyJ", " ");
-  return word.size() >= 20 &&
-         std::ranges::any_of(
-             word, [](unsigned char letter) { return std::islower(letter) == 0 && letter != '_' && letter != '-'; }) &&
-         std::ranges::any_of(prefixes, [&](std::string_view prefix) { return word.starts_with(prefix); });
+std::string mask_shapes(const std::string& text, Suspicion suspicion) {
+  return mask_parts(text, find_secret_shapes(text, suspicion));
 }
 
-// Masks inside one argument, which may be a whole shell script.
-class Masker {
- public:
-  explicit Masker(std::string_view text) : rest_(text) {}
-
-  std::string mask() {
-    while (!rest_.empty()) {
-      const auto size = static_cast<std::size_t>(std::ranges::find_if_not(rest_, is_name_letter) - rest_.begin());
-      const std::string_view word = rest_.substr(0, size);
-      if (word.empty()) {
-        keep(1);
-      } else if (looks_like_a_token(word)) {
-        hide(rest_.find_first_of(" \t\n'\"&;,@"));
-      } else {
-        keep(size);
-        if (rest_.starts_with("://")) mask_user_info();
-        if (sounds_secret(word)) mask_value(word);
-      }
-    }
-    return masked_;
+// Also finds the start of the value where an ellipsis, or the end of a text that was cut, takes the place of its rest.
+void find_value_in(std::string_view text, std::string_view value, bool is_cut, std::vector<std::string_view>& parts) {
+  const std::string_view start = value.substr(0, kShortestSecret);
+  for (std::string_view rest = text;; rest.remove_prefix(1)) {
+    const auto* found = static_cast<const char*>(memmem(rest.data(), rest.size(), start.data(), start.size()));
+    if (found == nullptr) return;
+    rest = {found, text.end()};
+    const std::string_view part(found, std::ranges::mismatch(rest, value).in1);
+    const std::string_view after = rest.substr(part.size());
+    if (part == value || after.starts_with("…") || after.starts_with("...") || (is_cut && after.empty()))
+      parts.push_back(part);
   }
+}
 
- private:
-  void keep(std::size_t size) {
-    size = std::min(size, rest_.size());
-    masked_ += rest_.substr(0, size);
-    rest_.remove_prefix(size);
+std::string percent_encoded(std::string_view value, std::string_view kept) {
+  std::string encoded;
+  for (const char letter : value) {
+    const auto byte = static_cast<unsigned char>(letter);
+    encoded += std::isalnum(byte) != 0 || kept.contains(letter) ? std::string(1, letter) : std::format("%{:02X}", byte);
   }
+  return encoded;
+}
 
-  void hide(std::size_t size) {
-    size = std::min(size, rest_.size());
-    if (size > 0) masked_ += kMask;
-    rest_.remove_prefix(size);
+// As JSON and Python's repr write it between those quotes.
+std::string escaped_within(std::string_view value, char quote) {
+  std::string escaped;
+  for (const char letter : value) {
+    if (letter == quote || letter == '\\' || letter == '\n') escaped += '\\';
+    escaped += letter == '\n' ? 'n' : letter;
   }
+  return escaped;
+}
 
-  void mask_user_info() {
-    keep(3);
-    const std::string_view url = rest_.substr(0, rest_.find_first_of(" \t\n"));
-    const std::string_view authority = url.substr(0, url.find('/'));
-    // What follows a colon is a port, or else a password, which people leave a slash in.
-    const bool has_password = authority.contains(':') && !authority.contains('@') &&
-                              !parse_integer(authority.substr(authority.rfind(':') + 1));
-    const std::size_t at = (has_password ? url : authority).rfind('@');
-    if (at != kNowhere) hide(at);
+// "NAME=VALUE" of a line such as `export NAME = "VALUE"  # comment`.
+std::string entry_of_dotenv_line(std::string_view line) {
+  const std::size_t equals = line.find('=');
+  const auto words = split(line.substr(0, equals), " \t#");
+  if (equals == std::string_view::npos || words.empty()) return "";
+  std::string_view value = trim(line.substr(equals + 1));
+  if (value.starts_with('"') || value.starts_with('\'')) {
+    value = value.substr(1, value.find(value.front(), 1) - 1);
+  } else {
+    value = trim(value.substr(0, value.find(" #")));
   }
-
-  void mask_value(std::string_view name) {
-    const bool is_whole_argument = masked_.size() == name.size();
-    const std::size_t sign = rest_.find_first_not_of("'\" ");
-    const bool is_assigned = sign != kNowhere && (rest_[sign] == '=' || rest_[sign] == ':');
-    if (is_assigned) keep(sign + 1);
-    if (!is_assigned && !(rest_.starts_with(' ') && (name.starts_with('-') || lowercase(name) == "bearer"))) return;
-    keep(rest_.find_first_not_of(' '));
-    if (rest_.starts_with('"') || rest_.starts_with('\'')) {
-      const char quote = rest_.front();
-      keep(1);
-      hide(rest_.find(quote));
-    } else if (lowercase(name).ends_with("authorization")) {
-      hide(rest_.find_first_of("'\"\n"));
-    } else {
-      hide(is_whole_argument ? kNowhere : rest_.find_first_of(" \t\n'\"&;"));
-    }
-  }
-
-  std::string_view rest_;
-  std::string masked_;
-};
+  return std::format("{}={}", words.back(), value);
+}
 
 }  // namespace
 
-std::vector<std::string> secrets_in(const std::vector<std::string>& environment) {
-  constexpr std::size_t kShortestSecret = 8;
-  std::vector<std::string_view> named;
-  for (const std::string_view variable : environment) {
-    if (variable.starts_with(kSecretsVariable)) named = split(variable, "=,");
+Secrets::Secrets(const std::vector<std::string>& environment) {
+  const std::string list = std::string(kSecretsVariable) + '=';
+  for (const std::string& entry : environment) {
+    if (entry.starts_with(list)) listed_ += entry.substr(list.size()) + ',';
   }
-  std::vector<std::string> secrets;
-  for (const std::string& variable : environment) {
-    const std::size_t equals = variable.find('=');
-    const std::string_view name = std::string_view(variable).substr(0, equals);
-    if (equals != kNowhere && variable.size() - equals > kShortestSecret && name != kSecretsVariable &&
-        (sounds_secret(name) || std::ranges::contains(named, name)))
-      secrets.push_back(variable.substr(equals + 1));
-  }
-  return secrets;
+  for (const std::string& entry : environment) add_variable(entry);
 }
 
-std::string mask_text(std::string_view text, const std::vector<std::string>& secrets) {
-  std::string masked = Masker(text).mask();
-  for (const std::string& secret : secrets) {
-    for (std::size_t at = 0; (at = masked.find(secret, at)) != kNowhere; at += kMask.size())
-      masked.replace(at, secret.size(), kMask);
+void Secrets::add_dotenv_files(const std::filesystem::path& folder) {
+  constexpr std::size_t kMostBytes = 1 << 16;
+  for (std::filesystem::path above = folder;; above = above.parent_path()) {
+    for (const char* name : {".env", ".env.local"}) {
+      // Some password managers make it a pipe, which only the job may open.
+      std::error_code unreadable;
+      if (!std::filesystem::is_regular_file(above / name, unreadable)) continue;
+      const std::string text = open_to_read(above / name).read_at(0, kMostBytes);
+      for (const std::string_view line : split(text, "\r\n")) add_variable(entry_of_dotenv_line(line));
+    }
+    if (above == above.parent_path()) return;
+  }
+}
+
+void Secrets::add_command(const std::vector<std::string>& command) {
+  bool follows_option = false;
+  for (const std::string& argument : command) {
+    const auto parts =
+        follows_option ? std::vector<std::string_view>{argument} : find_secret_shapes(argument, Suspicion::keys_only);
+    for (const std::string_view part : parts) {
+      if (looks_generated(part)) add_spellings("", part);
+    }
+    follows_option = is_secret_option(argument);
+  }
+}
+
+void Secrets::add_variable(std::string_view entry) {
+  const std::size_t equals = entry.find('=');
+  if (equals == std::string_view::npos) return;
+  const std::string_view name = entry.substr(0, equals);
+  const std::string_view value = trim(entry.substr(equals + 1));
+  const bool is_notify = name == kNotifyVariable;
+  if (!is_notify && !may_hold_secret(name, value, listed_)) return;
+  for (const std::string_view part : find_secret_shapes(value, Suspicion::keys_only)) {
+    const std::string_view password = part.substr(part.find(':') + 1);
+    if (password.size() >= kShortestSecret) add_spellings(name, password);
+  }
+  const bool is_listed_name = is_listed(name, listed_);
+  if (!is_notify && !is_listed_name && !sounds_secret(name)) return;
+  // A client that fails often prints a URL's path apart from its host.
+  for (const std::string_view word : split(value, " \t\n'\"")) {
+    if (!word.starts_with("http://") && !word.starts_with("https://")) continue;
+    add_spellings(name, word);
+    const std::string_view path = word.substr(std::min(word.find('/', word.find("//") + 2), word.size()));
+    if (path.size() > kShortestSecret) add_spellings(name, path.substr(1));
+    for (const std::string_view piece : split(path, "/?&=")) {
+      if (looks_generated(piece)) add_value(name, piece);
+    }
+  }
+  const bool is_password = has_word(name, "pass", false, false) || has_word(name, "secret", false, false);
+  const std::size_t shortest = is_listed_name ? kShortestListed : is_password ? kShortestPassword : kShortestSecret;
+  if (!is_notify && value.size() >= shortest) add_spellings(name, value);
+}
+
+void Secrets::add_spellings(std::string_view name, std::string_view value) {
+  constexpr std::size_t kShortestLine = 16;
+  add_value(name, value);
+  for (const char quote : {'"', '\''}) add_value(name, escaped_within(value, quote));
+  for (const char* kept : {"-_.~", "-_.~/"}) add_value(name, percent_encoded(value, kept));
+  // A log may put a time or a rank before each line of a private key.
+  for (const std::string_view line : split(value, "\r\n")) {
+    if (trim(line).size() >= kShortestLine) add_value(name, trim(line));
+  }
+}
+
+// A variable that changes all the time gives up its own old values, so that it cannot push out the others.
+void Secrets::add_value(std::string_view name, std::string_view value) {
+  constexpr std::ptrdiff_t kMostOfOneName = 128;
+  constexpr std::size_t kMostValues = 2048;
+  if (value.empty() || std::ranges::contains(known_, value, &Secret::value)) return;
+  if (std::ranges::count(known_, name, &Secret::name) == kMostOfOneName)
+    known_.erase(std::ranges::find(known_, name, &Secret::name));
+  if (known_.size() == kMostValues) known_.pop_front();
+  known_.push_back({.name = std::string(name), .value = std::string(value)});
+}
+
+void Secrets::read_table() {
+  if (table_ == nullptr || table_->finished == entries_read_) return;
+  entries_read_ = table_->finished;
+  const std::size_t used = table_->slots_used();
+  const std::size_t oldest = table_->begun;
+  for (std::size_t step = 0; step < used; ++step) {
+    const std::size_t index = (oldest + step) % used;
+    const SharedSecrets::Slot& slot = table_->slots[index];
+    const std::uint32_t ticket = slot.ticket;
+    if (ticket == 0 || std::exchange(tickets_read_[index], ticket) == ticket) continue;
+    const std::string entry(slot.entry());
+    if (slot.ticket == ticket) add_variable(entry);
+  }
+}
+
+std::string Secrets::mask_name(std::string_view text, bool is_cut) {
+  if (text.empty()) return "";
+  read_table();
+  std::vector<std::string_view> parts;
+  for (const Secret& secret : known_) find_value_in(text, secret.value, is_cut, parts);
+  return mask_parts(text, std::move(parts));
+}
+
+// Values come first, since a shape may end in the middle of one.
+std::string Secrets::mask_message(std::string_view text, bool is_cut) {
+  return mask_shapes(mask_name(text, is_cut), Suspicion::any_value);
+}
+
+std::string Secrets::mask_output(std::string_view text) { return mask_shapes(mask_name(text), Suspicion::keys_only); }
+
+std::vector<std::string> Secrets::mask_command(const std::vector<std::string>& command) {
+  std::vector<std::string> masked;
+  bool follows_option = false;
+  for (const std::string& argument : command) {
+    masked.push_back(follows_option && !argument.starts_with("--") ? std::string(kMask) : mask_message(argument));
+    follows_option = is_secret_option(argument);
   }
   return masked;
+}
+
+std::size_t Secrets::place_to_split(std::string_view text, std::size_t wanted) {
+  read_table();
+  for (std::size_t before = text.size() + 1; std::exchange(before, wanted) != wanted;) {
+    for (const Secret& secret : known_) {
+      const std::string_view value = secret.value;
+      for (std::size_t at = wanted - std::min(wanted, value.size() - 1); at < wanted; ++at) {
+        if (value.starts_with(text.substr(at, value.size()))) wanted = at;
+      }
+    }
+  }
+  return wanted;
 }
 
 std::vector<std::string> mask_secrets(const std::vector<std::string>& command,
                                       const std::vector<std::string>& environment) {
-  std::vector<std::string> masked;
-  const std::vector<std::string> secrets = secrets_in(environment);
-  bool value_is_secret = false;
-  for (const std::string& argument : command) {
-    masked.push_back(value_is_secret && !argument.starts_with("--") ? std::string(kMask)
-                                                                    : mask_text(argument, secrets));
-    value_is_secret =
-        argument.starts_with('-') && std::ranges::all_of(argument, is_name_letter) && sounds_secret(argument);
-  }
-  return masked;
+  return Secrets(environment).mask_command(command);
 }
 
 bool has_masks(const std::vector<std::string>& command) {

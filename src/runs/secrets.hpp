@@ -1,24 +1,66 @@
-// Keeps keys and tokens out of what a run stores.
+// Keeps keys and tokens out of what a run stores. docs/privacy.md has the rules.
 #pragma once
 
+#include <array>
+#include <deque>
+#include <filesystem>
 #include <string>
 #include <vector>
 
+#include "events/secrets.hpp"
+
 namespace stallwatch {
 
-// It names, with commas between, more variables that are secret.
-inline constexpr const char* kSecretsVariable = "STALLWATCH_SECRETS";
+inline constexpr const char* kNotifyVariable = "STALLWATCH_NOTIFY";
 
-// Masks the values of options and variables with secret-sounding names, passwords in URLs, tokens of
-// well-known shapes, and the values of such variables in `environment` ("NAME=VALUE"), wherever they stand.
+// The secret values of one job, and the masking of texts by those values and by the shapes that secrets have.
+class Secrets {
+ public:
+  Secrets() = default;
+  // Takes the secrets among the variables ("NAME=VALUE").
+  explicit Secrets(const std::vector<std::string>& environment);
+
+  // Takes those of the .env files in that folder and above it, which the job may load in ways that we do not see.
+  void add_dotenv_files(const std::filesystem::path& folder);
+  // Takes the keys among its arguments, which the job may print.
+  void add_command(const std::vector<std::string>& command);
+  // From now on each text is also masked by what the job has added to that table, which must outlive this.
+  void follow(const SharedSecrets& table) { table_ = &table; }
+
+  // Masks by value alone. With `is_cut`, the start of a secret at the text's end is masked too.
+  std::string mask_name(std::string_view text, bool is_cut = false);
+  // These also mask the value after any secret-sounding name, passwords in URLs, and well-known tokens.
+  std::string mask_message(std::string_view text, bool is_cut = false);
+  std::vector<std::string> mask_command(const std::vector<std::string>& command);
+  // As mask_message, but an ordinary word after "key:" or "token=" stays, since logs are full of those.
+  std::string mask_output(std::string_view text);
+
+  // The last place up to `wanted` where a text that will go on can be split without splitting a secret.
+  std::size_t place_to_split(std::string_view text, std::size_t wanted);
+
+ private:
+  struct Secret {
+    std::string name;
+    std::string value;
+  };
+
+  void add_variable(std::string_view entry);
+  void add_spellings(std::string_view name, std::string_view value);
+  void add_value(std::string_view name, std::string_view value);
+  void read_table();
+
+  std::deque<Secret> known_;  // oldest first
+  std::string listed_;        // as kSecretsVariable has them
+  const SharedSecrets* table_ = nullptr;
+  std::uint32_t entries_read_ = 0;
+  std::array<std::uint32_t, SharedSecrets::kSlots> tickets_read_{};
+};
+
+// Secrets(environment).mask_command(command).
 std::vector<std::string> mask_secrets(const std::vector<std::string>& command,
                                       const std::vector<std::string>& environment);
 
-// The same in two steps, for many texts.
-std::vector<std::string> secrets_in(const std::vector<std::string>& environment);
-std::string mask_text(std::string_view text, const std::vector<std::string>& secrets);
-
-// Whether mask_secrets may have changed it.
+// Whether masking may have changed it.
 bool has_masks(const std::vector<std::string>& command);
 
 }  // namespace stallwatch

@@ -3,6 +3,7 @@
 #include <chrono>
 
 #include "base/files.hpp"
+#include "runs/output_file.hpp"
 #include "store/layout.hpp"
 #include "store/run_reader.hpp"
 #include "store/summary_writer.hpp"
@@ -49,7 +50,7 @@ bool mirror_record(Link& link, const fs::path& folder, bool with_detail) {
   for (const auto& entry : fs::directory_iterator(folder)) {
     const fs::path name = entry.path().filename();
     if (is_of_a_record(name) && (with_detail || name.extension() != ".detail"))
-      offsets[name] = fs::file_size(copy_of(entry));
+      offsets[name] = name == kRemoteOutput ? output_end(entry) : fs::file_size(copy_of(entry));
   }
   const Json answer = link.ask({{"do", "pull"}, {"offsets", offsets}, {"detail", with_detail}});
   for (const std::string thinned : answer.at("gone")) {
@@ -60,7 +61,11 @@ bool mirror_record(Link& link, const fs::path& folder, bool with_detail) {
     if (!is_of_a_record(name)) throw Error("the machine offers a file that is no part of a record");
     const fs::path file = folder / name;
     const auto& bytes = piece.at("bytes").get_ref<const std::string&>();
-    if (!offsets.contains(name) && !bytes.empty()) {
+    if (name == kRemoteOutput && !bytes.empty()) {
+      OutputWriter output(file);
+      output.skip_to(piece.value("offset", std::size_t{0}));
+      output.append(bytes);
+    } else if (!offsets.contains(name) && !bytes.empty()) {
       replace_file(file, bytes);
     } else if (!bytes.empty()) {
       write_all(open_to_append(copy_of(file)), bytes, file);

@@ -7,9 +7,6 @@
 
 namespace stallwatch::targets {
 
-// Those of `send` that .gitignore and .stallwatchignore leave, and whatever it names outright. Throws Error.
-std::vector<std::string> choose_files(const Target& target);
-
 // `goes_on` is asked all along. Throws Error.
 void send_parcel(const Intent& intent, const Order& order, const std::function<bool()>& goes_on);
 

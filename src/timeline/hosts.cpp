@@ -1,6 +1,7 @@
 #include "timeline/hosts.hpp"
 
 #include <algorithm>
+#include <csignal>
 #include <limits>
 #include <map>
 #include <ranges>
@@ -47,8 +48,12 @@ void join_endings(Run& lead, const Run& other) {
   lead.live = lead.live || other.live;
   if (!lead.ending || !other.ending) return;
   lead.ending->is_cut = std::max(lead.ending->is_cut, other.ending->is_cut);
-  const auto went_well = [](const RunEnding& ending) { return ending.exit_code == 0 || !ending.stop_reason.empty(); };
-  if (!went_well(*lead.ending) || went_well(*other.ending)) return;
+  // Once one host has failed, a scheduler ends the others with SIGTERM, so theirs is not the failure to show.
+  const auto severity = [](const RunEnding& ending) {
+    if (ending.exit_code == 0 || !ending.stop_reason.empty()) return 0;
+    return ending.signal == SIGTERM || ending.exit_code == 128 + SIGTERM ? 1 : 2;
+  };
+  if (severity(*other.ending) <= severity(*lead.ending)) return;
   lead.ending->exit_code = other.ending->exit_code;
   lead.ending->signal = other.ending->signal;
 }

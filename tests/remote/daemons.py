@@ -174,6 +174,7 @@ class Slurm:
     """A controller and two nodes. `variables` points Slurm's commands at it."""
 
     def __init__(self, folder):
+        self.folder = folder
         host = socket.gethostname().partition(".")[0]
         (folder / "munge.key").write_bytes(os.urandom(128))
         (folder / "munge.key").chmod(0o600)

@@ -1,3 +1,5 @@
+"""A real Slurm with two nodes. test_slurm_stand_in.py has what each soak test here checks, in less time."""
+
 import os
 import shutil
 import tempfile
@@ -46,11 +48,11 @@ def requeue(slurm, job):
 
 
 @needs_sshd
-def test_two_ranks_on_two_nodes_through_a_login_node_make_one_report(project, slurm, tmp_path):
+def test_two_ranks_on_two_nodes_through_a_login_node_make_one_report_and_end_when_one_fails(project, slurm, tmp_path):
     login = SshServer(tmp_path / "login", f"SLURM_CONF={slurm.variables['SLURM_CONF']}")
     project.aim(host="box", ssh=["ssh", "-F", str(login.config)], sbatch="--nodes=2", price=2)
     project.script("""\
-        import os, torch
+        import os, time, torch
         rank = os.environ["RANK"] = os.environ["PET_NODE_RANK"]
         os.environ.update(WORLD_SIZE=os.environ["PET_NNODES"], MASTER_ADDR="127.0.0.1", GLOO_SOCKET_IFNAME="lo")
         torch.distributed.init_process_group("gloo")
@@ -60,20 +62,29 @@ def test_two_ranks_on_two_nodes_through_a_login_node_make_one_report(project, sl
             model(torch.ones(4, 8)).sum().backward()
             optimizer.step()
         open(f"rank-{rank}", "w")
+        os.environ["OWN_KEY"] = os.environ["PHRASE"][::-1]
+        os.write(1, "keys: {PHRASE} {OWN_KEY}\\n".format_map(os.environ).encode())
         torch.distributed.barrier()
-        os._exit(0)  # torch itself may abort while it shuts gloo down
+        if rank == "0":
+            time.sleep(1000)
+        os._exit(3)  # torch itself may abort while it shuts gloo down
     """)
+    project.env["PHRASE"] = "open-sesame-42"
     try:
-        result = project.run_there("--", PYTHON, "job.py")
+        result = project.run_there("--secret=PHRASE", "--", PYTHON, "job.py")
     finally:
         login.close()
-    assert result.returncode == 0, result.stdout + result.stderr
+    assert (result.returncode, result.stdout.count("keys: *** ***")) == (3, 2), result.stdout + result.stderr
+    stored = [path for top in (tmp_path, slurm.folder) for path in top.rglob("*") if path.is_file()]
+    assert [path for path in stored if b"sesame-42" in path.read_bytes()] == []
     report = project.report()
+    assert report["run"]["exit_code"] == 3
     assert (len(report["run"]["hosts"]), report["training"]["ranks"], report["training"]["steps"]) == (2, 2, 40)
     assert (report["run"]["machine"]["description"], report["cost"]["usd_per_hour"]) == ("n[1-2]", 4)
     assert sorted(project.results()) == ["rank-0", "rank-1"]
 
 
+@pytest.mark.soak
 def test_a_pending_job_says_why_and_can_be_stopped(project, slurm):
     project.aim(sbatch="--hold")
     project.detach("--", "true")
@@ -83,12 +94,14 @@ def test_a_pending_job_says_why_and_can_be_stopped(project, slurm):
     assert (project.report()["run"]["outcome"], slurm("squeue", "-h")) == ("stopped: on request", "")
 
 
+@pytest.mark.soak
 def test_a_refusal_is_shown_in_slurms_words(project, slurm):
     project.aim(sbatch="--partition=none")
     result = project.run_there("--", "true")
     assert (result.returncode, "Invalid partition" in result.stdout) == (1, True)
 
 
+@pytest.mark.soak
 def test_a_job_cancelled_in_slurm_shows_as_that(project, slurm):
     project.detach("--", PYTHON, project.script(STEPS))
     project.report_once(lambda report: report["throughput"])
@@ -105,6 +118,7 @@ def test_slurms_time_limit_shows_as_that(project, slurm):
     assert project.report()["run"]["outcome"] == "stopped: it reached Slurm's time limit"
 
 
+@pytest.mark.soak
 def test_a_requeued_job_goes_on_with_one_run_and_one_cap(project, slurm):
     project.aim(sbatch="--nodes=2", price=1800)
     project.detach("--max-cost", "10", "--", PYTHON, project.script(STEPS))
@@ -120,6 +134,7 @@ def test_a_requeued_job_goes_on_with_one_run_and_one_cap(project, slurm):
     assert "the job was requeued" in [message["text"] for message in report["messages"]]
 
 
+@pytest.mark.soak
 @pytest.mark.parametrize("start", ["", "srun"])
 def test_inside_the_users_own_script_a_requeued_job_finds_its_run(project, slurm, start):
     command = f"{start} {project.command} run --max-time 6s -- {PYTHON} job.py"

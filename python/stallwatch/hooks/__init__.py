@@ -95,6 +95,7 @@ if "asyncio" in _without:
 
 
 def start() -> None:
+    _native.watch_environment(os.putenv)  # captured output is masked even after the recorder has gone
     if not _native.recording() or "hooks" in _without:
         return
     began = _native.now()

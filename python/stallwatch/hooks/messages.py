@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import sys
 
 from .notes import ERROR, WARNING, describe_error, note, note_limit
@@ -13,6 +12,11 @@ if TYPE_CHECKING:
     from typing import Any
 
 _MOST_WARNINGS = 1000
+
+
+def _file_name(path: str) -> str:
+    """Not os.path.basename, which the job may mock."""
+    return path.rpartition("/")[2]
 
 
 def watch_the_end() -> None:
@@ -31,13 +35,12 @@ def note_uncaught(error: BaseException | None, where: str) -> None:
     entry = error.__traceback__
     while entry is not None and entry.tb_next is not None:
         entry = entry.tb_next
-    place = f" ({os.path.basename(entry.tb_frame.f_code.co_filename)}:{entry.tb_lineno})" if entry else ""
+    place = f" ({_file_name(entry.tb_frame.f_code.co_filename)}:{entry.tb_lineno})" if entry else ""
     note(ERROR, f"{where}{describe_error(error)}{place}")
 
 
 def install_for_threads(threading: Any) -> None:
     patch(threading, "excepthook", lambda event: note_uncaught(event.exc_value, "in a thread: "))
-    threading.__excepthook__ = threading.excepthook
 
 
 def install(warnings: Any) -> None:
@@ -48,7 +51,7 @@ def install(warnings: Any) -> None:
         is_recorded = getattr(warnings._showwarnmsg_impl, "__name__", "") == "append"
         if is_recorded or str(getattr(warnings.showwarning, "__module__", "")).startswith("torch."):
             return
-        text = f"{describe_error(message.message)} ({os.path.basename(str(message.filename))}:{message.lineno})"
+        text = f"{describe_error(message.message)} ({_file_name(str(message.filename))}:{message.lineno})"
         if text not in said and len(said) < _MOST_WARNINGS:
             said.add(text)
             note(WARNING, text)

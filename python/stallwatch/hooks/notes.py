@@ -6,6 +6,7 @@ from .. import _native
 
 INFO, WARNING, ERROR, UNSEEN, HOOK, VERSION, SETTING = range(7)
 
+_LONGEST_ERROR = 1500
 
 _lasting: dict[tuple[int, str], None] = {}
 
@@ -38,4 +39,6 @@ def describe_error(error: object) -> str:
     if not isinstance(error, BaseException):
         return error if isinstance(error, str) else type(error).__name__
     words = ", ".join(str(each) for each in error.args if type(each) in (str, int, float))
-    return f"{type(error).__name__}: {words[:1500]}" if words else type(error).__name__
+    if len(words) > _LONGEST_ERROR:
+        words = words[:_LONGEST_ERROR] + "…"  # by which the recorder knows the start of a secret
+    return f"{type(error).__name__}: {words}" if words else type(error).__name__

@@ -20,5 +20,6 @@ cd "$stallwatch_start" || exit
 export MASTER_ADDR MASTER_PORT
 export PET_MASTER_ADDR=$MASTER_ADDR PET_MASTER_PORT=$MASTER_PORT PET_NNODES=$SLURM_JOB_NUM_NODES
 [ -z "${SLURM_CPUS_PER_TASK-}" ] || export SRUN_CPUS_PER_TASK=$SLURM_CPUS_PER_TASK
-exec srun --ntasks="$SLURM_JOB_NUM_NODES" --ntasks-per-node=1 --export=ALL \
+# Without --kill-on-bad-exit, the other nodes would wait for one that has failed until the time limit.
+exec srun --ntasks="$SLURM_JOB_NUM_NODES" --ntasks-per-node=1 --export=ALL --kill-on-bad-exit=1 \
   bash -c 'PET_NODE_RANK=$SLURM_NODEID exec "$@"' bash "${stallwatch_command[@]}"

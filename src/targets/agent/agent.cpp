@@ -9,6 +9,7 @@
 
 #include "base/files.hpp"
 #include "events/clock.hpp"
+#include "runs/output_file.hpp"
 #include "store/followed_summary.hpp"
 #include "store/layout.hpp"
 #include "store/summary_writer.hpp"
@@ -24,7 +25,7 @@ namespace fs = std::filesystem;
 Json pull(const Site& site, const Json& request) {
   constexpr std::size_t kOfEachFile = 512 << 10;
   std::size_t room = std::size_t{16} << 20;
-  std::map<std::string, fs::path> files{{kRemoteOutput, site.folder / "output"}};
+  std::map<std::string, fs::path> files;
   std::error_code is_missing;
   for (const auto& entry : fs::directory_iterator(site.record(), is_missing)) {
     const fs::path extension = entry.path().extension();
@@ -32,6 +33,10 @@ Json pull(const Site& site, const Json& request) {
       files[entry.path().filename()] = entry;
   }
   Json answer{{"pieces", Json::object()}, {"gone", Json::array()}};
+  const OutputPiece output =
+      read_output(site.folder / "output", request.at("offsets").value(kRemoteOutput, std::size_t{0}), kOfEachFile);
+  if (!output.bytes.empty())
+    answer["pieces"][kRemoteOutput] = {{"bytes", output.bytes}, {"left", output.left}, {"offset", output.offset}};
   for (const auto& [name, path] : files) {
     const std::size_t offset = request.at("offsets").value(name, std::size_t{0});
     const std::size_t size = fs::file_size(path, is_missing);
@@ -41,7 +46,7 @@ Json pull(const Site& site, const Json& request) {
     answer["pieces"][name] = {{"bytes", bytes}, {"left", size - offset - bytes.size()}};
   }
   for (const auto& [name, offset] : request.at("offsets").items()) {
-    if (!files.contains(name)) answer["gone"].push_back(name);
+    if (!files.contains(name) && name != kRemoteOutput) answer["gone"].push_back(name);
   }
   return answer;
 }

@@ -14,6 +14,8 @@
 #include "events/clock.hpp"
 #include "store/block.hpp"
 #include "store/layout.hpp"
+#include "targets/agent/sbatch.hpp"
+#include "targets/agent/script.hpp"
 #include "targets/agent/slurm.hpp"
 
 namespace stallwatch::targets {
@@ -30,31 +32,12 @@ void take_environment_of_image(const Site& site) {
   }
 }
 
-void set_environment(const Site& site, const Json& request) {
-  if (site.has("watchdog")) take_environment_of_image(site);
-  unsetenv("RUNPOD_API_KEY");
-  setenv("PYTHONUNBUFFERED", "1", 0);
-  for (const auto& [name, value] : request.at("environment").items())
-    setenv(name.c_str(), value.get<std::string>().c_str(), 1);
-  setenv("STALLWATCH_HOME", (site.folder / "runs").c_str(), 1);
-  setenv("STALLWATCH_KEEP_FILE", (site.folder / "kept").c_str(), 1);
-}
-
-[[noreturn]] void become_script(const Site& site, std::vector<std::string> words) {
-  setpgid(0, 0);
-  for (const int signal : {SIGHUP, SIGPIPE}) std::signal(signal, SIG_DFL);
-  const Descriptor output = open_to_append(site.folder / "output");
-  for (const int stream : {STDOUT_FILENO, STDERR_FILENO}) dup2(output.get(), stream);
-  words.insert(words.begin(), "bash");
-  execvp("bash", c_strings(words).data());
-  _exit(127);
-}
-
-void supervise(const Site& site, const std::vector<std::string>& script) {
+void supervise(const Site& site, const Json& request) {
   constexpr Nanos kRecordersTurn = 20 * kSecond;
   constexpr Nanos kPoliteness = 10 * kSecond;
-  const int job = fork();
-  if (job == 0) become_script(site, script);
+  if (site.has("watchdog")) take_environment_of_image(site);
+  const Script script(site, request);
+  const int job = script.pid();
   int status = 1 << 8;
   std::optional<Nanos> end_at;
   for (bool was_told = false; job > 0 && waitpid(job, &status, WNOHANG) == 0;) {
@@ -65,7 +48,7 @@ void supervise(const Site& site, const std::vector<std::string>& script) {
     if (monotonic_now() >= *end_at && !std::exchange(was_told, true)) kill(-job, SIGTERM);
     if (monotonic_now() >= *end_at + kPoliteness) kill(-job, SIGKILL);
   }
-  replace_file(site.folder / "ended", std::to_string(shell_status(status)));
+  script.finish(shell_status(status));
 }
 
 }  // namespace
@@ -84,21 +67,10 @@ void start_job(const Site& site, const Json& request) {
   if (site.has("launched")) return;
   replace_file(site.folder / "setup.sh", request.at("setup").get<std::string>());
   replace_file(site.folder / "launched");
-  set_environment(site, request);
-  const fs::path start_in = site.work() / request.at("start_in").get<std::string>();
-  fs::create_directories(start_in);
-  std::vector<std::string> script{site.folder / "tool/stallwatch/targets/job.sh",
-                                  site.folder,
-                                  start_in,
-                                  request.contains("sbatch") ? "slurm" : "here",
-                                  site.folder / "tool/bin/stallwatch",
-                                  "run",
-                                  std::string("--join=") + Site::kJoinId};
-  for (const std::string word : request.at("words")) script.push_back(word);
   if (request.contains("sbatch")) {
-    submit_to_slurm(site, request["sbatch"], script);
+    submit_to_slurm(site, request);
   } else {
-    start_daemon("sw-supervisor", lock, [&] { supervise(site, script); });
+    start_daemon("sw-supervisor", lock, [&] { supervise(site, request); });
   }
 }
 

@@ -1,0 +1,93 @@
+#include "targets/agent/batch.hpp"
+
+#include <sys/wait.h>
+
+#include <csignal>
+#include <format>
+#include <random>
+
+#include "base/child.hpp"
+#include "base/files.hpp"
+#include "base/text.hpp"
+#include "runs/open.hpp"
+#include "targets/agent/script.hpp"
+#include "targets/wire.hpp"
+
+namespace stallwatch::targets {
+namespace {
+
+constexpr const char* kPadFile = "pad";
+
+Json read_request(const Site& site, const std::string& digits) {
+  std::string bytes = open_to_read(site.folder / kPadFile).read_at(0, digits.size() / 2);
+  for (std::size_t at = 0; at < bytes.size(); ++at)
+    bytes[at] = static_cast<char>(bytes[at] ^ parse_integer(digits.substr(2 * at, 2), 16).value_or(0));
+  Json request = Json::from_cbor(bytes, true, false);
+  if (!request.is_object())
+    throw Error("this run has ended and its variables are gone; start it with `stallwatch run`");
+  return request;
+}
+
+// Slurm sends what `--signal=B:` asks for to this process alone, so the script gets each signal from here.
+int wait_and_pass_signals(const Site& site, int script, const sigset_t& signals) {
+  int status = 1 << 8;
+  while (script > 0 && waitpid(script, &status, WNOHANG) == 0) {
+    const int signal = sigwaitinfo(&signals, nullptr);
+    if (signal == SIGTERM) close(open((site.folder / "terminated").c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0600));
+    if (signal > 0 && signal != SIGCHLD) kill(script, signal);
+  }
+  return shell_status(status);
+}
+
+// srun gives the highest status of its tasks, which is that of the SIGTERM with which it ended the healthy ones.
+int status_of_failed_node(const Site& site, int status) {
+  if (status != 128 + SIGTERM || site.has("terminated")) return status;
+  const auto location = run_in(site.record());
+  const auto ending = location ? open_run(*location).ending : std::nullopt;
+  if (!ending || !ending->stop_reason.empty() || ending->exit_code == 0) return status;
+  return static_cast<int>(ending->signal ? 128 + *ending->signal : ending->exit_code.value_or(status));
+}
+
+}  // namespace
+
+std::vector<std::string> prepare_batch(const Site& site, const Json& request) {
+  constexpr std::size_t kLongestArgument = 1 << 16;
+  std::string bytes;
+  Json::to_cbor(request, bytes);
+  std::random_device chance;
+  std::string pad;
+  std::vector<std::string> words{site.folder / "batch.sh", ""};
+  for (const char byte : bytes) {
+    pad += static_cast<char>(chance());
+    if (words.back().size() == kLongestArgument) words.emplace_back();
+    words.back() += std::format("{:02x}", static_cast<unsigned char>(byte ^ pad.back()));
+  }
+  replace_file(site.folder / kPadFile, pad);
+  replace_file(words.front(),
+               std::format("#!/bin/bash\nexec {} \"$@\"\n",
+                           quote_for_shell({site.folder / "tool/bin/stallwatch", "batch", site.folder})));
+  return words;
+}
+
+int run_batch(const Site& site, const std::vector<std::string>& arguments) {
+  const Json request = read_request(site, join(arguments, ""));
+  for (const char* of_an_earlier_attempt : {"ended", "terminated"})
+    unlink((site.folder / of_an_earlier_attempt).c_str());
+  sigset_t signals;
+  sigemptyset(&signals);
+  for (const int signal : {SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2}) sigaddset(&signals, signal);
+  sigprocmask(SIG_BLOCK, &signals, nullptr);
+  const Script script(site, request);
+  int status = wait_and_pass_signals(site, script.pid(), signals);
+  try {
+    status = status_of_failed_node(site, status);
+    script.finish(status);
+  } catch (const std::exception&) {
+    return status;  // if it cannot be saved, Slurm still has it
+  }
+  return status;
+}
+
+void remove_pad(const Site& site) { unlink((site.folder / kPadFile).c_str()); }
+
+}  // namespace stallwatch::targets

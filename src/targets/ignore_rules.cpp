@@ -1,0 +1,104 @@
+#include "targets/ignore_rules.hpp"
+
+#include <format>
+#include <map>
+#include <ranges>
+
+#include "base/child.hpp"
+#include "base/files.hpp"
+#include "base/text.hpp"
+
+namespace stallwatch::targets {
+namespace {
+
+namespace fs = std::filesystem;
+
+// Git reads ignore files only for a repository, so a folder outside any borrows an empty one.
+class EmptyRepository {
+ public:
+  EmptyRepository() : path_(fs::temp_directory_path() / "stallwatch-XXXXXX") {
+    if (mkdtemp(path_.data()) == nullptr) throw system_failure("cannot make " + path_);
+    run_program({"env", "GIT_DEFAULT_HASH=sha1", "git", "init", "--quiet", "--bare", "--template=", path_});
+  }
+  EmptyRepository(const EmptyRepository&) = delete;
+  EmptyRepository& operator=(const EmptyRepository&) = delete;
+  ~EmptyRepository() {
+    std::error_code ignored;
+    fs::remove_all(path_, ignored);
+  }
+
+  [[nodiscard]] std::vector<std::string> git_in(const fs::path& folder) const {
+    return {"git", "-C", folder, "--git-dir", path_, "--work-tree", "."};
+  }
+
+ private:
+  std::string path_;
+};
+
+// Each name in the input and in the answer ends with a zero byte. The input is a file, since git answers as it reads.
+std::set<std::string> ask_git(std::vector<std::string> command, const std::vector<std::string>& words,
+                              std::string_view input = "") {
+  constexpr std::int64_t kPatienceS = 120;
+  command.insert(command.end(), words.begin(), words.end());
+  const Descriptor names(memfd_create("names", MFD_CLOEXEC));
+  write_all(names, input, "the list of files");
+  lseek(names.get(), 0, SEEK_SET);
+  Child git(command, &names);
+  std::string output;
+  for (std::string bytes; !(bytes = git.read(1 << 16, kPatienceS)).empty();) output += bytes;
+  // check-ignore exits with 1 if nothing is ignored.
+  if (git.finish() > 1) throw Error("git cannot list the files to send: " + git.complaint());
+  return split(output, std::string_view("\0", 1)) | std::ranges::to<std::set<std::string>>();
+}
+
+bool is_own_repository(const fs::path& folder) {
+  return fs::exists(folder / ".git") && run_program({"git", "-C", folder, "rev-parse"}).status == 0;
+}
+
+// What .gitignore leaves, each with whether its own repository tracks it.
+std::map<std::string, bool> list_with_git(const fs::path& folder, const EmptyRepository& empty) {
+  std::vector<std::string> git{"git", "-C", folder};
+  // 1 is for a folder that is in a repository, and not ignored by it.
+  if (run_program({"git", "-C", folder, "check-ignore", "--quiet", "stallwatch.toml"}).status != 1 &&
+      !is_own_repository(folder))
+    git = empty.git_in(folder);
+  std::map<std::string, bool> files;
+  std::string untracked_in_clones;
+  for (const std::string& entry :
+       ask_git(git, {"ls-files", "-z", "-t", "--cached", "--others", "--exclude-standard"})) {
+    const std::string name = entry.substr(2);
+    const fs::file_status kind = fs::symlink_status(folder / name);
+    if (!fs::is_directory(kind)) {
+      if (fs::exists(kind)) files[name] = entry.front() != '?';
+    } else if (fs::exists(folder / name / ".git")) {
+      for (const auto& [inner, is_tracked] : list_with_git(folder / name, empty)) {
+        const std::string path = fs::path(name) / inner;
+        files[path] = is_tracked;
+        if (!is_tracked) untracked_in_clones += "./" + path + '\0';
+      }
+    }
+  }
+  if (untracked_in_clones.empty()) return files;
+  for (const std::string& path : ask_git(git, {"check-ignore", "--no-index", "-z", "--stdin"}, untracked_in_clones))
+    files.erase(path.substr(2));
+  return files;
+}
+
+}  // namespace
+
+std::set<std::string> unignored_files(const fs::path& folder) {
+  constexpr std::string_view kEmptyFile = "100644 e69de29bb2d1d6434b8b29ae775ad8c2e48c5391\t";
+  const EmptyRepository empty;
+  auto files = list_with_git(folder, empty) | std::views::keys | std::ranges::to<std::set>();
+  // In one index, the files of every clone meet every .stallwatchignore above them.
+  std::string index;
+  for (const std::string& file : files) index += std::string(kEmptyFile) + file + '\0';
+  ask_git(empty.git_in(folder), {"update-index", "-z", "--index-info"}, index);
+  for (const std::string& file :
+       ask_git(empty.git_in(folder), {"ls-files", "-z", "--cached", "--ignored", "--exclude=__pycache__",
+                                      "--exclude-per-directory=.stallwatchignore"}))
+    files.erase(file);
+  return files;
+}
+
+}  // namespace stallwatch::targets
