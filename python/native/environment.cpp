@@ -8,7 +8,7 @@ namespace {
 PyObject* put_variable(const BuiltinCall& call) {
   PyObject* result = call.proceed();
   if (result == nullptr || (call.original.ml_flags & METH_FASTCALL) == 0) return result;
-  PyObject* name = *static_cast<PyObject* const*>(call.words[0]);
+  PyObject* name = call.first_argument();
   // To read any other kind of name could run the job's code a second time.
   const char* text = PyBytes_Check(name)     ? PyBytes_AsString(name)
                      : PyUnicode_Check(name) ? PyUnicode_AsUTF8AndSize(name, nullptr)
