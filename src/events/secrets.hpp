@@ -54,7 +54,7 @@ inline bool sounds_secret(std::string_view name) {
 inline bool is_listed(std::string_view name, std::string_view list) {
   while (!list.empty()) {
     const std::size_t size = std::min(list.find(','), list.size());
-    if (name == std::string_view(list.data(), size)) return true;
+    if (name == list.substr(0, size)) return true;
     list.remove_prefix(std::min(size + 1, list.size()));
   }
   return false;
@@ -80,7 +80,7 @@ struct SharedSecrets {
 
   // What is too long for a slot is cut.
   void add(std::string_view entry) {
-    entry = {entry.data(), std::min(entry.size(), sizeof(Slot::text))};
+    entry = entry.substr(0, sizeof(Slot::text));
     for (std::size_t index = 0; index < slots_used(); ++index) {
       if (slots[index].ticket != 0 && slots[index].entry() == entry) return;
     }

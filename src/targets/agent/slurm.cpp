@@ -34,7 +34,7 @@ struct Standing {
 };
 
 struct Meaning {
-  enum class Kind { pending, held, suspended, running, ended, stopped };
+  enum class Kind : std::uint8_t { pending, held, suspended, running, ended, stopped };
 
   std::string_view state;
   Kind kind;
