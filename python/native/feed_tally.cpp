@@ -1,6 +1,7 @@
 // What happens around each batch that a DataLoader gives.
 #include "channel.hpp"
 #include "events/clock.hpp"
+#include "progress.hpp"
 #include "tally.hpp"
 #include "waits.hpp"
 
@@ -112,6 +113,7 @@ void end_fetch(FeedTally& feed, bool has_batch) {
                ? PyObject_CallMethod(args[0], "run_out", nullptr)
                : none();
   }
+  note_advance(Advance::batch);
   LoopTally* loop = loop_tally();
   if (loop != nullptr && (own_machine() != nullptr || static_cast<Feed>(feed.role) != Feed::evaluation))
     replace(loop->latest_feed, args[0]);

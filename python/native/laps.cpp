@@ -3,6 +3,7 @@
 #include "events/clock.hpp"
 #include "native.hpp"
 #include "probe/hook_api.hpp"
+#include "progress.hpp"
 
 namespace stallwatch::native {
 namespace {
@@ -54,7 +55,10 @@ PyObject* create(PyTypeObject* type, PyObject* args, PyObject*) {
 PyObject* next(PyObject* self) {
   Laps& laps = laps_of(self);
   if (laps.iterator == nullptr) return nullptr;
-  if (laps.in_lap) add(laps, 1);
+  if (laps.in_lap) {
+    note_advance(Advance::bar);
+    add(laps, 1);
+  }
   PyObject* item = PyIter_Next(laps.iterator);
   laps.in_lap = item != nullptr;
   if (item == nullptr && laps.untold > 0) tell(laps);
@@ -68,10 +72,16 @@ PyObject* advance(PyObject* self, PyObject* count) {
 
 // It passes for the generator that it holds.
 PyObject* get_attribute(PyObject* self, PyObject* name) {
+  if (laps_of(self).iterator != nullptr && PyUnicode_CompareWithASCIIString(name, "__class__") == 0)
+    return PyObject_GetAttr(laps_of(self).iterator, name);
   PyObject* own = PyObject_GenericGetAttr(self, name);
   if (own != nullptr || laps_of(self).iterator == nullptr) return own;
   PyErr_Clear();
   return PyObject_GetAttr(laps_of(self).iterator, name);
+}
+
+PyObject* describe(PyObject* self) {
+  return laps_of(self).iterator != nullptr ? PyObject_Repr(laps_of(self).iterator) : PyUnicode_FromString("<Laps>");
 }
 
 int traverse(PyObject* self, visitproc visit, void* arg) {
@@ -97,15 +107,11 @@ bool add_laps(PyObject* module) {
   static PyMemberDef members[] = {{"done", T_LONGLONG, offsetof(Laps, done), READONLY},
                                   {"__weaklistoffset__", T_PYSSIZET, offsetof(Laps, weak_references), READONLY},
                                   {}};
-  static PyType_Slot slots[] = {{Py_tp_new, slot(create)},
-                                {Py_tp_dealloc, slot(destroy)},
-                                {Py_tp_traverse, slot(traverse)},
-                                {Py_tp_iter, slot(PyObject_SelfIter)},
-                                {Py_tp_iternext, slot(next)},
-                                {Py_tp_getattro, slot(get_attribute)},
-                                {Py_tp_methods, methods},
-                                {Py_tp_members, members},
-                                {}};
+  static PyType_Slot slots[] = {{Py_tp_new, slot(create)},        {Py_tp_dealloc, slot(destroy)},
+                                {Py_tp_traverse, slot(traverse)}, {Py_tp_iter, slot(PyObject_SelfIter)},
+                                {Py_tp_iternext, slot(next)},     {Py_tp_getattro, slot(get_attribute)},
+                                {Py_tp_repr, slot(describe)},     {Py_tp_methods, methods},
+                                {Py_tp_members, members},         {}};
   static PyType_Spec spec{"stallwatch._native.Laps", sizeof(Laps), 0, Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC, slots};
   return add_type(module, laps_type, spec);
 }

@@ -1,6 +1,7 @@
 // What happens around each backward pass and optimizer step.
 #include <cmath>
 
+#include "progress.hpp"
 #include "tally.hpp"
 #include "tensor_number.hpp"
 #include "waits.hpp"
@@ -72,6 +73,7 @@ void publish_epoch(const FeedTally& feed) {
   if (std::exchange(loop->has_plain_loss, 0) != 0)
     stallwatch_metric(names().loss_metric, loop->plain_loss, loop->position);
   if (const FeedTally* feed = feed_in(loop->training_feed)) publish_epoch(*feed);
+  note_advance(Advance::step);
   return optimizer == Py_None || publish_learning_rate(optimizer);
 }
 
@@ -101,6 +103,7 @@ bool read_plain_loss(PyObject* args, PyObject* keywords) {
 
 // (token, result, error)
 [[gnu::hot]] PyObject* after_backward(PyObject*, PyObject* const* args, Py_ssize_t) {
+  if (args[2] == Py_None) note_advance(Advance::backward);
   if (args[0] == Py_True && args[2] == Py_None && loop->plain_until > 0) return none();
   return PyObject_CallFunctionObjArgs(went_backward, args[0], args[1], args[2], nullptr);
 }
@@ -133,11 +136,12 @@ PyObject* watch_steps(PyObject*, PyObject* args) {
   PyObject* tensor_type = nullptr;
   PyObject* base = nullptr;
   PyObject* float_type = nullptr;
-  if (PyArg_ParseTuple(args, "OO!OOOOOO", &tensor_type, &PyType_Type, &base, &float_type, &going_backward,
+  PyObject* has_mode = nullptr;
+  if (PyArg_ParseTuple(args, "OO!OOOOOOO", &tensor_type, &PyType_Type, &base, &float_type, &has_mode, &going_backward,
                        &went_backward, &stepping, &stepped, &updated) == 0)
     return nullptr;
   Py_INCREF(args);
-  number = {tensor_type, base, float_type};
+  number = {tensor_type, base, float_type, has_mode};
   return none();
 }
 

@@ -9,6 +9,7 @@
 
 #include "builtin_patch.hpp"
 #include "phases.hpp"
+#include "progress.hpp"
 #include "waits.hpp"
 
 namespace stallwatch::native {
@@ -16,6 +17,7 @@ namespace {
 
 // As the watch functions were given them.
 PyObject* is_grad_enabled = nullptr;
+PyObject* has_function_mode = nullptr;
 PyObject* module_call_code = nullptr;
 PyObject* on_first_call = nullptr;  // (the frame's variables), for the first call of a forward pass
 PyObject* on_loss = nullptr;        // (name, arguments, result), for a loss function outside training
@@ -61,8 +63,9 @@ Reference attribute(PyObject* object, PyObject* name) {
 
 bool has_gradients() { return Reference(PyObject_CallNoArgs(is_grad_enabled)).get() == Py_True; }
 
-// It counts changes made in place.
+// It counts changes made in place. A torch function mode would see it being read.
 long long parameter_version() {
+  if (Reference(PyObject_CallNoArgs(has_function_mode)).get() != Py_False) return 0;
   const Reference parameter(watched_parameter != nullptr ? PyObject_CallNoArgs(watched_parameter) : nullptr);
   const Reference version = attribute(parameter.get(), names().version);
   PyErr_Clear();
@@ -174,8 +177,19 @@ bool is_a_compiled_functions(PyObject* code) {
   return true;
 }
 
+[[gnu::noinline]] void note_call(bool is_outermost) {
+  if (is_outermost) return note_advance(Advance::model_call);
+  const Reference code = attribute(reinterpret_cast<PyObject*>(PyEval_GetFrame()), names().f_code);
+  const bool is_a_call = code.get() == module_call_code || is_a_compiled_functions(code.get());
+  PyErr_Clear();
+  if (is_a_call) note_advance(Advance::layer_call);
+}
+
 [[gnu::hot]] PyObject* on_tracing_query(const BuiltinCall& call) {
-  if (open_call.sentinel == nullptr && stallwatch_recording() != 0 && !is_compiling && !begin_call()) return nullptr;
+  const bool is_in_a_call = open_call.sentinel != nullptr;
+  if (!is_in_a_call && stallwatch_recording() != 0 && !is_compiling && !begin_call()) return nullptr;
+  if (watches_progress) [[unlikely]]
+    note_call(!is_in_a_call && open_call.sentinel != nullptr);
   return call.proceed();
 }
 
@@ -206,8 +220,10 @@ PyObject* hook_or_raise(PyObject* function, BuiltinHook hook) {
 
 PyObject* watch_models(PyObject*, PyObject* args) {
   PyObject* query = nullptr;
-  if (PyArg_ParseTuple(args, "OOOO", &query, &module_call_code, &is_grad_enabled, &on_first_call) == 0) return nullptr;
-  for (PyObject* kept : {module_call_code, is_grad_enabled, on_first_call}) Py_INCREF(kept);
+  if (PyArg_ParseTuple(args, "OOOOO", &query, &module_call_code, &is_grad_enabled, &has_function_mode,
+                       &on_first_call) == 0)
+    return nullptr;
+  for (PyObject* kept : {module_call_code, is_grad_enabled, has_function_mode, on_first_call}) Py_INCREF(kept);
   return hook_or_raise(query, on_tracing_query);
 }
 

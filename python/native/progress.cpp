@@ -1,4 +1,4 @@
-// The per-event part of hooks/guard: it limits the rate of advances, and sends them and the loops that they lie in.
+// The per-event part of hooks/hangs: it limits the rate of advances, and sends them and the loops that they lie in.
 #include "progress.hpp"
 
 #include <dlfcn.h>
@@ -78,7 +78,7 @@ PyObject* bar_updated(PyObject*, PyObject* args, PyObject* keywords) {
   PyObject* by = PyTuple_Size(args) > 1 ? PyTuple_GetItem(args, 1) : nullptr;
   if (by == nullptr && keywords != nullptr) by = PyDict_GetItemString(keywords, "n");
   const bool is_number = by != nullptr && (PyLong_CheckExact(by) || PyFloat_CheckExact(by));
-  if (!is_number || PyObject_IsTrue(by) == 1) note_advance(Advance::bar);
+  if (!is_number || PyObject_IsTrue(by) == 1) note_advance(Advance::step);
   return none();
 }
 
@@ -122,7 +122,7 @@ void send_advance(Advance what) {
   const bool is_chore = this_thread.muted && (what == Advance::queue || what == Advance::mark);
   if (is_chore || !limits[static_cast<std::size_t>(what)].allows(hook_time())) return;
   stallwatch_hook_emit(Kind::advance, kNoName, static_cast<std::uint32_t>(what));
-  if (what == Advance::pool_item || std::exchange(is_finding_loops, true)) return;
+  if (what == Advance::pool_item || what == Advance::layer_call || std::exchange(is_finding_loops, true)) return;
   const KeepException keep;
   if (!Reference(PyObject_CallFunction(find_loops, "i", static_cast<int>(what)))) raise_at_next_instruction();
   is_finding_loops = false;

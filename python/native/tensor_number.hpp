@@ -14,8 +14,10 @@ class TensorNumber {
   TensorNumber() = default;
 
   // `base` is the built-in base class of `tensor_type`. If it is not as expected, no tensor has a number.
-  TensorNumber(PyObject* tensor_type, PyObject* base, PyObject* float_type)
+  // `has_mode` tells whether a torch function mode is on, which would see these queries.
+  TensorNumber(PyObject* tensor_type, PyObject* base, PyObject* float_type, PyObject* has_mode)
       : float_type_(float_type),
+        has_mode_(has_mode),
         is_cpu_(property_of(base, "is_cpu")),
         dtype_(property_of(base, "dtype")),
         numel_(query_of(base, "numel")),
@@ -30,6 +32,7 @@ class TensorNumber {
       return answer && PyLong_CheckExact(answer.get()) ? PyLong_AsSize_t(answer.get()) : 0;
     };
     const bool is_at_hand = reinterpret_cast<PyObject*>(Py_TYPE(tensor)) == type_ &&
+                            Reference(PyObject_CallNoArgs(has_mode_)).get() == Py_False &&
                             Reference(is_cpu_(tensor, nullptr)).get() == Py_True &&
                             Reference(dtype_(tensor, nullptr)).get() == float_type_ && ask(numel_) == 1;
     const std::uintptr_t address = is_at_hand ? ask(data_ptr_) : 0;
@@ -54,6 +57,7 @@ class TensorNumber {
 
   PyObject* type_ = nullptr;
   PyObject* float_type_ = nullptr;
+  PyObject* has_mode_ = nullptr;
   getter is_cpu_ = nullptr;
   getter dtype_ = nullptr;
   PyCFunction numel_ = nullptr;

@@ -10,6 +10,7 @@ namespace stallwatch {
 // The stages of a training loop.
 inline constexpr const char* kTrainer = "trainer";
 inline constexpr const char* kLoader = "loader";
+inline constexpr const char* kEvaluationLoader = "eval_loader";
 
 enum class Phase : std::uint8_t {
   startup,

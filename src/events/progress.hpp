@@ -13,20 +13,21 @@ inline constexpr const char* kWatchProgressVariable = "STALLWATCH_WATCH_PROGRESS
 
 // What a thread has just done. This is the argument of Kind::advance.
 enum class Advance : std::uint8_t {
-  step,
+  step,  // or a call of a bar's update
   model_call,
   backward,
   batch,
-  bar,
-  pool_item,  // it finished one item of a task that has several
-  mark,       // it ended a span or logged a metric
-  queue,      // it put or got an item
+  bar,  // a lap of its iterator
+  pool_item,   // it finished one item of a task that has several
+  mark,        // it ended a span or logged a metric
+  queue,       // it put or got an item
+  layer_call,  // within a model, whose one call may decode for minutes
   // These are for a pool that has no stage. The event's subject names the work.
   tasks_submitted,
   task_began,
   task_ended,
 };
-inline constexpr std::size_t kAdvances = 11;
+inline constexpr std::size_t kAdvances = 12;
 
 // Identifies a chain of calls, from the innermost caller outwards, alike in the job and in the recorder.
 constexpr std::uint64_t add_caller(std::uint64_t path, std::uint64_t code_address, std::int64_t line) {

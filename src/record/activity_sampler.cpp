@@ -96,14 +96,14 @@ std::optional<Activity> ActivitySampler::look_at(const WatchedProcess& process, 
   }
   refusals_ = 0;
   if (call->running) return holds_gil(process, thread) ? Activity::python : Activity::native;
-  if (call->number == SYS_futex && process.gil_address != 0 && call->first_argument - process.gil_address < kGilBytes)
+  if (call->number == SYS_futex && process.gil_address != 0 && call->arguments[0] - process.gil_address < kGilBytes)
     return Activity::gil;
   if (thread.serves && is_epoll(call->number)) return Activity::requests;
   // Python 3.10 and many C programs sleep by selecting on nothing.
-  if (classify_system_call(call->number, "") == Activity::network && call->first_argument == 0) return Activity::sleep;
+  if (classify_system_call(call->number, "") == Activity::network && call->arguments[0] == 0) return Activity::sleep;
   const bool has_file = takes_a_descriptor(call->number);
   return classify_system_call(call->number,
-                              has_file ? proc_.link(process.pid, "fd/" + std::to_string(call->first_argument)) : "");
+                              has_file ? proc_.link(process.pid, "fd/" + std::to_string(call->arguments[0])) : "");
 }
 
 void ActivitySampler::regroup() {

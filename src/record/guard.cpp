@@ -19,11 +19,14 @@ bool is_kept(const std::filesystem::path& run_folder) {
   return access(elsewhere != nullptr ? elsewhere : (run_folder / kKeepFile).c_str(), F_OK) == 0;
 }
 
-Guard::Guard(const Orders& orders, std::filesystem::path run_folder, std::optional<std::int64_t> total_steps)
+Guard::Guard(const Orders& orders, Journal& journal, JobTree& tree, std::optional<std::int64_t> total_steps)
     : cap_(orders.cap),
-      folder_(std::move(run_folder)),
-      counts_bytes_(std::ranges::contains(orders.rules, Rule::Kind::hang, &Rule::kind)) {
-  for (const Rule& rule : orders.rules) vigils_.emplace_back(rule, total_steps);
+      journal_(journal),
+      tree_(tree),
+      folder_(journal.path().parent_path()),
+      counts_bytes_(orders.has_hang_rule()) {
+  for (const Rule& rule : orders.rules) watchdogs_.emplace_back(rule, total_steps);
+  if (!watchdogs_.empty()) journal.summarizer.progress.emplace(journal.names);
 }
 
 // Ranks that save at different steps wait for each other for ever. So the file names a step far enough ahead for all to
@@ -42,13 +45,25 @@ void Guard::ask_for_checkpoint(const Totals& interval) const {
   std::filesystem::remove(draft, is_second);
 }
 
-std::vector<Alarm> Guard::see(const Totals& interval, const std::vector<int>& pids, bool has_inner_run) {
+std::vector<Alarm> Guard::hold_rules(const Totals& interval, const ProgressMeter& progress) {
+  Observation now{.interval = interval,
+                  .progress = progress,
+                  .look = [&](Nanos since) { return inspector_.look(progress, interval.end_ns, since); },
+                  .do_other_hosts_wait = [&] { return other_hosts_.do_all_wait(); }};
+  if (counts_bytes_ && !now.has_progress()) now.moved_bytes = traffic_.count(tree_.pids());
+  other_hosts_.count_ranks(interval);
   std::vector<Alarm> alarms;
-  const std::int64_t moved_bytes = counts_bytes_ && !has_progress(interval) ? traffic_.count(pids) : 0;
-  for (Vigil& vigil : vigils_) {
-    std::ranges::move(has_inner_run ? vigil.see_beside_inner_run(interval) : vigil.see(interval, moved_bytes),
+  for (Watchdog& watchdog : watchdogs_) {
+    std::ranges::move(tree_.holds_another_run() ? watchdog.see_beside_inner_run(now) : watchdog.see(now),
                       std::back_inserter(alarms));
   }
+  other_hosts_.tell(std::ranges::any_of(watchdogs_, &Watchdog::waits_for_other_hosts));
+  return alarms;
+}
+
+std::vector<Alarm> Guard::see(const Totals& interval) {
+  std::vector<Alarm> alarms;
+  if (const auto& progress = journal_.summarizer.progress) alarms = hold_rules(interval, *progress);
   if (cap_ && interval.end_ns >= cap_->checkpoint_at() && is_kept(folder_)) cap_.reset();
   if (!cap_) return alarms;
   // Again and again, since training may not have begun.

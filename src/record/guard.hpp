@@ -1,9 +1,11 @@
-// The guard's eyes, in the recorder: it holds the caps and the rules against each interval, and raises alarms.
+// The guard, in the recorder: it holds the caps and the rules against each interval, and raises alarms.
 #pragma once
 
 #include <filesystem>
 
-#include "analysis/vigil.hpp"
+#include "analysis/guard/watchdog.hpp"
+#include "record/other_hosts.hpp"
+#include "record/thread_inspector.hpp"
 #include "system/traffic.hpp"
 
 namespace stallwatch {
@@ -23,6 +25,8 @@ struct Orders {
   std::vector<Rule> rules;
   int checkpoint_signal = 0;
   std::string notify;  // a command or a URL
+
+  [[nodiscard]] bool has_hang_rule() const { return std::ranges::contains(rules, Rule::Kind::hang, &Rule::kind); }
 };
 
 // `stallwatch keep` lifts the cap.
@@ -30,16 +34,21 @@ bool is_kept(const std::filesystem::path& run_folder);
 
 class Guard {
  public:
-  Guard(const Orders& orders, std::filesystem::path run_folder, std::optional<std::int64_t> total_steps);
+  Guard(const Orders& orders, Journal& journal, JobTree& tree, std::optional<std::int64_t> total_steps);
 
-  std::vector<Alarm> see(const Totals& interval, const std::vector<int>& pids, bool has_inner_run);
+  std::vector<Alarm> see(const Totals& interval);
 
  private:
+  std::vector<Alarm> hold_rules(const Totals& interval, const ProgressMeter& progress);
   void ask_for_checkpoint(const Totals& interval) const;
 
   std::optional<Cap> cap_;
-  std::vector<Vigil> vigils_;
+  std::vector<Watchdog> watchdogs_;
+  Journal& journal_;
+  JobTree& tree_;
   std::filesystem::path folder_;
+  ThreadInspector inspector_{tree_, journal_.names};
+  OtherHosts other_hosts_{journal_.path()};
   TrafficMeter traffic_;
   bool counts_bytes_ = false;
   bool has_asked_ = false;

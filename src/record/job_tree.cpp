@@ -103,6 +103,8 @@ void JobTree::end_thread(WatchedThread& thread, Nanos time) {
   thread.ended = true;
 }
 
+std::vector<int> JobTree::pids() const { return processes | std::views::keys | std::ranges::to<std::vector>(); }
+
 std::size_t JobTree::count_threads() const {
   std::size_t threads = 0;
   for (const WatchedProcess& process : processes | std::views::values) threads += process.threads.size();

@@ -42,6 +42,7 @@ struct WatchedProcess {
   std::optional<PythonStackReader> stack_reader;
   bool has_stages = false;
   bool has_probe = false;
+  bool is_python_program = false;  // and no worker that one has started
   bool checked_for_hooks = false;
   bool gone = false;
 };
@@ -70,6 +71,7 @@ class JobTree {
   void record(WatchedThread& thread, Event event);
   void end_thread(WatchedThread& thread, Nanos time);
   void remove_gone(Nanos time);
+  [[nodiscard]] std::vector<int> pids() const;
   [[nodiscard]] std::size_t count_threads() const;
   // The events of that run's job go to its own recorder.
   [[nodiscard]] bool holds_another_run() const;

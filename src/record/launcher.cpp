@@ -172,6 +172,7 @@ int launch(const Launch& job) {
     if (!recording->arena_address().empty())
       environment = job_environment(environment, recording->arena_address(), recording->summary().parent_path(),
                                     job.package, job.without, job.traces_kernels);
+    if (job.orders.has_hang_rule()) environment.push_back(std::string(kWatchProgressVariable) + "=1");
     if (recording->cap())
       environment.push_back("STALLWATCH_CHECKPOINT=" + (recording->summary().parent_path() / kCheckpointFile).string());
   } catch (const std::exception& error) {

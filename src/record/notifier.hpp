@@ -3,7 +3,7 @@
 
 #include <deque>
 
-#include "analysis/vigil.hpp"
+#include "analysis/guard/rule.hpp"
 #include "record/companion.hpp"
 
 namespace stallwatch {

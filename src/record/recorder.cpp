@@ -39,8 +39,6 @@ void Recorder::watch(int pid, bool was_running) {
   resources_.sample(0);
 }
 
-std::vector<int> Recorder::pids() const { return tree_.processes | std::views::keys | std::ranges::to<std::vector>(); }
-
 double Recorder::drain() {
   if (rings_) return rings_->drain();
   clock_.advance();

@@ -26,8 +26,7 @@ class Recorder {
   void watch(int pid, bool was_running);
   [[nodiscard]] bool is_watching(int pid) const { return tree_.processes.contains(pid); }
 
-  [[nodiscard]] std::vector<int> pids() const;
-  [[nodiscard]] bool holds_another_run() const { return tree_.holds_another_run(); }
+  [[nodiscard]] JobTree& tree() { return tree_; }
 
   // Does what is due, and returns how long to sleep.
   Nanos tick();

@@ -39,10 +39,10 @@ int record_job(const Line& launcher, Journal& journal, Recorder& recorder, const
   recorder.watch(*job, was_running);
   if (const auto commit = git_commit()) journal.note(0, NoteKind::setting, "git_commit " + *commit);
 
-  Guard guard(plan.orders, journal.path().parent_path(), plan.start.total_steps);
+  Guard guard(plan.orders, journal, recorder.tree(), plan.start.total_steps);
   std::vector<Alarm> alarms;
   journal.on_interval = [&](const Totals& interval) {
-    for (Alarm& alarm : guard.see(interval, recorder.pids(), recorder.holds_another_run())) {
+    for (Alarm& alarm : guard.see(interval)) {
       journal.note(interval.end_ns, NoteKind::warning, alarm.text);
       if (alarm.kind == Alarm::Kind::stop) tell_other_hosts(journal, alarm.text, interval.end_ns);
       alarms.push_back(std::move(alarm));

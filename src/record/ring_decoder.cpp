@@ -147,6 +147,30 @@ void RingDecoder::take(const auto& use) {
   use(record);
 }
 
+void RingDecoder::take_metric(const arena::Record& record, Nanos time) {
+  const auto& data = state_->data;
+  ++events;
+  if (data.size() != 2) return;
+  flush();  // so that the steps before it are counted
+  MetricPoint point{.name = journal_.names[name_of(record.subject())],
+                    .time_ns = time,
+                    .step = static_cast<std::int64_t>(data[1]),
+                    .value = std::bit_cast<double>(data[0])};
+  if (auto& progress = journal_.summarizer.progress) progress->add(thread_->label.id, point);
+  journal_.add(process_->pid, std::move(point));
+}
+
+void RingDecoder::take_progress(const arena::Record& record, Nanos time) {
+  auto& progress = journal_.summarizer.progress;
+  if (!progress) return;
+  flush();  // so that the thread's role is known
+  if (record.kind() == Kind::advancing_loop) {
+    take<LoopRecord>([&](const LoopRecord& loop) { progress->add(thread_->label.id, loop); });
+  } else if (record.arg() < kAdvances) {
+    progress->add(thread_->label.id, static_cast<Advance>(record.arg()), name_of(record.subject()), time);
+  }
+}
+
 void RingDecoder::decode_struct(Kind kind) {
   flush();  // so that the process's rank is known
   const DeviceSummarizer::Owner owner{.pid = process_->pid, .rank = journal_.summarizer.rank_of(process_->pid)};
@@ -218,6 +242,7 @@ void RingDecoder::decode_rare(const arena::Record& record, Nanos time) {
       break;
     case Kind::stage: declare_stage(name_of(record.subject()), role_in(record), time); break;
     case Kind::program:
+      process_->is_python_program = true;
       declare_stage(tree_.name_program(process_->pid, name_of(record.subject())), Role::replica, time);
       break;
     case Kind::cpu:
@@ -226,15 +251,9 @@ void RingDecoder::decode_rare(const arena::Record& record, Nanos time) {
       if (const auto event = JobTree::advance_cpu(*process_, *thread_, static_cast<Nanos>(record.payload), time))
         batch_.push_back(*event);
       break;
-    case Kind::metric:
-      ++events;
-      if (data.size() != 2) break;
-      flush();  // so that the steps before it are counted
-      journal_.add(process_->pid, {.name = journal_.names[name_of(record.subject())],
-                                   .time_ns = time,
-                                   .step = static_cast<std::int64_t>(data[1]),
-                                   .value = std::bit_cast<double>(data[0])});
-      break;
+    case Kind::metric: take_metric(record, time); break;
+    case Kind::advance:
+    case Kind::advancing_loop: take_progress(record, time); break;
     case Kind::note: take_note(record, time); break;
     case Kind::channel:
       if (data.size() != 1) break;

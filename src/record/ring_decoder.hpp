@@ -35,6 +35,8 @@ class RingDecoder {
  private:
   void decode_common(const arena::Record& record);
   void decode_rare(const arena::Record& record, Nanos time);
+  void take_metric(const arena::Record& record, Nanos time);
+  void take_progress(const arena::Record& record, Nanos time);
   void decode_struct(Kind kind);
   template <class Record>
   void take(const auto& use);

@@ -95,7 +95,8 @@ void remove_cause(Workload& workload, const std::string& cause) {
     });
   } else {
     scale_named(workload, cause, 0);  // a phase
-    if (cause == "input" || cause == "evaluation") scale_named(workload, cause == "input" ? kLoader : "eval_loader", 0);
+    if (cause == "input" || cause == "evaluation")
+      scale_named(workload, cause == "input" ? kLoader : kEvaluationLoader, 0);
   }
 }
 

@@ -8,8 +8,8 @@
 #include <ranges>
 #include <thread>
 
+#include "analysis/guard/rule.hpp"
 #include "analysis/units.hpp"
-#include "analysis/vigil.hpp"
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "runs/remote.hpp"

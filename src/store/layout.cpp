@@ -42,6 +42,7 @@ fs::path draft_path(const fs::path& summary) {
 }
 fs::path output_path(const fs::path& summary) { return fs::path(summary).replace_extension("output"); }
 fs::path stop_path(const fs::path& summary) { return fs::path(summary).replace_extension("stop"); }
+fs::path stalled_path(const fs::path& summary) { return fs::path(summary).replace_extension("stalled"); }
 
 int segment_number(const fs::path& segment) {
   const std::string stem = segment.stem();

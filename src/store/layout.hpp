@@ -19,6 +19,9 @@ std::filesystem::path output_path(const std::filesystem::path& summary);
 // Whoever records the run ends it once this file is there.
 std::filesystem::path stop_path(const std::filesystem::path& summary);
 
+// It is there while all of the host's ranks wait and make no progress.
+std::filesystem::path stalled_path(const std::filesystem::path& summary);
+
 // Of a whole run. docs/run-format.md says what each holds.
 inline constexpr const char* kPlanFile = "remote.plan";
 inline constexpr const char* kMachineFile = "remote.json";

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <cstdlib>
 #include <filesystem>
 
 #include "base/text.hpp"
@@ -45,6 +46,11 @@ std::vector<int> numbers_in(const std::string& folder) {
 }
 
 }  // namespace
+
+std::optional<std::int64_t> inode_in(std::string_view target, std::string_view kind) {
+  if (!target.starts_with(kind) || !target.substr(kind.size()).starts_with(":[")) return std::nullopt;
+  return parse_integer(target.substr(kind.size() + 2, target.size() - kind.size() - 3));
+}
 
 std::string Proc::path(int pid, const std::string& file) const {
   return root_ + "/proc/" + std::to_string(pid) + '/' + file;
@@ -121,8 +127,47 @@ std::optional<SystemCall> Proc::system_call(int pid, int tid) const {
   if (words[0] == "running") return SystemCall{.running = true};
   const auto number = parse_integer(words[0]);
   if (!number || words.size() < 2 || !words[1].starts_with("0x")) return std::nullopt;
-  return SystemCall{.number = *number,
-                    .first_argument = static_cast<std::uint64_t>(parse_integer(words[1].substr(2), 16).value_or(0))};
+  SystemCall call{.number = *number};
+  for (std::size_t place = 0; place < call.arguments.size() && place + 1 < words.size(); ++place)
+    call.arguments[place] = std::strtoull(std::string(words[place + 1]).c_str(), nullptr, 16);
+  return call;
+}
+
+char Proc::thread_state(int pid, int tid) const {
+  const std::string text = read_file(path(pid, tid, "stat")).value_or("");
+  const StatFields fields(text);
+  return fields.complete() ? fields.state() : '?';
+}
+
+std::uint64_t Proc::caught_signals(int pid) const {
+  constexpr std::string_view kKey = "\nSigCgt:";
+  const std::string text = read_file(path(pid, "status")).value_or("");
+  const std::size_t key = text.find(kKey);
+  return key != std::string::npos ? std::strtoull(&text[key + kKey.size()], nullptr, 16) : 0;
+}
+
+std::map<int, std::string> Proc::descriptors(int pid) const {
+  std::map<int, std::string> targets;
+  // By their links, since a look at a file itself would hang with its file system.
+  for (const int each : numbers_in(path(pid, "fd"))) targets[each] = link(pid, "fd/" + std::to_string(each));
+  return targets;
+}
+
+bool Proc::is_open_to_write(int pid, int descriptor) const {
+  std::error_code is_gone;
+  const auto status = std::filesystem::symlink_status(path(pid, "fd/" + std::to_string(descriptor)), is_gone);
+  return !is_gone && (status.permissions() & std::filesystem::perms::owner_write) != std::filesystem::perms::none;
+}
+
+std::vector<int> Proc::watched_descriptors(int pid, int epoll) const {
+  std::vector<int> watched;
+  const std::string text = read_file(path(pid, "fdinfo/" + std::to_string(epoll))).value_or("");
+  for (const std::string_view line : split(text, "\n")) {
+    const auto words = split(line, " \t");
+    if (words.size() > 1 && words[0] == "tfd:")
+      watched.push_back(static_cast<int>(parse_integer(words[1]).value_or(0)));
+  }
+  return watched;
 }
 
 std::optional<DiskBytes> Proc::disk_bytes(int pid) const {

@@ -1,6 +1,7 @@
 // /proc as plain structs. Whatever cannot be read is empty: processes end at any moment.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <map>
 #include <optional>
@@ -38,8 +39,11 @@ struct DiskBytes {
 struct SystemCall {
   bool running = false;
   std::int64_t number = -1;  // -1: blocked outside any call, as in a page fault
-  std::uint64_t first_argument = 0;
+  std::array<std::uint64_t, 6> arguments{};
 };
+
+// The number in "socket:[12]" or "pipe:[12]", if the target of a descriptor is of that kind.
+std::optional<std::int64_t> inode_in(std::string_view target, std::string_view kind);
 
 class Proc {
  public:
@@ -52,6 +56,15 @@ class Proc {
   [[nodiscard]] std::vector<int> descendants(int pid) const;
   [[nodiscard]] std::optional<ThreadTimes> times(int pid, int tid) const;
   [[nodiscard]] std::string thread_name(int pid, int tid) const;
+  // As ps shows it; '?' if it has ended.
+  [[nodiscard]] char thread_state(int pid, int tid) const;
+  // Bit N - 1 is set if it has a handler for signal N.
+  [[nodiscard]] std::uint64_t caught_signals(int pid) const;
+  // What each open descriptor refers to.
+  [[nodiscard]] std::map<int, std::string> descriptors(int pid) const;
+  [[nodiscard]] bool is_open_to_write(int pid, int descriptor) const;
+  // Those that an epoll descriptor waits on.
+  [[nodiscard]] std::vector<int> watched_descriptors(int pid, int epoll) const;
   [[nodiscard]] std::optional<SystemCall> system_call(int pid, int tid) const;
   // Includes the children that it has waited for.
   [[nodiscard]] std::optional<DiskBytes> disk_bytes(int pid) const;

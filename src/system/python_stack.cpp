@@ -131,7 +131,7 @@ const PythonStackReader::Code* PythonStackReader::code_at(std::uint64_t address,
       codes_[address] = {.identity = identity, .file = *file_text, .function = *name_text, .line_table = *table_bytes});
 }
 
-std::optional<Stack> PythonStackReader::read(std::uint64_t thread_state) {
+std::optional<Stack> PythonStackReader::read(std::uint64_t thread_state, std::vector<RawFrame>* raw) {
   const auto frames = walk(thread_state);
   if (!frames) return std::nullopt;
   std::vector<std::uint64_t> addresses(frames->size());
@@ -155,6 +155,7 @@ std::optional<Stack> PythonStackReader::read(std::uint64_t thread_state) {
                      .function = code->function});
     header += kCodeBytes;
   }
+  if (raw != nullptr) *raw = *frames;
   return stack;
 }
 

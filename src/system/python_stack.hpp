@@ -21,14 +21,17 @@ class PythonStackReader {
   PythonStackReader(int pid, const PythonLayout& layout, std::uint64_t code_type)
       : pid_(pid), layout_(&layout), code_type_(code_type) {}
 
-  std::optional<Stack> read(std::uint64_t thread_state);
-  [[nodiscard]] bool has_cut_the_last() const { return has_cut_the_last_; }
-
- private:
+  // Where in its code a frame stands.
   struct RawFrame {
     std::uint64_t code = 0;
     std::int64_t instruction = 0;
   };
+
+  // `raw` gets an entry for each frame of the stack.
+  std::optional<Stack> read(std::uint64_t thread_state, std::vector<RawFrame>* raw = nullptr);
+  [[nodiscard]] bool has_cut_the_last() const { return has_cut_the_last_; }
+
+ private:
   struct Code {
     std::array<std::uint64_t, 4> identity{};  // an address alone may be used again for other code
     std::string file;

@@ -234,6 +234,7 @@ void Summarizer::add_progress(Thread& thread, const Event& event) {
 
 void Summarizer::add(ThreadId id, std::span<const Event> events) {
   if (events.empty()) return;
+  if (progress) progress->add(id, events);
   const auto [entry, is_new] = threads_.try_emplace(id);
   Thread& thread = entry->second;
   if (is_new) {

@@ -10,6 +10,7 @@
 #include "timeline/channel_meter.hpp"
 #include "timeline/helper_ledger.hpp"
 #include "timeline/names.hpp"
+#include "timeline/progress_meter.hpp"
 #include "timeline/run.hpp"
 #include "timeline/step_ledger.hpp"
 
@@ -40,6 +41,8 @@ class Summarizer {
   [[nodiscard]] bool has_seen_work() const { return steps_so_far_ > 0 || has_seen_a_call_; }
   [[nodiscard]] bool has_left_spans_out() const { return has_left_spans_out_; }
   [[nodiscard]] std::vector<LastEvent> last_events() const;
+
+  std::optional<ProgressMeter> progress;  // only the guard's rules need it
 
  private:
   static constexpr std::size_t kDeepestSpan = 256;

@@ -1,6 +1,6 @@
 // The bytes are what a user types: changes, a duration, a price, a rule, a command line or stallwatch.toml.
 #include <ranges>
-#include "analysis/vigil.hpp"
+#include "analysis/guard/rule.hpp"
 #include "base/files.hpp"
 #include "base/text.hpp"
 #include "runs/open.hpp"

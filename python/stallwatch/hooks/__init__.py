@@ -39,6 +39,7 @@ HOOKS = {
     "multiprocessing.queues": [("multiprocessing", "process_queues", "install")],
     "multiprocessing.managers": [("multiprocessing", "process_queues", "install_for_managers")],
     "multiprocessing.pool": [("multiprocessing", "pools", "install")],
+    "joblib.parallel": [("", "hangs.joblib_tasks", "install")],
     "onnxruntime.capi.onnxruntime_inference_collection": [("onnxruntime", "onnx_runtime", "install")],
     "warnings": [("messages", "messages", "install")],
     "tqdm.std": [("tqdm", "progress_bars", "install")],
@@ -107,6 +108,10 @@ def start() -> None:
     introduce()
     if "messages" not in _without:
         messages.watch_the_end()
+    if os.environ.get("STALLWATCH_WATCH_PROGRESS"):
+        from .hangs import loops
+
+        loops.install()
     _native.add_cost(_native.now() - began)
     imports.watch(HOOKS, _install)
 

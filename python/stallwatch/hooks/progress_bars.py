@@ -56,21 +56,17 @@ def _whole(number: Any) -> int:
 
 
 def _is_in_a_loop(code: CodeType, offset: int) -> bool:
-    import dis
+    from .bytecode import layout_of
 
-    for instruction in dis.get_instructions(code):
-        # From 3.12 exception handlers come last, and jump back without being loops.
-        if instruction.opname == "PUSH_EXC_INFO" and sys.version_info >= (3, 12):
-            break
-        if "JUMP" in instruction.opname and instruction.argval <= offset < instruction.offset:
-            return True
-    return False
+    return any(loop.holds(offset) for loop in layout_of(code).loops)
 
 
 def install(std: Any) -> None:
     patch(std.tqdm, "__init__", after=_made)
     patch(std.tqdm, "__iter__", after=_iterating)
-    # Not update(), which a loop may call millions of times a second.
+    # A loop may call update() millions of times a second, so only the hang rule hooks that.
+    if _native.watches_progress():
+        patch(std.tqdm, "update", _native.bar_updated)
     patch(std.tqdm, "refresh", lambda bar, *_, **__: _catch_up(open_bars.get(id(bar))))
     patch(std.tqdm, "close", lambda bar: _catch_up(open_bars.pop(id(bar), None)))
 

@@ -65,7 +65,7 @@ replay::Brief write_brief(const Groundwork& ground) {
     // With no channel to go by, the job waits for whatever computes all along.
     const bool computes =
         !stage.background && stage.time.computing + stage.time.core_wait + stage.time.gil + stage.time.lock >= 0.5;
-    const bool loads = stage.name == kLoader || stage.name == "eval_loader";
+    const bool loads = stage.name == kLoader || stage.name == kEvaluationLoader;
     if (pacer.carries_items ? stage.carries_items : computes && !brief.trains) brief.flow.insert(stage.name);
     if (brief.trains && loads) brief.flow.insert(stage.name);
   }

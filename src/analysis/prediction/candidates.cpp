@@ -86,7 +86,7 @@ class Search {
     std::vector<std::string> stages;
     if (has_stage(kLoader)) stages.emplace_back(kLoader);
     for (const auto& [share, stage] : busiest_ | std::views::take(kMostReplicated)) {
-      const bool is_in_the_trainer = stage == "eval_loader" && replicas_of(stage) <= 1;
+      const bool is_in_the_trainer = stage == kEvaluationLoader && replicas_of(stage) <= 1;
       if (stage != "main" && stage != kLoader && !is_in_the_trainer && share > 0.2) stages.push_back(stage);
     }
     for (const std::string& stage : stages) {

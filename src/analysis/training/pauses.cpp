@@ -48,7 +48,7 @@ std::optional<Finding> find_evaluation(const Loop& loop) {
   auto finding = find_pause(loop, Phase::evaluation, 0.2, "Evaluations");
   if (!finding) return finding;
   finding->remedy = std::format("{}, or on less data.", setting_names(loop).evaluate_less);
-  const StageReport* loader = loop.stage("eval_loader");
+  const StageReport* loader = loop.stage(kEvaluationLoader);
   if (loader != nullptr && loader->hot_lines && !loader->hot_lines->empty() &&
       loader->time.busy() * warm_s(loop.first()) > 0.5 * finding->lost_s) {
     finding->evidence += " Most of that is its own loader's work.";

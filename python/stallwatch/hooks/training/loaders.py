@@ -14,7 +14,7 @@ from .. import cuda
 from ..notes import INFO, note, note_setting
 from ..patching import GET, patch
 from ..process_queues import ignore_queues_of, shared_key
-from . import batches
+from . import batches, lengths, readings
 from .state import loop
 from .vocabulary import EVALUATION, FEEDS_EVALUATION, FEEDS_TRAINING, FEEDS_UNKNOWN, INPUT, PASS, WORKER_START
 
@@ -23,7 +23,6 @@ if TYPE_CHECKING:
     from typing import Any
 
 _SETTINGS = {"workers": "num_workers", "prefetch_factor": "prefetch_factor", "pin_memory": "pin_memory"}
-_PLAIN_SAMPLERS = ("SequentialSampler", "RandomSampler", "DistributedSampler", "SubsetRandomSampler")
 
 
 class _Memory:
@@ -51,16 +50,19 @@ class Feed(_native.FeedTally):
         self.batch_size = own.get("batch_size")
         self._is_a_stream = isinstance(own.get("dataset"), sys.modules["torch"].utils.data.IterableDataset)
         self._settings["iterable_dataset"] = self._is_a_stream or None
+        batcher = own.get("batch_sampler")
+        self._batcher = weakref.ref(batcher) if type(batcher).__name__ == "BatchSampler" else lambda: None
         self.channel_name = ""
         self.scope = WORKER_START if own.get("num_workers") else INPUT
-        self.begin_pass(loader)
+        self.begin_pass()
         if not loop.is_training:
             self._describe(self.batch_size)
 
-    def begin_pass(self, loader: Any) -> None:
+    def begin_pass(self) -> None:
         self.role = self._guess_role()
         _native.fact(PASS, self.role == FEEDS_EVALUATION)
-        self.length = self._memory.length or _plain_length(loader)
+        self.length = self._memory.length
+        self.usual_size = 0  # so that the first batch is measured
         self.fetched = self.used = self.samples = self.tokens = self.epochs_before = 0
 
     @property
@@ -84,7 +86,12 @@ class Feed(_native.FeedTally):
             if value is not None:
                 note_setting(name, value)
 
+    @readings.unseen
     def measure(self, batch: Any) -> None:
+        if readings.is_being_traced():
+            return
+        if self.fetched == 1 and not self.length:
+            self.length = lengths.count_batches(self._batcher())
         samples, tokens = batches.size_of(batch, self.batch_size)
         if self.fetched == 1:
             self._settings["tensors_per_batch"] = batches.count_tensors(batch)
@@ -139,18 +146,10 @@ class Feed(_native.FeedTally):
         _native.run_out_of_batches()
 
 
-def _plain_length(loader: Any) -> int:
-    """0 unless torch alone can tell it. A sampler of the job's own may shuffle when it is asked its length."""
-    batcher: Any = vars(loader).get("batch_sampler")
-    if type(batcher).__name__ != "BatchSampler" or not type(batcher).__module__.startswith("torch."):
-        return 0
-    sampler = type(batcher.sampler)
-    return len(batcher) if sampler.__name__ in _PLAIN_SAMPLERS and sampler.__module__.startswith("torch.") else 0
-
-
 def install(torch: Any) -> None:
     module = torch.utils.data.dataloader
     any_kind, with_workers = module._BaseDataLoaderIter, module._MultiProcessingDataLoaderIter
+    lengths.install(torch.utils.data)
     patch(any_kind, "__init__", _meet)
     patch(any_kind, "__next__", _native.fetching, _native.fetched)
     patch(with_workers, "__init__", _starting_workers, _started_workers)
@@ -189,11 +188,11 @@ def _started_workers(*_outcome: Any) -> None:
     _native.leave(WORKER_START)
 
 
-def _resetting(iterator: Any, loader: Any, first_iter: bool = False) -> bool | None:
+def _resetting(iterator: Any, _loader: Any, first_iter: bool = False) -> bool | None:
     feed = vars(iterator).get("_stallwatch")
     if first_iter or feed is None:
         return None
-    feed.begin_pass(loader)
+    feed.begin_pass()
     feed.channel.get(0, 0)
     return _native.fetch(INPUT, feed.role) or None
 

@@ -10,6 +10,7 @@ from .vocabulary import AUTO
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Sequence
     from typing import Any
 
 # torch's built-in loss functions, and the place of `reduction` among the arguments of each.
@@ -24,6 +25,7 @@ FUNCTIONS = {
     "huber_loss": 2,
 }
 _SUM = 2
+_MOST_PARTS = 65536
 
 
 def divisor_of(node: Any, depth: int = 6) -> float:
@@ -48,7 +50,8 @@ class StepLoss:
         self.parts_add_up = False  # the framework has weighted them so
         self.is_scaled = False
         self.was_published = False
-        self._scaled: tuple[int, readings.Reading | None] = (0, None)
+        self._unscaled: dict[int, readings.Reading | None] = {}  # by the id of what the scaler made of each
+        self._is_of_elements = False
         self._divisor = 1.0
         self._accumulation = 0  # the most parts that a step has had
 
@@ -58,21 +61,32 @@ class StepLoss:
             len(self.parts) == 1 == max(self._accumulation, 1) and type(self.parts[0]) is float and not self.is_scaled
         )
 
-    def take(self, loss: Any) -> readings.Reading | None:
-        reading = readings.read_tensor(loss)
+    def take(self, outputs: Sequence[Any]) -> readings.Reading | None:
+        """Of the tensors that one backward pass starts from."""
+        if len(outputs) > 1 or (reading := readings.read_tensor(outputs[0])) is None:
+            reading = readings.read_mean(outputs)
+            # More than a number for each sample may as well be a pipeline stage's activations.
+            self._is_of_elements = reading is not None and any(
+                sum(size > 1 for size in each.shape) > 1 for each in outputs
+            )
         if reading is not None and not self.parts_add_up and (self._accumulation != 1 or self.parts):
-            self._divisor = divisor_of(loss.grad_fn)
+            self._divisor = divisor_of(outputs[0].grad_fn) if len(outputs) == 1 else 1.0
         return reading
 
     def scale(self, reading: readings.Reading | None, scaled: Any) -> None:
         self.is_scaled = True
-        self._scaled = (id(scaled), reading)
+        if len(self._unscaled) < _MOST_PARTS:
+            self._unscaled[id(scaled)] = reading
 
-    def add(self, loss: Any) -> None:
-        unscaled = self._scaled[1] if self._scaled[0] == id(loss) else None
-        reading = unscaled if self.is_scaled else self.take(loss)
-        if reading is not None and len(self.parts) < 65536:
-            self.parts.append(reading)
+    def add(self, outputs: Sequence[Any], may_be_scaled_unseen: bool) -> None:
+        unscaled, self._unscaled = self._unscaled, {}
+        if unscaled:
+            # The job may have gone on computing with what the scaler returned.
+            parts = [unscaled[id(outputs[0])]] if id(outputs[0]) in unscaled else list(unscaled.values())
+        else:
+            parts = [] if self.is_scaled and may_be_scaled_unseen else [self.take(outputs)]
+        if len(self.parts) < _MOST_PARTS:
+            self.parts += [part for part in parts if part is not None]
 
     def publish(self, name: str, step: int, is_one_batch: bool = False) -> None:
         parts, self.parts = self.parts, []
@@ -86,8 +100,9 @@ class StepLoss:
         adds_up = self.parts_add_up or (is_one_batch and not was_divided)
         factor = 1.0 if adds_up else (self._divisor if was_divided else 1.0) / count
         self._divisor = 1.0
-        self.was_published = True
-        readings.publish(name, parts, factor, step)
+        self.was_published = self.was_published or not self._is_of_elements
+        readings.publish(name + "_elements" if self._is_of_elements else name, parts, factor, step)
+        self._is_of_elements = False
 
 
 class EvaluationLoss:
@@ -99,8 +114,11 @@ class EvaluationLoss:
         self._kinds: set[tuple[str, Any]] = set()
         self._is_evaluation = False
 
+    @readings.unseen
     def add(self, name: str, arguments: tuple[Any, ...], result: Any) -> None:
         torch = sys.modules["torch"]
+        if not readings.is_readable_now():
+            return
         if len(arguments) <= FUNCTIONS[name] or len(self.parts) >= 4096 or type(result) is not torch.Tensor:
             self._kinds.update((("", 0), ("", 1)))
             return
@@ -110,8 +128,6 @@ class EvaluationLoss:
         self._kinds.add((name, shape[1:2]))
         self._is_evaluation = self._is_evaluation or _native.is_evaluating()
         if result.dim() > 0:
-            return
-        if readings.is_being_transformed():
             return
         summed = result if arguments[FUNCTIONS[name]] == _SUM else result.detach().float() * targets
         reading = readings.read_tensor(summed)

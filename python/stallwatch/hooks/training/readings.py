@@ -13,8 +13,10 @@ from ..notes import UNSEEN, note
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Sequence
-    from typing import Any
+    from collections.abc import Callable, Sequence
+    from typing import Any, TypeVar
+
+    Function = TypeVar("Function", bound=Callable[..., Any])
 
     # A number, or a host tensor and the event after which it holds one.
     Reading = float | tuple[Any, Any]
@@ -24,16 +26,44 @@ _MOST_IN_FLIGHT = 4096
 in_flight: deque[tuple[str, Sequence[Reading], float, int]] = deque(maxlen=_MOST_IN_FLIGHT)
 
 
-def is_being_transformed() -> bool:
-    """Under vmap, make_fx and their like a tensor may have no value, and whatever is done to it is seen."""
+def unseen(function: Function) -> Function:
+    """Hides what the function does with tensors from torch function modes and from tensor subclasses."""
+
+    def hidden(*args: Any, **keywords: Any) -> Any:
+        with sys.modules["torch"]._C.DisableTorchFunction():
+            return function(*args, **keywords)
+
+    return hidden  # type: ignore[return-value]
+
+
+def is_being_traced() -> bool:
+    """The JIT's tracer records even the reading of a shape. This asks in a way that our hook on models does not see."""
+    return bool(sys.modules["torch"]._C._dispatch_tls_is_dispatch_key_included("Tracer"))
+
+
+def is_readable_now() -> bool:
+    """Under vmap, make_fx, the JIT and their like a tensor may have no value, and whatever is done to it is seen."""
     built_in = sys.modules["torch"]._C
-    return bool(built_in._len_torch_dispatch_stack() or built_in._are_functorch_transforms_active())
+    return not (
+        built_in._len_torch_dispatch_stack() or built_in._are_functorch_transforms_active() or is_being_traced()
+    )
 
 
+def is_readable(tensor: Any) -> bool:
+    torch = sys.modules["torch"]
+    if not is_readable_now():
+        return False
+    # To read a subclass with operators of its own may do anything: a DTensor would start a collective.
+    kind = type(tensor)
+    return kind is torch.Tensor or (
+        issubclass(kind, torch.Tensor) and kind.__torch_dispatch__ is torch._C._disabled_torch_dispatch_impl
+    )
+
+
+@unseen
 def read_tensor(tensor: Any) -> Reading | None:
     torch = sys.modules["torch"]
-    # To read a subclass may do anything: a DTensor would start a collective.
-    if type(tensor) not in (torch.Tensor, torch.nn.Parameter) or is_being_transformed() or tensor.numel() != 1:
+    if not is_readable(tensor) or tensor.numel() != 1:
         return None
     if tensor.is_cpu:
         value = tensor.item()
@@ -45,6 +75,21 @@ def read_tensor(tensor: Any) -> Reading | None:
         return None
     copy = tensor.detach().to("cpu", non_blocking=True)
     return copy, torch.cuda.current_stream(tensor.device).record_event()
+
+
+def read_mean(tensors: Sequence[Any]) -> Reading | None:
+    """The sum of their means, which is finite only if every element is. Call it unseen."""
+    torch = sys.modules["torch"]
+    if not all(is_readable(each) and each.is_floating_point() and each.numel() for each in tensors):
+        return None
+    first = tensors[0]
+    if any(each.layout != torch.strided or each.is_nested or each.device != first.device for each in tensors):
+        return None
+    if not first.is_cpu and (not first.is_cuda or torch.cuda.is_current_stream_capturing()):
+        return None
+    wide = torch.float64 if first.dtype == torch.float64 else torch.float32
+    means = [each.detach().mean(dtype=wide) for each in tensors]
+    return read_tensor(sum(means[1:], means[0]))
 
 
 def read(value: Any) -> Reading | None:
@@ -75,8 +120,9 @@ def publish_value(name: str, value: Any, step: int) -> None:
         publish(name, (reading,), 1.0, step)
 
 
+@unseen
 def publish_arrivals() -> None:
-    if not in_flight or sys.modules["torch"].cuda.is_current_stream_capturing():
+    if not in_flight or sys.modules["torch"].cuda.is_current_stream_capturing() or not is_readable_now():
         return
     while in_flight and all(isinstance(each, float) or each[1].query() for each in in_flight[0][1]):
         name, readings, factor, step = in_flight.popleft()

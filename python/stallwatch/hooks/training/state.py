@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import time
-
 from ... import _native
 from .. import cuda
 from . import readings
@@ -92,7 +90,7 @@ class Loop(_native.LoopTally):
             self.plain_until = 0
 
     def _steps_to_next_look(self) -> int:
-        (position, then), self.looked_at = self.looked_at, (self.position, time.monotonic())
+        (position, then), self.looked_at = self.looked_at, (self.position, _native.now() / 1e9)
         steps = self.position - position
         return max(_PLAIN_STEPS, min(2 * steps, int(steps * _PLAIN_S / (self.looked_at[1] - then + 1e-6))))
 

@@ -28,13 +28,15 @@ _optimizers: weakref.WeakSet[Any] = weakref.WeakSet()
 
 def install(torch: Any) -> None:
     callbacks = (_going_backward, _went_backward, _stepping, _stepped, guard(_update))
-    _native.watch_steps(torch.Tensor, torch.Tensor.__base__, torch.float32, *callbacks)
+    _native.watch_steps(
+        torch.Tensor, torch.Tensor.__base__, torch.float32, torch._C._is_torch_function_mode_enabled, *callbacks
+    )
     patch(torch.autograd, "_engine_run_backward", _native.before_backward, _native.after_backward, phase=BACKWARD)
     patch(torch.optim.Optimizer, "__init__", after=_made_optimizer)
     hooks = sys.modules["torch.optim.optimizer"]
     step_hooks.append(hooks.register_optimizer_step_pre_hook(_native.before_step))
     step_hooks.append(hooks.register_optimizer_step_post_hook(_native.after_step))
-    os.register_at_fork(after_in_child=forget)
+    os.register_at_fork(after_in_child=guard(forget))
     atexit.register(guard(finish))
 
 
@@ -44,7 +46,9 @@ def install_for_models(torch: Any) -> None:
     if not queries.intersection(call.co_names):
         raise TypeError("a module's call no longer asks whether the JIT is tracing")
     for query in queries:
-        _native.watch_models(getattr(torch._C, query), call, torch.is_grad_enabled, _calling)
+        _native.watch_models(
+            getattr(torch._C, query), call, torch.is_grad_enabled, torch._C._is_torch_function_mode_enabled, _calling
+        )
 
 
 def install_for_metrics(torch: Any) -> None:
@@ -61,11 +65,20 @@ def install_for_metrics(torch: Any) -> None:
 
 
 def install_for_scalers(torch: Any) -> None:
+    @readings.unseen
     def scaling(scaler: Any, outputs: Any) -> Any:
         if not scaler._enabled:
             return None
         loop.plain_until = 0
-        return (loop.loss.take(outputs),)
+        losses = outputs if type(outputs) in (list, tuple) else (outputs,)
+        return (loop.loss.take(losses) if losses else None,)
+
+    def follow(kind: type) -> None:
+        """FSDP's scaler, like others, scales in a method of its own."""
+        for each in kind.__mro__:
+            if "scale" in vars(each) and each not in followed:
+                followed.add(each)
+                patch(each, "scale", scaling, lambda taken, scaled, _: loop.loss.scale(taken[0], scaled))
 
     def stepping(scaler: Any, optimizer: Any, *_args: Any, **_keywords: Any) -> Any:
         return (optimizer, loop.updates) if scaler._enabled else None
@@ -76,7 +89,9 @@ def install_for_scalers(torch: Any) -> None:
             _update(before[0], skipped=not (loop.has_compiled and _parameter_has_changed()))
 
     scaler = torch.amp.GradScaler
-    patch(scaler, "scale", scaling, lambda taken, scaled, _: loop.loss.scale(taken[0], scaled))
+    followed: weakref.WeakSet[type] = weakref.WeakSet()
+    follow(scaler)
+    patch(scaler, "__init__", lambda made, *_, **__: follow(type(made)))
     patch(scaler, "step", stepping, stepped, phase=OPTIMIZER)
 
 
@@ -121,8 +136,11 @@ def _made_optimizer(optimizer: Any, _result: None, error: BaseException | None) 
 
 
 @guard
+@readings.unseen
 def _calling(variables: Any) -> None:
     torch = sys.modules["torch"]
+    if readings.is_being_traced():
+        return
     loop.model_input = batches.size_of((*variables["args"], variables["kwargs"]))
     if loop.model is None and isinstance(model := variables.get("self"), torch.nn.Module):
         loop.model = weakref.ref(model)
@@ -159,6 +177,7 @@ def _describe_training() -> None:
             loop.plan.resume_from(int(steps))
 
 
+@readings.unseen
 def _parameter_has_changed() -> bool:
     """The only sign of an optimizer that is compiled."""
     parameter = loop.parameter() if loop.parameter is not None else None
@@ -171,8 +190,9 @@ def _gradients_were_dropped() -> bool:
     return type(parameter) is sys.modules["torch"].nn.Parameter and parameter.is_leaf and parameter.grad is None  # type: ignore[union-attr]
 
 
+@readings.unseen
 def _going_backward(outputs: Any, *_args: Any, accumulate_grad: bool = False, **_keywords: Any) -> Any:
-    if loop.is_compiling or _native.is_in(BACKWARD):
+    if loop.is_compiling or _native.is_in(BACKWARD) or readings.is_being_traced():
         return None
     if not _native.trains_here():
         if not accumulate_grad:  # a gradient that is the job's result, not a way to train
@@ -205,8 +225,7 @@ def _going_backward(outputs: Any, *_args: Any, accumulate_grad: bool = False, **
         loop.tokens += loop.model_input[1]
     if not accumulate_grad or not outputs:
         return False
-    if len(outputs) == 1:
-        loop.loss.add(outputs[0])
+    loop.loss.add(outputs, may_be_scaled_unseen=loop.has_compiled)
     return distributed.mark_exchange(outputs[0]) if loop.reduces_in_backward else True
 
 

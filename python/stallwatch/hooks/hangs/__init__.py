@@ -1,0 +1,1 @@
+"""Hooks that only the hang rule needs. Without that rule they do nothing."""

@@ -1,0 +1,140 @@
+"""Tells the recorder which loops advance, so that it can see from outside whether a stalled thread is still in one.
+
+A *site* is the whole stack at which a thread advanced. When a site comes round again, the innermost loop around it and
+around every site since has gone round. So has an outer for loop whose variable has changed meanwhile.
+"""
+
+from __future__ import annotations
+
+import _thread
+import os
+import sys
+
+from ... import _native
+from ..bytecode import Loop, layout_of
+from ..patching import guard
+from .vocabulary import BAR, BATCH
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from types import FrameType
+
+    Stack = tuple[tuple[int, int], ...]  # the id of each frame's code and its offset, outermost first
+    Loops = list[tuple[int, Loop]]  # each with the depth of its frame, outermost first
+
+# Their loops serve one piece of work after another, so that they went round says nothing of the next piece.
+_DISPATCHERS = frozenset((*sys.stdlib_module_names, "anyio", "joblib", "loky", "multiprocess", "torch", "tqdm"))
+# Their loops only call hooks.
+_HOOK_CALLERS = ("torch.optim.", __name__.partition(".")[0] + ".")
+_GENERATOR = 0x20
+_MOST_SITES = 128
+_REPEAT_AFTER = 32  # in case a record was dropped
+
+
+class _Site:
+    def __init__(self, stack: Stack, frames: list[FrameType]) -> None:
+        self.stack = stack
+        self.loops = [
+            (depth, loop)
+            for depth, frame in enumerate(frames)
+            if not _module_of(frame).startswith(_HOOK_CALLERS)
+            for loop in layout_of(frame.f_code).loops_around(frame.f_lasti, frame.f_lineno or 0)
+        ]
+        self.variables: list[int | None] = []  # the id of each loop's, at the latest visit
+        self.declared: dict[tuple[int, int], int] = {}
+
+    def shares(self, depth: int, loop: Loop, other: Stack) -> bool:
+        own = self.stack
+        if len(other) <= depth or other[depth][0] != own[depth][0] or other[:depth] != own[:depth]:
+            return False
+        return other[depth] == own[depth] or loop.holds(other[depth][1])
+
+    def is_fetching_for(self, depth: int, loop: Loop) -> bool:
+        return self.stack[depth][1] < loop.body
+
+    def declare(self, frame: FrameType, depth: int, loop: Loop) -> None:
+        times = self.declared[depth, loop.first] = self.declared.get((depth, loop.first), -1) + 1
+        if times % _REPEAT_AFTER == 0 and _module_of(frame).partition(".")[0] not in _DISPATCHERS:
+            offsets = (loop.first, loop.body, loop.last, layout_of(frame.f_code).handlers)
+            _native.declare_loop(frame, *(offset // 2 for offset in offsets), loop.first_line, loop.last_line)
+
+
+class _Visited(_thread._local):
+    def __init__(self) -> None:
+        self.sites: dict[Stack, _Site] = {}  # the latest last
+
+
+_visited = _Visited()
+
+
+def install() -> None:
+    _native.watch_progress(guard(_advanced))
+    os.register_at_fork(after_in_child=guard(lambda: _visited.sites.clear()))
+
+
+def _advanced(what: int) -> None:
+    frames = []
+    frame = sys._getframe().f_back
+    while frame is not None:
+        frames.append(frame)
+        frame = frame.f_back
+    frames.reverse()
+    stack = tuple([(id(frame.f_code), frame.f_lasti) for frame in frames])
+    sites = _visited.sites
+    site = sites.get(stack) or _Site(stack, frames)
+    before, site.variables = site.variables, [_variable_of(loop, frames[depth]) for depth, loop in site.loops]
+    if stack in sites:
+        between = []
+        for other, visited in reversed(sites.items()):
+            if visited is site:
+                break
+            between.append(other)
+        changed = [None if None in ids else ids[0] != ids[1] for ids in zip(before, site.variables, strict=True)]
+        for depth, loop in _gone_round(site, frames, between, changed, is_an_iterator=what in (BAR, BATCH)):
+            site.declare(frames[depth], depth, loop)
+        del sites[stack]
+    elif len(sites) == _MOST_SITES:
+        del sites[next(iter(sites))]
+    sites[stack] = site
+
+
+def _module_of(frame: FrameType) -> str:
+    name = frame.f_globals.get("__name__")
+    return name if type(name) is str else ""
+
+
+def _variable_of(loop: Loop, frame: FrameType) -> int | None:
+    if loop.variable is None:
+        return None
+    if loop.is_variable_global:
+        return id(frame.f_globals[loop.variable]) if loop.variable in frame.f_globals else None
+    return _native.variable_id(frame, loop.variable)
+
+
+def _gone_round(
+    site: _Site, frames: list[FrameType], between: list[Stack], changed: list[bool | None], is_an_iterator: bool
+) -> Loops:
+    def is_generator(depth: int) -> bool:
+        return bool(frames[depth].f_code.co_flags & _GENERATOR)
+
+    loops = site.loops
+    found = [each for each, has_changed in zip(loops, changed, strict=True) if has_changed]
+    places = reversed(range(len(loops)))
+    place = next((each for each in places if all(site.shares(*loops[each], other) for other in between)), -1)
+    # One built-in call may be doing the looping, as in list(tqdm(rows)).
+    if is_an_iterator and (
+        place < 0
+        or (changed[place] is False and not site.is_fetching_for(*loops[place]) and not is_generator(loops[place][0]))
+    ):
+        call = Loop(frames[-1].f_lasti, frames[-1].f_lasti + 1)
+        call.first_line = call.last_line = frames[-1].f_lineno or 0
+        return [*found, (len(frames) - 1, call)]
+    while place >= 0:
+        found.append(loops[place])
+        # A generator's loop goes round together with the loop that takes from it.
+        depth = taker = loops[place][0]
+        while taker > 0 and is_generator(taker):
+            taker -= 1
+        places = reversed(range(place if taker < depth else 0))
+        place = next((each for each in places if loops[each][0] == taker and site.is_fetching_for(*loops[each])), -1)
+    return found

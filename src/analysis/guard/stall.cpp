@@ -1,0 +1,237 @@
+#include "analysis/guard/stall.hpp"
+
+#include <algorithm>
+#include <map>
+#include <ranges>
+#include <set>
+
+namespace stallwatch {
+namespace {
+
+using Waits = ThreadWait::Kind;
+using Threads = std::vector<ThreadView>;
+
+bool waits_within_job(const ThreadView& thread) {
+  return thread.wait.kind == Waits::thread || thread.wait.kind == Waits::process;
+}
+
+bool waits_at_a_queue(const ThreadView& thread) {
+  return thread.reason == WaitReason::get || thread.reason == WaitReason::put;
+}
+
+bool awaits_a_result(const ThreadView& thread) {
+  return thread.reason == WaitReason::future || thread.reason == WaitReason::join;
+}
+
+// The job's end depends on such a thread, whatever the others do.
+bool leads(const ThreadView& thread) { return thread.has_hooks && (thread.kind == ThreadKind::main || thread.trains); }
+
+// It goes its own way, outside any loop or task, and nothing says how long that should take.
+bool is_unaccounted(const ThreadView& thread) {
+  const bool only_sleeps =
+      thread.wait.is_timed && thread.reason.value_or(WaitReason::condition) == WaitReason::condition;
+  return !thread.loop && !thread.is_worker && (!waits_within_job(thread) || only_sleeps);
+}
+
+// A server that has no listening socket looks for work now and then, or waits for it with a time-out.
+bool polls_for_work(const ThreadView& thread) {
+  if (!thread.loop || !thread.loop->is_open_ended || thread.trains || !thread.partners.empty()) return false;
+  const bool may_be_woken = waits_within_job(thread) && (thread.wait.is_timed || thread.awaits_signals);
+  return thread.polls_a_queue || may_be_woken || (thread.wakes && !thread.computes);
+}
+
+// Follows one thread's wait through the job, and visits each thread once.
+class DoubtSearch {
+ public:
+  explicit DoubtSearch(const Threads& threads) : threads_(threads) {}
+
+  std::optional<Doubt> about(const ThreadView& thread) {
+    if (!visited_.insert(thread.id).second) return std::nullopt;
+    if (thread.wait.kind == Waits::unknown) return Doubt::unreadable;
+    if (!thread.has_hooks) {
+      const bool only_waits = thread.wait.kind == Waits::process && !thread.wait.is_timed;
+      return only_waits ? about_peers(thread) : Doubt::process;
+    }
+    if (thread.wait.kind == Waits::requests) return Doubt::requests;
+    if (thread.wait.kind == Waits::outside) return Doubt::outside;
+    if (is_unaccounted(thread)) return Doubt::no_loop;
+    if (polls_for_work(thread)) return Doubt::polling;
+    if (const auto doubt = about_children(thread)) return doubt;
+    if (!waits_within_job(thread) && !waits_at_a_queue(thread) && !thread.polls_a_queue) return std::nullopt;
+    return about_partners(thread)
+        .or_else([&] { return about_peers(thread); })
+        .or_else([&] { return about_workers(thread); })
+        .or_else([&] { return about_siblings(thread); });
+  }
+
+ private:
+  std::optional<Doubt> first(const auto& is_wanted, const auto& doubt_of) {
+    for (const ThreadView& other : threads_) {
+      if (const std::optional<Doubt> doubt = is_wanted(other) ? doubt_of(other) : std::nullopt) return doubt;
+    }
+    return std::nullopt;
+  }
+
+  std::optional<Doubt> about_processes(const auto& is_wanted) {
+    return first([&](const ThreadView& other) { return other.id.tid == other.id.pid && is_wanted(other); },
+                 [&](const ThreadView& other) { return about(other).transform([](Doubt) { return Doubt::process; }); });
+  }
+
+  std::optional<Doubt> about_peers(const ThreadView& thread) {
+    // Every forked child holds a queue's pipe, so there the hooks know better who is at the other end.
+    if (!thread.partners.empty()) return std::nullopt;
+    return about_processes(
+        [&](const ThreadView& other) { return std::ranges::contains(thread.wait.peers, other.id.pid); });
+  }
+
+  // A wait for a child may be a loop of short sleeps, or a wait for a shared semaphore.
+  std::optional<Doubt> about_children(const ThreadView& thread) {
+    if (thread.computes || (!thread.wakes && !waits_within_job(thread))) return std::nullopt;
+    return about_processes(
+        [&](const ThreadView& other) { return other.parent_pid == thread.id.pid && (other.is_new || other.computes); });
+  }
+
+  std::optional<Doubt> about_partners(const ThreadView& thread) {
+    return first([&](const ThreadView& other) { return std::ranges::contains(thread.partners, other.id); },
+                 [&](const ThreadView& other) { return other.is_moving ? Doubt::others_move : about(other); });
+  }
+
+  std::optional<Doubt> about_workers(const ThreadView& thread) {
+    if (!awaits_a_result(thread) && !waits_at_a_queue(thread)) return std::nullopt;
+    return first([](const ThreadView& other) { return other.is_worker; },
+                 [&](const ThreadView& other) { return about(other); });
+  }
+
+  // Nothing says which thread of its process it waits for. A daemon beside it may be a heartbeat or a metrics server.
+  std::optional<Doubt> about_siblings(const ThreadView& thread) {
+    const bool awaits_work = !thread.trains && !thread.is_worker && thread.partners.empty() &&
+                             (thread.reason == WaitReason::get || (thread.loop && thread.loop->is_open_ended));
+    const bool may_await_any = awaits_a_result(thread) || (!thread.loop && !thread.is_worker);
+    return first(
+        [&](const ThreadView& other) { return other.id.pid == thread.id.pid && other.id != thread.id; },
+        [&](const ThreadView& other) -> std::optional<Doubt> {
+          const bool is_the_jobs = may_await_any && other.kind != ThreadKind::library;
+          if (other.wait.kind == Waits::requests && (awaits_work || (is_the_jobs && other.kind != ThreadKind::daemon)))
+            return Doubt::requests;
+          if (!awaits_work && !is_the_jobs) return std::nullopt;
+          if (other.wait.kind == Waits::outside) return Doubt::outside;
+          if (other.kind == ThreadKind::library) return std::nullopt;
+          if (other.is_working) return Doubt::others_move;
+          if (awaits_work && polls_for_work(other)) return Doubt::polling;
+          return about_peers(other);
+        });
+  }
+
+  const Threads& threads_;
+  std::set<ThreadId> visited_;
+};
+
+std::optional<Doubt> doubt_about(const ThreadView& thread, const Threads& threads) {
+  return DoubtSearch(threads).about(thread);
+}
+
+// A thread that does not lead and waits for its next item, or for room, is only idle.
+bool is_a_suspect(const ThreadView& thread) {
+  if (!thread.loop || thread.is_moving) return false;
+  if (leads(thread)) return true;
+  if (thread.polls_a_queue) return false;
+  return !waits_within_job(thread) || thread.is_worker || (!thread.loop->is_open_ended && !waits_at_a_queue(thread));
+}
+
+// The rest of the job may be going on without the suspect.
+std::optional<Doubt> doubt_from(const ThreadView& other, const ThreadView& suspect, const Threads& threads) {
+  if (suspect.trains && !other.trains) return std::nullopt;
+  const bool is_related = other.has_advanced || other.trains || other.id.pid == suspect.id.pid;
+  if (!leads(suspect) && other.is_working) return Doubt::others_move;
+  if (!leads(other) && (leads(suspect) || other.kind != ThreadKind::foreground || other.id.pid != suspect.id.pid))
+    return std::nullopt;
+  if (is_unaccounted(other) && other.computes) return Doubt::no_loop;
+  // A thread that only sleeps may be polling for the suspect's end, as a launcher does.
+  const bool may_be_left_behind =
+      suspect.kind == ThreadKind::daemon || (waits_within_job(suspect) && !suspect.is_worker);
+  if (is_unaccounted(other) && is_related && may_be_left_behind) return Doubt::no_loop;
+  const auto doubt = leads(other) && is_related ? doubt_about(other, threads) : std::nullopt;
+  return doubt != Doubt::no_loop || !is_unaccounted(other) ? doubt : std::nullopt;
+}
+
+std::optional<Doubt> doubt_about_suspect(const ThreadView& suspect, const Threads& threads) {
+  std::optional<Doubt> doubt = doubt_about(suspect, threads);
+  for (const ThreadView& other : threads) {
+    if (!doubt && other.id != suspect.id) doubt = doubt_from(other, suspect, threads);
+  }
+  return doubt;
+}
+
+// A program with no hooks that runs beside the job, like a logger's service, counts only if the job waits for it.
+bool is_only_beside(int pid, const Threads& threads) {
+  const auto process = std::ranges::find(threads, pid, [](const ThreadView& thread) { return thread.id.pid; });
+  return std::ranges::any_of(
+             threads, [&](const auto& other) { return other.has_hooks && other.id.pid == process->parent_pid; }) &&
+         std::ranges::none_of(threads, [&](const ThreadView& other) {
+           return std::ranges::contains(other.wait.peers, pid) || (other.id.pid == pid && other.computes);
+         });
+}
+
+Stall::Evidence find_deadlock(const Threads& threads) {
+  if (std::ranges::none_of(threads, leads)) return Stall::Evidence::none;
+  auto evidence = Stall::Evidence::deadlock;
+  std::map<int, bool> is_beside;
+  for (const ThreadView& thread : threads) {
+    if (!thread.has_hooks) {
+      const auto [known, is_new] = is_beside.try_emplace(thread.id.pid);
+      if (is_new) known->second = is_only_beside(thread.id.pid, threads);
+      if (known->second) continue;
+    }
+    const bool is_seen = thread.has_hooks || thread.wait.kind == Waits::process;
+    if (thread.has_hooks && thread.awaits_signals) return Stall::Evidence::none;
+    if (is_seen && waits_within_job(thread) && !thread.wait.is_timed && !thread.wakes) continue;
+    // Such as tqdm's monitor, a GPU driver's thread, or a loader's idle worker that checks on its parent.
+    const bool is_a_chore = thread.is_a_timer || (thread.is_worker && waits_at_a_queue(thread));
+    const bool only_ticks = waits_within_job(thread) || thread.wait.kind == Waits::device;
+    if (!is_seen || !is_a_chore || !only_ticks || thread.computes) return Stall::Evidence::none;
+    evidence = Stall::Evidence::deadlock_but_for_timers;
+  }
+  return evidence;
+}
+
+}  // namespace
+
+Stall judge_stall(const Threads& threads) {
+  using std::ranges::all_of;
+  using std::ranges::any_of;
+  Stall stall;
+  auto leaders = threads | std::views::filter(leads);
+  const auto is_stopped = [](const ThreadView& thread) { return thread.wait.kind == Waits::stopped; };
+  stall.is_suspended = any_of(leaders, is_stopped) && all_of(leaders, [&](const ThreadView& thread) {
+                         return is_stopped(thread) || !thread.has_advanced;
+                       });
+  stall.all_ranks_wait =
+      all_of(leaders, [&](const ThreadView& thread) { return !thread.trains || !doubt_about(thread, threads); });
+
+  for (const ThreadView& thread : leaders) {
+    if (stall.doubt == Doubt::no_loop && (thread.has_advanced || thread.wait.kind != Waits::process))
+      stall.doubt = doubt_about(thread, threads).value_or(Doubt::no_loop);
+  }
+  for (const ThreadView& suspect : threads | std::views::filter(is_a_suspect)) {
+    if (const auto doubt = doubt_about_suspect(suspect, threads)) {
+      if (stall.doubt == Doubt::no_loop) stall.doubt = *doubt;
+      continue;
+    }
+    // A collective blocks its thread or spins.
+    const bool may_await_ranks =
+        suspect.trains && suspect.wait.kind != Waits::sleep && suspect.wait.kind != Waits::storage && !suspect.reason;
+    if (stall.evidence == Stall::Evidence::loop && (may_await_ranks || !stall.may_await_ranks)) continue;
+    stall.evidence = Stall::Evidence::loop;
+    stall.place = suspect.loop.value_or(LoopView{}).place;
+    stall.may_await_ranks = may_await_ranks;
+  }
+  const auto deadlock = find_deadlock(threads);
+  if (deadlock == Stall::Evidence::deadlock || stall.evidence == Stall::Evidence::none) stall.evidence = deadlock;
+  stall.is_active = stall.evidence == Stall::Evidence::none && any_of(threads, [&](const ThreadView& thread) {
+                      return thread.kind == ThreadKind::daemon ? thread.is_moving && stall.doubt == Doubt::requests
+                                                               : thread.is_working;
+                    });
+  return stall;
+}
+
+}  // namespace stallwatch

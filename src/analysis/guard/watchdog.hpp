@@ -1,0 +1,41 @@
+// Holds one rule against a run as it goes, and raises its warning, its alert or its stop.
+#pragma once
+
+#include <vector>
+
+#include "analysis/guard/hang.hpp"
+#include "analysis/guard/rule.hpp"
+
+namespace stallwatch {
+
+class Watchdog {
+ public:
+  explicit Watchdog(Rule rule, std::optional<std::int64_t> total_steps = {})
+      : rule_(std::move(rule)), hang_(rule_.timeout, total_steps) {}
+
+  // Takes each interval in turn.
+  std::vector<Alarm> see(const Observation& now);
+  // In place of see(), while a run inside this one keeps the job's progress to itself.
+  std::vector<Alarm> see_beside_inner_run(const Observation& now);
+  // Whether this rule would stop the job, if the ranks on other hosts waited as those here do.
+  [[nodiscard]] bool waits_for_other_hosts() const { return rule_.stops && hang_.do_all_ranks_wait(); }
+
+ private:
+  // Each is empty with no signal to go by.
+  std::optional<RuleState> read_loss(const Observation& now);
+  std::optional<RuleState> read_idle_gpu(const Totals& interval);
+  [[nodiscard]] std::string describe_lack() const;
+
+  Rule rule_;
+  HangDetector hang_;
+  Nanos gpu_idle_ns_ = 0;
+  bool has_signal_ = false;
+  bool is_gpu_idle_ = false;
+  bool has_told_of_lack_ = false;
+  bool has_told_of_inner_run_ = false;
+  bool has_warned_ = false;
+  bool has_alerted_ = false;
+  bool has_stopped_ = false;
+};
+
+}  // namespace stallwatch

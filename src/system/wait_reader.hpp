@@ -1,0 +1,35 @@
+// Tells what a job's threads wait for, and which of the job's processes could end each wait.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/thread_wait.hpp"
+#include "system/proc.hpp"
+#include "system/sockets.hpp"
+
+namespace stallwatch {
+
+// It reads each table of descriptors once, so make a new one for each look at the job.
+class WaitReader {
+ public:
+  WaitReader(const Proc& proc, const std::vector<int>& job);
+
+  ThreadWait wait_of(int pid, int tid);
+
+ private:
+  ThreadWait on_descriptors(int pid, const std::vector<int>& descriptors, bool is_timed);
+  ThreadWait on_descriptor(int pid, int descriptor);
+  ThreadWait on_children(int pid, int child) const;
+  ThreadWait on_other_end(int pid, const std::string& target, std::optional<bool> must_write) const;
+  std::optional<SocketInfo> socket_at(std::int64_t inode);
+
+  const Proc& proc_;
+  std::map<int, std::map<int, std::string>> descriptors_;    // by process
+  std::multimap<std::string, std::pair<int, int>> holders_;  // the process and the descriptor, by what it refers to
+  std::optional<std::map<std::int64_t, SocketInfo>> sockets_;
+};
+
+}  // namespace stallwatch
