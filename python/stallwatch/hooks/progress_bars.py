@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import os
 import sys
 import weakref
 
@@ -28,7 +27,7 @@ class Bar:
         frame: Any = sys._getframe(2)
         while frame is not None and len(self._callers) < _DEEPEST:
             if self._callers or (frame.f_globals.get("__package__") != "tqdm" and frame.f_code.co_name != "__init__"):
-                self.name = self.name or f"{os.path.basename(frame.f_code.co_filename)}:{frame.f_lineno}"
+                self.name = self.name or f"{frame.f_code.co_filename.rpartition('/')[2]}:{frame.f_lineno}"
                 self._callers.append((frame.f_code, frame.f_lasti))
             frame = None if frame.f_code.co_name == "<module>" else frame.f_back
         self.first = _whole(getattr(bar, "n", 0))
