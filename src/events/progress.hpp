@@ -17,7 +17,7 @@ enum class Advance : std::uint8_t {
   model_call,
   backward,
   batch,
-  bar,  // a lap of its iterator
+  bar,         // a lap of its iterator
   pool_item,   // it finished one item of a task that has several
   mark,        // it ended a span or logged a metric
   queue,       // it put or got an item

@@ -56,7 +56,9 @@ def test_an_alert_tells_a_webhook_and_stops_nothing(sw):
     with http.server.HTTPServer(("127.0.0.1", 0), Hook) as server:
         threading.Thread(target=server.handle_request, daemon=True).start()
         sw.env["STALLWATCH_NOTIFY"] = f"http://127.0.0.1:{server.server_port}/hook/T0KEN"
-        result = guarded(sw, "    while not os.path.exists('told'): steps(1, float('nan'))", "--alert-if", "nan", "--name", "sick")
+        result = guarded(
+            sw, "    while not os.path.exists('told'): steps(1, float('nan'))", "--alert-if", "nan", "--name", "sick"
+        )
     assert (result.returncode, sw.report()["run"]["state"]) == (0, "finished")
     ((path, body),) = told
     assert (path, body["event"], body["run"]) == ("/hook/T0KEN", "alert", "sick")

@@ -30,7 +30,7 @@ struct ThreadView {
   bool is_new = false;    // it was started since the job last progressed
   bool awaits_signals = false;
   bool trains = false;
-  bool is_worker = false;  // a loader's, or in a pool's task
+  bool is_worker = false;   // a loader's, or in a pool's task
   bool is_a_timer = false;  // a native library's thread, or tqdm's monitor: its timers release no other thread
   bool has_advanced = false;
 
