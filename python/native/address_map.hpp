@@ -13,7 +13,7 @@ class AddressMap {
   using Map = std::unordered_map<const void*, Value>;
 
  public:
-  using Removed = typename Map::node_type;
+  using Removed = Map::node_type;
 
   // Null if there is none.
   Value* find(const void* address) {

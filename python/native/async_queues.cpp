@@ -20,8 +20,8 @@ constexpr std::uint32_t kCallsForEachLook = 16;
 
 struct AsyncQueue {
   Reference timer;
-  Reference channel;  // null until both of its ends are known
-  const PyObject* getters = nullptr;
+  Reference channel;                  // null until both of its ends are known
+  const PyObject* getters = nullptr;  // only ever compared
   Nanos period_began = 0;
   std::uint32_t calls = 0;  // in this period
   std::uint32_t depth = 0;
@@ -98,7 +98,8 @@ PyObject* on_ask(const FunctionCall& call) {
 // False with an exception that belongs to the job.
 bool count_move(PyObject* object, AsyncQueue& queue, const PyObject* woken) {
   if (queue.getters == nullptr) [[unlikely]] {
-    queue.getters = Reference(PyObject_GetAttrString(object, "_getters")).get();
+    const Reference getters(PyObject_GetAttrString(object, "_getters"));
+    queue.getters = getters.get();
     PyErr_Clear();
   }
   // A task that is cancelled passes its turn on in the same way, and then nothing has moved.

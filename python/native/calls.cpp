@@ -1,6 +1,7 @@
 #include "calls.hpp"
 
 // Every CPython that we run on exports it, and it is in the stable ABI from 3.12.
+// NOLINTNEXTLINE(readability-redundant-declaration): only some versions of the headers declare it
 extern "C" PyObject* PyVectorcall_Call(PyObject* callable, PyObject* args, PyObject* keywords);
 
 // From CPython 3.11.
