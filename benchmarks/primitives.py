@@ -10,7 +10,7 @@ from statistics import median
 from .measure import HERE, RUN, Figure, last_report
 from .queue_job import TRIALS
 
-TURNS = 41
+TURNS = 61
 MOST_RATIO = 1.3
 MOST_ADDED_NS = 100  # for each of an item's two operations, where that allows more
 
