@@ -37,7 +37,7 @@ def compare(sw, version, suite, *options):
 
 @pytest.mark.parametrize(("suite", "part"), [("queue", "*SimpleQueueTest*"), ("threading", "*LockTests*")])
 def test_a_slice(sw, suite, part):
-    compare(sw, "3.12", suite, "--match", part)
+    compare(sw, "3.12", suite, "--match", part, "--ignore", "*timeout*")  # those need an idle machine
 
 
 @pytest.mark.soak

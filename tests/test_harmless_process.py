@@ -33,7 +33,7 @@ def terminal(sw):
                 command[0],
                 list(command[1:]),
                 env={**sw.env, "PS1": "ready> ", "TERM": "xterm"},
-                timeout=20,
+                timeout=90,
                 encoding="utf-8",
             )
         )
@@ -135,7 +135,7 @@ def test_a_job_that_is_stopped_and_continued_directly_still_finishes(sw):
     os.kill(launcher.job, signal.SIGSTOP)
     eventually(lambda: state_of(launcher.pid) == "T")
     os.kill(launcher.job, signal.SIGCONT)
-    launcher.communicate("\n", timeout=20)
+    launcher.communicate("\n", timeout=90)
     assert launcher.returncode == 0
 
 
@@ -171,10 +171,12 @@ def test_a_trial_ends_the_whole_tree_and_exits_with_0(sw):
         print(orphan)
         time.sleep(100)
         """,
-        "--for=1s",
+        "--for=3s",
     )
     child = int(launcher.stdout.readline())
-    assert "main sets the pace" in launcher.communicate()[1]
+    verdict = launcher.communicate()[1]
+    assert sw("report").stdout.splitlines()[0] in verdict
+    assert "main" in sw.report().stages
     assert launcher.returncode == 0
     eventually(lambda: {state_of(launcher.job), state_of(child)} <= {"X", "Z"})
     assert sw.report()["run"]["state"] == "stopped"

@@ -1,7 +1,7 @@
 """A Python job cannot tell that it is hooked, and no fault of a hook reaches it."""
 
 import pytest
-from support import PYTHON
+from support import PYTHON, recorded
 
 
 def same(sw, source, *flags):
@@ -236,6 +236,7 @@ def test_an_inner_run_is_no_hang_and_no_stage_of_the_outer(sw):
     assert [name for name in report.stages if name.startswith(("sw-", "stallwatch"))] == []
 
 
+@recorded
 def test_the_children_of_a_shim_are_no_stage(sw):
     shim = (
         """for n in 1 2 3 4 5 6; do "$0" -S -c 'sum(range(10**6))'; done; exec "$0" -c 'import time; time.sleep(2)' """

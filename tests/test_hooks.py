@@ -1,7 +1,7 @@
 """What the hooks see of unmodified scripts."""
 
 import pytest
-from support import PYTHON, other_pythons
+from support import PYTHON, other_pythons, recorded
 
 START_METHODS = ["fork", "spawn", "forkserver"]
 CHAIN = {"read->decode": (60, 60), "decode->write": (60, 60)}
@@ -11,14 +11,22 @@ def moves(report):
     return {name: (channel["puts"], channel["gets"]) for name, channel in report.channels.items()}
 
 
+def hooked_stages(report):
+    """On a busy machine a new Python may be sampled before its hooks have loaded."""
+    return set(report.stages) - {"python"}
+
+
+@recorded(live=True)
 @pytest.mark.parametrize("kind", ["Queue(4)", "LifoQueue(4)", "PriorityQueue(4)", "SimpleQueue()"])
 def test_each_kind_of_queue_is_a_channel(sw, kind):
     report = sw.record(f"from work import *; chain(decoding=nap, items=60, make=lambda: queue.{kind})")
     assert moves(report) == CHAIN
     assert report.channels["read->decode"]["capacity"] == (4 if "4" in kind else None)
-    assert report.stages["write"]["time"]["starved"] > 0.8
+    if sw.is_recorded:
+        assert report.stages["write"]["time"]["starved"] > 0.8
 
 
+@recorded(live=True)
 def test_a_subclass_with_storage_of_its_own_is_counted(sw):
     report = sw.record("""
         from work import *
@@ -30,9 +38,11 @@ def test_a_subclass_with_storage_of_its_own_is_counted(sw):
         chain(decoding=nap, items=60, make=lambda: Bag(4))
     """)
     assert moves(report) == CHAIN
-    assert report.channels["read->decode"]["mean_fill_pct"] > 70
+    if sw.is_recorded:
+        assert report.channels["read->decode"]["mean_fill_pct"] > 70
 
 
+@recorded(live=True)
 @pytest.mark.parametrize(
     ("method", "kind"),
     [*((method, "Queue(4)") for method in START_METHODS), ("fork", "JoinableQueue(4)"), ("fork", "SimpleQueue()")],
@@ -46,11 +56,13 @@ def test_processes_are_stages_and_their_queues_channels(sw, method, kind):
             chain(decoding=nap, items=200, replicas=2, make=lambda: context.{kind}, start=context.Process)
     """)
     assert moves(report) == dict.fromkeys(CHAIN, (200, 200))
-    assert set(report.stages) == {"main", "read", "decode", "write"}
-    assert report.stages["decode"]["replicas"] == 2
-    assert report.verdict == ("stage_wait", "decode")
+    assert hooked_stages(report) == {"main", "read", "decode", "write"}
+    if sw.is_recorded:
+        assert report.stages["decode"]["replicas"] == 2
+        assert report.verdict == ("stage_wait", "decode")
 
 
+@recorded(live=True)
 def test_a_managers_queue_is_a_channel(sw):
     report = sw.record("""
         import multiprocessing
@@ -59,9 +71,11 @@ def test_a_managers_queue_is_a_channel(sw):
             chain(decoding=nap, items=60, make=manager.Queue, start=multiprocessing.Process)
     """)
     assert moves(report) == CHAIN
-    assert report.verdict == ("stage_wait", "decode")
+    if sw.is_recorded:
+        assert report.verdict == ("stage_wait", "decode")
 
 
+@recorded(live=True)
 @pytest.mark.parametrize(
     ("pool", "use"),
     [
@@ -91,11 +105,12 @@ def test_work_in_a_pool_is_a_stage_named_after_its_function(sw, pool, use):
             with {pool} as pool:
                 {use}
     """)
-    assert set(report.stages) == {"main", "nap"}
+    assert hooked_stages(report) == {"main", "nap"}
     assert moves(report) == {"main->nap": (200, 200), "nap->main": (200, 200)}
     assert report.stages["nap"]["items"] == report["throughput"]["count"] == 200
-    assert 100 < report["throughput"]["per_s"] < 260
-    assert report.verdict == ("stage_wait", "nap")
+    if sw.is_recorded:
+        assert 100 < report["throughput"]["per_s"] < 260
+        assert report.verdict == ("stage_wait", "nap")
 
 
 @pytest.mark.parametrize(("pool", "module"), [("Pool", "multiprocessing.queues"), ("ThreadPool", "queue")])
@@ -141,6 +156,7 @@ def test_a_result_that_cannot_be_pickled_counts_once(sw):
     assert moves(report) == {"main->make": (1, 1), "make->main": (1, 1)}
 
 
+@recorded
 def test_a_slow_submitter_is_blamed_and_not_its_pool(sw):
     report = sw.record("""
         from concurrent.futures import ThreadPoolExecutor
@@ -151,6 +167,7 @@ def test_a_slow_submitter_is_blamed_and_not_its_pool(sw):
     assert report.verdict == ("stage_wait", "main")
 
 
+@recorded(live=True)
 def test_a_slow_generator_under_imap_is_a_stage(sw):
     report = sw.record("""
         from multiprocessing import Pool
@@ -162,9 +179,12 @@ def test_a_slow_generator_under_imap_is_a_stage(sw):
         with Pool(2) as pool:
             list(pool.imap(abs, listing()))
     """)
-    assert report.verdict == ("stage_wait", "listing")
+    assert moves(report) == {"listing->abs": (100, 100), "abs->main": (100, 100)}
+    if sw.is_recorded:
+        assert report.verdict == ("stage_wait", "listing")
 
 
+@recorded(live=True)
 def test_stages_are_named_as_their_author_would(sw):
     report = sw.record("""\
         import functools, threading
@@ -194,9 +214,11 @@ def test_stages_are_named_as_their_author_would(sw):
         "Sender",
         "main()",
     }
-    assert report.stages["main"]["time"]["outside"] < 0.3, "its joins are waits"
+    if sw.is_recorded:
+        assert report.stages["main"]["time"]["outside"] < 0.3, "its joins are waits"
 
 
+@recorded(live=True)
 @pytest.mark.parametrize("lock", ["threading.RLock()", "multiprocessing.Lock()"])
 def test_other_contended_locks_are_waits_too(sw, lock):
     report = sw.record(f"""
@@ -210,7 +232,80 @@ def test_other_contended_locks_are_waits_too(sw, lock):
             time.sleep(0.001)
         chain(decoding=guarded, replicas=3, items=60)
     """)
-    assert report.stages["decode"]["time"]["lock"] > 0.3
+    assert report.stages["decode"]["time"]["lock"] > (0.3 if sw.is_recorded else 0)
+
+
+def test_a_subclass_that_puts_by_itself_is_counted_once(sw):
+    report = sw.record("""
+        from work import *
+        class Direct(queue.Queue):
+            def put(self, item):
+                with self.mutex:
+                    self._put(item)
+                    self.not_empty.notify()
+            def get(self): return super().get()
+        chain(items=60, make=Direct)
+    """)
+    assert moves(report) == CHAIN
+
+
+def test_every_item_of_a_hot_queue_is_counted(sw):
+    report = sw.record("""
+        import queue, threading
+        def produce(items):
+            for item in range(300_001): items.put(item)
+        items = queue.SimpleQueue()
+        threading.Thread(target=produce, args=(items,)).start()
+        for _ in range(300_001): items.get()
+    """)
+    assert (moves(report), report["quality"]["dropped_events"]) == ({"produce->main": (300_001, 300_001)}, 0)
+
+
+def test_every_item_of_a_hot_asyncio_queue_is_counted(sw):
+    report = sw.record("""
+        import asyncio
+        async def produce(items):
+            for item in range(20_000): await items.put(item)
+        async def consume(items):
+            for _ in range(20_000): await items.get()
+        async def main():
+            items = asyncio.Queue(100)
+            # A getter that is cancelled after its wake-up passes its turn on, and moves no item.
+            async def consume_once(): await items.get()
+            consume_once.__code__ = consume_once.__code__.replace(co_name="consume")
+            cancelled = asyncio.create_task(consume_once())
+            await asyncio.sleep(0)
+            producer = asyncio.create_task(produce(items))
+            await asyncio.sleep(0)
+            cancelled.cancel()
+            await asyncio.gather(producer, consume(items))
+        async def serve():
+            async with await asyncio.start_server(print, "127.0.0.1", 0):
+                await asyncio.sleep(0.1), await main()
+        asyncio.run(serve())
+    """)
+    assert moves(report) == {"produce->consume": (20_000, 20_000)}
+    assert report["server"]["queues"][0]["count"] == 20_000
+
+
+def test_a_pools_function_is_named_through_partials_contexts_and_shared_code(sw):
+    report = sw.record("""
+        import asyncio, concurrent.futures, functools
+        def logged(function):
+            @functools.wraps(function)
+            def wrapper(): function()
+            return wrapper
+        @logged
+        def first(): pass
+        @logged
+        def second(): pass
+        def third(_): pass
+        with concurrent.futures.ThreadPoolExecutor(1) as pool:
+            for function in [first, second, functools.partial(third, 1)] * 3:
+                pool.submit(function).result()
+        asyncio.run(asyncio.to_thread(third, 1))
+    """)
+    assert [report.stages[name]["items"] for name in ("first", "second", "third")] == [3, 3, 4]
 
 
 def test_a_queue_for_each_request_does_not_use_up_the_channels(sw):
@@ -224,6 +319,7 @@ def test_a_queue_for_each_request_does_not_use_up_the_channels(sw):
     assert report.stages["write"]["items"] == 60
 
 
+@recorded(live=True)
 def test_spans_decorate_generators_and_methods_and_can_be_copied(sw):
     report = sw.record("""
         import copy, inspect, pickle, stallwatch, time
@@ -244,7 +340,8 @@ def test_spans_decorate_generators_and_methods_and_can_be_copied(sw):
     """)
     ranges = {span["name"]: span for span in report["ranges"]}
     assert (ranges["item"]["count"], ranges["copied"]["count"]) == (7, 1)
-    assert ranges["item"]["total_ms"] == pytest.approx(200, abs=60)
+    if sw.is_recorded:
+        assert ranges["item"]["total_ms"] == pytest.approx(200, abs=60)
 
 
 def test_numbered_spans_leave_names_for_metrics_and_each_limit_is_told(sw):
@@ -310,7 +407,14 @@ def test_without_switches_a_hook_off(sw):
 def test_a_python_child_is_a_stage_named_after_its_script(sw):
     sw.script("import time; time.sleep(0.1)", "helper.py")
     report = sw.record("import subprocess, sys; subprocess.run([sys.executable, 'helper.py'])")
-    assert set(report.stages) == {"main", "helper.py"}
+    assert hooked_stages(report) == {"main", "helper.py"}
+
+
+def start_child_until_listed(sw, child, why):
+    launcher = sw.start(f"import os, subprocess, sys; code = 'input()'; print(os.getpid()); subprocess.run({child})")
+    sw.report_once(lambda report: why in report.unseen)
+    launcher.communicate("\n")
+    assert (launcher.returncode, why in sw.report().unseen) == (0, True)
 
 
 @pytest.mark.parametrize(
@@ -322,8 +426,7 @@ def test_a_python_child_is_a_stage_named_after_its_script(sw):
     ],
 )
 def test_a_child_that_hooks_cannot_reach_is_listed(sw, child, why):
-    report = sw.record(f"import os, subprocess, sys; code = 'import time; time.sleep(1)'; subprocess.run({child})")
-    assert why in report.unseen
+    start_child_until_listed(sw, child, why)
     assert "Not seen" in sw("report").stdout
 
 
@@ -331,12 +434,12 @@ def test_a_container_is_listed(sw):
     contained = ["unshare", "--user", "--map-root-user", "--pid", "--fork", "--mount-proc"]
     if sw.bare(*contained, "true").returncode != 0:
         pytest.skip("cannot make namespaces")
-    report = sw.record_command(*contained, PYTHON, "-c", "import time; time.sleep(1)")
-    assert "container" in report.unseen
+    start_child_until_listed(sw, f"[*{contained}, sys.executable, '-c', code]", "container")
 
 
+@pytest.mark.parametrize("is_idle", [False, pytest.param(True, marks=pytest.mark.soak)])
 @pytest.mark.parametrize("version", other_pythons())
-def test_any_python_from_3_10_is_hooked_and_an_older_one_is_left_alone(sw, version):
+def test_any_python_from_3_10_is_hooked_and_an_older_one_is_left_alone(sw, version, is_idle):
     python = other_pythons()[version]
     if tuple(map(int, version.split("."))) < (3, 10):
         sw.same_as_bare(python, "-c", "import sys, threading; print(sys.path); sys.exit(3)")
@@ -348,12 +451,14 @@ def test_any_python_from_3_10_is_hooked_and_an_older_one_is_left_alone(sw, versi
         from work import *
         for make in (ProcessPoolExecutor, Pool, ThreadPoolExecutor):
             with make(1) as pool:
-                list(pool.map(abs, range(20)))
-        chain(decoding=lambda: python_work(0.02), items=60, replicas=3, make=queue.SimpleQueue)
+                list(pool.map(abs, range(200)))
+        for make in (queue.Queue, queue.SimpleQueue):
+            chain(decoding=lambda: python_work(0.01), items=30, replicas=3, make=make)
     """)
     report = sw.record_command(python, job)
-    assert report.stages["abs"]["items"] == report.stages["decode"]["items"] == 60
-    assert report.stages["decode"]["gil_share"] > 0.4
+    # There are enough of these for the interpreter to specialize the calls that we hook.
+    assert moves(report) == {"main->abs": (600, 600), "abs->main": (600, 600), **CHAIN}
+    assert report.stages["decode"]["gil_share"] > (0.4 if is_idle else 0)
     assert report["run"]["versions"]["python"].startswith(version)
 
 

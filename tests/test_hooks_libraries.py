@@ -134,7 +134,7 @@ def test_a_queue_of_log_records_gives_nothing_whoever_made_it(sw):
             listener = start(target=listen, args=(records,))
             listener.start(), log_to(Own(records)), records.put(None), listener.join()
     """)
-    assert (moves(report), set(report.stages)) == ({}, {"main", "listen"})
+    assert (moves(report), set(report.stages) - {"python"}) == ({}, {"main", "listen"})
 
 
 def test_a_librarys_prefetcher_is_a_stage_and_all_its_items_count(sw):
