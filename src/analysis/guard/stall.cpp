@@ -23,6 +23,11 @@ bool awaits_a_result(const ThreadView& thread) {
   return thread.reason == WaitReason::future || thread.reason == WaitReason::join;
 }
 
+// A loop that is held up by a lock is not waiting for its next piece of work.
+bool may_be_idle(const ThreadView& thread) {
+  return thread.loop && thread.loop->is_open_ended && thread.reason != WaitReason::lock;
+}
+
 // The job's end depends on such a thread, whatever the others do.
 bool leads(const ThreadView& thread) { return thread.has_hooks && (thread.kind == ThreadKind::main || thread.trains); }
 
@@ -105,7 +110,7 @@ class DoubtSearch {
   // Nothing says which thread of its process it waits for. A daemon beside it may be a heartbeat or a metrics server.
   std::optional<Doubt> about_siblings(const ThreadView& thread) {
     const bool awaits_work = !thread.trains && !thread.is_worker && thread.partners.empty() &&
-                             (thread.reason == WaitReason::get || (thread.loop && thread.loop->is_open_ended));
+                             (thread.reason == WaitReason::get || may_be_idle(thread));
     const bool may_await_any = awaits_a_result(thread) || (!thread.loop && !thread.is_worker);
     return first(
         [&](const ThreadView& other) { return other.id.pid == thread.id.pid && other.id != thread.id; },
@@ -117,7 +122,7 @@ class DoubtSearch {
           if (other.wait.kind == Waits::outside) return Doubt::outside;
           if (other.kind == ThreadKind::library) return std::nullopt;
           if (other.is_working) return Doubt::others_move;
-          if (awaits_work && polls_for_work(other)) return Doubt::polling;
+          if (awaits_work && !other.is_moving && polls_for_work(other)) return Doubt::polling;
           return about_peers(other);
         });
   }
@@ -135,7 +140,7 @@ bool is_a_suspect(const ThreadView& thread) {
   if (!thread.loop || thread.is_moving) return false;
   if (leads(thread)) return true;
   if (thread.polls_a_queue) return false;
-  return !waits_within_job(thread) || thread.is_worker || (!thread.loop->is_open_ended && !waits_at_a_queue(thread));
+  return !waits_within_job(thread) || thread.is_worker || (!may_be_idle(thread) && !waits_at_a_queue(thread));
 }
 
 // The rest of the job may be going on without the suspect.

@@ -273,6 +273,26 @@ def takes_two_locks_in_both_orders():
 
 
 @program
+def has_workers_that_lock_each_other_out_beside_a_heartbeat():
+    locks, both, items = [threading.Lock(), threading.Lock()], threading.Barrier(2), queue.Queue()
+
+    def take(first, second):
+        while True:
+            number = items.get()
+            both.wait()
+            if number >= 10:
+                first.acquire()
+                both.wait()
+                second.acquire()
+
+    for number in range(20):
+        items.put(number)
+    beat(lambda: logging.info("alive"))
+    in_thread(take, *locks)
+    in_thread(take, *reversed(locks)).join()
+
+
+@program
 def joins_a_child_before_reading_its_result():
     results = multiprocessing.Queue()
     child = multiprocessing.Process(target=results.put, args=(bytes(1 << 20),))

@@ -20,7 +20,7 @@ def install(data: Any) -> None:
             _samples[sampler] = samples
 
     def iterating(sampler: Any, indices: Any, _error: BaseException | None) -> None:
-        note(sampler, indices.__length_hint__() if type(indices) is type(iter(range(0))) else 0)
+        note(sampler, indices.__length_hint__() if type(indices).__name__ == "range_iterator" else 0)
 
     patch(data.SequentialSampler, "__iter__", after=iterating)
     patch(type("Getter", (), {"fget": data.RandomSampler.num_samples.fget}), "fget", after=note)
