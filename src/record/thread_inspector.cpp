@@ -104,7 +104,7 @@ ThreadInspector::CoreUse ThreadInspector::read_core_use(ThreadId id, Nanos now, 
 }
 
 bool ThreadInspector::loads_batches(const ThreadProgress& thread) const {
-  return !thread.trains && (names_[thread.stage] == kLoader || names_[thread.stage] == kEvaluationLoader);
+  return !thread.trains && thread.role == Role::replica && (names_[thread.stage] == kLoader || names_[thread.stage] == kEvaluationLoader);
 }
 
 void ThreadInspector::describe_work(ThreadView& view, const ThreadProgress& thread,

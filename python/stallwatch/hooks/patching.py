@@ -52,10 +52,20 @@ def patch(
 
     Only what is inherited, or is no such function, is replaced by a wrapper that passes for it.
     """
-    wrapper = wrap(getattr(owner, name), before, after, waits_for=waits_for, blocks=blocks, phase=phase)
-    is_own = isinstance(owner, (type, type(os))) and name in vars(owner)
+    function = getattr(owner, name)
+    held = vars(owner).get(name) if isinstance(owner, (type, type(os))) else None
+    if (type(held).__module__, type(held).__name__) == ("functools", "partialmethod"):
+        function = held = held.func  # type: ignore[union-attr]  # it makes a new function at each look-up
+    wrapper = wrap(function, before, after, waits_for=waits_for, blocks=blocks, phase=phase)
+    is_own = function is (held.__func__ if type(held) is staticmethod else held)
     if not (is_own and _native.put_inside(wrapper)):
         setattr(owner, name, wrapper)
+
+
+def patch_getter(attribute: property, after: After) -> None:
+    """Hooks the reading of a property that is written in Python."""
+    if attribute.fget is None or not _native.put_inside(wrap(attribute.fget, after=after)):
+        raise TypeError("a property's getter cannot be hooked")
 
 
 def guard(callback: Before) -> _native.Wrapper:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 import weakref
 
-from ..patching import patch
+from ..patching import patch, patch_getter
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -23,7 +23,7 @@ def install(data: Any) -> None:
         note(sampler, indices.__length_hint__() if type(indices).__name__ == "range_iterator" else 0)
 
     patch(data.SequentialSampler, "__iter__", after=iterating)
-    patch(type("Getter", (), {"fget": data.RandomSampler.num_samples.fget}), "fget", after=note)
+    patch_getter(data.RandomSampler.num_samples, after=note)
 
 
 def count_batches(batcher: Any) -> int:
