@@ -40,7 +40,7 @@ void DiskCheck::operator()() {
   } catch (const Error& error) {
     if (++failures_ < kMostFailures) return;
     throw Error(
-        std::format("{}; the job and its results are still on the machine: mend that, then run `stallwatch fetch {}`",
+        std::format("{}; the job and its results are still on the machine: fix that, then run `stallwatch fetch {}`",
                     error.what(), quote_for_shell({folder_.filename()})));
   }
 }

@@ -28,6 +28,19 @@ using targets::Order;
 
 std::string in_words(std::int64_t seconds) { return format_duration(static_cast<double>(seconds)); }
 
+// The other machine does not have our variables, so it is told which parts of the command and of --env are their
+// secrets. Those values travel anyway.
+void mark_secrets_in_use(Order& order, const Secrets& secrets) {
+  std::vector<std::string> texts = order.command;
+  for (const auto& [name, value] : order.environment) texts.push_back(value);
+  for (int count = 0; const Secrets::Secret& secret : secrets.found_in(texts)) {
+    const auto own = order.environment.find(secret.name);
+    const bool is_known_there =
+        secret.name.empty() || (own != order.environment.end() && own->second.contains(secret.value));
+    if (!is_known_there) order.environment[std::format("STALLWATCH_SECRET_{}", ++count)] = secret.value;
+  }
+}
+
 Order make_order(const RunOptions& options, const Launch& job, std::vector<std::string> words) {
   Order order{.target = targets::outside_home(find_target(fs::current_path(), *options.on), fs::current_path()),
               .options = std::move(words),
@@ -56,6 +69,7 @@ Order make_order(const RunOptions& options, const Launch& job, std::vector<std::
     return word.starts_with("--name=") || (is_rented && word.starts_with("--max-cost="));
   });
   if (!job.orders.notify.empty()) order.environment[kNotifyVariable] = job.orders.notify;
+  mark_secrets_in_use(order, job.secrets);
   order.start_in = fs::current_path().lexically_relative(target.project);
   targets::check_sbatch_options(target.sbatch);
   return order;

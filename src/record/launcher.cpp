@@ -7,6 +7,7 @@
 #include <thread>
 
 #include "analysis/units.hpp"
+#include "base/environment.hpp"
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "events/arena.hpp"
@@ -14,6 +15,7 @@
 #include "record/job_environment.hpp"
 #include "record/job_process.hpp"
 #include "record/notifier.hpp"
+#include "record/pipe_drain.hpp"
 #include "record/recording.hpp"
 #include "record/signal_relay.hpp"
 #include "runs/capture.hpp"
@@ -188,9 +190,13 @@ int launch(const Launch& job) {
 
   int pid = 0;
   std::optional<Capture> capture;
+  std::optional<PipeDrain> drain;
   try {
     capture = start_capture(job, recording, environment);
-    const Descriptor output = capture ? capture->take_input() : Descriptor();
+    // Slurm ends the job when this process dies, so there a pipe adds no risk.
+    if (capture && job.is_supervised && !environment_variable("SLURM_STEP_ID").empty())
+      drain.emplace(capture->take_input());
+    const Descriptor output = drain ? drain->take_input() : capture ? capture->take_input() : Descriptor();
     pid = spawn_job(job.command, environment, signals, output.get());
     if (job.is_detached) dup2(output.get(), STDERR_FILENO);
   } catch (const Error&) {
@@ -199,7 +205,9 @@ int launch(const Launch& job) {
   }
   if (recording) recording->watch(pid);
   if (job.after_start) job.after_start(recording->summary());
-  close_descriptors_except({STDERR_FILENO, relay ? relay->descriptor() : -1, recording ? recording->descriptor() : -1});
+  std::vector<int> kept = drain ? drain->descriptors() : std::vector<int>();
+  kept.insert(kept.end(), {STDERR_FILENO, relay ? relay->descriptor() : -1, recording ? recording->descriptor() : -1});
+  close_descriptors_except(kept);
 
   const bool is_marked = recording && !recording->arena_address().empty();
   const std::string mark = is_marked ? arena::kVariable + ('=' + recording->arena_address()) : "";
@@ -227,6 +235,7 @@ int launch(const Launch& job) {
   if (end.trial_is_over) end_job_tree(pid, mark, kTrialGrace);
   waitpid(pid, nullptr, 0);
   relay.reset();
+  if (drain) drain->flush();
   if (capture) capture->flush();
   if (recording && job.is_supervised && end.is_stopped) wait_for_other_hosts(recording->summary());
   if (recording) conclude(job, *recording);

@@ -21,7 +21,7 @@ namespace {
 
 // Past the head, unread bytes that lie further than this from the end may be freed.
 constexpr std::size_t kLongestBacklog = 2 * kOutputCap;
-constexpr auto kBetweenLooks = std::chrono::milliseconds(40);
+constexpr auto kPollInterval = std::chrono::milliseconds(40);
 
 // Shared by the copier and the process that started it.
 struct CopyProgress {
@@ -50,7 +50,7 @@ void free_bytes(const Descriptor& file, std::size_t from, std::size_t to) {
             static_cast<off_t>(to - from));
 }
 
-// The child takes no signal but SIGKILL, since those that end the job are followed by its last words.
+// The child takes no signal but SIGKILL, since those that end the job are followed by its last output.
 int start_helper(const char* name, const std::vector<int>& descriptors, const std::function<void()>& work) {
   const int pid = fork();
   if (pid != 0) return pid;
@@ -121,7 +121,7 @@ class Copier {
       if (is_last || asked != progress.flushes_done) write_up_to(held_.size());
       progress.flushes_done = asked;
       if (is_last) return;
-      std::this_thread::sleep_for(has_read ? kBetweenLooks / 8 : kBetweenLooks);
+      std::this_thread::sleep_for(has_read ? kPollInterval / 8 : kPollInterval);
     }
   }
 
@@ -188,7 +188,7 @@ class Copier {
 };
 
 void bound_backlog(const Descriptor& input, const std::optional<std::filesystem::path>& file, int copier) {
-  for (bool has_told = false; !has_told || is_live(input); std::this_thread::sleep_for(2 * kBetweenLooks)) {
+  for (bool has_told = false; !has_told || is_live(input); std::this_thread::sleep_for(2 * kPollInterval)) {
     if (const std::size_t end = length_of(input); end > kOutputHead + kLongestBacklog)
       free_bytes(input, kOutputHead, end - kLongestBacklog);
     if (has_told || getppid() == copier) continue;
@@ -237,7 +237,7 @@ void Capture::flush() const {
   for (Nanos moved_at = monotonic_now(); progress.flushes_done != asked;) {
     if (std::exchange(turns, progress.turns.load()) != turns) moved_at = monotonic_now();
     if (monotonic_now() - moved_at > kLongestStall || waitpid(copier_, nullptr, WNOHANG) != 0) return;
-    std::this_thread::sleep_for(kBetweenLooks / 8);
+    std::this_thread::sleep_for(kPollInterval / 8);
   }
 }
 

@@ -182,6 +182,14 @@ void Secrets::read_table() {
   }
 }
 
+std::vector<Secrets::Secret> Secrets::found_in(const std::vector<std::string>& texts) const {
+  std::vector<Secret> found;
+  std::ranges::copy_if(known_, std::back_inserter(found), [&](const Secret& secret) {
+    return std::ranges::any_of(texts, [&](const std::string& text) { return text.contains(secret.value); });
+  });
+  return found;
+}
+
 std::string Secrets::mask_name(std::string_view text, bool is_cut) {
   if (text.empty()) return "";
   read_table();

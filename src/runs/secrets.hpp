@@ -16,6 +16,11 @@ inline constexpr const char* kNotifyVariable = "STALLWATCH_NOTIFY";
 // The secret values of one job, and the masking of texts by those values and by the shapes that secrets have.
 class Secrets {
  public:
+  struct Secret {
+    std::string name;  // of its variable; empty for a key from the command
+    std::string value;
+  };
+
   Secrets() = default;
   // Takes the secrets among the variables ("NAME=VALUE").
   explicit Secrets(const std::vector<std::string>& environment);
@@ -26,6 +31,9 @@ class Secrets {
   void add_command(const std::vector<std::string>& command);
   // From now on each text is also masked by what the job has added to that table, which must outlive this.
   void follow(const SharedSecrets& table) { table_ = &table; }
+
+  // The known secrets that stand in any of the texts.
+  [[nodiscard]] std::vector<Secret> found_in(const std::vector<std::string>& texts) const;
 
   // Masks by value alone. With `is_cut`, the start of a secret at the text's end is masked too.
   std::string mask_name(std::string_view text, bool is_cut = false);
@@ -39,11 +47,6 @@ class Secrets {
   std::size_t place_to_split(std::string_view text, std::size_t wanted);
 
  private:
-  struct Secret {
-    std::string name;
-    std::string value;
-  };
-
   void add_variable(std::string_view entry);
   void add_spellings(std::string_view name, std::string_view value);
   void add_value(std::string_view name, std::string_view value);

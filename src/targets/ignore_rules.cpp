@@ -1,5 +1,7 @@
 #include "targets/ignore_rules.hpp"
 
+#include <algorithm>
+#include <array>
 #include <format>
 #include <map>
 #include <ranges>
@@ -38,14 +40,14 @@ class EmptyRepository {
 // Each name in the input and in the answer ends with a zero byte. The input is a file, since git answers as it reads.
 std::set<std::string> ask_git(std::vector<std::string> command, const std::vector<std::string>& words,
                               std::string_view input = "") {
-  constexpr std::int64_t kPatienceS = 120;
+  constexpr std::int64_t kTimeoutSeconds = 120;
   command.insert(command.end(), words.begin(), words.end());
   const Descriptor names(memfd_create("names", MFD_CLOEXEC));
   write_all(names, input, "the list of files");
   lseek(names.get(), 0, SEEK_SET);
   Child git(command, &names);
   std::string output;
-  for (std::string bytes; !(bytes = git.read(1 << 16, kPatienceS)).empty();) output += bytes;
+  for (std::string bytes; !(bytes = git.read(1 << 16, kTimeoutSeconds)).empty();) output += bytes;
   // check-ignore exits with 1 if nothing is ignored.
   if (git.finish() > 1) throw Error("git cannot list the files to send: " + git.complaint());
   return split(output, std::string_view("\0", 1)) | std::ranges::to<std::set<std::string>>();
@@ -55,13 +57,18 @@ bool is_own_repository(const fs::path& folder) {
   return fs::exists(folder / ".git") && run_program({"git", "-C", folder, "rev-parse"}).status == 0;
 }
 
+// The settings alone would not tell, since people ignore them for the hosts that they name.
+bool is_unignored_part_of_repository(const fs::path& folder) {
+  return std::ranges::any_of(std::array{"stallwatch.toml", "any-new-file"}, [&](const char* name) {
+    // 1 is for a path that is in a repository, and not ignored by it.
+    return run_program({"git", "-C", folder, "check-ignore", "--quiet", name}).status == 1;
+  });
+}
+
 // What .gitignore leaves, each with whether its own repository tracks it.
 std::map<std::string, bool> list_with_git(const fs::path& folder, const EmptyRepository& empty) {
   std::vector<std::string> git{"git", "-C", folder};
-  // 1 is for a folder that is in a repository, and not ignored by it.
-  if (run_program({"git", "-C", folder, "check-ignore", "--quiet", "stallwatch.toml"}).status != 1 &&
-      !is_own_repository(folder))
-    git = empty.git_in(folder);
+  if (!is_unignored_part_of_repository(folder) && !is_own_repository(folder)) git = empty.git_in(folder);
   std::map<std::string, bool> files;
   std::string untracked_in_clones;
   for (const std::string& entry :

@@ -68,8 +68,7 @@ Target outside_home(Target target, const fs::path& here) {
   if (holds_a_home(here)) {
     throw bad_input(
         std::format("this would send all of {}, a home folder or one above it; run it from a project's folder, or list "
-                    "the files in "
-                    "`send` in {}",
+                    "the files in `send` in {}",
                     here.string(), (target.project / "stallwatch.toml").string()));
   }
   target.project = here;

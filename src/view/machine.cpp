@@ -51,7 +51,7 @@ std::string advise_on_machine(const std::string& run, const Machine& machine) {
         name);
   if (!machine.fetch_error.empty() && machine.state != "deleted") {
     const bool is_ending = machine.is_rented() && machine.is_job_over && machine.state != "kept";
-    return std::format("the results are still there{}: mend the cause, then run `stallwatch fetch {}`",
+    return std::format("the results are still there{}: fix the cause, then run `stallwatch fetch {}`",
                        is_ending ? ", until the pod's grace or deadline passes" : "", name);
   }
   return machine.state == "kept" && machine.is_rented() ? std::format("the pod costs until `stallwatch stop {}`", name)

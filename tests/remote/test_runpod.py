@@ -213,6 +213,25 @@ def test_what_does_not_fit_on_the_volume_keeps_the_pod_up_until_its_cap_and_is_t
     assert (project.results(), cloud.living()) == (BOTH, [])
 
 
+@needs_small_disk
+def test_a_kept_pod_is_not_stopped_while_its_files_do_not_fit_on_the_volume(project, cloud):
+    with small_disk(cloud.volumes, "100m") as cloud.enter:
+        mounted = Path("/proc", cloud.enter[-1], "root", *cloud.volumes.parts[1:])
+        (mounted / "pod0").mkdir()
+        project.detach("--keep", "--", "sh", "-c", f"{WRITES_BOTH}; truncate --size=200M /out/huge; sleep 999")
+        project.wait_for(has_job_started=True)
+        (pod,) = cloud.pods
+        site = mounted / pod.id / pod.site.name
+        eventually(lambda: (site / "kept").exists() and (pod.disk / "out/huge").exists())
+        project.kill_stewards()
+        (site / "stop").touch()
+        pod.backdate(site / "ended", site / "stop", site / "fetching")
+        eventually((site / "saved.files/out/model").exists)
+        time.sleep(TWO_LOOKS)
+        assert (pod.status, (site / "parked").exists()) == ("RUNNING", False)
+        assert project("stop", "--discard", "job").returncode == 0
+
+
 def test_a_job_that_is_still_running_at_the_deadline_has_its_files_saved(project, cloud):
     pod = close_laptop(project, cloud, WRITES_BOTH, goes_on=True)
     pod.reach_deadline()

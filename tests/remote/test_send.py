@@ -85,6 +85,15 @@ def test_ignore_rules_hold_in_nested_clones_and_submodules(project, box, tmp_pat
     assert sent(project)[0] - {".gitmodules"} == expected
 
 
+def test_ignore_rules_above_the_project_hold_where_they_ignore_the_settings_too(project, box):
+    top = project.folder
+    git(top, "init")
+    write(top, {".gitignore": "stallwatch.toml\nprivate/\n"})
+    write(top, {"model/stallwatch.toml": (top / "stallwatch.toml").read_text()})
+    write(top / "model", "train.py private/patients.csv")
+    assert sent(project, cwd=top / "model")[0] == {"train.py"}
+
+
 @pytest.mark.parametrize(
     ("pattern", "expected"),
     [("**/*.py", {"a.py", ".b.py", "pkg/c.py", "pkg/deep/d.py"}), ("*.py", {"a.py", ".b.py"})],
@@ -128,6 +137,16 @@ def test_no_file_on_either_machine_holds_a_secret(project, box, tmp_path):
     assert "RuntimeError: *** *** *** ***" in str(project.report()["messages"])
     stored = b"".join(path.read_bytes() for path in tmp_path.rglob("*") if path.is_file())
     assert [value for value in (b"sesame", b"runtime-value", b"set-up-value", b"my-own-hook") if value in stored] == []
+
+
+def test_a_local_secret_in_the_command_or_in_env_is_masked_on_the_other_machine(project, box, tmp_path):
+    project.env |= {"DB_PASSWORD": "open sesame", "HUB_TOKEN": "my-own-value", "UNUSED_KEY": "stays-at-home"}
+    script = 'echo "$1" $COPY ${#1} ${#COPY}; env | grep -c stays-at-hom.; true'
+    result = project.run_there("--env=COPY=my-own-value", "--", "sh", "-c", script, "-p", "open sesame")
+    assert result.stdout == "*** *** 11 12\n0\n"
+    assert project.report()["run"]["command"][-1] == "***"
+    stored = b"".join(path.read_bytes() for path in tmp_path.rglob("*") if path.is_file())
+    assert [value for value in (b"sesame", b"my-own-value") if value in stored] == []
 
 
 def test_output_is_capped_on_both_machines_and_followed_to_its_end(project, box):

@@ -35,6 +35,13 @@ def test_run_exits_as_the_job_did_whatever_slurm_still_knows(project, slurm, for
     assert (result.returncode, result.stdout) == (status, "done\n"), result.stderr
 
 
+def test_no_output_is_lost_when_the_job_opens_it_by_name(project, slurm):
+    script = "for n in $(seq 50); do echo a$n; echo b$n >/dev/stderr; done; seq 100000 | tee /dev/stderr | wc -l"
+    result = project.run_there("--", "sh", "-c", script)
+    expected = [f"{letter}{n}" for n in range(1, 51) for letter in "ab"] + [*map(str, range(1, 100001)), "100000"]
+    assert (result.returncode, result.stdout.split() == expected) == (0, True), result.stderr
+
+
 def test_accounts_that_lag_do_not_keep_an_ended_job_running(project, slurm):
     slurm.set(forgets=True, state_in_accounts="RUNNING")
     assert project.run_there("--", "sh", "-c", "exit 4").returncode == 4

@@ -67,11 +67,11 @@ save_until() {
   timeout --signal=KILL $(($1 > now + 2 ? $1 - now : 2)) "$folder/tool/bin/stallwatch" agent --save "$folder"
 }
 
-# Returns without stopping the pod if that would lose files and the deadline allows more time.
+# Returns without stopping the pod if that would lose files and the deadline allows more time. A kept pod has none.
 leave_unfetched() {
   [ "$STALLWATCH_VOLUME" != 0 ] || delete_pod "$1"
   if has kept; then deadline=$((now + STALLWATCH_GRACE)); fi
-  if ! save_until "$deadline" && ! has kept && read_clock && ((now < deadline)); then
+  if ! save_until "$deadline" && read_clock && { has kept || ((now < deadline)); }; then
     save_again_at=$((now + time_to_fetch))
     return
   fi
