@@ -1,5 +1,7 @@
 """The programs in tests/harm print the same and exit alike, bare and watched."""
 
+import importlib.util
+
 import pytest
 from support import PYTHON, ROOT, other_pythons
 
@@ -38,6 +40,51 @@ def test_observers_on_other_pythons(sw, version):
     if version not in other_pythons():
         pytest.skip(f"needs CPython {version}")
     compare(sw, other_pythons()[version], "observers.py")
+
+
+@pytest.mark.parametrize("version", ["3.11", "3.13"])
+def test_dill_saves_the_jobs_own_kind_of_queue_where_hooked_functions_change_their_type(sw, version):
+    if version not in other_pythons():
+        pytest.skip(f"needs CPython {version}")
+    (sw.folder / "dill").symlink_to(importlib.util.find_spec("dill").submodule_search_locations[0])
+    source = """\
+        import dill, queue
+        def make():
+            class Counting(queue.Queue):
+                def put(self, item):
+                    super().put(item + 1)
+            return Counting
+        items = make()()
+        items.put(1)
+        print(dill.loads(dill.dumps(items)).get())
+    """
+    assert sw.same_as_bare(other_pythons()[version], sw.script(source)).stdout == "2\n"
+
+
+def test_an_exception_that_another_thread_raises_inside_a_hook_reaches_its_own_thread(sw):
+    source = """\
+        import ctypes, stallwatch, sys, threading
+        sys.setswitchinterval(1e-5)
+        class Timeout(Exception):
+            pass
+        def work(began, caught):
+            try:
+                began.set()
+                while True:
+                    stallwatch.step()
+            except Timeout:
+                caught.append(1)
+        caught = []
+        for _ in range(100):
+            thread = threading.Thread(target=work, args=(began := threading.Event(), caught))
+            thread.start()
+            began.wait()
+            ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread.ident), ctypes.py_object(Timeout))
+            thread.join()
+        print(len(caught))
+    """
+    result = sw("run", "--quiet", "--stop-if=hang=1h", "--", PYTHON, sw.script(source))
+    assert (result.returncode, result.stdout, result.stderr) == (0, "100\n", "")
 
 
 def test_a_map_of_datasets_finds_the_cache_of_a_bare_run(sw):

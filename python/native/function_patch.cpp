@@ -1,5 +1,7 @@
 #include "function_patch.hpp"
 
+#include <cstring>
+
 #include "address_map.hpp"
 
 // From CPython 3.12. It also tells the interpreter to stop inlining calls of the function.
@@ -28,6 +30,16 @@ bool would_be_inlined(PyObject* function) {
   if (minor_version < 13) return minor_version == 11;
   const Reference name(PyObject_GetAttrString(function, "__name__"));
   return name && PyUnicode_CompareWithASCIIString(name.get(), "__init__") == 0;
+}
+
+// dill and cloudpickle save such a function by value, which they do only for the exact type.
+bool cannot_be_imported(PyObject* function) {
+  const Reference module(PyObject_GetAttrString(function, "__module__"));
+  const Reference name(PyObject_GetAttrString(function, "__qualname__"));
+  const char* text = name ? PyUnicode_AsUTF8AndSize(name.get(), nullptr) : nullptr;
+  PyErr_Clear();
+  return !module || !PyUnicode_Check(module.get()) || PyUnicode_CompareWithASCIIString(module.get(), "__main__") == 0 ||
+         text == nullptr || std::strchr(text, '<') != nullptr;
 }
 
 auto as_exact_function(PyObject* self, const auto& use) {
@@ -114,7 +126,7 @@ bool patch_python_function(PyObject* function, FunctionHook hook, void* context)
   } else {
     call = enter_function;
   }
-  return !would_be_inlined(function) || make_uninlined(function);
+  return !would_be_inlined(function) || cannot_be_imported(function) || make_uninlined(function);
 }
 
 bool patch_method(PyObject* owner, const char* name, FunctionHook hook, void* context) {

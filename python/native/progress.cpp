@@ -2,6 +2,8 @@
 #include "progress.hpp"
 
 #include <dlfcn.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include <array>
 
@@ -36,16 +38,20 @@ int raise_again(void* exception) {
   return -1;
 }
 
-// One of the job's signal handlers has raised inside our callback, and our caller cannot fail.
+// A signal handler or another thread of the job's has raised inside our callback, and our caller cannot fail.
 void raise_at_next_instruction() {
   PyObject* type = nullptr;
   PyObject* error = nullptr;
   PyObject* traceback = nullptr;
   PyErr_Fetch(&type, &error, &traceback);
   PyErr_NormalizeException(&type, &error, &traceback);
-  Py_XDECREF(type);
-  Py_XDECREF(traceback);
-  if (error != nullptr) Py_AddPendingCall(raise_again, error);
+  // A pending call runs on the main thread, and only there do signal handlers run.
+  if (error != nullptr && syscall(SYS_gettid) == getpid()) {
+    Py_AddPendingCall(raise_again, std::exchange(error, nullptr));
+  } else {
+    PyThreadState_SetAsyncExc(PyThread_get_thread_ident(), type);
+  }
+  for (PyObject* each : {type, error, traceback}) Py_XDECREF(each);
 }
 
 PyObject* watch_progress(PyObject*, PyObject* callback) {
@@ -89,8 +95,8 @@ std::uint64_t address_of_code(PyObject* frame) {
 PyObject* declare_loop(PyObject*, PyObject* args) {
   PyObject* frame = nullptr;
   LoopRecord loop;
-  if (PyArg_ParseTuple(args, "Oiiiiii", &frame, &loop.first, &loop.body, &loop.last, &loop.handlers, &loop.first_line,
-                       &loop.last_line) == 0) {
+  if (PyArg_ParseTuple(args, "Oiiiiii", &frame, &loop.begin, &loop.end, &loop.fetch_begin, &loop.fetch_end, &loop.size,
+                       &loop.line) == 0) {
     return nullptr;
   }
   loop.code = address_of_code(frame);
@@ -119,8 +125,8 @@ PyObject* variable_id(PyObject*, PyObject* args) {
 }  // namespace
 
 void send_advance(Advance what) {
-  const bool is_chore = this_thread.muted && (what == Advance::queue || what == Advance::mark);
-  if (is_chore || !limits[static_cast<std::size_t>(what)].allows(hook_time())) return;
+  const bool is_a_librarys = this_thread.muted && (what == Advance::queue || what == Advance::mark);
+  if (is_a_librarys || !limits[static_cast<std::size_t>(what)].allows(hook_time())) return;
   stallwatch_hook_emit(Kind::advance, kNoName, static_cast<std::uint32_t>(what));
   if (what == Advance::pool_item || what == Advance::layer_call || std::exchange(is_finding_loops, true)) return;
   const KeepException keep;

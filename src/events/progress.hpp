@@ -17,7 +17,7 @@ enum class Advance : std::uint8_t {
   model_call,
   backward,
   batch,
-  bar,         // a lap of its iterator
+  bar,         // an item of its iterator
   pool_item,   // it finished one item of a task that has several
   mark,        // it ended a span or logged a metric
   queue,       // it put or got an item
@@ -35,18 +35,18 @@ constexpr std::uint64_t add_caller(std::uint64_t path, std::uint64_t code_addres
   return (((path ^ code_address) * kPrime) ^ static_cast<std::uint64_t>(line)) * kPrime;
 }
 
-// A Python loop in which the sending thread has advanced more than once. Offsets count instructions of two bytes.
+// One span of a Python loop in which the sending thread has advanced more than once. Offsets count units of two bytes.
 struct LoopRecord {
   static constexpr Kind kKind = Kind::advancing_loop;
 
   std::uint64_t code = 0;     // the address of the code object that holds it
   std::uint64_t callers = 0;  // by add_caller
-  std::int32_t first = 0;
-  std::int32_t body = 0;  // what lies before this fetches the next item; a while loop has no such part
-  std::int32_t last = 0;
-  std::int32_t handlers = 0;  // from Python 3.12 exception handlers start here, and only their lines place them
-  std::int32_t first_line = 0;
-  std::int32_t last_line = 0;
+  std::int32_t begin = 0;
+  std::int32_t end = 0;
+  std::int32_t fetch_begin = 0;  // of what takes a for loop's next item; a while loop has no such part
+  std::int32_t fetch_end = 0;
+  std::int32_t size = 0;  // of all the loop's spans
+  std::int32_t line = 0;
 
   bool operator==(const LoopRecord&) const = default;
 };

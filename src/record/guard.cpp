@@ -63,7 +63,10 @@ std::vector<Alarm> Guard::hold_rules(const Totals& interval, const ProgressMeter
 
 std::vector<Alarm> Guard::see(const Totals& interval) {
   std::vector<Alarm> alarms;
-  if (const auto& progress = journal_.summarizer.progress) alarms = hold_rules(interval, *progress);
+  if (auto& progress = journal_.summarizer.progress) {
+    alarms = hold_rules(interval, *progress);
+    progress->forget_ended_processes();
+  }
   if (cap_ && interval.end_ns >= cap_->checkpoint_at() && is_kept(folder_)) cap_.reset();
   if (!cap_) return alarms;
   // Again and again, since training may not have begun.

@@ -20,11 +20,6 @@ using RawFrame = PythonStackReader::RawFrame;
 constexpr std::uint64_t kWakingSignals =
     (1U << (SIGHUP - 1)) | (1U << (SIGUSR1 - 1)) | (1U << (SIGUSR2 - 1)) | (1U << (SIGALRM - 1));
 
-bool holds(const LoopRecord& loop, const RawFrame& frame, std::int64_t line) {
-  if (frame.instruction >= loop.handlers) return line >= loop.first_line && line <= loop.last_line;
-  return frame.instruction >= loop.first && frame.instruction <= loop.last;
-}
-
 // Sets what the stack tells: the view's keys and its loop.
 void find_python_loop(ThreadView& view, PythonStackReader& reader, std::uint64_t state,
                       const std::vector<LoopRecord>& loops) {
@@ -37,6 +32,7 @@ void find_python_loop(ThreadView& view, PythonStackReader& reader, std::uint64_t
       std::ranges::any_of(*stack, [](const Frame& frame) { return frame.file.ends_with("/tqdm/_monitor.py"); });
   for (std::size_t depth = 0; depth < frames.size(); ++depth) {
     const Frame& frame = (*stack)[depth];
+    const std::int64_t offset = frames[depth].instruction;
     std::uint64_t callers = 0;
     for (std::size_t outer = depth + 1; outer < frames.size(); ++outer)
       callers = add_caller(callers, frames[outer].code, (*stack)[outer].line);
@@ -44,14 +40,15 @@ void find_python_loop(ThreadView& view, PythonStackReader& reader, std::uint64_t
     const LoopRecord* innermost = nullptr;
     for (const LoopRecord& loop : loops) {
       const bool is_in =
-          loop.code == frames[depth].code && loop.callers == callers && holds(loop, frames[depth], frame.line);
-      if (is_in && (innermost == nullptr || loop.first > innermost->first)) innermost = &loop;
+          loop.code == frames[depth].code && loop.callers == callers && offset >= loop.begin && offset < loop.end;
+      if (is_in && (innermost == nullptr || loop.size < innermost->size)) innermost = &loop;
     }
     if (view.loop || innermost == nullptr) continue;
     view.loop = {.place = std::format("the loop at {}:{}", std::filesystem::path(frame.file).filename().string(),
-                                      innermost->first_line),
+                                      innermost->line),
                  .key = view.keys.back(),
-                 .is_open_ended = innermost->body == innermost->first || frames[depth].instruction < innermost->body};
+                 .is_open_ended = innermost->fetch_begin == innermost->fetch_end ||
+                                  (offset >= innermost->fetch_begin && offset < innermost->fetch_end)};
   }
 }
 
@@ -104,7 +101,8 @@ ThreadInspector::CoreUse ThreadInspector::read_core_use(ThreadId id, Nanos now, 
 }
 
 bool ThreadInspector::loads_batches(const ThreadProgress& thread) const {
-  return !thread.trains && thread.role == Role::replica && (names_[thread.stage] == kLoader || names_[thread.stage] == kEvaluationLoader);
+  return !thread.trains && thread.role == Role::replica &&
+         (names_[thread.stage] == kLoader || names_[thread.stage] == kEvaluationLoader);
 }
 
 void ThreadInspector::describe_work(ThreadView& view, const ThreadProgress& thread,
@@ -150,10 +148,10 @@ std::vector<ThreadView> ThreadInspector::look(const ProgressMeter& progress, Nan
       view.computes = use.computes;
       view.polls_a_queue = thread.polled_at > since;
       view.is_working = thread.worked_at > since;
-      // A thread beside the main one may have a slow beat of its own, like one that logs once a minute.
-      const bool keeps_its_beat = view.kind != ThreadKind::main && !thread.trains && thread.task == kNoName &&
-                                  thread.advanced_at > now - (2 * thread.longest_gap_ns);
-      view.is_moving = thread.advanced_at > since || keeps_its_beat;
+      // A thread beside the main one may have a long period of its own, like one that logs once a minute.
+      const bool is_within_its_period = view.kind != ThreadKind::main && !thread.trains && thread.task == kNoName &&
+                                        thread.advanced_at > now - (2 * thread.longest_gap_ns);
+      view.is_moving = thread.advanced_at > since || is_within_its_period;
 
       const auto known = process.threads.find(tid);
       const std::uint64_t state = known != process.threads.end() ? known->second.python_state : 0;

@@ -10,7 +10,7 @@
 namespace stallwatch {
 namespace {
 
-constexpr std::size_t kMostLoops = 128;  // of one thread, like the next
+constexpr std::size_t kMostLoops = 512;  // of one thread, like the next
 constexpr std::size_t kDeepestSpan = 256;
 
 void note_advance(ThreadProgress& thread, Nanos time) {
@@ -169,6 +169,13 @@ void ProgressMeter::add(ThreadId id, const MetricPoint& point) {
   } else if (!not_finite_.empty()) {
     not_finite_.erase({id.pid, point.name});
   }
+}
+
+void ProgressMeter::forget_ended_processes() {
+  std::erase_if(not_finite_, [&](const auto& entry) {
+    const auto thread = threads_.lower_bound({.pid = entry.first.first, .tid = INT32_MIN});
+    return thread == threads_.end() || thread->first.pid != entry.first.first;
+  });
 }
 
 bool ProgressMeter::has_finished_a_part() const {

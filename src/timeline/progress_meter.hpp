@@ -48,6 +48,9 @@ class ProgressMeter {
   void add(ThreadId id, const LoopRecord& loop);
   void add(ThreadId id, const MetricPoint& point);
 
+  // Call once the rules have seen an interval.
+  void forget_ended_processes();
+
   // Empty until the job has progressed once.
   [[nodiscard]] std::optional<Nanos> progressed_at() const { return progressed_at_; }
   // Whether the latest progress filled a bar or drained a pool, which says nothing of the code that comes next.

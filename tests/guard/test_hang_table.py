@@ -23,6 +23,7 @@ HEAVY_IN_CI = {
     "accumulates_many_backward_passes",
     "skips_batches_within_its_loop",
     "works_after_stopping_early",
+    "skips_batches_on_a_resume",
     "has_a_stuck_loader_worker",
     "has_a_rank_with_a_short_epoch",
     "has_one_endless_item_in_joblib",
@@ -71,6 +72,7 @@ def test_the_table_is_as_large_as_the_docs_say():
     docs = (Path(__file__).parents[2] / "docs/guard.md").read_text()
     assert f"{len(healthy.PROGRAMS)} healthy" in docs
     assert f"{len(stuck.PROGRAMS)} stuck" in docs
+    assert (len(healthy.PROGRAMS) >= 60, len(stuck.PROGRAMS) >= 25) == (True, True)
     assert {*healthy.PROGRAMS, *stuck.PROGRAMS} >= HEAVY_IN_CI
 
 

@@ -1,108 +1,143 @@
-"""Finds the loops of a function in its bytecode, since its source may be gone or edited by now."""
+"""Finds the loops of a function in its bytecode, since its source may be gone or edited by now.
+
+The compiler moves exception handlers away and copies a function's last lines to each `break`, so a loop is no range of
+offsets. It is the instructions from which it can go round again, and the endless loops that lie in it.
+"""
 
 from __future__ import annotations
 
 import dis
-import sys
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Iterable, Set
     from types import CodeType
-    from typing import Any
+
+    Graph = list[list[int]]  # each instruction's neighbours, all by their index
 
 _MOST_CACHED = 4096
+_EXITS = ("RETURN_VALUE", "RETURN_CONST", "RAISE_VARARGS", "RERAISE")
+_ALWAYS_JUMP = ("JUMP_FORWARD", "JUMP_ABSOLUTE", "JUMP_BACKWARD", "JUMP_BACKWARD_NO_INTERRUPT")
+_JUMPS = frozenset((*dis.hasjrel, *dis.hasjabs))
+_LOCAL_STORES, _GLOBAL_STORES = ("STORE_FAST", "STORE_DEREF"), ("STORE_NAME", "STORE_GLOBAL")
 
 
 class Loop:
-    """Offsets count bytes, as a frame's `f_lasti` does, and both ends belong to the loop."""
+    """Offsets count bytes, as a frame's `f_lasti` does."""
 
-    def __init__(self, first: int, last: int, body: int | None = None) -> None:
-        self.first = first
-        self.last = last
-        self.body = first if body is None else body  # what lies before this fetches the next item
-        self.first_line = self.last_line = 0
+    def __init__(self, spans: list[range], fetch: range, line: int) -> None:
+        self.spans = spans
+        self.size = sum(map(len, spans))
+        self.fetch = fetch  # what takes a for loop's next item; it is empty for a while loop
+        self.line = line
         self.variable: str | None = None  # of a for loop, if nothing else in the loop assigns it
         self.is_variable_global = False
 
     def holds(self, offset: int) -> bool:
-        return self.first <= offset <= self.last
+        return any(offset in span for span in self.spans)
 
 
-class Layout:
+# Each entry holds its code, so that no other takes that id.
+_cache: dict[int, tuple[CodeType, list[Loop]]] = {}
+
+
+def loops_around(code: CodeType, offset: int) -> list[Loop]:
+    """The outermost comes first."""
+    if (entry := _cache.get(id(code))) is None:
+        if len(_cache) >= _MOST_CACHED:
+            _cache.clear()
+        entry = _cache[id(code)] = (code, _Flow(code).find_loops())
+    return [loop for loop in entry[1] if loop.holds(offset)]
+
+
+def _reach(graph: Graph, starts: Iterable[int], barrier: Set[int] = frozenset()) -> set[int]:
+    found = {each for each in starts if each not in barrier}
+    pending = list(found)
+    while pending:
+        for each in graph[pending.pop()]:
+            if each not in found and each not in barrier:
+                found.add(each)
+                pending.append(each)
+    return found
+
+
+class _Flow:
+    """The control flow between a function's instructions."""
+
     def __init__(self, code: CodeType) -> None:
-        self.code = code  # held, so that no other code takes its id
         bytecode = dis.Bytecode(code)
-        instructions = list(bytecode)
-        # From 3.12 exception handlers come last, and jump back without being loops.
-        entries = getattr(bytecode, "exception_entries", ()) if sys.version_info >= (3, 12) else ()
-        self.handlers: int = min((entry.target for entry in entries), default=len(code.co_code))
-        self.loops = _find_loops([each for each in instructions if each.offset < self.handlers])  # outermost first
-        for loop in self.loops:
-            _name_variable(loop, instructions)
-            spans = [(loop.first, loop.last + 1), *_handlers_of(loop, entries, self.handlers, len(code.co_code))]
-            lines = [
-                line
-                for start, end, line in code.co_lines()
-                if line is not None and any(start < stop and end > begin for begin, stop in spans)
-            ]
-            loop.first_line, loop.last_line = min(lines, default=0), max(lines, default=0)
+        self.instructions = list(bytecode)
+        self.offsets = [*(each.offset for each in self.instructions), len(code.co_code)]
+        index = {offset: number for number, offset in enumerate(self.offsets)}
+        lines = {offset: line or 0 for start, end, line in code.co_lines() for offset in range(start, end, 2)}
+        self.lines = [lines.get(offset, 0) for offset in self.offsets]
+        count = len(self.instructions)
+        self.after: Graph = [[] for _ in range(count)]
+        self.before: Graph = [[] for _ in range(count)]
+        for number, each in enumerate(self.instructions):
+            if each.opname not in _EXITS + _ALWAYS_JUMP and number + 1 < count:
+                self.after[number].append(number + 1)
+            if each.opcode in _JUMPS:
+                self.after[number].append(index[each.argval])
+            for following in self.after[number]:
+                self.before[following].append(number)
+        self.with_handlers = [list(each) for each in self.after]
+        for entry in getattr(bytecode, "exception_entries", ()):
+            for offset in range(entry.start, entry.end, 2):
+                if offset in index:
+                    self.with_handlers[index[offset]].append(index[entry.target])
 
-    def loops_around(self, offset: int, line: int) -> list[Loop]:
-        if offset >= self.handlers:
-            return [loop for loop in self.loops if loop.first_line <= line <= loop.last_line]
-        return [loop for loop in self.loops if loop.holds(offset)]
+    def find_loops(self) -> list[Loop]:
+        can_end = _reach(self.before, (n for n, each in enumerate(self.instructions) if each.opname in _EXITS))
+        loops = []
+        for head, ends in self._find_jumps_back().items():
+            first = next(each for each in self.instructions[head:] if each.opname != "EXTENDED_ARG")
+            if first.opname != "SEND":  # which is how an await resumes
+                members = {head} | _reach(self.before, ends, {head})
+                loops.append(self._describe(head, first, members | self._find_endless(head, members, can_end)))
+        return sorted(loops, key=lambda loop: -loop.size)
 
+    def _find_jumps_back(self) -> dict[int, list[int]]:
+        """By their target, those that lead to an instruction on the way from the function's start."""
+        jumps: dict[int, list[int]] = {}
+        seen, path = {0}, {0: iter(self.with_handlers[0])}
+        while path:
+            current = next(reversed(path))
+            following = next(path[current], None)
+            if following is None:
+                del path[current]
+            elif following not in seen:
+                seen.add(following)
+                path[following] = iter(self.with_handlers[following])
+            elif following in path and following in self.after[current]:
+                jumps.setdefault(following, []).append(current)
+        return jumps
 
-_layouts: dict[int, Layout] = {}
+    def _find_endless(self, head: int, members: set[int], can_end: set[int]) -> set[int]:
+        """What hangs off the loop and never comes back or ends, but for the code after the loop."""
+        first_line = self._first_line(members)
+        tests = [each for each in members if self.lines[each] == first_line]
+        afterwards = _reach(self.after, (each for test in tests for each in self.after[test]), members)
+        hanging = _reach(self.with_handlers, members, afterwards) - members - can_end - _reach(self.before, afterwards)
+        last_line = max(self.lines[each] for each in members)
+        return hanging if afterwards else {each for each in hanging if self.lines[each] <= last_line}
 
+    def _first_line(self, members: set[int]) -> int:
+        return min((self.lines[each] for each in members if self.lines[each]), default=0)
 
-def layout_of(code: CodeType) -> Layout:
-    if (layout := _layouts.get(id(code))) is None:
-        if len(_layouts) >= _MOST_CACHED:
-            _layouts.clear()
-        layout = _layouts[id(code)] = Layout(code)
-    return layout
-
-
-def _find_loops(instructions: list[dis.Instruction]) -> list[Loop]:
-    by_start: dict[int, Loop] = {}
-    start = 0  # of the instruction, with the prefixes that extend its argument
-    for each, following in zip(instructions, [*instructions[1:], None], strict=False):
-        if each.opname == "FOR_ITER" and following is not None:
-            by_start[start] = Loop(start, each.argval - 1, following.offset)
-        # An await resumes by a jump that allows no interrupt.
-        elif "JUMP" in each.opname and "NO_INTERRUPT" not in each.opname and each.argval <= each.offset:
-            loop = by_start.setdefault(each.argval, Loop(each.argval, each.offset))
-            loop.last = max(loop.last, each.offset + 1)
-        if each.opname != "EXTENDED_ARG" and following is not None:
-            start = following.offset
-    loops: list[Loop] = []
-    for loop in sorted(by_start.values(), key=lambda each: each.first):
-        # A while loop repeats its test at the end, so `continue` and the end jump to different places.
-        if outer := next((each for each in loops if loop.first <= each.last < loop.last), None):
-            outer.last = loop.last
-        else:
-            loops.append(loop)
-    return loops
-
-
-def _name_variable(loop: Loop, instructions: list[dis.Instruction]) -> None:
-    kinds = ("STORE_FAST", "STORE_DEREF", "STORE_NAME", "STORE_GLOBAL")
-    stores = [each for each in instructions if loop.holds(each.offset) and each.opname.startswith(kinds)]
-    if loop.body == loop.first or not stores:
-        return
-    # From 3.13 one instruction may name two variables, and it stores the first.
-    names = [each.argval[0] if type(each.argval) is tuple else each.argval for each in stores]
-    if names.count(names[0]) == 1:
-        loop.variable, loop.is_variable_global = names[0], stores[0].opname in kinds[2:]
-
-
-def _handlers_of(loop: Loop, entries: Any, handlers: int, end: int) -> list[tuple[int, int]]:
-    """The spans of the exception handlers that guard nothing outside the loop."""
-    targets = sorted({entry.target for entry in entries})
-    spans = []
-    for target, following in zip(targets, [*targets[1:], end], strict=False):
-        guarded = [entry for entry in entries if entry.target == target and entry.start < handlers]
-        if guarded and all(loop.holds(entry.start) and entry.start > loop.first for entry in guarded):
-            spans.append((target, following))
-    return spans
+    def _describe(self, head: int, first: dis.Instruction, members: set[int]) -> Loop:
+        spans: list[range] = []
+        for each in sorted(members):
+            start = spans.pop().start if each - 1 in members else self.offsets[each]
+            spans.append(range(start, self.offsets[each + 1]))
+        is_a_for = first.opname == "FOR_ITER"
+        body = self.offsets[self.offsets.index(first.offset) + 1] if is_a_for else self.offsets[head]
+        line = self.lines[head] if is_a_for else self._first_line(members)
+        loop = Loop(spans, range(self.offsets[head], body), line)
+        inside = (self.instructions[each] for each in sorted(members, key=lambda each: (each < head, each)))
+        stores = [each for each in inside if each.opname.startswith(_LOCAL_STORES + _GLOBAL_STORES)]
+        # From 3.13 one instruction may name two variables, and it stores the first.
+        names = [each.argval[0] if type(each.argval) is tuple else each.argval for each in stores]
+        if is_a_for and names and names.count(names[0]) == 1:
+            loop.variable, loop.is_variable_global = names[0], stores[0].opname in _GLOBAL_STORES
+        return loop

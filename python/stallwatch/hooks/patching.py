@@ -78,7 +78,9 @@ def is_fault(error: BaseException, report: bool = True) -> bool:
     entry = error.__traceback__
     while entry is not None and not _is_signal_handler(entry.tb_frame):
         entry = entry.tb_next
-    if entry is not None or not isinstance(error, Exception):
+    # Another thread can raise only a bare class in this one, as time-out libraries do. Our own faults say something.
+    is_injected = not error.args and not isinstance(error, (MemoryError, StopIteration))
+    if entry is not None or is_injected or not isinstance(error, Exception):
         error.__traceback__ = entry
         return False
     if report:

@@ -55,9 +55,9 @@ def _whole(number: Any) -> int:
 
 
 def _is_in_a_loop(code: CodeType, offset: int) -> bool:
-    from .bytecode import layout_of
+    from .bytecode import loops_around
 
-    return any(loop.holds(offset) for loop in layout_of(code).loops)
+    return bool(loops_around(code, offset))
 
 
 def install(std: Any) -> None:

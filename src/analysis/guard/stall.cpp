@@ -1,7 +1,6 @@
 #include "analysis/guard/stall.hpp"
 
 #include <algorithm>
-#include <map>
 #include <ranges>
 #include <set>
 
@@ -29,20 +28,34 @@ bool may_be_idle(const ThreadView& thread) {
 }
 
 // The job's end depends on such a thread, whatever the others do.
-bool leads(const ThreadView& thread) { return thread.has_hooks && (thread.kind == ThreadKind::main || thread.trains); }
+bool is_primary(const ThreadView& thread) {
+  return thread.has_hooks && (thread.kind == ThreadKind::main || thread.trains);
+}
 
-// It goes its own way, outside any loop or task, and nothing says how long that should take.
-bool is_unaccounted(const ThreadView& thread) {
+// It runs or sleeps outside any loop or task, and nothing says how long that should take.
+bool is_outside_loops(const ThreadView& thread) {
   const bool only_sleeps =
       thread.wait.is_timed && thread.reason.value_or(WaitReason::condition) == WaitReason::condition;
   return !thread.loop && !thread.is_worker && (!waits_within_job(thread) || only_sleeps);
 }
 
+// A handler sets an event or ends a pause. It does not release a lock or end a thread.
+bool may_await_a_signal(const ThreadView& thread) {
+  return thread.has_hooks && thread.awaits_signals && thread.id.tid == thread.id.pid &&
+         thread.wait.kind == Waits::thread && thread.reason.value_or(WaitReason::condition) == WaitReason::condition;
+}
+
 // A server that has no listening socket looks for work now and then, or waits for it with a time-out.
 bool polls_for_work(const ThreadView& thread) {
   if (!thread.loop || !thread.loop->is_open_ended || thread.trains || !thread.partners.empty()) return false;
-  const bool may_be_woken = waits_within_job(thread) && (thread.wait.is_timed || thread.awaits_signals);
+  const bool may_be_woken = waits_within_job(thread) && (thread.wait.is_timed || may_await_a_signal(thread));
   return thread.polls_a_queue || may_be_woken || (thread.wakes && !thread.computes);
+}
+
+// A client library reads its server's answers on a thread of its own. In training that is also how a collective looks.
+bool may_await_a_client(const ThreadView& thread, const ThreadView& reader) {
+  if (thread.reason == WaitReason::lock || !thread.partners.empty()) return false;
+  return !thread.trains || awaits_a_result(thread) || (thread.reason && reader.kind != ThreadKind::library);
 }
 
 // Follows one thread's wait through the job, and visits each thread once.
@@ -59,7 +72,7 @@ class DoubtSearch {
     }
     if (thread.wait.kind == Waits::requests) return Doubt::requests;
     if (thread.wait.kind == Waits::outside) return Doubt::outside;
-    if (is_unaccounted(thread)) return Doubt::no_loop;
+    if (is_outside_loops(thread)) return Doubt::no_loop;
     if (polls_for_work(thread)) return Doubt::polling;
     if (const auto doubt = about_children(thread)) return doubt;
     if (!waits_within_job(thread) && !waits_at_a_queue(thread) && !thread.polls_a_queue) return std::nullopt;
@@ -118,6 +131,8 @@ class DoubtSearch {
           const bool is_the_jobs = may_await_any && other.kind != ThreadKind::library;
           if (other.wait.kind == Waits::requests && (awaits_work || (is_the_jobs && other.kind != ThreadKind::daemon)))
             return Doubt::requests;
+          if (other.wait.kind == Waits::outside && !other.is_moving && may_await_a_client(thread, other))
+            return Doubt::outside;
           if (!awaits_work && !is_the_jobs) return std::nullopt;
           if (other.wait.kind == Waits::outside) return Doubt::outside;
           if (other.kind == ThreadKind::library) return std::nullopt;
@@ -135,10 +150,10 @@ std::optional<Doubt> doubt_about(const ThreadView& thread, const Threads& thread
   return DoubtSearch(threads).about(thread);
 }
 
-// A thread that does not lead and waits for its next item, or for room, is only idle.
+// A thread that is not primary and waits for its next item, or for room, is only idle.
 bool is_a_suspect(const ThreadView& thread) {
   if (!thread.loop || thread.is_moving) return false;
-  if (leads(thread)) return true;
+  if (is_primary(thread)) return true;
   if (thread.polls_a_queue) return false;
   return !waits_within_job(thread) || thread.is_worker || (!may_be_idle(thread) && !waits_at_a_queue(thread));
 }
@@ -147,16 +162,17 @@ bool is_a_suspect(const ThreadView& thread) {
 std::optional<Doubt> doubt_from(const ThreadView& other, const ThreadView& suspect, const Threads& threads) {
   if (suspect.trains && !other.trains) return std::nullopt;
   const bool is_related = other.has_advanced || other.trains || other.id.pid == suspect.id.pid;
-  if (!leads(suspect) && other.is_working) return Doubt::others_move;
-  if (!leads(other) && (leads(suspect) || other.kind != ThreadKind::foreground || other.id.pid != suspect.id.pid))
+  if (!is_primary(suspect) && other.is_working) return Doubt::others_move;
+  if (!is_primary(other) &&
+      (is_primary(suspect) || other.kind != ThreadKind::foreground || other.id.pid != suspect.id.pid))
     return std::nullopt;
-  if (is_unaccounted(other) && other.computes) return Doubt::no_loop;
+  if (is_outside_loops(other) && other.computes) return Doubt::no_loop;
   // A thread that only sleeps may be polling for the suspect's end, as a launcher does.
   const bool may_be_left_behind =
       suspect.kind == ThreadKind::daemon || (waits_within_job(suspect) && !suspect.is_worker);
-  if (is_unaccounted(other) && is_related && may_be_left_behind) return Doubt::no_loop;
-  const auto doubt = leads(other) && is_related ? doubt_about(other, threads) : std::nullopt;
-  return doubt != Doubt::no_loop || !is_unaccounted(other) ? doubt : std::nullopt;
+  if (is_outside_loops(other) && is_related && may_be_left_behind) return Doubt::no_loop;
+  const auto doubt = is_primary(other) && is_related ? doubt_about(other, threads) : std::nullopt;
+  return doubt != Doubt::no_loop || !is_outside_loops(other) ? doubt : std::nullopt;
 }
 
 std::optional<Doubt> doubt_about_suspect(const ThreadView& suspect, const Threads& threads) {
@@ -167,33 +183,17 @@ std::optional<Doubt> doubt_about_suspect(const ThreadView& suspect, const Thread
   return doubt;
 }
 
-// A program with no hooks that runs beside the job, like a logger's service, counts only if the job waits for it.
-bool is_only_beside(int pid, const Threads& threads) {
-  const auto process = std::ranges::find(threads, pid, [](const ThreadView& thread) { return thread.id.pid; });
-  return std::ranges::any_of(
-             threads, [&](const auto& other) { return other.has_hooks && other.id.pid == process->parent_pid; }) &&
-         std::ranges::none_of(threads, [&](const ThreadView& other) {
-           return std::ranges::contains(other.wait.peers, pid) || (other.id.pid == pid && other.computes);
-         });
-}
-
 Stall::Evidence find_deadlock(const Threads& threads) {
-  if (std::ranges::none_of(threads, leads)) return Stall::Evidence::none;
+  if (std::ranges::none_of(threads, is_primary)) return Stall::Evidence::none;
   auto evidence = Stall::Evidence::deadlock;
-  std::map<int, bool> is_beside;
   for (const ThreadView& thread : threads) {
-    if (!thread.has_hooks) {
-      const auto [known, is_new] = is_beside.try_emplace(thread.id.pid);
-      if (is_new) known->second = is_only_beside(thread.id.pid, threads);
-      if (known->second) continue;
-    }
     const bool is_seen = thread.has_hooks || thread.wait.kind == Waits::process;
-    if (thread.has_hooks && thread.awaits_signals) return Stall::Evidence::none;
+    if (may_await_a_signal(thread)) return Stall::Evidence::none;
     if (is_seen && waits_within_job(thread) && !thread.wait.is_timed && !thread.wakes) continue;
     // Such as tqdm's monitor, a GPU driver's thread, or a loader's idle worker that checks on its parent.
-    const bool is_a_chore = thread.is_a_timer || (thread.is_worker && waits_at_a_queue(thread));
+    const bool only_has_a_timer = thread.is_a_timer || (thread.is_worker && waits_at_a_queue(thread));
     const bool only_ticks = waits_within_job(thread) || thread.wait.kind == Waits::device;
-    if (!is_seen || !is_a_chore || !only_ticks || thread.computes) return Stall::Evidence::none;
+    if (!is_seen || !only_has_a_timer || !only_ticks || thread.computes) return Stall::Evidence::none;
     evidence = Stall::Evidence::deadlock_but_for_timers;
   }
   return evidence;
@@ -205,15 +205,15 @@ Stall judge_stall(const Threads& threads) {
   using std::ranges::all_of;
   using std::ranges::any_of;
   Stall stall;
-  auto leaders = threads | std::views::filter(leads);
+  auto primaries = threads | std::views::filter(is_primary);
   const auto is_stopped = [](const ThreadView& thread) { return thread.wait.kind == Waits::stopped; };
-  stall.is_suspended = any_of(leaders, is_stopped) && all_of(leaders, [&](const ThreadView& thread) {
+  stall.is_suspended = any_of(primaries, is_stopped) && all_of(primaries, [&](const ThreadView& thread) {
                          return is_stopped(thread) || !thread.has_advanced;
                        });
   stall.all_ranks_wait =
-      all_of(leaders, [&](const ThreadView& thread) { return !thread.trains || !doubt_about(thread, threads); });
+      all_of(primaries, [&](const ThreadView& thread) { return !thread.trains || !doubt_about(thread, threads); });
 
-  for (const ThreadView& thread : leaders) {
+  for (const ThreadView& thread : primaries) {
     if (stall.doubt == Doubt::no_loop && (thread.has_advanced || thread.wait.kind != Waits::process))
       stall.doubt = doubt_about(thread, threads).value_or(Doubt::no_loop);
   }

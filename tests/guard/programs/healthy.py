@@ -128,6 +128,24 @@ def works_after_a_break_with_the_bar_still_open():
 
 
 @program
+def exports_before_it_breaks():
+    for number in range(100):
+        stallwatch.step()
+        if number == 10:
+            time.sleep(LONG_S)
+            break
+
+
+@program
+def returns_its_export_after_a_break():
+    for number in range(100):
+        if number == 10:
+            break
+        stallwatch.step()
+    return work(LONG_S)
+
+
+@program
 def works_after_a_zip():
     for _ in zip(range(10), bar(range(10)), strict=False):
         work()
@@ -565,6 +583,26 @@ def waits_in_its_loop_for_a_task_that_waits_for_a_server():
         for number in range(5):
             pool.submit(ask_outside, LONG_S if number == 4 else 0).result()
             stallwatch.step()
+
+
+@program
+def waits_in_its_loop_for_a_client_thread():
+    def ask(seconds, done):
+        ask_outside(seconds)
+        done.set()
+
+    for number in range(5):
+        in_thread(ask, LONG_S if number == 4 else 0, done := threading.Event(), daemon=True)
+        done.wait()
+        stallwatch.step()
+
+
+@program
+def only_launches_a_program_with_no_hooks():
+    done = threading.Event()
+    signal.signal(signal.SIGTERM, lambda *_: done.set())
+    subprocess.Popen(f"sleep {LONG_S}; kill $PPID", shell=True)
+    done.wait()
 
 
 @program

@@ -293,6 +293,14 @@ def has_workers_that_lock_each_other_out_beside_a_heartbeat():
 
 
 @program
+def takes_a_lock_twice_with_a_checkpoint_handler():
+    signal.signal(signal.SIGUSR1, lambda *_: None)
+    lock = threading.Lock()
+    with lock:
+        lock.acquire()
+
+
+@program
 def joins_a_child_before_reading_its_result():
     results = multiprocessing.Queue()
     child = multiprocessing.Process(target=results.put, args=(bytes(1 << 20),))

@@ -11,7 +11,7 @@ import os
 import sys
 
 from ... import _native
-from ..bytecode import Loop, layout_of
+from ..bytecode import Loop, loops_around
 from ..patching import guard
 from .vocabulary import BAR, BATCH
 
@@ -38,7 +38,7 @@ class _Site:
             (depth, loop)
             for depth, frame in enumerate(frames)
             if not _module_of(frame).startswith(_HOOK_CALLERS)
-            for loop in layout_of(frame.f_code).loops_around(frame.f_lasti, frame.f_lineno or 0)
+            for loop in loops_around(frame.f_code, frame.f_lasti)
         ]
         self.variables: list[int | None] = []  # the id of each loop's, at the latest visit
         self.declared: dict[tuple[int, int], int] = {}
@@ -50,13 +50,14 @@ class _Site:
         return other[depth] == own[depth] or loop.holds(other[depth][1])
 
     def is_fetching_for(self, depth: int, loop: Loop) -> bool:
-        return self.stack[depth][1] < loop.body
+        return self.stack[depth][1] in loop.fetch
 
     def declare(self, frame: FrameType, depth: int, loop: Loop) -> None:
-        times = self.declared[depth, loop.first] = self.declared.get((depth, loop.first), -1) + 1
+        times = self.declared[depth, loop.size] = self.declared.get((depth, loop.size), -1) + 1
         if times % _REPEAT_AFTER == 0 and _module_of(frame).partition(".")[0] not in _DISPATCHERS:
-            offsets = (loop.first, loop.body, loop.last, layout_of(frame.f_code).handlers)
-            _native.declare_loop(frame, *(offset // 2 for offset in offsets), loop.first_line, loop.last_line)
+            for span in loop.spans:
+                offsets = (span.start, span.stop, loop.fetch.start, loop.fetch.stop, loop.size)
+                _native.declare_loop(frame, *(offset // 2 for offset in offsets), loop.line)
 
 
 class _Visited(_thread._local):
@@ -126,9 +127,8 @@ def _gone_round(
         place < 0
         or (changed[place] is False and not site.is_fetching_for(*loops[place]) and not is_generator(loops[place][0]))
     ):
-        call = Loop(frames[-1].f_lasti, frames[-1].f_lasti + 1)
-        call.first_line = call.last_line = frames[-1].f_lineno or 0
-        return [*found, (len(frames) - 1, call)]
+        call = range(frames[-1].f_lasti, frames[-1].f_lasti + 2)
+        return [*found, (len(frames) - 1, Loop([call], call, frames[-1].f_lineno or 0))]
     while place >= 0:
         found.append(loops[place])
         # A generator's loop goes round together with the loop that takes from it.
