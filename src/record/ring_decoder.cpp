@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <concepts>
 #include <cstring>
 #include <format>
 #include <ranges>
@@ -140,7 +141,7 @@ void RingDecoder::take(const auto& use) {
   if constexpr (requires { record.pool; }) bound(record.peak_bytes, record.room_bytes, record.spare_bytes);
   if constexpr (requires { record.scope; })
     bound(record.ram_delta, record.ram_peak, record.vram_delta, record.vram_peak);
-  if constexpr (requires { record.end; }) {
+  if constexpr (requires { requires std::same_as<decltype(record.end), Nanos>; }) {
     record.begin = clock_.from_unix(record.begin);
     record.end = clock_.from_unix(record.end);
   }

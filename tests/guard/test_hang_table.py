@@ -52,7 +52,7 @@ def misjudged(tmp_path, slow_server_port):
         (tmp_path / name).mkdir()
         sw = Stallwatch(tmp_path / name)
         sw.env.update(SLOW_SERVER_PORT=str(slow_server_port), PYTHONPATH=path)
-        options = ("--stop-if", f"hang={common.TIMEOUT_S}s", "--max-time", "150s")
+        options = ("--stop-if", f"hang={common.TIMEOUT_S}s", "--max-time", "90s")
         result = sw("run", *options, "--", python, module.__file__, name, timeout=200)
         if module is healthy:
             return result.returncode == 0, result.stderr
