@@ -40,7 +40,12 @@ inline bool sounds_secret(std::string_view name) {
   constexpr auto kLastWords = std::to_array<std::string_view>({"pass", "sig", "auth", "pwd", "pat", "dsn"});
   constexpr auto kAnyWords = std::to_array<std::string_view>({"secret", "password", "webhook"});
   if (name == "PWD") return false;
-  // A number at the end tells one of several apart, as in API_KEY_2.
+  // A number or a deployment at the end tells one of several apart, as in API_KEY_2 and API_KEY_PROD.
+  for (const std::string_view word : {"prod", "production", "dev", "staging", "test"}) {
+    const std::size_t edge = name.find_last_of('_');
+    if (edge != std::string_view::npos && has_word(name.substr(edge + 1), word, true, true))
+      name.remove_suffix(name.size() - edge);
+  }
   const std::size_t letters = name.find_last_not_of("-_0123456789") + 1;
   if (name.find('_') < letters) name.remove_suffix(name.size() - letters);
   std::string_view last = name;

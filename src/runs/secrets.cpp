@@ -4,6 +4,7 @@
 #include <cctype>
 #include <cstring>
 #include <format>
+#include <nlohmann/json.hpp>
 
 #include "base/descriptor.hpp"
 #include "base/text.hpp"
@@ -67,6 +68,22 @@ std::string escaped_within(std::string_view value, char quote) {
   return escaped;
 }
 
+// As Python prints bytes.
+std::string with_escaped_bytes(std::string_view value) {
+  std::string escaped;
+  for (const char letter : value) {
+    const auto byte = static_cast<unsigned char>(letter);
+    escaped += byte < 0x80 ? std::string(1, letter) : std::format("\\x{:02x}", byte);
+  }
+  return escaped;
+}
+
+// As json.dumps writes it.
+std::string as_ascii_json(std::string_view value) {
+  const std::string quoted = nlohmann::json(value).dump(-1, ' ', true, nlohmann::json::error_handler_t::replace);
+  return quoted.substr(1, quoted.size() - 2);
+}
+
 // "NAME=VALUE" of a line such as `export NAME = "VALUE"  # comment`.
 std::string entry_of_dotenv_line(std::string_view line) {
   const std::size_t equals = line.find('=');
@@ -94,7 +111,7 @@ Secrets::Secrets(const std::vector<std::string>& environment) {
 void Secrets::add_dotenv_files(const std::filesystem::path& folder) {
   constexpr std::size_t kMostBytes = 1 << 16;
   for (std::filesystem::path above = folder;; above = above.parent_path()) {
-    for (const char* name : {".env", ".env.local"}) {
+    for (const char* name : {".env", ".env.local", ".env.production", ".env.development", ".env.staging"}) {
       // Some password managers make it a pipe, which only the job may open.
       std::error_code unreadable;
       if (!std::filesystem::is_regular_file(above / name, unreadable)) continue;
@@ -149,6 +166,8 @@ void Secrets::add_spellings(std::string_view name, std::string_view value) {
   constexpr std::size_t kShortestLine = 16;
   add_value(name, value);
   for (const char quote : {'"', '\''}) add_value(name, escaped_within(value, quote));
+  add_value(name, as_ascii_json(value));
+  add_value(name, with_escaped_bytes(escaped_within(value, '\'')));
   for (const char* kept : {"-_.~", "-_.~/"}) add_value(name, percent_encoded(value, kept));
   // A log may put a time or a rank before each line of a private key.
   for (const std::string_view line : split(value, "\r\n")) {

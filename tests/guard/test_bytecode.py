@@ -37,6 +37,13 @@ def tail_copied_to_a_break():
         at(1)
     return at(0)
 
+def exits():
+    for number in range(3):
+        if number:
+            at(0, ends=True)
+            sys.exit(0)
+        at(1)
+
 def handlers():
     try:
         for number in range(2):
@@ -95,7 +102,7 @@ async def awaits():
         at(1)
 
 exec("def long():\\n for _ in range(1):\\n" + "  len(())\\n" * 300 + "  at(1)\\n at(0)")
-for case in (nested, tail_copied_to_a_break, handlers, loop_after_a_handler, endless_within_a_for,
+for case in (nested, tail_copied_to_a_break, exits, handlers, loop_after_a_handler, endless_within_a_for,
              endless_within_a_while, endless_afterwards, lambda: asyncio.run(awaits()), long):
     with contextlib.suppress(Enough):
         case()
@@ -108,4 +115,4 @@ def test_each_call_is_in_as_many_loops_as_its_source_says(version):
         pytest.skip(f"needs Python {version}")
     python = other_pythons().get(version, PYTHON)
     lines = subprocess.check_output([python, "-c", SOURCE, ROOT / "python/stallwatch/hooks"], text=True).splitlines()
-    assert lines == ["ok"] * 26
+    assert lines == ["ok"] * 28

@@ -1,11 +1,15 @@
 import http.server
 import json
 import os
+import shutil
 import signal
 import threading
+from pathlib import Path
 
 import pytest
 from support import PYTHON, eventually, state_of
+
+import stallwatch
 
 STEPS = """\
     import os, signal, subprocess, stallwatch, sys, time
@@ -95,6 +99,17 @@ def test_polling_the_machine_is_no_progress(sw):
             stallwatch.step()
         open(sys.executable, "rb").read(100_000)
         time.sleep(0.05)
+    """
+    assert guarded(sw, source, "--stop-if", "hang=1s").returncode == 124
+
+
+def test_steps_through_another_copy_of_the_package_arm_the_rule(sw):
+    shutil.copytree(Path(stallwatch.__file__).parent, sw.folder / "stallwatch", ignore=shutil.ignore_patterns("lib"))
+    source = """\
+    assert stallwatch.__file__.startswith(os.getcwd())
+    for number in range(100):
+        stallwatch.step()
+        time.sleep(90 if number == 10 else 0)
     """
     assert guarded(sw, source, "--stop-if", "hang=1s").returncode == 124
 

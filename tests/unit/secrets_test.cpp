@@ -14,6 +14,11 @@ TEST_CASE("a value is masked whole, however it overlaps with others and with sha
   CHECK(secrets.mask_message("abcdefghijkl, x password=two words&more, the-second") == "***, x password=*** ***");
 }
 
+TEST_CASE("a value beyond ASCII is masked as JSON and as bytes, also under a deployment's name") {
+  Secrets secrets({"API_KEY_PROD=p\xc3\xa4ss-12345"});
+  CHECK(secrets.mask_output(R"("p\u00e4ss-12345" b'p\xc3\xa4ss-12345')") == R"("***" b'***')");
+}
+
 TEST_CASE("each line of a long secret is masked by itself") {
   Secrets secrets({"SIGNING_KEY=the-first-long-line\nthe-second-long-line\n"});
   CHECK(secrets.mask_output("[0] the-first-long-line\n[0] the-second-long-line\n") == "[0] ***\n[0] ***\n");

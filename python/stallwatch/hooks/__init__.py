@@ -112,6 +112,7 @@ def start() -> None:
         from .hangs import loops
 
         loops.install()
+        HOOKS["stallwatch"] = [("", "hangs.loops", "install_for_api")]
     _native.add_cost(_native.now() - began)
     imports.watch(HOOKS, _install)
 

@@ -72,10 +72,11 @@ class _Flow:
         lines = {offset: line or 0 for start, end, line in code.co_lines() for offset in range(start, end, 2)}
         self.lines = [lines.get(offset, 0) for offset in self.offsets]
         count = len(self.instructions)
+        self.exits = {number for number in range(count) if self._is_an_exit(number)}
         self.after: Graph = [[] for _ in range(count)]
         self.before: Graph = [[] for _ in range(count)]
         for number, each in enumerate(self.instructions):
-            if each.opname not in _EXITS + _ALWAYS_JUMP and number + 1 < count:
+            if number not in self.exits and each.opname not in _ALWAYS_JUMP and number + 1 < count:
                 self.after[number].append(number + 1)
             if each.opcode in _JUMPS:
                 self.after[number].append(index[each.argval])
@@ -87,8 +88,17 @@ class _Flow:
                 if offset in index:
                     self.with_handlers[index[offset]].append(index[entry.target])
 
+    def _is_an_exit(self, number: int) -> bool:
+        """A call of sys.exit or its like ends the function as a return does."""
+        each, before = self.instructions[number], self.instructions[number - 1]
+        if each.opname in ("LOAD_ATTR", "LOAD_METHOD"):
+            return each.argval in ("exit", "_exit") and before.argval in ("sys", "os")
+        return each.opname in _EXITS or (
+            each.opname in ("LOAD_GLOBAL", "LOAD_NAME") and each.argval in ("exit", "quit")
+        )
+
     def find_loops(self) -> list[Loop]:
-        can_end = _reach(self.before, (n for n, each in enumerate(self.instructions) if each.opname in _EXITS))
+        can_end = _reach(self.before, self.exits)
         loops = []
         for head, ends in self._find_jumps_back().items():
             first = next(each for each in self.instructions[head:] if each.opname != "EXTENDED_ARG")

@@ -18,6 +18,7 @@ from .vocabulary import BAR, BATCH
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from types import FrameType
+    from typing import Any
 
     Stack = tuple[tuple[int, int], ...]  # the id of each frame's code and its offset, outermost first
     Loops = list[tuple[int, Loop]]  # each with the depth of its frame, outermost first
@@ -71,6 +72,12 @@ _visited = _Visited()
 def install() -> None:
     _native.watch_progress(guard(_advanced))
     os.register_at_fork(after_in_child=guard(lambda: _visited.sites.clear()))
+
+
+def install_for_api(package: Any) -> None:
+    """The job's own environment may hold another copy of this package, with an extension of its own."""
+    if watch := getattr(package._native, "watch_progress", None):
+        watch(guard(_advanced))
 
 
 def _advanced(what: int) -> None:

@@ -26,6 +26,7 @@ FUNCTIONS = {
 }
 _SUM = 2
 _MOST_PARTS = 65536
+_MOST_PARTS_OF_A_FIRST_STEP = 64
 
 
 def divisor_of(node: Any, depth: int = 6) -> float:
@@ -47,6 +48,7 @@ def divisor_of(node: Any, depth: int = 6) -> float:
 class StepLoss:
     def __init__(self) -> None:
         self.parts: list[readings.Reading] = []
+        self.differentiated: list[readings.Reading] = []  # by autograd.grad, which stands in if there is no other
         self.parts_add_up = False  # the framework has weighted them so
         self.is_scaled = False
         self.was_published = False
@@ -88,8 +90,16 @@ class StepLoss:
         if len(self.parts) < _MOST_PARTS:
             self.parts += [part for part in parts if part is not None]
 
+    def publish_if_skipped(self, name: str, step: int) -> None:
+        """Before a backward pass. A job may leave out the step whose loss is not finite, and go on so for ever."""
+        usual = self._accumulation or _MOST_PARTS_OF_A_FIRST_STEP
+        if len(self.parts) >= usual and any(map(readings.is_known_bad, self.parts[-usual:])):
+            del self.parts[:-usual]
+            self.publish(name, step)
+
     def publish(self, name: str, step: int, is_one_batch: bool = False) -> None:
-        parts, self.parts = self.parts, []
+        parts, self.parts = self.parts or self.differentiated, []
+        self.differentiated = []
         if not parts:
             return
         count = len(parts)

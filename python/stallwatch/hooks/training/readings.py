@@ -104,6 +104,15 @@ def read(value: Any) -> Reading | None:
     return None
 
 
+def is_known_bad(reading: Reading) -> bool:
+    """Whether it has arrived, and is NaN or infinite. Call it unseen."""
+    if not isinstance(reading, float):
+        if not is_readable_now() or sys.modules["torch"].cuda.is_current_stream_capturing() or not reading[1].query():
+            return False
+        reading = float(reading[0].item())
+    return reading - reading != 0
+
+
 def publish(name: str, readings: Sequence[Reading], factor: float, step: int) -> None:
     """Their sum, times the factor."""
     total = 0.0

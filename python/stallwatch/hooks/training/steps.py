@@ -209,6 +209,8 @@ def _going_backward(outputs: Any, *_args: Any, accumulate_grad: bool = False, **
     if loop.has_plain_loss:  # the first of several after all
         loop.has_plain_loss = False
         loop.loss.parts.append(loop.plain_loss)
+    if loop.loss.parts:
+        loop.loss.publish_if_skipped(AUTO + "loss", loop.position + 1)
     if loop.has_compiled and _parameter_has_changed() and loop.passes and loop.updates == loop.updates_at_backward:
         _update(next(iter(_optimizers), None))
     loop.updates_at_backward = loop.updates
@@ -223,6 +225,8 @@ def _going_backward(outputs: Any, *_args: Any, accumulate_grad: bool = False, **
     if loop.training_feed is None and accumulate_grad and not repeats_a_closure:
         loop.samples += loop.model_input[0]
         loop.tokens += loop.model_input[1]
+    if not accumulate_grad and len(outputs) == 1 and not loop.loss.is_scaled:
+        loop.loss.differentiated = [each for each in (readings.read_tensor(outputs[0]),) if each is not None]
     if not accumulate_grad or not outputs:
         return False
     loop.loss.add(outputs, may_be_scaled_unseen=loop.has_compiled)
