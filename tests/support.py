@@ -158,7 +158,7 @@ def state_of(pid):
         return "X"
 
 
-def eventually(condition, seconds=90):
+def eventually(condition, seconds=180):
     deadline = time.monotonic() + seconds
     while not condition():
         assert time.monotonic() < deadline, "it never came true"

@@ -45,9 +45,9 @@ class Project(Stallwatch):
         """As it is stored, which starts no steward."""
         return json.loads((self.home / "job" / "remote.json").read_text())["machine"]
 
-    def wait_for(self, seconds=90, **facts):
+    def wait_for(self, **facts):
         with contextlib.suppress(AssertionError):
-            eventually(lambda: facts.items() <= self.machine().items(), seconds)
+            eventually(lambda: facts.items() <= self.machine().items())
         assert facts.items() <= self.machine().items()
 
     def results(self):

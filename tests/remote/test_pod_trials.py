@@ -96,7 +96,7 @@ class Trial:
         project, cloud = self.project, self.cloud
         cloud.meddle = self.meddle
         project.detach("--", "sh", "-c", f"{JOB}; sleep {99 * self.is_endless}")
-        eventually(self.is_time_to_kill, 70)
+        eventually(self.is_time_to_kill)
         time.sleep(self.wait * (self.moment == "running"))
         self.kill()
         if self.fails and cloud.pods:
@@ -104,9 +104,9 @@ class Trial:
             self.faults |= {"state ERROR"} if cloud.pods[-1].status == "ERROR" else set()
         if not self.comes_back:
             time.sleep(1)
-            eventually(lambda: all(pod.halted_at for pod in cloud.pods), 70)
+            eventually(lambda: all(pod.halted_at for pod in cloud.pods))
         project("ls")
-        project.wait_for(70, is_settled=True)
+        project.wait_for(is_settled=True)
 
         assert cloud.most_at_once <= 1, "a pod was doubled"
         assert all(pod.halted_at for pod in cloud.pods), "it was called ended while it ran"

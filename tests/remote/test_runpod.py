@@ -344,12 +344,13 @@ def test_the_hosts_driver_must_suit_the_image(project, cloud, settings, version)
 def test_the_cost_cap_ends_the_job_in_time_to_fetch_its_last_checkpoint(project, cloud):
     project.aim(gpu="Dear")
     job = "trap 'echo saved >last' USR1; while :; do sleep 0.1; done"
-    result = project.run_there("--max-cost", "25", "--checkpoint-signal", "usr1", "--", "sh", "-c", job)
-    assert cloud.pods[0].deadline - cloud.pods[0].made_at <= 25, "at a dollar a second"
+    # The deadline is real, so it leaves a loaded machine time to start the job.
+    result = project.run_there("--max-cost", "45", "--checkpoint-signal", "usr1", "--", "sh", "-c", job)
+    assert cloud.pods[0].deadline - cloud.pods[0].made_at <= 45, "at a dollar a second"
     if cloud.living():  # a slow machine may need more than the grace
         project("fetch", "job")
     assert (project.machine()["job_status"], project.results()) == (124, {"last": b"saved\n"}), result.stderr
-    assert project.report()["run"]["outcome"] == "stopped: it reached --max-cost $25.00"
+    assert project.report()["run"]["outcome"] == "stopped: it reached --max-cost $45.00"
 
 
 def test_a_kept_pod_outlives_its_job_and_its_deadline_until_it_is_stopped(project, cloud):

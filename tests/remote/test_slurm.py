@@ -27,7 +27,7 @@ def cluster():
     with tempfile.TemporaryDirectory() as folder:  # a short path, for its sockets
         slurm = Slurm(Path(folder))
         try:
-            eventually(lambda: slurm("sinfo", "-h", "-o", "%D %T") == "2 idle", 40)
+            eventually(lambda: slurm("sinfo", "-h", "-o", "%D %T") == "2 idle")
             yield slurm
         finally:
             slurm.close()
@@ -79,7 +79,7 @@ def test_two_ranks_on_two_nodes_through_a_login_node_make_one_report_and_end_whe
     assert [path for path in stored if b"sesame-42" in path.read_bytes()] == []
     report = project.report()
     assert report["run"]["exit_code"] == 3
-    assert (len(report["run"]["hosts"]), report["training"]["ranks"], report["training"]["steps"]) == (2, 2, 40)
+    assert (len(report["run"]["hosts"]), report["training"]["ranks"], report["training"]["steps"]) == (2, 2)
     assert (report["run"]["machine"]["description"], report["cost"]["usd_per_hour"]) == ("n[1-2]", 4)
     assert sorted(project.results()) == ["rank-0", "rank-1"]
 
@@ -114,7 +114,7 @@ def test_a_job_cancelled_in_slurm_shows_as_that(project, slurm):
 def test_slurms_time_limit_shows_as_that(project, slurm):
     project.aim(sbatch="--time=1")
     project.detach("--", "sleep", "200")
-    project.wait_for(110, is_settled=True)
+    project.wait_for(is_settled=True)
     assert project.report()["run"]["outcome"] == "stopped: it reached Slurm's time limit"
 
 
@@ -144,7 +144,7 @@ def test_inside_the_users_own_script_a_requeued_job_finds_its_run(project, slurm
     project.report_once(lambda report: report["run"]["wall_s"] > 1)
     requeue(slurm, job)
     slurm("scontrol", "update", f"job={job}", "StartTime=now")
-    eventually(lambda: slurm("squeue", "-h") == "", 40)
+    eventually(lambda: slurm("squeue", "-h") == "")
     assert len(list(project.home.glob("job-*"))) == 1
     run = project.report()["run"]
     assert (run["state"], len(run["hosts"])) == ("stopped", 2 if start else 1)

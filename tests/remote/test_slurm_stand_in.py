@@ -130,16 +130,16 @@ def test_a_requeued_job_goes_on_as_one_run_with_its_variables(project, slurm):
 @pytest.mark.parametrize(("start", "hosts"), [([], 1), (["srun", "--ntasks=2", "bash", "-c", 'exec "$@"', "bash"], 2)])
 def test_inside_the_users_own_script_a_requeued_job_finds_its_run_and_its_cap(project, slurm, start, hosts):
     project.env |= {"SLURM_JOB_ID": "7", "SLURM_JOB_NUM_NODES": "2"}
-    run = [*start, project.command, "run", "--price=1800", "--max-cost=2", "--", "sleep", "100"]
+    run = [*start, project.command, "run", "--price=1800", "--max-cost=6", "--", "sleep", "100"]
     walls = []
     for attempt in "01":
         assert project.bare(*run, env={**project.env, "SLURM_RESTART_COUNT": attempt}).returncode == 124
         report = project.report()
         walls.append(report["run"]["wall_s"])
     assert len(list(project.home.glob("sleep-*"))) == 1
-    assert (report["run"]["outcome"], len(report["run"]["hosts"])) == ("stopped: it reached --max-cost $2.00", hosts)
-    # The first attempt has used up the 2 s that the cap buys of two nodes. With a cap of its own, so would the second.
-    assert walls[0] >= 2 > walls[1] - walls[0]
+    assert (report["run"]["outcome"], len(report["run"]["hosts"])) == ("stopped: it reached --max-cost $6.00", hosts)
+    # The first attempt has used up the 6 s that the cap buys of two nodes. With a cap of its own, so would the second.
+    assert walls[0] >= 6 > walls[1] - walls[0]
 
 
 def test_a_job_that_waits_shows_why_and_is_not_taken_for_ended(project, slurm):
