@@ -34,6 +34,7 @@ def check(sw, jobs_python, runs_the_demo):
         assert done.returncode == 0, done.stderr
         return done.stdout + done.stderr
 
+    sw.command = sw.folder / "own/bin/stallwatch"
     job = sw.script("from work import *; chain(decoding=nap, items=60)")
     stallwatch("run", "--name", "chain", "--", jobs_python, job)
     assert [sw.report().stages[name]["items"] for name in ("read", "decode", "write")] == [60] * 3

@@ -79,7 +79,7 @@ def test_two_ranks_on_two_nodes_through_a_login_node_make_one_report_and_end_whe
     assert [path for path in stored if b"sesame-42" in path.read_bytes()] == []
     report = project.report()
     assert report["run"]["exit_code"] == 3
-    assert (len(report["run"]["hosts"]), report["training"]["ranks"], report["training"]["steps"]) == (2, 2)
+    assert (len(report["run"]["hosts"]), report["training"]["ranks"], report["training"]["steps"]) == (2, 2, 40)
     assert (report["run"]["machine"]["description"], report["cost"]["usd_per_hour"]) == ("n[1-2]", 4)
     assert sorted(project.results()) == ["rank-0", "rank-1"]
 
