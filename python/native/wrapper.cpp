@@ -89,6 +89,12 @@ PyObject* call_back(Wrapper& wrapper, PyObject* callback, Arguments arguments) {
 
   PyObject* error = take_exception();
   if (error == nullptr) return none();
+  // As Python ends it empties our modules, while the job's finalizers still call hooked functions. That is no fault.
+  if (Py_IsInitialized() == 0) {
+    Py_DECREF(error);
+    wrapper.turned_off = true;
+    return none();
+  }
   PyObject* is_ours = PyObject_CallFunctionObjArgs(wrapper.is_fault, error, nullptr);
   Py_XDECREF(is_ours);  // True or False, so still alive
   if (is_ours == Py_False) return raise(error);
