@@ -88,7 +88,6 @@ def test_each_verb_has_help_with_an_example_and_a_line_in_the_manual(sw):
     assert re.fullmatch(r"stallwatch \d+\.\d+\.\d+\n", sw("--version").stdout)
 
 
-@pytest.mark.filterwarnings("ignore:.*use of forkpty")  # An xdist worker has threads, and the child only execs.
 @pytest.mark.parametrize("shell", ["bash", "zsh", "fish"])
 def test_a_shell_completes_verbs_options_choices_runs_and_files(sw, shell):
     if not shutil.which(shell):

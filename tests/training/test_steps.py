@@ -485,8 +485,20 @@ def test_most_plain_steps_run_none_of_the_hooks_python(train):
         model = torch.nn.Linear(4, 1)
         optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
         noticed = set()
-        sys.setprofile(lambda frame, *_: "/hooks/training/" in frame.f_code.co_filename and noticed.add(step))
         step = 0
+        # A profiler cannot see the hooks, so each of their methods, and their use of the extension, is made to tell.
+        def telling(function):
+            return lambda *args, **keywords: (noticed.add(step), function(*args, **keywords))[1]
+        native = sys.modules["_stallwatch._native"]
+        class Native:
+            __getattr__ = telling(lambda _, name: getattr(native, name))
+        for name, module in list(sys.modules.items()):
+            if name.startswith("_stallwatch.hooks.training."):
+                module._native = Native()
+                for kind in [each for each in vars(module).values() if type(each) is type and each.__module__ == name]:
+                    for method, function in list(vars(kind).items()):
+                        if type(function) is type(telling):
+                            setattr(kind, method, telling(function))
         for step, batch in enumerate(torch.utils.data.DataLoader(torch.ones(2000, 4), 4)):
             optimizer.zero_grad()
             model(batch).sum().backward()

@@ -142,7 +142,7 @@ def test_new_workers_leave_no_channel_behind(sw):
 def test_a_gpu_tensor_is_read_only_once_its_copy_has_arrived(sw):
     # A stand-in with the calls of torch.cuda that we make. It fails on any that would wait for the device.
     (sw.folder / "torch.py").write_text("""
-import types
+import contextlib, types
 arrived = False
 class Tensor:
     is_cpu, is_cuda, device = False, True, "cuda:0"
@@ -152,6 +152,8 @@ class Tensor:
         assert (device, non_blocking) == ("cpu", True)
         return types.SimpleNamespace(item=lambda: 0.25 if arrived else 1 / 0)
 _C = types.SimpleNamespace(_len_torch_dispatch_stack=int, _are_functorch_transforms_active=bool)
+_C.DisableTorchFunction = contextlib.nullcontext
+_C._dispatch_tls_is_dispatch_key_included = lambda key: False
 nn = types.SimpleNamespace(Parameter=Tensor)
 stream = types.SimpleNamespace(record_event=lambda: types.SimpleNamespace(query=lambda: arrived))
 cuda = types.SimpleNamespace(is_current_stream_capturing=lambda: False, current_stream=lambda device: stream)
