@@ -141,8 +141,10 @@ def test_a_job_that_waits_for_its_standard_input_is_spared(sw):
 
 def test_a_rank_that_waits_is_stopped_only_once_the_other_host_waits_too(sw):
     rank = """\
-    import os, threading, time, torch
+    import ctypes, os, time, torch
     print(os.getpid())
+    while os.environ["RANK"] == "1" and not os.path.exists("start"):
+        sum(range(10**5))
     weight = torch.nn.Parameter(torch.ones(()))
     optimizer = torch.optim.SGD([weight], 0.1)
     for step in range(10**6):
@@ -150,13 +152,17 @@ def test_a_rank_that_waits_is_stopped_only_once_the_other_host_waits_too(sw):
         optimizer.step()
         time.sleep(0.02)
         if step > 5 and (os.environ["RANK"] == "0" or os.path.exists("stick")):
-            threading.Event().wait(1e6)
+            # A collective waits in native code, with a long time-out.
+            deadline = (ctypes.c_long * 2)(int(time.time()) + 10**6, 0)
+            ctypes.CDLL(None).sem_timedwait(ctypes.create_string_buffer(64), deadline)
     """
     hosts = []
     for number in ("0", "1"):
         sw.env.update(RANK=number, WORLD_SIZE="2")
         hosts.append(sw.start(rank, "--join", "pair", "--stop-if", "hang=2s"))
     assert any("ranks on other hosts" in line for line in hosts[0].stderr)
+    (sw.folder / "start").touch()
+    sw.report_once(lambda report: len(report["training"]["by_rank"]) == 2)
     assert [host.poll() for host in hosts] == [None, None]
     (sw.folder / "stick").touch()
     assert [host.wait() for host in hosts] == [124, 124]
