@@ -89,7 +89,9 @@ PyObject* bar_updated(PyObject*, PyObject* args, PyObject* keywords) {
 }
 
 std::uint64_t address_of_code(PyObject* frame) {
-  return reinterpret_cast<std::uintptr_t>(Reference(PyObject_GetAttrString(frame, "f_code")).get());
+  PyObject* code = PyObject_GetAttrString(frame, "f_code");
+  Py_XDECREF(code);  // the frame keeps it alive
+  return reinterpret_cast<std::uintptr_t>(code);
 }
 
 PyObject* declare_loop(PyObject*, PyObject* args) {

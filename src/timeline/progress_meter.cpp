@@ -118,12 +118,14 @@ void ProgressMeter::apply(ThreadProgress& thread, const Event& event) {
     case Kind::skipped_step: progress(thread, event.time); break;
     case Kind::phase: trainers_ += std::exchange(thread.trains, true) ? 0 : 1; break;
     case Kind::loop_begin: bars_[event.subject] = {.left = event.arg, .has_an_end = event.arg > 0}; break;
-    case Kind::lap:
+    case Kind::lap: {
       if (event.arg == 0) break;
       progress(thread, event.time);
-      if (Bar& bar = bars_[event.subject]; bar.has_an_end && (bar.left -= event.arg) <= 0)
-        bar_filled_at_ = std::max(bar_filled_at_, event.time);
+      Bar& bar = bars_[event.subject];
+      bar.left -= event.arg;
+      if (bar.has_an_end && bar.left <= 0) bar_filled_at_ = std::max(bar_filled_at_, event.time);
       break;
+    }
     case Kind::timing:
       if (names_.domain(event.subject) == kRequestService) move(thread, event.time, false);
       break;

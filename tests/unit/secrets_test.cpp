@@ -108,7 +108,9 @@ TEST_CASE_METHOD(Scratch, "a pattern matches the same names in a list and on the
       in_list += targets::matches(pattern, file) ? '1' : '0';
       on_disk += std::ranges::any_of(found, covers) ? '1' : '0';
     }
-    CHECK(pattern + in_list + on_disk == pattern + expected + expected);
+    CAPTURE(pattern);
+    CHECK(in_list == expected);
+    CHECK(on_disk == expected);
   }
 }
 

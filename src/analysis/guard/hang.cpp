@@ -118,7 +118,7 @@ std::optional<RuleState> HangDetector::read(const Observation& now) {
                                                                 : ratio(current_.idle_ns, allowed),
                   .fault = "no progress for " + format_duration(seconds(current_.still_ns))};
   do_all_ranks_wait_ = state.level >= 1 && stall.all_ranks_wait;
-  if (!progressed_at_ && now.interval.ranks.empty() && !(is_deadlocked && state.level >= 0.5)) return std::nullopt;
+  if (!progressed_at_ && now.interval.ranks.empty() && (!is_deadlocked || state.level < 0.5)) return std::nullopt;
   if (stall.is_active) return RuleState{};
   if (stall.evidence == Evidence::none) {
     state.doubt = describe_doubt(stall.doubt);

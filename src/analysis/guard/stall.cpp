@@ -222,9 +222,9 @@ Stall judge_stall(const Threads& threads) {
       if (stall.doubt == Doubt::no_loop) stall.doubt = *doubt;
       continue;
     }
-    // A collective blocks its thread or spins.
-    const bool may_await_ranks =
-        suspect.trains && suspect.wait.kind != Waits::sleep && suspect.wait.kind != Waits::storage && !suspect.reason;
+    // A collective blocks its thread or spins, and it may run on another thread, as for a checkpoint.
+    const bool may_await_ranks = suspect.trains && suspect.wait.kind != Waits::sleep &&
+                                 suspect.wait.kind != Waits::storage && suspect.reason != WaitReason::get;
     if (stall.evidence == Stall::Evidence::loop && (may_await_ranks || !stall.may_await_ranks)) continue;
     stall.evidence = Stall::Evidence::loop;
     stall.place = suspect.loop.value_or(LoopView{}).place;
