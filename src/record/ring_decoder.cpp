@@ -141,7 +141,7 @@ void RingDecoder::take(const auto& use) {
   if constexpr (requires { record.pool; }) bound(record.peak_bytes, record.room_bytes, record.spare_bytes);
   if constexpr (requires { record.scope; })
     bound(record.ram_delta, record.ram_peak, record.vram_delta, record.vram_peak);
-  if constexpr (requires { requires std::same_as<decltype(record.end), Nanos>; }) {
+  if constexpr (std::same_as<Record, WorkRecord> || std::same_as<Record, CallRecord>) {
     record.begin = clock_.from_unix(record.begin);
     record.end = clock_.from_unix(record.end);
   }

@@ -54,6 +54,17 @@ int witness(const Line& line) {
   }
 }
 
+// A stop signal discards a pending SIGCONT, the witness's too, and the other way round. To pass the earlier one on
+// would then undo the later.
+bool is_overtaken(int signal) {
+  constexpr std::array kStops{SIGTSTP, SIGTTIN, SIGTTOU};
+  sigset_t pending;
+  sigpending(&pending);
+  const auto is_pending = [&](int each) { return sigismember(&pending, each) == 1; };
+  return signal == SIGCONT ? std::ranges::any_of(kStops, is_pending)
+                           : std::ranges::contains(kStops, signal) && is_pending(SIGCONT);
+}
+
 }  // namespace
 
 SignalRelay::SignalRelay(const std::vector<std::string>& command)
@@ -75,6 +86,7 @@ void SignalRelay::pass_on(const siginfo_t& signal, int job) const {
   const bool group_had_it =
       witness_had_it || (!from_a_process && std::ranges::contains(kFromTerminal, signal.si_signo));
   const bool job_sent_it = from_a_process && signal.si_pid == job;
+  if (is_overtaken(signal.si_signo)) return;
   if (!job_sent_it && (!group_had_it || getpgid(job) != getpgrp())) kill(job, signal.si_signo);
 }
 
