@@ -9,7 +9,7 @@ import pytest
 from support import PYTHON, eventually, state_of
 
 COUNTS_SIGNALS = """
-    import os, signal, sys
+    import os, select, signal, sys
     # The kernel merges two signals that come at once, but this descriptor is quick enough to get both.
     wake, woken = os.pipe()
     os.set_blocking(woken, False)
@@ -17,7 +17,9 @@ COUNTS_SIGNALS = """
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1, signal.SIGHUP):
         signal.signal(number, lambda number, _: os.write(1, b"got %d\\n" % number))
     print(os.getpid(), flush=True)
-    sys.stdin.readline()
+    # Python runs no handler for a signal that comes just before a call blocks, so this one does not block for long.
+    while not select.select([0], [], [], 0.05)[0]:
+        pass
     print("in all", len(os.read(wake, 99)), flush=True)
     sys.exit(7)
 """

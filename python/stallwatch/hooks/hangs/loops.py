@@ -132,7 +132,7 @@ def _gone_round(
     # One built-in call may be doing the looping, as in list(tqdm(rows)).
     if is_an_iterator and (
         place < 0
-        or (changed[place] is False and not site.is_fetching_for(*loops[place]) and not is_generator(loops[place][0]))
+        or (not changed[place] and not site.is_fetching_for(*loops[place]) and not is_generator(loops[place][0]))
     ):
         call = range(frames[-1].f_lasti, frames[-1].f_lasti + 2)
         return [*found, (len(frames) - 1, Loop([call], call, frames[-1].f_lineno or 0))]
