@@ -27,7 +27,7 @@ Laps& laps_of(PyObject* self) { return *reinterpret_cast<Laps*>(self); }
 void tell(Laps& laps) {
   constexpr Nanos kOftenEnough = 100 * kMicrosecond;
   constexpr std::uint32_t kLongestStride = 256;
-  stallwatch_hook_emit(Kind::lap, laps.name, std::exchange(laps.untold, 0));
+  stallwatch_hook_emit(Kind::iteration, laps.name, std::exchange(laps.untold, 0));
   const Nanos now = monotonic_now();
   laps.stride = now - std::exchange(laps.told_at, now) < kOftenEnough ? std::min(2 * laps.stride, kLongestStride) : 1;
 }

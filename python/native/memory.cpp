@@ -131,8 +131,8 @@ PyObject* after_fork(PyObject*, PyObject*) {
 }
 
 PyObject* report_pool(PyObject*, PyObject* args) {
-  PoolRecord record;
-  if (PyArg_ParseTuple(args, "bLLLL", &record.pool, &record.bytes, &record.peak_bytes, &record.room_bytes,
+  MemoryRecord record;
+  if (PyArg_ParseTuple(args, "bLLLL", &record.kind, &record.bytes, &record.peak_bytes, &record.room_bytes,
                        &record.spare_bytes) == 0)
     return nullptr;
   send_record(record);

@@ -84,8 +84,8 @@ PyObject* run_out_of_batches(PyObject*, PyObject*) {
 }
 
 PyObject* fact(PyObject*, PyObject* const* args, Py_ssize_t) {
-  const auto which = static_cast<Fact>(PyLong_AsLong(args[0]));
-  const std::uint32_t value = which == Fact::parameters
+  const auto which = static_cast<TrainingField>(PyLong_AsLong(args[0]));
+  const std::uint32_t value = which == TrainingField::parameters
                                   ? std::bit_cast<std::uint32_t>(static_cast<float>(PyLong_AsDouble(args[1])))
                                   : count_in(args[1]);
   stallwatch_hook_emit(Kind::fact, static_cast<std::uint32_t>(which), value);

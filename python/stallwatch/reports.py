@@ -57,6 +57,7 @@ class Throughput:
     per_s: float | None
     samples_per_s: float | None
     tokens_per_s: float | None
+    padding_share: float | None
 
 
 @dataclass(frozen=True)

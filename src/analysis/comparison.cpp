@@ -21,24 +21,24 @@ const Throughput& rate_of(const Report& report) {
   throw bad_input(report.run.name + " has no steady rate of steps or items, so its speed cannot be compared");
 }
 
-void add_differences(Comparison& comparison, const char* kind, const Facts& before, const Facts& after) {
+void add_differences(Comparison& comparison, const char* kind, const NamedValues& before, const NamedValues& after) {
   std::set<std::string> names;
-  for (const Facts* facts : {&before, &after}) {
+  for (const NamedValues* facts : {&before, &after}) {
     for (const auto& [name, value] : *facts) names.insert(name);
   }
   for (const std::string& name : names) {
     Difference difference{
-        .kind = kind, .name = name, .before = find_fact(before, name), .after = find_fact(after, name)};
+        .kind = kind, .name = name, .before = find_value(before, name), .after = find_value(after, name)};
     if (difference.before != difference.after) comparison.differences.push_back(std::move(difference));
   }
 }
 
-Facts commit_of(const Report& report) {
-  return report.run.git_commit ? Facts{{"git_commit", *report.run.git_commit}} : Facts{};
+NamedValues commit_of(const Report& report) {
+  return report.run.git_commit ? NamedValues{{"git_commit", *report.run.git_commit}} : NamedValues{};
 }
 
-Facts machine_of(const Report& report) {
-  Facts facts{{"hosts", join(report.run.hosts, ", ")}};
+NamedValues machine_of(const Report& report) {
+  NamedValues facts{{"hosts", join(report.run.hosts, ", ")}};
   if (report.resources.cores) facts.emplace_back("cores", std::to_string(*report.resources.cores));
   return facts;
 }
@@ -70,15 +70,15 @@ std::vector<std::string> infer_changes(const Report& before, const Report& after
   std::vector<std::string> speeds;
   add_if_changed(settings, "cores", before.resources.cores, after.resources.cores);
   if (before.resources.quota_cores && !after.resources.quota_cores) settings.emplace_back("without=cpu_quota");
-  if (find_fact(before.run.settings, "persistent_workers") == "false" &&
-      find_fact(after.run.settings, "persistent_workers") == "true")
+  if (find_value(before.run.settings, "persistent_workers") == "false" &&
+      find_value(after.run.settings, "persistent_workers") == "true")
     settings.emplace_back("without=worker_restart");
   for (const StageReport& stage : before.stages) {
     const auto later = std::ranges::find(after.stages, stage.name, &StageReport::name);
     if (later == after.stages.end()) continue;
     if (stage.name == kLoader) {
-      add_if_changed(settings, "loader.replicas", find_fact(before.run.settings, "workers"),
-                     find_fact(after.run.settings, "workers"));
+      add_if_changed(settings, "loader.replicas", find_value(before.run.settings, "workers"),
+                     find_value(after.run.settings, "workers"));
     } else if (stage.carries_items && stage.name != kTrainer) {
       add_if_changed(settings, stage.name + ".replicas", std::optional(stage.replicas), std::optional(later->replicas));
     }
@@ -87,7 +87,8 @@ std::vector<std::string> infer_changes(const Report& before, const Report& after
         std::max(stage.time.busy(), later->time.busy()) >= 0.3)
       speeds.push_back(std::format("{}.speed={:.2f}", stage.name, speed));
   }
-  const bool has_other_workers = find_fact(before.run.settings, "workers") != find_fact(after.run.settings, "workers");
+  const bool has_other_workers =
+      find_value(before.run.settings, "workers") != find_value(after.run.settings, "workers");
   for (const ChannelReport& channel : before.channels) {
     const auto later = std::ranges::find(after.channels, channel.name, &ChannelReport::name);
     if (later != after.channels.end() && !has_other_workers)

@@ -50,8 +50,8 @@ History trace_history(const Run& run) {
         history.cores[stage.name].add(ms, ratio(stage.cpu_ns + stage.helper_cpu_ns, part.covered_ns));
       part = {};
     }
-    for (const PoolTotals& row : interval.pools) {
-      if (row.pool == Pool::ram)
+    for (const MemoryTotals& row : interval.memory) {
+      if (row.kind == MemoryKind::ram)
         history.memory[row.host == 0 ? "RAM" : std::format("RAM, host {}", row.host + 1)].add(ms,
                                                                                               mib_of_kib(row.most_kib));
     }

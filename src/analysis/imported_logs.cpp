@@ -10,7 +10,7 @@
 
 namespace stallwatch {
 
-std::optional<Training> measure_logged_steps(const Run& run, const RunFacts& facts, const Totals& whole) {
+std::optional<Training> measure_logged_steps(const Run& run, const RunSummary& facts, const Totals& whole) {
   auto training = measure_plain_steps(run, facts, whole);
   // That the import has ended does not say that the job has.
   if (training && !run.live && training->total_steps > training->steps) training->eta_s.reset();

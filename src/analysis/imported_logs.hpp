@@ -10,9 +10,9 @@ inline constexpr std::string_view kNamelessGpu = "index ";
 // The setting of a run whose steps are epochs.
 inline constexpr std::string_view kStepUnit = "step_unit";
 
-inline std::string step_unit(const RunFacts& run) { return find_fact(run.settings, kStepUnit).value_or("step"); }
+inline std::string step_unit(const RunSummary& run) { return find_value(run.settings, kStepUnit).value_or("step"); }
 
-std::optional<Training> measure_logged_steps(const Run& run, const RunFacts& facts, const Totals& whole);
+std::optional<Training> measure_logged_steps(const Run& run, const RunSummary& facts, const Totals& whole);
 
 // Once the report has its GPUs.
 void judge_logs(Report& report, const Totals& whole);

@@ -76,18 +76,18 @@ std::string describe(const LastEvent& event, const std::string& channel) {
 
 }  // namespace
 
-RunFacts describe_run(const Run& run) {
+RunSummary describe_run(const Run& run) {
   const auto [state, outcome] = state_and_outcome(run);
-  RunFacts facts{.name = run.start.name,
-                 .state = state,
-                 .outcome = outcome,
-                 .command = run.start.command,
-                 .exit_code = run.ending ? run.ending->exit_code : std::nullopt,
-                 .signal = run.ending ? run.ending->signal : std::nullopt,
-                 .source = run.start.source,
-                 .wall_s = seconds(run.ending ? run.ending->wall_ns : run.recorded_ns),
-                 .is_timed = run.start.is_untimed == 0,
-                 .machine = run.machine};
+  RunSummary facts{.name = run.start.name,
+                   .state = state,
+                   .outcome = outcome,
+                   .command = run.start.command,
+                   .exit_code = run.ending ? run.ending->exit_code : std::nullopt,
+                   .signal = run.ending ? run.ending->signal : std::nullopt,
+                   .source = run.start.source,
+                   .wall_s = seconds(run.ending ? run.ending->wall_ns : run.recorded_ns),
+                   .is_timed = run.start.is_untimed == 0,
+                   .machine = run.machine};
   if (!run.start.host.empty()) facts.hosts = {run.start.host};
   for (const OtherHost& host : run.other_hosts) {
     // Each rank of an imported trace has a file of its own.

@@ -7,7 +7,7 @@
 
 namespace stallwatch {
 
-RunFacts describe_run(const Run& run);
+RunSummary describe_run(const Run& run);
 
 std::vector<LastMoment> describe_last_events(const Run& run, const std::vector<ChannelReport>& channels);
 

@@ -51,9 +51,10 @@ std::optional<std::string> find_main_loop(const Totals& whole) {
   if (whole.loops.empty()) return std::nullopt;
   const Nanos longest = std::ranges::max_element(whole.loops, {}, &LoopTotals::total_ns)->total_ns;
   if (ratio(longest, whole.covered_ns - time_in_imports(whole)) < kMuchOfTheRun) return std::nullopt;
-  return std::ranges::max_element(
-             whole.loops, {},
-             [&](const LoopTotals& loop) { return ratio(loop.total_ns, longest) >= kNearlyAsLong ? loop.laps : 0; })
+  return std::ranges::max_element(whole.loops, {},
+                                  [&](const LoopTotals& loop) {
+                                    return ratio(loop.total_ns, longest) >= kNearlyAsLong ? loop.iterations : 0;
+                                  })
       ->name;
 }
 

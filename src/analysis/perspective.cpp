@@ -15,7 +15,7 @@
 namespace stallwatch {
 
 bool has_died(const Report& report) {
-  const RunFacts& run = report.run;
+  const RunSummary& run = report.run;
   const bool is_shut_down = report.server && !report.training && (run.signal == SIGTERM || run.signal == SIGINT);
   return (run.state == "failed" || run.state == "killed") && !is_shut_down;
 }

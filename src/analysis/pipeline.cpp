@@ -110,13 +110,13 @@ std::optional<std::int64_t> count_items(const Totals& totals, const std::string&
   const std::int64_t taken = moved_on(wiring.inputs(stage), &LinkTotals::gets);
   const std::int64_t made = moved_on(wiring.outputs(stage), &LinkTotals::puts);
   const auto loop = std::ranges::find(totals.loops, stage, &LoopTotals::stage);
-  const std::int64_t laps = loop != totals.loops.end() ? loop->laps : 0;
+  const std::int64_t iterations = loop != totals.loops.end() ? loop->iterations : 0;
   const std::int64_t calls = count_calls(totals, *row);
   // A stage that is an endless loop in a pool is one task, with many items.
-  for (const std::int64_t count : {std::max(row->task_items, taken), made, row->steps, laps, calls}) {
+  for (const std::int64_t count : {std::max(row->task_items, taken), made, row->steps, iterations, calls}) {
     if (count > row->replicas) return count;
   }
-  const std::int64_t few = std::max({row->task_items, taken, made, row->steps, laps, calls});
+  const std::int64_t few = std::max({row->task_items, taken, made, row->steps, iterations, calls});
   return few > 0 ? std::optional(few) : std::nullopt;
 }
 

@@ -14,9 +14,9 @@ namespace stallwatch {
 
 using Figure = std::optional<double>;
 
-using Facts = std::vector<std::pair<std::string, std::string>>;
+using NamedValues = std::vector<std::pair<std::string, std::string>>;
 
-inline std::optional<std::string> find_fact(const Facts& facts, std::string_view name) {
+inline std::optional<std::string> find_value(const NamedValues& facts, std::string_view name) {
   for (const auto& [key, value] : facts) {
     if (key == name) return value;
   }
@@ -34,7 +34,7 @@ struct BlamedLine {
   HotLine line;
 };
 
-struct RunFacts {
+struct RunSummary {
   std::string name;
   std::string state;
   std::string outcome;  // in words: "killed by SIGKILL"
@@ -47,8 +47,8 @@ struct RunFacts {
   std::vector<std::string> hosts;
   std::optional<std::int64_t> started_at_unix_ns;
   std::optional<std::string> git_commit;
-  Facts versions;
-  Facts settings;
+  NamedValues versions;
+  NamedValues settings;
   std::optional<Machine> machine;
 };
 
@@ -57,7 +57,8 @@ struct Throughput {
   std::int64_t count = 0;
   Figure per_s;
   Figure samples_per_s;
-  Figure tokens_per_s;
+  Figure tokens_per_s;  // without padding, where `padding_share` is known
+  Figure padding_share;
   Figure relative_error;  // half the width of the rate's 95% interval
 };
 
@@ -377,7 +378,7 @@ struct LastMoment {
 };
 
 struct Report {
-  RunFacts run;
+  RunSummary run;
   std::optional<Throughput> throughput;
   Verdict verdict;
   std::vector<Finding> findings;

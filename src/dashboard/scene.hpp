@@ -20,7 +20,7 @@ struct RunView {
   std::string trouble;           // why it cannot be read
   std::optional<Report> report;  // empty until it has been
   std::optional<Report> recent;  // of the last seconds of a live run that is shown
-  std::vector<PoolTotals> pools;
+  std::vector<MemoryTotals> memory;
   History history;
   std::map<std::string, MetricCurves> curves;  // by the report's names
   std::int64_t points_to_come = 0;

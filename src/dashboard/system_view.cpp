@@ -33,13 +33,13 @@ void add_cores_and_memory(Elements& rows, const RunView& run) {
         std::format("{:.2f} of {:.3g}{}", *resources.cores_used, *cores, resources.quota_cores ? ", a quota" : "")));
   }
   const MemoryReport& memory = run.report->memory;
-  const std::map<Pool, std::string> names{{Pool::ram, "RAM"},
-                                          {Pool::shm, "/dev/shm"},
-                                          {Pool::allocated, "torch allocated"},
-                                          {Pool::reserved, "torch reserved"}};
-  for (const PoolTotals& row : run.pools) {
-    if (!names.contains(row.pool) || (row.pool == Pool::shm && row.most_kib < 1024)) continue;
-    std::string name = names.at(row.pool);
+  const std::map<MemoryKind, std::string> names{{MemoryKind::ram, "RAM"},
+                                                {MemoryKind::shm, "/dev/shm"},
+                                                {MemoryKind::allocated, "torch allocated"},
+                                                {MemoryKind::reserved, "torch reserved"}};
+  for (const MemoryTotals& row : run.memory) {
+    if (!names.contains(row.kind) || (row.kind == MemoryKind::shm && row.most_kib < 1024)) continue;
+    std::string name = names.at(row.kind);
     if (row.rank != kNoRank || row.host > 0) name += std::format(" {}", row.rank != kNoRank ? row.rank : row.host + 1);
     const Figure limit = row.room_kib.transform([&](std::int64_t room) { return mib_of_kib(row.last_kib + room); });
     rows.push_back(draw_amount(name, mib_of_kib(run.is_running() ? row.last_kib : row.most_kib), limit,

@@ -86,15 +86,15 @@ struct SegmentRecord {
 };
 
 // An amount of memory that is followed over time. The job tells the last two.
-enum class Pool : std::uint8_t { ram, pss, shm, process, process_rss, vram, allocated, reserved };
+enum class MemoryKind : std::uint8_t { ram, pss, shm, process, process_rss, vram, allocated, reserved };
 
-struct PoolRecord {
-  static constexpr Kind kKind = Kind::pool;
+struct MemoryRecord {
+  static constexpr Kind kKind = Kind::memory;
   std::int64_t bytes = 0;
   std::int64_t peak_bytes = 0;
   std::int64_t room_bytes = -1;  // -1: not known
   std::int64_t spare_bytes = 0;  // the part of that room which the job has reserved already
-  Pool pool{};
+  MemoryKind kind{};
 };
 
 enum class VramScope : std::uint8_t { none, per_process, device_wide };

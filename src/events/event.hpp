@@ -48,7 +48,7 @@ enum class Kind : std::uint8_t {
   skipped_step = 25,  // -, items
   fact = 26,          // Fact, value
   loop_begin = 27,    // name, the laps planned (0: not known)
-  lap = 28,           // the loop's name, laps since its last such event
+  iteration = 28,     // the loop's name, laps since its last such event
   device_wait = 29,   // the place where the thread has just been blocked by a device, microseconds
   timing = 30,        // a name in one of the domains of serving.hpp, microseconds
   hold = 31,          // a lock that has just been taken, 1 if processes share it
@@ -71,7 +71,7 @@ enum class Kind : std::uint8_t {
   device_window = 76,
   device = 77,
   device_segment = 78,
-  pool = 79,
+  memory = 79,
   region = 80,
   // And these, with its struct from model.hpp.
   model = 81,

@@ -53,7 +53,7 @@ constexpr Phase reported_as(Phase phase) {
 }
 
 // What a process says about its training. A later word replaces an earlier one.
-enum class Fact : std::uint8_t {
+enum class TrainingField : std::uint8_t {
   rank,
   ranks,
   position,     // the steps made so far, those before a resume included

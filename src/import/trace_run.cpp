@@ -31,7 +31,7 @@ std::pair<Nanos, Nanos> move_to(Trace& trace, Nanos time) {
   return {first, std::max<Nanos>(last - first, 1)};
 }
 
-Event fact(Fact which, std::int64_t value) {
+Event fact(TrainingField which, std::int64_t value) {
   return {.kind = Kind::fact, .subject = static_cast<std::uint32_t>(which), .arg = static_cast<std::uint32_t>(value)};
 }
 
@@ -51,9 +51,9 @@ std::map<std::int32_t, std::vector<Event>> make_events(const TorchTrace& torch, 
     events.insert(events.end(), ends.rbegin(), ends.rend());
   }
   std::vector<Event>& events = threads[torch.trace.loop_thread];
-  events.push_back(fact(Fact::warm, 1));
-  if (torch.rank) events.push_back(fact(Fact::rank, *torch.rank));
-  if (torch.ranks) events.push_back(fact(Fact::ranks, *torch.ranks));
+  events.push_back(fact(TrainingField::warm, 1));
+  if (torch.rank) events.push_back(fact(TrainingField::rank, *torch.rank));
+  if (torch.ranks) events.push_back(fact(TrainingField::ranks, *torch.ranks));
   for (const auto [time, phase] : torch.trace.phases)
     events.push_back({.time = time, .kind = Kind::phase, .subject = static_cast<std::uint32_t>(phase)});
   for (const Nanos time : loop.step_ends) events.push_back({.time = time, .kind = Kind::step});
@@ -62,14 +62,14 @@ std::map<std::int32_t, std::vector<Event>> make_events(const TorchTrace& torch, 
   return threads;
 }
 
-std::vector<PoolTotals> memory_of(const TorchTrace& torch) {
-  std::vector<PoolTotals> pools;
-  for (const auto& [pool, bytes] :
-       {std::pair{Pool::allocated, torch.peak_allocated_bytes}, {Pool::reserved, torch.peak_reserved_bytes}}) {
+std::vector<MemoryTotals> memory_of(const TorchTrace& torch) {
+  std::vector<MemoryTotals> memory;
+  for (const auto& [kind, bytes] : {std::pair{MemoryKind::allocated, torch.peak_allocated_bytes},
+                                    {MemoryKind::reserved, torch.peak_reserved_bytes}}) {
     if (bytes > 0)
-      pools.push_back(PoolTotals::of(PoolRecord{.bytes = bytes, .pool = pool}, torch.rank.value_or(kNoRank)));
+      memory.push_back(MemoryTotals::of(MemoryRecord{.bytes = bytes, .kind = kind}, torch.rank.value_or(kNoRank)));
   }
-  return pools;
+  return memory;
 }
 
 }  // namespace
@@ -111,7 +111,7 @@ void TraceRun::add(TorchTrace& torch, const std::vector<std::string>& lacks) {
   Totals interval = summarizer_.close_interval(end);
   devices.close_interval(interval, true);
   interval.job.events = torch.events;
-  interval.pools = memory_of(torch);
+  interval.memory = memory_of(torch);
   summary_.write(interval);
 
   std::vector<Note> notes;

@@ -101,9 +101,9 @@ void GpuSampler::add_row(const Reading& reading, GpuTotals row, const std::vecto
       journal_.note(now, NoteKind::unseen,
                     std::format("the job's own utilization of GPU {}, which other processes use too", gpu.index));
     if (vram && (own || !is_shared)) {
-      PoolTotals& pool = rows.pools.emplace_back(PoolTotals::of(Pool::vram, *vram, memory.free_bytes));
-      pool.name = gpu.uuid;
-      pool.pid = largest;
+      MemoryTotals& row = rows.memory.emplace_back(MemoryTotals::of(MemoryKind::vram, *vram, memory.free_bytes));
+      row.name = gpu.uuid;
+      row.pid = largest;
     }
   }
   journal_.add_rows(rows);

@@ -30,7 +30,7 @@ void MemorySampler::glance() {
         glanced_ ? std::pair{std::min(glanced_->first, *now), std::max(glanced_->second, *now)} : std::pair{*now, *now};
 }
 
-PoolTotals MemorySampler::with_glances(PoolTotals row) const {
+MemoryTotals MemorySampler::with_glances(MemoryTotals row) const {
   const Bytes now = glanced_ ? read_anonymous_memory(glanced_pid_) : std::nullopt;
   if (!now) return row;
   row.least_kib = std::clamp<std::int64_t>(row.last_kib + ((glanced_->first - *now) >> 10), 0, row.last_kib);
@@ -38,15 +38,15 @@ PoolTotals MemorySampler::with_glances(PoolTotals row) const {
   return row;
 }
 
-StrainTotals MemorySampler::follow_processes() {
-  StrainTotals strain;
+MemoryPressure MemorySampler::follow_processes() {
+  MemoryPressure pressure;
   std::int64_t most_moved = kNoticeable / 2;
   for (const auto& [pid, watched] : tree_.processes) {
     const auto [entry, is_new] = processes_.try_emplace(pid);
     Process& process = entry->second;
     const std::int64_t faults =
         watched.stat.major_faults - std::exchange(process.major_faults, watched.stat.major_faults);
-    strain.major_faults += is_new ? 0 : faults;
+    pressure.major_faults += is_new ? 0 : faults;
     const std::int64_t touched =
         watched.stat.minor_faults - std::exchange(process.minor_faults, watched.stat.minor_faults);
     if (process.shared.unreclaimable > kNoticeable) maybe_copied_ += touched * getpagesize();
@@ -67,17 +67,17 @@ StrainTotals MemorySampler::follow_processes() {
                         .unreclaimable = std::min(process.memory.unreclaimable, parent->second.memory.unreclaimable)};
       process.is_guessed = process.shared.unreclaimable > kNoticeable;
     }
-    strain.swapped_kib += process.memory.swapped >> 10;
+    pressure.swapped_kib += process.memory.swapped >> 10;
   }
-  return strain;
+  return pressure;
 }
 
-void MemorySampler::add_strain(StrainTotals strain, const CgroupLimits& limits) {
+void MemorySampler::add_strain(MemoryPressure pressure, const CgroupLimits& limits) {
   if (std::exchange(stall_folder_, limits.memory_folder) != limits.memory_folder) stall_ns_.reset();
   if (const auto before = std::exchange(stall_ns_, read_memory_stall_ns(stall_folder_)); before && stall_ns_)
-    strain.stall_ns = *stall_ns_ - *before;
-  if (strain.major_faults + strain.swapped_kib + strain.oom_kills > 0 || strain.stall_ns > kMillisecond)
-    journal_.add_rows({.strains = {strain}});
+    pressure.stall_ns = *stall_ns_ - *before;
+  if (pressure.major_faults + pressure.swapped_kib + pressure.oom_kills > 0 || pressure.stall_ns > kMillisecond)
+    journal_.add_rows({.memory_pressure = {pressure}});
 }
 
 std::int64_t MemorySampler::held() const {
@@ -132,7 +132,7 @@ void MemorySampler::survey(Nanos now) {
   most_surveyed_ = std::max(most_surveyed_, held());
 }
 
-std::vector<PoolTotals> MemorySampler::by_stage() const {
+std::vector<MemoryTotals> MemorySampler::by_stage() const {
   struct Group {
     std::int64_t held = 0;
     std::int64_t unreclaimable = 0;
@@ -157,12 +157,12 @@ std::vector<PoolTotals> MemorySampler::by_stage() const {
   }
   std::vector<std::pair<std::pair<std::string, std::int64_t>, Group>> largest(groups.begin(), groups.end());
   std::ranges::sort(largest, std::greater{}, [](const auto& entry) { return entry.second.held; });
-  std::vector<PoolTotals> rows;
+  std::vector<MemoryTotals> rows;
   for (const auto& [key, group] : largest | std::views::take(kMostStages)) {
-    for (const Pool pool : {Pool::process, Pool::process_rss}) {
-      if (pool == Pool::process_rss && processes_.size() == 1) continue;
-      PoolTotals& row =
-          rows.emplace_back(PoolTotals::of(pool, pool == Pool::process ? group.held : group.unreclaimable));
+    for (const MemoryKind kind : {MemoryKind::process, MemoryKind::process_rss}) {
+      if (kind == MemoryKind::process_rss && processes_.size() == 1) continue;
+      MemoryTotals& row =
+          rows.emplace_back(MemoryTotals::of(kind, kind == MemoryKind::process ? group.held : group.unreclaimable));
       std::tie(row.name, row.rank) = key;
       row.pid = group.largest.second;
       row.processes = group.processes;
@@ -174,13 +174,14 @@ std::vector<PoolTotals> MemorySampler::by_stage() const {
 void MemorySampler::publish(Nanos now, Bytes room, bool is_last) {
   if (!processes_.empty() && !is_stale_) {
     Totals sample;
-    if (!has_a_guess()) sample.pools = by_stage();
-    sample.pools.push_back(with_glances(PoolTotals::of(Pool::ram, held(), room)));
+    if (!has_a_guess()) sample.memory = by_stage();
+    sample.memory.push_back(with_glances(MemoryTotals::of(MemoryKind::ram, held(), room)));
     std::int64_t pss = 0;
     for (const Process& process : processes_ | std::views::values)
       pss += std::max<std::int64_t>(process.memory.rss - process.shared.rss, 0);
-    if (has_surveyed_) sample.pools.push_back(with_glances(PoolTotals::of(Pool::pss, pss)));
-    if (const auto shm = read_shared_memory()) sample.pools.push_back(PoolTotals::of(Pool::shm, shm->used, shm->free));
+    if (has_surveyed_) sample.memory.push_back(with_glances(MemoryTotals::of(MemoryKind::pss, pss)));
+    if (const auto shm = read_shared_memory())
+      sample.memory.push_back(MemoryTotals::of(MemoryKind::shm, shm->used, shm->free));
     sort_rows(sample);
     add_rows(unpublished_, sample);
   }
@@ -194,20 +195,20 @@ void MemorySampler::publish(Nanos now, Bytes room, bool is_last) {
 
 void MemorySampler::sample(Nanos now, const CgroupLimits& limits, bool is_last) {
   constexpr Nanos kLongestBlamed = 2 * kSecond;
-  StrainTotals strain = follow_processes();
+  MemoryPressure pressure = follow_processes();
   // The counter is the machine's, so it is the job's only if one of its processes has just ended.
   const bool has_lost_one = is_last || std::ranges::any_of(tree_.processes | std::views::values, &WatchedProcess::gone);
   if (has_lost_one || now - oom_kills_read_at_ > kLongestBlamed) {
     const auto kills = read_oom_kills();
     const bool is_new = kills && oom_kills_ && kills > oom_kills_;
-    if (is_new && has_lost_one) strain.oom_kills = *kills - *oom_kills_;
+    if (is_new && has_lost_one) pressure.oom_kills = *kills - *oom_kills_;
     // A large process takes a while to die.
     if (!is_new || has_lost_one || now - oom_kills_read_at_ > 5 * kLongestBlamed) {
       oom_kills_ = kills;
       oom_kills_read_at_ = now;
     }
   }
-  add_strain(strain, limits);
+  add_strain(pressure, limits);
   const Bytes room = find_room(limits);
   if (!processes_.empty() && !is_last) survey(now);
   publish(now, room, is_last);

@@ -44,13 +44,13 @@ class MemorySampler {
   };
   using Survey = std::map<int, Shared>;
 
-  StrainTotals follow_processes();
-  [[nodiscard]] PoolTotals with_glances(PoolTotals row) const;
-  void add_strain(StrainTotals strain, const CgroupLimits& limits);
+  MemoryPressure follow_processes();
+  [[nodiscard]] MemoryTotals with_glances(MemoryTotals row) const;
+  void add_strain(MemoryPressure pressure, const CgroupLimits& limits);
   void survey(Nanos now);
   [[nodiscard]] std::int64_t held() const;
   [[nodiscard]] bool has_a_guess() const;
-  [[nodiscard]] std::vector<PoolTotals> by_stage() const;
+  [[nodiscard]] std::vector<MemoryTotals> by_stage() const;
   void publish(Nanos now, Bytes room, bool is_last);
 
   const JobTree& tree_;

@@ -138,7 +138,7 @@ void RingDecoder::take(const auto& use) {
     ((sizes = std::clamp(sizes, -kMostBytes, kMostBytes)), ...);
   };
   if constexpr (requires { record.bytes; }) bound(record.bytes);
-  if constexpr (requires { record.pool; }) bound(record.peak_bytes, record.room_bytes, record.spare_bytes);
+  if constexpr (requires { record.spare_bytes; }) bound(record.peak_bytes, record.room_bytes, record.spare_bytes);
   if constexpr (requires { record.scope; })
     bound(record.ram_delta, record.ram_peak, record.vram_delta, record.vram_peak);
   if constexpr (std::same_as<Record, WorkRecord> || std::same_as<Record, CallRecord>) {
@@ -183,14 +183,14 @@ void RingDecoder::decode_struct(Kind kind) {
     case Kind::device_window: return take<WindowRecord>(to_devices);
     case Kind::device: return take<DeviceRecord>(to_devices);
     case Kind::device_segment: return take<SegmentRecord>(to_devices);
-    case Kind::pool:
-      return take<PoolRecord>([&](PoolRecord pool) {
+    case Kind::memory:
+      return take<MemoryRecord>([&](MemoryRecord memory) {
         // The job does not know what else is on its GPU.
         if (const auto free = journal_.free_vram.find(owner.rank); free != journal_.free_vram.end())
-          pool.room_bytes = std::min(pool.room_bytes, free->second + pool.spare_bytes);
-        PoolTotals row = PoolTotals::of(pool, owner.rank);
+          memory.room_bytes = std::min(memory.room_bytes, free->second + memory.spare_bytes);
+        MemoryTotals row = MemoryTotals::of(memory, owner.rank);
         row.pid = owner.pid;
-        journal_.add_rows({.pools = {row}});
+        journal_.add_rows({.memory = {row}});
       });
     case Kind::region:
       return take<RegionRecord>([&](const RegionRecord& region) {

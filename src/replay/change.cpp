@@ -63,7 +63,7 @@ Change parse_overlap(std::string_view value, const Vocabulary& vocabulary) {
   const Texts& valid = vocabulary.parts;
   if (parts.size() == 2) {
     Change change{
-        .lever = Lever::overlap, .name = choose(parts[0], valid, "part"), .other = choose(parts[1], valid, "part")};
+        .kind = ChangeKind::overlap, .name = choose(parts[0], valid, "part"), .other = choose(parts[1], valid, "part")};
     if (change.name != change.other) return change;
   }
   throw bad_input("overlap takes two different parts with a comma between; the valid ones are " + join(valid, ", "));
@@ -77,31 +77,31 @@ Change parse_change(std::string_view text, const Vocabulary& vocabulary) {
   const std::string setting = lowercase(key.substr(dot + 1));
   const std::string_view name = key.substr(0, dot == std::string_view::npos ? 0 : dot);
   if (name.empty() && setting == "cores")
-    return {.lever = Lever::cores, .value = parse_number(key, value, 1, 4096, true)};
+    return {.kind = ChangeKind::cores, .value = parse_number(key, value, 1, 4096, true)};
   if (name.empty() && (setting == "workers" || setting.ends_with("num_workers")))
     return parse_change("loader.replicas=" + std::string(value), vocabulary);
   if (name.empty() && setting == "overlap") return parse_overlap(value, vocabulary);
   if (name.empty() && setting == "without")
-    return {.lever = Lever::without, .name = choose(value, causes(), "removable cause")};
+    return {.kind = ChangeKind::without, .name = choose(value, causes(), "removable cause")};
   if (!name.empty() && setting == "speed") {
     const double factor = parse_number(key, value, 0.01, 1000, false);
     if (vocabulary.has_gpu && lowercase(name) == "gpu")
-      return {.lever = Lever::gpu_speed, .name = "gpu", .value = factor};
+      return {.kind = ChangeKind::gpu_speed, .name = "gpu", .value = factor};
     Texts valid = stages_and_parts(vocabulary);
     if (vocabulary.has_gpu) valid.emplace_back("gpu");
-    return {.lever = Lever::speed,
+    return {.kind = ChangeKind::speed,
             .name = choose(name, valid, "stage or part",
                            lowercase(name) == "gpu" ? ". No work on a GPU was seen in this run" : ""),
             .value = factor};
   }
   if (!name.empty() && std::ranges::contains(std::array{"replicas", "threads", "processes", "workers"}, setting)) {
     const std::string stage = choose(name, vocabulary.stages, "stage");
-    return {.lever = Lever::replicas,
+    return {.kind = ChangeKind::replicas,
             .name = stage,
             .value = parse_number(key, value, stage == kLoader ? 0 : 1, 1024, true)};
   }
   if (!name.empty() && setting == "capacity") {
-    return {.lever = Lever::capacity,
+    return {.kind = ChangeKind::capacity,
             .name = choose(name, vocabulary.channels, "channel"),
             .value = parse_number(key, value, 1, INT32_MAX, true)};
   }
@@ -114,12 +114,12 @@ Change parse_change(std::string_view text, const Vocabulary& vocabulary) {
 }  // namespace
 
 std::string Change::text() const {
-  switch (lever) {
-    case Lever::replicas: return std::format("{}.replicas={:.0f}", name, value);
-    case Lever::capacity: return std::format("{}.capacity={:.0f}", name, value);
-    case Lever::cores: return std::format("cores={:.0f}", value);
-    case Lever::overlap: return std::format("overlap={},{}", name, other);
-    case Lever::without: return "without=" + name;
+  switch (kind) {
+    case ChangeKind::replicas: return std::format("{}.replicas={:.0f}", name, value);
+    case ChangeKind::capacity: return std::format("{}.capacity={:.0f}", name, value);
+    case ChangeKind::cores: return std::format("cores={:.0f}", value);
+    case ChangeKind::overlap: return std::format("overlap={},{}", name, other);
+    case ChangeKind::without: return "without=" + name;
     default: return std::format("{}.speed={}", name, value);
   }
 }
@@ -136,7 +136,7 @@ std::vector<Change> parse_changes(const std::vector<std::string>& texts, const V
       const Change change = parse_change(rest.substr(0, end), vocabulary);
       rest = trimmed(rest.substr(end));
       const auto same = std::ranges::find_if(
-          changes, [&](const Change& each) { return each.lever == change.lever && each.name == change.name; });
+          changes, [&](const Change& each) { return each.kind == change.kind && each.name == change.name; });
       if (same != changes.end())
         throw bad_input(std::format("{} and {} change the same thing; give one", same->text(), change.text()));
       changes.push_back(change);

@@ -8,10 +8,10 @@
 
 namespace stallwatch::replay {
 
-enum class Lever : std::uint8_t { speed, replicas, capacity, cores, gpu_speed, overlap, without };
+enum class ChangeKind : std::uint8_t { speed, replicas, capacity, cores, gpu_speed, overlap, without };
 
 struct Change {
-  Lever lever{};
+  ChangeKind kind{};
   std::string name;  // of the stage, part, channel or cause
   double value = 0;
   std::string other;  // the second part of an overlap

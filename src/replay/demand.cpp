@@ -18,29 +18,30 @@ void raise(Demands& demands, Resource resource, const std::string& stage, double
   demand = std::max(demand, seconds);
 }
 
-void add_crew(Demands& demands, Shared& shared, const Crew& crew, const Workload& workload) {
+void add_crew(Demands& demands, Shared& shared, const WorkerPool& worker_pool, const Workload& workload) {
   std::map<NameId, double> by_stage;
   double all_s = 0;
   double paced_s = 0;
   std::vector<std::uint32_t> held;
-  for (const Task& task : crew.tasks | std::views::take(crew.needed)) {
+  for (const Task& task : worker_pool.tasks | std::views::take(worker_pool.needed)) {
     for (const Op& op : task.ops) {
       if (op.act == Act::lock) held.push_back(op.target);
       if (op.act == Act::unlock) std::erase(held, op.target);
-      if (op.act == Act::launch) shared.devices[crew.process] += op.wait_s;
+      if (op.act == Act::launch) shared.devices[worker_pool.process] += op.wait_s;
       if (op.act == Act::pace) paced_s = std::max(paced_s, op.wait_s);
       if (op.act != Act::work && op.act != Act::get) continue;
       all_s += op.alone_s();
       by_stage[op.stage] += op.alone_s();
       shared.cpu_s += op.gil_s + op.cpu_s;
-      if (crew.has_gil) shared.gils[crew.process] += op.gil_s / (crew.has_own_processes ? crew.replicas : 1);
+      if (worker_pool.has_gil)
+        shared.gils[worker_pool.process] += op.gil_s / (worker_pool.has_own_processes ? worker_pool.replicas : 1);
       for (const std::uint32_t lock : held) shared.locks[lock] += op.alone_s();
     }
   }
   // Stages that share threads are named for the one with most to do.
   const std::string& stage = *std::ranges::max_element(
-      crew.stages, {}, [&](const std::string& name) { return by_stage[workload.names.at(name)]; });
-  raise(demands, Resource::stage, stage, all_s / crew.replicas);
+      worker_pool.stages, {}, [&](const std::string& name) { return by_stage[workload.names.at(name)]; });
+  raise(demands, Resource::stage, stage, all_s / worker_pool.replicas);
   raise(demands, Resource::pace, stage, paced_s);
 }
 
@@ -49,7 +50,7 @@ void add_crew(Demands& demands, Shared& shared, const Crew& crew, const Workload
 Demands measure_demands(const Workload& workload) {
   Demands demands;
   Shared shared;
-  for (const Crew& crew : workload.crews) add_crew(demands, shared, crew, workload);
+  for (const WorkerPool& worker_pool : workload.worker_pools) add_crew(demands, shared, worker_pool, workload);
   for (const double seconds : shared.gils | std::views::values) raise(demands, Resource::gil, "", seconds);
   for (const double seconds : shared.devices | std::views::values) raise(demands, Resource::gpu, "", seconds);
   for (const double seconds : shared.locks | std::views::values) raise(demands, Resource::lock, "", seconds);

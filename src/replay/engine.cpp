@@ -7,12 +7,12 @@ namespace engine {
 namespace {
 
 // The one that computes clearly more than any other.
-const Crew* find_settled(const Workload& workload) {
-  std::vector<std::pair<double, const Crew*>> busiest{{0, nullptr}, {0, nullptr}};
-  for (const Crew& crew : workload.crews) {
+const WorkerPool* find_settled(const Workload& workload) {
+  std::vector<std::pair<double, const WorkerPool*>> busiest{{0, nullptr}, {0, nullptr}};
+  for (const WorkerPool& worker_pool : workload.worker_pools) {
     double cpu_s = 0;
-    for_each_op(crew, [&](const Op& op) { cpu_s += op.gil_s + (op.cpu_s / op.width); });
-    busiest.emplace_back(cpu_s / crew.replicas, &crew);
+    for_each_op(worker_pool, [&](const Op& op) { cpu_s += op.gil_s + (op.cpu_s / op.width); });
+    busiest.emplace_back(cpu_s / worker_pool.replicas, &worker_pool);
   }
   std::ranges::stable_sort(busiest, std::greater{}, [](const auto& each) { return each.first; });
   return busiest[0].first > 1.25 * busiest[1].first ? busiest[0].second : nullptr;
@@ -22,7 +22,7 @@ class Engine {
  public:
   explicit Engine(const Workload& workload) : workload_(workload), agenda_(workload) {
     for (const Channel& channel : workload.channels) queues_.emplace_back(channel, agenda_);
-    for (const Crew& crew : workload.crews) hire(teams_.emplace_back(&crew));
+    for (const WorkerPool& worker_pool : workload.worker_pools) hire(teams_.emplace_back(&worker_pool));
   }
 
   Outcome run() {
@@ -36,7 +36,7 @@ class Engine {
       if (outcome.is_stuck) break;
     }
     for (const Team& team : teams_)
-      outcome.time_s = std::max(outcome.time_s, team.ended_s - (team.first_waits_s / team.crew->replicas));
+      outcome.time_s = std::max(outcome.time_s, team.ended_s - (team.first_waits_s / team.worker_pool->replicas));
     outcome.end_s = agenda_.now();
     outcome.queued_s = agenda_.queued_s();
     double before = 0;
@@ -49,17 +49,18 @@ class Engine {
 
  private:
   void hire(Team& team) {
-    const Crew& crew = *team.crew;
-    for_each_op(crew, [&](const Op& op) {
+    const WorkerPool& worker_pool = *team.worker_pool;
+    for_each_op(worker_pool, [&](const Op& op) {
       if (op.is_on_channel()) (op.act == Act::get ? team.inputs : team.outputs).insert(op.target);
     });
-    for (const std::uint32_t input : team.inputs) queues_[input].consumers += crew.replicas;
-    for (const std::uint32_t output : team.outputs) queues_[output].producers += crew.replicas;
-    tasks_left_ += crew.needed;
-    for (int replica = 0; replica < crew.replicas; ++replica) {
-      Lock* gil = crew.has_gil ? &gils_[{crew.process, crew.has_own_processes ? replica : 0}] : nullptr;
-      Thread* pool = crew.pool_spin.length_s > 0 ? &threads_.emplace_back() : nullptr;
-      agenda_.ready.push_back(&threads_.emplace_back(&team, gil, pool, &crew == settled_ ? kSettled : kCommon));
+    for (const std::uint32_t input : team.inputs) queues_[input].consumers += worker_pool.replicas;
+    for (const std::uint32_t output : team.outputs) queues_[output].producers += worker_pool.replicas;
+    tasks_left_ += worker_pool.needed;
+    for (int replica = 0; replica < worker_pool.replicas; ++replica) {
+      Lock* gil =
+          worker_pool.has_gil ? &gils_[{worker_pool.process, worker_pool.has_own_processes ? replica : 0}] : nullptr;
+      Thread* pool = worker_pool.pool_spin.length_s > 0 ? &threads_.emplace_back() : nullptr;
+      agenda_.ready.push_back(&threads_.emplace_back(&team, gil, pool, &worker_pool == settled_ ? kSettled : kCommon));
     }
   }
 
@@ -76,7 +77,7 @@ class Engine {
 
   // A driver's queue is finite: the host may run one launch ahead.
   bool launch(Thread& thread, double seconds) {
-    double& free_at = devices_[thread.team->crew->process];
+    double& free_at = devices_[thread.team->worker_pool->process];
     const double room_at = std::exchange(thread.device_started_at, std::max(free_at, agenda_.now()));
     thread.device_done_at = free_at = thread.device_started_at + seconds;
     return has_come(thread, room_at, 1);
@@ -116,7 +117,7 @@ class Engine {
       return true;
     }
     if (step > 0 && thread.pool != nullptr && op.uses_a_pool()) {
-      const Spin spin = step == 2 ? thread.team->crew->pool_spin : Spin{};
+      const Spin spin = step == 2 ? thread.team->worker_pool->pool_spin : Spin{};
       agenda_.sleep_until(*thread.pool, agenda_.now() + spin.length_s, spin.threads);
     }
     const double seconds = step == 0 ? op.gil_s : step == 1 ? op.cpu_s : op.wait_s + (workload_.lateness * op.late_s);
@@ -134,10 +135,10 @@ class Engine {
   void end_task(Thread& thread) {
     Team& team = *thread.team;
     const Task& task = *std::exchange(thread.task, nullptr);
-    if (std::cmp_greater_equal(&task - team.crew->tasks.data(), team.crew->needed)) return;
+    if (std::cmp_greater_equal(&task - team.worker_pool->tasks.data(), team.worker_pool->needed)) return;
     --tasks_left_;
     team.ended_s = std::max({team.ended_s, agenda_.now(), thread.device_done_at});
-    if (team.crew != &workload_.crews[workload_.pacer]) return;
+    if (team.worker_pool != &workload_.worker_pools[workload_.pacer]) return;
     const double place = std::clamp(task.ended_s / workload_.length_s * kSlices, 0.0, kSlices - 1.0);
     marks_[static_cast<std::size_t>(place)] = agenda_.now();
   }
@@ -157,9 +158,9 @@ class Engine {
       agenda_.compute(thread, left, 1);
       return;
     }
-    for (Team& team = *thread.team; thread.task != nullptr || team.next_task < team.crew->tasks.size();) {
+    for (Team& team = *thread.team; thread.task != nullptr || team.next_task < team.worker_pool->tasks.size();) {
       if (thread.task == nullptr) {
-        thread.task = &team.crew->tasks[team.next_task++];
+        thread.task = &team.worker_pool->tasks[team.next_task++];
         thread.op = 0;
       }
       if (thread.hand_over_s > 0) {
@@ -184,7 +185,7 @@ class Engine {
 
   const Workload& workload_;
   Agenda agenda_;
-  const Crew* settled_ = workload_.settling > 0 ? find_settled(workload_) : nullptr;
+  const WorkerPool* settled_ = workload_.settling > 0 ? find_settled(workload_) : nullptr;
   std::deque<Team> teams_;
   std::deque<Thread> threads_;
   std::vector<Queue> queues_;

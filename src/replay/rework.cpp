@@ -22,8 +22,8 @@ auto is_work_of(NameId id) {
 }
 
 void scale(Workload& workload, double factor, const auto& is_wanted) {
-  for (Crew& crew : workload.crews) {
-    for_each_op(crew, [&](Op& op) {
+  for (WorkerPool& worker_pool : workload.worker_pools) {
+    for_each_op(worker_pool, [&](Op& op) {
       if (is_wanted(op)) op.scale(factor);
     });
   }
@@ -31,43 +31,45 @@ void scale(Workload& workload, double factor, const auto& is_wanted) {
 
 void scale_named(Workload& workload, const std::string& name, double factor) {
   const NameId id = id_of(workload, name);
-  for (Crew& crew : workload.crews) {
-    if (!crew.serves(name)) carve(crew, id);
+  for (WorkerPool& worker_pool : workload.worker_pools) {
+    if (!worker_pool.serves(name)) carve(worker_pool, id);
   }
   scale(workload, factor, is_work_of(id));
 }
 
 void remove(Workload& workload, Act act) {
-  for (Crew& crew : workload.crews) {
-    for (Task& task : crew.tasks) std::erase_if(task.ops, [&](const Op& op) { return op.act == act; });
+  for (WorkerPool& worker_pool : workload.worker_pools) {
+    for (Task& task : worker_pool.tasks) std::erase_if(task.ops, [&](const Op& op) { return op.act == act; });
   }
 }
 
-double work_of(const Crew& crew, const auto& is_wanted) {
+double work_of(const WorkerPool& worker_pool, const auto& is_wanted) {
   double seconds = 0;
-  for_each_op(crew, [&](const Op& op) { seconds += is_wanted(op) ? op.alone_s() : 0; });
+  for_each_op(worker_pool, [&](const Op& op) { seconds += is_wanted(op) ? op.alone_s() : 0; });
   return seconds;
 }
 
 // Ranks, and the loaders of ranks, become as quick as the typical one.
 void even_out(Workload& workload) {
-  std::map<std::string, std::vector<std::pair<double, Crew*>>> peers;
-  for (Crew& crew : workload.crews) {
-    const bool meets = crew.has([](const Op& op) { return op.act == Act::meet; });
-    peers[meets ? "" : crew.stages.front()].emplace_back(work_of(crew, [](const Op&) { return true; }), &crew);
+  std::map<std::string, std::vector<std::pair<double, WorkerPool*>>> peers;
+  for (WorkerPool& worker_pool : workload.worker_pools) {
+    const bool meets = worker_pool.has([](const Op& op) { return op.act == Act::meet; });
+    peers[meets ? "" : worker_pool.stages.front()].emplace_back(work_of(worker_pool, [](const Op&) { return true; }),
+                                                                &worker_pool);
   }
-  for (auto& [name, crews] : peers) {
-    std::ranges::stable_sort(crews, {}, &std::pair<double, Crew*>::first);
-    const double typical = crews[(crews.size() - 1) / 2].first;
-    for (const auto [seconds, crew] : crews) {
-      if (seconds > typical) for_each_op(*crew, [&](Op& op) { op.scale(op.act == Act::work ? typical / seconds : 1); });
+  for (auto& [name, worker_pools] : peers) {
+    std::ranges::stable_sort(worker_pools, {}, &std::pair<double, WorkerPool*>::first);
+    const double typical = worker_pools[(worker_pools.size() - 1) / 2].first;
+    for (const auto [seconds, worker_pool] : worker_pools) {
+      if (seconds > typical)
+        for_each_op(*worker_pool, [&](Op& op) { op.scale(op.act == Act::work ? typical / seconds : 1); });
     }
   }
 }
 
 void remove_cause(Workload& workload, const std::string& cause) {
   if (cause == "gil") {
-    for (Crew& crew : workload.crews) crew.has_gil = false;
+    for (WorkerPool& worker_pool : workload.worker_pools) worker_pool.has_gil = false;
   } else if (cause == "lock") {
     remove(workload, Act::lock);
     remove(workload, Act::unlock);
@@ -79,7 +81,7 @@ void remove_cause(Workload& workload, const std::string& cause) {
   } else if (cause == "device") {
     scale(workload, 0, [](const Op& op) { return op.act == Act::launch; });
   } else if (cause == "stage_wait") {
-    for_each_op(workload.crews[workload.pacer], [](Op& op) { op.wait_s = op.act == Act::work ? 0 : op.wait_s; });
+    for_each_op(workload.worker_pools[workload.pacer], [](Op& op) { op.wait_s = op.act == Act::work ? 0 : op.wait_s; });
   } else if (cause == "small_buffer") {
     for (Channel& channel : workload.channels) channel.capacity = kUnbounded;
   } else if (cause == "paced_source" || cause == "device_sync") {
@@ -105,13 +107,13 @@ Refusal set_replicas(Workload& workload, const std::string& stage, int replicas)
     set_workers(workload, replicas);
     return std::nullopt;
   }
-  for (Crew& crew : workload.crews) {
-    if (!crew.serves(stage)) continue;
-    if (crew.has([](const Op& op) { return op.act == Act::meet; }) || stage == kTrainer)
+  for (WorkerPool& worker_pool : workload.worker_pools) {
+    if (!worker_pool.serves(stage)) continue;
+    if (worker_pool.has([](const Op& op) { return op.act == Act::meet; }) || stage == kTrainer)
       return std::format("more or fewer of {} would exchange other amounts, which the record does not hold", stage);
-    if (!crew.has_items)
+    if (!worker_pool.has_items)
       return std::format("no items of {} were seen, so nothing shows that replicas could share its work", stage);
-    crew.replicas = replicas;
+    worker_pool.replicas = replicas;
   }
   return std::nullopt;
 }
@@ -121,13 +123,13 @@ Refusal overlap(Workload& workload, const Change& change) {
   const NameId one = id_of(workload, change.name);
   const NameId other = id_of(workload, change.other);
   bool has_found = false;
-  for (std::size_t at = 0, known = workload.crews.size(); at < known; ++at) {
-    Crew& crew = workload.crews[at];
-    carve(crew, one);
-    carve(crew, other);
-    if (!crew.has(is_work_of(one)) || !crew.has(is_work_of(other))) continue;
+  for (std::size_t at = 0, known = workload.worker_pools.size(); at < known; ++at) {
+    WorkerPool& worker_pool = workload.worker_pools[at];
+    carve(worker_pool, one);
+    carve(worker_pool, other);
+    if (!worker_pool.has(is_work_of(one)) || !worker_pool.has(is_work_of(other))) continue;
     has_found = true;
-    const auto& ops = crew.tasks[crew.tasks.size() / 2].ops;
+    const auto& ops = worker_pool.tasks[worker_pool.tasks.size() / 2].ops;
     const bool is_first = std::ranges::find_if(ops, is_work_of(one)) <= std::ranges::find_if(ops, is_work_of(other));
     run_ahead(workload, at, is_first ? change.name : change.other);
   }
@@ -136,18 +138,20 @@ Refusal overlap(Workload& workload, const Change& change) {
 }
 
 Refusal make(Workload& workload, const Change& change) {
-  switch (change.lever) {
-    case Lever::speed: scale_named(workload, change.name, 1 / change.value); break;
-    case Lever::gpu_speed: scale(workload, 1 / change.value, [](const Op& op) { return op.act == Act::launch; }); break;
-    case Lever::replicas: return set_replicas(workload, change.name, static_cast<int>(change.value));
-    case Lever::overlap: return overlap(workload, change);
-    case Lever::without: remove_cause(workload, change.name); break;
-    case Lever::capacity:
+  switch (change.kind) {
+    case ChangeKind::speed: scale_named(workload, change.name, 1 / change.value); break;
+    case ChangeKind::gpu_speed:
+      scale(workload, 1 / change.value, [](const Op& op) { return op.act == Act::launch; });
+      break;
+    case ChangeKind::replicas: return set_replicas(workload, change.name, static_cast<int>(change.value));
+    case ChangeKind::overlap: return overlap(workload, change);
+    case ChangeKind::without: remove_cause(workload, change.name); break;
+    case ChangeKind::capacity:
       for (Channel& channel : workload.channels) {
         if (channel.name == change.name) channel.capacity = static_cast<std::int64_t>(change.value);
       }
       break;
-    case Lever::cores:
+    case ChangeKind::cores:
       workload.cores = change.value;
       workload.quota = 0;
       break;
@@ -160,7 +164,7 @@ Refusal make(Workload& workload, const Change& change) {
 std::expected<Workload, std::string> rework(Workload workload, std::span<const Change> changes) {
   // In the order of the levers, so that the order of typing makes no difference.
   std::vector<Change> ordered(changes.begin(), changes.end());
-  std::ranges::stable_sort(ordered, {}, &Change::lever);
+  std::ranges::stable_sort(ordered, {}, &Change::kind);
   for (const Change& change : ordered) {
     if (Refusal refusal = make(workload, change)) return std::unexpected(std::move(*refusal));
   }

@@ -21,17 +21,17 @@ std::uint32_t add_channel(Workload& workload, Channel channel) {
 }
 
 // Empty unless these are a DataLoader's workers.
-std::optional<std::uint32_t> batches_of(const Crew& crew) {
+std::optional<std::uint32_t> batches_of(const WorkerPool& worker_pool) {
   std::optional<std::uint32_t> channel;
-  if (crew.stages != std::vector<std::string>{kLoader} || !crew.has_own_processes) return channel;
-  for_each_op(crew, [&](const Op& op) { channel = op.act == Act::put ? op.target : channel; });
+  if (worker_pool.stages != std::vector<std::string>{kLoader} || !worker_pool.has_own_processes) return channel;
+  for_each_op(worker_pool, [&](const Op& op) { channel = op.act == Act::put ? op.target : channel; });
   return channel;
 }
 
-void load_in_the_loop(Workload& workload, Crew& workers, std::uint32_t batches) {
+void load_in_the_loop(Workload& workload, WorkerPool& workers, std::uint32_t batches) {
   std::size_t next = 0;
-  for (Crew& crew : workload.crews) {
-    for (Task& task : crew.tasks) {
+  for (WorkerPool& worker_pool : workload.worker_pools) {
+    for (Task& task : worker_pool.tasks) {
       for (const Op& op : std::exchange(task.ops, {})) {
         if (op.act != Act::get || op.target != batches) {
           task.ops.push_back(op);
@@ -41,7 +41,7 @@ void load_in_the_loop(Workload& workload, Crew& workers, std::uint32_t batches) 
         for (const Op& piece : workers.tasks[next++ % workers.tasks.size()].ops) {
           if (piece.act == Act::work && piece.part != kNoName) task.ops.push_back(piece);
         }
-        if (!crew.serves(kLoader)) crew.stages.emplace_back(kLoader);
+        if (!worker_pool.serves(kLoader)) worker_pool.stages.emplace_back(kLoader);
       }
     }
   }
@@ -49,10 +49,11 @@ void load_in_the_loop(Workload& workload, Crew& workers, std::uint32_t batches) 
   workers.needed = 0;
 }
 
-void gate_passes(Workload& workload, Crew& workers, std::uint32_t batches) {
+void gate_passes(Workload& workload, WorkerPool& workers, std::uint32_t batches) {
   const auto is_a_batch = [&](const Op& op) { return op.act == Act::get && op.target == batches; };
-  const auto loop = std::ranges::find_if(workload.crews, [&](const Crew& crew) { return crew.has(is_a_batch); });
-  if (loop == workload.crews.end() || !loop->has([](const Op& op) { return op.act == Act::pass; })) return;
+  const auto loop = std::ranges::find_if(workload.worker_pools,
+                                         [&](const WorkerPool& worker_pool) { return worker_pool.has(is_a_batch); });
+  if (loop == workload.worker_pools.end() || !loop->has([](const Op& op) { return op.act == Act::pass; })) return;
   const std::uint32_t gate = add_channel(workload, {.depth = -workload.channels[batches].depth});
   Op* pass = nullptr;
   for_each_op(*loop, [&](Op& op) {
@@ -68,9 +69,9 @@ void gate_passes(Workload& workload, Crew& workers, std::uint32_t batches) {
   }
 }
 
-void carve_out(Crew& crew, NameId function, const Shares& shares) {
+void carve_out(WorkerPool& worker_pool, NameId function, const Shares& shares) {
   const auto [loader, phase, gil, cpu, wait] = shares;
-  for (Task& task : crew.tasks) {
+  for (Task& task : worker_pool.tasks) {
     for (Op op : std::exchange(task.ops, {})) {
       if (op.act == Act::work && op.part == phase && (loader == kNoName || op.stage == loader)) {
         Op& own = task.ops.emplace_back(op);
@@ -85,7 +86,7 @@ void carve_out(Crew& crew, NameId function, const Shares& shares) {
   const auto keep_to_the_rest = [](double& share, double gone) {
     share = gone < 1 ? std::min(share / (1 - gone), 1.0) : 0;
   };
-  for (Shares& other : crew.functions | std::views::values) {
+  for (Shares& other : worker_pool.functions | std::views::values) {
     if (other.loader != loader || other.phase != phase) continue;
     keep_to_the_rest(other.gil, gil);
     keep_to_the_rest(other.cpu, cpu);
@@ -95,20 +96,20 @@ void carve_out(Crew& crew, NameId function, const Shares& shares) {
 
 }  // namespace
 
-void carve(Crew& crew, NameId function) {
-  while (const auto found = crew.functions.extract(function)) carve_out(crew, function, found.mapped());
+void carve(WorkerPool& worker_pool, NameId function) {
+  while (const auto found = worker_pool.functions.extract(function)) carve_out(worker_pool, function, found.mapped());
 }
 
-Crew& run_ahead(Workload& workload, std::size_t crew, const std::string& name) {
+WorkerPool& run_ahead(Workload& workload, std::size_t worker_pool, const std::string& name) {
   const NameId id = workload.names.at(name);
-  Crew& from = workload.crews[crew];
+  WorkerPool& from = workload.worker_pools[worker_pool];
   const std::uint32_t channel = add_channel(workload, {.capacity = kPrefetch * from.replicas});
-  Crew ahead{.stages = {name},
-             .replicas = from.replicas,
-             .process = from.process,
-             .has_gil = from.has_gil,
-             .has_own_processes = from.has_own_processes,
-             .has_items = true};
+  WorkerPool ahead{.stages = {name},
+                   .replicas = from.replicas,
+                   .process = from.process,
+                   .has_gil = from.has_gil,
+                   .has_own_processes = from.has_own_processes,
+                   .has_items = true};
   for (Task& task : from.tasks) {
     Task moved{.ended_s = task.ended_s};
     for (Op op : std::exchange(task.ops, {})) {
@@ -123,43 +124,43 @@ Crew& run_ahead(Workload& workload, std::size_t crew, const std::string& name) {
   }
   ahead.needed = from.needed > 0 ? ahead.tasks.size() : 0;
   if (from.stages.size() > 1) std::erase(from.stages, name);
-  return workload.crews.emplace_back(std::move(ahead));
+  return workload.worker_pools.emplace_back(std::move(ahead));
 }
 
 void set_workers(Workload& workload, int workers) {
-  for (std::size_t at = 0, known = workload.crews.size(); at < known; ++at) {
-    Crew& crew = workload.crews[at];
-    if (!crew.serves(kLoader)) continue;
-    if (crew.stages.size() > 1) {
+  for (std::size_t at = 0, known = workload.worker_pools.size(); at < known; ++at) {
+    WorkerPool& worker_pool = workload.worker_pools[at];
+    if (!worker_pool.serves(kLoader)) continue;
+    if (worker_pool.stages.size() > 1) {
       if (workers == 0) continue;
-      Crew& made = run_ahead(workload, at, kLoader);
+      WorkerPool& made = run_ahead(workload, at, kLoader);
       made.replicas = workers;
       made.has_own_processes = true;
       made.process = -made.process;
       workload.channels.back().capacity = kPrefetch * workers;
-      for_each_op(workload.crews[at], [&](Op& op) {
+      for_each_op(workload.worker_pools[at], [&](Op& op) {
         if (op.act == Act::get && op.target + 1 == workload.channels.size()) op.wait_s = hand_over_s(workload);
       });
       // torch gives each worker one thread.
       for_each_op(made, [](Op& op) { op.width = 1; });
-    } else if (const auto batches = batches_of(crew); batches && workers == 0) {
-      load_in_the_loop(workload, crew, *batches);
+    } else if (const auto batches = batches_of(worker_pool); batches && workers == 0) {
+      load_in_the_loop(workload, worker_pool, *batches);
     } else {
       if (batches && workload.channels[*batches].capacity != kUnbounded)
-        workload.channels[*batches].capacity = workload.channels[*batches].capacity * workers / crew.replicas;
-      crew.replicas = std::max(workers, 1);
+        workload.channels[*batches].capacity = workload.channels[*batches].capacity * workers / worker_pool.replicas;
+      worker_pool.replicas = std::max(workers, 1);
     }
   }
 }
 
 void restrain_loaders(Workload& workload) {
-  for (Crew& crew : workload.crews) {
-    const auto batches = batches_of(crew);
+  for (WorkerPool& worker_pool : workload.worker_pools) {
+    const auto batches = batches_of(worker_pool);
     if (!batches) continue;
     Channel& channel = workload.channels[*batches];
-    channel.capacity = std::max<std::int64_t>(channel.capacity - crew.replicas, 1);
+    channel.capacity = std::max<std::int64_t>(channel.capacity - worker_pool.replicas, 1);
     channel.depth = std::min(channel.depth, channel.capacity);
-    gate_passes(workload, crew, *batches);
+    gate_passes(workload, worker_pool, *batches);
   }
 }
 

@@ -6,10 +6,10 @@
 namespace stallwatch::replay {
 
 // Gives a sampled function ops of its own, so that it can be changed as a span can.
-void carve(Crew& crew, NameId function);
+void carve(WorkerPool& worker_pool, NameId function);
 
 // Moves the stage or part out of that crew, to threads that run ahead of it. Returns their crew.
-Crew& run_ahead(Workload& workload, std::size_t crew, const std::string& name);
+WorkerPool& run_ahead(Workload& workload, std::size_t worker_pool, const std::string& name);
 
 // From 0, where the loader runs inside the training loop.
 void set_workers(Workload& workload, int workers);

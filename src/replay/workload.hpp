@@ -74,7 +74,7 @@ struct Spin {
 };
 
 // Threads that take their tasks from one list. They serve one stage, or the several of a shared pool.
-struct Crew {
+struct WorkerPool {
   std::vector<std::string> stages;
   std::vector<Task> tasks;
   int replicas = 1;
@@ -105,7 +105,7 @@ struct Channel {
 };
 
 struct Workload {
-  std::vector<Crew> crews;
+  std::vector<WorkerPool> worker_pools;
   std::vector<Channel> channels;
   std::map<std::string, NameId> names;  // of the stages and parts in its ops
   std::size_t pacer = 0;                // the crew whose tasks mark the progress
@@ -125,8 +125,8 @@ struct Workload {
   [[nodiscard]] double free_cores() const { return std::max(cores - others_cores, cores / 4); }
 };
 
-void for_each_op(auto& crew, const auto& use) {
-  for (auto& task : crew.tasks) {
+void for_each_op(auto& worker_pool, const auto& use) {
+  for (auto& task : worker_pool.tasks) {
     for (auto& op : task.ops) use(op);
   }
 }

@@ -64,7 +64,10 @@ struct Schema<JobTotals> {
                                       &R::disk_read_bytes,
                                       &R::disk_written_bytes,
                                       &R::idle_core_ns,
-                                      &R::unpaired_ranges};
+                                      &R::unpaired_ranges,
+                                      &R::initial_cores,
+                                      &R::open_files,
+                                      &R::open_file_limit};
 };
 
 template <>
@@ -89,7 +92,8 @@ struct Schema<StageTotals> {
                                       &R::on_channel,
                                       &R::polling_input_ns,
                                       &R::polling_output_ns,
-                                      &R::device_wait_ns};
+                                      &R::device_wait_ns,
+                                      &R::allowed_cores};
 };
 
 template <>
@@ -128,7 +132,7 @@ struct Schema<LineTotals> {
   using R = LineTotals;
   static constexpr int id = 15;
   static constexpr std::tuple columns{&R::stage,   &R::file,      &R::line, &R::function, &R::inside,
-                                      &R::samples, &R::weight_ns, &R::rank, &R::part};
+                                      &R::samples, &R::weight_ns, &R::rank, &R::part,     &R::known_frame};
 };
 
 template <>
@@ -136,31 +140,31 @@ struct Schema<RankTotals> {
   using R = RankTotals;
   static constexpr int id = 18;
   static constexpr std::tuple columns{
-      &R::rank,        &R::ranks,          &R::position,      &R::total_steps,    &R::parameters,   &R::began_ns,
-      &R::phase,       &R::moved_at_ns,    &R::stepped_at_ns, &R::phase_ns,       &R::steps,        &R::skipped_steps,
-      &R::samples,     &R::tokens,         &R::cold_ns,       &R::warm_ns,        &R::warm_steps,   &R::warm_samples,
-      &R::warm_tokens, &R::step_durations, &R::pauses,        &R::first_pause_at, &R::last_pause_at};
+      &R::rank,        &R::ranks,          &R::position,      &R::total_steps,    &R::parameters,    &R::began_ns,
+      &R::phase,       &R::moved_at_ns,    &R::stepped_at_ns, &R::phase_ns,       &R::steps,         &R::skipped_steps,
+      &R::samples,     &R::tokens,         &R::cold_ns,       &R::warm_ns,        &R::warm_steps,    &R::warm_samples,
+      &R::warm_tokens, &R::step_durations, &R::pauses,        &R::first_pause_at, &R::last_pause_at, &R::warm_padding};
 };
 
 template <>
 struct Schema<LoopTotals> {
   using R = LoopTotals;
   static constexpr int id = 19;
-  static constexpr std::tuple columns{&R::name,      &R::stage,   &R::laps,    &R::total_ns,
+  static constexpr std::tuple columns{&R::name,      &R::stage,   &R::iterations, &R::total_ns,
                                       &R::durations, &R::planned, &R::position};
 };
 
 template <>
-struct Schema<PoolTotals> {
-  using R = PoolTotals;
+struct Schema<MemoryTotals> {
+  using R = MemoryTotals;
   static constexpr int id = 20;
-  static constexpr std::tuple columns{&R::pool,     &R::name,     &R::rank, &R::least_kib, &R::most_kib,
+  static constexpr std::tuple columns{&R::kind,     &R::name,     &R::rank, &R::least_kib, &R::most_kib,
                                       &R::last_kib, &R::room_kib, &R::pid,  &R::processes};
 };
 
 template <>
-struct Schema<StrainTotals> {
-  using R = StrainTotals;
+struct Schema<MemoryPressure> {
+  using R = MemoryPressure;
   static constexpr int id = 21;
   static constexpr std::tuple columns{&R::major_faults, &R::stall_ns, &R::swapped_kib, &R::oom_kills};
 };

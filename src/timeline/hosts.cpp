@@ -87,8 +87,8 @@ std::vector<Totals> take_in(Run& lead, Run other, Nanos offset) {
     if (beside.empty()) break;
     shift(interval, offset);
     renumber_channels(interval, std::ssize(lead.other_hosts) * kChannelsOfAHost);
-    for (PoolTotals& pool : interval.pools) pool.host = std::ssize(lead.other_hosts);
-    for (StrainTotals& strain : interval.strains) strain.host = std::ssize(lead.other_hosts);
+    for (MemoryTotals& row : interval.memory) row.host = std::ssize(lead.other_hosts);
+    for (MemoryPressure& pressure : interval.memory_pressure) pressure.host = std::ssize(lead.other_hosts);
     const Nanos middle = interval.begin_ns + (interval.covered_ns / 2);
     const auto place = std::ranges::upper_bound(lead.intervals, middle, {}, &Totals::end_ns) - lead.intervals.begin();
     merge(beside[std::min(static_cast<std::size_t>(place), beside.size() - 1)], interval);

@@ -45,16 +45,16 @@ struct BenchFacts {
   std::vector<std::string> other_arguments;  // of stallwatch.Model, as Python
 };
 
-struct Setting {
+struct SessionConfig {
   std::string provider;
   std::int64_t threads = 1;
   std::int64_t batch = 1;
   std::int64_t sessions = 1;
 
-  bool operator==(const Setting&) const = default;
+  bool operator==(const SessionConfig&) const = default;
 };
 
-struct Trial : Setting {
+struct Trial : SessionConfig {
   std::optional<double> offered_per_s;  // empty in a closed loop
   double per_s = 0;                     // inferences, of which a run makes `batch`
   Nanos p50_ns = 0;

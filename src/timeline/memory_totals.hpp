@@ -12,8 +12,8 @@
 namespace stallwatch {
 
 // A stretch in which a pool hardly changed may have no row for it; the next one covers that too.
-struct PoolTotals {
-  Pool pool{};
+struct MemoryTotals {
+  MemoryKind kind{};
   std::string name;  // of a process's stage, or a GPU's UUID
   std::int64_t rank = kNoRank;
   std::int64_t least_kib = 0;
@@ -24,25 +24,25 @@ struct PoolTotals {
   std::int64_t processes = 0;
   std::int64_t host = 0;  // not stored: its place among a run's hosts
 
-  static PoolTotals of(Pool pool, std::int64_t bytes, std::optional<std::int64_t> room_bytes = std::nullopt) {
-    return {.pool = pool,
+  static MemoryTotals of(MemoryKind kind, std::int64_t bytes, std::optional<std::int64_t> room_bytes = std::nullopt) {
+    return {.kind = kind,
             .least_kib = bytes >> 10,
             .most_kib = bytes >> 10,
             .last_kib = bytes >> 10,
             .room_kib = room_bytes.transform([](std::int64_t room) { return std::max<std::int64_t>(room, 0) >> 10; })};
   }
-  static PoolTotals of(const PoolRecord& record, std::int64_t rank) {
-    PoolTotals row =
-        of(record.pool, record.bytes, record.room_bytes >= 0 ? std::optional(record.room_bytes) : std::nullopt);
+  static MemoryTotals of(const MemoryRecord& record, std::int64_t rank) {
+    MemoryTotals row =
+        of(record.kind, record.bytes, record.room_bytes >= 0 ? std::optional(record.room_bytes) : std::nullopt);
     row.rank = rank;
     row.most_kib = std::max(row.most_kib, record.peak_bytes >> 10);
     return row;
   }
-  [[nodiscard]] auto key() const { return std::tie(host, pool, name, rank); }
-  bool operator==(const PoolTotals&) const = default;
+  [[nodiscard]] auto key() const { return std::tie(host, kind, name, rank); }
+  bool operator==(const MemoryTotals&) const = default;
 };
 
-inline void merge(PoolTotals& into, const PoolTotals& later) {
+inline void merge(MemoryTotals& into, const MemoryTotals& later) {
   const auto least = std::min(into.least_kib, later.least_kib);
   const auto most = std::max(into.most_kib, later.most_kib);
   into = later;
@@ -51,7 +51,7 @@ inline void merge(PoolTotals& into, const PoolTotals& later) {
 }
 
 // Signs that memory is short. A stretch with none has no row.
-struct StrainTotals {
+struct MemoryPressure {
   std::int64_t major_faults = 0;  // of the job
   std::optional<Nanos> stall_ns;  // in which some task of its cgroup or machine waited for memory
   std::int64_t swapped_kib = 0;   // the most
@@ -59,10 +59,10 @@ struct StrainTotals {
   std::int64_t host = 0;          // as above
 
   [[nodiscard]] auto key() const { return std::tie(host); }
-  bool operator==(const StrainTotals&) const = default;
+  bool operator==(const MemoryPressure&) const = default;
 };
 
-inline void merge(StrainTotals& into, const StrainTotals& later) {
+inline void merge(MemoryPressure& into, const MemoryPressure& later) {
   into.major_faults += later.major_faults;
   if (later.stall_ns) into.stall_ns = into.stall_ns.value_or(0) + *later.stall_ns;
   into.swapped_kib = std::max(into.swapped_kib, later.swapped_kib);

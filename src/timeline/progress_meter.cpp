@@ -118,7 +118,7 @@ void ProgressMeter::apply(ThreadProgress& thread, const Event& event) {
     case Kind::skipped_step: progress(thread, event.time); break;
     case Kind::phase: trainers_ += std::exchange(thread.trains, true) ? 0 : 1; break;
     case Kind::loop_begin: bars_[event.subject] = {.left = event.arg, .has_an_end = event.arg > 0}; break;
-    case Kind::lap: {
+    case Kind::iteration: {
       if (event.arg == 0) break;
       progress(thread, event.time);
       Bar& bar = bars_[event.subject];

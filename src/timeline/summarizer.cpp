@@ -139,7 +139,7 @@ void Summarizer::add_lap(const Thread& thread, const Event& event) {
     loop.planned = event.arg;
     loop.position = 0;
   } else if (event.arg > 0) {
-    loop.laps += event.arg;
+    loop.iterations += event.arg;
     loop.position += event.arg;
     loop.total_ns += duration;
     loop.durations.add(duration / event.arg, event.arg);
@@ -147,7 +147,7 @@ void Summarizer::add_lap(const Thread& thread, const Event& event) {
 }
 
 void Summarizer::add_progress(Thread& thread, const Event& event) {
-  if (event.kind == Kind::fact && event.subject == static_cast<std::uint32_t>(Fact::rank))
+  if (event.kind == Kind::fact && event.subject == static_cast<std::uint32_t>(TrainingField::rank))
     thread.process->rank = event.arg;
   thread.process->steps.add(event);
   thread.trains = thread.trains || event.kind == Kind::phase;
@@ -222,7 +222,7 @@ void Summarizer::add_progress(Thread& thread, const Event& event) {
     case Kind::tokens:
     case Kind::fact: add_progress(thread, event); break;
     case Kind::loop_begin:
-    case Kind::lap: add_lap(thread, event); break;
+    case Kind::iteration: add_lap(thread, event); break;
     case Kind::device_wait: add_device_wait(thread, event); break;
     case Kind::timing: range(event.subject).totals.add(event.arg * kMicrosecond); break;
     case Kind::cpu: charge(thread, {.cpu = event.arg * kMicrosecond}); break;
@@ -359,7 +359,7 @@ Totals Summarizer::close_interval(Nanos end) {
   }
   for (auto& [name, loop] : loops_) {
     LoopTotals& totals = loop.totals;
-    if (totals.laps == 0) continue;
+    if (totals.iterations == 0) continue;
     interval.loops.push_back(
         std::exchange(totals, {.stage = totals.stage, .planned = totals.planned, .position = totals.position}));
     interval.loops.back().name = names_[name];

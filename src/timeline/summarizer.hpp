@@ -8,11 +8,11 @@
 #include <vector>
 
 #include "timeline/channel_meter.hpp"
-#include "timeline/helper_ledger.hpp"
+#include "timeline/helper_meter.hpp"
 #include "timeline/names.hpp"
 #include "timeline/progress_meter.hpp"
 #include "timeline/run.hpp"
-#include "timeline/step_ledger.hpp"
+#include "timeline/step_meter.hpp"
 
 namespace stallwatch {
 
@@ -63,8 +63,8 @@ class Summarizer {
     Nanos inner_ns = 0;
   };
   struct Process {
-    HelperLedger helpers;
-    StepLedger steps;
+    HelperMeter helpers;
+    StepMeter steps;
     std::int64_t rank = kNoRank;
   };
   struct Range {

@@ -34,6 +34,7 @@ void merge(StageTotals& into, const StageTotals& later) {
   into.polling_output_ns += later.polling_output_ns;
   into.steps += later.steps;
   into.device_wait_ns += later.device_wait_ns;
+  into.allowed_cores = std::max(into.allowed_cores, later.allowed_cores);
 }
 
 void merge(ChannelTotals& into, const ChannelTotals& later) {
@@ -62,7 +63,7 @@ void merge(RangeTotals& into, const RangeTotals& later) {
 
 void merge(LoopTotals& into, const LoopTotals& later) {
   into.stage = later.stage;
-  into.laps += later.laps;
+  into.iterations += later.iterations;
   into.total_ns += later.total_ns;
   into.durations.merge(later.durations);
   into.planned = later.planned;
@@ -90,6 +91,11 @@ void merge(JobTotals& into, const JobTotals& later) {
   update(into.memory_limit_bytes, later.memory_limit_bytes);
   into.unpaired_ranges += later.unpaired_ranges;
   add(into.idle_core_ns, later.idle_core_ns);
+  into.initial_cores = std::max(into.initial_cores, later.initial_cores);
+  if (later.open_files > into.open_files) {
+    into.open_files = later.open_files;
+    into.open_file_limit = later.open_file_limit;
+  }
   add(into.disk_read_bytes, later.disk_read_bytes);
   add(into.disk_written_bytes, later.disk_written_bytes);
 }
@@ -141,6 +147,7 @@ void merge(RankTotals& into, const RankTotals& later) {
   into.warm_steps += later.warm_steps;
   into.warm_samples += later.warm_samples;
   into.warm_tokens += later.warm_tokens;
+  add(into.warm_padding, later.warm_padding);
   into.step_durations.merge(later.step_durations);
   for (std::size_t phase = 0; phase < kPhases; ++phase) {
     if (later.pauses[phase] == 0) continue;
@@ -165,8 +172,8 @@ void add_rows(Totals& into, const Totals& more) {
 void merge_beside(Totals& into, const Totals& other) {
   const Totals own{.job = into.job, .stages = into.stages};
   add_rows(into, other);
-  for (const auto figure :
-       {&JobTotals::cores, &JobTotals::quota_millicores, &JobTotals::peak_rss_bytes, &JobTotals::memory_limit_bytes}) {
+  for (const auto figure : {&JobTotals::cores, &JobTotals::initial_cores, &JobTotals::quota_millicores,
+                            &JobTotals::peak_rss_bytes, &JobTotals::memory_limit_bytes}) {
     into.job.*figure = own.job.*figure;
     add(into.job.*figure, other.job.*figure);
   }

@@ -38,6 +38,8 @@ struct StageTotals {
   Nanos polling_input_ns = 0;
   Nanos polling_output_ns = 0;
   Nanos device_wait_ns = 0;  // which it mostly spends spinning
+  // The number of cores that CPU affinity lets its threads use between them.
+  std::optional<std::int64_t> allowed_cores;
 
   [[nodiscard]] Nanos waited(WaitReason reason) const { return wait_ns[static_cast<std::size_t>(reason)]; }
   [[nodiscard]] Nanos seen(Activity activity) const { return seen_ns[static_cast<std::size_t>(activity)]; }
@@ -98,7 +100,7 @@ struct RangeTotals {
 struct LoopTotals {
   std::string name;
   std::string stage;
-  std::int64_t laps = 0;
+  std::int64_t iterations = 0;
   Nanos total_ns = 0;
   Histogram durations;
   std::int64_t planned = 0;   // by its latest bar; 0 if not known
@@ -142,6 +144,9 @@ struct RankTotals : RankState {
   PhaseValues pauses{};
   PhaseValues first_pause_at{};
   PhaseValues last_pause_at{};
+  // The padding positions in the warm steps, which `warm_tokens` leaves out. It is empty where padding could not be
+  // told from tokens, as in runs of release 0.1.0, and `warm_tokens` then includes it.
+  std::optional<std::int64_t> warm_padding;
 
   [[nodiscard]] auto key() const { return std::tie(rank); }
   bool operator==(const RankTotals&) const = default;
@@ -174,8 +179,10 @@ struct LineTotals {
   Nanos weight_ns = 0;
   std::int64_t rank = kNoRank;
   std::string part;  // the phase, kImports, or else the innermost span
+  // The name of the known library frame that the stack held, such as anomaly detection's. It is empty if it held none.
+  std::string known_frame;
 
-  [[nodiscard]] auto key() const { return std::tie(stage, file, line, function, inside, rank, part); }
+  [[nodiscard]] auto key() const { return std::tie(stage, file, line, function, inside, rank, part, known_frame); }
   bool operator==(const LineTotals&) const = default;
 };
 
@@ -199,6 +206,11 @@ struct JobTotals {
   std::optional<std::int64_t> disk_written_bytes;
   std::optional<Nanos> idle_core_ns;  // of the cores that the job may run on
   std::int64_t unpaired_ranges = 0;
+  // The cores that the job was started with, before it narrowed any thread's affinity.
+  std::optional<std::int64_t> initial_cores;
+  // The file descriptors of the process that is nearest to its limit, and that limit.
+  std::optional<std::int64_t> open_files;
+  std::optional<std::int64_t> open_file_limit;
 
   bool operator==(const JobTotals&) const = default;
 };
@@ -217,8 +229,8 @@ struct Totals {
   std::vector<LineTotals> lines;
   std::vector<RankTotals> ranks;
   std::vector<LoopTotals> loops;
-  std::vector<PoolTotals> pools;
-  std::vector<StrainTotals> strains;
+  std::vector<MemoryTotals> memory;
+  std::vector<MemoryPressure> memory_pressure;
   std::vector<RegionTotals> regions;
   std::vector<GpuTotals> gpus;
   std::vector<DeviceTotals> devices;
@@ -231,7 +243,7 @@ struct Totals {
 void for_each_list(const auto& use) {
   std::apply([&](auto... lists) { (use(lists), ...); },
              std::tuple{&Totals::stages, &Totals::channels, &Totals::links, &Totals::ranges, &Totals::metrics,
-                        &Totals::lines, &Totals::ranks, &Totals::loops, &Totals::pools, &Totals::strains,
+                        &Totals::lines, &Totals::ranks, &Totals::loops, &Totals::memory, &Totals::memory_pressure,
                         &Totals::regions, &Totals::gpus, &Totals::devices, &Totals::work});
 }
 

@@ -89,7 +89,7 @@ void OpenRun::analyse() {
     const Totals whole = sum_of(run.intervals);
     points_counted_ = 0;
     for (const MetricTotals& metric : whole.metrics) points_counted_ += metric.count;
-    view_.pools = whole.pools;
+    view_.memory = whole.memory;
     view_.history = trace_history(run);
     if (need_.is_live_detail && run.live && run.start.source != Source::log) view_.recent = analyze_last(run, kRecent);
   }

@@ -18,7 +18,7 @@ std::string conclude(const BenchReport& bench) {
   const std::string limit = facts.max_latency_ns ? " with p99 under " + format_time(*facts.max_latency_ns) : "";
   const std::string load =
       facts.rate_per_s ? std::format(" at {} requests a second", format_rate(*facts.rate_per_s)) : "";
-  if (const Trial* best = best_trial(bench)) return std::format("Best{}{}: {}.", load, limit, describe_setting(*best));
+  if (const Trial* best = best_trial(bench)) return std::format("Best{}{}: {}.", load, limit, describe_config(*best));
   auto ran = bench.trials |
              std::views::filter([](const Trial& trial) { return trial.failure.empty() && !trial.offered_per_s; });
   if (ran.empty()) return "No setting ran.";
@@ -133,7 +133,7 @@ std::string render_bench(const Report& report, Style style) {
   for (const std::string& unseen : report.quality.unseen) add_labelled(lines, "Left out", unseen, 3, style);
   if (const auto failed = std::ranges::find_if(bench.trials, [](const Trial& trial) { return !trial.failure.empty(); });
       failed != bench.trials.end())
-    add_labelled(lines, "Failed", describe_setting(*failed) + ": " + failed->failure, 2, style);
+    add_labelled(lines, "Failed", describe_config(*failed) + ": " + failed->failure, 2, style);
   add_labelled(lines, "Run", report.run.name, 1, style);
   lines.emplace_back();
   std::ranges::move(draw_trials(bench, style), std::back_inserter(lines));

@@ -146,7 +146,7 @@ std::string describe_metrics(const Report& report) {
 
 Lines draw_footer(const Report& report, Style style) {
   constexpr std::size_t kMostListed = 3;
-  const RunFacts& run = report.run;
+  const RunSummary& run = report.run;
   Lines lines;
   add_labelled(lines, "Run", run.name + ": " + describe_outcome(run), 2, style);
   add_labelled(lines, "", describe_pace(report), 1, style);
@@ -186,7 +186,7 @@ std::string describe_line(const BlamedLine& blamed) {
                      place.file.substr(place.file.rfind('/') + 1), place.line, inside ? " (" + *inside + ")" : "");
 }
 
-std::string describe_outcome(const RunFacts& run) {
+std::string describe_outcome(const RunSummary& run) {
   if (!run.is_timed) return run.outcome;
   const char* link = run.outcome != "imported" ? " after" : run.source == Source::log ? ", a log of" : ", a trace of";
   return std::format("{}{} {}", run.outcome, link, format_duration(run.wall_s));
@@ -240,7 +240,7 @@ std::string render_text_list(const std::vector<Report>& reports, Style style) {
   };
   Lines lines{style(Ink::dim, row("NAME", "STATE", "STARTED (UTC)", "WALL", "VERDICT"))};
   for (const Report& report : reports) {
-    const RunFacts& run = report.run;
+    const RunSummary& run = report.run;
     const auto started = run.started_at_unix_ns.transform([](std::int64_t ns) { return format_utc(ns / kSecond); });
     lines.push_back(row(run.name, run.state, started.value_or("-"), run.is_timed ? format_duration(run.wall_s) : "-",
                         printable(abridge(report.verdict))));

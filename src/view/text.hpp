@@ -12,7 +12,7 @@ namespace stallwatch {
 std::string describe_line(const BlamedLine& blamed);
 
 // "finished after 3.2 s"
-std::string describe_outcome(const RunFacts& run);
+std::string describe_outcome(const RunSummary& run);
 
 // "decode computes", for a list of runs.
 std::string abridge(const Verdict& verdict);

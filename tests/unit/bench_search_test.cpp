@@ -24,7 +24,7 @@ struct SimulatedMachine {
     cached_batch = between(2, 300);
   }
 
-  Trial operator()(const Setting& setting, Effort effort) {
+  Trial operator()(const SessionConfig& setting, Effort effort) {
     const auto [threads, batch, sessions] =
         std::array{static_cast<double>(setting.threads), static_cast<double>(setting.batch),
                    static_cast<double>(setting.sessions)};

@@ -54,7 +54,7 @@ class Sample {
         {.name = "H100", .busy_share = 0.25, .peak_vram_mib = 20480, .total_vram_mib = 81920, .power_w = 210}};
     report.memory.processes = {{.name = "trainer", .pid = 4242, .processes = 1, .peak_mib = 3100}};
     report.messages = {{.time_s = 12, .level = "warning", .text = "UserWarning: pin_memory has no effect"}};
-    run.pools = {PoolTotals::of(Pool::ram, 15LL << 30, 1LL << 30)};
+    run.memory = {MemoryTotals::of(MemoryKind::ram, 15LL << 30, 1LL << 30)};
     for (std::int64_t ms = 0; ms < 550'000; ms += 5000) {
       run.history.memory["RAM"].add(ms, 3000 + (static_cast<double>(ms) / 45));
       run.history.cores["loader"].add(ms, 0.3);

@@ -4,7 +4,7 @@
 #include "analysis/analyze.hpp"
 #include "support.hpp"
 #include "system/nvml.hpp"
-#include "timeline/device/idle_ledger.hpp"
+#include "timeline/device/idle_meter.hpp"
 #include "timeline/device/pairer.hpp"
 #include "timeline/device/trace.hpp"
 
@@ -138,7 +138,7 @@ TEST_CASE_METHOD(Tracing, "a device's figures are those of counting each microse
 
 TEST_CASE("events tell exposed communication and a blocking upload from computing") {
   DeviceTotals device;
-  IdleLedger ledger;
+  IdleMeter ledger;
   ledger.add(device, {.device_ns = 9 * kMillisecond, .backlog_ns = 5 * kMillisecond, .phase = Phase::backward});
   ledger.add(device,
              {.device_ns = 4 * kMillisecond, .backlog_ns = 9 * kMillisecond, .phase = Phase::backward_exchange});

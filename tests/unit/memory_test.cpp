@@ -38,8 +38,8 @@ std::vector<Totals> young_leak(Nanos read_until, Nanos length) {
     interval.end_ns = at + (100 * kMillisecond) + (at / 10);
     if (at >= read_until) continue;
     const std::int64_t last = kKibPerSecond * interval.end_ns / kSecond;
-    interval.pools = {
-        {.pool = Pool::ram, .least_kib = kKibPerSecond * at / kSecond, .most_kib = last, .last_kib = last}};
+    interval.memory = {
+        {.kind = MemoryKind::ram, .least_kib = kKibPerSecond * at / kSecond, .most_kib = last, .last_kib = last}};
   }
   return intervals;
 }
@@ -87,10 +87,10 @@ TEST_CASE("a collection in each forked worker is no leak, unlike as much copied 
     std::vector<Totals> intervals(20);
     for (std::int64_t at = 0; Totals& interval : intervals) {
       const std::int64_t copied = copied_mib_at(at++) << 10;
-      interval.pools = {
-          {.pool = Pool::process, .name = "loader", .last_kib = (200 << 10) + copied, .pid = 9, .processes = 2},
-          {.pool = Pool::process, .name = "trainer", .last_kib = 100 << 10, .pid = 5, .processes = 1},
-          {.pool = Pool::process_rss, .last_kib = 900 << 10}};
+      interval.memory = {
+          {.kind = MemoryKind::process, .name = "loader", .last_kib = (200 << 10) + copied, .pid = 9, .processes = 2},
+          {.kind = MemoryKind::process, .name = "trainer", .last_kib = 100 << 10, .pid = 5, .processes = 1},
+          {.kind = MemoryKind::process_rss, .last_kib = 900 << 10}};
     }
     return find_copied_pages(intervals).has_value();
   };

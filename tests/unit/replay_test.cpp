@@ -33,14 +33,14 @@ struct Job {
   explicit Job(std::size_t count, std::vector<Channel> channels = {})
       : items(count), workload{.channels = std::move(channels), .cores = 64, .length_s = 1} {}
 
-  Crew& add(const std::string& name, const std::function<Ops()>& make, int replicas = 1) {
-    Crew crew{.stages = {name}, .replicas = replicas, .needed = items, .has_items = true};
+  WorkerPool& add(const std::string& name, const std::function<Ops()>& make, int replicas = 1) {
+    WorkerPool worker_pool{.stages = {name}, .replicas = replicas, .needed = items, .has_items = true};
     const auto id = workload.names.emplace(name, workload.names.size() + 1).first->second;
-    for (std::size_t item = 0; item < items; ++item) crew.tasks.push_back({.ops = make()});
-    for_each_op(crew, [&](Op& op) { op.stage = op.stage != 0 ? op.stage : id; });
-    return workload.crews.emplace_back(std::move(crew));
+    for (std::size_t item = 0; item < items; ++item) worker_pool.tasks.push_back({.ops = make()});
+    for_each_op(worker_pool, [&](Op& op) { op.stage = op.stage != 0 ? op.stage : id; });
+    return workload.worker_pools.emplace_back(std::move(worker_pool));
   }
-  Crew& add(const std::string& name, const Ops& ops, int replicas = 1) {
+  WorkerPool& add(const std::string& name, const Ops& ops, int replicas = 1) {
     return add(name, [&] { return ops; }, replicas);
   }
 
@@ -132,7 +132,7 @@ TEST_CASE("threads share the GIL, cores and a quota") {
 TEST_CASE("a thread that sleeps pays a switch interval to get the GIL back") {
   Job job(200);
   job.add("a", {sleeps(0.001)}).has_gil = true;
-  Crew& hog = job.add("hog", {{.gil_s = 1}});
+  WorkerPool& hog = job.add("hog", {{.gil_s = 1}});
   hog.has_gil = true;
   hog.needed = 0;
   CHECK_THAT(job.rate(), is_about(1 / 0.006));
@@ -171,7 +171,7 @@ TEST_CASE("a device works while the host does, unless the host waits for it") {
 TEST_CASE("a loader leaves the loop for workers, which start anew with each pass") {
   Job job(1000);
   job.workload.names["loader"] = 9;
-  Crew& loop = job.add("trainer", {{.stage = 9, .cpu_s = 0.03}, computes(0.01)});
+  WorkerPool& loop = job.add("trainer", {{.stage = 9, .cpu_s = 0.03}, computes(0.01)});
   loop.stages.emplace_back("loader");
   CHECK_THAT(job.rate(), is_about(25));
   CHECK_THAT(job.rate({"loader.replicas=2"}), is_about(2 / 0.03));
@@ -207,7 +207,7 @@ TEST_CASE("a slow producer's brief waits do not make its channel full") {
       producer.waits.push_back({.begin = at, .end = at + wait, .reason = WaitReason::put, .subject = 1});
       consumer.deeds.push_back({.begin = at + wait, .end = at + wait, .op = {.act = Act::get, .target = 1}});
     }
-    Brief brief;
+    ReplayConfig brief;
     brief.channels[1] = {.capacity = 2};
     Workload workload;
     number_channels(std::array{&producer, &consumer}, brief, workload);

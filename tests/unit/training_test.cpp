@@ -7,7 +7,7 @@
 #include "runs/joining.hpp"
 #include "support.hpp"
 #include "timeline/hosts.hpp"
-#include "timeline/step_ledger.hpp"
+#include "timeline/step_meter.hpp"
 
 namespace stallwatch::testing {
 namespace {
@@ -18,7 +18,7 @@ using native::ModelCall;
 // The job's end and the recorder's, joined directly.
 struct Wire {
   static inline Nanos time = 0;
-  static inline StepLedger ledger;
+  static inline StepMeter ledger;
 
   static Nanos now() { return time; }
   static void show(Phase phase) {

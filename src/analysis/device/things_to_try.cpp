@@ -36,7 +36,7 @@ bool attends_eagerly(const std::string& attention, const Totals& totals) {
 }  // namespace
 
 std::vector<std::string> find_things_to_try(const DeviceView& view, const Report& report, const Totals& whole) {
-  const auto setting = [&](const char* name) { return find_fact(report.run.settings, name).value_or(""); };
+  const auto setting = [&](const char* name) { return find_value(report.run.settings, name).value_or(""); };
   std::vector<std::string> things;
   if (computes_in_32_bits(setting("precision"), view.totals))
     things.emplace_back("it computes in 32-bit floats: try bf16 autocast");

@@ -14,22 +14,22 @@ struct Moment {
   std::int64_t held_kib = 0;
   std::int64_t shared_kib = 0;  // counted in more than one RSS
   std::int64_t processes = 0;
-  const PoolTotals* workers = nullptr;  // the latest that were started, of those that hold much
+  const MemoryTotals* workers = nullptr;  // the latest that were started, of those that hold much
 };
 
 std::map<std::int64_t, Moment> by_host(const Totals& interval) {
   std::map<std::int64_t, Moment> hosts;
-  for (const PoolTotals& row : interval.pools) {
-    if (row.pool == Pool::process_rss) hosts[row.host].shared_kib += row.last_kib;
-    if (row.pool != Pool::process) continue;
+  for (const MemoryTotals& row : interval.memory) {
+    if (row.kind == MemoryKind::process_rss) hosts[row.host].shared_kib += row.last_kib;
+    if (row.kind != MemoryKind::process) continue;
     Moment& moment = hosts[row.host];
     moment.held_kib += row.last_kib;
     moment.shared_kib -= row.last_kib;
     moment.processes += row.processes;
   }
-  for (const PoolTotals& row : interval.pools) {
-    if (row.pool != Pool::process || 10 * row.last_kib < hosts[row.host].held_kib) continue;
-    const PoolTotals*& workers = hosts[row.host].workers;
+  for (const MemoryTotals& row : interval.memory) {
+    if (row.kind != MemoryKind::process || 10 * row.last_kib < hosts[row.host].held_kib) continue;
+    const MemoryTotals*& workers = hosts[row.host].workers;
     if (workers == nullptr || row.pid > workers->pid) workers = &row;
   }
   return hosts;

@@ -13,16 +13,18 @@ namespace {
 MemoryReport measure(const Totals& whole) {
   MemoryReport memory{.peak_rss_mib = whole.job.peak_rss_bytes.transform(mib_of_bytes),
                       .limit_mib = whole.job.memory_limit_bytes.transform(mib_of_bytes)};
-  for (const PoolTotals& row : whole.pools) {
+  for (const MemoryTotals& row : whole.memory) {
     const Figure peak = mib_of_kib(row.most_kib);
-    if (row.pool == Pool::pss) memory.peak_pss_mib = memory.peak_pss_mib.value_or(0) + *peak;
-    if (row.pool == Pool::allocated) memory.torch_peak_allocated_mib = std::max(memory.torch_peak_allocated_mib, peak);
-    if (row.pool == Pool::reserved) memory.torch_peak_reserved_mib = std::max(memory.torch_peak_reserved_mib, peak);
-    if (row.pool == Pool::shm && peak > memory.peak_shm_mib) {
+    if (row.kind == MemoryKind::pss) memory.peak_pss_mib = memory.peak_pss_mib.value_or(0) + *peak;
+    if (row.kind == MemoryKind::allocated)
+      memory.torch_peak_allocated_mib = std::max(memory.torch_peak_allocated_mib, peak);
+    if (row.kind == MemoryKind::reserved)
+      memory.torch_peak_reserved_mib = std::max(memory.torch_peak_reserved_mib, peak);
+    if (row.kind == MemoryKind::shm && peak > memory.peak_shm_mib) {
       memory.peak_shm_mib = peak;
       memory.shm_size_mib = mib_of_kib(row.last_kib + row.room_kib.value_or(0));
     }
-    if (row.pool == Pool::process) {
+    if (row.kind == MemoryKind::process) {
       memory.processes.push_back({.name = row.name,
                                   .rank = row.rank != kNoRank ? std::optional(row.rank) : std::nullopt,
                                   .pid = row.pid,

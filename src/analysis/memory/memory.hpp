@@ -16,9 +16,9 @@ std::optional<Finding> find_growth(std::span<const Totals> intervals, const std:
                                    bool has_run_out, MemoryReport& memory);
 std::optional<Finding> find_copied_pages(std::span<const Totals> intervals);
 std::optional<Finding> find_pressure(std::span<const Totals> intervals, const MemoryReport& memory);
-std::optional<Finding> find_out_of_memory(const Run& run, const RunFacts& facts, MemoryReport& memory);
+std::optional<Finding> find_out_of_memory(const Run& run, const RunSummary& facts, MemoryReport& memory);
 
 // "loader (4 processes)", "trainer of rank 1 (pid 4242)".
-std::string name_process(const PoolTotals& row);
+std::string name_process(const MemoryTotals& row);
 
 }  // namespace stallwatch

@@ -24,16 +24,16 @@ const Note* find_error(const Run& run, std::initializer_list<std::string_view> w
   return found.empty() ? nullptr : &found.front();
 }
 
-std::vector<MemoryMoment> last_moments(const Run& run, Pool pool, std::int64_t host) {
+std::vector<MemoryMoment> last_moments(const Run& run, MemoryKind kind, std::int64_t host) {
   constexpr std::size_t kMostListed = 8;
   std::vector<MemoryMoment> moments;
   std::optional<std::int64_t> step;
   for (const Totals& interval : run.intervals) {
     if (!interval.ranks.empty()) step = interval.ranks.front().position;
-    const auto row = std::ranges::max_element(interval.pools, {}, [&](const PoolTotals& each) {
-      return std::pair{each.pool == pool && each.host == host, each.last_kib};
+    const auto row = std::ranges::max_element(interval.memory, {}, [&](const MemoryTotals& each) {
+      return std::pair{each.kind == kind && each.host == host, each.last_kib};
     });
-    if (row != interval.pools.end() && row->pool == pool && row->host == host)
+    if (row != interval.memory.end() && row->kind == kind && row->host == host)
       moments.push_back(
           {seconds(interval.end_ns), mib_of_kib(row->last_kib), row->room_kib.transform(mib_of_kib), step});
   }
@@ -61,7 +61,8 @@ double since_last_checkpoint(const Run& run) {
 }
 
 Finding describe_vram(const Run& run, const Note& error, MemoryReport& memory) {
-  memory.last_moments = last_moments(run, memory.torch_peak_allocated_mib ? Pool::allocated : Pool::vram, 0);
+  memory.last_moments =
+      last_moments(run, memory.torch_peak_allocated_mib ? MemoryKind::allocated : MemoryKind::vram, 0);
   Finding finding{.target = "gpu",
                   .summary = "The job ran out of memory on the GPU.",
                   .evidence = std::format("The error came at {}.{}", format_duration(seconds(error.time_ns)),
@@ -78,7 +79,7 @@ Finding describe_vram(const Run& run, const Note& error, MemoryReport& memory) {
   return finding;
 }
 
-std::optional<Finding> find_what_ran_out(const Run& run, const RunFacts& facts, MemoryReport& memory) {
+std::optional<Finding> find_what_ran_out(const Run& run, const RunSummary& facts, MemoryReport& memory) {
   const bool has_died = facts.state == "failed" || facts.state == "killed";
   const Note* error =
       find_error(run, {"CUDA out of memory", "CUDA error: out of memory", "HIP out of memory",
@@ -91,7 +92,7 @@ std::optional<Finding> find_what_ran_out(const Run& run, const RunFacts& facts, 
   if (has_died && error != nullptr) return describe_vram(run, *error, memory);
   if (has_died && find_error(run, {"out of shared memory", "insufficient shared memory",
                                    "unable to allocate shared memory", "to file </torch_"}) != nullptr) {
-    memory.last_moments = last_moments(run, Pool::shm, 0);
+    memory.last_moments = last_moments(run, MemoryKind::shm, 0);
     return Finding{
         .target = "/dev/shm",
         .summary = "The job ran out of shared memory, through which loader workers pass their batches.",
@@ -100,18 +101,19 @@ std::optional<Finding> find_what_ran_out(const Run& run, const RunFacts& facts, 
                                 describe_last(memory)),
         .remedy = "Give it more (docker run --shm-size=8g), or use fewer workers or a lower prefetch_factor."};
   }
-  const StrainTotals* kill = nullptr;
+  const MemoryPressure* kill = nullptr;
   for (const Totals& interval : run.intervals) {
     const auto row =
-        std::ranges::find_if(interval.strains, [](const StrainTotals& each) { return each.oom_kills > 0; });
-    if (row != interval.strains.end() && (!has_died || interval.end_ns > run.recorded_ns - kLastMinute)) kill = &*row;
+        std::ranges::find_if(interval.memory_pressure, [](const MemoryPressure& each) { return each.oom_kills > 0; });
+    if (row != interval.memory_pressure.end() && (!has_died || interval.end_ns > run.recorded_ns - kLastMinute))
+      kill = &*row;
   }
   // A job that ends well as the kernel kills someone else has lost nothing.
   if (facts.state == "finished") kill = nullptr;
   const bool was_refused =
       has_died && (anywhere != nullptr || find_error(run, {"MemoryError", "can't allocate memory"}) != nullptr);
   if (kill == nullptr && !was_refused) return std::nullopt;
-  memory.last_moments = last_moments(run, Pool::ram, kill != nullptr ? kill->host : 0);
+  memory.last_moments = last_moments(run, MemoryKind::ram, kill != nullptr ? kill->host : 0);
   if (kill == nullptr)
     std::ranges::for_each(memory.last_moments, [](MemoryMoment& moment) { moment.room_mib.reset(); });
   return Finding{
@@ -131,7 +133,7 @@ std::optional<Finding> find_what_ran_out(const Run& run, const RunFacts& facts, 
 
 }  // namespace
 
-std::optional<Finding> find_out_of_memory(const Run& run, const RunFacts& facts, MemoryReport& memory) {
+std::optional<Finding> find_out_of_memory(const Run& run, const RunSummary& facts, MemoryReport& memory) {
   auto finding = run.is_excerpt ? std::nullopt : find_what_ran_out(run, facts, memory);
   if (!finding) return finding;
   finding->cause = "out_of_memory";

@@ -25,7 +25,7 @@ struct ModelDescription {
   std::string runtime_version;
   std::vector<DeclaredTensor> inputs;
   std::vector<DeclaredTensor> outputs;
-  Facts metadata;
+  NamedValues metadata;
   std::optional<std::int64_t> sample_rate;
   bool pools_first_token = false;
   ModelFacts facts;

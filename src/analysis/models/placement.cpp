@@ -82,7 +82,7 @@ std::string describe_providers(const Placement& placement) {
   return join(parts, ", ");
 }
 
-std::string describe_setting(const Setting& setting) {
+std::string describe_config(const SessionConfig& setting) {
   return std::format("{}, {}, batch {}, {}", short_provider_name(setting.provider),
                      format_count(setting.threads, "thread"), setting.batch, format_count(setting.sessions, "session"));
 }

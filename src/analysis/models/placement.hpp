@@ -27,6 +27,6 @@ std::string describe_node(const OperatorShare& node);
 std::string describe_providers(const Placement& placement);
 
 // "CPU, 2 threads, batch 8, 1 session"
-std::string describe_setting(const Setting& setting);
+std::string describe_config(const SessionConfig& setting);
 
 }  // namespace stallwatch

@@ -28,7 +28,7 @@ std::string find_device_obstacle(const Groundwork& ground, const Totals& steady)
   if (ground.device_busy >= kSaturated)
     return "the GPU is always busy and the host is never seen waiting for it, so the host's own time is hidden in its "
            "launches";
-  const std::string device = find_fact(ground.report.run.settings, "device").value_or("cpu");
+  const std::string device = find_value(ground.report.run.settings, "device").value_or("cpu");
   return device != "cpu" && ground.device_busy == 0 ? "the work on " + device + " was not measured" : "";
 }
 
@@ -55,12 +55,12 @@ std::string find_obstacle(const Groundwork& ground) {
   return find_device_obstacle(ground, steady);
 }
 
-replay::Brief write_brief(const Groundwork& ground) {
+replay::ReplayConfig write_brief(const Groundwork& ground) {
   const Report& report = ground.report;
   const StageReport& pacer = *pacer_of(report);
-  replay::Brief brief{
+  replay::ReplayConfig brief{
       .flow = {pacer.name}, .pacer = pacer.name, .trains = trains(report), .device_busy = ground.device_busy};
-  brief.tensors_per_batch = parse_integer(find_fact(report.run.settings, "tensors_per_batch").value_or(""));
+  brief.tensors_per_batch = parse_integer(find_value(report.run.settings, "tensors_per_batch").value_or(""));
   for (const StageReport& stage : report.stages) {
     // With no channel to go by, the job waits for whatever computes all along.
     const bool computes =

@@ -10,6 +10,6 @@ namespace stallwatch {
 std::string find_obstacle(const Groundwork& ground);
 
 // Without its window.
-replay::Brief write_brief(const Groundwork& ground);
+replay::ReplayConfig write_brief(const Groundwork& ground);
 
 }  // namespace stallwatch

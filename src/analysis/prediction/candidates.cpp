@@ -8,7 +8,7 @@ namespace stallwatch {
 namespace {
 
 using replay::Change;
-using replay::Lever;
+using replay::ChangeKind;
 using replay::Resource;
 
 // These bound the time that a report takes.
@@ -47,22 +47,22 @@ class Search {
   }
 
   // The least of the rising values that gets nearly all of the gain.
-  void add_least(Lever lever, const std::string& name, const std::vector<std::int64_t>& values) {
+  void add_least(ChangeKind kind, const std::string& name, const std::vector<std::int64_t>& values) {
     Replayed best;
     for (const std::int64_t value : values) {
-      Replayed replayed = predictor_.predict({{.lever = lever, .name = name, .value = static_cast<double>(value)}});
+      Replayed replayed = predictor_.predict({{.kind = kind, .name = name, .value = static_cast<double>(value)}});
       if (replayed.speedup() < kLeastGain * best.speedup() &&
-          (lever == Lever::replicas || best.speedup() >= kLeastGain))
+          (kind == ChangeKind::replicas || best.speedup() >= kLeastGain))
         break;
       best = std::move(replayed);
     }
     if (!best.prediction.gain) return;
     const double enough = best.speedup() / 1.02;
     auto too_few = static_cast<std::int64_t>(best.changes[0].value) / 2;
-    for (auto count = 2 * too_few;
-         lever == Lever::replicas && enough >= kLeastGain && count - too_few > std::max<std::int64_t>(count / 8, 1);) {
+    for (auto count = 2 * too_few; kind == ChangeKind::replicas && enough >= kLeastGain &&
+                                   count - too_few > std::max<std::int64_t>(count / 8, 1);) {
       const std::int64_t middle = (too_few + count) / 2;
-      Replayed replayed = predictor_.predict({{.lever = lever, .name = name, .value = static_cast<double>(middle)}});
+      Replayed replayed = predictor_.predict({{.kind = kind, .name = name, .value = static_cast<double>(middle)}});
       (replayed.speedup() >= enough ? count : too_few) = middle;
       if (count == middle) best = std::move(replayed);
     }
@@ -95,7 +95,7 @@ class Search {
       for (std::int64_t count = std::max<std::int64_t>(2 * now, 1);
            count <= std::max(std::min(kMostReplicas, 8 * std::max<std::int64_t>(now, 1)), 2 * now); count *= 2)
         counts.push_back(count);
-      add_least(Lever::replicas, stage, counts);
+      add_least(ChangeKind::replicas, stage, counts);
     }
   }
 
@@ -111,7 +111,7 @@ class Search {
     std::ranges::stable_sort(blocking, {}, [](const auto& each) { return each.first; });
     for (const ChannelReport* channel : blocking | std::views::values | std::views::take(kMostChannels)) {
       const std::int64_t now = channel->capacity.value_or(1);
-      if (now < INT32_MAX / 64) add_least(Lever::capacity, channel->name, {4 * now, 16 * now, 64 * now});
+      if (now < INT32_MAX / 64) add_least(ChangeKind::capacity, channel->name, {4 * now, 16 * now, 64 * now});
     }
   }
 
@@ -128,13 +128,13 @@ class Search {
     if (busiest_.size() > 1 || (parts.empty() && !report_.findings.empty()) || report_.training ||
         needs(Resource::gpu, 0)) {
       for (const std::string& stage : busiest_ | std::views::values)
-        add({{.lever = Lever::speed, .name = stage, .value = 2}});
+        add({{.kind = ChangeKind::speed, .name = stage, .value = 2}});
     }
     for (const char* stage : {kTrainer, kLoader}) {
-      if (has_stage(stage)) add({{.lever = Lever::speed, .name = stage, .value = 2}});
+      if (has_stage(stage)) add({{.kind = ChangeKind::speed, .name = stage, .value = 2}});
     }
-    for (const std::string& part : parts) add({{.lever = Lever::speed, .name = part, .value = 2}});
-    if (parts.size() > 1) add({{.lever = Lever::overlap, .name = parts[0], .other = parts[1]}});
+    for (const std::string& part : parts) add({{.kind = ChangeKind::speed, .name = part, .value = 2}});
+    if (parts.size() > 1) add({{.kind = ChangeKind::overlap, .name = parts[0], .other = parts[1]}});
   }
 
   // Stages that are about as busy as each other gain only together.
@@ -144,19 +144,19 @@ class Search {
     Changes wider;
     for (const auto& [share, stage] : busiest_) {
       if (share < kAboutAsBusy * busiest_.front().first) break;
-      faster.push_back({.lever = Lever::speed, .name = stage, .value = 2});
+      faster.push_back({.kind = ChangeKind::speed, .name = stage, .value = 2});
       if (stage != "main")
         wider.push_back(
-            {.lever = Lever::replicas, .name = stage, .value = static_cast<double>(2 * replicas_of(stage))});
+            {.kind = ChangeKind::replicas, .name = stage, .value = static_cast<double>(2 * replicas_of(stage))});
     }
     if (needs(Resource::gpu, kAboutAsBusy * (busiest_.empty() ? 0 : busiest_.front().first)))
-      faster.push_back({.lever = Lever::gpu_speed, .name = "gpu", .value = 2});
+      faster.push_back({.kind = ChangeKind::gpu_speed, .name = "gpu", .value = 2});
     for (const Changes& together : {wider, faster}) {
       if (together.size() < 2) continue;
       double alone = 1;
       for (const Replayed& each : tried_) {
         const auto is_part = [&](const Change& change) {
-          return change.lever == each.changes[0].lever && change.name == each.changes[0].name;
+          return change.kind == each.changes[0].kind && change.name == each.changes[0].name;
         };
         if (each.changes.size() == 1 && std::ranges::any_of(together, is_part)) alone = std::max(alone, each.speedup());
       }
@@ -166,14 +166,14 @@ class Search {
   }
 
   void try_resources() {
-    const auto without = [&](const std::string& cause) { add({{.lever = Lever::without, .name = cause}}); };
+    const auto without = [&](const std::string& cause) { add({{.kind = ChangeKind::without, .name = cause}}); };
     if (needs(Resource::lock, 0)) without("lock");
     if (needs(Resource::gil, 0.2) && !report_.training) without("gil");
     if (needs(Resource::cpu_quota, 0.5)) without("cpu_quota");
-    if (needs(Resource::gpu, 0)) add({{.lever = Lever::gpu_speed, .name = "gpu", .value = 2}});
+    if (needs(Resource::gpu, 0)) add({{.kind = ChangeKind::gpu_speed, .name = "gpu", .value = 2}});
     if (needs(Resource::gpu, 0.2) && !needs(Resource::gpu, 0.85)) without("device_sync");
     if (predictor_.setup().cores > 0 && !needs(Resource::cpu_quota, 0))
-      add({{.lever = Lever::cores, .value = static_cast<double>(2 * predictor_.setup().cores)}});
+      add({{.kind = ChangeKind::cores, .value = static_cast<double>(2 * predictor_.setup().cores)}});
     constexpr std::array kRemovable{"worker_restart", "gc",        "checkpoint",   "evaluation",
                                     "recompile",      "slow_rank", "communication"};
     for (const Finding& finding : report_.findings) {

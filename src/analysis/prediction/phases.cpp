@@ -91,7 +91,7 @@ void add_best_change(PhaseVerdict& phase, const std::vector<Replayed>& tried) {
     }
     const double speedup = ratio(before_s, after_s);
     // A deep channel moves time from one phase to the next, which is no gain.
-    if (replayed.changes.size() > 1 || replayed.changes[0].lever == replay::Lever::capacity ||
+    if (replayed.changes.size() > 1 || replayed.changes[0].kind == replay::ChangeKind::capacity ||
         speedup <= phase.speedup.value_or(kLeastGain))
       continue;
     phase.change = replayed.changes[0].text();

@@ -16,7 +16,7 @@
 namespace stallwatch {
 namespace {
 
-using replay::Lever;
+using replay::ChangeKind;
 using replay::Resource;
 
 constexpr double kWorstMiss = 0.05;
@@ -62,13 +62,14 @@ double doubt_of(double speedup, const replay::Demands& before, const replay::Dem
 
 // A function's share of the time is only sampled. 0 if no change names one.
 double count_samples(const replay::Workload& workload, const Changes& changes) {
-  for (const replay::Crew& crew : workload.crews) {
+  for (const replay::WorkerPool& worker_pool : workload.worker_pools) {
     const auto is_sampled = [&](const std::string& name) {
       const auto id = workload.names.find(name);
-      return id != workload.names.end() && !crew.serves(name) && crew.functions.contains(id->second);
+      return id != workload.names.end() && !worker_pool.serves(name) && worker_pool.functions.contains(id->second);
     };
     for (const replay::Change& change : changes) {
-      if (change.lever != Lever::replicas && (is_sampled(change.name) || is_sampled(change.other))) return crew.samples;
+      if (change.kind != ChangeKind::replicas && (is_sampled(change.name) || is_sampled(change.other)))
+        return worker_pool.samples;
     }
   }
   return 0;
@@ -84,7 +85,7 @@ Predictor::Predictor(const Groundwork& ground, Setup setup, const DetailSource& 
 }
 
 void Predictor::read_windows(const Groundwork& ground, const DetailSource& source) {
-  replay::Brief brief = write_brief(ground);
+  replay::ReplayConfig brief = write_brief(ground);
   const Verdict& verdict = ground.report.verdict;
   steady_s_ = verdict.to_s - verdict.from_s;
   const auto windows = choose_windows(ground.steady, source.covered);
@@ -107,7 +108,7 @@ void Predictor::check_windows(const Groundwork& ground) {
   double unexplained = 0;
   std::size_t items = 0;
   for (auto& [workload, unchanged] : windows_) {
-    const replay::Crew& pacer = workload.crews[workload.pacer];
+    const replay::WorkerPool& pacer = workload.worker_pools[workload.pacer];
     unchanged = replay::simulate(*replay::rework(workload, {}));
     error += (unchanged.is_stuck ? 1 : ratio(workload.length_s, unchanged.time_s) - 1) / windows;
     unexplained += ratio(pacer.unexplained_s, pacer.replicas * workload.length_s) / windows;
@@ -125,12 +126,12 @@ void Predictor::check_windows(const Groundwork& ground) {
                                 format_count(static_cast<std::int64_t>(items), "item"));
     return;
   }
-  for (const replay::Crew& crew : windows_.front().workload.crews) {
-    const auto demand = demands_.find({Resource::stage, crew.stages.front()});
-    if (!crew.sizes_batches || demand == demands_.end() || demand->second < 0.5) continue;
+  for (const replay::WorkerPool& worker_pool : windows_.front().workload.worker_pools) {
+    const auto demand = demands_.find({Resource::stage, worker_pool.stages.front()});
+    if (!worker_pool.sizes_batches || demand == demands_.end() || demand->second < 0.5) continue;
     check_.reason =
         std::format("{} takes whatever is waiting as one batch, so its work for an item would change with the load",
-                    crew.stages.front());
+                    worker_pool.stages.front());
     check_.casts_doubt = true;
     return;
   }
@@ -158,11 +159,11 @@ void Predictor::learn_names(const Groundwork& ground) {
     for (const std::string& name : window.workload.names | std::views::keys) {
       if (name == kLoader || name == kTrainer || !std::ranges::contains(vocabulary_.stages, name)) parts.insert(name);
     }
-    for (const replay::Crew& crew : window.workload.crews) {
-      setup_.is_python = setup_.is_python || crew.has_gil;
-      for (const std::string& stage : crew.stages) {
-        setup_.stages[stage].is_python = crew.has_gil;
-        setup_.stages[stage].has_own_processes = crew.has_own_processes;
+    for (const replay::WorkerPool& worker_pool : window.workload.worker_pools) {
+      setup_.is_python = setup_.is_python || worker_pool.has_gil;
+      for (const std::string& stage : worker_pool.stages) {
+        setup_.stages[stage].is_python = worker_pool.has_gil;
+        setup_.stages[stage].has_own_processes = worker_pool.has_own_processes;
       }
     }
   }
@@ -174,7 +175,7 @@ void Predictor::learn_names(const Groundwork& ground) {
 
 Changes Predictor::without_pauses(Changes changes) const {
   for (const std::string& pause : pauses_ | std::views::keys)
-    changes.push_back({.lever = Lever::without, .name = pause});
+    changes.push_back({.kind = ChangeKind::without, .name = pause});
   return changes;
 }
 
@@ -185,8 +186,8 @@ double Predictor::with_pauses(double share, const Changes& changes) const {
     rest -= part;
     for (const replay::Change& change : changes) {
       const bool is_named = change.name == pause;
-      if (change.lever == Lever::without && is_named) part = 0;
-      if (change.lever == Lever::speed && (is_named || change.name == kTrainer)) part /= change.value;
+      if (change.kind == ChangeKind::without && is_named) part = 0;
+      if (change.kind == ChangeKind::speed && (is_named || change.name == kTrainer)) part /= change.value;
     }
     paused += part;
   }

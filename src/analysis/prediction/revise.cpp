@@ -8,13 +8,13 @@
 namespace stallwatch {
 namespace {
 
-using replay::Lever;
+using replay::ChangeKind;
 using replay::Resource;
 
 // The best single change by that lever; of that name, if one is given.
-const Replayed* best_by(const std::vector<Replayed>& tried, Lever lever, const std::string& name = "") {
+const Replayed* best_by(const std::vector<Replayed>& tried, ChangeKind kind, const std::string& name = "") {
   const auto best = std::ranges::find_if(tried, [&](const Replayed& each) {
-    return each.changes.size() == 1 && each.changes[0].lever == lever && (name.empty() || each.changes[0].name == name);
+    return each.changes.size() == 1 && each.changes[0].kind == kind && (name.empty() || each.changes[0].name == name);
   });
   return best != tried.end() ? &*best : nullptr;
 }
@@ -63,20 +63,20 @@ Proof prove_cause(const Verdict& verdict, const Predictor& predictor, const std:
     if (key.first == Resource::pace && share > 0.95 && (tried.empty() || tried.front().speedup() < kLeastGain))
       return {.stage = key.second, .cause = "paced_source"};
   }
-  double best_stage = gain_of(best_by(tried, Lever::speed, proof.stage));
+  double best_stage = gain_of(best_by(tried, ChangeKind::speed, proof.stage));
   const double to_beat = kLeastGain * best_stage;
   for (const std::string& stage : predictor.vocabulary().stages) {
-    const double gain = gain_of(best_by(tried, Lever::speed, stage));
+    const double gain = gain_of(best_by(tried, ChangeKind::speed, stage));
     if (gain <= std::max(to_beat, best_stage)) continue;
     proof.stage = stage;
     best_stage = gain;
   }
   // What is shared is to blame if freeing it gains a third as much as the best stage would at twice the speed.
   const std::array<std::pair<const char*, const Replayed*>, 4> shared{
-      {{"lock", best_by(tried, Lever::without, "lock")},
-       {"gil", best_by(tried, Lever::without, "gil")},
-       {"cores", best_by(tried, Lever::cores)},
-       {"small_buffer", best_by(tried, Lever::capacity)}}};
+      {{"lock", best_by(tried, ChangeKind::without, "lock")},
+       {"gil", best_by(tried, ChangeKind::without, "gil")},
+       {"cores", best_by(tried, ChangeKind::cores)},
+       {"small_buffer", best_by(tried, ChangeKind::capacity)}}};
   for (const auto& [cause, freed] : shared) {
     if (freed == nullptr) continue;
     if (freed->speedup() < kLeastGain) proof.ruled_out.emplace_back(cause);

@@ -16,7 +16,7 @@ double effort_of(const Totals& interval) {
   std::int64_t cuts = 8 * interval.job.steps;
   for (const LinkTotals& link : interval.links) cuts += 2 * (link.puts + link.gets);
   for (const RangeTotals& range : interval.ranges) cuts += 2 * range.count;
-  for (const LoopTotals& loop : interval.loops) cuts += loop.laps;
+  for (const LoopTotals& loop : interval.loops) cuts += loop.iterations;
   return static_cast<double>(std::min(cuts, 2 * interval.job.events)) + ratio(interval.job.events, 50) +
          (20 * seconds(interval.covered_ns));
 }

@@ -9,7 +9,7 @@ namespace stallwatch {
 namespace {
 
 using replay::Change;
-using replay::Lever;
+using replay::ChangeKind;
 using replay::Resource;
 
 std::string as_fast(double factor) {
@@ -65,22 +65,22 @@ std::string describe_removal(const std::string& cause) {
 }
 
 std::string describe(const Change& change, const Setup& setup) {
-  switch (change.lever) {
-    case Lever::speed: return std::format("{} {}", change.name, as_fast(change.value));
-    case Lever::gpu_speed: return "a GPU " + as_fast(change.value);
-    case Lever::replicas: return describe_replicas(change, setup);
-    case Lever::capacity: return describe_capacity(change, setup);
-    case Lever::overlap: return std::format("{} and {} side by side", change.name, change.other);
-    case Lever::without: return describe_removal(change.name);
-    case Lever::cores: break;
+  switch (change.kind) {
+    case ChangeKind::speed: return std::format("{} {}", change.name, as_fast(change.value));
+    case ChangeKind::gpu_speed: return "a GPU " + as_fast(change.value);
+    case ChangeKind::replicas: return describe_replicas(change, setup);
+    case ChangeKind::capacity: return describe_capacity(change, setup);
+    case ChangeKind::overlap: return std::format("{} and {} side by side", change.name, change.other);
+    case ChangeKind::without: return describe_removal(change.name);
+    case ChangeKind::cores: break;
   }
   const std::string cores = format_count(static_cast<std::int64_t>(change.value), "core");
   return setup.cores > 0 ? std::format("{} instead of {}", cores, setup.cores) : cores;
 }
 
 bool is_a_setting(const Change& change) {
-  return change.lever == Lever::replicas || change.lever == Lever::capacity ||
-         (change.lever == Lever::without && change.name == "worker_restart");
+  return change.kind == ChangeKind::replicas || change.kind == ChangeKind::capacity ||
+         (change.kind == ChangeKind::without && change.name == "worker_restart");
 }
 
 }  // namespace
@@ -91,7 +91,7 @@ Prediction describe_changes(const Changes& changes, const Setup& setup) {
   for (const Change& change : changes) {
     prediction.changes.push_back(change.text());
     const auto stage = setup.stages.find(change.name);
-    if (change.lever == Lever::replicas && stage != setup.stages.end() &&
+    if (change.kind == ChangeKind::replicas && stage != setup.stages.end() &&
         change.value > static_cast<double>(stage->second.replicas))
       prediction.adds_replicas = true;
     words.push_back(describe(change, setup));

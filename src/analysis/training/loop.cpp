@@ -41,7 +41,7 @@ bool Loop::ranks_are_alike() const {
   });
 }
 
-std::string Loop::setting(std::string_view name) const { return find_fact(facts.settings, name).value_or(""); }
+std::string Loop::setting(std::string_view name) const { return find_value(facts.settings, name).value_or(""); }
 
 const StageReport* Loop::stage(std::string_view name) const {
   const auto found = std::ranges::find(pipeline.stages, name, &StageReport::name);

@@ -15,7 +15,7 @@ using RankFigure = std::function<double(const RankTotals&)>;
 
 struct Loop {
   const Run& run;
-  const RunFacts& facts;
+  const RunSummary& facts;
   const Totals& whole;
   const Totals& steady;
   const PipelineReport& pipeline;

@@ -56,7 +56,7 @@ std::optional<std::int64_t> total_steps(const Run& run, std::int64_t expected, s
   return expected > 0 && expected >= position ? std::optional(expected) : std::nullopt;
 }
 
-Training count_steps(const Run& run, const RunFacts& facts, const RankTotals& rank) {
+Training count_steps(const Run& run, const RunSummary& facts, const RankTotals& rank) {
   Training training{.steps = rank.position - rank.skipped_steps,
                     .skipped_steps = rank.skipped_steps,
                     .total_steps = total_steps(run, rank.total_steps, rank.position),
@@ -73,23 +73,23 @@ Training count_steps(const Run& run, const RunFacts& facts, const RankTotals& ra
   return training;
 }
 
-Training count_laps(const Run& run, const RunFacts& facts, const LoopTotals& bar) {
-  Training training{.steps = bar.laps,
-                    .total_steps = total_steps(run, bar.position == bar.laps ? bar.planned : 0, bar.laps),
+Training count_laps(const Run& run, const RunSummary& facts, const LoopTotals& bar) {
+  Training training{.steps = bar.iterations,
+                    .total_steps = total_steps(run, bar.position == bar.iterations ? bar.planned : 0, bar.iterations),
                     .step_p50_ms = quantile_ms(bar.durations, 0.5),
                     .step_p99_ms = quantile_ms(bar.durations, 0.99)};
   if (!training.total_steps) return training;
   // The later half, since the first laps compile.
   LoopTotals recent;
-  for (auto interval = run.intervals.rbegin(); interval != run.intervals.rend() && recent.laps * 2 < bar.laps;
-       ++interval) {
+  for (auto interval = run.intervals.rbegin();
+       interval != run.intervals.rend() && recent.iterations * 2 < bar.iterations; ++interval) {
     const auto row = std::ranges::find(interval->loops, bar.name, &LoopTotals::name);
     if (row == interval->loops.end()) continue;
-    recent.laps += row->laps;
+    recent.iterations += row->iterations;
     recent.total_ns += row->total_ns;
   }
-  const std::int64_t left = facts.state == "finished" && !run.is_excerpt ? 0 : *training.total_steps - bar.laps;
-  training.eta_s = std::max(static_cast<double>(left), 0.0) * ratio(seconds(recent.total_ns), recent.laps);
+  const std::int64_t left = facts.state == "finished" && !run.is_excerpt ? 0 : *training.total_steps - bar.iterations;
+  training.eta_s = std::max(static_cast<double>(left), 0.0) * ratio(seconds(recent.total_ns), recent.iterations);
   return training;
 }
 
@@ -128,6 +128,8 @@ Throughput measure_step_rate(const Loop& loop, const RankTotals& lead) {
   };
   throughput.samples_per_s = rate_of(&RankTotals::warm_samples);
   throughput.tokens_per_s = rate_of(&RankTotals::warm_tokens);
+  if (lead.warm_padding && lead.warm_tokens + *lead.warm_padding > 0)
+    throughput.padding_share = ratio(*lead.warm_padding, lead.warm_tokens + *lead.warm_padding);
   throughput.relative_error = relative_error(training_part(loop.run.intervals), [&](const Totals& slice) {
     const RankTotals* row = find_rank(slice, lead.rank);
     return row != nullptr ? ratio(lead.warm_samples > 0 ? row->warm_samples : row->warm_steps, warm_s(*row)) : 0;
@@ -135,7 +137,7 @@ Throughput measure_step_rate(const Loop& loop, const RankTotals& lead) {
   return throughput;
 }
 
-std::optional<Training> measure_plain_steps(const Run& run, const RunFacts& facts, const Totals& whole) {
+std::optional<Training> measure_plain_steps(const Run& run, const RunSummary& facts, const Totals& whole) {
   const auto stepped = std::ranges::find_if(whole.ranks, [](const RankTotals& rank) { return rank.steps > 0; });
   if (stepped != whole.ranks.end()) {
     Training training = count_steps(run, facts, *stepped);
@@ -144,7 +146,7 @@ std::optional<Training> measure_plain_steps(const Run& run, const RunFacts& fact
   }
   const bool is_another_frameworks =
       std::ranges::any_of(std::array{"jax", "tensorflow", "keras"},
-                          [&](const char* name) { return find_fact(facts.versions, name).has_value(); });
+                          [&](const char* name) { return find_value(facts.versions, name).has_value(); });
   if (whole.loops.empty() || (!is_another_frameworks && !run.start.total_steps)) return std::nullopt;
   return count_laps(run, facts, whole.loops.front());
 }

@@ -10,7 +10,7 @@ Training measure_training(const Loop& loop, const RankTotals& lead);
 Throughput measure_step_rate(const Loop& loop, const RankTotals& lead);
 
 // For steps that come from stallwatch.step(), or from the progress bar of a framework with no hook.
-std::optional<Training> measure_plain_steps(const Run& run, const RunFacts& facts, const Totals& whole);
+std::optional<Training> measure_plain_steps(const Run& run, const RunSummary& facts, const Totals& whole);
 
 // The seconds from the end of `intervals` to step `total`.
 Figure estimate_time_left(std::span<const Totals> intervals, const RankTotals& rank, std::int64_t total);

@@ -81,7 +81,7 @@ class Bench {
     prepare();
     const Neighbours neighbours;
     auto [trials, best] =
-        search(plan_.space, [&](const Setting& setting, Effort effort) { return measure(setting, effort); });
+        search(plan_.space, [&](const SessionConfig& setting, Effort effort) { return measure(setting, effort); });
     if (const double taken = neighbours.cores_taken(); taken >= 0.15 * static_cast<double>(plan_.space.cores)) {
       run_.notes.push_back({.kind = NoteKind::warning,
                             .text = std::format("Other programs took {:.1f} cores meanwhile, so the figures may be low "
@@ -108,7 +108,7 @@ class Bench {
 
  private:
   struct Kept {
-    Setting setting;
+    SessionConfig setting;
     bool is_open = false;
     std::vector<Window> windows;
     ModelDescription description;
@@ -148,8 +148,8 @@ class Bench {
   }
 
   // A full measure has sessions of its own, so that the memory and the operators are those of its batch.
-  void load(const Setting& setting, bool is_fresh) {
-    Setting layout = setting;
+  void load(const SessionConfig& setting, bool is_fresh) {
+    SessionConfig layout = setting;
     layout.batch = loaded_.batch;
     if (model_ && !is_fresh && layout == loaded_) return;
     model_.reset();
@@ -162,7 +162,7 @@ class Bench {
     loaded_ = setting;
   }
 
-  std::vector<Window> take_windows(const Setting& setting, Effort effort) {
+  std::vector<Window> take_windows(const SessionConfig& setting, Effort effort) {
     Load load(*model_, setting);
     if (effort == Effort::glance) return {load.closed_loop(kGlance, 2)};
     const double rate = plan_.space.rate_per_s.value_or(1);
@@ -173,9 +173,9 @@ class Bench {
     return windows;
   }
 
-  Trial measure(const Setting& setting, Effort effort) {
+  Trial measure(const SessionConfig& setting, Effort effort) {
     plan_.progress(std::format("trial {}: {} {}", ++trials_, effort == Effort::glance ? "trying" : "measuring",
-                               describe_setting(setting)));
+                               describe_config(setting)));
     Trial trial{setting};
     if (effort == Effort::open_loop) trial.offered_per_s = plan_.space.rate_per_s;
     std::vector<Window> windows;
@@ -229,7 +229,7 @@ class Bench {
   BenchPlan& plan_;
   ModelFile file_;
   std::optional<Model> model_;
-  Setting loaded_;
+  SessionConfig loaded_;
   std::int64_t baseline_ = 0;
   int trials_ = 0;
   std::vector<std::string> inputs_;

@@ -37,7 +37,7 @@ class Schedule {
 
 }  // namespace
 
-Load::Load(Model& model, const Setting& setting)
+Load::Load(Model& model, const SessionConfig& setting)
     : model_(model), setting_(setting), inputs_(model.made_up_inputs(setting.batch)), views_(views_of(inputs_)) {
   closed_loop(0, 1);
 }

@@ -20,7 +20,7 @@ struct Window {
 class Load {
  public:
   // Runs once on each session, untimed, since a new shape costs allocations.
-  Load(Model& model, const Setting& setting);
+  Load(Model& model, const SessionConfig& setting);
 
   // Each thread starts a run as soon as its last one has ended.
   Window closed_loop(Nanos length, std::int64_t fewest_runs);
@@ -33,7 +33,7 @@ class Load {
   void run(std::int64_t batch) const;
 
   Model& model_;
-  Setting setting_;
+  SessionConfig setting_;
   std::vector<Tensor> inputs_;
   std::vector<stallwatch_tensor> views_;
   Nanos backlog_ns_ = 0;

@@ -45,22 +45,22 @@ class Search {
     return is_allowed(trial) ? trial.per_s : -static_cast<double>(trial.p99_ns);
   }
 
-  Trial look(const Setting& setting, Effort effort = Effort::glance) {
-    const auto known = std::ranges::find_if(trials_, [&](const Setting& each) { return each == setting; });
+  Trial look(const SessionConfig& setting, Effort effort = Effort::glance) {
+    const auto known = std::ranges::find_if(trials_, [&](const SessionConfig& each) { return each == setting; });
     return known != trials_.end() ? *known : trials_.emplace_back(measure_(setting, effort));
   }
 
   // Ways to share the cores out, from one wide session to many narrow ones; and one thread alone, which suits a model
   // too small to share.
-  [[nodiscard]] std::vector<Setting> layouts(const std::string& provider) const {
+  [[nodiscard]] std::vector<SessionConfig> layouts(const std::string& provider) const {
     constexpr std::int64_t kEnoughForADevice = 4;
     const std::int64_t cores = runs_on_the_cores(provider) ? space_.cores : std::min(space_.cores, kEnoughForADevice);
-    std::vector<Setting> all;
+    std::vector<SessionConfig> all;
     const auto add = [&](std::int64_t threads, std::int64_t sessions) {
-      const Setting setting{.provider = provider,
-                            .threads = space_.threads.value_or(threads),
-                            .batch = space_.batch.value_or(1),
-                            .sessions = space_.sessions.value_or(sessions)};
+      const SessionConfig setting{.provider = provider,
+                                  .threads = space_.threads.value_or(threads),
+                                  .batch = space_.batch.value_or(1),
+                                  .sessions = space_.sessions.value_or(sessions)};
       if (!std::ranges::contains(all, setting)) all.push_back(setting);
     };
     const std::int64_t most = runs_on_the_cores(provider) ? cores : kEnoughForADevice;
@@ -82,22 +82,22 @@ class Search {
   }
 
   void cover(const std::string& provider) {
-    for (Setting setting : layouts(provider)) {
+    for (SessionConfig setting : layouts(provider)) {
       while (may_grow(look(setting, Effort::full), 2)) setting.batch *= 2;
     }
   }
 
-  Trial best_of(const std::vector<Setting>& settings) {
+  Trial best_of(const std::vector<SessionConfig>& settings) {
     std::vector<Trial> seen;
     seen.reserve(settings.size());
-    for (const Setting& setting : settings) seen.push_back(look(setting));
+    for (const SessionConfig& setting : settings) seen.push_back(look(setting));
     return std::ranges::max(seen, {}, [&](const Trial& trial) { return score(trial); });
   }
 
   // In long strides while that gains, then a short one to each side.
   Trial climb_batches(Trial best) {
     const auto gains_at = [&](std::int64_t batch) {
-      Setting setting = best;
+      SessionConfig setting = best;
       setting.batch = batch;
       const Trial trial = look(setting);
       const bool gains = score(trial) > score(best) * (batch > best.batch && is_allowed(best) ? kWorthIt : 1);
@@ -111,19 +111,19 @@ class Search {
   }
 
   void climb(const std::string& provider) {
-    std::vector<Setting> settings = layouts(provider);
+    std::vector<SessionConfig> settings = layouts(provider);
     // The limit stops each layout at another batch, so they cannot be compared at one.
     if (space_.max_latency_ns) {
-      for (const Setting& setting : settings) climb_batches(look(setting));
+      for (const SessionConfig& setting : settings) climb_batches(look(setting));
       return;
     }
     Trial best = best_of(settings);
     // A provider that is far behind at a batch of 1 may still lead at a large one, so each has its climb.
     for (int round = 0; round < 2; ++round) {
       best = climb_batches(best);
-      for (Setting& setting : settings) setting.batch = best.batch;
+      for (SessionConfig& setting : settings) setting.batch = best.batch;
       const Trial other = best_of(settings);
-      if (static_cast<const Setting&>(other) == best) return;
+      if (static_cast<const SessionConfig&>(other) == best) return;
       best = other;
     }
   }
@@ -152,10 +152,10 @@ class Search {
       return std::pair{!trial.failure.empty() || trial.per_s < 1.5 * rate, trial.p50_ns};
     };
     const Trial quickest = std::ranges::min(trials_, {}, cost);
-    std::vector<Setting> settings{roomiest ? trials_[*roomiest] : std::ranges::max(trials_, {}, &Trial::per_s)};
+    std::vector<SessionConfig> settings{roomiest ? trials_[*roomiest] : std::ranges::max(trials_, {}, &Trial::per_s)};
     if (!cost(quickest).first && settings.front() != quickest) settings.push_back(quickest);
     std::optional<std::size_t> best;
-    for (const Setting& setting : settings) {
+    for (const SessionConfig& setting : settings) {
       const Trial& trial = trials_.emplace_back(measure_(setting, Effort::open_loop));
       if (is_allowed(trial) && trial.per_s >= 0.95 * rate && (!best || trial.p99_ns < trials_[*best].p99_ns))
         best = trials_.size() - 1;

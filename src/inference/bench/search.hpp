@@ -22,7 +22,7 @@ struct SearchSpace {
 
 enum class Effort : std::uint8_t { glance, full, open_loop };
 
-using Measure = std::function<Trial(const Setting&, Effort)>;
+using Measure = std::function<Trial(const SessionConfig&, Effort)>;
 
 struct Searched {
   std::vector<Trial> trials;  // the latest of each setting, and then those in an open loop

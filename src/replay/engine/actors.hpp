@@ -19,7 +19,7 @@ struct Lock {
 };
 
 struct Team {
-  const Crew* crew = nullptr;
+  const WorkerPool* worker_pool = nullptr;
   std::set<std::uint32_t> inputs;
   std::set<std::uint32_t> outputs;
   std::size_t next_task = 0;

@@ -52,7 +52,7 @@ class Agenda {
   }
 
   void block(Thread& thread, Line& line) {
-    set_load(thread, thread.team->crew->idle_width);
+    set_load(thread, thread.team->worker_pool->idle_width);
     thread.blocked_at = cores_.now();
     line.push_back(&thread);
   }

@@ -100,7 +100,7 @@ struct Traffic {
 
 }  // namespace
 
-void number_channels(std::span<Track* const> tracks, const Brief& brief, Workload& workload) {
+void number_channels(std::span<Track* const> tracks, const ReplayConfig& brief, Workload& workload) {
   std::map<ChannelId, std::vector<Deed*>> moves;
   std::map<ChannelId, std::vector<Nanos>> put_waits;
   for (Track* track : tracks) {
@@ -136,13 +136,13 @@ void number_channels(std::span<Track* const> tracks, const Brief& brief, Workloa
 
 void discount_surplus(Workload& workload) {
   constexpr double kBusy = 0.6;
-  const std::size_t crews = workload.crews.size();
+  const std::size_t worker_pools = workload.worker_pools.size();
   std::vector<Traffic> traffic(workload.channels.size());
-  std::vector<std::vector<std::uint32_t>> outputs(crews);
-  std::vector<double> busy_s(crews);
-  for (std::size_t at = 0; at < crews; ++at) {
-    for_each_op(workload.crews[at], [&](const Op& op) {
-      busy_s[at] += op.alone_s() / workload.crews[at].replicas;
+  std::vector<std::vector<std::uint32_t>> outputs(worker_pools);
+  std::vector<double> busy_s(worker_pools);
+  for (std::size_t at = 0; at < worker_pools; ++at) {
+    for_each_op(workload.worker_pools[at], [&](const Op& op) {
+      busy_s[at] += op.alone_s() / workload.worker_pools[at].replicas;
       if (!op.is_on_channel()) return;
       Traffic& channel = traffic[op.target];
       (op.act == Act::get ? channel.taken : channel.offered) += op.count;
@@ -150,7 +150,7 @@ void discount_surplus(Workload& workload) {
       if (op.act != Act::get && !std::ranges::contains(outputs[at], op.target)) outputs[at].push_back(op.target);
     });
   }
-  std::vector<double> shares(crews, 1);
+  std::vector<double> shares(worker_pools, 1);
   const auto share_wanted = [&](std::uint32_t output) {
     const auto& [offered, taken, consumers] = traffic[output];
     double share = consumers.empty() ? 1 : 0;
@@ -160,14 +160,14 @@ void discount_surplus(Workload& workload) {
     }
     return share;
   };
-  for (std::size_t round = 0; round < std::min<std::size_t>(crews, 16); ++round) {
-    for (std::size_t at = 0; at < crews; ++at) {
+  for (std::size_t round = 0; round < std::min<std::size_t>(worker_pools, 16); ++round) {
+    for (std::size_t at = 0; at < worker_pools; ++at) {
       if (at != workload.pacer && !outputs[at].empty())
         shares[at] = std::ranges::max(outputs[at] | std::views::transform(share_wanted));
     }
   }
-  for (const auto [crew, share] : std::views::zip(workload.crews, shares))
-    crew.needed = static_cast<std::size_t>(std::ceil(static_cast<double>(crew.needed) * share));
+  for (const auto [worker_pool, share] : std::views::zip(workload.worker_pools, shares))
+    worker_pool.needed = static_cast<std::size_t>(std::ceil(static_cast<double>(worker_pool.needed) * share));
 }
 
 }  // namespace stallwatch::replay

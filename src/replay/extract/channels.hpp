@@ -9,7 +9,7 @@
 namespace stallwatch::replay {
 
 // Makes the workload's channels, with the depths that they start from, and gives the deeds their numbers.
-void number_channels(std::span<Track* const> tracks, const Brief& brief, Workload& workload);
+void number_channels(std::span<Track* const> tracks, const ReplayConfig& brief, Workload& workload);
 
 // Work that only piled up in front of a busy stage, or was dropped there, does not hold the job back.
 void discount_surplus(Workload& workload);

@@ -15,7 +15,7 @@ namespace stallwatch::replay {
 namespace {
 
 // Whole steps, or else from the first item that moves to the last.
-TimeRange narrow(TimeRange window, const std::vector<Track>& tracks, const Brief& brief, const Names& names) {
+TimeRange narrow(TimeRange window, const std::vector<Track>& tracks, const ReplayConfig& brief, const Names& names) {
   std::vector<Nanos> steps;
   std::vector<Nanos> moves;
   const auto is_inside = [&](Nanos time) { return time >= window.from && time <= window.to; };
@@ -38,7 +38,7 @@ TimeRange narrow(TimeRange window, const std::vector<Track>& tracks, const Brief
 
 class Extractor {
  public:
-  Extractor(Detail detail, const Brief& brief) : detail_(std::move(detail)), brief_(brief) {
+  Extractor(Detail detail, const ReplayConfig& brief) : detail_(std::move(detail)), brief_(brief) {
     for (ThreadEvents& thread : detail_.threads)
       tracks_.push_back(read_track(std::move(thread), detail_.names, brief.window));
     window_ = narrow(brief.window, tracks_, brief, detail_.names);
@@ -92,10 +92,10 @@ class Extractor {
     }
     add_devices(flowing);
     for (const Group& group : groups_) add_crew(workload, group);
-    const auto pacer =
-        std::ranges::find_if(workload.crews, [&](const Crew& crew) { return crew.serves(brief_.pacer); });
-    if (pacer == workload.crews.end() || pacer->needed == 0) return std::nullopt;
-    workload.pacer = static_cast<std::size_t>(pacer - workload.crews.begin());
+    const auto pacer = std::ranges::find_if(
+        workload.worker_pools, [&](const WorkerPool& worker_pool) { return worker_pool.serves(brief_.pacer); });
+    if (pacer == workload.worker_pools.end() || pacer->needed == 0) return std::nullopt;
+    workload.pacer = static_cast<std::size_t>(pacer - workload.worker_pools.begin());
     discount_surplus(workload);
     describe_machine(workload);
     fit_scheduler(workload);
@@ -165,39 +165,40 @@ class Extractor {
 
   void add_crew(Workload& workload, const Group& group) {
     const ThreadId first = group.tracks.front()->id;
-    Crew crew{.replicas = count_replicas(group),
-              .process = first.pid,
-              .has_gil = pythons_.contains(first.pid),
-              .has_own_processes = first.tid == first.pid || first.pid != group.tracks.back()->id.pid,
-              .pool_spin = group.pool_spin,
-              .functions = share_among_functions(group.tracks, detail_)};
+    WorkerPool worker_pool{.replicas = count_replicas(group),
+                           .process = first.pid,
+                           .has_gil = pythons_.contains(first.pid),
+                           .has_own_processes = first.tid == first.pid || first.pid != group.tracks.back()->id.pid,
+                           .pool_spin = group.pool_spin,
+                           .functions = share_among_functions(group.tracks, detail_)};
     std::vector<std::pair<Nanos, Task>> tasks;
     for (Track* track : group.tracks) {
       if (!group.is_in_flow) stand_aside(*track);
-      cut_tasks(crew, tasks, *track, window_);
-      crew.unexplained_s += track->unexplained_s;
-      crew.sizes_batches = crew.sizes_batches || (track->drains_input && group.is_in_flow);
-      crew.samples += static_cast<double>(track->looks_by_time.size());
-      if (group.is_in_flow) crew.idle_width += track->idle_width / static_cast<double>(group.tracks.size());
+      cut_tasks(worker_pool, tasks, *track, window_);
+      worker_pool.unexplained_s += track->unexplained_s;
+      worker_pool.sizes_batches = worker_pool.sizes_batches || (track->drains_input && group.is_in_flow);
+      worker_pool.samples += static_cast<double>(track->looks_by_time.size());
+      if (group.is_in_flow) worker_pool.idle_width += track->idle_width / static_cast<double>(group.tracks.size());
     }
     std::ranges::stable_sort(tasks, {}, &std::pair<Nanos, Task>::first);
-    std::ranges::move(tasks | std::views::values, std::back_inserter(crew.tasks));
-    crew.needed = group.is_in_flow ? crew.tasks.size() : 0;
+    std::ranges::move(tasks | std::views::values, std::back_inserter(worker_pool.tasks));
+    worker_pool.needed = group.is_in_flow ? worker_pool.tasks.size() : 0;
     std::set<NameId> names = group.stages;
-    for_each_op(crew, [&](const Op& op) { names.insert(op.part); });
-    std::ranges::copy(crew.functions | std::views::keys, std::inserter(names, names.end()));
+    for_each_op(worker_pool, [&](const Op& op) { names.insert(op.part); });
+    std::ranges::copy(worker_pool.functions | std::views::keys, std::inserter(names, names.end()));
     names.erase(kNoName);
     for (const NameId name : names) workload.names.emplace(detail_.names[name], name);
     for (const NameId stage : group.stages) {
-      crew.stages.push_back(detail_.names[stage]);
+      worker_pool.stages.push_back(detail_.names[stage]);
       // A replica that had nothing to do left no events.
       const StageTotals* totals = totals_of(stage);
-      if (totals != nullptr && crews_of_.at(stage) == 1 && crew.has_items && !brief_.trains)
-        crew.replicas = std::max(
-            crew.replicas, static_cast<int>(std::min(totals->replicas,
-                                                     totals->alive_ns / std::max<Nanos>(brief_.totals.covered_ns, 1))));
+      if (totals != nullptr && crews_of_.at(stage) == 1 && worker_pool.has_items && !brief_.trains)
+        worker_pool.replicas =
+            std::max(worker_pool.replicas,
+                     static_cast<int>(
+                         std::min(totals->replicas, totals->alive_ns / std::max<Nanos>(brief_.totals.covered_ns, 1))));
     }
-    if (!crew.stages.empty()) workload.crews.push_back(std::move(crew));
+    if (!worker_pool.stages.empty()) workload.worker_pools.push_back(std::move(worker_pool));
   }
 
   void describe_machine(Workload& workload) const {
@@ -222,7 +223,7 @@ class Extractor {
   }
 
   Detail detail_;
-  const Brief& brief_;
+  const ReplayConfig& brief_;
   TimeRange window_;
   std::vector<Track> tracks_;
   std::vector<Group> groups_;
@@ -235,6 +236,8 @@ class Extractor {
 
 }  // namespace
 
-std::optional<Workload> extract(Detail detail, const Brief& brief) { return Extractor(std::move(detail), brief).run(); }
+std::optional<Workload> extract(Detail detail, const ReplayConfig& brief) {
+  return Extractor(std::move(detail), brief).run();
+}
 
 }  // namespace stallwatch::replay

@@ -10,7 +10,7 @@
 namespace stallwatch::replay {
 
 // What the totals have shown.
-struct Brief {
+struct ReplayConfig {
   TimeRange window;
   Totals totals;               // of about that time
   std::set<std::string> flow;  // the stages that the job waits for; the others only take cores and locks
@@ -22,6 +22,6 @@ struct Brief {
 };
 
 // The detail should reach past the window at both ends. Empty if the pacer does nothing in it.
-std::optional<Workload> extract(Detail detail, const Brief& brief);
+std::optional<Workload> extract(Detail detail, const ReplayConfig& brief);
 
 }  // namespace stallwatch::replay

@@ -4,14 +4,15 @@
 
 namespace stallwatch::replay {
 
-void cut_tasks(Crew& crew, std::vector<std::pair<Nanos, Task>>& tasks, const Track& track, TimeRange window) {
+void cut_tasks(WorkerPool& worker_pool, std::vector<std::pair<Nanos, Task>>& tasks, const Track& track,
+               TimeRange window) {
   const auto act_of = [](const Deed& deed) { return deed.op.act; };
   const auto input = std::ranges::find(track.deeds, Act::get, act_of);
   const bool by_steps = track.trains && !track.steps.empty();
   const bool by_gets = !by_steps && input != track.deeds.end();
   const bool by_puts = !by_steps && !by_gets && (has(track, Act::put) || has(track, Act::offer));
   const bool has_ends = std::ranges::contains(track.deeds, true, &Deed::ends_item);
-  crew.has_items = crew.has_items || by_gets || by_puts || has_ends;
+  worker_pool.has_items = worker_pool.has_items || by_gets || by_puts || has_ends;
   bool is_over = true;
   int locks = 0;
   for (const Deed& deed : track.deeds) {

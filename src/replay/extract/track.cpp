@@ -172,12 +172,13 @@ class TrackReader {
              {.act = event.kind == Kind::hold ? Act::lock : Act::unlock, .target = event.subject, .count = event.arg});
         break;
       case Kind::fact:
-        begins_pass_ = begins_pass_ || (event.subject == static_cast<std::uint32_t>(Fact::pass) && event.arg == 0);
+        begins_pass_ =
+            begins_pass_ || (event.subject == static_cast<std::uint32_t>(TrainingField::pass) && event.arg == 0);
         break;
       case Kind::step:
       case Kind::skipped_step:
-      case Kind::lap:
-        if (event.kind == Kind::lap && track_.trains) break;
+      case Kind::iteration:
+        if (event.kind == Kind::iteration && track_.trains) break;
         cut(event.time);
         end_item();
         track_.steps.push_back(event.time);

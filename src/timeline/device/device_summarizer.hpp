@@ -7,7 +7,7 @@
 #include <span>
 
 #include "timeline/device/host_history.hpp"
-#include "timeline/device/idle_ledger.hpp"
+#include "timeline/device/idle_meter.hpp"
 #include "timeline/device/pairer.hpp"
 #include "timeline/totals.hpp"
 
@@ -45,7 +45,7 @@ class DeviceSummarizer {
  private:
   struct Process {
     std::map<std::int64_t, DeviceRecord> devices;
-    IdleLedger ledger;
+    IdleMeter ledger;
     std::optional<HostHistory> history;  // from its first window on
     Trace trace;
     Nanos opened_at = 0;

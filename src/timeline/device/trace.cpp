@@ -8,7 +8,7 @@
 #include <unordered_map>
 
 #include "timeline/device/host_index.hpp"
-#include "timeline/device/idle_ledger.hpp"
+#include "timeline/device/idle_meter.hpp"
 
 namespace stallwatch {
 namespace {
@@ -150,7 +150,7 @@ class DeviceSweep {
       const Nanos to = std::min(end, phase_end);
       const Nanos starved = phase ? 0 : host_.starved(call->thread, from, to);
       row_.idle_ns[index_of(Idle::input)] += starved;
-      if (const auto why = phase ? IdleLedger::reason_in(*phase) : std::nullopt) {
+      if (const auto why = phase ? IdleMeter::reason_in(*phase) : std::nullopt) {
         row_.idle_ns[index_of(*why)] += to - from;
       } else {
         ledger_.host_works(row_, is_long ? Idle::host : Idle::launch, phase.value_or(Phase::other),
@@ -190,7 +190,7 @@ class DeviceSweep {
   const HostIndex& host_;
   std::span<const CallRecord* const> waits_;
   DeviceTotals row_;
-  IdleLedger ledger_;
+  IdleMeter ledger_;
   Nanos first_ = 0;
   Coverage all_;
   Coverage compute_;

@@ -22,7 +22,7 @@ inline Json json(double value) {
 }
 
 Json json(const Machine& machine);
-Json json(const RunFacts& run);
+Json json(const RunSummary& run);
 Json json(const Frame& frame);
 Json json(const StackSample& thread);
 Json json(const Cost& cost);

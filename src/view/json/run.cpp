@@ -8,7 +8,7 @@
 namespace stallwatch {
 namespace {
 
-Json settings(const Facts& facts) {
+Json settings(const NamedValues& facts) {
   Json all;
   for (const auto& [name, text] : facts) {
     const auto number = parse_integer(text);
@@ -41,7 +41,7 @@ Json json(const Machine& machine) {
           {"has_results", machine.has_results}};
 }
 
-Json json(const RunFacts& run) {
+Json json(const RunSummary& run) {
   Json versions = Json::object();
   for (const auto& [name, version] : run.versions) versions.emplace(name, version);
 

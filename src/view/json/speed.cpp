@@ -9,7 +9,8 @@ Json json(const Throughput& throughput) {
           {"count", json(throughput.count)},
           {"per_s", json(throughput.per_s)},
           {"samples_per_s", json(throughput.samples_per_s)},
-          {"tokens_per_s", json(throughput.tokens_per_s)}};
+          {"tokens_per_s", json(throughput.tokens_per_s)},
+          {"padding_share", json(throughput.padding_share)}};
 }
 
 Json json(const HotLine& line) {

@@ -12,7 +12,7 @@ constexpr bool launches_the_model(Phase phase) {
   return phase == Phase::forward || phase == Phase::backward || phase == Phase::optimizer || phase == Phase::evaluation;
 }
 
-class IdleLedger {
+class IdleMeter {
  public:
   // The host was blocked this long while the device worked. Unblocked, it would have got that far ahead.
   void blocked(Nanos time) { lead_lost_ns_ = std::max(lead_lost_ns_, time); }

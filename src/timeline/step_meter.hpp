@@ -5,7 +5,7 @@
 
 namespace stallwatch {
 
-class StepLedger {
+class StepMeter {
  public:
   // They pay for caches, allocators and lazy set-up, and say nothing about the rest.
   static constexpr std::int64_t kColdSteps = 2;
@@ -21,7 +21,7 @@ class StepLedger {
  private:
   void advance(Nanos time);
   void spend(std::size_t phase, Nanos time);
-  void learn(Fact fact, std::uint32_t value);
+  void learn(TrainingField fact, std::uint32_t value);
   void end_step(const Event& event);
 
   RankTotals row_;

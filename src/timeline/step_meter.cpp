@@ -1,4 +1,4 @@
-#include "timeline/step_ledger.hpp"
+#include "timeline/step_meter.hpp"
 
 #include <bit>
 #include <utility>
@@ -13,30 +13,30 @@ bool is_expected_pause(Phase phase) {
 
 }  // namespace
 
-void StepLedger::spend(std::size_t phase, Nanos time) {
+void StepMeter::spend(std::size_t phase, Nanos time) {
   row_.phase_ns[phase] += time;
   in_step_[phase] += time;
 }
 
-void StepLedger::advance(Nanos time) {
+void StepMeter::advance(Nanos time) {
   if (time <= since_) return;
   if (row_.began_ns || steps_ > 0) spend(index_of(row_.phase), time - since_);
   since_ = time;
   if (is_expected_pause(row_.phase)) row_.moved_at_ns = time;
 }
 
-void StepLedger::learn(Fact fact, std::uint32_t value) {
+void StepMeter::learn(TrainingField fact, std::uint32_t value) {
   switch (fact) {
-    case Fact::ranks: row_.ranks = value; break;
-    case Fact::position: row_.position = value; break;
-    case Fact::total_steps: row_.total_steps = value; break;
-    case Fact::warm: steps_ = std::max(steps_, kColdSteps); break;
-    case Fact::parameters: row_.parameters = std::bit_cast<float>(value); break;
+    case TrainingField::ranks: row_.ranks = value; break;
+    case TrainingField::position: row_.position = value; break;
+    case TrainingField::total_steps: row_.total_steps = value; break;
+    case TrainingField::warm: steps_ = std::max(steps_, kColdSteps); break;
+    case TrainingField::parameters: row_.parameters = std::bit_cast<float>(value); break;
     default: break;
   }
 }
 
-void StepLedger::end_step(const Event& event) {
+void StepMeter::end_step(const Event& event) {
   constexpr Nanos kNoticeable = 50 * kMicrosecond;  // what is left when time is moved to another phase is not
   const PhaseValues spent = std::exchange(in_step_, {});
   const std::int64_t tokens = std::exchange(tokens_, 0);
@@ -66,7 +66,7 @@ void StepLedger::end_step(const Event& event) {
   }
 }
 
-void StepLedger::add(const Event& event) {
+void StepMeter::add(const Event& event) {
   advance(event.time);
   switch (event.kind) {
     case Kind::phase:
@@ -82,12 +82,12 @@ void StepLedger::add(const Event& event) {
       }
       break;
     case Kind::tokens: tokens_ += event.arg; break;
-    case Kind::fact: learn(static_cast<Fact>(event.subject), event.arg); break;
+    case Kind::fact: learn(static_cast<TrainingField>(event.subject), event.arg); break;
     default: end_step(event); break;
   }
 }
 
-std::optional<RankTotals> StepLedger::close(Nanos end) {
+std::optional<RankTotals> StepMeter::close(Nanos end) {
   advance(end);
   if (!row_.began_ns && steps_ == 0) return std::nullopt;
   RankTotals next;

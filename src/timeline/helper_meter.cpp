@@ -1,10 +1,10 @@
-#include "timeline/helper_ledger.hpp"
+#include "timeline/helper_meter.hpp"
 
 #include <ranges>
 
 namespace stallwatch {
 
-void HelperLedger::spend(NameId call, CoreTime time) {
+void HelperMeter::spend(NameId call, CoreTime time) {
   const auto pool = pools_.find(call);
   const bool has_callers = pool != pools_.end() && !pool->second.claims.empty();
   CoreTime& unpaid = (has_callers ? pool->second : pools_[kNoName]).unpaid;
@@ -12,16 +12,16 @@ void HelperLedger::spend(NameId call, CoreTime time) {
   unpaid.run_queue += time.run_queue;
 }
 
-void HelperLedger::in_call(NameId stage, NameId call, Nanos time) {
+void HelperMeter::in_call(NameId stage, NameId call, Nanos time) {
   pools_[pools_.contains(call) ? call : kNoName].claims[stage] += static_cast<double>(time);
 }
 
-void HelperLedger::on_core(NameId stage, Nanos time) {
+void HelperMeter::on_core(NameId stage, Nanos time) {
   constexpr double kWeakEvidence = 0.01;
   pools_[kNoName].claims[stage] += kWeakEvidence * static_cast<double>(time);
 }
 
-void HelperLedger::share_out(const std::function<void(NameId, CoreTime)>& charge) {
+void HelperMeter::share_out(const std::function<void(NameId, CoreTime)>& charge) {
   constexpr double kFade = 0.5;
   for (Pool& pool : pools_ | std::views::values) {
     double total = 0;

@@ -13,7 +13,7 @@ struct CoreTime {
   Nanos run_queue = 0;
 };
 
-class HelperLedger {
+class HelperMeter {
  public:
   // `call` is kNoName for a thread that is not known to serve one.
   void spend(NameId call, CoreTime time);
