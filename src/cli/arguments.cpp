@@ -11,7 +11,7 @@ RunLocation choose_run(const std::string& wanted) {
   RunLocation run = find_run(runs_home(), wanted);
   const auto namesake = run.name == wanted ? last_namesake(runs_home(), wanted) : std::nullopt;
   if (namesake && date_of(*namesake) > date_of(run))
-    tell(std::format("this is the first run called {}; the latest is {}", wanted, namesake->name));
+    tell(std::format("showing the first run named {}; the latest is {}", wanted, namesake->name));
   return run;
 }
 
@@ -20,7 +20,7 @@ std::int64_t parse_steps(const std::string& text) {
   std::erase_if(digits, [](char letter) { return letter == '_' || letter == ','; });
   const auto steps = parse_integer(digits);
   if (steps > 0 && steps <= UINT32_MAX) return *steps;
-  throw bad_input(std::format("--total-steps takes a whole number above zero, such as 10000, not '{}'", text));
+  throw bad_input(std::format("--total-steps must be a positive integer, such as 10000, not '{}'", text));
 }
 
 double parse_price(const std::string& text) { return parse_dollars(text, "--price"); }
@@ -29,7 +29,7 @@ TimeRange parse_range(const std::optional<std::string>& from, const std::optiona
   TimeRange range;
   if (from) range.from = parse_duration(*from);
   if (to) range.to = parse_duration(*to);
-  if (range.from >= range.to) throw bad_input("--from must be before --to");
+  if (range.from >= range.to) throw bad_input("--from must be earlier than --to");
   return range;
 }
 

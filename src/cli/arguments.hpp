@@ -1,4 +1,4 @@
-// Values that several verbs take. Each throws bad_input.
+// Parses the argument values that several commands take. Each function throws bad_input for an invalid value.
 #pragma once
 
 #include <optional>
@@ -9,7 +9,7 @@
 
 namespace stallwatch::cli {
 
-// Tells of a later run that wanted the same name, since that may be the one meant.
+// Finds a run. Prints a note if a later run asked for the same name, since the user may have meant that one.
 RunLocation choose_run(const std::string& wanted);
 
 double parse_price(const std::string& text);

@@ -1,4 +1,5 @@
-// The other end of python/stallwatch/_recording.py. Each request and each answer is one line.
+// The hidden command that records its parent process for stallwatch.record(). It serves python/stallwatch/_recording.py
+// over stdin and stdout, with one line for each request and each reply.
 #include <unistd.h>
 
 #include <csignal>
@@ -13,7 +14,7 @@
 namespace stallwatch::cli {
 namespace {
 
-// "begin PRICE NAME", with - for no price, or "end STATUS".
+// Handles "begin PRICE NAME", where "-" means no price, and "end STATUS".
 std::string serve(Guest& guest, const std::string& request) {
   const auto words = split(request, " ");
   if (words.size() == 2 && words[0] == "end") {
@@ -31,7 +32,8 @@ std::string serve(Guest& guest, const std::string& request) {
 
 int serve_parent() {
   Guest guest(getppid());
-  // No longer the job's child, so that it is neither recorded nor waited for, and out of reach of Ctrl-C.
+  // Forking detaches the recorder from the job, so that the job does not wait for it, it is not recorded, and Ctrl-C
+  // does not reach it.
   const int child = fork();
   if (child < 0) throw system_failure("cannot start a process");
   if (child > 0) return 0;

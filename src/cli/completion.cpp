@@ -43,7 +43,7 @@ complete -c stallwatch -n '__stallwatch | string length -q' -f -a '(__stallwatch
 
 using Candidates = std::vector<std::string>;
 
-// The parser lists the choices as TEXT:{a,b}.
+// Returns the values to offer for an option. CLI11 exposes fixed choices only in the type name, as TEXT:{a,b}.
 Candidates values_of(const CLI::Option& option) {
   if (std::ranges::contains(std::array{"RUN", "BEFORE", "AFTER", "CHANGE"}, option.get_name()))
     return list_runs(runs_home()) | std::views::transform(&RunLocation::name) | std::ranges::to<std::vector>();
@@ -55,7 +55,7 @@ Candidates values_of(const CLI::Option& option) {
   return split(std::string_view(type).substr(type.find('{')), "{,}") | std::ranges::to<Candidates>();
 }
 
-// To the first run that is named, or else the latest.
+// Returns example changes for the first run named in `words`, or for the latest run.
 Candidates changes_among(const std::vector<std::string>& words) {
   std::string run;
   for (std::size_t at = 1; run.empty() && at + 1 < words.size(); ++at) {

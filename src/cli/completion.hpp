@@ -1,4 +1,4 @@
-// Completion in a shell. Its script only asks `stallwatch complete`, so it never goes out of date.
+// Shell completion. The installed script only calls `stallwatch complete`, so it never goes out of date.
 #pragma once
 
 #include <string>
@@ -10,12 +10,13 @@ class App;
 
 namespace stallwatch::cli {
 
-// Those that the help lists.
+// Returns the names of the commands that --help lists.
 std::vector<std::string> verbs_of(const CLI::App& grammar);
 
 int print_completion_script(const std::string& shell);
 
-// `words` follow the command's name, and the last is being typed. Prints nothing where a file's name may go.
+// Prints the completions of the last of `words`, which are the arguments typed so far. Prints nothing where a file name
+// is expected, so that the shell completes it.
 int print_completions(const CLI::App& grammar, const std::vector<std::string>& words);
 
 }  // namespace stallwatch::cli

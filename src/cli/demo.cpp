@@ -27,7 +27,8 @@ bool succeeds(const std::vector<std::string>& command) {
   return status == 0;
 }
 
-// A launcher gives its streams up to the job, and the second run needs them too.
+// Runs in a child process because the launcher hands its standard streams to the job, and the second run needs them
+// too.
 int run_in_a_child(const RunOptions& options) {
   const int pid = fork();
   if (pid < 0) throw system_failure("cannot start a process");
@@ -40,14 +41,14 @@ int run_in_a_child(const RunOptions& options) {
   return shell_status(status);
 }
 
-// Makes the best change that the script has an option for, and holds the result against the prediction.
+// Applies the best predicted change that the script has an option for, and compares the result with the prediction.
 int check_prediction(RunOptions options) {
   const Report report = open_report(find_run(runs_home(), ""));
   const auto fix = std::ranges::find_if(report.fixes, [](const Prediction& each) {
     return each.changes.size() == 1 && each.changes[0].contains(".replicas=");
   });
   if (fix == report.fixes.end()) {
-    tell("no gain from more threads is predicted here, so there is no second run");
+    tell("more threads are not predicted to help on this machine, so the demo skips its second run");
     return 0;
   }
   const std::string& change = fix->changes[0];
@@ -70,9 +71,9 @@ int demo(RunOptions options) {
   if (!succeeds({python, "-c",
                  "from importlib.util import find_spec\n"
                  "raise SystemExit(not all(map(find_spec, ['onnxruntime', 'tokenizers', 'huggingface_hub'])))"})) {
-    throw Error("the demo needs ONNX Runtime and a tokenizer: pip install 'stallwatch[demo]'");
+    throw Error("the demo needs ONNX Runtime and a tokenizer. Install them with: pip install 'stallwatch[demo]'");
   }
-  // A planted bottleneck is there to be looked at, so it stays the latest run.
+  // A run with a deliberate bottleneck (--slow) stays the latest run, so that the user can inspect it.
   const bool is_planted =
       std::ranges::any_of(options.command, [](const std::string& word) { return word.starts_with("--slow"); });
   const bool runs_twice = !is_planted && !options.quiet && !options.trial;

@@ -1,4 +1,4 @@
-// What this machine lets stallwatch measure. Each line comes from trying it.
+// `stallwatch doctor` reports what can be measured on this machine by trying each source.
 #include <unistd.h>
 
 #include <filesystem>
@@ -26,13 +26,13 @@
 namespace stallwatch::cli {
 namespace {
 
-// A check returns what it found, or throws an Error that says how to get it.
+// Each check returns what it found, or throws an Error that names the remedy.
 
 std::string check_runs_folder() {
   std::filesystem::path folder = runs_home();
   while (!std::filesystem::exists(folder)) folder = folder.parent_path();
   if (!std::filesystem::is_directory(folder) || access(folder.c_str(), W_OK) != 0) {
-    throw Error(runs_home().string() + " cannot be written; point STALLWATCH_HOME at a folder that can");
+    throw Error(runs_home().string() + " is not writable. Set STALLWATCH_HOME to a writable folder");
   }
   return std::format("{}, {:.1f} GiB free", runs_home().string(),
                      static_cast<double>(std::filesystem::space(folder).available) / (1 << 30));
@@ -40,8 +40,8 @@ std::string check_runs_folder() {
 
 std::string check_events() {
   const ArenaOwner arena;
-  return arena.uses_cycle_counter() ? "shared memory, stamped by the cycle counter"
-                                    : "shared memory, stamped by the monotonic clock (slower)";
+  return arena.uses_cycle_counter() ? "shared memory, with timestamps from the cycle counter"
+                                    : "shared memory, with timestamps from the monotonic clock (slower)";
 }
 
 std::string check_python() {
@@ -53,20 +53,20 @@ std::string check_python() {
     become_job({"python3", "-c", "import sys; sys.exit('_stallwatch.hooks' not in sys.modules)"}, environment);
   });
   if (!python.finish(20 * kSecond))
-    throw Error("they do not load in the python3 on the path; they need CPython 3.10 or later with its GIL");
-  return "load in the python3 on the path";
+    throw Error("the hooks do not load in the python3 on PATH. They need CPython 3.10 or later, built with the GIL");
+  return "the hooks load in the python3 on PATH";
 }
 
 std::string check_tree() {
   if (!read_file(std::format("/proc/self/task/{}/children", getpid()))) {
-    throw Error("only children with hooks are followed; use a kernel with CONFIG_PROC_CHILDREN");
+    throw Error("only Python child processes are recorded. Use a kernel with CONFIG_PROC_CHILDREN");
   }
-  return "every child is followed";
+  return "every child process is recorded";
 }
 
 std::string check_run_queue() {
   if (!Proc().times(getpid(), getpid()).value_or(ThreadTimes{}).run_queue_ns) {
-    throw Error("no schedstat, so `cores` cannot be diagnosed; use a kernel with CONFIG_SCHED_INFO");
+    throw Error("/proc has no schedstat, so a shortage of cores cannot be diagnosed. Use a kernel with CONFIG_SCHED_INFO");
   }
   return "CPU time and run-queue wait of each thread";
 }
@@ -78,23 +78,22 @@ std::string check_waits() {
       !read_process_memory(child.pid(), reinterpret_cast<std::uintptr_t>(&word),
                            std::as_writable_bytes(std::span(&word, 1)))) {
     throw Error(
-        "threads cannot be looked at, so `gil` cannot be diagnosed; set kernel.yama.ptrace_scope to 1, or give the "
-        "container SYS_PTRACE");
+        "threads cannot be inspected, so GIL contention cannot be diagnosed. Set kernel.yama.ptrace_scope to 1, or give the container SYS_PTRACE");
   }
-  return "the GIL, sleeps, files and sockets are told apart";
+  return "waits for the GIL, sleeps, files and sockets are identified";
 }
 
 std::string check_disk() {
-  if (!Proc().disk_bytes(getpid())) throw Error("no /proc/PID/io; use a kernel with CONFIG_TASK_IO_ACCOUNTING");
+  if (!Proc().disk_bytes(getpid())) throw Error("/proc/PID/io is missing. Use a kernel with CONFIG_TASK_IO_ACCOUNTING");
   return "bytes read and written";
 }
 
 std::string check_memory() {
   if (!read_proportional_memory(getpid()))
-    throw Error("no smaps_rollup, so shared pages count in each process; use Linux 4.14 or later");
+    throw Error("/proc has no smaps_rollup, so shared pages are counted once per process. Use Linux 4.14 or later");
   if (!read_memory_stall_ns(""))
-    throw Error("no /proc/pressure, so only swapping shows as `memory_pressure`; boot with psi=1");
-  return "RSS, PSS, and the time spent waiting for it";
+    throw Error("/proc/pressure is missing, so memory pressure is seen only as swapping. Boot with psi=1");
+  return "RSS, PSS and memory stalls";
 }
 
 std::string check_gpus() {
@@ -103,25 +102,25 @@ std::string check_gpus() {
   const std::string found = std::format("{} × {}, driver {}", nvml.gpus().size(), gpu.name, nvml.driver_version());
   const GpuLoad load = nvml.load(gpu);
   if (!load.utilization_pct)
-    throw Error(found + ", which does not tell its utilization, as under MIG or WSL; --kernels measures it");
+    throw Error(found + "; utilization is not reported, as under MIG or WSL. Use --kernels to measure it");
   if (!load.power_mw || !load.clock_mhz || !load.knows_throttling)
-    throw Error(found + ", which does not tell its power, clock or throttling, as in a virtual GPU; a whole GPU does");
+    throw Error(found + "; power, clock or throttling is not reported, as on a virtual GPU");
   const GpuMemory memory = nvml.memory(gpu);
   if (!memory.processes || (!memory.processes->empty() && !memory.held_by(Proc().processes())))
-    throw Error(found + "; VRAM is device-wide. For each process's own, give the container --pid=host");
+    throw Error(found + "; VRAM is device-wide. To see it per process, give the container --pid=host");
   return found;
 }
 
 std::string check_kernels() {
   if (has_another_profiler())
-    throw Error(std::format("another profiler is in {}; unset that for --kernels", kCudaInjection));
+    throw Error(std::format("{} loads another profiler. Unset it to use --kernels", kCudaInjection));
   if (dlopen("libcuda.so.1", RTLD_NOW) == nullptr)
-    throw Error("no CUDA driver was found (libcuda.so.1), which --kernels needs");
+    throw Error("--kernels needs a CUDA driver, and libcuda.so.1 was not found");
   const Imported<bool(char*, std::size_t), false> try_cupti(dlopen((package_folder() / kLibrary).c_str(), RTLD_NOW),
                                                             "stallwatch_hook_try_cupti");
-  std::array<char, 256> objection{"stallwatch's own library does not load; install stallwatch again"};
+  std::array<char, 256> objection{"libstallwatch.so does not load. Reinstall stallwatch"};
   if (!try_cupti(objection.data(), objection.size())) throw Error(objection.data());
-  return "CUPTI is here for --kernels, which gives way to any other profiler";
+  return "CUPTI is available for --kernels";
 }
 
 std::string check_limits() {
@@ -129,8 +128,8 @@ std::string check_limits() {
   const CgroupLimits limits = read_cgroup_limits(getpid());
   return std::format(
       "{} cores, {}, {}", cores ? std::to_string(CPU_COUNT(&*cores)) : "unknown",
-      limits.quota_cores ? std::format("a quota of {:.3g}", *limits.quota_cores) : "no CPU quota seen",
-      limits.memory_bytes ? std::format("{} MiB of memory", *limits.memory_bytes >> 20) : "no memory limit seen");
+      limits.quota_cores ? std::format("a quota of {:.3g}", *limits.quota_cores) : "no CPU quota found",
+      limits.memory_bytes ? std::format("{} MiB of memory", *limits.memory_bytes >> 20) : "no memory limit found");
 }
 
 }  // namespace

@@ -19,7 +19,7 @@ namespace {
 
 void write_markers(const RunLocation& location, bool follows, std::ostream& out) {
   std::map<std::filesystem::path, MarkerExport> hosts;
-  // A host may join later, unless one was asked for.
+  // More hosts may join while we follow the run, unless the user asked for one host's file.
   const auto folder = location.summaries.front().parent_path();
   const bool takes_all = summaries_in(folder).size() == location.summaries.size();
   for (bool is_live = true; is_live && out;) {
@@ -34,7 +34,7 @@ void write_markers(const RunLocation& location, bool follows, std::ostream& out)
   std::int64_t left_out = 0;
   for (const MarkerExport& host : hosts | std::views::values) left_out += host.count_left_out();
   if (left_out > 0 && out)
-    tell(std::format("{} ranges are left out: the run's disk budget, or damage, has taken them", left_out));
+    tell(std::format("{} ranges are missing: they were dropped to meet the run's disk budget, or are damaged", left_out));
 }
 
 }  // namespace
@@ -43,7 +43,7 @@ int export_run(const ExportOptions& options) {
   const bool is_trace = options.format == "perfetto";
   const bool is_markers = options.format == "markers";
   const bool is_of_one_host = is_trace || options.format == "speedscope";
-  if (options.follows && !is_markers) throw bad_input("--follow goes with --to markers");
+  if (options.follows && !is_markers) throw bad_input("--follow requires --to markers");
   const RunLocation location = find_run(runs_home(), options.run);
   const std::filesystem::path& summary = location.summaries.front();
   const Run run = open_run({.name = location.name, .summaries = {summary}});
@@ -56,7 +56,7 @@ int export_run(const ExportOptions& options) {
   });
   for (const std::string& missing : run.missing) tell(missing);
   if (location.summaries.size() > 1 && is_of_one_host)
-    tell("this is only " + summary.string() + "; give another host's file as RUN to export that");
+    tell("exported only " + summary.string() + ". To export another host, pass its .summary file as RUN");
   if (path != "-")
     tell("wrote " + path +
          (!is_of_one_host ? ""

@@ -20,7 +20,8 @@ bool is_package(const fs::path& folder) {
 
 fs::path package_folder() {
   const fs::path prefix = bin_folder().parent_path();
-  if (is_package(prefix / "stallwatch")) return prefix / "stallwatch";  // pip's --target, and cmake --install
+  // `pip install --target` and `cmake --install` put the package directly under the prefix.
+  if (is_package(prefix / "stallwatch")) return prefix / "stallwatch";
   std::error_code unreadable;
   for (const char* libraries : {"lib", "lib64"}) {
     for (const auto& python : fs::directory_iterator(prefix / libraries, unreadable)) {
@@ -30,7 +31,7 @@ fs::path package_folder() {
       }
     }
   }
-  throw Error("the stallwatch package is not under " + prefix.string() + "; install stallwatch again");
+  throw Error("cannot find the stallwatch package under " + prefix.string() + ". Reinstall stallwatch");
 }
 
 std::string own_python() {
@@ -39,7 +40,7 @@ std::string own_python() {
 }
 
 std::string find_python_package(const char* name) {
-  // Not in the current folder, which -c puts first.
+  // The script removes the current folder from sys.path, where `python -c` puts it first.
   constexpr const char* kFind =
       "import sys; sys.path[:] = filter(None, sys.path); import importlib.util as u\n"
       "if s := u.find_spec(sys.argv[1]): print(*s.submodule_search_locations, end='')";

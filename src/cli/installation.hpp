@@ -1,4 +1,4 @@
-// Where the rest of stallwatch is, seen from this executable.
+// Locates the rest of the installation, starting from this executable's path.
 #pragma once
 
 #include <filesystem>
@@ -6,13 +6,13 @@
 
 namespace stallwatch::cli {
 
-// The Python package, which also holds the probe, the headers and the demo. Throws Error.
+// Returns the Python package's folder, which also holds the probe, the headers and the demo. Throws Error.
 std::filesystem::path package_folder();
 
-// The interpreter that this command was installed for, else `python3` from the path.
+// Returns the interpreter that this command was installed for, or else `python3` from PATH.
 std::string own_python();
 
-// The folder in which that interpreter would find the package; empty if it would not.
+// Returns the folder from which that interpreter would import the package, or an empty string.
 std::string find_python_package(const char* name);
 
 }  // namespace stallwatch::cli

@@ -15,7 +15,7 @@
 namespace stallwatch::cli {
 namespace {
 
-// Prints those that have come since `done`, and returns how far that is.
+// Prints the messages after the first `done`, and returns the new count.
 std::size_t print_messages(const RunLocation& location, std::size_t done) {
   for (const auto messages = collect_messages(open_run(location)); done < messages.size(); ++done)
     print_data(
@@ -33,7 +33,7 @@ int logs(const std::string& wanted, bool follows) {
   };
   for (const auto& summary : location.summaries) follow(output_path(summary));
   follow(location.folder() / kRemoteOutput);
-  if (outputs.empty()) tell(location.name + " was not detached, so only its warnings and errors were kept");
+  if (outputs.empty()) tell(location.name + " was not run with --detach, so only its warnings and errors were stored");
   std::size_t messages = 0;
   for (bool goes_on = true; goes_on;) {
     const auto machine = read_machine(location.folder());

@@ -1,4 +1,4 @@
-// The verbs keep, fetch and ssh.
+// The commands `keep`, `fetch` and `ssh`.
 #include <csignal>
 #include <format>
 
@@ -19,7 +19,7 @@ namespace {
 
 Machine fetch_through_steward(const RunLocation& run, const Machine& machine) {
   const auto request = run.folder() / kFetchFile;
-  if (machine.state == "stopped") tell("starting the pod again, which costs until its results are here");
+  if (machine.state == "stopped") tell("restarting the pod, which is billed until its results are fetched");
   open_to_append(request);
   await_machine(run, [&](const Machine&) { return !std::filesystem::exists(request); });
   return await_machine(run,
@@ -42,17 +42,17 @@ Machine fetch_directly(const RunLocation& run, bool takes_all) {
 
 int keep(const std::string& wanted) {
   const RunLocation run = find_run(runs_home(), wanted);
-  if (!is_live(run) || is_asked_to_stop(run)) throw Error(run.name + " has ended, or is ending");
+  if (!is_live(run) || is_asked_to_stop(run)) throw Error(run.name + " has already ended or is stopping");
   open_to_append(run.folder() / kKeepFile);
   const auto machine = read_machine(run.folder());
   if (!machine) {
-    tell(run.name + " no longer has a cap on its time or cost");
+    tell(run.name + " no longer has a time or cost limit");
   } else if (!machine->has_job_started) {
-    tell(run.name + " will be kept once its job has started; until then its deadline holds");
+    tell(run.name + " will be kept once its job starts; until then its deadline still applies");
   } else {
     const Machine kept = await_machine(run, [](const Machine& now) { return now.state == "kept" || now.is_settled; });
     tell_standing(run.name, kept);
-    if (kept.state != "kept") throw Error("it was too late to keep " + run.name);
+    if (kept.state != "kept") throw Error(run.name + " ended before it could be kept");
   }
   return 0;
 }
@@ -61,14 +61,14 @@ int fetch(const std::string& wanted, bool takes_all) {
   const RunLocation run = find_run(runs_home(), wanted);
   auto machine = read_machine(run.folder());
   if (!machine) {
-    tell(std::format("{} ran here, so its results are where it wrote them", run.name));
+    tell(std::format("{} ran on this machine, so there is nothing to fetch", run.name));
     return 0;
   }
   if (takes_all && !machine->is_job_over)
-    throw Error(std::format("--all is for a run that is over, and {} is not", run.name));
+    throw Error(std::format("{} is still running. Use --all after it ends", run.name));
   const bool had_steward = machine->is_billing();
   if (had_steward) machine = fetch_through_steward(run, *machine);
-  // A steward that has ended meanwhile may have failed for a cause that was mended before this request.
+  // A supervisor that has exited since may have failed for a reason that the user has already fixed, so try directly.
   if (!machine->is_rented() && machine->is_settled && machine->has_job_started &&
       (!had_steward || lacks_results(*machine)))
     machine = fetch_directly(run, takes_all);

@@ -1,4 +1,4 @@
-// `model` and `bench`, which share most of their options.
+// The commands `model` and `bench`, which share most of their options.
 #include <charconv>
 #include <format>
 
@@ -24,50 +24,50 @@ namespace {
 std::int64_t parse_count(const char* option, const std::string& text, std::int64_t most) {
   const auto count = parse_integer(text);
   if (count > 0 && count <= most) return *count;
-  throw bad_input(std::format("{} takes a whole number from 1 to {}, not '{}'", option, most, text));
+  throw bad_input(std::format("{} must be an integer from 1 to {}, not '{}'", option, most, text));
 }
 
 double parse_rate(const std::string& text) {
   double rate = 0;
   const std::string_view unit(std::from_chars(text.data(), text.data() + text.size(), rate).ptr);
   if (rate >= 0.1 && rate <= 1e8 && (unit.empty() || unit == "/s")) return rate;
-  throw bad_input(std::format("--rate takes requests a second, from 0.1 up, not '{}'", text));
+  throw bad_input(std::format("--rate must be at least 0.1 requests a second, not '{}'", text));
 }
 
-// A bare number would be seconds elsewhere, and milliseconds to most who type it here.
+// Requires a unit, because a bare number means seconds in other options, while most users mean milliseconds here.
 Nanos parse_latency(const std::string& text) {
   if (text.find_first_not_of("0123456789. ") == std::string::npos)
-    throw bad_input(std::format("--max-latency needs a unit, as in {}ms", text));
+    throw bad_input(std::format("--max-latency needs a unit, such as {}ms", text));
   const Nanos latency = parse_duration(text);
-  if (latency <= 0) throw bad_input("--max-latency takes a duration above zero, such as 20ms");
+  if (latency <= 0) throw bad_input("--max-latency must be a positive duration, such as 20ms");
   return latency;
 }
 
 std::pair<std::string, std::string> parse_pair(const char* option, const std::string& text, const char* example) {
   const std::size_t equals = text.find('=');
   if (equals == std::string::npos || equals == 0)
-    throw bad_input(std::format("{} takes {}, not '{}'", option, example, text));
+    throw bad_input(std::format("{} expects {}, not '{}'", option, example, text));
   return {text.substr(0, equals), text.substr(equals + 1)};
 }
 
 inference::ModelOptions parse_options(const ModelVerbOptions& given) {
-  setenv("ORT_DISABLE_TELEMETRY", "1", 0);  // our commands tell nobody what they were run on
+  setenv("ORT_DISABLE_TELEMETRY", "1", 0);  // Our own commands send no telemetry unless the user has asked for it.
   inference::hint_at_runtime(find_python_package("onnxruntime"));
   inference::ModelOptions options;
   options.providers = inference::providers_named(given.providers);
   for (const std::string& text : given.provider_options) {
-    if (options.providers.empty()) throw bad_input("--option is for a provider: name one with --provider");
+    if (options.providers.empty()) throw bad_input("--option requires --provider");
     options.provider_options[options.providers.front()].insert(parse_pair("--option", text, "KEY=VALUE"));
   }
   for (const std::string& text : given.sizes) {
-    const auto [name, size] = parse_pair("--size", text, "a dimension's name and size, as in sequence_length=64");
+    const auto [name, size] = parse_pair("--size", text, "NAME=N, such as sequence_length=64");
     options.sizes[name] = size == "0" ? 0 : parse_count("--size", size, INT32_MAX);
   }
   if (given.threads) options.threads = static_cast<int>(parse_count("--threads", *given.threads, 1024));
   return options;
 }
 
-// What Python needs, besides the setting, to load the model as it was measured.
+// Returns the extra Python arguments that load the model as it was measured.
 std::vector<std::string> other_arguments(const inference::ModelOptions& options) {
   std::vector<std::string> arguments;
   const auto add = [&](const char* name, const auto& pairs, const auto& write) {
@@ -101,7 +101,7 @@ int describe_model(const ModelVerbOptions& given) {
   try {
     description = inference::load_model(file, options)->description;
   } catch (const inference::ModelError& error) {
-    // Its inputs are what the user needs to see in order to mend that.
+    // Describe the model without running it, because the user needs to see its inputs to fix the error.
     const bool lacks_an_input = error.code == STALLWATCH_WRONG_INPUT && options.sizes.empty();
     if (error.code != STALLWATCH_INFERENCE_FAILED && error.code != STALLWATCH_TOO_LARGE && !lacks_an_input) throw;
     options.warms_up = false;
@@ -144,7 +144,7 @@ int bench(const BenchOptions& given) {
   try {
     store(run);
   } catch (const std::exception& error) {
-    tell(std::string(error.what()) + "; the benchmark is not stored");
+    tell(std::string(error.what()) + "; the benchmark was not saved");
     run.start.name.clear();
   }
   const Report report = analyze(run);

@@ -30,7 +30,7 @@ void write_export(const RunLocation& run, const std::string& path, const std::fu
   const bool to_stdout = path == "-";
   for (const auto& each : run.summaries) {
     if (std::error_code absent; !to_stdout && std::filesystem::equivalent(path, each, absent))
-      throw bad_input(path + " is the run itself; choose another path");
+      throw bad_input(path + " is one of the run's own files. Choose another path");
   }
   umask(0077);
   std::ofstream file;

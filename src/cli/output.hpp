@@ -1,4 +1,4 @@
-// Data goes to stdout, and all else to stderr.
+// Output for the commands. Data goes to stdout, and everything else goes to stderr.
 #pragma once
 
 #include <cstdio>
@@ -11,15 +11,17 @@
 
 namespace stallwatch::cli {
 
+// Uses colour only on a terminal, and not when NO_COLOR is set.
 Style style_for(std::FILE* stream);
 
-// Throws Error if it cannot be written.
+// Writes to stdout, and throws Error if that fails.
 void print_data(std::string_view text);
 
-// To a file that is as private as the run and is not the run itself, or for "-" to stdout. Throws Error.
+// Writes to a file that only its owner can read, or to stdout for "-". Throws Error if writing fails, or if `path` is
+// one of the run's own files.
 void write_export(const RunLocation& run, const std::string& path, const std::function<void(std::ostream&)>& write);
 
-// A line on a terminal's stderr that each text replaces, and that is gone at the end.
+// A status line on stderr, shown only on a terminal. Each text replaces the last, and the destructor erases it.
 class Progress {
  public:
   Progress() = default;

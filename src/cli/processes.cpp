@@ -42,7 +42,7 @@ void add_vram(std::vector<ListedProcess>& processes) {
     }
     if (!is_placed && memory.used_bytes > 0) {
       tell(std::format(
-          "GPU {} holds {:.0f} MiB [device-wide]; the driver does not say for which process, as in a container",
+          "GPU {} has {:.0f} MiB in use [device-wide]; the driver does not report it per process, as is usual in a container",
           gpu.index, mib_of_bytes(*memory.used_bytes)));
     }
   }
@@ -56,7 +56,7 @@ int list_processes(bool json) {
   for (const int pid : proc.processes()) {
     const auto stat = proc.stat(pid);
     const auto command = proc.strings(pid, "cmdline");
-    if (!stat || command.empty() || pid == getpid()) continue;  // a kernel's thread has none
+    if (!stat || command.empty() || pid == getpid()) continue;  // Kernel threads have no command line.
     processes.push_back({.pid = pid,
                          .name = stat->name,
                          .user = owner_of(pid),

@@ -40,7 +40,7 @@ void DiskCheck::operator()() {
   } catch (const Error& error) {
     if (++failures_ < kMostFailures) return;
     throw Error(
-        std::format("{}; the job and its results are still on the machine: fix that, then run `stallwatch fetch {}`",
+        std::format("{}. The job and its results are still on the remote machine. Fix the error, then run `stallwatch fetch {}`",
                     error.what(), quote_for_shell({folder_.filename()})));
   }
 }
@@ -62,7 +62,7 @@ Machine await_machine(const RunLocation& run, const std::function<bool(const Mac
     if (machine.trouble.empty()) well_at = monotonic_now();
     if (monotonic_now() - well_at > kLongestTrouble) {
       throw Error(
-          std::format("{}; this is still being tried, and `stallwatch stop --discard {}` gives up on the results",
+          std::format("{}. Still retrying; `stallwatch stop --discard {}` abandons the results",
                       machine.trouble, quote_for_shell({run.name})));
     }
   }
@@ -85,7 +85,7 @@ void tell_standing(const std::string& run, const Machine& machine) {
     tell(std::format("the results{} are in {}: {}, {}", machine.has_results ? "" : " so far", machine.results_folder,
                      format_count(files, "file"), format_mebibytes(static_cast<double>(bytes) / (1 << 20))));
   } else if (machine.has_results && machine.has_job_started) {
-    tell("no results were found to fetch");
+    tell("the job left no results to fetch");
   }
   if (machine.has_lost_files)
     tell(std::format("the lost files are listed in {}", (runs_home() / run / kLostFile).string()));

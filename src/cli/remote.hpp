@@ -1,4 +1,4 @@
-// What the verbs share for runs on other machines.
+// Code shared by the commands that handle runs on other machines.
 #pragma once
 
 #include <functional>
@@ -9,19 +9,20 @@
 
 namespace stallwatch::cli {
 
-// `run --on`. `job` is what the options come to, and `words` are those of them that go with it.
+// Fills in the options that the user left out from the target's defaults in stallwatch.toml.
 RunOptions with_defaults_of_target(RunOptions options);
+// Implements `run --on`. `job` holds the parsed options, and `words` are the flags to pass to the remote `run`.
 int run_elsewhere(const RunOptions& options, const Launch& job, std::vector<std::string> words);
 
-// So that whatever a closed laptop or a restart left undone is taken up. What goes wrong is only told.
+// Restarts the supervisors that died, for example in a reboot. Errors are printed and not thrown.
 void revive_stewards();
 
-// A steward that cannot write in the run's folder cannot say so there, so whoever waits for it has to find that out.
+// Detects a run folder that cannot be written. The supervisor has nowhere to report that, so a waiting command checks.
 class DiskCheck {
  public:
   explicit DiskCheck(std::filesystem::path folder) : folder_(std::move(folder)) {}
 
-  // To be called while waiting. Throws Error once nothing could be written for a few seconds.
+  // Call this while waiting. It throws Error once writes have failed for a few seconds.
   void operator()();
 
  private:
@@ -30,13 +31,13 @@ class DiskCheck {
   int failures_ = 0;
 };
 
-// Whether a result failed to come, or was lost with its pod.
+// Returns whether any result could not be fetched, or was lost with its pod.
 bool lacks_results(const Machine& machine);
 
-// Shows the machine's state until `is_done`, or until nothing more will happen. Throws Error if one trouble lasts.
+// Shows the machine's state until `is_done` holds or the state is final. Throws Error if a problem persists.
 Machine await_machine(const RunLocation& run, const std::function<bool(const Machine&)>& is_done);
 
-// What the machine has come to, where the results are, and what to do about one that still costs.
+// Prints the machine's state, where the results are, and what to do if the machine is still billed.
 void tell_standing(const std::string& run, const Machine& machine);
 
 }  // namespace stallwatch::cli

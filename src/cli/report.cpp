@@ -16,7 +16,7 @@ namespace {
 PageParts read_page_parts() {
   const auto read = [folder = package_folder() / "page"](const char* name) {
     if (auto text = read_file(folder / name)) return std::move(*text);
-    throw Error((folder / name).string() + " is missing; install stallwatch again");
+    throw Error((folder / name).string() + " is missing. Reinstall stallwatch");
   };
   return {.frame = read("frame.html"),
           .style = read("style.css"),
@@ -37,7 +37,7 @@ int report(const ReportOptions& options) {
   const TimeRange range = parse_range(options.from, options.to);
   if (const std::string path = options.html.value_or("-"); path != "-" && !lowercase(path).contains(".htm")) {
     if (std::filesystem::is_regular_file(path) || (options.run.empty() && run_in(runs_home() / path)))
-      throw bad_input("--html takes the page to write, such as report.html, and " + path + " is something else");
+      throw bad_input("--html needs the file to write, such as report.html, but " + path + " is a run or another kind of file");
   }
   const RunLocation location = choose_run(options.run);
   const Report report = open_report(location, range, options.price.transform(parse_price));

@@ -28,7 +28,7 @@ std::vector<std::string> parse_parts(const std::vector<std::string>& lists) {
     for (const std::string_view word : split(list, ", ")) {
       parts.push_back(lowercase(word));
       if (!std::ranges::contains(kParts, parts.back())) {
-        throw bad_input(std::format("--without does not know '{}'; the parts are {}", word,
+        throw bad_input(std::format("unknown part '{}' in --without. Choose from: {}", word,
                                     join({kParts.begin(), kParts.end()}, ", ")));
       }
     }
@@ -36,7 +36,7 @@ std::vector<std::string> parse_parts(const std::vector<std::string>& lists) {
   return parts;
 }
 
-// Those that say how the job is run and guarded, wherever that is.
+// Returns the flags that control how the job is run and guarded, on whichever machine it runs.
 std::vector<std::string> words_of(const RunOptions& options) {
   std::vector<std::string> words;
   for (const auto& [flag, value] : {std::pair{"--name=", options.name},
@@ -55,7 +55,7 @@ std::vector<std::string> words_of(const RunOptions& options) {
   return words;
 }
 
-// To start it again by. --notify is left out, since it may hold a token.
+// Returns the flags to store for restarting the job. --notify is left out because it may hold a token.
 std::vector<std::string> words_to_keep(const RunOptions& options, Secrets secrets) {
   std::vector<std::string> words = words_of(options);
   if (options.on) words.push_back("--on=" + *options.on);
@@ -70,15 +70,15 @@ std::map<std::string, std::string> parse_environment(const RunOptions& options) 
   for (const std::string& entry : options.env) {
     const std::size_t equals = entry.find('=');
     if (equals == 0 || equals == std::string::npos)
-      throw bad_input("--env takes NAME=VALUE; --secret NAME passes on a variable from here");
+      throw bad_input("--env expects NAME=VALUE. To pass on a local variable, use --secret NAME");
     environment[entry.substr(0, equals)] = entry.substr(equals + 1);
   }
   for (const std::string& name : options.secrets) {
     if (name.contains('='))
-      throw bad_input("--secret takes only the name of a variable, so that its value is on no command line");
+      throw bad_input("--secret expects only a variable's name, which keeps its value off the command line");
     const char* value = std::getenv(name.c_str());
     if (value == nullptr)
-      throw bad_input(std::format("--secret names {}, which is not set", mask_secrets({name}, {}).front()));
+      throw bad_input(std::format("--secret {}: this environment variable is not set", mask_secrets({name}, {}).front()));
     environment[name] = value;
   }
   if (!options.secrets.empty()) {
@@ -88,7 +88,7 @@ std::map<std::string, std::string> parse_environment(const RunOptions& options) 
   return environment;
 }
 
-// All that can be known before the job starts.
+// Collects the secrets that are known before the job starts.
 Secrets secrets_of(const Launch& job) {
   std::vector<std::string> variables = current_environment();
   for (const auto& [name, value] : job.environment) variables.push_back(std::format("{}={}", name, value));
@@ -107,21 +107,21 @@ int parse_signal(const std::string& text) {
   for (const auto& [word, number] : known) {
     if (name == word || name == "sig" + word || parse_integer(name) == number) return number;
   }
-  throw bad_input(std::format("--checkpoint-signal takes USR1, USR2, TERM, INT, HUP or QUIT, not '{}'", text));
+  throw bad_input(std::format("--checkpoint-signal must be USR1, USR2, TERM, INT, HUP or QUIT, not '{}'", text));
 }
 
 void add_guard(Launch& job, const RunOptions& options) {
   job.max_time = options.max_time.transform(parse_duration);
   if (options.max_cost) job.max_cost = parse_dollars(*options.max_cost, "--max-cost");
-  if (job.max_time == 0 || job.max_cost == 0.0) throw bad_input("--max-time and --max-cost take more than zero");
+  if (job.max_time == 0 || job.max_cost == 0.0) throw bad_input("--max-time and --max-cost must be greater than zero");
   if (job.max_cost && !options.on && job.usd_per_hour <= 0.0)
-    throw bad_input("--max-cost needs this machine's price: give --price");
+    throw bad_input("--max-cost needs this machine's hourly price. Add --price");
   Orders& orders = job.orders;
   for (const std::string& rule : options.stop_if) orders.rules.push_back(parse_rule(rule, true));
   for (const std::string& rule : options.alert_if) orders.rules.push_back(parse_rule(rule, false));
   orders.checkpoint_signal = options.checkpoint_signal.transform(parse_signal).value_or(0);
   if (options.checkpoint_signal && !job.max_time && !job.max_cost && !options.on && !options.end_by)
-    throw bad_input("--checkpoint-signal is sent ahead of a cap, so give --max-time or --max-cost");
+    throw bad_input("--checkpoint-signal is sent before a limit is reached, so it requires --max-time or --max-cost");
   orders.notify = options.notify.value_or(environment_variable(kNotifyVariable));
   if (options.end_by) {
     const std::size_t space = options.end_by->find(' ');
@@ -143,7 +143,7 @@ void print_verdict(const std::filesystem::path& folder) {
 
 int run(const RunOptions& given) {
   const RunOptions options = given.on ? with_defaults_of_target(given) : given;
-  if (options.command.empty()) throw bad_input("no command to run; try: stallwatch run -- python script.py");
+  if (options.command.empty()) throw bad_input("no command to run. Example: stallwatch run -- python script.py");
   if (options.name) check_run_name(*options.name);
   if (options.join) check_run_name(*options.join);
   Launch job{.command = options.command,
@@ -163,9 +163,9 @@ int run(const RunOptions& given) {
                  [&](const std::filesystem::path& folder) {
                    if (!options.quiet && !options.no_verdict) print_verdict(folder);
                  }};
-  if (job.trial == 0) throw bad_input("--for takes a duration above zero, such as 30s");
+  if (job.trial == 0) throw bad_input("--for must be a positive duration, such as 30s");
   if (job.traces_kernels && std::ranges::contains(job.without, "hooks"))
-    throw bad_input("--kernels is a hook, so it cannot go with --without hooks");
+    throw bad_input("--kernels needs the hooks, so it cannot be combined with --without hooks");
   add_guard(job, options);
   job.environment = parse_environment(options);
   job.secrets = secrets_of(job);
@@ -173,17 +173,17 @@ int run(const RunOptions& given) {
   unsetenv(targets::kSupervisedVariable);
   if (options.on) return run_elsewhere(options, job, words_of(options));
   if (options.gpus || options.keep || options.dry_run)
-    throw bad_input("--gpus, --keep and --dry-run go with --on TARGET");
+    throw bad_input("--gpus, --keep and --dry-run require --on TARGET");
   for (const auto& [name, value] : job.environment) setenv(name.c_str(), value.c_str(), 1);
   if (is_disabled() && (job.max_time || job.max_cost || !job.orders.rules.empty()))
-    job.warn("STALLWATCH_DISABLE switches the caps and rules off too");
+    job.warn("STALLWATCH_DISABLE is set, so the limits and rules are disabled too");
   if (is_disabled() && options.detach)
-    throw bad_input("--detach keeps the output in a run, and STALLWATCH_DISABLE makes none");
+    throw bad_input("--detach stores the output in a run, so it cannot be used with STALLWATCH_DISABLE");
   if (is_disabled()) become_job(job.command, current_environment());
   try {
     if (!std::ranges::contains(job.without, "hooks")) job.package = package_folder();
   } catch (const std::exception& error) {
-    job.warn(std::string(error.what()) + "; Python is only sampled");
+    job.warn(std::string(error.what()) + "; running without the Python hooks");
   }
   if (!options.detach) return launch(job);
   const std::string name = launch_detached(job);

@@ -28,8 +28,8 @@ using targets::Order;
 
 std::string in_words(std::int64_t seconds) { return format_duration(static_cast<double>(seconds)); }
 
-// The other machine does not have our variables, so it is told which parts of the command and of --env are their
-// secrets. Those values travel anyway.
+// Marks the secrets that appear in the command or in --env, so that the remote recorder masks them although it lacks
+// our variables. This sends nothing new, since those values are in the command already.
 void mark_secrets_in_use(Order& order, const Secrets& secrets) {
   std::vector<std::string> texts = order.command;
   for (const auto& [name, value] : order.environment) texts.push_back(value);
@@ -54,17 +54,17 @@ Order make_order(const RunOptions& options, const Launch& job, std::vector<std::
   if (options.gpus) {
     order.gpus = parse_integer(*options.gpus);
     if (order.gpus < 1 || order.gpus > 64)
-      throw bad_input(std::format("--gpus takes a number from 1 to 64, not '{}'", *options.gpus));
+      throw bad_input(std::format("--gpus must be an integer from 1 to 64, not '{}'", *options.gpus));
     if (target.kind == "ssh")
-      throw bad_input("--gpus is for Slurm and RunPod; over ssh give --env CUDA_VISIBLE_DEVICES=0,1");
+      throw bad_input("--gpus applies only to Slurm and RunPod. Over ssh, use --env CUDA_VISIBLE_DEVICES=0,1");
   }
   if (is_rented && job.usd_per_hour)
-    throw bad_input("a pod's price comes from RunPod; max_price in stallwatch.toml limits it");
+    throw bad_input("--price does not apply to a pod, whose price comes from RunPod. To limit it, set max_price in stallwatch.toml");
   if (!is_rented && !job.usd_per_hour && target.price)
     order.options.push_back(std::format("--price={}", *target.price));
   if (!is_rented && job.max_cost && job.usd_per_hour.value_or(target.price.value_or(0)) <= 0)
-    throw bad_input("--max-cost needs the machine's price: give --price, or price in stallwatch.toml");
-  // A pod's cost counts from when it is made, so its cap goes with its deadline.
+    throw bad_input("--max-cost needs the machine's hourly price. Add --price, or set price in stallwatch.toml");
+  // A pod is billed from its creation, so its cost limit is enforced through its deadline and not by the remote guard.
   std::erase_if(order.options, [&](const std::string& word) {
     return word.starts_with("--name=") || (is_rented && word.starts_with("--max-cost="));
   });
@@ -75,7 +75,7 @@ Order make_order(const RunOptions& options, const Launch& job, std::vector<std::
   return order;
 }
 
-// Returns the warning, if any.
+// Chooses the offers and adds them to `plan`. Returns a warning, or an empty string.
 std::string plan_pod(Order& order, bool is_kept, Lines& plan) {
   const Target& target = order.target;
   std::vector<std::string> passed_over;
@@ -94,14 +94,14 @@ std::string plan_pod(Order& order, bool is_kept, Lines& plan) {
       throw bad_input(std::format("{} buys only {} of {}", terms.limit, in_words(terms.life_s), offer.gpu));
     grace_s = std::min(grace_s, terms.grace_s);
     add_labelled(
-        plan, std::exchange(label, "or else"),
+        plan, std::exchange(label, "Fallback"),
         std::format("{} × {} at {} an hour, {}", order.gpus.value_or(1), offer.gpu, format_dollars(terms.usd_per_hour),
                     is_kept ? "with no time limit once the job has started"
                             : std::format("for at most {} and {} ({})", in_words(terms.life_s),
                                           format_dollars(terms.most_usd()), terms.limit)),
         3, {});
   }
-  add_labelled(plan, "Left out", join(passed_over, "; "), 4, {});
+  add_labelled(plan, "Excluded", join(passed_over, "; "), 4, {});
   add_labelled(plan, "Host", std::format("a driver for CUDA {} or later", targets::min_cuda_of(target)), 1, {});
   if (is_kept) return "";
   const std::string unfetched =
@@ -120,8 +120,8 @@ std::string plan_pod(Order& order, bool is_kept, Lines& plan) {
 
 std::string describe_results(const Target& target) {
   const std::string named = join(target.results, ", ");
-  if (target.kind != "runpod") return named.empty() ? "all that the job writes in its folder" : "only " + named;
-  return named.empty() ? "all that the job writes" : named + ", and at the end all else that the job wrote";
+  if (target.kind != "runpod") return named.empty() ? "everything the job writes in its folder" : "only " + named;
+  return named.empty() ? "everything the job writes" : named + ", then everything else the job wrote once it ends";
 }
 
 std::string describe_guard(const Launch& job) {
@@ -129,7 +129,7 @@ std::string describe_guard(const Launch& job) {
   if (job.max_cost) terms.push_back("--max-cost " + format_dollars(*job.max_cost));
   if (job.max_time) terms.push_back("--max-time " + in_words(*job.max_time / kSecond));
   for (const Rule& rule : job.orders.rules) terms.push_back(rule.words);
-  return terms.empty() ? "no cap and no rule" : join(terms, ", ");
+  return terms.empty() ? "no limits or rules" : join(terms, ", ");
 }
 
 Lines describe_order(const Order& order, const Launch& job, const std::vector<std::string>& credentials) {
@@ -146,10 +146,10 @@ Lines describe_order(const Order& order, const Launch& job, const std::vector<st
                   format_mebibytes(static_cast<double>(bytes) / (1 << 20)), printable(target.project.string())),
       3, {});
   if (!credentials.empty())
-    add_labelled(plan, "Left out",
-                 printable(join(credentials, ", ")) + " (credentials, which go only if `send` names them)", INT_MAX,
+    add_labelled(plan, "Excluded",
+                 printable(join(credentials, ", ")) + " (credentials are sent only if `send` names them)", INT_MAX,
                  {});
-  add_labelled(plan, "Set-up", secrets.mask_message(join(target.setup, "; ")), 3, {});
+  add_labelled(plan, "Setup", secrets.mask_message(join(target.setup, "; ")), 3, {});
   add_labelled(plan, "Fetches", std::format("{}, into {}", describe_results(target), target.results_folder), 3, {});
   add_labelled(plan, "Guard", describe_guard(job), 3, {});
   if (target.kind == "runpod") return plan;
@@ -165,7 +165,7 @@ Lines describe_order(const Order& order, const Launch& job, const std::vector<st
   return plan;
 }
 
-// The most that it can cost.
+// Summarizes the plan in one line, with its highest possible cost.
 std::string in_brief(const Order& order, bool is_kept) {
   if (order.offers.empty()) return std::format("On {}.", order.target.name);
   const targets::Offer dearest = std::ranges::max(order.offers, {}, &targets::Offer::usd_per_hour);
@@ -175,7 +175,7 @@ std::string in_brief(const Order& order, bool is_kept) {
                      is_kept ? "with no limit" : format_dollars(terms.most_usd()) + " at most");
 }
 
-// Shows the job's output and each turn of its machine. Returns the job's status.
+// Streams the job's output and each change in its machine's state. Returns the job's exit status.
 int attend_to(const fs::path& folder, const Launch& job, bool is_quiet) {
   const std::string name = folder.filename();
   const Interruptions interruptions;
@@ -195,7 +195,7 @@ int attend_to(const fs::path& folder, const Launch& job, bool is_quiet) {
         tell_standing(name, machine);
       return machine.job_status == 0 && lacks_results(machine) ? 1 : static_cast<int>(machine.job_status.value_or(1));
     }
-    // A pod that refuses ssh while it boots is no news.
+    // It is normal for a pod to refuse ssh while it boots, so that is not reported.
     const std::string news = machine.state + machine.fetch_error +
                              (machine.has_job_started || machine.state != "created" ? machine.trouble : "");
     if (std::exchange(told, news) != news) job.warn(describe_machine(machine));
@@ -203,10 +203,10 @@ int attend_to(const fs::path& folder, const Launch& job, bool is_quiet) {
     if (!machine.is_followed) targets::revive_steward(folder);
     if (!interruptions.come_within(100 * kMillisecond)) continue;
     if (read_machine(folder).value().has_job_started || machine.state == "pending" || machine.state == "held") {
-      tell(std::format("{0} goes on: see `stallwatch top`, or end it with `stallwatch stop {0}`",
+      tell(std::format("{0} is still running. Watch it with `stallwatch top`, or end it with `stallwatch stop {0}`",
                        quote_for_shell({name})));
     } else {
-      tell("calling it off");
+      tell("cancelling the run");
       open_to_append(folder / kStopFile);
       tell_standing(name, await_machine(*run_in(folder), &Machine::is_settled));
     }
@@ -236,9 +236,9 @@ RunOptions with_defaults_of_target(RunOptions options) {
 }
 
 int run_elsewhere(const RunOptions& options, const Launch& job, std::vector<std::string> words) {
-  if (options.join) throw bad_input("--join is for hosts that share a folder of runs, so it cannot go with --on");
+  if (options.join) throw bad_input("--join is for hosts that share a runs folder, so it cannot be combined with --on");
   if (options.keep && (job.max_cost || job.max_time))
-    throw bad_input("--keep lifts the caps, so it cannot go with --max-cost or --max-time");
+    throw bad_input("--keep removes the limits, so it cannot be combined with --max-cost or --max-time");
   Order order = make_order(options, job, std::move(words));
   targets::Selection selection = targets::select_files(order.target);
   order.files = std::move(selection.files);
@@ -260,7 +260,7 @@ int run_elsewhere(const RunOptions& options, const Launch& job, std::vector<std:
   const fs::path folder = targets::dispatch(start, order);
   if (!options.detach) return attend_to(folder, job, options.quiet);
   print_data(folder.filename().string() + '\n');
-  job.warn("on its way; see `stallwatch top`, `stallwatch logs -f` and `stallwatch stop " +
+  job.warn("submitted; see `stallwatch top`, `stallwatch logs -f` and `stallwatch stop " +
            quote_for_shell({folder.filename()}) + '`');
   return 0;
 }

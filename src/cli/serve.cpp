@@ -13,6 +13,7 @@
 namespace stallwatch::cli {
 namespace {
 
+// The live runs that `serve` exports. It keeps each run open between scrapes, so that only new data is read.
 class Fleet {
  public:
   std::string describe() {
@@ -60,7 +61,7 @@ int serve(const std::string& address) {
   if (host.empty()) host = "127.0.0.1";
   const auto port = parse_integer(address.substr(colon + 1));
   if (port < 0 || port > 65535)
-    throw bad_input(std::format("--listen takes PORT or HOST:PORT, such as 0.0.0.0:9464, not '{}'", address));
+    throw bad_input(std::format("--listen expects PORT or HOST:PORT, such as 0.0.0.0:9464, not '{}'", address));
   Fleet fleet;
   net::serve(host, static_cast<int>(*port),
              {.path = "/metrics",

@@ -12,8 +12,8 @@ int stacks(const std::string& wanted) {
   const Run run = open_run(location);
   const auto latest = read_latest_stacks(location);
   if (latest.empty())
-    throw Error(location.name + " has no Python stacks: it has no hooked Python, or ran with --without stacks");
-  if (!run.live) tell(location.name + " has ended; this is where its threads were last seen");
+    throw Error(location.name + " has no Python stacks: it ran no Python with hooks, or used --without stacks");
+  if (!run.live) tell(location.name + " has ended; these are the last stacks sampled");
   print_data(render_stacks(latest, style_for(stdout)));
   return 0;
 }

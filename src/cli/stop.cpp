@@ -22,7 +22,7 @@ void stop_here(const RunLocation& location) {
   line.show("stopping " + location.name);
   for (const Nanos deadline = monotonic_now() + kPatience; is_live(location);) {
     if (monotonic_now() > deadline)
-      throw Error(location.name + " has not stopped in 30 s; it will once its recorder runs again");
+      throw Error(location.name + " did not stop within 30 s. It will stop when its recorder resumes");
     std::this_thread::sleep_for(std::chrono::milliseconds(50));
   }
   wait_for_output(location);
@@ -44,7 +44,7 @@ int stop_elsewhere(const RunLocation& location, const Machine& machine, bool dis
   if (machine.state == "unknown") take_up_again(location.folder());
   if (machine.state != "stopped") ask_to_stop(location);
   if (discards) open_to_append(location.folder() / kDiscardFile);
-  // Results that have failed to come are tried once more.
+  // Retry once any results that could not be fetched.
   const auto retry = location.folder() / kFetchFile;
   if (!discards && !machine.fetch_error.empty()) open_to_append(retry);
   if (!discards)
@@ -52,18 +52,18 @@ int stop_elsewhere(const RunLocation& location, const Machine& machine, bool dis
   const Machine ended = await_machine(location, [&](const Machine& now) {
     return !discards && (now.is_settled || (now.waits_for_user() && !now.fetch_error.empty()));
   });
-  if (ended.state == "unknown") throw Error(describe_machine(ended) + "; `stop` can be tried again");
+  if (ended.state == "unknown") throw Error(describe_machine(ended) + ". Run `stallwatch stop` again to retry");
   tell_standing(location.name, ended);
   return !discards && ended.has_job_started && lacks_results(ended) ? 1 : 0;
 }
 
-// Returns whether there was one of that name.
+// Deletes a pod that belongs to no local run. Returns whether a pod of that name exists.
 bool stop_stray(const std::string& name, bool discards) {
   const auto strays = targets::find_strays(runs_home());
   const auto pod = std::ranges::find(strays, name, &targets::Pod::name);
   if (pod == strays.end()) return false;
   if (!discards)
-    throw Error(std::format("{} may be another computer's, and hold results; --discard deletes it all the same", name));
+    throw Error(std::format("{} may belong to another computer and may hold results. Add --discard to delete it anyway", name));
   remove_stray(*pod);
   tell("deleted " + name);
   return true;
@@ -72,7 +72,7 @@ bool stop_stray(const std::string& name, bool discards) {
 }  // namespace
 
 int stop(const std::string& wanted, bool discards) {
-  if (wanted.empty()) throw bad_input("stop takes the name of a run");
+  if (wanted.empty()) throw bad_input("stop needs the name of a run");
   if (wanted.starts_with(targets::kPodPrefix) && !run_in(runs_home() / wanted) && stop_stray(wanted, discards))
     return 0;
   const RunLocation location = find_run(runs_home(), wanted);

@@ -13,7 +13,7 @@ namespace stallwatch::cli {
 int watch(const WatchOptions& options) {
   const auto pid = parse_integer(options.pid);
   if (pid <= 0 || pid > INT32_MAX)
-    throw bad_input(std::format("watch takes a process id, not '{}'; `stallwatch ps` lists them", options.pid));
+    throw bad_input(std::format("invalid process id '{}'. `stallwatch ps` lists the processes", options.pid));
   if (options.name) check_run_name(*options.name);
   const Watch watch{.pid = static_cast<int>(pid.value_or(0)),
                     .name = options.name.value_or(""),
@@ -21,10 +21,10 @@ int watch(const WatchOptions& options) {
                     .duration = options.duration.transform(parse_duration),
                     .began = [&](const std::filesystem::path& folder) {
                       if (!options.quiet)
-                        tell(std::format("watching {} as {}; Ctrl-C ends the watch, not the job", options.pid,
+                        tell(std::format("watching {} as {}; Ctrl-C stops recording and leaves the job running", options.pid,
                                          folder.filename().native()));
                     }};
-  if (watch.duration == 0) throw bad_input("--for takes a duration above zero, such as 30s");
+  if (watch.duration == 0) throw bad_input("--for must be a positive duration, such as 30s");
   const auto folder = watch_process(watch);
   if (!options.quiet) print_verdict(folder);
   return 0;

@@ -1,7 +1,8 @@
 #include "net/http.hpp"
 
 #define CPPHTTPLIB_MBEDTLS_SUPPORT
-#define CPPHTTPLIB_EXPECT_100_THRESHOLD 0  // waiting for leave to send a body hangs on servers that give none
+// "Expect: 100-continue" is disabled because it hangs on servers that never answer it.
+#define CPPHTTPLIB_EXPECT_100_THRESHOLD 0
 #include <httplib.h>
 
 #include <format>
@@ -31,9 +32,9 @@ Reply send(const Request& request) {
   std::signal(SIGPIPE, SIG_IGN);
   const std::size_t path = std::min(request.url.find('/', request.url.find("//") + 2), request.url.size());
   httplib::Client client(request.url.substr(0, path));
-  if (!client.is_valid()) return {.failure = "the address is not one", .was_sent = false};
+  if (!client.is_valid()) return {.failure = "invalid URL", .was_sent = false};
   if (const char* certificates = std::getenv("SSL_CERT_FILE")) client.set_ca_cert_path(certificates);
-  // Without a verifier the library takes any certificate from a host that is given by its number.
+  // Without a verifier, the library accepts any certificate from a host that is given as an IP address.
   client.set_server_certificate_verifier([](const httplib::tls::VerifyContext& check) { return check.preverify_ok; });
   client.set_connection_timeout(request.timeout_s);
   client.set_read_timeout(request.timeout_s);
@@ -61,7 +62,7 @@ Reply send(const Request& request) {
 
 void serve(const std::string& host, int port, const Page& page, const std::function<void(int port)>& ready) {
   httplib::Server server;
-  // The default would let a second server share the port.
+  // The library's default socket options would let a second server share the port.
   server.set_socket_options([](int socket) {
     const int yes = 1;
     setsockopt(socket, SOL_SOCKET, SO_REUSEADDR, &yes, sizeof yes);
@@ -75,7 +76,7 @@ void serve(const std::string& host, int port, const Page& page, const std::funct
   server.Get("/", [&](const httplib::Request&, httplib::Response& response) { response.set_redirect(page.path); });
   const int bound = port == 0 ? server.bind_to_any_port(host) : server.bind_to_port(host, port) ? port : -1;
   if (bound < 0)
-    throw Error(std::format("cannot listen on port {} of {}: it is taken, or not this machine's", port, host));
+    throw Error(std::format("cannot listen on port {} of {}: the port is in use, or the address is not local", port, host));
   ready(bound);
   server.listen_after_bind();
 }

@@ -15,10 +15,10 @@ namespace stallwatch {
 ArenaOwner::ArenaOwner()
     : file_(memfd_create("stallwatch", MFD_CLOEXEC | MFD_ALLOW_SEALING)),
       uses_cycle_counter_(kHasCycleCounter && kernel_trusts_cycle_counter()) {
-  // Sealed, since a job would die of SIGBUS if the file shrank under it.
+  // The file is sealed because the job would die of SIGBUS if it shrank.
   if (!file_ || fchmod(file_.get(), 0600) != 0 || ftruncate(file_.get(), kSecretsOffset + sizeof(SharedSecrets)) != 0 ||
       fcntl(file_.get(), F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) != 0) {
-    throw system_failure("cannot make shared memory");
+    throw system_failure("cannot create shared memory");
   }
   header_ = Mapping(file_, 0, arena::kHeaderBytes, PROT_READ | PROT_WRITE);
   secrets_ = Mapping(file_, kSecretsOffset, sizeof(SharedSecrets), PROT_READ);

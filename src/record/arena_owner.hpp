@@ -1,4 +1,4 @@
-// The recorder's side of the arena.
+// Creates and owns the arena, which is the shared memory that the job's probes write their events to.
 #pragma once
 
 #include <string>
@@ -11,7 +11,7 @@ namespace stallwatch {
 
 class ArenaOwner {
  public:
-  // Throws Error.
+  // Throws Error if shared memory is unavailable.
   ArenaOwner();
 
   [[nodiscard]] arena::Header& header() const { return *header_.as<arena::Header>(); }
@@ -19,13 +19,13 @@ class ArenaOwner {
   [[nodiscard]] int descriptor() const { return file_.get(); }
   [[nodiscard]] bool uses_cycle_counter() const { return uses_cycle_counter_; }
 
-  // The value for arena::kVariable, given the process that holds the arena for the job.
+  // Returns the value for arena::kVariable, given the process that keeps the arena open for the job.
   [[nodiscard]] std::string address(int holder_pid) const;
-  // For the next recorder, which is to start from now.
+  // Discards unread records, so that the next recorder starts from the present.
   void forget_records() const;
 
   [[nodiscard]] Mapping map_ring(std::size_t index) const;
-  // Gives the memory of records that have been read back to the system. Positions are as `tail` counts them.
+  // Returns the memory of consumed records to the system. Positions count records, as `tail` does.
   void release(std::size_t index, std::uint64_t from, std::uint64_t to) const;
 
  private:

@@ -31,10 +31,10 @@ std::string why_python_has_no_hooks(const Proc& proc, int pid) {
   auto flags = words | std::views::drop(1) |
                std::views::take_while([](const std::string& word) { return word.starts_with('-'); });
   if (std::ranges::any_of(flags, is_isolating_flag)) return "it runs with -I, -E or -S";
-  if (!has(arena::kVariable, "")) return "it was started with an environment of its own";
+  if (!has(arena::kVariable, "")) return "it was started with its own environment";
   if (!has("PYTHONPATH=", kBootFolder))
-    return "it has a PYTHONPATH of its own; extend that variable rather than replace it";
-  return "they need CPython 3.10 or later with its GIL, on glibc, run by the same user";
+    return "its PYTHONPATH was replaced; extend that variable instead";
+  return "the hooks need CPython 3.10 or later with the GIL, on glibc, run by the same user";
 }
 
 }  // namespace

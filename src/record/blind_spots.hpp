@@ -1,4 +1,4 @@
-// Processes of the job that hooks cannot reach.
+// Explains why the hooks are missing from one of the job's processes.
 #pragma once
 
 #include <optional>
@@ -8,7 +8,7 @@
 
 namespace stallwatch {
 
-// What is not seen of the process and why, in one line. Empty if nothing is amiss.
+// Returns one line that says what is not recorded of the process and why, or nothing if all is well.
 std::optional<std::string> find_blind_spot(const Proc& proc, int pid, bool has_probe);
 
 }  // namespace stallwatch

@@ -22,7 +22,7 @@ bool Line::wait(Nanos timeout) const {
 Companion::Companion(const char* name, const std::function<int(const Line&)>& body) {
   std::array<int, 2> ends{};
   if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()) != 0)
-    throw system_failure("cannot make a socket");
+    throw system_failure("cannot create a socket");
   line_ = Line(Descriptor(ends[0]));
   const Line other_end{Descriptor(ends[1])};
   pid_ = fork();
@@ -33,7 +33,7 @@ Companion::Companion(const char* name, const std::function<int(const Line&)>& bo
   try {
     _exit(body(other_end));
   } catch (...) {
-    _exit(1);  // never back into the parent's code
+    _exit(1);  // The child must never return into the parent's code.
   }
 }
 
@@ -43,7 +43,7 @@ bool Companion::finish(Nanos patience) {
   kill(pid, SIGCONT);
   const bool is_exiting = patience > 0 && line_.wait(patience);
   if (!is_exiting) kill(pid, SIGKILL);
-  // One that hangs in a dead disk cannot even be killed, and is left behind.
+  // A child that is blocked on a dead disk cannot even be killed, so it is abandoned.
   int status = 0;
   const int options = is_exiting || line_.wait(kSecond) ? 0 : WNOHANG;
   return waitpid(pid, &status, options) == pid && WIFEXITED(status) && WEXITSTATUS(status) == 0;

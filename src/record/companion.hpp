@@ -1,4 +1,4 @@
-// A forked process of our own beside the job, with a line to it.
+// A forked helper process, with a socket to its parent.
 #pragma once
 
 #include <sys/socket.h>
@@ -12,13 +12,13 @@
 
 namespace stallwatch {
 
-// One end of a socket pair that carries plain values.
+// One end of a socket pair that carries trivially copyable values. Sending and receiving never block.
 class Line {
  public:
   explicit Line(Descriptor socket = Descriptor()) : socket_(std::move(socket)) {}
 
   void send(const auto& value) const { ::send(socket_.get(), &value, sizeof value, MSG_DONTWAIT | MSG_NOSIGNAL); }
-  // True once there is a value, or the other end has closed. A negative timeout is none.
+  // Returns true once a value has arrived or the other end has closed. A negative timeout waits forever.
   [[nodiscard]] bool wait(Nanos timeout) const;
   template <class T>
   [[nodiscard]] std::optional<T> receive() const {
@@ -32,6 +32,7 @@ class Line {
   Descriptor socket_;
 };
 
+// Owns the child: the destructor kills it, unless it was detached or has finished.
 class Companion {
  public:
   // The child runs `body` and exits with what it returns. Throws Error if it cannot be started.
@@ -42,9 +43,9 @@ class Companion {
 
   [[nodiscard]] int pid() const { return pid_; }
   [[nodiscard]] const Line& line() const { return line_; }
-  // Gives it `patience` to exit, and then kills it. True if it exited with 0.
+  // Waits up to `timeout` for the child to exit, and then kills it. Returns whether it exited with 0.
   bool finish(Nanos patience);
-  // So that it outlives this process.
+  // Lets the child outlive this object and this process.
   void let_go() { pid_ = -1; }
 
  private:

@@ -16,7 +16,7 @@ namespace {
 
 struct Answer {
   int status = 0;
-  std::array<char, 1024> text{};  // the run's name, or what went wrong
+  std::array<char, 1024> text{};  // The run's name, or the error message.
 };
 
 Answer answer_of(int status, std::string_view text) {
@@ -25,7 +25,7 @@ Answer answer_of(int status, std::string_view text) {
   return answer;
 }
 
-// A job that failed with no exception has mostly said why in its last lines.
+// Stores the last lines of output as the error of a job that failed without a Python exception.
 void keep_last_words(const std::filesystem::path& summary, Secrets secrets) {
   constexpr std::size_t kMostBytes = 400;
   constexpr std::size_t kMostLines = 2;
@@ -35,7 +35,7 @@ void keep_last_words(const std::filesystem::path& summary, Secrets secrets) {
   const std::size_t size = std::filesystem::file_size(output_path(summary));
   const std::string end = open_to_read(output_path(summary)).read_at(size - std::min(size, kMostBytes), kMostBytes);
   const auto lines = split(end, "\r\n");
-  // The first may be cut, and a secret in it not be known as one.
+  // Skip the first line, which may be cut so that a secret in it is not recognized.
   const std::size_t kept = std::min(lines.size() - (size > kMostBytes && !lines.empty() ? 1 : 0), kMostLines);
   if (kept == 0) return;
   const std::string words =
@@ -46,7 +46,7 @@ void keep_last_words(const std::filesystem::path& summary, Secrets secrets) {
 
 int launch_alone(Launch job, const Line& caller) {
   setsid();
-  // Python would hold its output back, now that it goes to a file.
+  // Python would otherwise buffer its output, now that it goes to a file.
   setenv("PYTHONUNBUFFERED", "1", 0);
   std::filesystem::path own_summary;
   job.is_detached = true;

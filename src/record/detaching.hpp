@@ -1,4 +1,4 @@
-// Launches a job in a session of its own, with its output captured in the run's folder.
+// Launches a job in its own session, with its output captured in the run's folder.
 #pragma once
 
 #include "record/launcher.hpp"

@@ -1,4 +1,4 @@
-// One slow reading at a time, on a thread of its own, so that the rings are drained even if it never returns.
+// Runs one slow reading at a time on its own thread, so that the rings are still drained if it never returns.
 #pragma once
 
 #include <chrono>
@@ -15,10 +15,10 @@ template <class Result>
 class Errand {
  public:
   [[nodiscard]] bool is_out() const { return result_.valid(); }
-  // The CPU time that the last one took.
+  // Returns the CPU time that the last reading took.
   [[nodiscard]] Nanos cost() const { return cost_; }
 
-  // `read` must own all that it uses.
+  // `read` must own everything it uses, because its thread is detached.
   void start(auto read) {
     std::packaged_task<std::pair<Result, Nanos>()> task([read = std::move(read)] {
       Result result = read();
@@ -32,7 +32,7 @@ class Errand {
     }
   }
 
-  // Throws what the reading threw.
+  // Returns the result if it is ready within 2 ms, and rethrows whatever the reading threw.
   std::optional<Result> take() {
     constexpr auto kPatience = std::chrono::milliseconds(2);
     if (!is_out() || result_.wait_for(kPatience) != std::future_status::ready) return std::nullopt;

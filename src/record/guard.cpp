@@ -14,7 +14,7 @@
 namespace stallwatch {
 
 bool is_kept(const std::filesystem::path& run_folder) {
-  // On another machine `keep` may come before the run has a folder.
+  // On a remote machine, `keep` may arrive before the run has a folder.
   const char* elsewhere = std::getenv("STALLWATCH_KEEP_FILE");
   return access(elsewhere != nullptr ? elsewhere : (run_folder / kKeepFile).c_str(), F_OK) == 0;
 }
@@ -29,8 +29,8 @@ Guard::Guard(const Orders& orders, Journal& journal, JobTree& tree, std::optiona
   if (!watchdogs_.empty()) journal.summarizer.progress.emplace(journal.names);
 }
 
-// Ranks that save at different steps wait for each other for ever. So the file names a step far enough ahead for all to
-// read it in time, and of the hosts that share the folder the first has its way.
+// Ranks that save at different steps deadlock. The file therefore names a step far enough ahead for every rank to read
+// it in time, and the first host to create it wins.
 void Guard::ask_for_checkpoint(const Totals& interval) const {
   constexpr double kSecondsAhead = 2;
   if (interval.ranks.empty() || access((folder_ / kCheckpointFile).c_str(), F_OK) == 0) return;
@@ -69,11 +69,11 @@ std::vector<Alarm> Guard::see(const Totals& interval) {
   }
   if (cap_ && interval.end_ns >= cap_->checkpoint_at() && is_kept(folder_)) cap_.reset();
   if (!cap_) return alarms;
-  // Again and again, since training may not have begun.
+  // Ask repeatedly, since training may not have begun yet.
   if (interval.end_ns >= cap_->checkpoint_at()) ask_for_checkpoint(interval);
   if (interval.end_ns >= cap_->checkpoint_at() && !std::exchange(has_asked_, true)) {
     alarms.push_back({.kind = Alarm::Kind::checkpoint,
-                      .text = std::format("{} ends the job in {}; `stallwatch keep` lifts it", cap_->words,
+                      .text = std::format("{} will stop the job in {}; `stallwatch keep` removes the limit", cap_->words,
                                           format_duration(seconds(std::max<Nanos>(cap_->at - interval.end_ns, 0))))});
   }
   if (interval.end_ns >= cap_->at)

@@ -1,4 +1,4 @@
-// The guard, in the recorder: it holds the caps and the rules against each interval, and raises alarms.
+// The guard runs in the recorder. It checks the limits and rules after each interval, and raises alarms.
 #pragma once
 
 #include <filesystem>
@@ -10,12 +10,12 @@
 
 namespace stallwatch {
 
-// When the job must have ended, in the time of this attempt.
+// The time by which the job must have ended, counted from the start of this attempt.
 struct Cap {
   Nanos at = 0;
-  std::string words;  // "--max-cost $20.00"
+  std::string words;  // An example is "--max-cost $20.00".
 
-  // The job is asked for a checkpoint, then told to end, and is gone by `at` but for a moment.
+  // Returns when to ask the job for a checkpoint: five minutes or a quarter of the time before `at`, whichever is less.
   [[nodiscard]] Nanos checkpoint_at() const { return at - std::min(at / 4, 300 * kSecond); }
   [[nodiscard]] std::string reason() const { return "it reached " + words; }
 };
@@ -24,18 +24,19 @@ struct Orders {
   std::optional<Cap> cap;
   std::vector<Rule> rules;
   int checkpoint_signal = 0;
-  std::string notify;  // a command or a URL
+  std::string notify;  // This is a shell command or a URL.
 
   [[nodiscard]] bool has_hang_rule() const { return std::ranges::contains(rules, Rule::Kind::hang, &Rule::kind); }
 };
 
-// `stallwatch keep` lifts the cap.
+// Returns whether `stallwatch keep` has removed the run's limit.
 bool is_kept(const std::filesystem::path& run_folder);
 
 class Guard {
  public:
   Guard(const Orders& orders, Journal& journal, JobTree& tree, std::optional<std::int64_t> total_steps);
 
+  // Call this once per interval.
   std::vector<Alarm> see(const Totals& interval);
 
  private:

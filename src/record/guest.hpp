@@ -1,6 +1,5 @@
-// Records stretches of a process that is already running, at its own request, as stallwatch.record() does.
-//
-// The process maps one arena for its whole life, so this holds that arena and starts a recorder for each stretch.
+// Records parts of a running process at its own request, for stallwatch.record(). The process maps one arena for its
+// whole life, so this class owns the arena and starts a recorder for each part.
 #pragma once
 
 #include <optional>
@@ -12,13 +11,13 @@ namespace stallwatch {
 
 class Guest {
  public:
-  // Throws Error, as begin does.
+  // The constructor and begin throw Error.
   explicit Guest(int pid) : pid_(pid) {}
 
   [[nodiscard]] std::string arena_address() const;
-  // Returns the run's folder. An empty name is made from the time.
+  // Starts a run and returns its folder. An empty name is replaced by a default.
   std::filesystem::path begin(const std::string& name, std::optional<double> usd_per_hour);
-  // -1 for a status that is not known.
+  // Ends the current run, if there is one. Pass -1 if the exit code is unknown.
   void end(int exit_code);
 
  private:

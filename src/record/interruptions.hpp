@@ -1,4 +1,4 @@
-// Ctrl-C and its kind, held back until the program is ready to end in order.
+// Blocks SIGINT, SIGTERM and SIGHUP, so that the program can poll for them and shut down cleanly.
 #pragma once
 
 #include <csignal>

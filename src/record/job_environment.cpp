@@ -21,7 +21,7 @@ void set(std::vector<std::string>& environment, const std::string& name, const s
   entry_for(environment, name) = name + '=' + value;
 }
 
-// Each of these takes one tool, so another one's stays.
+// Each injection variable names a single tool, so an existing value is left alone.
 void inject(std::vector<std::string>& environment, const std::string& name, const std::filesystem::path& package) {
   if (entry_for(environment, name) == name + '=') set(environment, name, package / kLibrary);
 }
@@ -46,7 +46,7 @@ std::vector<std::string> job_environment(std::vector<std::string> environment, c
   const std::string boot = package / kBootFolder;
   std::string& entry = entry_for(environment, "PYTHONPATH");
   const std::size_t value = entry.find('=') + 1;
-  // No stray colon: an empty entry would put the current folder on the path.
+  // Avoid a trailing colon, because an empty entry would put the current folder on the path.
   if (!std::ranges::contains(split(std::string_view(entry).substr(value), ":"), boot)) {
     entry.insert(value, entry.size() > value ? boot + ':' : boot);
   }

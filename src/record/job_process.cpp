@@ -19,7 +19,7 @@
 namespace stallwatch {
 namespace {
 
-// Returns only on failure, with errno.
+// Returns errno, and only on failure.
 int execute(const std::vector<std::string>& command, const std::vector<std::string>& environment) {
   execvpe(command.front().c_str(), c_strings(command).data(), c_strings(environment).data());
   return errno;
@@ -40,7 +40,7 @@ InheritedSignals::InheritedSignals() {
   sigset_t all;
   sigfillset(&all);
   sigprocmask(SIG_SETMASK, &all, &mask_);
-  // If it were ignored, the job's status would be thrown away.
+  // If SIGCHLD were ignored, the kernel would discard the job's exit status.
   struct sigaction by_default{};
   sigaction(SIGCHLD, &by_default, &on_child_);
 }
@@ -53,7 +53,7 @@ void InheritedSignals::restore() const {
 int spawn_job(const std::vector<std::string>& command, const std::vector<std::string>& environment,
               const InheritedSignals& signals, int output) {
   std::array<int, 2> ends{};
-  if (pipe2(ends.data(), O_CLOEXEC) != 0) throw system_failure("cannot make a pipe");
+  if (pipe2(ends.data(), O_CLOEXEC) != 0) throw system_failure("cannot create a pipe");
   const Descriptor reading(ends[0]);
   Descriptor writing(ends[1]);
   const int pid = fork();
@@ -79,7 +79,7 @@ void become_job(const std::vector<std::string>& command, const std::vector<std::
 
 void end_job_tree(int job, const std::string& mark, Nanos grace) {
   const Proc proc;
-  std::map<int, std::int64_t> start_ticks;  // by pid, which may be reused
+  std::map<int, std::int64_t> start_ticks;  // The start time guards against a reused pid.
   const auto signal_all = [&](int signal) {
     std::erase_if(start_ticks, [&](const auto& entry) {
       const auto stat = proc.stat(entry.first);

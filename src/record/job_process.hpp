@@ -1,4 +1,4 @@
-// Starts the job as it would have started without us, and ends it when it is to be stopped.
+// Starts the job exactly as it would start without stallwatch, and terminates it on request.
 #pragma once
 
 #include <csignal>
@@ -9,7 +9,7 @@
 
 namespace stallwatch {
 
-// Blocks every signal in the launcher, and remembers what the job should inherit instead.
+// Blocks every signal in the launcher, and remembers the signal state that the job should inherit.
 class InheritedSignals {
  public:
   InheritedSignals();
@@ -20,14 +20,14 @@ class InheritedSignals {
   struct sigaction on_child_{};
 };
 
-// Both throw Error, with the status 127 or 126 that a shell gives, if the command cannot be run. A descriptor in
-// `output` becomes the job's stdout and stderr.
+// Both throw Error with a shell's status, 127 or 126, if the command cannot be run. If `output` is a descriptor, it
+// becomes the job's stdout and stderr.
 int spawn_job(const std::vector<std::string>& command, const std::vector<std::string>& environment,
               const InheritedSignals& signals, int output = -1);
 [[noreturn]] void become_job(const std::vector<std::string>& command, const std::vector<std::string>& environment);
 
-// SIGTERM to the job and its descendants, and SIGKILL to those that outlast a grace. Orphans are known by
-// `mark`, an entry of the environment that only this job was given; it may be empty.
+// Sends SIGTERM to the job and its descendants, and SIGKILL to any that outlast `grace`. Orphans are found by `mark`,
+// an environment entry that only this job was given. It may be empty.
 void end_job_tree(int job, const std::string& mark, Nanos grace);
 
 inline constexpr Nanos kTrialGrace = 3 * kSecond;

@@ -15,7 +15,7 @@ std::string without_number(const std::string& name) {
   return stem.empty() ? name : stem;
 }
 
-// The processes of a run inside this one.
+// Recognizes the processes of a nested run.
 bool is_ours(const std::string& program) {
   return std::ranges::contains(
       std::array{"stallwatch", "sw-recorder", "sw-witness", "sw-report", "sw-notify", "sw-steward"}, program);
@@ -77,7 +77,7 @@ NameId JobTree::name_unnamed_stage(const WatchedProcess& process, int tid) {
 }
 
 NameId JobTree::name_program(int pid, NameId script) {
-  // The first program is `main`, also after it execs another, and so is the next once it has ended.
+  // The first program is `main`, even after it execs another. Once it has ended, the next program is.
   if (pid == main_pid_ || !processes.contains(main_pid_)) {
     main_pid_ = pid;
     main_script_ = script;

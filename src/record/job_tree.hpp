@@ -1,4 +1,4 @@
-// The job's live processes and threads, as rings and samples make them known, and the part that each plays.
+// Tracks the job's live processes and threads as events and samples reveal them, and the role of each.
 #pragma once
 
 #include <map>
@@ -13,17 +13,17 @@ namespace stallwatch {
 
 struct WatchedThread {
   ThreadLabel label;
-  Nanos last_event = 0;  // no later event is stamped before this
-  Nanos cpu_ns = 0;      // recorded so far, like the next
+  Nanos last_event = 0;  // No later event may be stamped before this.
+  Nanos cpu_ns = 0;  // This member and the next hold what has been recorded so far.
   Nanos run_queue_ns = 0;
   Nanos sampled_at = 0;
   Nanos sampled_cpu_ns = 0;
   std::uint64_t python_state = 0;
-  bool introduced = false;       // has a role
-  bool declared = false;         // and has it from the job
-  bool active = true;            // used a core lately
-  bool may_have_unread = false;  // it writes to a ring, and was there when last looked for
-  bool serves = false;           // its event loop listens for requests
+  bool introduced = false;  // The thread has a role.
+  bool declared = false;  // The job itself declared that role.
+  bool active = true;  // The thread used a core recently.
+  bool may_have_unread = false;  // The thread writes to a ring, and existed at the last scan.
+  bool serves = false;  // The thread's event loop listens for requests.
   bool ended = false;
 };
 
@@ -33,23 +33,23 @@ struct WatchedProcess {
   Nanos found_at = 0;
   std::map<int, WatchedThread> threads;
   Nanos cpu_recorded_ns = 0;
-  Nanos reaped_recorded_ns = 0;  // the part of its ended children's CPU time that is recorded
-  Nanos scanned_at = 0;          // when all its threads were last read
+  Nanos reaped_recorded_ns = 0;  // The part of its ended children's CPU time that is recorded.
+  Nanos scanned_at = 0;  // The time at which all its threads were last read.
   Nanos scanned_cpu_ns = 0;
-  NameId serves = kNoName;      // the stage that started it
-  NameId starts_for = kNoName;  // the stage that last started a child here
+  NameId serves = kNoName;  // The stage that started this process.
+  NameId starts_for = kNoName;  // The stage that last started a child from this process.
   std::uint64_t gil_address = 0;
   std::optional<PythonStackReader> stack_reader;
   bool has_stages = false;
   bool has_probe = false;
-  bool is_python_program = false;  // and no worker that one has started
+  bool is_python_program = false;  // This is false for a worker that a Python program started.
   bool checked_for_hooks = false;
   bool gone = false;
 };
 
 class JobTree {
  public:
-  // Stand-ins for threads and children that came and went between two samples.
+  // These pseudo thread ids stand for threads and children that started and ended between two samples.
   static constexpr int kBriefThreads = 0;
   static constexpr int kBriefChildren = -1;
 
@@ -58,14 +58,14 @@ class JobTree {
   WatchedProcess& process(int pid, Nanos now);
   static WatchedThread& thread(WatchedProcess& process, int tid);
 
-  // The event that gives a thread the role that its process and its name suggest; empty if it has that already.
+  // Returns the event that gives a thread the role suggested by its process and name, or nothing if it has that role.
   std::optional<Event> guess_role(WatchedProcess& process, WatchedThread& thread, Nanos time);
-  // The stage of a thread that uses a channel without having named one.
+  // Names the stage of a thread that uses a channel without having declared a stage.
   NameId name_unnamed_stage(const WatchedProcess& process, int tid);
-  // The stage of a Python program's main thread.
+  // Names the stage of a Python program's main thread.
   NameId name_program(int pid, NameId script);
 
-  // The event that brings the thread's recorded CPU time up to `total_ns`, if that is news.
+  // Returns the event that raises the thread's recorded CPU time to `total_ns`, or nothing if it has not grown.
   static std::optional<Event> advance_cpu(WatchedProcess& process, WatchedThread& thread, Nanos total_ns, Nanos time);
 
   void record(WatchedThread& thread, Event event);
@@ -73,7 +73,7 @@ class JobTree {
   void remove_gone(Nanos time);
   [[nodiscard]] std::vector<int> pids() const;
   [[nodiscard]] std::size_t count_threads() const;
-  // The events of that run's job go to its own recorder.
+  // Returns whether the job contains a nested `stallwatch run`, whose own recorder receives that job's events.
   [[nodiscard]] bool holds_another_run() const;
 
   std::map<int, WatchedProcess> processes;

@@ -13,7 +13,8 @@ namespace stallwatch {
 namespace {
 
 constexpr std::size_t kPointsInBlock = 1 << 14;
-constexpr Nanos kPointResolution = 1 << 20;  // a millisecond; finer digits are noise that does not compress
+// This is about a millisecond. Finer digits are noise that does not compress.
+constexpr Nanos kPointResolution = 1 << 20;
 constexpr std::size_t kMessagesInInterval = 1000;
 constexpr std::size_t kFactsInRun = 1000;
 
@@ -75,7 +76,7 @@ void Journal::note(Nanos time, NoteKind kind, std::string_view text) {
 void Journal::note_failure(const std::exception& error) {
   const std::string_view message = error.what();
   note(now_, NoteKind::unseen,
-       "a part of the record could not be written" + std::string(message.substr(message.rfind(':'))));
+       "part of the recording could not be written" + std::string(message.substr(message.rfind(':'))));
 }
 
 void Journal::write_summary(const auto&... what) {
@@ -103,11 +104,11 @@ void Journal::keep(const Slice& slice) {
 void Journal::settle() {
   summarizer.settle();
   if (summarizer.has_left_spans_out()) note(now_, NoteKind::unseen, "spans nested over 256 deep are not timed");
-  if (!devices.settle()) note(now_, NoteKind::unseen, "kernels: a window with too many to record was left out");
+  if (!devices.settle()) note(now_, NoteKind::unseen, "kernels: one window had too many to record, and was dropped");
 }
 
-// The names of files, functions and GPUs would be most of a long run's summary. Stack samples are in the detail at
-// once.
+// Batches the rows that name files, functions and GPUs, which would otherwise be most of a long run's summary. Stack
+// samples still reach the detail files at once.
 void Journal::gather_bulky_rows(Totals& interval, bool is_last) {
   constexpr Nanos kLongRun = 20 * kSecond;
   constexpr Nanos kLongestHeld = 4 * kSecond;
@@ -119,7 +120,7 @@ void Journal::gather_bulky_rows(Totals& interval, bool is_last) {
   Totals bulky{.covered_ns = interval.covered_ns};
   swap_bulky(bulky, interval);
   merge(held_, bulky);
-  // Those of a loop that has stopped are news.
+  // Write them at once if the loop has stopped, because that is when a live view needs them.
   const bool is_routine = interval.end_ns > kLongRun && interval.job.steps > 0 && !is_last;
   if (is_routine && held_.covered_ns < kLongestHeld) return;
   swap_bulky(held_, interval);
@@ -130,7 +131,7 @@ void Journal::close_interval(Nanos end, JobTotals measured, bool is_last) {
   now_ = end;
   if (is_last) settle();
   if (is_last && devices.is_in_first_window())
-    note(end, NoteKind::unseen, "kernels: the job was cut off in their first window, of 3 s");
+    note(end, NoteKind::unseen, "kernels: the job ended during the first 3 s tracing window");
   Totals interval = summarizer.close_interval(end);
   measured.steps = interval.job.steps;
   measured.step_items = interval.job.step_items;

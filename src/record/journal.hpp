@@ -1,4 +1,5 @@
-// Where all that the recorder learns goes: into totals and single events, and from there to disk.
+// Collects everything that the recorder learns, folds it into totals and detail, and writes both to disk. A failed
+// write during the run becomes a note.
 #pragma once
 
 #include <filesystem>
@@ -26,32 +27,32 @@ class Journal {
     summary_.write(start);
   }
 
-  // Keeps `thread` up to date with the stage that the events leave it in.
+  // Also updates `thread` with the stage that the events leave it in.
   void add(ThreadLabel& thread, std::span<const Event> events);
   void add(int pid, MetricPoint point);
   void add(StackSample sample);
-  // A model's nodes follow it. Both are kept once, however many processes load it.
+  // Add a model before its nodes. Both are stored once, however many processes load the model.
   void add(ModelFacts model);
   void add(NodeFacts nodes);
-  // To the interval that is open. Each list is sorted.
+  // Adds rows to the open interval. Each list must be sorted.
   void add_rows(const Totals& rows) { stallwatch::add_rows(rows_, rows); }
-  // Call once every thread's events up to one moment are in.
+  // Call this once every thread's events up to the same moment have been added.
   void settle();
-  // Anything but a message of the job's own is kept once, however often it is said. Secrets are masked.
+  // Stores a note, with its secrets masked. Repeats are dropped, except for the job's own messages.
   void note(Nanos time, NoteKind kind, std::string_view text);
 
-  // `measured` has the figures that do not come from events.
+  // `measured` holds the figures that do not come from events.
   void close_interval(Nanos end, JobTotals measured, bool is_last = false);
   void flush_detail();
   void finish(RunEnding ending);
-  // As asked_to_stop. It looks once for each interval, and says yes once.
+  // Returns a stop request once, as asked_to_stop does. It checks the disk at most once per interval.
   std::optional<std::string> take_stop_request();
 
   [[nodiscard]] Nanos started_at_unix_ns() const { return started_at_unix_ns_; }
   [[nodiscard]] const std::filesystem::path& path() const { return path_; }
   [[nodiscard]] SummaryWriter& summary() { return summary_; }
 
-  std::map<std::int64_t, std::int64_t> free_vram;  // by rank, as the driver last told
+  std::map<std::int64_t, std::int64_t> free_vram;  // The driver's last reading, by rank.
   std::function<void(const Totals&)> on_interval;
   Secrets secrets{current_environment()};
   Names names;
@@ -70,7 +71,8 @@ class Journal {
   std::vector<Note> notes_;
   std::vector<MetricPoint> points_;
   Inference inference_;
-  std::map<std::string, std::vector<std::string>> models_said_;  // and the providers that they had
+  // Maps each stored model to the providers that it used.
+  std::map<std::string, std::vector<std::string>> models_said_;
   std::set<std::tuple<std::string, std::string, std::string, std::string, std::int64_t>> nodes_said_;
   Totals rows_;
   Totals held_;

@@ -61,22 +61,22 @@ RecordingPlan plan_recording(const Launch& job, const std::vector<std::string>& 
   plan.start.folder = is_gone ? "/" : folder;
   plan.start.options = job.options;
   if (job.traces_kernels && has_another_profiler()) {
-    plan.unseen.push_back(std::string("kernels: another profiler is in ") + kCudaInjection +
-                          ", so stallwatch gave way");
+    plan.unseen.push_back(std::string("kernels: another profiler is loaded through ") + kCudaInjection +
+                          ", so stallwatch did not trace them");
   }
   return plan;
 }
 
-// What the launcher does while the job runs.
+// Everything that the launcher watches while the job runs.
 struct Duty {
   const Launch& job;
   const SignalRelay* relay = nullptr;
   const Recording* recording = nullptr;
   Notifier* notifier = nullptr;
   std::optional<Nanos> trial;
-  std::optional<Cap> cap;  // held here too, so that it outlasts the recorder
+  std::optional<Cap> cap;  // The launcher enforces this too, in case the recorder dies.
 
-  // Returns the reason, if the job is to be stopped.
+  // Handles the recorder's pending alarms, and returns the reason if the job must be stopped.
   [[nodiscard]] std::optional<Words> answer_calls(int pid) const {
     while (const auto call = recording->take_call()) {
       if (call->kind == Alarm::Kind::stop) return call->text;
@@ -88,7 +88,7 @@ struct Duty {
   }
 };
 
-// Leaves the job a zombie, for the recorder to read once more.
+// Leaves the job as a zombie, so that the recorder can read its /proc entry once more.
 JobEnd wait_for_job(int job, Nanos origin, Duty duty) {
   sigset_t all;
   sigfillset(&all);
@@ -133,7 +133,7 @@ std::optional<Capture> start_capture(const Launch& job, const std::optional<Reco
   return capture;
 }
 
-// srun ends every task once one has exited with an error, which would cut short the checkpoints of the others.
+// srun kills every task once one exits with an error, which would interrupt the other hosts' checkpoints.
 void wait_for_other_hosts(const std::filesystem::path& summary) {
   const auto summaries = summaries_in(summary.parent_path());
   const auto is_running = [](const std::filesystem::path& each) { return is_live(open_to_read(each)); };
@@ -180,7 +180,7 @@ int launch(const Launch& job) {
   } catch (const std::exception& error) {
     if (job.is_detached) throw;
     job.warn(std::string(error.what()) + "; the job runs unrecorded");
-    if (!job.orders.rules.empty()) job.warn("with no record, --stop-if and --alert-if have nothing to go by");
+    if (!job.orders.rules.empty()) job.warn("the job is not recorded, so --stop-if and --alert-if are inactive");
     if (!job.trial && !nearest_cap(job, 1)) {
       relay.reset();
       signals.restore();
@@ -193,7 +193,7 @@ int launch(const Launch& job) {
   std::optional<PipeDrain> drain;
   try {
     capture = start_capture(job, recording, environment);
-    // Slurm ends the job when this process dies, so there a pipe adds no risk.
+    // Slurm ends the job when this process dies, so a pipe adds no risk there.
     if (capture && job.is_supervised && !environment_variable("SLURM_STEP_ID").empty())
       drain.emplace(capture->take_input());
     const Descriptor output = drain ? drain->take_input() : capture ? capture->take_input() : Descriptor();

@@ -1,4 +1,4 @@
-// The job's parent. It passes signals on and exits as the job did, whatever becomes of the recording.
+// The launcher is the job's parent. It forwards signals and exits as the job did, whatever happens to the recording.
 #pragma once
 
 #include <filesystem>
@@ -14,27 +14,27 @@ namespace stallwatch {
 
 struct Launch {
   std::vector<std::string> command;
-  std::string name;  // empty: made from the command and the time
+  std::string name;  // If this is empty, it is made from the command and the time.
   std::optional<double> usd_per_hour;
   std::optional<std::int64_t> total_steps;
   std::optional<std::string> join;
   std::optional<Nanos> trial;
-  std::map<std::string, std::string> environment;  // beside the one that it inherits
+  std::map<std::string, std::string> environment;  // These are added to the inherited environment.
   std::optional<Nanos> max_time;
-  std::optional<double> max_cost;  // of all its hosts
-  Orders orders;                   // with a cap of the machine's own, if it has one
+  std::optional<double> max_cost;  // This covers all of the job's hosts.
+  Orders orders;  // This includes a rented machine's own limit.
   std::vector<std::string> without;
   bool traces_kernels = false;
-  std::filesystem::path package;     // the Python package's folder; empty for no hooks
-  std::vector<std::string> options;  // as the user gave them, to start it again
+  std::filesystem::path package;  // The Python package's folder, or empty for no hooks.
+  std::vector<std::string> options;  // The flags as the user gave them, for restarting the job.
   Secrets secrets;
-  // Its output goes into the run's folder, so it is not started if it cannot be recorded.
+  // A detached job's output goes into the run's folder, so it is not started if it cannot be recorded.
   bool is_detached = false;
-  // It was sent here by `run --on`, whose supervisor keeps our stdout.
+  // The job was sent here by `run --on`, which stores our stdout.
   bool is_supervised = false;
   std::function<void(const std::string&)> warn;
   std::function<void(const std::filesystem::path& summary)> after_start;
-  // Runs in a process of its own after the job, so that it cannot change the exit status.
+  // This runs in a separate process after the job, so that it cannot change the exit status.
   std::function<void(const std::filesystem::path& folder)> conclude;
 };
 

@@ -1,4 +1,4 @@
-// Gives each model of a job a short name of its own: "model.onnx", then "other/model.onnx".
+// Gives each of a job's models a short unique name: "model.onnx", then "other/model.onnx".
 #pragma once
 
 #include <format>
@@ -11,7 +11,7 @@ namespace stallwatch {
 
 class ModelNames {
  public:
-  // Call once for each key from model_key.
+  // Call this once for each key from model_key.
   std::string name(const std::string& key) {
     const std::size_t mark = key.find(kModelMark, 1);
     const std::string path = key.substr(mark + 1);

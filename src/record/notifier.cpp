@@ -15,7 +15,7 @@ namespace {
 
 constexpr Nanos kPatience = 10 * kSecond;
 
-// Returns what went wrong, if anything.
+// Returns the error, or an empty string.
 std::string deliver(const std::string& whom, const std::string& run, const Alarm& alarm) {
   const std::string event = alarm.kind == Alarm::Kind::stop    ? "stop"
                             : alarm.kind == Alarm::Kind::alert ? "alert"

@@ -1,4 +1,4 @@
-// Tells the user's command or webhook of an alarm, from a process of its own.
+// Delivers alarms to the user's command or webhook, each from its own process.
 #pragma once
 
 #include <deque>
@@ -12,13 +12,13 @@ class Notifier {
  public:
   using Warn = std::function<void(const std::string&)>;
 
-  // `whom` is a URL, a shell command, or empty for nobody.
+  // `destination` is a URL, a shell command, or empty to notify nobody.
   Notifier(std::string whom, std::string run, Warn warn)
       : whom_(std::move(whom)), run_(std::move(run)), warn_(std::move(warn)) {}
 
   // Returns at once, and never throws.
   void tell(const Alarm& alarm);
-  // Waits a few seconds for what is on its way.
+  // Waits up to ten seconds for the pending deliveries.
   void finish();
 
  private:

@@ -12,7 +12,7 @@ namespace stallwatch {
 
 PipeDrain::PipeDrain(Descriptor file) : file_(std::move(file)) {
   std::array<int, 2> ends{};
-  if (pipe2(ends.data(), O_CLOEXEC) != 0) throw system_failure("cannot make a pipe");
+  if (pipe2(ends.data(), O_CLOEXEC) != 0) throw system_failure("cannot create a pipe");
   pipe_ = Descriptor(ends[0]);
   input_ = Descriptor(ends[1]);
   fcntl(pipe_.get(), F_SETFL, O_NONBLOCK);
@@ -33,7 +33,7 @@ void PipeDrain::flush() {
   try {
     write_all(file_, bytes, "the job's output");
   } catch (const Error&) {
-    return;  // the job must be able to write on
+    return;  // Drop the bytes, so that the job's writes never block.
   }
 }
 

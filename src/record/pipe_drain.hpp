@@ -1,7 +1,7 @@
-// A pipe that a thread of this process empties into a file.
+// A pipe that a thread of this process drains into a file.
 //
-// `> /dev/stderr` truncates a file, with whatever has not been read from it yet, and does nothing to a pipe. But a pipe
-// breaks when its reader dies, so this is only for a job that would not outlive this process anyway.
+// `> /dev/stderr` truncates a file, losing its unread output, but does nothing to a pipe. A pipe breaks when its reader
+// dies, however, so use this only for a job that would not outlive this process anyway.
 #pragma once
 
 #include <mutex>
@@ -14,21 +14,21 @@ namespace stallwatch {
 
 class PipeDrain {
  public:
-  // Closes `file` once every writer has closed the pipe. What the file does not take is dropped. Throws Error.
+  // Closes `file` once every writer has closed the pipe. Bytes that cannot be written are dropped. Throws Error.
   explicit PipeDrain(Descriptor file);
 
-  // The end to write to. The caller closes it once the job has it.
+  // Returns the write end. The caller closes it once the job has inherited it.
   [[nodiscard]] Descriptor take_input() { return std::move(input_); }
-  // Those that must stay open.
+  // Returns the descriptors that must stay open.
   [[nodiscard]] std::vector<int> descriptors();
 
-  // Returns when all that is in the pipe now is in the file.
+  // Returns once everything now in the pipe is in the file.
   void flush();
 
  private:
   void work(const std::stop_token& stop);
 
-  std::mutex mutex_;  // guards file_, and keeps the bytes in order
+  std::mutex mutex_;  // This guards file_ and keeps the bytes in order.
   Descriptor file_;
   Descriptor pipe_;
   Descriptor input_;

@@ -8,12 +8,12 @@
 namespace stallwatch {
 namespace {
 
-// A short job needs a close look; a long one gets its samples from its length.
+// Lengthens a period as the job ages. A short job needs frequent samples, while a long one collects enough anyway.
 Nanos paced(Nanos age, Nanos shortest, Nanos longest, Nanos age_at_longest) {
   return std::clamp(std::min(age, age_at_longest) / (age_at_longest / longest), shortest, longest);
 }
 
-// With the sleep that may come before it, under the second that a crash may cost.
+// Together with the sleep before it, this stays under one second, which is the most that a crash may lose.
 constexpr Nanos kLongestInterval = 800 * kMillisecond;
 
 Nanos interval_length(Nanos age) { return paced(age, 100 * kMillisecond, kLongestInterval, 8 * kSecond); }
@@ -45,8 +45,8 @@ double Recorder::drain() {
   return 0;
 }
 
-// The close look starts again with the first step or model call, since imports can use all of it up. Each pass over
-// many threads costs more, so such a job gets the pace of a long one sooner.
+// Fast sampling restarts at the first step or model call, since imports can use all of it up. A job with many threads
+// costs more to sample, so it ages faster.
 Nanos Recorder::age() const {
   return clock_.now() - work_began_ns_.value_or(0) + (static_cast<Nanos>(tree_.count_threads()) * 10 * kMillisecond);
 }
@@ -58,7 +58,7 @@ void Recorder::close_interval(bool is_last) {
   if (gpus_) gpus_->sample(clock_.now(), is_last);
   clock_.follow_unix_time(unix_time_of(clock_.origin()));
   if (std::ranges::any_of(tree_.processes | std::views::values, &WatchedProcess::gone)) {
-    drain();  // what they wrote last
+    drain();  // Read the last events of the processes that have exited.
     if (rings_ && !is_last) rings_->free_rings_of_gone();
     tree_.remove_gone(clock_.now());
   }
@@ -77,7 +77,7 @@ void Recorder::close_interval(bool is_last) {
 }
 
 Nanos Recorder::time_to_sleep(double fullest_ring, Nanos elapsed) {
-  // Come back before a ring is an eighth full, at the highest rate of the last few seconds: events come in bursts.
+  // Wake before a ring is an eighth full at the highest recent rate, because events come in bursts.
   const double rate = fullest_ring / static_cast<double>(std::max(elapsed, 5 * kMillisecond));
   rings_per_ns_ = std::max(rate, rings_per_ns_ * std::exp2(-static_cast<double>(elapsed) / kSecond));
   const double until_ring_fills = rings_per_ns_ > 0 ? 1 / (8 * rings_per_ns_) : kSecond;
@@ -99,7 +99,7 @@ Nanos Recorder::tick() {
   if (now >= activity_due_ || closes_interval) {
     if (activity_) activity_->sample(now);
     memory_.glance();
-    // Uneven, so that the samples do not fall in step with the job.
+    // Jitter keeps the samples from locking onto the job's own period.
     activity_due_ = now + std::uniform_int_distribution<Nanos>(period / 2, period * 3 / 2)(jitter_);
   }
   if (closes_interval) close_interval(false);

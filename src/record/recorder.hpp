@@ -1,4 +1,4 @@
-// The recorder: drains the rings and samples the job, at a pace that keeps its own cost small.
+// The recorder drains the rings and samples the job, at a rate that keeps its own overhead small.
 #pragma once
 
 #include <optional>
@@ -20,7 +20,7 @@ struct Sampling {
 
 class Recorder {
  public:
-  // `arena` may be null: the job is then only sampled. `origin` is when the run began, on the monotonic clock.
+  // If `arena` is null, the job is only sampled. `origin` is the run's start on the monotonic clock.
   Recorder(Journal& journal, const ArenaOwner* arena, Nanos origin, Sampling sampling);
 
   void watch(int pid, bool was_running);
@@ -28,9 +28,9 @@ class Recorder {
 
   [[nodiscard]] JobTree& tree() { return tree_; }
 
-  // Does what is due, and returns how long to sleep.
+  // Does the work that is due, and returns how long to sleep.
   Nanos tick();
-  // Reads what is left, with the ended job still a zombie.
+  // Reads what is left while the ended job is still a zombie, and returns the run's length.
   Nanos finish();
 
  private:

@@ -61,7 +61,7 @@ int record_job(const Line& launcher, Journal& journal, Recorder& recorder, const
     }
   }
   const auto end = launcher.receive<JobEnd>();
-  // The launcher was killed. The job goes on, and so do its record and its guard.
+  // If no end was received, the launcher was killed. The job continues, so recording and guarding continue too.
   JobEnd own_end;
   Notifier notifier(plan.orders.notify, plan.start.name, [](const std::string&) {});
   while (!end && recorder.is_watching(*job)) {

@@ -1,4 +1,4 @@
-// The life of the recorder's process: it records and guards the job, with the launcher or after it.
+// The main loop of the recorder's process. It records and guards the job, even after the launcher has died.
 #pragma once
 
 #include "record/recording.hpp"
@@ -7,7 +7,7 @@ namespace stallwatch {
 
 RunEnding ending_of(const JobEnd& end);
 
-// Returns the exit status.
+// Runs until the job ends, and returns the recorder's exit status.
 int record_job(const Line& launcher, Journal& journal, Recorder& recorder, const RecordingPlan& plan);
 
 }  // namespace stallwatch

@@ -43,7 +43,8 @@ Recording::Recording(RecordingPlan plan) {
       unlink((folder / kCheckpointFile).c_str());
     }
     summary_ = claim_summary(folder, start.host);
-    // Made here, so that the launcher hears of a failure; its copies close when this returns.
+    // The journal is created before the fork so that the launcher sees any failure. The launcher's copy closes on
+    // return.
     Journal journal(summary_);
     journal.secrets = plan.secrets;
     journal.begin(start);
@@ -57,7 +58,7 @@ Recording::Recording(RecordingPlan plan) {
     }
     if (arena != nullptr) journal.secrets.follow(arena->secrets());
     recorder_.emplace("sw-recorder", [&](const Line& launcher) {
-      setsid();  // out of the terminal's reach
+      setsid();  // A new session keeps the terminal's signals away.
       close_descriptors_except({STDERR_FILENO, launcher.descriptor(), journal.summary().descriptor(),
                                 arena != nullptr ? arena->descriptor() : -1});
       Recorder recorder(journal, arena, plan.origin, plan.sampling);
@@ -91,7 +92,7 @@ void Recording::complete() const {
 
 void Recording::discard() {
   recorder_.reset();
-  // Other hosts may have joined the folder.
+  // The folder is removed only if it is empty, because other hosts may have joined it.
   std::error_code ignored;
   std::filesystem::remove(output_path(summary_), ignored);
   std::filesystem::remove(summary_, ignored);

@@ -1,4 +1,4 @@
-// The launcher's hold on the recorder process. Nothing here waits long for it or depends on it.
+// The launcher's handle on the recorder process. Nothing here depends on the recorder or waits long for it.
 #pragma once
 
 #include <filesystem>
@@ -15,7 +15,7 @@
 
 namespace stallwatch {
 
-// Text of a fixed size, for a Line to carry.
+// A string in a fixed buffer, so that an IpcSocket can carry it. Longer text is truncated.
 class Words {
  public:
   Words(std::string_view text = "") { text.copy(letters_.data(), letters_.size() - 1); }
@@ -25,17 +25,17 @@ class Words {
   std::array<char, 256> letters_{};
 };
 
-// How the job ended, as the launcher tells the recorder.
+// How the job ended, as the launcher reports it to the recorder.
 struct JobEnd {
   Nanos wall_ns = 0;
   int exit_code = -1;
   int signal = 0;
   bool trial_is_over = false;
   bool is_stopped = false;
-  Words reason;  // the guard's; empty if the user stopped it
+  Words reason;  // The guard's reason, or empty if the user stopped the job.
 };
 
-// An Alarm, as the recorder sends it to the launcher.
+// An Alarm in the form that the recorder sends to the launcher.
 struct Call {
   Alarm::Kind kind{};
   Words text;
@@ -50,36 +50,36 @@ struct RecordingPlan {
   std::vector<std::string> unseen;
   Orders orders;
   Secrets secrets;
-  const ArenaOwner* lent_arena = nullptr;  // of a job that is running already
+  const ArenaOwner* lent_arena = nullptr;  // This is set for a job that is already running.
 };
 
-// An empty name is made from the command and the time.
+// Builds a run's start record. An empty name is replaced by one made from the command and the time.
 RunStart describe_start(const std::string& name, const std::vector<std::string>& command, Secrets secrets,
                         Nanos origin);
 
 class Recording {
  public:
-  // Makes or joins the run's folder, and starts the recorder. Throws Error.
+  // Creates or joins the run's folder, and starts the recorder. Throws Error.
   explicit Recording(RecordingPlan plan);
 
   [[nodiscard]] const std::filesystem::path& summary() const { return summary_; }
-  // Empty if there is no shared memory.
+  // This is empty if shared memory is unavailable.
   [[nodiscard]] const std::string& arena_address() const { return arena_address_; }
   [[nodiscard]] int descriptor() const { return recorder_ ? recorder_->line().descriptor() : -1; }
 
-  // The plan's, less the time that earlier attempts took.
+  // Returns the plan's limit, minus the time that earlier attempts took.
   [[nodiscard]] const std::optional<Cap>& cap() const { return cap_; }
   [[nodiscard]] std::optional<Call> take_call() const {
     return recorder_ ? recorder_->line().receive<Call>() : std::nullopt;
   }
-  // A signal from this process says that there is a call to take.
+  // A signal from this process means that an alarm is waiting.
   [[nodiscard]] int recorder_pid() const { return recorder_ ? recorder_->pid() : -1; }
 
   void watch(int job);
   void finish(const JobEnd& end);
-  // Writes the ending in place of a recorder that could not. Throws Error.
+  // Writes the run's ending if the recorder failed to. Throws Error.
   void complete() const;
-  // For a job that never started.
+  // Deletes the run of a job that never started.
   void discard();
 
  private:

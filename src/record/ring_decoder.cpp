@@ -12,10 +12,10 @@
 namespace stallwatch {
 namespace {
 
-constexpr std::size_t kBatch = 1024;  // stays in the cache
+constexpr std::size_t kBatch = 1024;  // A batch of this size stays in the cache.
 constexpr std::size_t kPrefetch = 64;
 constexpr std::size_t kMostData = arena::kNoteBytes / sizeof(std::uint64_t);
-constexpr std::int64_t kMostBytes = std::int64_t{1} << 46;  // so that sums cannot overflow
+constexpr std::int64_t kMostBytes = std::int64_t{1} << 46;  // Sizes are clamped to this so that sums cannot overflow.
 constexpr std::size_t kMostThreads = 1 << 16;
 
 Role role_in(const arena::Record& record) {
@@ -30,7 +30,7 @@ NameId RingDecoder::name_of(std::uint32_t slot) {
     return name_ids_[slot];
   if (slot == kNoName) return kNoName;
   if (slot >= arena::kNames) {
-    journal_.note(clock_.now(), NoteKind::unseen, "the job uses too many names; the later ones count as 'other'");
+    journal_.note(clock_.now(), NoteKind::unseen, "the job uses too many names; the later ones are counted as 'other'");
     return Names::kOther;
   }
   const arena::Name& name = header_.names[slot];
@@ -40,7 +40,7 @@ NameId RingDecoder::name_of(std::uint32_t slot) {
   static_assert(arena::kNameBytes == 244);
   if (size == arena::kNameBytes)
     journal_.note(clock_.now(), NoteKind::unseen,
-                  "the ends of long names: those alike in their first 244 bytes count as one");
+                  "the ends of long names: names that share their first 244 bytes are counted as one");
   if (text.starts_with(kModelMark)) return name_ids_[slot] = journal_.names.intern(model_names_.name(text));
   const std::size_t separator = text.find(kDomainSeparator);
   return name_ids_[slot] = separator == std::string::npos
@@ -59,7 +59,7 @@ ChannelId RingDecoder::channel_of(std::uint32_t id) {
   if (const auto entry = channel_ids_.find(key); entry != channel_ids_.end()) return known = entry->second;
   if (channel_ids_.size() == kMostChannels) {
     journal_.note(clock_.now(), NoteKind::unseen,
-                  std::format("channels past the first {} were not followed", kMostChannels));
+                  std::format("channels after the first {} were not recorded", kMostChannels));
     return known = kNoChannel;
   }
   known = static_cast<ChannelId>(channel_ids_.size() + 1);
@@ -152,7 +152,7 @@ void RingDecoder::take_metric(const arena::Record& record, Nanos time) {
   const auto& data = state_->data;
   ++events;
   if (data.size() != 2) return;
-  flush();  // so that the steps before it are counted
+  flush();  // Flush first, so that the preceding steps are counted.
   MetricPoint point{.name = journal_.names[name_of(record.subject())],
                     .time_ns = time,
                     .step = static_cast<std::int64_t>(data[1]),
@@ -164,7 +164,7 @@ void RingDecoder::take_metric(const arena::Record& record, Nanos time) {
 void RingDecoder::take_progress(const arena::Record& record, Nanos time) {
   auto& progress = journal_.summarizer.progress;
   if (!progress) return;
-  flush();  // so that the thread's role is known
+  flush();  // Flush first, so that the thread's role is known.
   if (record.kind() == Kind::advancing_loop) {
     take<LoopRecord>([&](const LoopRecord& loop) { progress->add(thread_->label.id, loop); });
   } else if (record.arg() < kAdvances) {
@@ -173,7 +173,7 @@ void RingDecoder::take_progress(const arena::Record& record, Nanos time) {
 }
 
 void RingDecoder::decode_struct(Kind kind) {
-  flush();  // so that the process's rank is known
+  flush();  // Flush first, so that the process's rank is known.
   const DeviceSummarizer::Owner owner{.pid = process_->pid, .rank = journal_.summarizer.rank_of(process_->pid)};
   const auto to_devices = [&](const auto& record) { journal_.devices.add(owner, record); };
   switch (kind) {
@@ -185,7 +185,7 @@ void RingDecoder::decode_struct(Kind kind) {
     case Kind::device_segment: return take<SegmentRecord>(to_devices);
     case Kind::memory:
       return take<MemoryRecord>([&](MemoryRecord memory) {
-        // The job does not know what else is on its GPU.
+        // The job does not know what else is using its GPU, so the driver's free memory is a bound too.
         if (const auto free = journal_.free_vram.find(owner.rank); free != journal_.free_vram.end())
           memory.room_bytes = std::min(memory.room_bytes, free->second + memory.spare_bytes);
         MemoryTotals row = MemoryTotals::of(memory, owner.rank);
@@ -297,10 +297,10 @@ void RingDecoder::decode(WatchedProcess& process, State& state, std::span<const 
   state_ = &state;
   const auto writer = process.threads.find(state.tid);
   thread_ = state.tid != 0 && writer != process.threads.end() && !writer->second.ended ? &writer->second : nullptr;
-  // By value: the job can change a record while we look at it.
+  // Each record is copied, because the job can change it while we read it.
   for (const arena::Record& shared : records) {
     const arena::Record record = shared;
-    __builtin_prefetch(&shared + kPrefetch);  // it is in the writer's cache
+    __builtin_prefetch(&shared + kPrefetch);  // The records are still in the writer's cache.
     if (record.kind() == Kind::thread_begin) [[unlikely]] {
       begin_thread(static_cast<int>(record.arg()), clock_.time_of(record.stamp));
     } else if (thread_ != nullptr) [[likely]] {

@@ -1,4 +1,4 @@
-// Turns one ring's records into events. The job may have written anything there.
+// Decodes one ring's records into events. The job can write anything there, so every field is validated.
 #pragma once
 
 #include <array>
@@ -17,9 +17,9 @@ class RingDecoder {
  public:
   static constexpr std::size_t kMostChannels = 4096;
 
-  // What carries over from one stretch of a ring to the next.
+  // The state that carries over between two reads of the same ring.
   struct State {
-    int tid = 0;  // of the thread that writes; 0 between threads
+    int tid = 0;  // The writing thread, or 0 between threads.
     std::vector<std::uint64_t> data;
     std::array<std::pair<ChannelId, ChannelId>, 16> channel_cache{};
   };
@@ -29,8 +29,8 @@ class RingDecoder {
 
   void decode(WatchedProcess& process, State& state, std::span<const arena::Record> records);
 
-  std::int64_t events = 0;        // since the caller last reset it
-  std::int64_t cpu_readings = 0;  // likewise
+  std::int64_t events = 0;  // The caller reads and resets these two counters.
+  std::int64_t cpu_readings = 0;
 
  private:
   void decode_common(const arena::Record& record);

@@ -6,12 +6,12 @@
 namespace stallwatch {
 namespace {
 
-// The tail is published in whole steps, so that a writer is never in a page that is being released.
+// The tail is published in whole steps, so that a writer is never inside a page that is being released.
 constexpr std::uint64_t kReleaseStep = 1024;
-// A faster ring keeps its 4 MiB: to fault them in again would cost its writer over a thousandth of its time.
+// A faster ring keeps its 4 MiB, because faulting them in again would cost its writer over 0.1% of its time.
 constexpr double kSlowRecordsPerNs = 50e3 / kSecond;
 
-// The cost of an event is nearly all that of its clock.
+// Measures one clock read, which is nearly the whole cost of an event.
 double cost_in_ns(const auto& read_a_clock) {
   constexpr int kReads = 16;
   Nanos best = kSecond;
@@ -78,7 +78,7 @@ double RingDrain::drain_ring(std::size_t index, Nanos elapsed) {
   const std::uint64_t waiting = ring.head - ring.read;
   if (waiting > arena::kRingRecords || !ring.records) {
     journal_.note(clock_.now(), NoteKind::unseen,
-                  "some events are lost: their shared memory was overwritten or cannot be mapped");
+                  "some events were lost: their shared memory was overwritten or cannot be mapped");
     ring.read = ring.head;
     ring.released = ring.head / kReleaseStep * kReleaseStep;
   }
@@ -120,7 +120,7 @@ void RingDrain::account(JobTotals& totals) {
   }
   if (header.threads_without_ring.load() != 0) {
     journal_.note(clock_.now(), NoteKind::unseen,
-                  "some threads could not write events: over 4,096 at once, or in a pid namespace of their own");
+                  "some threads could not write events: more than 4,096 ran at once, or they were in another pid namespace");
   }
   const std::uint64_t hook_ns = header.hook_ns.load();
   totals.events = std::exchange(decoder_.events, 0);

@@ -1,4 +1,4 @@
-// Empties the rings, keeps their memory small, and frees those that are no longer used.
+// Drains the rings, keeps their memory small, and frees those that are no longer used.
 #pragma once
 
 #include <vector>
@@ -12,13 +12,13 @@ class RingDrain {
  public:
   RingDrain(const ArenaOwner& arena, TickClock& clock, JobTree& tree, Journal& journal);
 
-  // For an arena that an earlier recorder has read.
+  // Resumes from the current tails, for an arena that an earlier recorder has read.
   void start_in_mid_stream();
-  // Advances the clock. Returns how full the fullest ring was, from 0 to 1.
+  // Reads all rings and advances the clock. Returns how full the fullest ring was, from 0 to 1.
   double drain();
-  // Call after a drain that followed the finding that they are gone.
+  // Frees the rings of exited processes. Drain once more after finding them gone, and before calling this.
   void free_rings_of_gone();
-  // Adds the events, the drops and their cost to the job since the last call.
+  // Sets the counts of events and drops since the last call, and their estimated cost to the job.
   void account(JobTotals& totals);
 
  private:
@@ -28,7 +28,7 @@ class RingDrain {
     Mapping records;
     std::uint64_t head = 0;
     std::uint64_t read = 0;
-    std::uint64_t released = 0;  // what the writer knows as the tail
+    std::uint64_t released = 0;  // The tail as it was last published to the writer.
     std::uint64_t dropped = 0;
     RingDecoder::State state;
   };

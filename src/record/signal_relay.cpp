@@ -15,14 +15,14 @@ namespace stallwatch {
 namespace {
 
 struct Question {
-  int signal = 0;       // have you had it too?
-  int stopped_job = 0;  // wake me when it runs again
+  int signal = 0;  // Asks whether the sentinel received this signal too.
+  int stopped_job = 0;  // Asks the sentinel to wake the launcher when this job runs again.
 };
 
-// `pkill -f` must reach the witness exactly when it reaches the job.
+// Takes the job's command line, so that `pkill -f` reaches the sentinel exactly when it reaches the job.
 void take_title(const std::vector<std::string>& command) {
   const std::size_t room = read_file("/proc/self/cmdline").value_or("").size();
-  const std::string title = "(witness) " + join(command, " ");
+  const std::string title = "(sentinel) " + join(command, " ");
   if (room == 0) return;
   std::memset(program_invocation_name, 0, room);
   title.copy(program_invocation_name, room - 1);
@@ -54,8 +54,8 @@ int witness(const Line& line) {
   }
 }
 
-// A stop signal discards a pending SIGCONT, the witness's too, and the other way round. To pass the earlier one on
-// would then undo the later.
+// A stop signal discards a pending SIGCONT, the sentinel's included, and vice versa. Forwarding the earlier signal
+// would then undo the later one.
 bool is_overtaken(int signal) {
   constexpr std::array kStops{SIGTSTP, SIGTTIN, SIGTTOU};
   sigset_t pending;
@@ -81,7 +81,7 @@ void SignalRelay::pass_on(const siginfo_t& signal, int job) const {
   }
   line.send(Question{.signal = signal.si_signo});
   const bool witness_had_it = line.wait(kSecond) && line.receive<int>() == signal.si_signo;
-  // A terminal signals the whole group, except that it hangs up on the session's leader alone.
+  // A terminal signals the whole group, except that SIGHUP goes only to the session leader.
   constexpr std::array kFromTerminal{SIGINT, SIGQUIT, SIGTSTP, SIGTTIN, SIGTTOU, SIGWINCH};
   const bool group_had_it =
       witness_had_it || (!from_a_process && std::ranges::contains(kFromTerminal, signal.si_signo));

@@ -1,9 +1,8 @@
-// Gives the job each signal exactly once.
+// Delivers each signal to the job exactly once.
 //
-// The job shares the launcher's process group, so the terminal treats it as it would unwatched. A signal
-// sent to the launcher alone must be passed on, and one sent to the group must not, but the kernel does
-// not say which it was. So a witness process sits in the group with all signals blocked: if it has the
-// signal too, so has the job.
+// The job shares the launcher's process group, so the terminal treats it as it would without us. A signal sent to the
+// launcher alone must be forwarded and one sent to the group must not, but the kernel does not say which it was. So a
+// sentinel process sits in the group with all signals blocked: if it received the signal too, so did the job.
 #pragma once
 
 #include <csignal>
@@ -16,11 +15,11 @@ namespace stallwatch {
 
 class SignalRelay {
  public:
-  // All signals must be blocked already.
+  // All signals must already be blocked.
   explicit SignalRelay(const std::vector<std::string>& command);
 
   void pass_on(const siginfo_t& signal, int job) const;
-  // Stops this process as the job was stopped, for the shell to see, until either is continued.
+  // Stops this process with the signal that stopped the job, so that the shell sees it, until either is continued.
   void stop_like(int job, int signal) const;
   [[nodiscard]] int descriptor() const { return witness_.line().descriptor(); }
 
@@ -28,7 +27,7 @@ class SignalRelay {
   Companion witness_;
 };
 
-// Takes the signal's default action in this process, with no core dump.
+// Takes the signal's default action in this process, without a core dump.
 void suffer(int signal);
 
 }  // namespace stallwatch

@@ -16,14 +16,14 @@ namespace {
 
 using RawFrame = PythonStackReader::RawFrame;
 
-// A job may idle until one of these comes. It handles the others only in order to end.
+// A job may idle until one of these signals arrives. It handles other signals only in order to exit.
 constexpr std::uint64_t kWakingSignals =
     (1U << (SIGHUP - 1)) | (1U << (SIGUSR1 - 1)) | (1U << (SIGUSR2 - 1)) | (1U << (SIGALRM - 1));
 
-// Sets what the stack tells: the view's keys and its loop.
+// Sets the view's keys and loop from the thread's Python stack.
 void find_python_loop(ThreadView& view, PythonStackReader& reader, std::uint64_t state,
                       const std::vector<LoopRecord>& loops) {
-  constexpr int kTries = 16;  // a thread that computes moves under us
+  constexpr int kTries = 16;  // A running thread's stack changes while we read it.
   std::vector<RawFrame> frames;
   std::optional<Stack> stack;
   for (int tries = 0; !stack && tries < kTries; ++tries) stack = reader.read(state, &frames);
@@ -52,7 +52,7 @@ void find_python_loop(ThreadView& view, PythonStackReader& reader, std::uint64_t
   }
 }
 
-// A native thread's stack cannot be read, but a span that has come round before is a loop's.
+// A native thread's stack cannot be read, but a span that has already repeated must be in a loop.
 void find_repeated_span(ThreadView& view, const ThreadProgress& thread, const Names& names) {
   for (const NameId span : thread.spans) {
     view.keys.push_back(span);
@@ -69,11 +69,11 @@ ThreadKind kind_of_thread(const WatchedProcess& process, int tid, Role role) {
   if (tid == process.pid)
     return process.is_python_program || !process.stack_reader ? ThreadKind::main : ThreadKind::foreground;
   if (role == Role::background) return ThreadKind::daemon;
-  // In a native program nothing tells a library's threads from its own.
+  // In a native program, a library's threads cannot be told from the program's own.
   return role != Role::replica && process.stack_reader ? ThreadKind::library : ThreadKind::foreground;
 }
 
-// A thread that waits for the GIL, or for a library's pool of native threads, is at work.
+// A thread that waits for the GIL, or for a library's native thread pool, counts as working.
 void count_native_work(std::span<ThreadView> process) {
   const bool has_busy_pool = std::ranges::any_of(
       process, [](const ThreadView& view) { return view.kind == ThreadKind::library && view.computes; });
@@ -91,11 +91,11 @@ ThreadInspector::CoreUse ThreadInspector::read_core_use(ThreadId id, Nanos now, 
   const auto found = core_use_.find(id);
   if (found == core_use_.end() || found->second.read_at < progress.progressed_at()) return use;
   const CoreUse& before = found->second;
-  if (before.read_at == now) return before;  // for a second rule
+  if (before.read_at == now) return before;  // A second rule is inspecting the same interval.
   const Nanos cpu_ns = use.times.cpu_ns - before.times.cpu_ns;
   const Nanos queued_ns = use.times.run_queue_ns.value_or(0) - before.times.run_queue_ns.value_or(0);
   use.ran_at = cpu_ns > 0 ? now : before.ran_at;
-  // On a crowded machine a thread that computes gets little of a core, but wants one nearly all the time.
+  // On an overloaded machine a computing thread gets little CPU time, but is runnable nearly all the time.
   use.computes = 10 * cpu_ns > now - before.read_at || 4 * (cpu_ns + queued_ns) > 3 * (now - before.read_at);
   return use;
 }
@@ -148,7 +148,7 @@ std::vector<ThreadView> ThreadInspector::look(const ProgressMeter& progress, Nan
       view.computes = use.computes;
       view.polls_a_queue = thread.polled_at > since;
       view.is_working = thread.worked_at > since;
-      // A thread beside the main one may have a long period of its own, like one that logs once a minute.
+      // A secondary thread may have a long period of its own, such as one that logs once a minute.
       const bool is_within_its_period = view.kind != ThreadKind::main && !thread.trains && thread.task == kNoName &&
                                         thread.advanced_at > now - (2 * thread.longest_gap_ns);
       view.is_moving = thread.advanced_at > since || is_within_its_period;

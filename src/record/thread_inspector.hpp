@@ -1,4 +1,4 @@
-// Looks at every thread of a job that has stopped progressing, from outside and without stopping it.
+// Inspects every thread of a job that has stopped making progress, from outside and without pausing it.
 #pragma once
 
 #include <map>
@@ -13,7 +13,7 @@ class ThreadInspector {
  public:
   ThreadInspector(JobTree& tree, const Names& names) : tree_(tree), names_(names) {}
 
-  // What the threads have done counts from `since` on. It is empty for a job with no hooks at all.
+  // Thread activity counts from `since`. Returns an empty list for a job that has no hooks at all.
   std::vector<ThreadView> look(const ProgressMeter& progress, Nanos now, Nanos since);
 
  private:
@@ -31,7 +31,7 @@ class ThreadInspector {
   Proc proc_;
   JobTree& tree_;
   const Names& names_;
-  std::map<ThreadId, CoreUse> core_use_;  // as of the last look
+  std::map<ThreadId, CoreUse> core_use_;  // The readings of the last inspection.
 };
 
 }  // namespace stallwatch

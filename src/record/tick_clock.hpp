@@ -1,5 +1,4 @@
-// Turns the stamps in rings into time since the run began, by interpolating between the last two readings of both
-// clocks.
+// Converts ring timestamps to time since the run began, by interpolating between the last two readings of both clocks.
 #pragma once
 
 #include <algorithm>
@@ -16,7 +15,7 @@ class TickClock {
     advance();
   }
 
-  // Call after reading the rings' heads: every stamp up to them is then in the past.
+  // Call this after reading the rings' heads, so that every timestamp up to them is in the past.
   Nanos advance() {
     constexpr Nanos kUndisturbed = 2 * kMicrosecond;
     Nanos before = 0;
@@ -28,7 +27,7 @@ class TickClock {
       after = monotonic_now();
     }
     const Nanos now = std::max(before + ((after - before) / 2) - origin_, now_ + 1);
-    // A counter that was reset, as by a suspend, says nothing about its rate.
+    // A counter that was reset, for example by a suspend, says nothing about its rate.
     if (ticks > ticks_ && ticks_ != 0)
       ns_per_tick_ =
           static_cast<std::int64_t>((static_cast<__int128_t>(now - now_) << kFractionBits) / (ticks - ticks_));
@@ -36,19 +35,19 @@ class TickClock {
     return now_ = now;
   }
 
-  // A step of the system's clock is followed; the noise of reading it is not.
+  // Follows a step in the system clock, and ignores the noise of reading it.
   void follow_unix_time(Nanos unix_origin) {
     if (std::abs(unix_origin - unix_origin_) > kMillisecond) unix_origin_ = unix_origin;
   }
   [[nodiscard]] Nanos origin() const { return origin_; }
-  // The job may have given any number.
+  // The time comes from the job, so it is clamped.
   [[nodiscard]] Nanos from_unix(Nanos time) const { return std::clamp<Nanos>(time, 0, INT64_MAX / 2) - unix_origin_; }
 
   [[nodiscard]] Nanos now() const { return now_; }
   [[nodiscard]] float ns_per_tick() const { return std::ldexp(static_cast<float>(ns_per_tick_), -kFractionBits); }
 
   [[nodiscard]] Nanos time_of(std::uint64_t stamp) const {
-    // The stamp has lost the counter's top byte, so the difference is taken in what is left.
+    // The stamp lacks the counter's top byte, so the difference is taken in the remaining bits.
     const std::int64_t ticks_ago = static_cast<std::int64_t>((ticks_ << 8) - (stamp & ~std::uint64_t{0xff})) >> 8;
     const __int128_t ago =
         (static_cast<__int128_t>(std::max<std::int64_t>(ticks_ago, 0)) * ns_per_tick_) >> kFractionBits;

@@ -15,13 +15,13 @@ std::filesystem::path watch_process(const Watch& watch) {
   const Proc proc;
   const auto first = proc.stat(watch.pid);
   if (!first || first->ended())
-    throw bad_input(std::format("no process has the id {}; `stallwatch ps` lists them", watch.pid));
+    throw bad_input(std::format("no process has the id {}. `stallwatch ps` lists the processes", watch.pid));
   if (const int owner = proc.process_of_thread(watch.pid); owner != watch.pid)
-    throw bad_input(std::format("{} is a thread; watch its process, {}", watch.pid, owner));
+    throw bad_input(std::format("{} is a thread. Watch its process, {}, instead", watch.pid, owner));
   const Interruptions interruptions;
 
   const Nanos origin = monotonic_now();
-  // Secrets are known by the job's own environment.
+  // Secrets are taken from the job's environment, not from ours.
   RunStart start = describe_start(watch.name, proc.strings(watch.pid, "cmdline"),
                                   Secrets(proc.strings(watch.pid, "environ")), origin);
   start.usd_per_hour = watch.usd_per_hour;
@@ -30,7 +30,7 @@ std::filesystem::path watch_process(const Watch& watch) {
   start.name = folder.filename();
   Journal journal(claim_summary(folder, start.host));
   journal.begin(start);
-  journal.note(0, NoteKind::unseen, "steps, queues and Python's lines: only `stallwatch run` puts hooks into a job");
+  journal.note(0, NoteKind::unseen, "steps, queues and Python source lines: these need the hooks of `stallwatch run`");
   Recorder recorder(journal, nullptr, origin, {});
   recorder.watch(watch.pid, true);
   watch.began(folder);

@@ -19,11 +19,11 @@
 namespace stallwatch {
 namespace {
 
-// Past the head, unread bytes that lie further than this from the end may be freed.
+// Unread bytes after the head may be freed once they are this far from the end.
 constexpr std::size_t kLongestBacklog = 2 * kOutputCap;
 constexpr auto kPollInterval = std::chrono::milliseconds(40);
 
-// Shared by the copier and the process that started it.
+// The copier and the process that started it share this in memory.
 struct CopyProgress {
   std::atomic<std::uint32_t> flushes_asked;
   std::atomic<std::uint32_t> flushes_done;
@@ -33,7 +33,7 @@ struct CopyProgress {
 Descriptor make_memory_file(const char* name, std::size_t size) {
   Descriptor file(memfd_create(name, MFD_CLOEXEC));
   if (!file || fchmod(file.get(), 0600) != 0 || ftruncate(file.get(), static_cast<off_t>(size)) != 0)
-    throw system_failure("cannot make a file in memory for the job's output");
+    throw system_failure("cannot create an in-memory file for the job's output");
   return file;
 }
 
@@ -50,7 +50,7 @@ void free_bytes(const Descriptor& file, std::size_t from, std::size_t to) {
             static_cast<off_t>(to - from));
 }
 
-// The child takes no signal but SIGKILL, since those that end the job are followed by its last output.
+// Forks a helper that blocks every signal, because a job that is being terminated still has output to copy.
 int start_helper(const char* name, const std::vector<int>& descriptors, const std::function<void()>& work) {
   const int pid = fork();
   if (pid != 0) return pid;
@@ -63,12 +63,12 @@ int start_helper(const char* name, const std::vector<int>& descriptors, const st
     close_descriptors_except(descriptors);
     work();
   } catch (...) {
-    _exit(1);  // never back into the caller's code
+    _exit(1);  // The child must never return into the caller's code.
   }
   _exit(0);
 }
 
-// Where the masked text goes. What cannot be written is dropped, and counted there once writing works again.
+// Receives the masked text. Text that cannot be written is dropped, and a notice counts it once writing works again.
 class OutputSink {
  public:
   explicit OutputSink(const std::optional<std::filesystem::path>& file) {
@@ -110,7 +110,7 @@ class Copier {
   void work(CopyProgress& progress, int parent) {
     while (true) {
       const std::uint32_t asked = progress.flushes_asked;
-      // A job that has opened /dev/stdout anew may write without holding the lock.
+      // A job that has reopened /dev/stdout may write without holding the lock.
       const bool is_last = (asked > 0 || getppid() != parent) && !is_live(input_);
       const std::size_t end = length_of(input_);
       const bool has_read = read_some();
@@ -127,7 +127,7 @@ class Copier {
 
  private:
   bool read_some() {
-    // `> /dev/stdout` starts the file again. Otherwise its first byte has been freed, and reads as zero.
+    // `> /dev/stdout` truncates the file. If that has not happened, its first byte has been freed and reads as zero.
     if (offset_ > 0 && (length_of(input_) < offset_ || input_.read_at(0, 1) != std::string(1, '\0')))
       freed_before_ = std::exchange(offset_, 0);
     std::string bytes = input_.read_at(offset_, 1 << 18);
@@ -146,7 +146,7 @@ class Copier {
     return true;
   }
 
-  // The lines that the gap cuts go with it, since a part of a secret would not be recognized.
+  // Also drops the lines that the gap cuts, because a partial secret would not be recognized.
   void skip_to(std::size_t offset) {
     constexpr std::size_t kLongestSecret = sizeof(SharedSecrets::Slot);
     offset += std::min(input_.read_at(offset, kLongestSecret).find('\n'), kLongestSecret) + 1;
@@ -159,7 +159,8 @@ class Copier {
 
   [[nodiscard]] std::size_t end_of_last_line() const { return held_.find_last_of("\r\n") + 1; }
 
-  // Shapes are found in whole lines, so an unfinished line waits a moment. The start of a known secret waits for good.
+  // Secret patterns are matched on whole lines, so an unfinished line is held briefly. Text that may be the start of a
+  // known secret is held until the rest arrives.
   void write_what_is_safe() {
     constexpr Nanos kLongestWait = 500 * kMillisecond;
     constexpr std::size_t kLongestLine = 1 << 16;
@@ -182,7 +183,7 @@ class Copier {
   OutputSink& sink_;
   Secrets& secrets_;
   std::size_t offset_ = 0;
-  std::size_t freed_before_ = 0;  // the offset at which the file last started again
+  std::size_t freed_before_ = 0;  // The offset at which the file was last truncated.
   std::string held_;
   Nanos held_since_ = 0;
 };
@@ -194,9 +195,9 @@ void bound_backlog(const Descriptor& input, const std::optional<std::filesystem:
     if (has_told || getppid() == copier) continue;
     has_told = true;
     try {
-      OutputSink(file).write("\n[stallwatch: the rest is not kept, since the process that copied it was killed]\n");
+      OutputSink(file).write("\n[stallwatch: the remaining output was not stored, because the process that copied it was killed]\n");
     } catch (const Error&) {
-      continue;  // the job's memory matters more than the notice
+      continue;  // Keep bounding the job's memory even if the notice cannot be written.
     }
   }
 }
@@ -205,7 +206,7 @@ void bound_backlog(const Descriptor& input, const std::optional<std::filesystem:
 
 Capture::Capture(const std::optional<std::filesystem::path>& file, Secrets secrets)
     : input_(make_memory_file("stallwatch-output", 0)) {
-  // The job's copies of `input_` share its lock, which is free once the last of them is closed.
+  // The job's copies of `input_` share this lock, so it is released when the last of them is closed.
   const Descriptor reading(open(std::format("/proc/self/fd/{}", input_.get()).c_str(), O_RDWR | O_CLOEXEC));
   if (!reading || fcntl(input_.get(), F_SETFL, O_APPEND) != 0 || flock(input_.get(), LOCK_EX) != 0)
     throw system_failure("cannot capture the job's output");

@@ -1,9 +1,9 @@
-// Takes what a job prints, masks its secrets, and writes it on.
+// Captures a job's output, masks its secrets, and forwards it.
 //
-// The job writes to a file in memory. Unlike a pipe, that can neither fill up nor break, whatever becomes of its
-// reader; unlike a file on disk, it keeps no secret. One process of ours copies from it and frees what it has read. A
-// second frees whatever the first is too far behind to keep, so that the file stays small if the first hangs or is
-// killed. Both end when the job and all that it has started have closed the file.
+// The job writes to an in-memory file. Unlike a pipe, that cannot fill up or break when its reader dies. Unlike a file
+// on disk, it stores no secret. One helper process copies from it and frees what it has read. A second frees any excess
+// backlog, so that the file stays small if the first hangs or is killed. Both exit when the job and all its descendants
+// have closed the file.
 #pragma once
 
 #include <filesystem>
@@ -16,15 +16,15 @@ namespace stallwatch {
 
 class Capture {
  public:
-  // It writes to `file`, as OutputWriter does, or else to this process's stdout. Throws Error.
+  // Forwards the output to `file` through an OutputWriter, or else to this process's stdout. Throws Error.
   Capture(const std::optional<std::filesystem::path>& file, Secrets secrets);
 
-  // The job's stdout and stderr. The caller closes it once the job has it.
+  // Returns the descriptor for the job's stdout and stderr. The caller closes it once the job has inherited it.
   [[nodiscard]] Descriptor take_input() { return std::move(input_); }
-  // The value for kCaptureVariable in the job's environment.
+  // Returns the value for kCaptureVariable in the job's environment.
   [[nodiscard]] const std::string& address() const { return address_; }
 
-  // Call it once the job has ended. It returns when all that was printed has been written, or the copying is stuck.
+  // Call this after the job has ended. It returns when all output has been written, or when the copier is stuck.
   void flush() const;
 
  private:

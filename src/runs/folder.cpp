@@ -46,13 +46,13 @@ fs::path runs_home() {
   if (const fs::path home = environment_variable("STALLWATCH_HOME"); !home.empty()) return fs::absolute(home);
   if (const fs::path data = environment_variable("XDG_DATA_HOME"); data.is_absolute()) return data / "stallwatch";
   if (const fs::path home = environment_variable("HOME"); !home.empty()) return home / ".local/share/stallwatch";
-  throw Error("there is no folder for runs: set STALLWATCH_HOME");
+  throw Error("cannot choose a runs folder, because HOME is not set. Set STALLWATCH_HOME");
 }
 
 void check_run_name(const std::string& name) {
   if (is_plain_name(name)) return;
   throw bad_input(std::format(
-      "'{}' cannot name a run: use 1 to 200 bytes with no '/' or control character, not starting with '.' or '-'",
+      "invalid run name '{}'. Use 1 to 200 bytes with no '/' or control character, not starting with '.' or '-'",
       name));
 }
 
@@ -60,11 +60,11 @@ fs::path create_run_folder(const fs::path& home, const std::string& name) {
   check_run_name(name);
   std::error_code error;
   fs::create_directories(home.parent_path(), error);
-  if (mkdir(home.c_str(), 0700) != 0 && errno != EEXIST) throw system_failure("cannot make " + home.string());
+  if (mkdir(home.c_str(), 0700) != 0 && errno != EEXIST) throw system_failure("cannot create " + home.string());
   for (int attempt = 1;; ++attempt) {
     fs::path folder = home / numbered(name, attempt);
     if (mkdir(folder.c_str(), 0700) == 0) return folder;
-    if (errno != EEXIST) throw system_failure("cannot make " + folder.string());
+    if (errno != EEXIST) throw system_failure("cannot create " + folder.string());
   }
 }
 
@@ -126,16 +126,16 @@ RunLocation find_run(const fs::path& home, const std::string& wanted) {
   auto runs = list_runs(home);
   if (wanted.empty()) {
     if (!runs.empty()) return runs.back();
-    throw bad_input("no runs in " + home.string() + " yet; record one with: stallwatch run -- python script.py");
+    throw bad_input("no runs in " + home.string() + " yet. Record one with: stallwatch run -- python script.py");
   }
   std::erase_if(runs, [&](const RunLocation& run) { return !run.name.starts_with(wanted); });
   if (runs.size() == 1) return runs.front();
   if (runs.size() > 1) {
-    throw bad_input(std::format("'{}' begins {} runs' names, such as {} and {}; give more of it", wanted, runs.size(),
+    throw bad_input(std::format("'{}' matches {} runs, such as {} and {}. Type more of the name", wanted, runs.size(),
                                 runs.front().name, runs.back().name));
   }
   if (std::error_code unreadable; fs::exists(wanted, unreadable)) return run_at(wanted);
-  throw bad_input(std::format("no run is called '{}'; `stallwatch ls` lists them", wanted));
+  throw bad_input(std::format("no run is named '{}'. `stallwatch ls` lists the runs", wanted));
 }
 
 }  // namespace stallwatch

@@ -16,7 +16,7 @@ FollowedRun::FollowedRun(RunLocation location)
 
 bool FollowedRun::look() {
   const auto before = std::exchange(machine_, read_machine(location_.folder()));
-  // A host may join, unless one was asked for.
+  // More hosts may join, unless the user asked for one host's file.
   if (auto listed = takes_all_ ? summaries_in(location_.folder()) : listed_; listed != listed_) {
     listed_ = std::move(listed);
     location_.summaries = run_in(location_.folder()).value_or(location_).summaries;

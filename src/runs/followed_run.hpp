@@ -1,4 +1,4 @@
-// A run of any number of hosts, kept up to date a piece at a time.
+// Follows a run of any number of hosts incrementally, so that a live view never blocks on a long read.
 #pragma once
 
 #include <deque>
@@ -8,19 +8,19 @@
 
 namespace stallwatch {
 
-// Whatever reads throws Error.
+// Every method that reads throws Error if a file is unreadable.
 class FollowedRun {
  public:
   explicit FollowedRun(RunLocation location);
 
-  // As FollowedSummary's, for all hosts.
+  // These three do what FollowedSummary's methods of the same names do, for all hosts.
   bool look();
   bool read_figures();
   bool read_points();
 
-  // Reads a piece of a close look at one metric, which takes the place of any other.
+  // Reads the next piece of one metric's zoomed curve, which replaces any earlier zoom. Returns whether there was work.
   bool read_closely(const MetricKey& metric, StepRange steps);
-  // Null until it is whole.
+  // Returns the zoomed curve, or null until all of it has been read.
   [[nodiscard]] const Curve* close_look(const MetricKey& metric, StepRange steps) const;
 
   [[nodiscard]] const RunLocation& location() const { return location_; }
@@ -30,7 +30,7 @@ class FollowedRun {
 
  private:
   struct CloseLook {
-    std::tuple<MetricKey, StepRange, int> of;  // and the file's edition
+    std::tuple<MetricKey, StepRange, int> of;  // The metric, the steps and the file's generation.
     Tail tail;
     Curve curve = Curve();
     bool is_whole = false;
@@ -40,7 +40,7 @@ class FollowedRun {
 
   RunLocation location_;
   bool takes_all_;
-  std::vector<std::filesystem::path> listed_;  // in its folder, at the last look
+  std::vector<std::filesystem::path> listed_;  // The summaries that were in the folder at the last poll.
   std::deque<FollowedSummary> hosts_;
   std::optional<Machine> machine_;
   CloseLook close_;

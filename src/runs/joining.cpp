@@ -26,7 +26,7 @@ std::string variable(const std::vector<std::string>& environment, const std::str
   return entry != environment.end() ? entry->substr(name.size() + 1) : "";
 }
 
-// Launchers take a dash or an underscore, and a space or an equals sign.
+// Returns an option's value. Launchers accept a dash or an underscore, and a space or an equals sign.
 std::string option(const std::vector<std::string>& command, const std::string& name) {
   for (auto word = command.begin(); word != command.end(); ++word) {
     const std::size_t equals = word->find('=');
@@ -41,7 +41,7 @@ std::string option(const std::vector<std::string>& command, const std::string& n
 
 bool means_several(const std::string& count) { return !count.empty() && count != "1" && count != "1:1"; }
 
-// One with no file yet is being made this moment.
+// A folder with no summary yet counts too, because another host is creating it.
 bool is_being_recorded(const fs::path& folder) {
   const auto summaries = summaries_in(folder);
   return summaries.empty() || std::ranges::any_of(summaries, [](const fs::path& summary) {
@@ -95,13 +95,13 @@ fs::path join_run_folder(const fs::path& home, const std::string& name, const Jo
   std::string stem = joining.id.substr(0, 200);
   std::ranges::replace(stem, '/', '_');
   fs::path own = create_run_folder(home, name);
-  // Making a link is atomic, on NFS too, so exactly one host's folder becomes the run's.
+  // Creating a symlink is atomic, even on NFS, so exactly one host's folder becomes the run's.
   for (int attempt = 1;; ++attempt) {
     const fs::path link = link_of(home, stem, attempt);
     if (symlink(own.filename().c_str(), link.c_str()) == 0) return own;
-    if (errno != EEXIST) throw system_failure("cannot make " + link.string());
+    if (errno != EEXIST) throw system_failure("cannot create " + link.string());
     fs::path folder = home / fs::read_symlink(link).filename();
-    if (folder == own) return own;  // a removed run had this name
+    if (folder == own) return own;  // The link is left from a removed run of the same name.
     if (!fs::is_directory(folder) || !belongs_in(folder, joining)) continue;
     fs::remove(own);
     return folder;

@@ -26,7 +26,7 @@ struct Host {
   Run run;
 };
 
-// Many hosts are each read more coarsely, so that a fleet's run fits in memory.
+// Reads more coarsely the more hosts there are, so that a large cluster's run fits in memory.
 Run read_host(const std::filesystem::path& summary, std::size_t hosts, TimeRange range) {
   constexpr std::int64_t kIntervalsInAll = 8192;
   constexpr std::int64_t kFewestParts = 8;
@@ -45,7 +45,7 @@ Run join_whole(std::vector<Host> hosts, TimeRange range) {
   return run;
 }
 
-// Each is read again, as finely as the stretch allows.
+// Reads each host again, at the finest resolution that the time range allows.
 Run join_excerpts(std::vector<Host> hosts, TimeRange range) {
   std::ranges::stable_sort(hosts, {}, [](const Host& host) { return lowest_rank(host.run); });
   Run run = read_host(hosts.front().summary, hosts.size(), range);
@@ -87,7 +87,7 @@ Run join_hosts(const RunLocation& location, TimeRange range) {
 
 void reprice(Run& run, double usd_per_hour) {
   if (run.machine && run.machine->is_rented())
-    throw bad_input(run.start.name + " ran on a rented machine, whose price is known; `whatif --price` tries another");
+    throw bad_input(run.start.name + " ran on a rented machine, whose price is known. Use `whatif --price` to try another price");
   run.start.usd_per_hour = usd_per_hour;
   for (OtherHost& host : run.other_hosts) host.start.usd_per_hour = usd_per_hour;
 }
@@ -99,7 +99,7 @@ Run open_run(const RunLocation& location, TimeRange range) {
   run.start.name = location.name;
   attach_machine(run, read_machine(location.folder()));
   if (run.is_excerpt && run.intervals.empty()) {
-    throw bad_input(std::format("nothing is recorded in that stretch; {} runs from 0 to {}", location.name,
+    throw bad_input(std::format("nothing was recorded in that time range; {} runs from 0 to {}", location.name,
                                 format_duration(seconds(run.recorded_ns))));
   }
   return run;

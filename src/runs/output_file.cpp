@@ -20,7 +20,7 @@ std::size_t size_of_file(const Descriptor& file) {
   return static_cast<std::size_t>(std::max<off_t>(lseek(file.get(), 0, SEEK_END), 0));
 }
 
-// One version of the file. Without a gap, its tail starts where its head ends.
+// The layout of one version of the file. If it has no gap, its tail starts where its head ends.
 struct OutputLayout {
   explicit OutputLayout(const fs::path& path) : file(open_to_read(path)), size(size_of_file(file)) {
     const std::string line = file.read_at(kOutputHead, 100);
@@ -62,7 +62,7 @@ void OutputWriter::append(std::string_view bytes) {
       if (const std::size_t end = output_end(path_); end > kOutputHead + kOutputTail) {
         restart_tail_at(end - kOutputTail);
       } else {
-        file_ = open_to_append(path_);  // the user has removed the file
+        file_ = open_to_append(path_);  // The user has removed the file.
       }
     }
     write_all(file_, piece, path_);
@@ -84,7 +84,7 @@ void OutputWriter::restart_tail_at(std::size_t offset) {
     if (std::rename(draft.c_str(), path_.c_str()) != 0) throw system_failure("cannot write " + path_.string());
     file_ = std::move(shorter);
   } catch (const Error&) {
-    // With no room for a second file, the old tail makes room for the new one.
+    // If the disk has no room for a second file, drop the old tail to make room.
     unlink(draft.c_str());
     if (ftruncate(file_.get(), kOutputHead) != 0) throw;
     write_all(file_, gap_notice(end - kOutputHead, kOverTheCap), path_);

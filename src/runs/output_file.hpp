@@ -1,7 +1,7 @@
-// A job's captured output on disk: plain text of a bounded size, which keeps its start and its end.
+// Stores a job's captured output as plain text of bounded size, keeping its start and its end.
 //
-// A file that would pass the cap is replaced by its first kOutputHead bytes, a line that counts the bytes left out, and
-// its latest bytes. Offsets count all that was ever written, so that a reader or a copy can go on across that.
+// A file that would exceed the cap is replaced by its first kOutputHead bytes, a line that counts the omitted bytes,
+// and its latest bytes. Offsets count every byte ever written, so a reader or a mirror can continue across the gap.
 #pragma once
 
 #include <filesystem>
@@ -13,18 +13,18 @@ namespace stallwatch {
 
 inline constexpr std::size_t kOutputCap = std::size_t{32} << 20;
 inline constexpr std::size_t kOutputHead = std::size_t{4} << 20;
-inline constexpr std::size_t kOutputTail = std::size_t{12} << 20;  // at least this much of the end is kept
+inline constexpr std::size_t kOutputTail = std::size_t{12} << 20;  // At least this much of the end is kept.
 
-// Each function throws Error.
+// Appends to an output file. Every method throws Error if writing fails.
 class OutputWriter {
  public:
-  // Creates the file, private to its owner, or appends to it.
+  // Creates the file, readable only by its owner, or opens it for appending.
   explicit OutputWriter(std::filesystem::path path);
 
-  // Tells readers that the file still grows, for as long as this is open.
+  // Tells readers that the file is still growing, for as long as this writer exists.
   void mark_live();
   void append(std::string_view bytes);
-  // For a copy whose original has left out what lies before `offset`.
+  // Records a gap up to `offset`. A mirror calls this when the original has omitted those bytes.
   void skip_to(std::size_t offset);
   [[nodiscard]] int descriptor() const { return file_.get(); }
 
@@ -37,24 +37,24 @@ class OutputWriter {
 };
 
 struct OutputPiece {
-  std::size_t offset = 0;  // beyond the one that was asked for if bytes were left out there
+  std::size_t offset = 0;  // This is past the requested offset if bytes were omitted there.
   std::string bytes;
-  std::size_t left = 0;  // how many follow
+  std::size_t left = 0;  // How many bytes follow this piece.
 };
 
-// Both take a missing file for an empty one.
+// These two functions treat a missing file as empty.
 OutputPiece read_output(const std::filesystem::path& path, std::size_t offset, std::size_t most);
 std::size_t output_end(const std::filesystem::path& path);
 
-// What stands in the text for bytes that are not there.
+// Returns the line that stands in for omitted bytes. Readers parse it, so it is part of the stored format.
 std::string gap_notice(std::size_t bytes, std::string_view why);
 
-// Reads an output as it grows.
+// Reads an output file as it grows.
 class OutputReader {
  public:
   explicit OutputReader(std::filesystem::path path) : path_(std::move(path)) {}
 
-  // The next bytes, with a notice for any that were left out. Empty if there are none yet.
+  // Returns the next bytes, with a notice for any that were omitted, or an empty string if there are none yet.
   std::string next();
 
  private:

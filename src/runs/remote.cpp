@@ -38,7 +38,7 @@ std::int64_t unix_now() { return read_clock(CLOCK_REALTIME) / kSecond; }
 
 std::optional<Machine> read_machine(const std::filesystem::path& folder) {
   if (access((folder / kMachineFile).c_str(), F_OK) != 0) return std::nullopt;
-  // Asked first: a steward that was gone then has written its last.
+  // Check the lock before reading: if the supervisor was already gone, the state read next is its last.
   const bool is_followed = is_live(open_to_read(folder / kStewardLock));
   Machine machine;
   try {
@@ -79,13 +79,13 @@ void attach_machine(Run& run, std::optional<Machine> machine) {
   }
   run.live = !machine->is_job_over;
   if (run.live) {
-    run.ending.reset();  // of an attempt that will be followed by another
+    run.ending.reset();  // That ending belongs to an attempt that will be followed by another.
   } else if (was_never_recorded || !machine->stop_reason.empty()) {
     if (!run.ending) run.ending = {.wall_ns = run.recorded_ns, .exit_code = machine->job_status};
     if (run.ending->stop_reason.empty()) run.ending->stop_reason = machine->stop_reason;
   }
   if (!run.live && !run.ending && machine->state == "stopped")
-    run.ending = {.wall_ns = run.recorded_ns, .stop_reason = "its pod was stopped; the rest of its record is there"};
+    run.ending = {.wall_ns = run.recorded_ns, .stop_reason = "its pod was stopped; the rest of the recording is still on the pod"};
   run.machine = std::move(machine);
 }
 

@@ -1,4 +1,4 @@
-// What a run that was sent elsewhere keeps here about its machine. Only its steward writes it.
+// The local file that holds the state of a remote run's machine. Only the run's supervisor writes it.
 #pragma once
 
 #include <filesystem>
@@ -10,15 +10,16 @@ namespace stallwatch {
 
 std::int64_t unix_now();
 
-// Empty for a run of this machine.
+// Returns nothing for a local run.
 std::optional<Machine> read_machine(const std::filesystem::path& folder);
-// What the steward wrote beside it, to go on from.
+// Returns the job specification stored with the state, from which a new supervisor can resume.
 nlohmann::json read_intent(const std::filesystem::path& folder);
 
-// Whole or not at all, and on the disk when it returns. Throws Error.
+// Replaces the file atomically and syncs it to disk. Throws Error.
 void write_machine(const std::filesystem::path& folder, const Machine& machine, const nlohmann::json& intent);
 
-// A copy cannot tell by itself whether the job runs, or why it has no ending.
+// Adds the machine's state to a mirrored run, whose files cannot show whether the job is running or why it has no
+// ending.
 void attach_machine(Run& run, std::optional<Machine> machine);
 
 }  // namespace stallwatch

@@ -20,7 +20,7 @@ bool is_plain_file(const fs::path& path) {
   return fs::is_regular_file(fs::symlink_status(path, unreadable));
 }
 
-// A damaged file still shows its header or a block. An empty one is known only by being private.
+// A damaged file is recognized by its header or any valid block, and an empty file only by its private mode.
 bool has_run_format(const fs::path& path) {
   constexpr std::size_t kEnoughBytes = 1 << 20;
   if (!is_plain_file(path)) return false;
@@ -43,7 +43,7 @@ bool is_own_summary(const fs::path& summary) {
          (is_plain_file(summary) && std::ranges::any_of(numbered_segments_of(summary), has_run_format));
 }
 
-// Of the files that belong to the run as a whole.
+// Returns whether `path` is one of the files that belong to the whole run, and not to one host.
 bool is_own_file(const fs::path& path) {
   constexpr std::array<std::string_view, 15> kNames{
       kPlanFile,   kMachineFile, kStewardLock, kRemoteOutput, kStopFile, kDiscardFile,    kFetchFile,        kLoginKey,
@@ -51,7 +51,7 @@ bool is_own_file(const fs::path& path) {
   std::string name = path.filename();
   if (name.ends_with(".draft")) return path.stem().has_extension() && segment_number(path) > 0;
   if (name.starts_with("remote.") && name.ends_with("-behind")) return has_run_format(path);
-  // This is how replace_file names its drafts.
+  // replace_file names its temporary files .NAME followed by a number.
   if (const std::size_t last = name.find_last_not_of("0123456789"); name.starts_with('.') && last + 1 < name.size()) {
     name = name.substr(1, last);
     if (name.ends_with(".summary") || name.ends_with(".detail")) return has_run_format(path);
@@ -72,7 +72,7 @@ fs::path plain_folder_of(const RunLocation& run) {
 RunLocation own_part_of(const RunLocation& run) {
   if (const fs::path folder = plain_folder_of(run); fs::is_symlink(folder)) {
     throw bad_input(
-        std::format("{} is a link to {}, and rm follows no link", folder.string(), fs::read_symlink(folder).string()));
+        std::format("{} is a symlink to {}, and rm does not follow symlinks", folder.string(), fs::read_symlink(folder).string()));
   }
   RunLocation own = run;
   std::erase_if(own.summaries, std::not_fn(is_own_summary));
@@ -88,7 +88,7 @@ RunLocation find_run_exactly(const fs::path& home, const std::string& wanted) {
   if (wanted.contains('/')) return own_part_of(find_run(home, wanted));
   const auto run = wanted.empty() || wanted.starts_with('.') ? std::nullopt : run_in(home / wanted);
   if (!run)
-    throw bad_input(std::format("no run is called '{}'; rm takes whole names, as `stallwatch ls` lists them", wanted));
+    throw bad_input(std::format("no run is named '{}'. rm needs full names, as `stallwatch ls` lists them", wanted));
   return own_part_of(*run);
 }
 

@@ -1,18 +1,19 @@
-// Removing a run: only the files that stallwatch wrote, and never through a link.
+// Removes runs. It deletes only files that stallwatch wrote, and never follows a symlink.
 #pragma once
 
 #include "runs/folder.hpp"
 
 namespace stallwatch {
 
-// The run with only the summaries that stallwatch wrote. Throws bad_input if there are none, or if its folder is a
-// link.
+// Returns the run with only the summaries that stallwatch wrote. Throws bad_input if there are none, or if its folder
+// is a symlink.
 RunLocation own_part_of(const RunLocation& run);
 
-// By its whole name, or by a path with a slash in it. Throws as own_part_of does, and if there is none.
+// Finds a run by its full name, or by a path that contains a slash. Throws bad_input if there is no such run, or as
+// own_part_of does.
 RunLocation find_run_exactly(const std::filesystem::path& home, const std::string& wanted);
 
-// Takes what own_part_of gave. The folder goes too if that leaves it empty. Returns whether it went.
+// Removes a run returned by own_part_of, and its folder if that is then empty. Returns whether the folder was removed.
 bool remove_run(const RunLocation& run);
 
 }  // namespace stallwatch

@@ -16,7 +16,7 @@ constexpr bool is_letter(char letter) { return is_small_letter(letter) || (lette
 constexpr bool is_alphanumeric(char letter) { return is_letter(letter) || is_digit(letter); }
 constexpr bool is_name_letter(char letter) { return is_alphanumeric(letter) || letter == '_' || letter == '-'; }
 
-// Whether `is_wanted` holds for one of its runs of letters and digits.
+// Returns whether `is_wanted` holds for any alphanumeric run in `text`.
 bool has_run(std::string_view text, const auto& is_wanted) {
   for (const auto* begin = text.begin(); begin != text.end();) {
     const auto* end = std::find_if_not(begin, text.end(), is_alphanumeric);
@@ -76,15 +76,15 @@ class ShapeFinder {
     std::string_view url = rest_.substr(0, kLongestUrl);
     url = url.substr(0, url.find_first_of(" \t\r\n"));
     const std::string_view authority = url.substr(0, url.find('/'));
-    // What follows a colon is a port, or else a password, which people leave a slash in.
+    // A colon is followed by a port or by a password, and people often leave a slash unescaped in a password.
     const bool has_password = authority.contains(':') && !authority.contains('@') &&
                               !parse_integer(authority.substr(authority.rfind(':') + 1));
     const std::size_t at = (has_password ? url : authority).rfind('@');
     if (at != kNowhere && (takes_any_ || url.find(':') < at || looks_generated(url.substr(0, at)))) take(at);
   }
 
-  // The length of what joins the name to its value, as in `NAME=`, `"name": `, `["NAME"] = `, `("NAME", ` and `--name
-  // `.
+  // Returns the length of the separator between a name and its value, as in `NAME=`, `"name": `, `["NAME"] = `,
+  // `("NAME", ` and `--name `.
   [[nodiscard]] std::size_t size_of_joint(std::string_view name) const {
     std::size_t at = 0;
     while (at < rest_.size() && (rest_[at] == ' ' || rest_[at] == '\'' || rest_[at] == '"' || rest_[at] == ']')) ++at;

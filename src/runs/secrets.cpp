@@ -14,12 +14,12 @@ namespace stallwatch {
 namespace {
 
 constexpr std::string_view kMask = "***";
-// A shorter value would be found all over a text, so the shortest are taken only where they are surely secret.
+// Short values match by accident, so the minimum length is lower only where a value is certainly secret.
 constexpr std::size_t kShortestListed = 4;
 constexpr std::size_t kShortestPassword = 6;
 constexpr std::size_t kShortestSecret = 8;
 
-// The parts point into `text`, and may overlap.
+// Replaces each part with the mask. The parts point into `text`, and may overlap.
 std::string mask_parts(std::string_view text, std::vector<std::string_view> parts) {
   std::ranges::sort(parts, {}, [](std::string_view part) { return part.data(); });
   std::string masked;
@@ -35,7 +35,7 @@ std::string mask_shapes(const std::string& text, Suspicion suspicion) {
   return mask_parts(text, find_secret_shapes(text, suspicion));
 }
 
-// Also finds the start of the value where an ellipsis, or the end of a text that was cut, takes the place of its rest.
+// Finds `value` in `text`, and also a prefix of it that is cut off by an ellipsis or by the end of a truncated text.
 void find_value_in(std::string_view text, std::string_view value, bool is_cut, std::vector<std::string_view>& parts) {
   const std::string_view start = value.substr(0, kShortestSecret);
   for (std::string_view rest = text;; rest.remove_prefix(1)) {
@@ -58,7 +58,7 @@ std::string percent_encoded(std::string_view value, std::string_view kept) {
   return encoded;
 }
 
-// As JSON and Python's repr write it between those quotes.
+// Escapes the value as JSON and Python's repr do between such quotes.
 std::string escaped_within(std::string_view value, char quote) {
   std::string escaped;
   for (const char letter : value) {
@@ -68,7 +68,7 @@ std::string escaped_within(std::string_view value, char quote) {
   return escaped;
 }
 
-// As Python prints bytes.
+// Escapes the value as Python does when it prints bytes.
 std::string with_escaped_bytes(std::string_view value) {
   std::string escaped;
   for (const char letter : value) {
@@ -78,13 +78,13 @@ std::string with_escaped_bytes(std::string_view value) {
   return escaped;
 }
 
-// As json.dumps writes it.
+// Escapes the value as json.dumps does.
 std::string as_ascii_json(std::string_view value) {
   const std::string quoted = nlohmann::json(value).dump(-1, ' ', true, nlohmann::json::error_handler_t::replace);
   return quoted.substr(1, quoted.size() - 2);
 }
 
-// "NAME=VALUE" of a line such as `export NAME = "VALUE"  # comment`.
+// Turns a line such as `export NAME = "VALUE"  # comment` into "NAME=VALUE".
 std::string entry_of_dotenv_line(std::string_view line) {
   const std::size_t equals = line.find('=');
   const auto words = split(line.substr(0, equals), " \t#");
@@ -112,7 +112,7 @@ void Secrets::add_dotenv_files(const std::filesystem::path& folder) {
   constexpr std::size_t kMostBytes = 1 << 16;
   for (std::filesystem::path above = folder;; above = above.parent_path()) {
     for (const char* name : {".env", ".env.local", ".env.production", ".env.development", ".env.staging"}) {
-      // Some password managers make it a pipe, which only the job may open.
+      // Some password managers make .env a pipe, which only the job may open.
       std::error_code unreadable;
       if (!std::filesystem::is_regular_file(above / name, unreadable)) continue;
       const std::string text = open_to_read(above / name).read_at(0, kMostBytes);
@@ -147,7 +147,7 @@ void Secrets::add_variable(std::string_view entry) {
   }
   const bool is_listed_name = is_listed(name, listed_);
   if (!is_notify && !is_listed_name && !sounds_secret(name)) return;
-  // A client that fails often prints a URL's path apart from its host.
+  // A failing client often prints a URL's path separately from its host.
   for (const std::string_view word : split(value, " \t\n'\"")) {
     if (!word.starts_with("http://") && !word.starts_with("https://")) continue;
     add_spellings(name, word);
@@ -169,13 +169,13 @@ void Secrets::add_spellings(std::string_view name, std::string_view value) {
   add_value(name, as_ascii_json(value));
   add_value(name, with_escaped_bytes(escaped_within(value, '\'')));
   for (const char* kept : {"-_.~", "-_.~/"}) add_value(name, percent_encoded(value, kept));
-  // A log may put a time or a rank before each line of a private key.
+  // A log may prefix each line of a private key with a time or a rank, so each line is a secret too.
   for (const std::string_view line : split(value, "\r\n")) {
     if (trim(line).size() >= kShortestLine) add_value(name, trim(line));
   }
 }
 
-// A variable that changes all the time gives up its own old values, so that it cannot push out the others.
+// A variable that keeps changing evicts its own old values, so that it cannot push out the other secrets.
 void Secrets::add_value(std::string_view name, std::string_view value) {
   constexpr std::ptrdiff_t kMostOfOneName = 128;
   constexpr std::size_t kMostValues = 2048;

@@ -33,31 +33,31 @@ struct Settings {
 
 bool is_among(std::string_view word, std::string_view list) { return std::ranges::contains(split(list, ", "), word); }
 
-// The line and the cause, in words for someone who does not know TOML's grammar.
+// Gives the line and the cause in terms that need no knowledge of TOML's grammar.
 std::string explain(const toml::error_info& error) {
   std::size_t line = 1;
   for (const auto& [place, remark] : error.locations()) line = std::max(line, place.first_line_number());
   const std::string& title = error.title();
   return std::format(", line {}: {}", line,
                      title.contains("already")
-                         ? "this name was given before"
-                         : R"(write [NAME] or NAME = VALUE, with text and durations in quotes, as "10m")");
+                         ? "this name is defined twice"
+                         : R"(invalid syntax. Write [NAME] or NAME = VALUE, with text and durations in quotes, such as "10m")");
 }
 
 SettingsTable parse_settings(const fs::path& path) {
   constexpr std::size_t kMostBytes = 1 << 16;
-  constexpr int kMostBrackets = 500;  // the parser recurses for each
+  constexpr int kMostBrackets = 500;  // The parser recurses for each bracket.
   std::ifstream file(path);
   if (!file) throw system_failure("cannot read " + path.string());
   std::string text(kMostBytes + 1, 0);
   text.resize(static_cast<std::size_t>(file.read(text.data(), std::ssize(text)).gcount()));
   if (text.size() > kMostBytes || std::ranges::count(text, '[') + std::ranges::count(text, '{') > kMostBrackets)
-    throw bad_input(std::format("{} has over {} KiB or {} brackets", path.string(), kMostBytes >> 10, kMostBrackets));
+    throw bad_input(std::format("{} is too large: the limit is {} KiB and {} brackets", path.string(), kMostBytes >> 10, kMostBrackets));
   auto parsed = toml::try_parse_str<SortedKeys>(text);
   if (parsed.is_err()) throw bad_input(path.string() + explain(parsed.unwrap_err().front()));
   for (const auto& [key, value] : parsed.unwrap().as_table()) {
     if (!is_among(lowercase(key), "job, targets, target"))
-      throw bad_input(std::format("{}, line {}: {} is not read here; settings go under [job] or [targets.NAME]",
+      throw bad_input(std::format("{}, line {}: unknown section or key '{}'. Settings go under [job] or [targets.NAME]",
                                   path.string(), value.location().first_line_number(), key));
   }
   return std::move(parsed.unwrap().as_table());
@@ -68,7 +68,7 @@ Settings read_settings(const fs::path& folder, const std::string& example) {
   for (fs::path above = folder;; above = above.parent_path()) {
     if (const fs::path path = above / "stallwatch.toml"; fs::exists(path, unreadable))
       return {.path = path, .table = parse_settings(path)};
-    if (above == above.parent_path()) throw bad_input("there is no stallwatch.toml here; write one: " + example);
+    if (above == above.parent_path()) throw bad_input("no stallwatch.toml was found in this folder or above it. Create one with " + example);
   }
 }
 
@@ -77,7 +77,7 @@ const SettingsTable* find_table(const fs::path& path, const SettingsTable* withi
   for (const auto& [key, value] : *within) {
     if (lowercase(key) != lowercase(name)) continue;
     if (value.is_table()) return &value.as_table();
-    throw bad_input(std::format("{}, line {}: {} takes a heading in single brackets, with its settings under it",
+    throw bad_input(std::format("{}, line {}: {} must be a heading in single brackets, with its settings under it",
                                 path.string(), value.location().first_line_number(), key));
   }
   return nullptr;
@@ -88,7 +88,7 @@ const SettingsTable* find_targets(const fs::path& path, const SettingsTable& set
   return targets != nullptr ? targets : find_table(path, &settings, "target");
 }
 
-// One line of a table. Whatever reads its value throws bad_input.
+// One key and its value. Every accessor throws bad_input, naming the file and line, if the value has the wrong form.
 class Entry {
  public:
   Entry(const fs::path& path, const std::string& key, const Value& value)
@@ -112,26 +112,26 @@ class Entry {
       words.push_back(word_of(value_));
     }
     if (words.empty() || std::ranges::any_of(words, &std::string::empty))
-      throw fault("takes a string in quotes, a number or a list");
+      throw fault("must be a quoted string, a number or a list");
     return words;
   }
 
   [[nodiscard]] std::string word() const {
-    if (value_.is_array()) throw fault("takes one value, not a list");
+    if (value_.is_array()) throw fault("must be one value, not a list");
     return words().front();
   }
 
-  // A list as it is, and a string by its spaces.
+  // Returns a list unchanged, and splits a string at its spaces.
   [[nodiscard]] std::vector<std::string> arguments() const {
     if (value_.is_array()) return words();
     const std::string line = word();
     const auto pieces = split(line, " ");
     if (pieces.empty() || line.contains('"') || line.contains('\''))
-      throw fault("takes a list, with one word in each string");
+      throw fault("must be a list with one argument in each string");
     return {pieces.begin(), pieces.end()};
   }
 
-  // Through a shell only if it needs one, so that the run is named after its script.
+  // Uses a shell only if the command needs one, so that the run is named after its script.
   [[nodiscard]] std::vector<std::string> command() const {
     if (value_.is_array()) return words();
     const std::string line = word();
@@ -145,13 +145,13 @@ class Entry {
     const auto all = words();
     for (const fs::path path : all) {
       if (path.is_absolute() || std::ranges::contains(path, fs::path("..")))
-        throw fault("takes paths inside the project's folder, not " + path.string());
+        throw fault("must list paths inside the project's folder, not " + path.string());
     }
     return all;
   }
 
   [[nodiscard]] bool flag() const {
-    if (!value_.is_boolean()) throw fault("takes true or false");
+    if (!value_.is_boolean()) throw fault("must be true or false");
     return value_.as_boolean();
   }
 
@@ -161,29 +161,29 @@ class Entry {
 
   [[nodiscard]] std::int64_t seconds() const {
     const Nanos duration = parsed(parse_duration);
-    if (duration < kSecond) throw fault("takes a duration of a second or more, such as \"15m\"");
+    if (duration < kSecond) throw fault("must be a duration of a second or more, such as \"15m\"");
     return duration / kSecond;
   }
 
   [[nodiscard]] std::int64_t gigabytes(std::int64_t least) const {
     const auto size = parse_integer(word());
     if (size >= least && size <= 100'000) return *size;
-    throw fault(std::format("takes a whole number of gigabytes, {} or more", least));
+    throw fault(std::format("must be a whole number of gigabytes, {} or more", least));
   }
 
-  // As MAJOR.MINOR.
+  // Returns the version as MAJOR.MINOR.
   [[nodiscard]] std::string version() const {
     const std::string text = word().contains('.') ? word() : word() + ".0";
     const auto parts = split(text, ".");
     if (parts.size() == 2 && text.find_first_not_of("0123456789.") == std::string::npos)
       return std::format("{}.{}", parts[0], parts[1]);
-    throw fault(R"(takes a version such as "12.8")");
+    throw fault(R"(must be a version such as "12.8")");
   }
 
   std::string name;
 
  private:
-  // Empty if it is neither a string nor a number.
+  // Returns an empty string if the value is neither a string nor a number.
   static std::string word_of(const Value& value) {
     if (value.is_integer()) return std::to_string(value.as_integer());
     if (value.is_floating()) return std::format("{}", value.as_floating());
@@ -196,7 +196,7 @@ class Entry {
     try {
       return parse(text);
     } catch (const Error& error) {
-      throw fault(std::string("is wrong: ") + error.what());
+      throw fault(std::string("is invalid: ") + error.what());
     }
   }
 
@@ -217,7 +217,7 @@ void apply(const Entry& setting, Job& job) {
   } else if (is_among(setting.name, kOptions)) {
     for (const std::string& word : setting.words()) job.options.push_back(std::format("{}={}", flag, word));
   } else {
-    throw setting.fault(std::format("is no setting; a job has command, kernels, {}", kOptions));
+    throw setting.fault(std::format("is not a known setting. [job] accepts: command, kernels, {}", kOptions));
   }
 }
 
@@ -231,7 +231,7 @@ void apply(const Entry& setting, Target& target) {
                                 : "host, price");
   const std::string& name = setting.name;
   if (!is_among(name, known))
-    throw setting.fault(std::format("is no setting; a target of kind {} has {}", target.kind, known));
+    throw setting.fault(std::format("is not a known setting. A target of kind {} accepts: {}", target.kind, known));
   if (setting.is_blank()) return;
   if (is_among(name, options)) target.defaults[name] = setting.words();
   if (name == "setup") target.setup = setting.words();
@@ -255,7 +255,7 @@ void apply(const Entry& setting, Target& target) {
   if (name == "start_within") target.start_within_s = setting.seconds();
   if (name == "grace") target.grace_s = setting.seconds();
   if (name == "lifetime") target.lifetime_s = setting.seconds();
-  if (!is_among(target.cloud, "secure, community")) throw setting.fault("is secure or community");
+  if (!is_among(target.cloud, "secure, community")) throw setting.fault("must be secure or community");
 }
 
 }  // namespace
@@ -263,10 +263,10 @@ void apply(const Entry& setting, Target& target) {
 Job find_job(const fs::path& folder) {
   const auto [path, settings] = read_settings(folder, kJobExample);
   const SettingsTable* table = find_table(path, &settings, "job");
-  if (table == nullptr) throw bad_input(std::format("{} names no job; add {}", path.string(), kJobExample));
+  if (table == nullptr) throw bad_input(std::format("{} defines no job. Add {}", path.string(), kJobExample));
   Job job{.folder = path.parent_path()};
   for (const auto& [key, value] : *table) apply(Entry(path, key, value), job);
-  if (job.command.empty()) throw bad_input(std::format("{} has no command; write {}", path.string(), kJobExample));
+  if (job.command.empty()) throw bad_input(std::format("{} has no command. Add {}", path.string(), kJobExample));
   return job;
 }
 
@@ -291,7 +291,7 @@ Target find_target(const fs::path& folder, const std::string& name) {
     if (targets != nullptr) {
       for (const auto& [key, value] : *targets) others += std::format("{} {}", others.empty() ? ", only" : ",", key);
     }
-    throw bad_input(std::format("{} has no target '{}'{}; add {}", path.string(), name, others, example));
+    throw bad_input(std::format("{} has no target '{}'{}. Add {}", path.string(), name, others, example));
   }
   Target target{.name = name,
                 .project = path.parent_path(),
@@ -299,14 +299,14 @@ Target find_target(const fs::path& folder, const std::string& name) {
   for (const auto& [key, value] : *table) {
     const Entry setting(path, key, value);
     if (setting.name == "kind") target.kind = lowercase(setting.word());
-    if (!is_among(target.kind, "ssh, slurm, runpod")) throw setting.fault("is ssh, slurm or runpod");
+    if (!is_among(target.kind, "ssh, slurm, runpod")) throw setting.fault("must be ssh, slurm or runpod");
   }
   target.folder = target.kind == "runpod" ? "/workspace" : ".stallwatch";
   for (const auto& [key, value] : *table) apply(Entry(path, key, value), target);
   if (target.folder.starts_with("~/")) target.folder.erase(0, 2);
   if (target.kind == "ssh" && target.host.empty()) target.host = name;
   if (target.kind == "runpod" && (target.gpu.empty() || target.image.empty() || !target.folder.starts_with('/')))
-    throw bad_input(std::format("{}: target {} needs {}, and any folder in full", path.string(), name, kPodExample));
+    throw bad_input(std::format("{}: target {} needs {}, and its folder must be an absolute path", path.string(), name, kPodExample));
   if (!target.network_volume.empty()) {
     if (target.cloud != "secure")
       throw bad_input(

@@ -27,7 +27,7 @@ void wait_for_output(const RunLocation& run) {
 
 void check_can_stop(const RunLocation& run) {
   if (const auto machine = read_machine(run.folder())) {
-    if (machine->state == "stopped") throw Error(run.name + "'s pod is stopped; `stallwatch fetch` ends it");
+    if (machine->state == "stopped") throw Error(run.name + "'s pod is already stopped. `stallwatch fetch` fetches its results and deletes it");
     if (machine->is_settled) throw Error(run.name + " is not running");
     return;
   }
@@ -35,11 +35,11 @@ void check_can_stop(const RunLocation& run) {
     throw Error(run.name +
                 (read_run(run.summaries.front()).ending
                      ? " is not running"
-                     : " has lost its recorder; if its job still runs, `stallwatch ps` gives the id to kill"));
+                     : " has lost its recorder. If its job is still running, `stallwatch ps` shows the process id to kill"));
   }
   const RunStart start = read_start(run.summaries.front()).value_or(RunStart{});
   if (start.source != Source::watch && start.source != Source::log && start.folder.empty())
-    throw Error(run.name + " was not started by `stallwatch run`, so stop it where it was");
+    throw Error(run.name + " was not started by `stallwatch run`, so stop it where it was started");
 }
 
 void ask_to_stop(const RunLocation& run) {

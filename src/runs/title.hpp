@@ -1,4 +1,4 @@
-// What a run is called if its user does not say.
+// Chooses a run's default name.
 #pragma once
 
 #include <string>
@@ -6,7 +6,7 @@
 
 namespace stallwatch {
 
-// "embed" for `python -u embed.py`, "ffmpeg" for `ffmpeg -i in.mp4`. Always fit to name a run.
+// Returns "embed" for `python -u embed.py`, and "ffmpeg" for `ffmpeg -i in.mp4`. The result is always a valid run name.
 std::string job_title(const std::vector<std::string>& command);
 
 }  // namespace stallwatch

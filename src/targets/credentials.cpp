@@ -13,7 +13,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// Each matches the last one or two names of a path, in lower case.
+// Each pattern matches the last one or two components of a path, in lower case.
 constexpr std::string_view kCredentialPatterns =
     ".env* *.env .netrc _netrc .git-credentials .pypirc .npmrc .pgpass .my.cnf .htpasswd .vault-token "
     ".ssh .gnupg .password-store id_rsa* id_dsa* id_ecdsa* id_ed25519* *.pem *.key *.p8 *.p12 *.pfx *.ppk *.jks "
@@ -36,7 +36,7 @@ bool is_credential_name(const std::string& folder, const std::string& name) {
   });
 }
 
-// Code that reads keys has their first line too, so within a file the key's body must follow it.
+// Source code that parses keys contains the header line too, so in the middle of a file a key's body must follow it.
 bool holds_private_key(std::string_view text) {
   constexpr std::string_view kBase64 = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
   constexpr std::size_t kShortestBody = 40;
@@ -82,7 +82,7 @@ fs::path find_credential(const fs::path& root, const fs::path& file) {
     return start == name && is_only_public(name, text) ? fs::path() : start;
   };
   if (fs::path start = marked_by_name(file); !start.empty()) return start;
-  // The names above the project say nothing about it, so they are left out of the link's target too.
+  // Folder names above the project say nothing about it, so they are dropped from the symlink's target too.
   const fs::path target =
       fs::weakly_canonical(path, unreadable).lexically_relative(fs::weakly_canonical(root, unreadable));
   const bool is_git_config = file.parent_path().filename() == ".git" && file.filename() == "config";

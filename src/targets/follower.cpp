@@ -20,7 +20,8 @@ void Follower::start(const Order& order, const std::string& limit) {
   std::vector<std::string> words = order.options;
   words.insert(words.end(), {"--name=" + name, "--no-verdict"});
   if (machine.is_rented()) {
-    mark("deadline", std::to_string(*machine.deadline));  // earlier than in the request if the price has risen
+    // This is earlier than in the create request if the price has risen.
+    mark("deadline", std::to_string(*machine.deadline));
     words.push_back(std::format("--price={}", *machine.usd_per_hour));
     words.push_back(std::format("--end-by={} {}", books_.intent.job_ends_by, limit));
   }
@@ -29,7 +30,7 @@ void Follower::start(const Order& order, const std::string& limit) {
   Json request{{"do", "start"},
                {"words", words},
                {"environment", order.environment},
-               {"setup", join(order.target.setup, "\n(exit $?)\n")},  // `set -e` lets `false && true` pass
+               {"setup", join(order.target.setup, "\n(exit $?)\n")},  // `set -e` alone would let `false && true` pass.
                {"start_in", order.start_in}};
   if (machine.kind == "slurm") {
     request["sbatch"] = order.target.sbatch;
@@ -45,7 +46,7 @@ void Follower::pass_wishes_on() {
     mark("stop");
     has_listed_last_ = false;
   } else if (books_.is_asked(kKeepFile) && !std::exchange(has_passed_keep_, true)) {
-    books_.intent.is_kept = true;  // first, so that no steward ends a pod that has been told to stay
+    books_.intent.is_kept = true;  // Save this first, so that no supervisor deletes a pod that was told to stay.
     books_.save();
     mark("kept");
   }
@@ -69,7 +70,7 @@ void Follower::learn(const Json& job) {
   if (job.contains("status")) machine.job_status = job["status"];
   machine.stop_reason = job.value("stop_reason", !machine.has_job_started && has_passed_stop_ ? "on request" : "");
   if (!machine.has_job_started && machine.stop_reason.empty())
-    machine.detail = machine.kind == "slurm" && machine.id.empty() ? "sbatch refused the job" : "its set-up failed";
+    machine.detail = machine.kind == "slurm" && machine.id.empty() ? "sbatch refused the job" : "its setup commands failed";
 }
 
 void Follower::list(bool is_over) {
@@ -89,11 +90,11 @@ void Follower::list(bool is_over) {
   }
 }
 
-// Returns whether no more of it can be copied for now.
+// Returns whether everything available so far has been copied.
 bool Follower::copy_record() {
   try {
     record_failure_.clear();
-    // Single events come last: they can be many, and matter least.
+    // Detail files come last, because they can be large and matter least.
     return mirror_record(link_, books_.folder, is_fetching_all_ && results_.is_done());
   } catch (const LinkError&) {
     throw;
@@ -103,7 +104,7 @@ bool Follower::copy_record() {
   }
 }
 
-// Returns whether all that was listed has come, or has failed.
+// Returns whether every listed file has been fetched or has failed.
 bool Follower::bring_home() {
   const bool is_whole = copy_record() && results_.is_done();
   for (const Nanos until = monotonic_now() + kSecond; !results_.is_done() && monotonic_now() < until;)
@@ -120,7 +121,7 @@ void Follower::fetch_again(Results::Scope scope) {
   books_.machine.has_results = books_.machine.fetch_error.empty();
 }
 
-// A pod that cannot be stopped without loss runs on, until it is fetched from or its watchdog ends it.
+// A pod that cannot be stopped without losing files keeps running until they are fetched or its watchdog ends it.
 Follower::Next Follower::save_for_stop() {
   Machine& machine = books_.machine;
   if (!books_.intent.has_volume()) return Next::rest;
@@ -136,7 +137,7 @@ Follower::Next Follower::save_for_stop() {
   return Next::leave;
 }
 
-// For a job that is over, once its results have come or failed.
+// Handles a finished job, once its results have been fetched or have failed.
 Follower::Next Follower::conclude() {
   Machine& machine = books_.machine;
   machine.is_job_over = true;
@@ -147,7 +148,7 @@ Follower::Next Follower::conclude() {
   if (machine.state == "kept" && !has_passed_stop_) return Next::rest;
   if (!machine.fetch_error.empty()) return save_for_stop();
   if (results_.is_loss_unknown())
-    machine.detail += "; anything that the job wrote off the volume went with its container";
+    machine.detail += "; any files that the job wrote outside the volume were lost with its container";
   if (machine.detail.starts_with("; ")) machine.detail.erase(0, 2);
   results_.note_missing();
   machine.has_results = true;
@@ -173,7 +174,7 @@ Follower::Next Follower::follow() {
   if (!bring_home()) return Next::go_on;
   const Next next = is_over ? conclude() : Next::rest;
   if (std::exchange(is_fetching_all_, false) && books_.is_asked(kFetchFile)) {
-    // Whoever asked reads the outcome as soon as the request is gone.
+    // Save first, because the requester reads the outcome as soon as the request file is gone.
     books_.try_to_save();
     unlink((books_.folder / kFetchFile).c_str());
   }

@@ -1,4 +1,4 @@
-// A steward's dealings with the job over one link. After a break a new one finds its own way from the files.
+// Drives the job over one connection. After a disconnect, a new Follower recovers its position from the files.
 #pragma once
 
 #include "targets/link.hpp"
@@ -6,17 +6,18 @@
 
 namespace stallwatch::targets {
 
-// Each step throws Error.
+// Every method may throw Error.
 class Follower {
  public:
   enum class Next : std::uint8_t { start, go_on, rest, leave };
 
   explicit Follower(Books& books) : books_(books), link_(books), results_(books) {}
 
-  // `limit` is what sets a pod's deadline, in words.
+  // Starts the job. `limit` describes what sets a pod's deadline.
   void start(const Order& order, const std::string& limit);
+  // Polls the job once, mirrors what is new, and returns what the supervisor should do next.
   Next follow();
-  // For a run that is over, and whose machine is still there. It notes the outcome in the books.
+  // Fetches from a finished run whose machine still exists, and records the outcome in the state.
   void fetch_again(Results::Scope scope);
 
  private:

@@ -15,11 +15,11 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// Git reads ignore files only for a repository, so a folder outside any borrows an empty one.
+// Git reads ignore files only inside a repository, so a plain folder is given a temporary empty one.
 class EmptyRepository {
  public:
   EmptyRepository() : path_(fs::temp_directory_path() / "stallwatch-XXXXXX") {
-    if (mkdtemp(path_.data()) == nullptr) throw system_failure("cannot make " + path_);
+    if (mkdtemp(path_.data()) == nullptr) throw system_failure("cannot create " + path_);
     run_program({"env", "GIT_DEFAULT_HASH=sha1", "git", "init", "--quiet", "--bare", "--template=", path_});
   }
   EmptyRepository(const EmptyRepository&) = delete;
@@ -37,7 +37,8 @@ class EmptyRepository {
   std::string path_;
 };
 
-// Each name in the input and in the answer ends with a zero byte. The input is a file, since git answers as it reads.
+// Names in the input and output are NUL-terminated. The input is a file, not a pipe, because git replies while it
+// reads.
 std::set<std::string> ask_git(std::vector<std::string> command, const std::vector<std::string>& words,
                               std::string_view input = "") {
   constexpr std::int64_t kTimeoutSeconds = 120;
@@ -57,15 +58,15 @@ bool is_own_repository(const fs::path& folder) {
   return fs::exists(folder / ".git") && run_program({"git", "-C", folder, "rev-parse"}).status == 0;
 }
 
-// The settings alone would not tell, since people ignore them for the hosts that they name.
+// Testing stallwatch.toml alone is not enough, because people ignore that file for the host names in it.
 bool is_unignored_part_of_repository(const fs::path& folder) {
   return std::ranges::any_of(std::array{"stallwatch.toml", "any-new-file"}, [&](const char* name) {
-    // 1 is for a path that is in a repository, and not ignored by it.
+    // Exit status 1 means that the path is in a repository and not ignored.
     return run_program({"git", "-C", folder, "check-ignore", "--quiet", name}).status == 1;
   });
 }
 
-// What .gitignore leaves, each with whether its own repository tracks it.
+// Returns the files that .gitignore allows, each with whether its own repository tracks it.
 std::map<std::string, bool> list_with_git(const fs::path& folder, const EmptyRepository& empty) {
   std::vector<std::string> git{"git", "-C", folder};
   if (!is_unignored_part_of_repository(folder) && !is_own_repository(folder)) git = empty.git_in(folder);
@@ -97,7 +98,7 @@ std::set<std::string> unignored_files(const fs::path& folder) {
   constexpr std::string_view kEmptyFile = "100644 e69de29bb2d1d6434b8b29ae775ad8c2e48c5391\t";
   const EmptyRepository empty;
   auto files = list_with_git(folder, empty) | std::views::keys | std::ranges::to<std::set>();
-  // In one index, the files of every clone meet every .stallwatchignore above them.
+  // Putting all files in one index applies every .stallwatchignore to the clones below it too.
   std::string index;
   for (const std::string& file : files) index += std::string(kEmptyFile) + file + '\0';
   ask_git(empty.git_in(folder), {"update-index", "-z", "--index-info"}, index);

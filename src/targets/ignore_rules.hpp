@@ -1,4 +1,4 @@
-// .gitignore and .stallwatchignore, as git itself reads them.
+// Applies .gitignore and .stallwatchignore by asking git, so that the rules mean exactly what they mean there.
 #pragma once
 
 #include <filesystem>
@@ -7,8 +7,8 @@
 
 namespace stallwatch::targets {
 
-// The files and links under that folder that no rule leaves out, relative to it. The rules of a folder also hold in
-// the clones and submodules inside it. As in git, .gitignore does not hold for a tracked file. Throws Error.
+// Returns the files and symlinks under `folder` that no rule excludes, relative to it. A folder's rules also apply in
+// the clones and submodules inside it. As in git, .gitignore does not apply to a tracked file. Throws Error.
 std::set<std::string> unignored_files(const std::filesystem::path& folder);
 
 }  // namespace stallwatch::targets

@@ -8,7 +8,7 @@
 namespace stallwatch::targets {
 namespace {
 
-// A login shell has the user's own modules and paths. A pod's job gets those of its image instead.
+// A login shell provides the user's modules and paths. A pod's job gets its image's environment instead.
 std::string agent_script(const Books& books) {
   const std::string& folder = books.intent.folder;
   std::string agent = "exec " + quote_for_shell({folder + "/tool/bin/stallwatch", "agent", folder});
@@ -43,14 +43,14 @@ Link::Link(const Books& books)
 void Link::fail() {
   agent_.finish();
   const std::string complaint = agent_.complaint();
-  throw LinkError("no link: " + (complaint.empty() ? "the machine does not answer" : complaint));
+  throw LinkError("connection failed: " + (complaint.empty() ? "the machine does not respond" : complaint));
 }
 
 Json Link::ask(const Json& request) {
   if (!agent_.write(encode(request), patience_s_)) fail();
   Json answer = decode([&](std::size_t most) { return agent_.read(most, patience_s_); });
   if (!answer.is_object()) fail();
-  if (answer.contains("error")) throw LinkError("on the machine, " + answer["error"].get<std::string>());
+  if (answer.contains("error")) throw LinkError("remote error: " + answer["error"].get<std::string>());
   return answer;
 }
 

@@ -1,4 +1,4 @@
-// The way to a run's machine: the system's ssh, or a shell here.
+// The connection to a run's machine, through the system's ssh or a local shell.
 #pragma once
 
 #include "base/child.hpp"
@@ -8,15 +8,15 @@
 
 namespace stallwatch::targets {
 
-// The command that has bash run `script` there, from the home folder.
+// Returns the command that runs `script` in bash on the machine, starting in the home folder.
 std::vector<std::string> command_there(const Intent& intent, const std::string& script, bool has_terminal = false);
 
-// A failure of the link or of the machine, which trying again may mend, unlike one of this machine's disk.
+// A failure of the connection or the remote machine. Unlike a local disk error, it may go away on a retry.
 struct LinkError : Error {
   using Error::Error;
 };
 
-// A conversation with the agent. Whatever breaks it throws LinkError.
+// A request-and-reply session with the agent. Any failure throws ConnectionError.
 class Link {
  public:
   explicit Link(const Books& books);

@@ -13,7 +13,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// Far behind, the copy grows under this name, and a digest of the newest figures stands in its place.
+// A mirror that is far behind grows under this name, while a digest of the latest figures takes its place.
 fs::path catching_up(const fs::path& file) {
   return file.parent_path() / ("remote." + file.stem().string() + "-behind");
 }
@@ -58,7 +58,7 @@ bool mirror_record(Link& link, const fs::path& folder, bool with_detail) {
   }
   bool is_whole = true;
   for (const auto& [name, piece] : answer.at("pieces").items()) {
-    if (!is_of_a_record(name)) throw Error("the machine offers a file that is no part of a record");
+    if (!is_of_a_record(name)) throw Error("the remote machine sent a file that is not part of a run");
     const fs::path file = folder / name;
     const auto& bytes = piece.at("bytes").get_ref<const std::string&>();
     if (name == kRemoteOutput && !bytes.empty()) {
@@ -80,7 +80,7 @@ bool mirror_record(Link& link, const fs::path& folder, bool with_detail) {
     const Json piece = answer.at("pieces").value(summary.filename(), Json::object());
     if (copy_of(summary) == summary || piece.value("left", std::size_t{0}) > 0) continue;
     fs::rename(catching_up(summary), summary);
-    fs::remove(catching_up(summary));  // which renaming leaves if both are one file
+    fs::remove(catching_up(summary));  // rename leaves both names if they are hard links to one file.
   }
   return is_whole;
 }

@@ -19,17 +19,17 @@ void unpack_there(const Intent& intent, const std::string& part, Child& packer, 
                                         quote_for_shell({intent.folder + '/' + part}))));
   bool is_whole = true;
   for (std::string bytes; is_whole && !(bytes = packer.read(1 << 18, patience_s)).empty();) {
-    if (!goes_on()) throw Error("the sending was called off");
+    if (!goes_on()) throw Error("the upload was cancelled");
     is_whole = unpacker.write(bytes, patience_s);
   }
-  // 1 is for a file that changed as it was read.
-  if (is_whole && packer.finish() > 1) throw Error("cannot read what is to be sent: " + packer.complaint());
+  // tar exits with 1 if a file changed while it was read.
+  if (is_whole && packer.finish() > 1) throw Error("cannot read the files to upload: " + packer.complaint());
   unpacker.close_input();
   while (!unpacker.read(4096, patience_s).empty()) {
   }
   if (unpacker.finish() != 0 || !is_whole) {
     const std::string complaint = unpacker.complaint();
-    throw Error("cannot send the files: " + (complaint.empty() ? "the machine does not answer" : complaint));
+    throw Error("cannot send the files: " + (complaint.empty() ? "the machine does not respond" : complaint));
   }
 }
 

@@ -1,4 +1,4 @@
-// What goes to the machine with the job: the user's files, and this build of stallwatch.
+// Uploads the user's files and this build of stallwatch to the remote machine.
 #pragma once
 
 #include <functional>
@@ -7,7 +7,7 @@
 
 namespace stallwatch::targets {
 
-// `goes_on` is asked all along. Throws Error.
+// Polls `goes_on` throughout, and cancels the upload when it returns false. Throws Error.
 void send_parcel(const Intent& intent, const Order& order, const std::function<bool()>& goes_on);
 
 }  // namespace stallwatch::targets

@@ -52,7 +52,7 @@ struct PatternSearch {
     const bool is_any_depth = pattern.front() == kAnyFolders;
     if (is_any_depth && !searched.emplace(fs::canonical(root / folder, unreadable), pattern.size()).second) return;
     if (is_any_depth) visit(folder, pattern.subspan(1));
-    // Links come last, so that a folder is found under its own name.
+    // Symlinks come last, so that a folder is found under its real name.
     std::set<std::pair<bool, fs::path>> entries;
     for (fs::directory_iterator entry(root / folder, unreadable); entry != fs::directory_iterator();
          entry.increment(unreadable))
@@ -65,7 +65,8 @@ struct PatternSearch {
 
   fs::path root;
   std::set<fs::path> found;
-  std::set<std::pair<fs::path, std::size_t>> searched;  // each with the length of the pattern that was left
+  // Each folder is paired with the remaining length of the pattern.
+  std::set<std::pair<fs::path, std::size_t>> searched;
 };
 
 }  // namespace

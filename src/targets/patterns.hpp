@@ -1,8 +1,7 @@
-// The patterns of `send` and `results`, which start from the project's folder.
+// The glob patterns of `send` and `results`, which are relative to the project's folder.
 //
-// `*`, `?` and `[...]` match within one name, hidden names included, and `**` stands for any number of folders. A
-// pattern that matches a folder matches all that is in it, so "." matches everything. A name always matches itself,
-// whatever characters it has.
+// `*`, `?` and `[...]` match within one name, including hidden names, and `**` matches any number of folders. A pattern
+// that matches a folder matches everything in it, so "." matches everything. A literal name always matches itself.
 #pragma once
 
 #include <filesystem>
@@ -11,11 +10,11 @@
 
 namespace stallwatch::targets {
 
-// Whether it matches that relative path or a folder above it. It does not look at the disk.
+// Returns whether `pattern` matches a relative path or one of its parents. It does not read the disk.
 bool matches(std::string_view pattern, std::string_view path);
 
-// The files and folders under `root` that it matches, relative to `root` and sorted. What lies in a matched folder is
-// left for the caller to walk. It follows links, but not in circles, and passes over what it cannot read.
+// Returns the matching files and folders under `root`, relative to it and sorted. The caller walks matched folders. It
+// follows symlinks without looping, and skips what it cannot read.
 std::vector<std::filesystem::path> find_matches(const std::filesystem::path& root, std::string_view pattern);
 
 }  // namespace stallwatch::targets

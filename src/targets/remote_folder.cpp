@@ -10,7 +10,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// The user's ssh command may name files in the project.
+// Enters the project's folder for its lifetime, because the user's ssh command may name files there.
 class InProject {
  public:
   explicit InProject(const Intent& intent) : before_(fs::current_path(ignored_)) {
@@ -25,7 +25,7 @@ class InProject {
   fs::path before_;
 };
 
-// `script` finds the folder's path in $folder. Returns what it printed.
+// Runs `script` on the machine with the folder's path in $folder, and returns its output.
 std::string run_on_folder(const Books& books, const std::string& script) {
   constexpr std::int64_t kLongestRemovalSeconds = 3600;
   const Intent& intent = books.intent;
@@ -36,7 +36,7 @@ std::string run_on_folder(const Books& books, const std::string& script) {
                   kLongestRemovalSeconds);
   if (outcome.status == 0) return outcome.output;
   throw Error(std::format("cannot remove {}: {}", describe_remote_folder(books),
-                          outcome.complaint.empty() ? "the machine does not answer" : outcome.complaint));
+                          outcome.complaint.empty() ? "the machine does not respond" : outcome.complaint));
 }
 
 }  // namespace
@@ -62,21 +62,20 @@ void check_remote_folder_can_go(const Books& books, bool discards) {
   if (!answer.contains("stallwatch launched")) return;
   Link link(books);
   if (link.ask({{"do", "look"}}).at("state") != "ended")
-    throw Error(std::format("the job in {} still runs; first run: stallwatch stop {}", place, quote_for_shell({name})));
+    throw Error(std::format("the job in {} is still running. First run: stallwatch stop {}", place, quote_for_shell({name})));
   if (discards) return;
   Results results(books);
   results.list(link, Results::Scope::whole_folder);
   if (results.is_done()) return;
   throw Error(
-      std::format("{} holds files that are not in {}: {}. `stallwatch fetch --all {}` brings them, and --discard "
-                  "removes them all the same",
+      std::format("{} holds files that are not in {}: {}. Fetch them with `stallwatch fetch --all {}`, or add --discard to remove them anyway",
                   place, books.machine.results_folder, name_some(results.wanted_names()), quote_for_shell({name})));
 }
 
 void remove_remote_folder(const Books& books) {
   const InProject in_project(books.intent);
   run_on_folder(books,
-                R"([ ! -L "$folder" ] || { echo it is a link >&2; exit 1; }; rm -rf --one-file-system -- "$folder")");
+                R"([ ! -L "$folder" ] || { echo it is a symlink >&2; exit 1; }; rm -rf --one-file-system -- "$folder")");
 }
 
 }  // namespace stallwatch::targets

@@ -5,13 +5,13 @@
 
 namespace stallwatch::targets {
 
-// Where it is, in words. Empty if there is none, as for a pod whose volume went with it.
+// Describes where the folder is. The text is empty if there is none, as when a pod's volume was deleted with the pod.
 std::string describe_remote_folder(const Books& books);
 
-// Throws Error if its job still runs, or unless `discards`, if it holds files that the job wrote and that are not here.
+// Throws Error if the job is still running or, unless `discards` is set, if the folder holds unfetched results.
 void check_remote_folder_can_go(const Books& books, bool discards);
 
-// It follows no link, and a folder that is gone already is no error. Throws Error.
+// Removes the folder without following symlinks. A missing folder is not an error. Throws Error.
 void remove_remote_folder(const Books& books);
 
 }  // namespace stallwatch::targets

@@ -19,7 +19,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// What is in the way may be the only copy of an earlier checkpoint, or the user's own.
+// Renames instead of deleting, because the path may hold the only copy of an earlier checkpoint, or the user's own
+// file.
 void set_aside(const fs::path& path) {
   constexpr std::size_t kLongestStem = 230;
   const std::string stem = path.filename().string().substr(0, kLongestStem) + ".previous";
@@ -38,7 +39,7 @@ std::string name_some(const std::vector<std::string>& names) {
   return named == std::ssize(names) ? text : std::format("{} and {} more", text, std::ssize(names) - named);
 }
 
-// The agent is of the release that started the run, and may name no source.
+// The agent belongs to the release that started the run, so a row may lack the source.
 Results::File Results::file_of(const Json& row) {
   return {.name = row.at(0), .source = row.at(row.size() > 3 ? 3 : 0), .size = row.at(1), .changed_at_ns = row.at(2)};
 }
@@ -49,14 +50,14 @@ bool Results::is_here(const File& file) const {
          (here.st_mtim.tv_sec * kSecond) + here.st_mtim.tv_nsec == file.changed_at_ns;
 }
 
-// Returns the file's place, with folders above it and no folder in it.
+// Returns the file's destination, after creating its parents and moving aside any folder of the same name.
 fs::path Results::make_way_for(const File& file) const {
   const fs::path name = file.name;
   const fs::path place = folder_ / name;
   const fs::path within = fs::weakly_canonical(place.parent_path()).lexically_relative(fs::weakly_canonical(folder_));
   const bool is_plain = !file.name.contains('\0') && name.is_relative() && name.has_filename() &&
                         name.filename() != "." && !std::ranges::contains(name, fs::path(".."));
-  if (!is_plain || within.empty() || *within.begin() == "..") throw Error("it would land outside the results folder");
+  if (!is_plain || within.empty() || *within.begin() == "..") throw Error("its path leads outside the results folder");
   for (fs::path above = folder_; const fs::path& part : name.parent_path()) {
     above /= part;
     if (fs::is_regular_file(fs::symlink_status(above))) set_aside(above);
@@ -97,7 +98,7 @@ void Results::list(Link& link, Scope scope) {
   }
 }
 
-// Returns whether nothing more is to be done for it.
+// Returns whether the file is finished with.
 bool Results::store(const File& file, const Json& piece) const {
   const fs::path draft = draft_of(file);
   if (piece.contains("fault")) throw Error(piece["fault"].get<std::string>());
@@ -144,14 +145,14 @@ void Results::fetch(Link& link) {
     } catch (const Error& error) {
       why = error.what();
     }
-    unlink(draft_of(file).c_str());  // which may have filled the disk
+    unlink(draft_of(file).c_str());  // The partial file may be what filled the disk.
     if (first_failure_.empty()) first_failure_ = std::format("cannot fetch {}: {}", file.name, why);
     failed_.push_back(file);
   }
   if (is_done()) finish();
 }
 
-// The machine may be deleted next, so the files must be on the disk.
+// The machine may be deleted next, so the files must be synced to disk.
 void Results::finish() {
   std::error_code ignored;
   fs::remove_all(folder_ / kDrafts, ignored);

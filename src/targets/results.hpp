@@ -1,4 +1,4 @@
-// Brings a job's results into the results folder, and nowhere else. A file appears whole or not at all.
+// Downloads a job's results, and never writes outside the results folder. Each file appears atomically.
 #pragma once
 
 #include <deque>
@@ -9,33 +9,33 @@ namespace stallwatch::targets {
 
 inline constexpr const char* kDrafts = ".stallwatch-partial";
 
-// Whatever takes a Link throws LinkError. A file that cannot be read there or written here is passed over, and is told
-// by `failure`.
+// Methods that take a Connection throw ConnectionError. A file that cannot be read or written is skipped, and `failure`
+// reports it.
 class Results {
  public:
   explicit Results(const Books& books) : books_(books), folder_(books.machine.results_folder) {}
 
   enum class Scope : std::uint8_t {
-    changed,       // the results that have changed, and have then been left alone
-    results,       // all that the setting `results` asks for
-    whole_folder,  // all that the job wrote in the run's folder there
-    whole_pod      // the results, and then all that the job wrote anywhere
+    changed,  // Results that have changed and then been unmodified for a moment.
+    results,  // Everything that the `results` setting selects.
+    whole_folder,  // Everything that the job wrote in the run's remote folder.
+    whole_pod  // The results, and then everything that the job wrote anywhere.
   };
 
-  // Notes the files that are not here. Any scope but `changed` forgets earlier failures.
+  // Queues the files that are missing locally. Any scope but `changed` clears earlier failures.
   void list(Link& link, Scope scope);
-  // Brings a piece.
+  // Downloads the next few megabytes of the queue.
   void fetch(Link& link);
   [[nodiscard]] bool is_done() const { return wanted_.empty(); }
   [[nodiscard]] std::vector<std::string> wanted_names() const;
-  // Empty if there has been none.
+  // Describes the first failure, or returns an empty string.
   [[nodiscard]] std::string failure() const;
-  // Whether the pod's container was wiped before anything had listed what the job wrote in it.
+  // Returns whether the pod's container was wiped before its files had been listed.
   [[nodiscard]] bool is_loss_unknown() const { return is_loss_unknown_; }
 
-  // Stores which files of the last list have not come, for `still_missing`. On a full disk it stores nothing.
+  // Saves which listed files have not been fetched, for `still_missing`. On a full disk it saves nothing.
   void note_missing() const;
-  // Those of the files last noted that are not here now.
+  // Returns those of the saved names that are still missing locally.
   [[nodiscard]] std::vector<std::string> still_missing() const;
 
  private:
@@ -44,7 +44,7 @@ class Results {
     std::string source;
     std::int64_t size = 0;
     std::int64_t changed_at_ns = 0;
-    bool may_change = false;  // and is taken all the same
+    bool may_change = false;  // If this is set, the file is accepted even if it changes during the download.
   };
 
   static File file_of(const Json& row);
@@ -63,7 +63,7 @@ class Results {
   bool is_loss_unknown_ = false;
 };
 
-// The first few, and a count of the rest.
+// Returns the first few names and a count of the rest.
 std::string name_some(const std::vector<std::string>& names);
 
 }  // namespace stallwatch::targets

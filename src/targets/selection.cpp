@@ -32,11 +32,11 @@ bool holds_a_home(const fs::path& folder) {
          });
 }
 
-// What an entry of `send` matches on the disk, where the ignore rules have left nothing of it.
+// Returns what an entry of `send` matches on disk. It is used when the ignore rules exclude all of those files.
 std::set<std::string> ignored_files_of(const fs::path& project, const std::string& entry) {
   std::set<std::string> files;
   for (const fs::path& path : find_matches(project, entry)) {
-    // A link to a folder goes as the folder, since its files could not be unpacked through it.
+    // A symlink to a folder is sent as the folder, because its files could not be unpacked through the link.
     if (!fs::is_directory(project / path) || fs::is_empty(project / path)) {
       files.insert(path);
       continue;
@@ -49,7 +49,7 @@ std::set<std::string> ignored_files_of(const fs::path& project, const std::strin
   return files;
 }
 
-// To name a credential, an entry is its path or itself looks like one, as ".aws" and "certs/*.pem" do.
+// An entry names a credential if it is its path or itself looks like one, as ".aws" and "certs/*.pem" do.
 bool names_credential(const std::string& entry, const std::string& file, const fs::path& credential) {
   const fs::path path = fs::path(entry).lexically_normal();
   if (path == file || path == credential) return true;
@@ -67,8 +67,7 @@ Target outside_home(Target target, const fs::path& here) {
   if (!is_broad || !holds_a_home(target.project)) return target;
   if (holds_a_home(here)) {
     throw bad_input(
-        std::format("this would send all of {}, a home folder or one above it; run it from a project's folder, or list "
-                    "the files in `send` in {}",
+        std::format("refusing to send all of {}, which is a home folder or above one. Run from a project's folder, or list the files under `send` in {}",
                     here.string(), (target.project / "stallwatch.toml").string()));
   }
   target.project = here;
@@ -89,7 +88,7 @@ Selection select_files(const Target& target) {
                   [&](const std::string& file) { return file.starts_with(prefix) && prefix.ends_with('/'); });
   }
   std::set<std::string> chosen;
-  std::map<std::string, std::string> withheld;  // each file, and the name under which the plan lists it
+  std::map<std::string, std::string> withheld;  // Maps each withheld file to the name under which the plan lists it.
   for (const std::string& entry : target.send) {
     std::set<std::string> files;
     std::ranges::copy_if(unignored, std::inserter(files, files.end()),
@@ -97,7 +96,7 @@ Selection select_files(const Target& target) {
     if (files.empty() && !matches(entry, "\x01")) {
       files = ignored_files_of(target.project, entry);
       if (files.empty())
-        throw bad_input(std::format("send names {}, which is not in {}", entry, target.project.string()));
+        throw bad_input(std::format("`send` lists {}, which does not exist in {}", entry, target.project.string()));
     }
     for (const std::string& file : files) {
       const fs::path credential = find_credential(target.project, file);
@@ -110,7 +109,7 @@ Selection select_files(const Target& target) {
   }
   std::set<std::string> credentials;
   for (const auto& [file, name] : withheld) {
-    // Where `send` names a part of a folder, the rest is listed file by file.
+    // If `send` names part of a folder, the rest is listed file by file.
     const auto next = chosen.lower_bound(name);
     const bool is_partly_sent = name.ends_with('/') && next != chosen.end() && next->starts_with(name);
     if (!chosen.contains(file)) credentials.insert(is_partly_sent ? file : name);

@@ -1,4 +1,4 @@
-// Which of the user's files go to another machine. docs/privacy.md has the rules.
+// Selects which of the user's files are uploaded. docs/privacy.md has the rules.
 #pragma once
 
 #include <filesystem>
@@ -10,15 +10,15 @@
 namespace stallwatch::targets {
 
 struct Selection {
-  std::vector<std::string> files;        // relative to the project, and sorted
-  std::vector<std::string> credentials;  // those that were left out; a folder's name ends with a slash
+  std::vector<std::string> files;  // These are relative to the project, and sorted.
+  std::vector<std::string> credentials;  // These were excluded. A folder's name ends with a slash.
 };
 
-// Settings that lie in the home folder or above it serve every project, so the project is then the repository or the
-// folder that `here` is. That holds unless `send` picks particular paths. Throws bad_input if `here` is no project.
+// A stallwatch.toml in the home folder or above it serves every project, so this narrows the project to the repository
+// or folder of `here`, unless `send` names specific paths. Throws bad_input if `here` is itself such a folder.
 Target outside_home(Target target, const std::filesystem::path& here);
 
-// Throws Error.
+// Applies `send`, the ignore rules and the credential rules. Throws Error.
 Selection select_files(const Target& target);
 
 }  // namespace stallwatch::targets

@@ -53,7 +53,7 @@ class Steward {
         rest = std::min<std::chrono::milliseconds>(250ms * ++failures, 5s);
       }
       is_saved_ = is_saved_ && machine_ == before && books_.intent.seen_at == seen_at;
-      // A full disk must not keep it from ending the machine.
+      // A full disk must not keep the supervisor from releasing the machine.
       if (!is_saved_) is_saved_ = books_.try_to_save();
       if (machine_.is_settled && is_saved_) return;
       std::this_thread::sleep_for(rest);
@@ -69,10 +69,10 @@ class Steward {
     return unix_now() > *machine_.deadline + kWatchdogsTurn && !books_.intent.is_kept;
   }
 
-  // Why there is to be no job; empty if there is.
+  // Returns why the job must not be started, or an empty string.
   [[nodiscard]] std::string reason_not_to_start() const {
     if (books_.is_asked(kStopFile)) return "on request";
-    return order_ == nullptr ? "stallwatch was ended before the job had started" : "";
+    return order_ == nullptr ? "stallwatch was killed before the job started" : "";
   }
 
   void give_up(const std::string& why) {
@@ -103,25 +103,25 @@ class Steward {
       }
     } catch (const Error& error) {
       if (is_needed) throw;
-      machine_.trouble = error.what();  // results come by ssh all the same
+      machine_.trouble = error.what();  // Results can still be fetched over ssh.
     }
     return !machine_.is_settled && !rental_->is_ending() && !books_.intent.address.empty();
   }
 
-  // Returns how long to rest.
+  // Returns how long to sleep before the next step.
   std::chrono::milliseconds step() {
     const Intent& intent = books_.intent;
     if (machine_.is_settled && machine_.state != "stopped") return 1s;
     if (books_.is_asked(kStopFile) && !intent.may_have_launched) machine_.stop_reason = "on request";
     if (!rental_ || (!machine_.id.empty() && !rental_->is_ending())) {
       const bool is_out_of_reach = failing_since_ && unix_now() - *failing_since_ > 2 * intent.timeout_s;
-      // Deleting a pod ends its job. Any other machine has to be told, for as long as it answers.
+      // Deleting a pod ends its job. Any other machine must be told to stop, for as long as it responds.
       if (books_.is_asked(kDiscardFile) && (rental_ || is_out_of_reach)) {
         give_up(rental_ ? "on request, without its results" : "it could not be reached, so its job may still run");
       } else if (!intent.may_have_launched && !reason_not_to_start().empty()) {
         give_up(reason_not_to_start());
       } else if (is_overdue()) {
-        give_up(intent.may_have_launched ? "it reached its deadline" : "no job had started in time" + last_trouble_);
+        give_up(intent.may_have_launched ? "it reached its deadline" : "the job did not start in time" + last_trouble_);
       }
     }
     if (rental_ ? !tend_pod() : machine_.is_settled) return machine_.id.empty() ? 200ms : 500ms;
@@ -130,7 +130,7 @@ class Steward {
       return follow();
     } catch (const Error& error) {
       last_trouble_ = std::string(": ") + error.what();
-      // A pod takes a while to let us in; any other machine will not mend by waiting.
+      // A pod takes a while to accept ssh, whereas waiting does not help with any other machine.
       if (rental_ || intent.may_have_launched) throw;
       give_up(error.what());
       return 0ms;
@@ -174,27 +174,26 @@ class Steward {
   bool is_saved_ = true;
 };
 
-// An earlier run of that name may have left the only copy of its results.
+// An earlier run of that name may have left the only copy of its results there.
 fs::path unused_results_folder(const Target& target, const std::string& name) {
   fs::path folder = (target.project / target.results_folder / name).lexically_normal();
   for (int number = 2; fs::exists(folder); ++number) folder.replace_filename(std::format("{}-{}", name, number));
   return folder;
 }
 
-// To another account's key a pod looks deleted.
+// Checks the API key, because a pod looks deleted to another account's key.
 void check_key(Books& books) {
   if (books.intent.key_mark == RunPod::key_mark() || books.is_asked(kDiscardFile)) return;
   if (books.machine.id.empty() || !RunPod(books.intent.api, 3, 2).find(books.machine.id)) {
     throw Error(
-        std::format("{} may still be billing: RUNPOD_API_KEY is not the key that made its pod, and finds none. "
-                    "Set that key, or give the pod up with `stallwatch stop --discard`",
+        std::format("{} may still be billed: RUNPOD_API_KEY is not the key that created its pod, and cannot see it. Set the original key, or abandon the pod with `stallwatch stop --discard`",
                     books.folder.filename().string()));
   }
   books.intent.key_mark = RunPod::key_mark();
   books.save();
 }
 
-// Empty if a steward has it. Whoever only looks at it holds it for a moment.
+// Returns no descriptor if a supervisor holds the lock. It retries, because readers also hold the lock briefly.
 Descriptor take_lock(const fs::path& folder) {
   Descriptor lock = open_to_append(folder / kStewardLock);
   for (int attempt = 0; attempt < 10; ++attempt) {
@@ -244,7 +243,7 @@ void revive_steward(const fs::path& folder) {
   if (!machine || machine->is_followed || !machine->is_billing()) return;
   if (machine->is_rented() && !RunPod::has_key()) {
     throw Error(
-        std::format("{} may still be billing; set RUNPOD_API_KEY to follow its pod", folder.filename().string()));
+        std::format("{} may still be billed. Set RUNPOD_API_KEY so that its pod can be checked", folder.filename().string()));
   }
   const Descriptor lock = take_lock(folder);
   if (!lock) return;
@@ -253,7 +252,7 @@ void revive_steward(const fs::path& folder) {
   if (books.machine.is_rented()) check_key(books);
   const auto saved_at = fs::last_write_time(folder / kMachineFile);
   start_daemon("sw-steward", lock, [&] { Steward(books, nullptr).work(); });
-  // What is shown next should be the pod's state now, and not when the laptop was closed.
+  // Wait briefly for the first poll, so that the caller shows the pod's current state and not a stale one.
   for (int look = 0; look < 100 && books.machine.is_rented() && !books.machine.is_settled; ++look) {
     if (fs::last_write_time(folder / kMachineFile) != saved_at) break;
     std::this_thread::sleep_for(20ms);

@@ -1,5 +1,5 @@
-// A run on another machine has a steward here: a background process that gets the machine, starts the job, copies its
-// record and results, and gives the machine up. Commands ask things of it by leaving files in the run's folder.
+// Each remote run has a local supervisor: a background process that acquires the machine, starts the job, mirrors its
+// recording and results, and releases the machine. Commands send it requests by creating files in the run's folder.
 #pragma once
 
 #include "targets/books.hpp"
@@ -7,10 +7,10 @@
 
 namespace stallwatch::targets {
 
-// Makes the run's folder, which it returns, and leaves the rest to a steward. Throws Error.
+// Creates the run's folder, starts its supervisor, and returns the folder. Throws Error.
 std::filesystem::path dispatch(RunStart start, const Order& order);
 
-// Starts a steward for a run that needs one and has none. Throws Error.
+// Starts a supervisor for a run that needs one and has none. Throws Error.
 void revive_steward(const std::filesystem::path& folder);
 
 }  // namespace stallwatch::targets

@@ -1,5 +1,6 @@
-// What a steward and its agent say to each other: a greeting, then requests and answers in turn. Each is its length and
-// then CBOR, which carries any bytes, so that arguments arrive as typed and secrets touch no file or command line.
+// The protocol between a supervisor and its agent: a greeting, then alternating requests and replies. Each message is a
+// length followed by CBOR, which carries arbitrary bytes, so arguments arrive unchanged and secrets never touch a file
+// or a command line.
 #pragma once
 
 #include <functional>
@@ -10,7 +11,7 @@ namespace stallwatch::targets {
 
 using Json = nlohmann::json;
 
-// A login shell may print anything before it.
+// A login shell may print anything before the greeting.
 inline constexpr std::string_view kGreeting = "\nstallwatch agent 1\n";
 
 inline constexpr std::size_t kLargestMessage = std::size_t{64} << 20;
@@ -22,7 +23,8 @@ inline std::string encode(const Json& message) {
   return std::string(reinterpret_cast<const char*>(&size), sizeof size) + bytes;
 }
 
-// `read` gives up to that many bytes, and none at the end. Discarded if no whole message comes.
+// Reads one message. `read` returns up to the given number of bytes, and none at the end. An incomplete message gives a
+// discarded value.
 inline Json decode(const std::function<std::string(std::size_t)>& read) {
   const auto read_exactly = [&](std::size_t size) {
     std::string bytes;

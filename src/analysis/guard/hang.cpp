@@ -28,14 +28,14 @@ bool job_computes(const Totals& interval) {
 
 const char* describe_doubt(Doubt doubt) {
   switch (doubt) {
-    case Doubt::no_loop: return "it is not deadlocked, and not inside a loop that used to advance";
-    case Doubt::requests: return "it waits for requests";
+    case Doubt::no_loop: return "it is not deadlocked, and is not inside a loop that was making progress";
+    case Doubt::requests: return "it is waiting for requests";
     case Doubt::polling: return "it may be polling for work";
-    case Doubt::outside: return "it waits for something outside the job";
-    case Doubt::process: return "it waits for a process that may still be at work";
-    case Doubt::others_move: return "it may be waiting for threads that are still at work";
-    case Doubt::other_hosts: return "it may be waiting for ranks on other hosts that progress or cannot be seen";
-    case Doubt::unreadable: return "the system forbids looking at its threads (see stallwatch doctor)";
+    case Doubt::outside: return "it is waiting for something outside the job";
+    case Doubt::process: return "it is waiting for a process that may still be working";
+    case Doubt::others_move: return "it may be waiting for threads that are still working";
+    case Doubt::other_hosts: return "it may be waiting for ranks on other hosts that are making progress or cannot be seen";
+    case Doubt::unreadable: return "its threads cannot be inspected (see `stallwatch doctor`)";
   }
   return "";
 }
@@ -60,7 +60,8 @@ void HangDetector::count(const Observation& now, bool pauses) {
   const bool has_turned = std::exchange(was_pausing_, pauses) != pauses;
   const auto latest = now.progress.progressed_at();
   if (std::exchange(progressed_at_, latest) != latest) {
-    // A pause that comes round again, such as scoring after each epoch, is no hang the second time either.
+    // Remember a long pause that ended by itself, such as scoring after each epoch, so that its next occurrence is
+    // allowed.
     const Nanos length = current_.still_ns + passed;
     for (const std::uint64_t place : current_.places) {
       if (length >= timeout_ && pauses_.size() < kMostPlaces) pauses_[place] = std::max(pauses_[place], length);
@@ -92,7 +93,7 @@ void HangDetector::look(const Observation& now) {
     }
   }
   current_.stall = judge_stall(threads);
-  // Whether a thread wakes or computes shows only from one look to the next, so the first look does not count.
+  // Waking and computing are visible only between two inspections, so the first one does not count.
   if (current_.stall.evidence == Stall::Evidence::none || current_.stall.is_suspended || !before) {
     current_.stuck_since.reset();
     current_.looks_with_evidence = 0;
@@ -113,7 +114,7 @@ std::optional<RuleState> HangDetector::read(const Observation& now) {
       stall.evidence == Evidence::deadlock || stall.evidence == Evidence::deadlock_but_for_timers;
   const Nanos allowed =
       std::max(timeout_ * (pauses ? kLongerInAPause : 1), kLongerThanBefore * current_.known_pause_ns);
-  // No allowance helps a job in which no thread can ever wake.
+  // A deadlock gets no extra time, because no thread can ever wake.
   RuleState state{.level = stall.evidence == Evidence::deadlock ? ratio(current_.still_ns, timeout_)
                                                                 : ratio(current_.idle_ns, allowed),
                   .fault = "no progress for " + format_duration(seconds(current_.still_ns))};
@@ -125,7 +126,7 @@ std::optional<RuleState> HangDetector::read(const Observation& now) {
     return state;
   }
   state.fault += is_deadlocked ? ", with every thread waiting for another" : " in " + stall.place;
-  // One look can mislead, so the evidence must hold for half of the time.
+  // One inspection can mislead, so the evidence must persist for half of the timeout.
   const bool has_held =
       current_.looks_with_evidence >= 2 && current_.stuck_since <= now.interval.end_ns - (timeout_ / 2);
   if (!has_held) state.level = std::min(state.level, current_.looks_with_evidence > 0 ? kAlmost : 0.0);

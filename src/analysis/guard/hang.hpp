@@ -1,4 +1,5 @@
-// The hang rule's clock: how long the job has made no progress, how long it may, and whether the evidence has held.
+// The state of the hang rule: how long the job has made no progress, how long is allowed, and whether the evidence
+// persists.
 #pragma once
 
 #include <map>
@@ -12,18 +13,18 @@ class HangDetector {
  public:
   HangDetector(Nanos timeout, std::optional<std::int64_t> total_steps) : timeout_(timeout), total_steps_(total_steps) {}
 
-  // Takes each interval in turn. It is empty while the job has never progressed and is not deadlocked.
+  // Call this once per interval. Returns nothing while the job has never progressed and is not deadlocked.
   std::optional<RuleState> read(const Observation& now);
   void start_over();
   [[nodiscard]] bool do_all_ranks_wait() const { return do_all_ranks_wait_; }
 
  private:
-  // What is known of the stall that is going on.
+  // What is known about the current stall.
   struct Current {
     Nanos still_ns = 0;
-    Nanos idle_ns = 0;  // the part of that since it last computed or changed its phase
+    Nanos idle_ns = 0;  // The part of `still_ns` since the job last computed or changed phase.
     std::optional<Nanos> looked_at;
-    std::optional<Nanos> stuck_since;  // every look since then has found evidence
+    std::optional<Nanos> stuck_since;  // Every inspection since this time has found evidence.
     int looks_with_evidence = 0;
     Stall stall;
     Nanos known_pause_ns = 0;
@@ -38,7 +39,8 @@ class HangDetector {
   std::optional<std::int64_t> total_steps_;
   std::optional<Nanos> progressed_at_;
   Current current_;
-  std::map<std::uint64_t, Nanos> pauses_;  // the longest stall that has ended by itself, by where a thread stood in it
+  // The longest stall that ended by itself, for each code location that a thread was at during it.
+  std::map<std::uint64_t, Nanos> pauses_;
   bool was_pausing_ = false;
   bool do_all_ranks_wait_ = false;
 };

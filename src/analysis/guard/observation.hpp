@@ -1,4 +1,4 @@
-// What the guard's rules get to see at the end of each interval, and what each makes of it.
+// The input that the guard's rules get at the end of each interval, and the result that each returns.
 #pragma once
 
 #include <algorithm>
@@ -13,21 +13,21 @@ struct Observation {
   const Totals& interval;
   const ProgressMeter& progress;
   std::int64_t moved_bytes = 0;
-  // Looks at the job's threads, which is costly. What they have done counts from the given time on.
+  // Inspects the job's threads, which is expensive. Their activity counts from the given time.
   std::function<std::vector<ThreadView>(Nanos since)> look;
-  // False while some rank on another host progresses or cannot be seen.
+  // Returns false while any rank on another host is making progress or cannot be seen.
   std::function<bool()> do_other_hosts_wait = [] { return true; };
 
   [[nodiscard]] bool has_progress() const { return progress.progressed_at() >= interval.begin_ns; }
 };
 
 struct RuleState {
-  double level = 0;  // the rule trips at 1
+  double level = 0;  // The rule fires when this reaches 1.
   std::string fault;
-  std::string doubt;  // why that is no ground to stop the job; empty if it is
+  std::string doubt;  // Says why the job must not be stopped even so. It is empty if the job may be stopped.
 };
 
-// A longer interval means that the recorder was suspended too, which is no fault of the job's.
+// Caps an interval at a second. A longer one means that the recorder was suspended too, which is not the job's fault.
 inline Nanos awake_time(const Totals& interval) { return std::min(interval.covered_ns, kSecond); }
 
 }  // namespace stallwatch

@@ -1,4 +1,4 @@
-// The rules of --stop-if and --alert-if, and what the guard raises. docs/guard.md says what each rule counts.
+// The rules of --stop-if and --alert-if, and the alarms that the guard raises. docs/guard.md defines each rule.
 #pragma once
 
 #include <string>
@@ -12,14 +12,14 @@ struct Rule {
 
   Kind kind{};
   Nanos timeout = 0;
-  bool stops = false;  // else it only alerts
-  std::string words;   // as the user could type it
+  bool stops = false;  // If this is false, the rule only alerts.
+  std::string words;  // The rule as the user would type it.
 };
 
-// "hang=10m", "nan" or "idle-gpu=5m". Throws bad_input.
+// Parses "hang=10m", "nan" or "idle-gpu=5m". Throws bad_input.
 Rule parse_rule(const std::string& text, bool stops);
 
-// Whether a run ended with the text of a rule's alarm, which is all that is stored of it.
+// Returns whether the run's stop reason is a rule's alarm. Only the alarm's text is stored.
 bool was_stopped_by_a_rule(const Run& run);
 
 struct Alarm {

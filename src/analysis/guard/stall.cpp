@@ -22,37 +22,37 @@ bool awaits_a_result(const ThreadView& thread) {
   return thread.reason == WaitReason::future || thread.reason == WaitReason::join;
 }
 
-// A loop that is held up by a lock is not waiting for its next piece of work.
+// A loop that is blocked on a lock is not waiting for its next piece of work.
 bool may_be_idle(const ThreadView& thread) {
   return thread.loop && thread.loop->is_open_ended && thread.reason != WaitReason::lock;
 }
 
-// The job's end depends on such a thread, whatever the others do.
+// The job cannot finish until a primary thread does, whatever the other threads do.
 bool is_primary(const ThreadView& thread) {
   return thread.has_hooks && (thread.kind == ThreadKind::main || thread.trains);
 }
 
-// It runs or sleeps outside any loop or task, and nothing says how long that should take.
+// Such a thread runs or sleeps outside any loop or task, so nothing says how long it should take.
 bool is_outside_loops(const ThreadView& thread) {
   const bool only_sleeps =
       thread.wait.is_timed && thread.reason.value_or(WaitReason::condition) == WaitReason::condition;
   return !thread.loop && !thread.is_worker && (!waits_within_job(thread) || only_sleeps);
 }
 
-// A handler sets an event or ends a pause. It does not release a lock or end a thread.
+// A signal handler may set an event or end a pause, but it does not release a lock or end a thread.
 bool may_await_a_signal(const ThreadView& thread) {
   return thread.has_hooks && thread.awaits_signals && thread.id.tid == thread.id.pid &&
          thread.wait.kind == Waits::thread && thread.reason.value_or(WaitReason::condition) == WaitReason::condition;
 }
 
-// A server that has no listening socket looks for work now and then, or waits for it with a time-out.
+// A server with no listening socket checks for work periodically, or waits for it with a timeout.
 bool polls_for_work(const ThreadView& thread) {
   if (!thread.loop || !thread.loop->is_open_ended || thread.trains || !thread.partners.empty()) return false;
   const bool may_be_woken = waits_within_job(thread) && (thread.wait.is_timed || may_await_a_signal(thread));
   return thread.polls_a_queue || may_be_woken || (thread.wakes && !thread.computes);
 }
 
-// A client library reads its server's answers on a thread of its own. In training that is also how a collective looks.
+// A client library reads its server's replies on a separate thread. In training, a collective looks the same.
 bool may_await_a_client(const ThreadView& thread, const ThreadView& reader) {
   if (thread.reason == WaitReason::lock || !thread.partners.empty()) return false;
   return !thread.trains || awaits_a_result(thread) || (thread.reason && reader.kind != ThreadKind::library);
@@ -96,7 +96,7 @@ class DoubtSearch {
   }
 
   std::optional<Doubt> about_peers(const ThreadView& thread) {
-    // Every forked child holds a queue's pipe, so there the hooks know better who is at the other end.
+    // Every forked child holds a queue's pipe, so the hooks know better than /proc who is at the other end.
     if (!thread.partners.empty()) return std::nullopt;
     return about_processes(
         [&](const ThreadView& other) { return std::ranges::contains(thread.wait.peers, other.id.pid); });
@@ -120,7 +120,8 @@ class DoubtSearch {
                  [&](const ThreadView& other) { return about(other); });
   }
 
-  // Nothing says which thread of its process it waits for. A daemon beside it may be a heartbeat or a metrics server.
+  // It is unknown which thread of its process this one waits for. A daemon thread may be a heartbeat or a metrics
+  // server.
   std::optional<Doubt> about_siblings(const ThreadView& thread) {
     const bool awaits_work = !thread.trains && !thread.is_worker && thread.partners.empty() &&
                              (thread.reason == WaitReason::get || may_be_idle(thread));
@@ -158,7 +159,7 @@ bool is_a_suspect(const ThreadView& thread) {
   return !waits_within_job(thread) || thread.is_worker || (!may_be_idle(thread) && !waits_at_a_queue(thread));
 }
 
-// The rest of the job may be going on without the suspect.
+// Checks whether the rest of the job may be continuing without the suspect.
 std::optional<Doubt> doubt_from(const ThreadView& other, const ThreadView& suspect, const Threads& threads) {
   if (suspect.trains && !other.trains) return std::nullopt;
   const bool is_related = other.has_advanced || other.trains || other.id.pid == suspect.id.pid;
@@ -190,7 +191,7 @@ Stall::Evidence find_deadlock(const Threads& threads) {
     const bool is_seen = thread.has_hooks || thread.wait.kind == Waits::process;
     if (may_await_a_signal(thread)) return Stall::Evidence::none;
     if (is_seen && waits_within_job(thread) && !thread.wait.is_timed && !thread.wakes) continue;
-    // Such as tqdm's monitor, a GPU driver's thread, or a loader's idle worker that checks on its parent.
+    // Examples are tqdm's monitor, a GPU driver's thread, and an idle DataLoader worker that checks on its parent.
     const bool only_has_a_timer = thread.is_a_timer || (thread.is_worker && waits_at_a_queue(thread));
     const bool only_ticks = waits_within_job(thread) || thread.wait.kind == Waits::device;
     if (!is_seen || !only_has_a_timer || !only_ticks || thread.computes) return Stall::Evidence::none;

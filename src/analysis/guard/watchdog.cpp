@@ -19,7 +19,7 @@ bool is_a_training_loss(const std::string& name) {
 }  // namespace
 
 std::optional<RuleState> Watchdog::read_loss(const Observation& now) {
-  constexpr double kBadLosses = 3;  // mixed precision recovers from one or two
+  constexpr double kBadLosses = 3;  // Mixed precision recovers from one or two bad losses.
   has_signal_ = has_signal_ || std::ranges::any_of(now.interval.metrics, is_a_training_loss, &MetricTotals::name);
   if (!has_signal_) return std::nullopt;
   std::int64_t most = 0;
@@ -37,22 +37,22 @@ std::optional<RuleState> Watchdog::read_idle_gpu(const Totals& interval) {
   if (!has_signal_) return std::nullopt;
   if (busiest) is_gpu_idle_ = *busiest < kIdlePct;
   gpu_idle_ns_ = is_gpu_idle_ ? gpu_idle_ns_ + awake_time(interval) : 0;
-  // Only a reading trips it: a driver that has stopped answering says nothing of the job.
+  // Only an actual reading fires the rule, because an unresponsive driver says nothing about the job.
   return RuleState{.level = std::min(ratio(gpu_idle_ns_, rule_.timeout), busiest ? 1.0 : 0.99),
-                   .fault = "the GPU has idled for " + format_duration(seconds(gpu_idle_ns_))};
+                   .fault = "the GPU has been idle for " + format_duration(seconds(gpu_idle_ns_))};
 }
 
 std::string Watchdog::describe_lack() const {
-  if (rule_.kind == Rule::Kind::nan) return "no loss has been seen; stallwatch.log(loss=...) gives one";
-  return rule_.kind == Rule::Kind::hang ? "no step, item or span has been seen; stallwatch.step() gives one"
-                                        : "the job has no GPU whose use can be read";
+  if (rule_.kind == Rule::Kind::nan) return "no loss has been seen. Report one with stallwatch.log(loss=...)";
+  return rule_.kind == Rule::Kind::hang ? "no step, item or span has been seen. Report progress with stallwatch.step()"
+                                        : "the job has no GPU whose utilization can be read";
 }
 
 std::vector<Alarm> Watchdog::see_beside_inner_run(const Observation& now) {
   if (rule_.kind != Rule::Kind::hang) return see(now);
   hang_.start_over();
   if (now.has_progress() || std::exchange(has_told_of_inner_run_, true)) return {};
-  return {{.text = rule_.words + " cannot see into the `stallwatch run` inside this one; give that run the rule too"}};
+  return {{.text = rule_.words + " cannot see into the nested `stallwatch run`. Give that run the rule too"}};
 }
 
 std::vector<Alarm> Watchdog::see(const Observation& now) {
@@ -64,20 +64,20 @@ std::vector<Alarm> Watchdog::see(const Observation& now) {
   if (!state) {
     const Nanos due = rule_.timeout > 0 ? std::min(rule_.timeout, kLongestSilence) : kLongestSilence;
     if (now.interval.end_ns >= due && !std::exchange(has_told_of_lack_, true))
-      alarms.push_back({.text = std::format("{} has nothing to go by yet: {}", rule_.words, describe_lack())});
+      alarms.push_back({.text = std::format("{} is not active yet: {}", rule_.words, describe_lack())});
     return alarms;
   }
   if (state->level < 0.5) has_warned_ = has_alerted_ = has_stopped_ = false;
   const bool may_stop = rule_.stops && state->doubt.empty();
   if (state->level >= 0.5 && may_stop && !std::exchange(has_warned_, true))
-    alarms.push_back({.text = std::format("{}; if that goes on, {} ends the job", state->fault, rule_.words)});
+    alarms.push_back({.text = std::format("{}; if this continues, {} will stop the job", state->fault, rule_.words)});
   if (state->level < 1) return alarms;
   const std::string text = std::format("{} ({})", state->fault, rule_.words);
   if (may_stop) {
     if (!std::exchange(has_stopped_, true)) alarms.push_back({.kind = Alarm::Kind::stop, .text = text});
   } else if (!std::exchange(has_alerted_, true)) {
     const std::string_view outcome = state->doubt.empty() ? ""
-                                     : rule_.stops        ? "; the job is not stopped, since "
+                                     : rule_.stops        ? "; the job is not stopped, because "
                                                           : "; ";
     alarms.push_back({.kind = Alarm::Kind::alert, .text = std::format("{}{}{}", text, outcome, state->doubt)});
   }

@@ -1,4 +1,4 @@
-// Holds one rule against a run as it goes, and raises its warning, its alert or its stop.
+// Evaluates one rule as a run proceeds, and raises its warning, alert or stop once each.
 #pragma once
 
 #include <vector>
@@ -13,15 +13,15 @@ class Watchdog {
   explicit Watchdog(Rule rule, std::optional<std::int64_t> total_steps = {})
       : rule_(std::move(rule)), hang_(rule_.timeout, total_steps) {}
 
-  // Takes each interval in turn.
+  // Call this once per interval.
   std::vector<Alarm> see(const Observation& now);
-  // In place of see(), while a run inside this one keeps the job's progress to itself.
+  // Call this instead of check() while a nested run receives the job's progress events.
   std::vector<Alarm> see_beside_inner_run(const Observation& now);
-  // Whether this rule would stop the job, if the ranks on other hosts waited as those here do.
+  // Returns whether this rule would stop the job if the ranks on other hosts were waiting too.
   [[nodiscard]] bool waits_for_other_hosts() const { return rule_.stops && hang_.do_all_ranks_wait(); }
 
  private:
-  // Each is empty with no signal to go by.
+  // Each returns nothing while the job provides no data for the rule.
   std::optional<RuleState> read_loss(const Observation& now);
   std::optional<RuleState> read_idle_gpu(const Totals& interval);
   [[nodiscard]] std::string describe_lack() const;

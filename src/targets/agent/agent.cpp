@@ -51,7 +51,7 @@ Json pull(const Site& site, const Json& request) {
   return answer;
 }
 
-// A summary of a few hundred intervals, and no points.
+// Condenses a summary file to a few hundred intervals, without its metric points.
 Json digest(const Site& site, const Json& request) {
   FollowedSummary summary(site.record() / request.at("name").get<std::string>());
   summary.look();
@@ -68,7 +68,7 @@ Json digest(const Site& site, const Json& request) {
 }
 
 Json read_parts(const Site& site, const Json& request) {
-  // The watchdog's grace starts again with each piece.
+  // Touching this file restarts the watchdog's grace period.
   futimens(Descriptor(open((site.folder / "fetching").c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0600)).get(), nullptr);
   Json pieces = Json::array();
   for (const Json& part : request.at("parts")) {
@@ -80,15 +80,15 @@ Json read_parts(const Site& site, const Json& request) {
       bytes.resize(static_cast<std::size_t>(size));
       pieces.push_back({{"bytes", bytes}, {"changed_at_ns", nanos_of(facts.st_mtim)}, {"mode", facts.st_mode}});
     } else {
-      // What has turned from a file into a folder, or the reverse, comes with the next list.
+      // A path that has changed between file and folder is picked up by the next listing.
       const bool is_gone = errno == ENOENT || errno == EISDIR || errno == ENOTDIR;
-      pieces.push_back(is_gone ? Json::object() : Json{{"fault", system_failure("cannot read it there").what()}});
+      pieces.push_back(is_gone ? Json::object() : Json{{"fault", system_failure("cannot read the remote file").what()}});
     }
   }
   return {{"pieces", pieces}};
 }
 
-// The copying goes on between requests, since it may take longer than the steward waits for an answer.
+// The copy continues between requests, because it may take longer than the supervisor waits for a reply.
 Json go_on_saving(const Site& site, std::future<void>& saving) {
   if (!saving.valid()) saving = std::async(std::launch::async, save_to_volume, site);
   if (saving.wait_for(std::chrono::milliseconds(500)) != std::future_status::ready) return {{"is_saving", true}};
@@ -125,7 +125,7 @@ Json answer(const Site& site, Lister& lister, std::future<void>& saving, const J
 void save_for_watchdog(const fs::path& folder) { save_to_volume({.folder = fs::canonical(folder)}); }
 
 void serve_steward(const fs::path& folder) {
-  // A link that drops must not cut a start in two.
+  // A dropped connection must not interrupt a job's start halfway.
   std::signal(SIGHUP, SIG_IGN);
   std::signal(SIGPIPE, SIG_IGN);
   const Site site{.folder = fs::canonical(folder)};

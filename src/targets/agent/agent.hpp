@@ -1,14 +1,15 @@
-// The steward's other end, on the job's machine. It keeps nothing that a break could lose.
+// The agent runs on the job's machine and answers the supervisor's requests. It keeps no state that a dropped
+// connection could lose.
 #pragma once
 
 #include <filesystem>
 
 namespace stallwatch::targets {
 
-// Answers requests on stdin and stdout until they end.
+// Answers requests from stdin on stdout until the input ends.
 void serve_steward(const std::filesystem::path& folder);
 
-// Copies what the job wrote on a pod's container disk onto its volume. Throws Error.
+// Copies the files that the job wrote on a pod's container disk to its volume. Throws Error.
 void save_for_watchdog(const std::filesystem::path& folder);
 
 }  // namespace stallwatch::targets

@@ -24,11 +24,11 @@ Json read_request(const Site& site, const std::string& digits) {
     bytes[at] = static_cast<char>(bytes[at] ^ parse_integer(digits.substr(2 * at, 2), 16).value_or(0));
   Json request = Json::from_cbor(bytes, true, false);
   if (!request.is_object())
-    throw Error("this run has ended and its variables are gone; start it with `stallwatch run`");
+    throw Error("this run has ended and its environment was deleted. Start it again with `stallwatch run`");
   return request;
 }
 
-// Slurm sends what `--signal=B:` asks for to this process alone, so the script gets each signal from here.
+// Slurm sends the signal of `--signal=B:` only to this process, so each signal is forwarded to the script.
 int wait_and_pass_signals(const Site& site, int script, const sigset_t& signals) {
   int status = 1 << 8;
   while (script > 0 && waitpid(script, &status, WNOHANG) == 0) {
@@ -39,7 +39,8 @@ int wait_and_pass_signals(const Site& site, int script, const sigset_t& signals)
   return shell_status(status);
 }
 
-// srun gives the highest status of its tasks, which is that of the SIGTERM with which it ended the healthy ones.
+// srun returns its tasks' highest status, which is that of the SIGTERM it sent to the healthy ones. This recovers the
+// status of the task that failed.
 int status_of_failed_node(const Site& site, int status) {
   if (status != 128 + SIGTERM || site.has("terminated")) return status;
   const auto location = run_in(site.record());
@@ -83,7 +84,7 @@ int run_batch(const Site& site, const std::vector<std::string>& arguments) {
     status = status_of_failed_node(site, status);
     script.finish(status);
   } catch (const std::exception&) {
-    return status;  // if it cannot be saved, Slurm still has it
+    return status;  // If the status cannot be saved, Slurm still has it.
   }
   return status;
 }

@@ -1,8 +1,8 @@
 // The process that Slurm starts as the batch script.
 //
-// A job may wait for days with no link to here, so its variables and command must be stored. Slurm would keep them in
-// its spool, and its accounts may keep them for good. So they are masked with a one-time pad: Slurm gets the masked
-// bytes as arguments, and the pad stays in the run's folder until the job has ended. Neither tells anything alone.
+// A job may be queued for days with no connection to the user's machine, so its variables and command must be stored.
+// Slurm would keep them in its spool, and perhaps forever in its accounting database. They are therefore encrypted with
+// a one-time pad: Slurm gets the ciphertext as arguments, and the pad stays in the run's folder until the job ends.
 #pragma once
 
 #include <nlohmann/json_fwd.hpp>
@@ -16,10 +16,10 @@ namespace stallwatch::targets {
 // Writes the batch script and the pad, and returns the script's path and arguments. Throws Error.
 std::vector<std::string> prepare_batch(const Site& site, const nlohmann::json& request);
 
-// Runs the job and returns its status, which it also saves, since Slurm soon forgets it. Throws Error.
+// Runs the job and returns its exit status. Also saves the status, because Slurm soon forgets it. Throws Error.
 int run_batch(const Site& site, const std::vector<std::string>& arguments);
 
-// For a job that will not run again.
+// Deletes the pad. Call this once the job will not run again.
 void remove_pad(const Site& site);
 
 }  // namespace stallwatch::targets

@@ -23,7 +23,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// sshd gives a session none of a container's variables. The watchdog has them.
+// An ssh session gets none of the container's variables, so they are copied from the watchdog's environment.
 void take_environment_of_image(const Site& site) {
   std::ifstream variables("/proc/" + site.read("watchdog") + "/environ");
   for (std::string entry; std::getline(variables, entry, '\0');) {
@@ -61,7 +61,7 @@ bool ask_recorders_to_stop(const Site& site) {
 }
 
 void start_job(const Site& site, const Json& request) {
-  // Held for as long as the job is being started or supervised.
+  // The lock is held for as long as the job is starting or running.
   const Descriptor lock = open_to_append(site.folder / "lock");
   flock(lock.get(), LOCK_EX | (site.has("launched") ? LOCK_NB : 0));
   if (site.has("launched")) return;
@@ -70,7 +70,7 @@ void start_job(const Site& site, const Json& request) {
   if (request.contains("sbatch")) {
     submit_to_slurm(site, request);
   } else {
-    start_daemon("sw-supervisor", lock, [&] { supervise(site, request); });
+    start_daemon("sw-job-runner", lock, [&] { supervise(site, request); });
   }
 }
 
@@ -85,7 +85,7 @@ Json look_at_job(const Site& site) {
   } else if (is_supervised) {
     job["state"] = "running";
   } else {
-    job["detail"] = "the machine was restarted or stopped under the job";
+    job["detail"] = "the machine was restarted or stopped while the job ran";
   }
   job["started"] = site.has("started");
   return job;

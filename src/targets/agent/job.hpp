@@ -1,4 +1,4 @@
-// The job on its machine, under a supervisor of ours or under Slurm.
+// Starts and polls the job on its machine, under our own runner process or under Slurm.
 #pragma once
 
 #include "targets/agent/site.hpp"
@@ -6,14 +6,14 @@
 
 namespace stallwatch::targets {
 
-// Once, however often it is asked. Throws Error.
+// Starts the job at most once, however often it is called. Throws Error.
 void start_job(const Site& site, const Json& request);
 
-// `state` is absent, pending, requeued, held, suspended, running or ended. With it go `started`, and where they are
-// known `status`, `stop_reason`, `detail`, `id` and `nodes`.
+// Returns the job's status. `state` is absent, pending, requeued, held, suspended, running or ended. The object also
+// has `started` and, where known, `status`, `stop_reason`, `detail`, `id` and `nodes`.
 Json look_at_job(const Site& site);
 
-// Returns whether any recorder was there to be asked.
+// Returns whether there was any recorder to ask.
 bool ask_recorders_to_stop(const Site& site);
 
 }  // namespace stallwatch::targets

@@ -16,7 +16,7 @@ std::vector<FoundFile> search_site(const Site& site, const Json& request) {
   if (patterns.empty() || is_whole_folder) search.add_written_in_work();
   if (is_whole_folder) search.add_written_in_parent();
   if (is_last_chance) {
-    // A network volume outlives the pod, and other pods may be writing to it.
+    // A network volume outlives the pod and other pods may be writing to it, so it is not searched.
     if (!request.value("network_volume", false)) search.add_written_on_volume();
     search.add_written_on_disk();
     search.add_saved();
@@ -47,7 +47,7 @@ Json Lister::list(const Site& site, const Json& request) {
 }
 
 Json Lister::next_page() {
-  constexpr std::size_t kFilesInPage = 4096;  // which fit in a message, however long their paths
+  constexpr std::size_t kFilesInPage = 4096;  // This many fit in one message, however long their paths are.
   Json rows = Json::array();
   for (; !untold_.empty() && rows.size() < kFilesInPage; untold_.pop_front()) rows.push_back(row_of(untold_.front()));
   return {{"files", rows}, {"more", !untold_.empty()}};

@@ -1,4 +1,4 @@
-// Answers the steward's requests for the job's files.
+// Lists the job's files for the supervisor.
 #pragma once
 
 #include <deque>
@@ -9,10 +9,11 @@
 
 namespace stallwatch::targets {
 
-// An answer's `files` are rows of name, size, time of change and source. If it has `more`, next_page gives the rest.
+// A reply's `files` holds rows of name, size, modification time and source. If it has `more`, next_page returns the
+// rest.
 class Lister {
  public:
-  // Unless the request says `all`, a file is listed once for each change, after it has been left alone for a moment.
+  // Unless the request says `all`, lists a file once per change, after it has been unmodified for two seconds.
   Json list(const Site& site, const Json& request);
   Json next_page();
 

@@ -18,7 +18,7 @@ fs::path saved_copy(const Site& site, const FoundFile& file) { return site.saved
 
 bool is_saved(const Site& site, const FoundFile& file) {
   struct stat copy{};
-  // A network volume may keep whole seconds only.
+  // A network volume may store times in whole seconds only.
   return lstat(saved_copy(site, file).c_str(), &copy) == 0 && copy.st_size == file.size &&
          (nanos_of(copy.st_mtim) == file.changed_at_ns ||
           nanos_of(copy.st_mtim) == file.changed_at_ns / kSecond * kSecond);
@@ -52,7 +52,7 @@ void save_to_volume(const Site& site) {
   std::ranges::sort(search.files, {}, &FoundFile::size);
   Json rows = Json::array();
   for (const FoundFile& file : search.files) rows.push_back({file.name, file.source, file.size, file.changed_at_ns});
-  // The watchdog set this room aside, so that the list fits on a full volume.
+  // The watchdog reserved this space so that the list fits on a full volume.
   unlink((site.folder / "saved.reserve").c_str());
   std::string list;
   Json::to_cbor(rows, list);

@@ -1,18 +1,18 @@
-// A pod's stop wipes its container's disk, so what the job wrote there is copied onto the volume first.
+// Stopping a pod wipes its container disk, so the files that the job wrote there are first copied to the volume.
 #pragma once
 
 #include "targets/agent/written.hpp"
 
 namespace stallwatch::targets {
 
-// Copies the smallest files first, and only those that have changed since the last call. It lists them all before it
-// begins, so it may be killed at any time. The originals are never touched. Throws Error if any could not be copied.
+// Copies the files that changed since the last call, smallest first. It saves their list before it begins, so it may be
+// killed at any time, and it never modifies the originals. Throws Error if any copy fails.
 void save_to_volume(const Site& site);
 
-// The files that the last call listed, and that have gone with the container before they were copied.
+// Returns the files that save_to_volume listed but had not copied when the container was wiped.
 std::vector<FoundFile> lost_with_container(const Site& site);
 
-// Whether the container was wiped before save_to_volume had listed anything.
+// Returns whether the container was wiped before save_to_volume had listed anything.
 bool is_loss_unknown(const Site& site);
 
 }  // namespace stallwatch::targets

@@ -16,26 +16,26 @@ namespace {
 
 struct RefusedOption {
   std::string_view name;
-  std::string_view shortest;  // sbatch takes any start of a name that no other option shares
+  std::string_view shortest;  // sbatch accepts any unambiguous prefix of an option.
   char letter;
   std::string_view why;
 };
 
 constexpr std::array kRefusedOptions{
     RefusedOption{"--array", "--ar", 'a',
-                  "a run is one job; start one for each index, or put `stallwatch run` in your own batch script"},
-    RefusedOption{"--wait", "--wait", 'W', "`run` itself waits for the job"},
+                  "a run is one job. Start one run per index, or put `stallwatch run` in your own batch script"},
+    RefusedOption{"--wait", "--wait", 'W', "`stallwatch run` already waits for the job"},
     RefusedOption{"--quiet", "--qu", 'Q', "it hides the job's id"},
     RefusedOption{"--test-only", "--te", 0, "it submits no job; `run --dry-run` shows the plan"},
-    RefusedOption{"--wrap", "--wr", 0, "the command is the one that follows `run --`"},
-    RefusedOption{":", ":", 0, "a run is one job, and not several parts"}};
+    RefusedOption{"--wrap", "--wr", 0, "give the command after `run --` instead"},
+    RefusedOption{":", ":", 0, "heterogeneous jobs are not supported"}};
 
 bool is_spelling_of(const RefusedOption& option, std::string_view word) {
   if (word.size() < 2 || word[0] != '-' || word[1] == '-') {
     const std::string_view name = word.substr(0, word.find('='));
     return name.starts_with(option.shortest) && option.name.starts_with(name);
   }
-  // Letters that take no value may come first, as in -Ha1-4.
+  // Flags that take no value may come first, as in -Ha1-4.
   const std::size_t at = word.find_first_not_of("HOsv", 1);
   return at != std::string_view::npos && word[at] == option.letter;
 }
@@ -55,7 +55,7 @@ void check_sbatch_options(const std::vector<std::string>& options) {
   for (const std::string& word : options) {
     for (const RefusedOption& option : kRefusedOptions) {
       if (is_spelling_of(option, word))
-        throw bad_input(std::format("sbatch in stallwatch.toml cannot have '{}': {}", option.name, option.why));
+        throw bad_input(std::format("sbatch in stallwatch.toml must not include '{}': {}", option.name, option.why));
     }
   }
 }
@@ -64,7 +64,7 @@ void submit_to_slurm(const Site& site, const Json& request) {
   std::vector<std::string> command{"env", "-u", "SBATCH_ARRAY_INX", "-u", "SBATCH_WAIT"};
   for (const auto& [name, value] : request.at("environment").items()) {
     if (name.starts_with("SBATCH_")) setenv(name.c_str(), value.get<std::string>().c_str(), 1);
-    // On this machine they may have been inherited, and Slurm would store them.
+    // Unset the job's other variables, because sbatch may have inherited them and Slurm would store them.
     if (!name.starts_with("SBATCH_") && !name.starts_with("SLURM_") && name != "PATH" && name != "LD_LIBRARY_PATH")
       command.insert(command.end(), {"-u", name});
   }

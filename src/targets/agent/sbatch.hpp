@@ -9,10 +9,10 @@
 
 namespace stallwatch::targets {
 
-// Throws bad_input for an option after which there would not be exactly one job to follow.
+// Throws bad_input for any option that would not leave exactly one job to follow.
 void check_sbatch_options(const std::vector<std::string>& options);
 
-// Saves sbatch's answer, "ID" or "ID;CLUSTER", as `slurm-job`. A refusal ends the job, with Slurm's words as its
+// Saves sbatch's reply, "ID" or "ID;CLUSTER", in `slurm-job`. If sbatch refuses, the job ends with that error as its
 // output.
 void submit_to_slurm(const Site& site, const nlohmann::json& request);
 

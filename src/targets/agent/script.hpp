@@ -1,4 +1,4 @@
-// job.sh, which sets the job up and runs it, as a child of this process with its output captured.
+// Runs job.sh, which sets up and starts the job, as a child process with its output captured.
 #pragma once
 
 #include <nlohmann/json_fwd.hpp>
@@ -9,17 +9,18 @@
 
 namespace stallwatch::targets {
 
-// It tells `run` that what it prints is kept. Only `run` is on the job's own node, and so hears of the job's secrets.
+// Tells `run` that its output is being stored. `run` must mask it, since only `run` is on the job's node and learns the
+// job's secrets.
 inline constexpr const char* kSupervisedVariable = "STALLWATCH_SUPERVISED";
 
 class Script {
  public:
-  // This process takes the job's environment. If the script cannot be started, the output says why.
+  // Starts the script, and gives this process the job's environment. If the start fails, the job's output says why.
   Script(const Site& site, const nlohmann::json& request);
 
-  // Not above 0 if it was not started. Except under Slurm, it leads a process group.
+  // This is 0 or less if the start failed. Except under Slurm, the script leads a process group.
   [[nodiscard]] int pid() const { return pid_; }
-  // Saves its status, once all its output is on the disk. Throws Error.
+  // Saves the exit status once all output is on disk. Throws Error.
   void finish(int status) const;
 
  private:

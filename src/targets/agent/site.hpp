@@ -1,4 +1,4 @@
-// A run's folder on the machine. job.sh and watchdog.sh know the same names.
+// The layout of a run's folder on the remote machine. job.sh and watchdog.sh use the same file names.
 #pragma once
 
 #include <algorithm>
@@ -13,7 +13,8 @@ namespace stallwatch::targets {
 struct Site {
   static constexpr const char* kJoinId = "job";
 
-  // Whether a file of that name in the folder is stallwatch's, or a draft of one. The job may write others there.
+  // Returns whether a file of that name is stallwatch's, or a temporary copy of one. The job may write other files
+  // there.
   static bool is_own(std::string_view name) {
     constexpr std::string_view kNames =
         "batch.sh deadline digest- disks ended fetched fetching host-key kept launched lock output pad parked "
@@ -30,7 +31,7 @@ struct Site {
   [[nodiscard]] bool has(const char* mark) const { return access((folder / mark).c_str(), F_OK) == 0; }
   [[nodiscard]] std::string read(const char* mark) const { return open_to_read(folder / mark).read_at(0, 4096); }
   [[nodiscard]] std::filesystem::path work() const { return folder / "work"; }
-  // Of a pod: its volume, and the copies there of what the job wrote on the container's disk.
+  // These exist on a pod: its volume, and the copies there of what the job wrote on the container disk.
   [[nodiscard]] std::filesystem::path volume() const { return folder.parent_path(); }
   [[nodiscard]] std::filesystem::path saved() const { return folder / "saved.files"; }
   [[nodiscard]] std::filesystem::path record() const { return joined_folder(folder / "runs", kJoinId); }

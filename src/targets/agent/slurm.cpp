@@ -22,11 +22,11 @@ struct SlurmJob {
       : id(answer.substr(0, answer.find(';'))), cluster(answer.substr(std::min(id.size() + 1, answer.size()))) {}
 
   std::string id;
-  std::string cluster;  // empty for the one that this machine belongs to
+  std::string cluster;  // This is empty for the local cluster.
 };
 
 struct Standing {
-  std::string state;  // empty if Slurm has forgotten the job
+  std::string state;  // This is empty if Slurm has forgotten the job.
   std::string reason;
   std::string nodes;
   std::int64_t restarts = 0;
@@ -41,7 +41,7 @@ struct Meaning {
   std::string_view detail;
 };
 
-// Every name that Slurm's job_state_string gives.
+// Covers every state that Slurm's job_state_string returns.
 Meaning meaning_of(std::string_view state) {
   using enum Meaning::Kind;
   static constexpr auto kMeanings = std::to_array<Meaning>({
@@ -63,7 +63,7 @@ Meaning meaning_of(std::string_view state) {
       {"STAGE_OUT", running, "its files are being staged out"},
       {"COMPLETED", ended, ""},
       {"FAILED", ended, ""},
-      {"OUT_OF_MEMORY", ended, "Slurm found it out of memory"},
+      {"OUT_OF_MEMORY", ended, "Slurm reports that it ran out of memory"},
       {"NODE_FAIL", ended, "a node failed"},
       {"BOOT_FAIL", ended, "a node did not boot"},
       {"", ended, "Slurm no longer knows the job"},
@@ -78,7 +78,7 @@ Meaning meaning_of(std::string_view state) {
 
 bool is_over(const Meaning& meaning) { return meaning.kind >= Meaning::Kind::ended; }
 
-// The user's own defaults for these commands would hide the job, or make scancel pass it over.
+// Clears the user's defaults for these commands, which could hide the job or make scancel skip it.
 Outcome run_slurm_command(const SlurmJob& job, const std::vector<std::string>& words) {
   std::vector<std::string> command{"env", "-u", "SLURM_CLUSTERS"};
   for (char** entry = environ; *entry != nullptr; ++entry) {
@@ -94,7 +94,7 @@ Outcome run_slurm_command(const SlurmJob& job, const std::vector<std::string>& w
   return run_program(command);
 }
 
-// Of the first row, unless that is only the copy that a federation keeps of a job that runs elsewhere.
+// Returns the fields of the first row, skipping the revoked copy that a federation keeps of a job that runs elsewhere.
 std::vector<std::string> fields_of(const std::string& output) {
   std::vector<std::string> fields;
   for (const std::string_view line : split(output, "\n")) {
@@ -106,9 +106,9 @@ std::vector<std::string> fields_of(const std::string& output) {
   return fields;
 }
 
-// It is "CODE:SIGNAL", except that squeue before 23.02 prints what waitpid gave.
+// Parses "CODE:SIGNAL", or the raw wait status that squeue printed before Slurm 23.02.
 std::optional<std::int64_t> parse_exit_code(std::string_view text) {
-  constexpr std::int64_t kOutOfMemory = 125;  // what is left of Slurm's own number for that, in a signal's seven bits
+  constexpr std::int64_t kOutOfMemory = 125;  // This is Slurm's out-of-memory code, truncated to a signal's seven bits.
   const std::size_t colon = text.find(':');
   const auto first = parse_integer(text.substr(0, colon));
   const bool is_pair = colon != std::string_view::npos;
@@ -130,7 +130,7 @@ Standing ask_slurm(const SlurmJob& job) {
             .status = parse_exit_code(fields[4])};
   }
   if (queue.status != 0 && !queue.complaint.contains("Invalid job id")) throw Error(queue.complaint);
-  // The queue forgets a job minutes after its end. Not every cluster keeps accounts, and they may lag behind.
+  // The queue forgets a job minutes after it ends. Accounting may be disabled, or may lag behind.
   const auto fields =
       fields_of(run_slurm_command(job, {"sacct", "-nXP", "-j", job.id, "-o", "State,ExitCode,NodeList"}).output);
   const std::string state = fields[0].substr(0, fields[0].find(' '));
@@ -138,7 +138,7 @@ Standing ask_slurm(const SlurmJob& job) {
   return {.state = state, .nodes = fields[2], .status = parse_exit_code(fields[1])};
 }
 
-// Each question loads a controller that everyone shares, so a job that has not changed for long is asked about seldom.
+// Every query loads the cluster's shared controller, so polling backs off while the job's state does not change.
 const Standing& standing_of(const SlurmJob& job, bool is_urgent) {
   static Standing last;
   static Nanos changed_at = 0;

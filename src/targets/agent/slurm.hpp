@@ -6,7 +6,8 @@
 
 namespace stallwatch::targets {
 
-// As look_at_job. It also ends a job that is to be stopped. Throws Error if Slurm does not answer.
+// Returns the status as poll_job does, and cancels the job if a stop was requested. Throws Error if Slurm does not
+// reply.
 Json look_at_slurm_job(const Site& site);
 
 }  // namespace stallwatch::targets

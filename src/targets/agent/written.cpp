@@ -13,11 +13,11 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// What a download, an installer or a compiler makes again.
+// A download, an installer or a compiler can recreate these.
 constexpr std::array kCacheFolders{".cache",      ".nv",           ".triton",       ".npm",         "models--*--*",
                                    "datasets--*", "site-packages", "dist-packages", "node_modules", "torchinductor_*"};
 
-// The kernel's files, installed packages, and the records of logins.
+// These hold the kernel's files, installed packages and login records.
 constexpr std::array<std::string_view, 23> kSystemPaths{"/proc",
                                                         "/sys",
                                                         "/dev",
@@ -55,7 +55,7 @@ bool lies_in(std::string_view path, std::string_view folder) {
   return path.starts_with(folder) && (path.size() == folder.size() || path[folder.size()] == '/');
 }
 
-// A run may be laid out in one of the system's folders, such as /dev/shm.
+// The run's own volume is exempt, because it may be inside a system folder such as /dev/shm.
 bool is_of_the_system(const fs::path& path, const Site& site) {
   return std::ranges::any_of(kSystemPaths, [&](std::string_view system) {
     return lies_in(path.native(), system) && !lies_in(path.native(), site.volume().native());
@@ -97,7 +97,7 @@ void FileSearch::visit(const fs::path& source, const fs::path& name, Rules rules
 }
 
 void FileSearch::visit_entries(const fs::path& folder, const fs::path& name, Rules rules) {
-  // Links come last, so that a folder is found under its own name.
+  // Symlinks come last, so that a folder is found under its real name.
   std::set<std::pair<bool, std::string>> entries;
   std::error_code vanished;
   for (fs::directory_iterator entry(folder, vanished); entry != fs::directory_iterator(); entry.increment(vanished))

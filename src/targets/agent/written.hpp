@@ -1,4 +1,4 @@
-// Finds the files that a job has written on its machine. It only reads, and passes over what vanishes.
+// Finds the files that a job has written on its machine. It only reads, and skips files that vanish meanwhile.
 #pragma once
 
 #include <sys/stat.h>
@@ -13,31 +13,31 @@ namespace stallwatch::targets {
 
 inline Nanos nanos_of(const timespec& time) { return (time.tv_sec * kSecond) + time.tv_nsec; }
 
-// A regular file, or a folder that cannot be read, so that fetching it fails aloud.
+// A regular file, or an unreadable folder, which is listed so that fetching it reports an error.
 struct FoundFile {
-  std::string name;    // in the results folder
-  std::string source;  // its full path on the machine
+  std::string name;  // The path relative to the results folder.
+  std::string source;  // The absolute path on the remote machine.
   std::int64_t size = 0;
   Nanos changed_at_ns = 0;
 };
 
-// Each folder is entered once, so a file has the name of the first call that reaches it. "Written" means changed since
-// the job started, and leaves caches out.
+// Collects files. Each folder is entered once, so the first call that reaches a file names it. "Written" means modified
+// since the job started, and excludes caches.
 class FileSearch {
  public:
-  // A link to a folder is followed only if `follows_links`, or if a pattern names it.
+  // A symlink to a folder is followed only if `follows_links` is set or a pattern names it.
   FileSearch(const Site& site, bool follows_links);
 
-  // Whoever wrote them, caches included.
+  // Adds every match, including caches and files that the job did not write.
   void add_matches(const std::string& pattern);
   void add_written_in_work();
-  // Beside the job's folder, as `_parent/...`.
+  // Adds the files written beside the job's folder, as `_parent/...`.
   void add_written_in_parent();
-  // As `_volume/...`.
+  // Adds the files written elsewhere on the volume, as `_volume/...`.
   void add_written_on_volume();
-  // On the container's disk, as `_disk/...`. There is none once the container has been started again.
+  // Adds the files written on the container disk, as `_disk/...`. There are none after the container has restarted.
   void add_written_on_disk();
-  // The copies that save_to_volume made, unless their originals have been found.
+  // Adds the copies that save_to_volume made, unless their originals were found.
   void add_saved();
 
   std::vector<FoundFile> files;

@@ -27,7 +27,7 @@ std::string escape(std::string_view text) {
   return escaped;
 }
 
-// A member that is missing or null gives T's default.
+// Returns T's default for a member that is missing or null.
 template <class T>
 T member(const Json& object, const char* pointer) {
   const Json::json_pointer path(pointer);
@@ -41,7 +41,7 @@ std::string explain(const net::Reply& reply) {
     details.push_back(error.is_string() ? error.get<std::string>() : member<std::string>(error, "/message"));
   if (const auto detail = member<std::string>(body, "/detail"); !detail.empty())
     details.insert(details.begin(), detail);
-  if (reply.status == 401) details = {"it does not accept RUNPOD_API_KEY"};
+  if (reply.status == 401) details = {"RUNPOD_API_KEY was rejected"};
   std::string text = std::format("RunPod: {}{}{}", reply.describe(), details.empty() ? "" : ", ", join(details, "; "));
   for (std::size_t at = 0; (at = text.find(key(), at)) != std::string::npos; at += 3)
     text.replace(at, key().size(), "***");
@@ -51,7 +51,7 @@ std::string explain(const net::Reply& reply) {
 Json body_of(const net::Reply& reply) {
   if (!reply.is_success()) throw Error(explain(reply));
   Json body = Json::parse(reply.body, nullptr, false);
-  if (!body.is_object()) throw Error("RunPod's answer is not JSON");
+  if (!body.is_object()) throw Error("RunPod's response is not JSON");
   return body;
 }
 
@@ -80,7 +80,7 @@ std::string RunPod::address() {
   const std::string given = environment_variable("STALLWATCH_RUNPOD_URL");
   std::string address = !given.empty() ? given : "https://api.runpod.io/v2";
   if (!address.starts_with("https://"))
-    throw bad_input("STALLWATCH_RUNPOD_URL must begin with https://, since the key goes there");
+    throw bad_input("STALLWATCH_RUNPOD_URL must begin with https://, because the API key is sent to it");
   return address;
 }
 
@@ -90,11 +90,11 @@ std::int64_t RunPod::key_mark() { return XXH32(key().data(), key().size(), 0); }
 
 RunPod::RunPod(std::string address, std::int64_t timeout_s, int tries)
     : address_(std::move(address)), timeout_s_(timeout_s), tries_(tries) {
-  if (!has_key()) throw bad_input("RunPod needs its key in the variable RUNPOD_API_KEY");
+  if (!has_key()) throw bad_input("RUNPOD_API_KEY is not set. Set it to your RunPod API key");
 }
 
 net::Reply RunPod::call(const std::string& method, const std::string& path, const std::string& body) const {
-  // GraphQL lies beside the REST API's version, not under it.
+  // The GraphQL endpoint is beside the REST API's version path, not under it.
   const std::string url = (path == kGraphQl ? address_.substr(0, address_.rfind('/')) : address_) + path;
   return net::send({.method = method, .url = url, .bearer = key(), .json = body, .timeout_s = timeout_s_});
 }
@@ -112,7 +112,7 @@ std::map<std::string, double> RunPod::prices(const std::string& cloud) const {
   const net::Reply reply = insist("GET", "/catalog/gpus");
   const Json catalog = body_of(reply);
   if (const std::int64_t skew = std::abs(reply.date.value_or(unix_now()) - unix_now()); skew > kMostSkewSeconds) {
-    throw Error(std::format("this machine's clock is {} off RunPod's, so a pod's deadline would be too; set it",
+    throw Error(std::format("this machine's clock differs from RunPod's by {}, so a pod's deadline would be wrong. Set the clock",
                             format_duration(static_cast<double>(skew))));
   }
   std::map<std::string, double> prices;
@@ -143,7 +143,7 @@ std::optional<Pod> RunPod::find(const std::string& id) const {
     Pod pod = pod_of(body_of(reply));
     return pod.status != "TERMINATED" ? std::optional(std::move(pod)) : std::nullopt;
   }
-  // A proxy on the way may say 404 too.
+  // A proxy may also return 404, so the pod list must confirm it.
   const auto pods = own_pods();
   const auto listed = std::ranges::find(pods, id, &Pod::id);
   return listed != pods.end() ? std::optional(*listed) : std::nullopt;
@@ -183,7 +183,7 @@ std::optional<std::string> RunPod::start_without_gpu(const std::string& id) cons
       std::format("mutation {{ podResume(input: {{podId: {}, gpuCount: 0}}) {{ id }} }}", Json(id).dump());
   const net::Reply reply = insist("POST", kGraphQl, Json{{"query", query}}.dump());
   if (is_passing(reply)) throw Error(explain(reply));
-  // GraphQL refuses with status 200.
+  // GraphQL reports errors with status 200.
   return reply.is_success() && !body_of(reply).contains("errors") ? std::nullopt : std::optional(explain(reply));
 }
 

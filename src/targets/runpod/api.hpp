@@ -1,4 +1,4 @@
-// RunPod's REST API, version 2, and its GraphQL API for the one thing that REST cannot do.
+// A client for RunPod's REST API v2, and for the one GraphQL call that REST lacks.
 #pragma once
 
 #include <map>
@@ -17,8 +17,8 @@ struct Pod {
   std::string status;
   std::string gpu;
   double usd_per_hour = 0;
-  std::optional<std::int64_t> deadline;  // only pods of ours have one
-  std::string host;                      // empty until sshd has a public port
+  std::optional<std::int64_t> deadline;  // Only pods that stallwatch created have a deadline.
+  std::string host;  // This is empty until sshd has a public port.
   std::int64_t port = 0;
   std::string user;
 };
@@ -31,31 +31,31 @@ struct Creation {
   std::string why;
 };
 
-// What goes wrong throws Error, after a few tries where trying again does no harm.
+// Failures throw Error, after a few retries where retrying is safe.
 class RunPod {
  public:
-  // Of the real service, unless STALLWATCH_RUNPOD_URL gives another.
+  // Returns the API's base URL, which STALLWATCH_RUNPOD_URL overrides.
   static std::string address();
   static bool has_key();
-  // Tells keys apart, and is too short to give one away.
+  // Returns a hash that tells API keys apart and is too short to reveal one.
   static std::int64_t key_mark();
 
   RunPod(std::string address, std::int64_t timeout_s, int tries = 5);
 
-  // For one GPU and hour, by type. It also checks this machine's clock, by which deadlines are set.
+  // Returns the hourly price of one GPU of each type. Also checks the local clock, since deadlines are set by it.
   [[nodiscard]] std::map<std::string, double> prices(const std::string& cloud) const;
   [[nodiscard]] std::vector<Pod> own_pods() const;
-  // Empty once it is gone.
+  // Returns nothing once the pod is gone.
   [[nodiscard]] std::optional<Pod> find(const std::string& id) const;
 
-  // Empty if the account has no such network volume.
+  // Returns nothing if the account has no such network volume.
   [[nodiscard]] std::optional<std::string> data_center_of(const std::string& volume) const;
 
-  // One request, which it never repeats.
+  // Sends one create request and never retries it, so that no pod is created twice.
   [[nodiscard]] Creation create(const nlohmann::json& request) const;
-  // An answer proves nothing: ask `find`.
+  // Success does not prove that the pod is gone. Confirm that with `find`.
   void remove(const std::string& id) const;
-  // These two return RunPod's reason if it refuses, and throw only if it gives no clear answer.
+  // These two return RunPod's reason if it refuses, and throw only if the outcome is unknown.
   [[nodiscard]] std::optional<std::string> act(const std::string& id, const std::string& action) const;
   [[nodiscard]] std::optional<std::string> start_without_gpu(const std::string& id) const;
 

@@ -29,7 +29,7 @@ std::string make_login_key(const fs::path& key) {
   return std::string(trim(outcome.output));
 }
 
-// As ssh reads a path in an option.
+// Quotes a path for use in an ssh option.
 std::string ssh_path(const fs::path& path) {
   std::string quoted = "\"";
   for (const char letter : path.native())
@@ -75,7 +75,7 @@ nlohmann::json Rental::describe_pod(const Offer& offer) const {
   using nlohmann::json;
   const Target& target = order_->target;
   const Intent& intent = books_.intent;
-  // Plain arguments would go to the image's entrypoint, and a server's would never run the watchdog.
+  // Override the entrypoint, because a server image would take plain arguments as its own and never run the watchdog.
   const json command{{"entrypoint", json::array({"bash", "-c"})},
                      {"cmd", json::array({R"(eval "$STALLWATCH_WATCHDOG")"})}};
   json request{
@@ -108,7 +108,7 @@ void Rental::request_pod() {
   Intent& intent = books_.intent;
   const Terms terms = terms_of(*order_, offer.usd_per_hour, spent_usd_);
   if (terms.life_s < kShortestLifeSeconds) {
-    refusals_.push_back(std::format("{}: too little is left of {}", offer.gpu, terms.limit));
+    refusals_.push_back(std::format("{}: too little remains of {}", offer.gpu, terms.limit));
     ++offer_;
     return;
   }
@@ -170,7 +170,7 @@ void Rental::acquire(bool is_wanted) {
   }
 }
 
-// A request that had no clear answer may yet be carried out, long after.
+// A create request whose outcome was unknown may still succeed much later.
 void Rental::remove_doubles() const {
   if (!books_.intent.had_unclear_answer) return;
   for (const Pod& pod : api_.own_pods()) {
@@ -178,7 +178,7 @@ void Rental::remove_doubles() const {
   }
 }
 
-// The REST API cannot ask for a host with a public address, so one without is found out by waiting.
+// The REST API cannot request a host with a public address, so a host without one is detected by a timeout.
 void Rental::check_host(const Pod& pod) {
   const Target& target = order_->target;
   const double price =
@@ -206,7 +206,7 @@ void Rental::reject_host(const std::string& why) {
   begin_to_end(why);
 }
 
-// Only once the rejected pod is gone, so that two never bill at once.
+// Call this only once the rejected pod is gone, so that two pods are never billed at once.
 void Rental::try_another_host() {
   Machine& pod = machine();
   pod.ended_at = unix_now();
@@ -219,7 +219,7 @@ void Rental::try_another_host() {
   is_replacing_ = false;
 }
 
-// A pod in state ERROR is billed, and can only be started or deleted. Once started it can be stopped.
+// A pod in state ERROR is billed, and can only be started or deleted. Once started, it can be stopped.
 void Rental::stop_failed_pod() {
   constexpr int kMostRefusals = 3;
   if (!is_ending()) begin_to_end("its container failed");
@@ -263,9 +263,9 @@ void Rental::note_end(const std::string& state) {
     pod.is_end_known = pod.is_end_known && unix_now() - books_.intent.seen_at <= kRecently;
     pod.ended_at = unix_now();
   }
-  if (!is_ending() && pod.began_at && !was_stopped) pod.detail = "by its watchdog, or by hand";
+  if (!is_ending() && pod.began_at && !was_stopped) pod.detail = "by its watchdog, or manually";
   if (state == "deleted" && books_.intent.may_have_launched) note_losses();
-  // A request that this start has not served must not start the pod again and again.
+  // A fetch request that this restart did not serve must not restart the pod again and again.
   if (pod.earlier_uptime_s > 0 && !was_stopped) fs::remove(books_.folder / kFetchFile);
   pod.state = state;
   pod.deadline.reset();
@@ -287,20 +287,20 @@ void Rental::begin_to_end(const std::string& why) {
 }
 
 void Rental::wake() {
-  constexpr std::int64_t kTimeToFetch = 1200;  // a little over the watchdog's
+  constexpr std::int64_t kTimeToFetch = 1200;  // This is slightly longer than the watchdog allows.
   const Machine stopped = machine();
   machine().earlier_uptime_s += *stopped.ended_at - *stopped.began_at;
   machine().began_at = books_.intent.seen_at = unix_now();
   machine().ended_at.reset();
   machine().deadline = unix_now() + kTimeToFetch;
   machine().state = "created";
-  machine().detail = "started again, for its results";
+  machine().detail = "restarted to fetch its results";
   machine().fetch_error.clear();
   machine().is_settled = books_.intent.is_kept = false;
   books_.intent.address.clear();
   books_.save();
   try {
-    // Another user may have rented its host's GPUs since, and fetching needs none.
+    // Another user may have rented the host's GPUs since, and fetching needs none.
     if (const auto refusal = api_.act(machine().id, "start"); refusal && api_.start_without_gpu(machine().id))
       throw Error(*refusal + "; try again later, or start it with zero GPUs in RunPod's console and then fetch");
   } catch (const Error&) {

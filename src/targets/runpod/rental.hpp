@@ -1,4 +1,4 @@
-// One run's pod, from the request to the proof that it is gone.
+// Manages one run's pod, from the create request until its deletion is confirmed.
 #pragma once
 
 #include "targets/books.hpp"
@@ -7,20 +7,20 @@
 
 namespace stallwatch::targets {
 
-// Each step may throw Error, and may then be taken again.
+// Every method may throw Error, and is then safe to call again.
 class Rental {
  public:
-  // `order` is null for a steward that has taken over.
+  // `order` is null for a supervisor that has taken over from an earlier one.
   Rental(Books& books, const Order* order)
       : books_(books), order_(order), api_(books.intent.api, books.intent.timeout_s) {}
 
-  // Takes the next step towards a pod, or towards knowing that there is none.
+  // Takes the next step towards having a pod, or towards confirming that none was created.
   void acquire(bool is_wanted);
-  // Reads the pod's state back, and goes on with ending it if that has begun.
+  // Polls the pod's state, and continues shutting it down if that has begun.
   void look();
-  // It is deleted, or only stopped if that saves results.
+  // Begins deleting the pod, or only stopping it if it holds unfetched results.
   void begin_to_end(const std::string& why);
-  // Starts a stopped pod, for its results.
+  // Restarts a stopped pod so that its results can be fetched.
   void wake();
 
   [[nodiscard]] bool is_ending() const { return machine().state == "deleting" || machine().state == "stopping"; }
@@ -46,11 +46,11 @@ class Rental {
   const Order* order_;
   RunPod api_;
   std::size_t offer_ = 0;
-  int failures_ = 0;   // of this offer
-  int bad_hosts_ = 0;  // likewise
+  int failures_ = 0;  // This counts failed requests for the current offer.
+  int bad_hosts_ = 0;  // This counts rejected hosts for the current offer.
   int refused_stops_ = 0;
   bool is_replacing_ = false;
-  double spent_usd_ = 0;  // on pods whose hosts were of no use
+  double spent_usd_ = 0;  // The money already spent on pods whose hosts were rejected.
   std::optional<std::int64_t> unreachable_since_;
   std::vector<std::string> refusals_;
   std::string limit_;

@@ -1,4 +1,4 @@
-// Pods that stallwatch made and that no run here accounts for.
+// Finds orphaned pods: those that stallwatch created and that no local run accounts for.
 #pragma once
 
 #include <filesystem>
@@ -7,10 +7,10 @@
 
 namespace stallwatch::targets {
 
-// None without a key. Throws Error.
+// Returns an empty list if there is no API key. Throws Error.
 std::vector<Pod> find_strays(const std::filesystem::path& home);
 
-// Returns once RunPod no longer has it. Throws Error.
+// Returns once RunPod no longer lists the pod. Throws Error.
 void remove_stray(const Pod& pod);
 
 }  // namespace stallwatch::targets

@@ -10,15 +10,15 @@
 namespace stallwatch::targets {
 namespace {
 
-// "a100" finds the one type that has it in its name.
+// Accepts an exact name, or a substring such as "a100" that matches only one type.
 std::string resolve(const std::string& wanted, const std::map<std::string, double>& prices, std::string& why_not) {
   std::vector<std::string> like;
   for (const auto& [type, price] : prices) {
     if (lowercase(type) == lowercase(wanted)) return type;
     if (lowercase(type).contains(lowercase(wanted))) like.push_back(type);
   }
-  if (like.size() > 1) throw bad_input(std::format("gpu '{}' could be any of {}", wanted, join(like, ", ")));
-  if (like.empty()) why_not = std::format("'{}' is not on sale", wanted);
+  if (like.size() > 1) throw bad_input(std::format("gpu '{}' is ambiguous. It matches {}", wanted, join(like, ", ")));
+  if (like.empty()) why_not = std::format("'{}' is not available", wanted);
   return like.empty() ? "" : like.front();
 }
 
@@ -38,7 +38,7 @@ Terms terms_of(const Order& order, double gpus_usd_per_hour, double spent_usd) {
     terms.life_s = static_cast<std::int64_t>((*order.max_cost - spent_usd) / terms.usd_per_hour * 3600);
     terms.limit = "--max-cost " + format_dollars(*order.max_cost);
   }
-  // The grace is paid for out of the same budget.
+  // The grace period is paid for from the same budget.
   terms.grace_s = std::min(target.grace_s, terms.life_s / 5);
   if (order.max_time_s) {
     const std::int64_t life_s = target.start_within_s + *order.max_time_s + kTimeToEnd + target.grace_s;
@@ -54,7 +54,7 @@ Terms terms_of(const Order& order, double gpus_usd_per_hour, double spent_usd) {
 }
 
 std::string min_cuda_of(const Target& target) {
-  // It is what RunPod's own images and PyTorch's wheels need. Too high a guess only narrows the choice of hosts.
+  // RunPod's own images and PyTorch's wheels need this version. Guessing too high only narrows the choice of hosts.
   constexpr const char* kIfUnknown = "12.8";
   if (!target.min_cuda.empty()) return target.min_cuda;
   const std::string image = lowercase(target.image);
@@ -81,7 +81,7 @@ std::vector<Offer> choose_offers(const Order& order, const std::map<std::string,
   }
   if (offers.empty())
     throw bad_input(
-        std::format("no GPU type fits in RunPod's {} cloud: {}", order.target.cloud, join(passed_over, "; ")));
+        std::format("no suitable GPU type in RunPod's {} cloud: {}", order.target.cloud, join(passed_over, "; ")));
   return offers;
 }
 

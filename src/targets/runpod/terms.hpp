@@ -1,36 +1,37 @@
-// What a pod would cost, and how long it may live.
+// Computes a pod's price and its time limits.
 #pragma once
 
 #include "targets/books.hpp"
 
 namespace stallwatch::targets {
 
-// RunPod's list prices.
+// These are RunPod's list prices for storage.
 inline constexpr double kRunningUsdPerGbMonth = 0.10;
 inline constexpr double kStoppedUsdPerGbMonth = 0.20;
 
-// Each time counts from the request to make the pod.
+// Each time counts from the create request.
 struct Terms {
-  double usd_per_hour = 0;  // with its disks
+  double usd_per_hour = 0;  // This includes the disks.
   std::int64_t start_within_s = 0;
   std::int64_t job_s = 0;
   std::int64_t grace_s = 0;
   std::int64_t life_s = 0;
-  std::string limit;  // what sets the life, in words
+  std::string limit;  // Describes which limit sets the lifetime.
 
   [[nodiscard]] double most_usd() const { return usd_per_hour * static_cast<double>(life_s) / 3600; }
 };
 
 inline constexpr std::int64_t kShortestLifeSeconds = 5;
 
-// `spent_usd` has gone on earlier pods of the run, whose hosts were of no use.
+// `spent_usd` is what the run has already spent on pods whose hosts were rejected.
 Terms terms_of(const Order& order, double gpus_usd_per_hour, double spent_usd = 0);
 
-// The oldest CUDA that a host's driver may support, as MAJOR.MINOR. On an older one the container never starts.
+// Returns the oldest CUDA version, as MAJOR.MINOR, that a host's driver may support. The container does not start on an
+// older one.
 std::string min_cuda_of(const Target& target);
 
-// The target's GPU types that are on sale under its ceiling, in order. `passed_over` says why not the others.
-// Throws Error.
+// Returns the target's GPU types that are available under max_price, in order. `passed_over` receives the reason for
+// each of the others. Throws Error if there are none.
 std::vector<Offer> choose_offers(const Order& order, const std::map<std::string, double>& prices,
                                  std::vector<std::string>& passed_over);
 
