@@ -101,9 +101,9 @@ void GpuSampler::add_row(const Reading& reading, GpuTotals row, const std::vecto
       journal_.note(now, NoteKind::unseen,
                     std::format("the job's own utilization of GPU {}, which other processes use too", gpu.index));
     if (vram && (own || !is_shared)) {
-      MemoryTotals& row = rows.memory.emplace_back(MemoryTotals::of(MemoryKind::vram, *vram, memory.free_bytes));
-      row.name = gpu.uuid;
-      row.pid = largest;
+      MemoryTotals& pool = rows.memory.emplace_back(MemoryTotals::of(MemoryKind::vram, *vram, memory.free_bytes));
+      pool.name = gpu.uuid;
+      pool.pid = largest;
     }
   }
   journal_.add_rows(rows);
