@@ -17,6 +17,7 @@ function(layer name)
 endfunction()
 
 layer(events)
+layer(steps USES events)
 layer(base LINKS nlohmann_json::nlohmann_json)
 layer(probe USES events LINKS static::xxhash)
 layer(gpu USES base probe LINKS nvidia_headers ${CMAKE_DL_LIBS})

@@ -140,6 +140,8 @@ bool add_feed_tally(PyObject* module) {
                                   {"used", T_LONGLONG, offsetof(FeedTally, used)},
                                   {"samples", T_LONGLONG, offsetof(FeedTally, samples)},
                                   {"tokens", T_LONGLONG, offsetof(FeedTally, tokens)},
+                                  {"padding", T_LONGLONG, offsetof(FeedTally, padding)},
+                                  {"masks", T_LONGLONG, offsetof(FeedTally, masks)},
                                   {"epochs_before", T_LONGLONG, offsetof(FeedTally, epochs_before)},
                                   {}};
   static PyType_Slot slots[] = {

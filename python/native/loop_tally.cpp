@@ -42,6 +42,8 @@ void count_pass() {
   loop->batches += feed->fetched - std::exchange(feed->used, feed->fetched);
   loop->samples += std::exchange(feed->samples, 0);
   loop->tokens += std::exchange(feed->tokens, 0);
+  loop->padding += std::exchange(feed->padding, 0);
+  loop->masks += std::exchange(feed->masks, 0);
   replace(loop->latest_feed, Py_None);
 }
 
@@ -67,9 +69,10 @@ void publish_epoch(const FeedTally& feed) {
 [[gnu::hot]] bool end_step(PyObject* optimizer, bool skipped) {
   ++loop->position;
   note_step_to_machine();
-  if (loop->tokens > 0) stallwatch_hook_emit(Kind::tokens, 0, clamp_count(loop->tokens));
+  if (loop->tokens > 0)
+    stallwatch_hook_emit(Kind::tokens, loop->masks > 0 ? clamp_count(loop->padding + 1) : 0, clamp_count(loop->tokens));
   emit_inline(skipped ? Kind::skipped_step : Kind::step, 0, clamp_count(loop->samples));
-  loop->passes = loop->batches = loop->samples = loop->tokens = 0;
+  loop->passes = loop->batches = loop->samples = loop->tokens = loop->padding = loop->masks = 0;
   if (std::exchange(loop->has_plain_loss, 0) != 0)
     stallwatch_metric(names().loss_metric, loop->plain_loss, loop->position);
   if (const FeedTally* feed = feed_in(loop->training_feed)) publish_epoch(*feed);
@@ -173,6 +176,8 @@ bool add_loop_tally(PyObject* module) {
                                   {"batches", T_LONGLONG, offsetof(LoopTally, batches)},
                                   {"samples", T_LONGLONG, offsetof(LoopTally, samples)},
                                   {"tokens", T_LONGLONG, offsetof(LoopTally, tokens)},
+                                  {"padding", T_LONGLONG, offsetof(LoopTally, padding)},
+                                  {"masks", T_LONGLONG, offsetof(LoopTally, masks)},
                                   {"epoch", T_DOUBLE, offsetof(LoopTally, epoch)},
                                   {"plain_until", T_LONGLONG, offsetof(LoopTally, plain_until)},
                                   {"plain_optimizer", T_ULONGLONG, offsetof(LoopTally, plain_optimizer)},

@@ -23,6 +23,7 @@ bool add_function_patch(PyObject* module);
 bool add_queues(PyObject* module);
 bool add_async_queues(PyObject* module);
 bool add_pools(PyObject* module);
+bool add_tensors(PyObject* module);
 bool add_phases(PyObject* module);
 bool add_model_calls(PyObject* module);
 bool add_feed_tally(PyObject* module);

@@ -20,6 +20,8 @@ struct FeedTally {
   long long used;     // of those, by a backward pass
   long long samples;  // fetched and not yet used
   long long tokens;
+  long long padding;
+  long long masks;
   long long epochs_before;
 };
 
@@ -33,6 +35,8 @@ struct LoopTally {
   long long batches;
   long long samples;
   long long tokens;
+  long long padding;
+  long long masks;
   double epoch;
   long long plain_until;               // the position up to which steps may be taken for plain; 0 for none
   unsigned long long plain_optimizer;  // its id

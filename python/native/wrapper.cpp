@@ -34,6 +34,7 @@ struct Wrapper {
 
 PyObject* wrapper_type = nullptr;
 PyObject* method_type = nullptr;
+const void* interrupted_thread = nullptr;
 PyObject* swap_frame_compiler = nullptr;  // (compiler) -> the one before
 
 // In a compiled function, torch would compile our callbacks too.
@@ -249,6 +250,21 @@ PyObject* nothing(PyObject*, PyObject* const*, Py_ssize_t, PyObject*) { return n
 Reference ask(PyObject* guard, Arguments arguments) {
   if (!is_wrapper(guard) || wrapper_of(guard).turned_off) return Reference(none());
   return Reference(call_back(wrapper_of(guard), wrapper_of(guard).before, arguments));
+}
+
+Reference ask_later_raising(PyObject* guard, Arguments arguments) {
+  if (guard == nullptr) return Reference(none());
+  const KeepException keep;
+  if (Reference answer = ask(guard, arguments)) return answer;
+  Py_XDECREF(std::exchange(kept_interruption, take_exception()));
+  interrupted_thread = __builtin_thread_pointer();
+  return Reference(none());
+}
+
+PyObject* raise_interruption(PyObject* result) {
+  if (interrupted_thread != __builtin_thread_pointer()) return result;
+  Py_XDECREF(result);
+  return raise(std::exchange(kept_interruption, nullptr));
 }
 
 bool add_wrapper(PyObject* module) {

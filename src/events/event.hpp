@@ -44,11 +44,11 @@ enum class Kind : std::uint8_t {
   gap = 21,           // -, events dropped just before
   phase = 22,         // the Phase that the process's training is in from now on, -
   rephase = 23,       // a Phase, and 256 times the one that it turned out to be; microseconds
-  tokens = 24,        // -, tokens in the next step
+  tokens = 24,        // the padding in the next step plus 1 (0: not known), its real tokens
   skipped_step = 25,  // -, items
   fact = 26,          // Fact, value
-  loop_begin = 27,    // name, the laps planned (0: not known)
-  iteration = 28,     // the loop's name, laps since its last such event
+  loop_begin = 27,    // name, the iterations planned (0: not known)
+  iteration = 28,     // the loop's name, iterations since its last such event
   device_wait = 29,   // the place where the thread has just been blocked by a device, microseconds
   timing = 30,        // a name in one of the domains of serving.hpp, microseconds
   hold = 31,          // a lock that has just been taken, 1 if processes share it

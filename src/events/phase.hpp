@@ -52,7 +52,7 @@ constexpr Phase reported_as(Phase phase) {
   }
 }
 
-// What a process says about its training. A later word replaces an earlier one.
+// What a process says about its training. A later value replaces an earlier one.
 enum class TrainingField : std::uint8_t {
   rank,
   ranks,
@@ -61,6 +61,7 @@ enum class TrainingField : std::uint8_t {
   parameters,   // that its optimizers hold, as the bits of a float
   warm,         // its first steps came before the record
   pass,         // over a loader begins; 1 if it is for an evaluation
+  late_skip,    // a step that was counted turns out to have been skipped, as the device has only now told
 };
 
 constexpr bool is_exchange(Phase phase) { return phase >= Phase::forward_exchange; }

@@ -31,6 +31,11 @@ void StepMeter::learn(TrainingField fact, std::uint32_t value) {
     case TrainingField::position: row_.position = value; break;
     case TrainingField::total_steps: row_.total_steps = value; break;
     case TrainingField::warm: steps_ = std::max(steps_, kColdSteps); break;
+    case TrainingField::late_skip:
+      // The step may belong to an earlier interval, so this one can go below 0 to put the sum right.
+      --row_.steps;
+      ++row_.skipped_steps;
+      break;
     case TrainingField::parameters: row_.parameters = std::bit_cast<float>(value); break;
     default: break;
   }
@@ -40,6 +45,7 @@ void StepMeter::end_step(const Event& event) {
   constexpr Nanos kNoticeable = 50 * kMicrosecond;  // what is left when time is moved to another phase is not
   const PhaseValues spent = std::exchange(in_step_, {});
   const std::int64_t tokens = std::exchange(tokens_, 0);
+  const std::optional<std::int64_t> padding = std::exchange(padding_, std::nullopt);
   Nanos duration = 0;
   for (std::size_t phase = 0; phase < kPhases; ++phase) {
     const auto each = static_cast<Phase>(phase);
@@ -57,6 +63,7 @@ void StepMeter::end_step(const Event& event) {
   ++row_.warm_steps;
   row_.warm_samples += event.arg;
   row_.warm_tokens += tokens;
+  if (padding) row_.warm_padding = row_.warm_padding.value_or(0) + *padding;
   row_.step_durations.add(std::max<Nanos>(duration, 0));
   for (std::size_t phase = 0; phase < kPhases; ++phase) row_.warm_ns[phase] += spent[phase];
   for (const Phase pause : {Phase::evaluation, Phase::checkpoint, Phase::recompile, Phase::worker_start}) {
@@ -81,7 +88,10 @@ void StepMeter::add(const Event& event) {
         spend(to, event.arg * kMicrosecond);
       }
       break;
-    case Kind::tokens: tokens_ += event.arg; break;
+    case Kind::tokens:
+      tokens_ += event.arg;
+      if (event.subject > 0) padding_ = padding_.value_or(0) + event.subject - 1;
+      break;
     case Kind::fact: learn(static_cast<TrainingField>(event.subject), event.arg); break;
     default: end_step(event); break;
   }

@@ -1,4 +1,4 @@
-// Follows one process's phases and steps.
+// Sums the events of one process's step tracker into a row of totals for each interval.
 #pragma once
 
 #include "timeline/totals.hpp"
@@ -7,12 +7,12 @@ namespace stallwatch {
 
 class StepMeter {
  public:
-  // They pay for caches, allocators and lazy set-up, and say nothing about the rest.
+  // The first steps pay for caches, allocators and lazy set-up, so they say nothing about the rest.
   static constexpr std::int64_t kColdSteps = 2;
 
-  // A phase, rephase, tokens, step, skipped_step or fact event.
+  // Takes a phase, rephase, tokens, step, skipped_step or fact event, in order of time.
   void add(const Event& event);
-  // Empty until the process has trained.
+  // Returns the totals since the last call, or nothing until the process has trained.
   std::optional<RankTotals> close(Nanos end);
 
   [[nodiscard]] std::optional<Phase> phase() const { return row_.began_ns ? std::optional(row_.phase) : std::nullopt; }
@@ -29,6 +29,7 @@ class StepMeter {
   Nanos since_ = 0;
   std::int64_t steps_ = 0;
   std::int64_t tokens_ = 0;
+  std::optional<std::int64_t> padding_;
 };
 
 }  // namespace stallwatch

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import sys
-from collections import UserDict
 
 from .. import _native
 from .notes import UNSEEN, WARNING, describe_error, note, note_setting
@@ -16,11 +15,9 @@ if TYPE_CHECKING:
 
 # As Pool in src/events/device.hpp numbers them.
 _ALLOCATED, _RESERVED = 6, 7
-_MOST_MASKS = 64
 _MOST_STREAMS = 8
 
 _is_installed = False
-_masks = _positions = _tokens = 0
 _stream: int | None = None
 _streams_followed = 0
 _first_read_at = 0.0
@@ -91,26 +88,6 @@ def describe_model(model: Any) -> None:
         note_setting("attention", attention)
     if any(own.get("gradient_checkpointing") is True for own in owns):
         note_setting("gradient_checkpointing", True)
-
-
-def measure_padding(batch: Any) -> None:
-    """Of the first batches that have a mask on the host."""
-    global _masks, _positions, _tokens
-    if _masks >= _MOST_MASKS or not _is_installed or not sys.modules["torch"].cuda.is_initialized():
-        return
-    entries = batch.data if isinstance(batch, UserDict) else batch
-    mask: Any = dict.get(entries, "attention_mask") if isinstance(entries, dict) else None
-    torch = sys.modules["torch"]
-    if type(mask) is not torch.Tensor or torch._C._len_torch_dispatch_stack():
-        return
-    with torch._C.DisableTorchFunction():  # a mode of the job's must not see this
-        if not mask.is_cpu or mask.dim() != 2 or not mask.numel():
-            return
-        _masks += 1
-        _positions += mask.numel()
-        _tokens += int(mask.count_nonzero())
-    if _masks in (_MOST_MASKS // 8, _MOST_MASKS):
-        note_setting("padding_pct", round(100 * (1 - _tokens / _positions)))
 
 
 def report_memory(at_once: bool = False) -> None:

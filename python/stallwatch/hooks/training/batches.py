@@ -1,4 +1,4 @@
-"""How many samples, tokens and tensors a batch holds, from shapes alone."""
+"""What python/native/tensors.cpp needs from Python in order to measure a batch."""
 
 from __future__ import annotations
 
@@ -6,40 +6,56 @@ import sys
 from collections import UserDict
 from itertools import islice
 
+from ... import _native
+from ..notes import note_setting
+from ..patching import guard
+from . import readings
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
 _DEEPEST, _WIDEST = 4, 1000
+# The numbers are those of ElementType in src/steps/array.hpp.
+_ELEMENT_TYPES = {"bool": 1, "uint8": 1, "int8": 1, "int32": 2, "int64": 3, "bfloat16": 4, "float32": 5, "float64": 6}
+_sums = [0, 0, 0, 0]
 
 
-def size_of(batch: Any, batch_size: int | None = None) -> tuple[int, int]:
-    """0 for either where it cannot be told. Padding counts as tokens."""
+def install(torch: Any) -> None:
+    _native.describe_tensors(
+        torch.Tensor, UserDict, getattr(torch.Tensor, "__dlpack_c_exchange_api__", None), _describe
+    )
+
+
+@guard
+@readings.unseen
+def _describe(tensor: Any) -> tuple[int, int, tuple[int, ...], tuple[int, ...]] | None:
+    """Stands in for DLPack's C interface, which torch lacks before 2.10."""
+    if tensor.is_nested or readings.is_being_traced():
+        return None
     torch = sys.modules["torch"]
-    if isinstance(batch, UserDict):
-        batch = batch.data
-    if isinstance(batch, dict):
-        ids = dict.get(batch, "input_ids")
-        entries: Any = (ids,) if isinstance(ids, torch.Tensor) else dict.values(batch)
-    else:
-        entries = batch[:8] if isinstance(batch, (list, tuple)) else (batch,)
-    shorter = 0
-    for entry in entries:
-        tokens = 0
-        if type(entry) is torch.Tensor and not entry.is_nested and (shape := entry.shape):
-            samples = shape[0]
-            if len(shape) == 2 and entry.dtype in (torch.int64, torch.int32):
-                tokens = samples * shape[1]
-        elif type(entry) in (list, tuple):
-            samples = len(entry)
-        elif type(entry) is dict or isinstance(entry, UserDict):
-            samples, tokens = size_of(entry, batch_size)
-        else:
-            continue
-        if batch_size is None or samples == batch_size or tokens:
-            return samples, tokens
-        shorter = shorter or (samples if samples < batch_size else 0)
-    return shorter or batch_size or 0, 0
+    is_dense = tensor.layout == torch.strided
+    has_values = is_dense and tensor.is_cpu and readings.is_readable_now() and torch._C._has_storage(tensor)
+    has_values = has_values and not torch._is_functional_tensor(tensor)
+    kind = _ELEMENT_TYPES.get(str(tensor.dtype).removeprefix("torch."), 0)
+    return tensor.data_ptr() if has_values else 0, kind, tensor.shape, tensor.stride() if is_dense else tensor.shape
+
+
+def find_pad_id(model: Any) -> None:
+    """The model's first embedding may name the id that it takes for padding."""
+    nn = sys.modules["torch"].nn
+    first = next((each for each in nn.Module.modules(model) if isinstance(each, nn.Embedding)), None)
+    _native.set_pad_id(vars(first).get("padding_idx") if first is not None else None)
+
+
+def size_of(batch: Any, batch_size: int | None, keywords: Any = None) -> tuple[int, int, int, int]:
+    samples, tokens, padding, trimmable, masks = _native.size_of(batch, batch_size, keywords)
+    if masks:
+        _sums[:] = (a + b for a, b in zip(_sums, (1, tokens + padding, padding, trimmable), strict=True))
+        if _sums[0] & (_sums[0] - 1) == 0 and _sums[1]:
+            note_setting("padding_pct", round(100 * _sums[2] / _sums[1]))
+            note_setting("trimmable_pct", round(100 * _sums[3] / _sums[1]))
+    return samples, tokens, padding, masks
 
 
 def count_tensors(batch: Any) -> int | None:

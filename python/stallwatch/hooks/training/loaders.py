@@ -10,7 +10,6 @@ import weakref
 from collections.abc import Hashable
 
 from ... import _native
-from .. import cuda
 from ..notes import INFO, note, note_setting
 from ..patching import GET, patch
 from ..process_queues import ignore_queues_of, shared_key
@@ -92,13 +91,13 @@ class Feed(_native.FeedTally):
             return
         if self.fetched == 1 and not self.length:
             self.length = lengths.count_batches(self._batcher())
-        samples, tokens = batches.size_of(batch, self.batch_size)
+        samples, tokens, padding, masks = batches.size_of(batch, self.batch_size)
         if self.fetched == 1:
             self._settings["tensors_per_batch"] = batches.count_tensors(batch)
         self.samples += samples
         self.tokens += tokens
-        if tokens:
-            cuda.measure_padding(batch)
+        self.padding += padding
+        self.masks += masks
         # torch fills every batch but the last, unless the dataset is a stream.
         self.usual_size = samples if samples == self.batch_size and not tokens and not self._is_a_stream else 0
 

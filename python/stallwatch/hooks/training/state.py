@@ -45,7 +45,7 @@ class Loop(_native.LoopTally):
         self.model: Callable[[], Any] | None = None  # a weak reference, like the next
         self.parameter: Callable[[], Any] | None = None
         self.parameter_version = 0
-        self.model_input = (0, 0)
+        self.model_input = (0, 0, 0, 0)
         self.companions: set[Any] = set()  # feeds, besides the latest
         self.trains_in_training_mode = True
         self.step_size = (0, 0, 0)  # in batches, samples and tokens

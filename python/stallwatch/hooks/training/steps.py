@@ -27,6 +27,7 @@ _optimizers: weakref.WeakSet[Any] = weakref.WeakSet()
 
 
 def install(torch: Any) -> None:
+    batches.install(torch)
     callbacks = (_going_backward, _went_backward, _stepping, _stepped, guard(_update))
     _native.watch_steps(
         torch.Tensor, torch.Tensor.__base__, torch.float32, torch._C._is_torch_function_mode_enabled, *callbacks
@@ -141,9 +142,10 @@ def _calling(variables: Any) -> None:
     torch = sys.modules["torch"]
     if readings.is_being_traced():
         return
-    loop.model_input = batches.size_of((*variables["args"], variables["kwargs"]))
+    loop.model_input = batches.size_of(variables["args"], None, variables["kwargs"])
     if loop.model is None and isinstance(model := variables.get("self"), torch.nn.Module):
         loop.model = weakref.ref(model)
+        batches.find_pad_id(model)
         for device in filter(torch.is_autocast_enabled, ("cuda", "cpu")):
             loop.precision = str(torch.get_autocast_dtype(device))
 
@@ -225,6 +227,8 @@ def _going_backward(outputs: Any, *_args: Any, accumulate_grad: bool = False, **
     if loop.training_feed is None and accumulate_grad and not repeats_a_closure:
         loop.samples += loop.model_input[0]
         loop.tokens += loop.model_input[1]
+        loop.padding += loop.model_input[2]
+        loop.masks += loop.model_input[3]
     if not accumulate_grad and len(outputs) == 1 and not loop.loss.is_scaled:
         loop.loss.differentiated = [each for each in (readings.read_tensor(outputs[0]),) if each is not None]
     if not accumulate_grad or not outputs:
