@@ -18,6 +18,7 @@ BENCHMARKS = {
     "replay": replay.report_time,
     "demo": demo.throughput,
     "step": training.step,
+    "profilers": training.step_of_profilers,
     "size": size.bytes_for_each_event,
     "examples": training.examples,
     "lines": training.hot_lines,

@@ -1,5 +1,4 @@
-// The module `nothing`. Its context manager Nothing(name) and its hook(...) do just that: the floors for a span and a
-// step.
+// The module `nothing`. Its context manager Nothing(name) does just that, and so shows the least that a span can cost.
 #include <Python.h>
 
 #include <array>
@@ -18,8 +17,7 @@ PyMODINIT_FUNC PyInit_nothing() {
   static std::array<PyType_Slot, 3> slots{
       {{Py_tp_new, reinterpret_cast<void*>(PyType_GenericNew)}, {Py_tp_methods, methods.data()}}};
   static PyType_Spec spec{"nothing.Nothing", sizeof(PyObject), 0, Py_TPFLAGS_DEFAULT, slots.data()};
-  static std::array<PyMethodDef, 2> functions{{{"hook", methods[1].ml_meth, METH_FASTCALL}}};
-  static PyModuleDef definition{PyModuleDef_HEAD_INIT, "nothing", nullptr, 0, functions.data()};
+  static PyModuleDef definition{PyModuleDef_HEAD_INIT, "nothing", nullptr, 0};
   PyObject* module = PyModule_Create(&definition);
   PyModule_AddObject(module, "Nothing", PyType_FromSpec(&spec));
   return module;

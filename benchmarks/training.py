@@ -12,35 +12,41 @@ from pathlib import Path
 
 from devtool import environment
 
-from .measure import BUILT, HERE, RUN, Figure, last_report, output, slowdown_pct
+from .measure import HERE, RUN, Figure, last_report, output, slowdown_pct
 
 EXAMPLES = HERE.parent / "examples"
+LOOPS = ("plain", "accumulation", "scaler", "DDP", "compiled", "no loader", "Trainer", "Lightning")
 WEEK_S = 7 * 24 * 3600
 DETAIL_BUDGET = 192 << 20
 
 
-def step() -> Iterator[Figure]:
+def _measure_step(watcher: str, loop: str) -> dict[str, float]:
     job = HERE / "step_job.py"
-    results = {}
     with tempfile.TemporaryDirectory() as folder:
         result = Path(folder, "result.json")
         commands: dict[str, list[str | Path]] = {
             "stallwatch": [*RUN, sys.executable, job],
             "traceml": ["traceml", "run", "--logs-dir", folder, job, "--args"],
             "profiler": [sys.executable, job],
-            "py-spy": ["env", f"PATH={environment.peers() / 'bin'}", sys.executable, job],
-            "floor": ["env", f"PYTHONPATH={BUILT}", sys.executable, job],
         }
-        for watcher, command in commands.items():
-            subprocess.run([*command, watcher, result], check=True, capture_output=True, cwd=folder)
-            results[watcher] = json.loads(result.read_text())
-    ours, traceml, profiler, spy, floor = (results[watcher]["added_us"] for watcher in commands)
-    beside = f"to {results['stallwatch']['bare_us']:.0f} µs; TraceML {traceml:.0f}, torch.profiler {profiler:.0f}"
-    beside += f", py-spy {spy:.0f}"
-    yield Figure("step: time added", ours, "µs", beside, 30)
-    yield Figure(
-        "step: over TraceML's", ours / traceml, "×", f"empty hooks and the loss alone {floor / traceml:.2f}", 0.1
-    )
+        command = commands.get(watcher) or ["env", f"PATH={environment.peers() / 'bin'}", sys.executable, job]
+        variables = os.environ | {"GLOO_SOCKET_IFNAME": "lo"}
+        subprocess.run([*command, watcher, loop, result], check=True, capture_output=True, cwd=folder, env=variables)
+        if watcher == "stallwatch" and "hook" in " ".join(last_report()["quality"]["unseen"]):
+            raise SystemExit(f"a hook failed in the {loop} loop, so its cost is not the real one")
+        return dict(json.loads(result.read_text()))
+
+
+def step() -> Iterator[Figure]:
+    for loop in LOOPS:
+        ours, traceml = (_measure_step(watcher, loop) for watcher in ("stallwatch", "traceml"))
+        beside = f"{ours['added_us']:.1f} µs added to {ours['bare_us']:.0f}; TraceML {traceml['added_us']:.0f}"
+        yield Figure(f"step, {loop}: over TraceML's", ours["added_us"] / traceml["added_us"], "×", beside, 0.1)
+
+
+def step_of_profilers() -> Iterator[Figure]:
+    ours, profiler, spy = (_measure_step(each, "plain")["added_us"] for each in ("stallwatch", "profiler", "py-spy"))
+    yield Figure("step: time added", ours, "µs", f"torch.profiler {profiler:.0f}, py-spy {spy:.0f}", 30)
 
 
 def examples() -> Iterator[Figure]:

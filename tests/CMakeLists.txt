@@ -5,7 +5,7 @@ add_executable(unit_tests ${sources})
 target_compile_options(unit_tests PRIVATE -O0)
 set_target_properties(unit_tests PROPERTIES UNITY_BUILD ${STALLWATCH_UNITY})
 set_source_files_properties(unit/dashboard_test.cpp PROPERTIES COMPILE_DEFINITIONS STALLWATCH_GOLDEN="${CMAKE_CURRENT_SOURCE_DIR}/golden")
-target_link_libraries(unit_tests PRIVATE layer_record layer_targets layer_dashboard layer_inference Catch2::Catch2WithMain)
+target_link_libraries(unit_tests PRIVATE layer_steps layer_record layer_targets layer_dashboard layer_inference Catch2::Catch2WithMain)
 
 file(GLOB sources CONFIGURE_DEPENDS fuzz/*.cpp)
 add_executable(fuzz ${sources})

@@ -5,7 +5,7 @@
 
 #include "builtin_patch.hpp"
 #include "gpu/hook_api.hpp"
-#include "phases.hpp"
+#include "training.hpp"
 #include "waits.hpp"
 
 namespace stallwatch::native {
@@ -59,7 +59,7 @@ PyObject* time_call(const BuiltinCall& call, const auto& why) {
   const Nanos duration = monotonic_now() - begin;
   if (duration < kShortestWait || result == nullptr || this_thread.muted) return result;
   if (const Blocked blocked = why(call.self, result); blocked != Blocked::no) {
-    if (own_machine() != nullptr || is_lent_by_backward()) stallwatch_hook_device_blocked(blocked, duration);
+    if (is_loop_thread() || tracker.is_on_autograd_thread()) stallwatch_hook_device_blocked(blocked, duration);
     const char* name = call.original.ml_name;
     stallwatch_hook_emit(Kind::device_wait,
                          name_place(std::strstr(name, "ynchronize") != nullptr ? "synchronize" : name),

@@ -7,8 +7,8 @@
 #include <span>
 
 #include "events/model.hpp"
-#include "phases.hpp"
 #include "progress.hpp"
+#include "training.hpp"
 #include "waits.hpp"
 
 namespace stallwatch::native {
@@ -71,8 +71,7 @@ bool is_a_fork() {
 
 PyObject* announce_process(PyObject*, PyObject*) {
   this_thread = {.muted = this_thread.muted};
-  if (is_a_fork() && own_machine() != nullptr)
-    stallwatch_assist(stallwatch_intern("trainer", 7));  // and no second trainer
+  if (is_a_fork() && is_loop_thread()) stallwatch_assist(stallwatch_intern("trainer", 7));  // and no second trainer
   emit_address(Kind::gil, gil_address);
   emit_address(Kind::python_code, python_code);
   announce_thread();
@@ -187,7 +186,7 @@ PyObject* step(PyObject*, PyObject* args) {
   long long items = 0;
   if (PyArg_ParseTuple(args, "L", &items) == 0) return nullptr;
   // The optimizer has counted it.
-  if (const Machine* loop = own_machine(); loop == nullptr || !loop->has_started()) stallwatch_step(clamp_count(items));
+  if (!is_loop_thread() || !tracker.phases().has_started()) stallwatch_step(clamp_count(items));
   note_advance(Advance::step);
   return none();
 }

@@ -8,39 +8,38 @@
 #include <array>
 
 #include "builtin_patch.hpp"
-#include "phases.hpp"
+#include "containers.hpp"
+#include "metrics.hpp"
 #include "progress.hpp"
-#include "waits.hpp"
+#include "tensors.hpp"
+#include "training.hpp"
+#include "wrapper.hpp"
+
+// CPython has it from 3.12.
+extern "C" [[gnu::weak]] PyObject* PyFrame_GetVar(PyObject* frame, PyObject* name);
 
 namespace stallwatch::native {
 namespace {
 
-// As the watch functions were given them.
+// The watch functions set these three.
 PyObject* is_grad_enabled = nullptr;
-PyObject* has_function_mode = nullptr;
 PyObject* module_call_code = nullptr;
-PyObject* on_first_call = nullptr;  // (the frame's variables), for the first call of a forward pass
-PyObject* on_loss = nullptr;        // (name, arguments, result), for a loss function outside training
 PyObject* clipping_code = nullptr;
-PyObject* on_clipping = nullptr;  // (the frame's variables)
 
 PyObject* sentinel_type = nullptr;
-PyObject* watched_parameter = nullptr;  // a weak reference
-bool wants_first_call = true;
-bool is_compiling = false;
-std::array<PyObject*, 8> trained_models{};  // weak references: a new model may get a freed one's address
+// These are weak references, because a new model may get a freed one's address.
+std::array<PyObject*, 8> trained_models{};
 std::size_t models_trained = 0;
 
 struct OpenCall {
   const void* sentinel = nullptr;
-  stallwatch_name name = kNoName;  // of a call outside the training loop
-  Nanos began = 0;                 // of a compiled one that may be the optimizer's
-  long long version = 0;
+  stallwatch_name name = kNoName;  // Only a call outside the training loop has one.
+  Nanos began = 0;                 // Only a compiled call that may be the optimizer's has one.
+  std::int64_t version = 0;
 };
 constinit thread_local OpenCall open_call;
 
 struct Names {
-  PyObject* f_code = PyUnicode_InternFromString("f_code");
   PyObject* f_locals = PyUnicode_InternFromString("f_locals");
   PyObject* f_trace = PyUnicode_InternFromString("f_trace");
   PyObject* co_name = PyUnicode_InternFromString("co_name");
@@ -49,7 +48,9 @@ struct Names {
   PyObject* training = PyUnicode_InternFromString("training");
   PyObject* modules = PyUnicode_InternFromString("_modules");
   PyObject* name = PyUnicode_InternFromString("__name__");
-  PyObject* version = PyUnicode_InternFromString("_version");
+  PyObject* args = PyUnicode_InternFromString("args");
+  PyObject* kwargs = PyUnicode_InternFromString("kwargs");
+  PyObject* total_norm = PyUnicode_InternFromString("total_norm");
 };
 
 const Names& names() {
@@ -61,25 +62,32 @@ Reference attribute(PyObject* object, PyObject* name) {
   return Reference(object != nullptr ? PyObject_GetAttr(object, name) : nullptr);
 }
 
-bool has_gradients() { return Reference(PyObject_CallNoArgs(is_grad_enabled)).get() == Py_True; }
+bool has_gradients() { return Reference(call_object(is_grad_enabled, {})).get() == Py_True; }
 
-// It counts changes made in place. A torch function mode would see it being read.
-long long parameter_version() {
-  if (Reference(PyObject_CallNoArgs(has_function_mode)).get() != Py_False) return 0;
-  const Reference parameter(watched_parameter != nullptr ? PyObject_CallNoArgs(watched_parameter) : nullptr);
-  const Reference version = attribute(parameter.get(), names().version);
-  PyErr_Clear();
-  return version && PyLong_CheckExact(version.get()) ? PyLong_AsLongLong(version.get()) : 0;
+// It is null for a frame that has no such variable.
+Reference variable(PyObject* frame, PyObject* name) {
+  Reference value;
+  if (PyFrame_GetVar != nullptr) {
+    value.reset(PyFrame_GetVar(frame, name));
+  } else if (const Reference variables = attribute(frame, names().f_locals)) {
+    value.reset(PyObject_GetItem(variables.get(), name));
+  }
+  if (!value) PyErr_Clear();
+  return value;
+}
+
+Reference code_of(PyFrameObject* frame) {
+  return Reference(frame != nullptr ? reinterpret_cast<PyObject*>(PyFrame_GetCode(frame)) : nullptr);
 }
 
 void end_call() {
   const OpenCall call = std::exchange(open_call, {});
   if (call.name != kNoName) stallwatch_call_end(call.name);
-  Machine* machine = own_machine();
-  if (machine == nullptr) return;
-  machine->return_from_model();
-  if (call.began != 0 && machine->is_in_forward() && parameter_version() != call.version)
-    machine->it_was_the_optimizer(monotonic_now() - call.began);
+  if (!is_loop_thread()) return;
+  auto& phases = tracker.phases();
+  phases.return_from_model();
+  if (call.began != 0 && phases.is_in_forward() && ProbeHost::parameter_version() != call.version)
+    phases.count_call_as_optimizer(hook_time() - call.began);
 }
 
 void release_sentinel(PyObject* self) {
@@ -95,27 +103,24 @@ PyObject* trace_nothing(PyObject* self, PyObject*, PyObject*) { return Py_NewRef
 
 bool leave_sentinel(PyObject* frame) {
   const Reference tracer = attribute(frame, names().f_trace);
-  if (tracer.get() != Py_None) return false;  // a debugger's
+  if (tracer.get() != Py_None) return false;  // A debugger is using it.
   const Reference sentinel(allocate<PyObject>(sentinel_type));
   if (!sentinel || PyObject_SetAttr(frame, names().f_trace, sentinel.get()) != 0) return false;
   open_call.sentinel = sentinel.get();
   return true;
 }
 
-Reference variable(const Reference& variables, PyObject* name) {
-  return Reference(variables ? PyObject_GetItem(variables.get(), name) : nullptr);
-}
-
 void begin_call_outside_training(PyObject* frame, bool is_compiled) {
-  const Reference callee = variable(attribute(frame, names().f_locals), is_compiled ? names().fn : names().self);
+  const Reference callee = variable(frame, is_compiled ? names().fn : names().self);
   if (!callee) return;
+  if (hook_state.calls_outside_training.is_due()) ask(Callback::look_at_model, {callee.get(), Py_False});
   const Reference name =
       attribute(is_compiled ? callee.get() : reinterpret_cast<PyObject*>(Py_TYPE(callee.get())), names().name);
   if (!name || !PyUnicode_Check(name.get())) return;
   stallwatch_call_begin(open_call.name = intern(name.get()));
 }
 
-// With the model inside it, if it is DDP's or torch.compile's wrapper: scripts evaluate that one.
+// The model inside DDP's or torch.compile's wrapper is remembered too, since scripts evaluate that one.
 void remember_as_trained(PyObject* model, int wrappers_left = 2) {
   if (model == nullptr) return;
   Py_XDECREF(std::exchange(trained_models[models_trained++ % trained_models.size()], PyWeakref_NewRef(model, nullptr)));
@@ -128,24 +133,26 @@ void remember_as_trained(PyObject* model, int wrappers_left = 2) {
   }
 }
 
-// False with an exception that belongs to the job.
-bool begin_call_in_training(Machine& machine, PyObject* frame, bool is_compiled) {
-  ModelCall call{.with_gradients = has_gradients()};
-  if (is_compiled && call.with_gradients)
-    open_call = {open_call.sentinel, kNoName, monotonic_now(), parameter_version()};
-  if (call.with_gradients && machine.is_in_forward()) return true;
+void begin_call_in_training(PyObject* frame, bool is_compiled) {
+  steps::ModelCall call{.with_gradients = has_gradients()};
+  if (is_compiled && call.with_gradients && tracker.watches_parameters())
+    open_call = {open_call.sentinel, kNoName, hook_time(), ProbeHost::parameter_version()};
+  if (call.with_gradients && tracker.phases().is_in_forward()) return;
 
-  const Reference variables = attribute(frame, names().f_locals);
-  const Reference callee = variable(variables, is_compiled ? names().fn : names().self);
+  const Reference callee = variable(frame, is_compiled ? names().fn : names().self);
+  if (!callee) return;
   if (!is_compiled) call.in_training_mode = attribute(callee.get(), names().training).get() != Py_False;
   PyErr_Clear();
   const bool is_known = std::ranges::any_of(
       trained_models, [&](PyObject* model) { return model != nullptr && PyWeakref_GetObject(model) == callee.get(); });
   if (call.with_gradients && !is_known) remember_as_trained(callee.get());
   call.is_of_the_trained_model = is_known || models_trained == 0;
-  machine.call_model(call);
-  if (!wants_first_call || !call.with_gradients || !variables) return true;
-  return Reference(PyObject_CallFunctionObjArgs(on_first_call, variables.get(), nullptr)) != nullptr;
+  tracker.phases().call_model(call);
+  if (!call.with_gradients) return;
+  if (!is_compiled && !std::exchange(hook_state.knows_model, true))
+    ask(Callback::look_at_model, {callee.get(), Py_True});
+  if (const Reference args = tracker.wants_model_input() ? variable(frame, names().args) : nullptr)
+    tracker.set_model_input(measure_batch(args.get(), 0, variable(frame, names().kwargs).get()));
 }
 
 bool is_a_compiled_functions(PyObject* code) {
@@ -154,32 +161,35 @@ bool is_a_compiled_functions(PyObject* code) {
                   PyUnicode_CompareWithASCIIString(name.get(), "_fn") == 0);
 }
 
-[[gnu::noinline]] bool begin_call() {
-  Machine* machine = own_machine();
-  if (machine != nullptr ? machine->ignores_models() : this_thread.loads_batches || is_lent_by_backward()) return true;
-  // The plain step. An evaluation that comes between a fetch and its forward pass has no gradients.
-  if (machine != nullptr && machine->has_unused_batch() && !wants_first_call) {
-    if (machine->is_in_forward()) return true;
-    if (has_gradients()) {
-      machine->begin_forward();
-      return true;
-    }
-  }
+[[gnu::noinline]] void look_at_call() {
   const HookCost cost;
-  auto* frame = reinterpret_cast<PyObject*>(PyEval_GetFrame());
-  const Reference code = attribute(frame, names().f_code);
+  PyFrameObject* current = PyEval_GetFrame();
+  const Reference code = code_of(current);
   const bool is_compiled = code.get() != module_call_code;
-  if ((!is_compiled || is_a_compiled_functions(code.get())) && leave_sentinel(frame)) {
-    if (machine != nullptr) return begin_call_in_training(*machine, frame, is_compiled);
-    begin_call_outside_training(frame, is_compiled);
-  }
+  auto* frame = reinterpret_cast<PyObject*>(current);
+  if ((!is_compiled || is_a_compiled_functions(code.get())) && leave_sentinel(frame))
+    (is_loop_thread() ? begin_call_in_training : begin_call_outside_training)(frame, is_compiled);
   PyErr_Clear();
-  return true;
+}
+
+void begin_call() {
+  if (!is_loop_thread()) {
+    if (!this_thread.loads_batches && !tracker.is_on_autograd_thread()) look_at_call();
+    return;
+  }
+  auto& phases = tracker.phases();
+  if (phases.ignores_models()) return;
+  // A call with gradients on a training batch needs no closer look. An evaluation in between has no gradients.
+  if (phases.has_unused_batch()) {
+    if (phases.is_in_forward()) return;
+    if (has_gradients()) return phases.begin_forward();
+  }
+  look_at_call();
 }
 
 [[gnu::noinline]] void note_call(bool is_outermost) {
   if (is_outermost) return note_advance(Advance::model_call);
-  const Reference code = attribute(reinterpret_cast<PyObject*>(PyEval_GetFrame()), names().f_code);
+  const Reference code = code_of(PyEval_GetFrame());
   const bool is_a_call = code.get() == module_call_code || is_a_compiled_functions(code.get());
   PyErr_Clear();
   if (is_a_call) note_advance(Advance::layer_call);
@@ -187,70 +197,76 @@ bool is_a_compiled_functions(PyObject* code) {
 
 [[gnu::hot]] PyObject* on_tracing_query(const BuiltinCall& call) {
   const bool is_in_a_call = open_call.sentinel != nullptr;
-  if (!is_in_a_call && stallwatch_recording() != 0 && !is_compiling && !begin_call()) return nullptr;
+  if (!is_in_a_call && stallwatch_recording() != 0 && !tracker.is_compiling()) begin_call();
   if (watches_progress) [[unlikely]]
     note_call(!is_in_a_call && open_call.sentinel != nullptr);
-  return call.proceed();
+  return raise_if_interrupted(call.proceed());
+}
+
+struct LossFunction {
+  Py_ssize_t reduction_at = 0;
+  int has_classes = 0;
+};
+
+[[gnu::noinline]] void add_loss_call(const LossFunction& function, PyObject* args, PyObject* result) {
+  constexpr std::uint32_t kReduceBySum = 2;
+  PyObject* reduction = item_at(args, function.reduction_at);
+  const std::optional<steps::Array> input = view_of(item_at(args, 0));
+  const std::optional<steps::Array> output = view_of(result);
+  if (reduction == nullptr || !input || !output) return tracker.add_unreadable_loss_call();
+  tracker.add_loss_call({
+      .function = reinterpret_cast<steps::Identity>(&function),
+      .width = input->columns,
+      .targets = input->elements / (function.has_classes != 0 ? std::max<std::int64_t>(input->columns, 1) : 1),
+      .result = output->dimensions == 0 ? read_number(result) : std::nullopt,
+      .is_sum = count_in(reduction) == kReduceBySum,
+  });
 }
 
 [[gnu::hot]] PyObject* on_loss_function(const BuiltinCall& call) {
-  Reference result(call.proceed());
-  const Machine* machine = own_machine();
-  if (!result || machine == nullptr || !machine->may_be_evaluating() || is_compiling) return result.release();
-  const Reference told(PyObject_CallFunction(on_loss, "sOO", call.original.ml_name, call.words[0], result.get()));
-  return told ? result.release() : nullptr;
+  PyObject* result = call.proceed();
+  if (result == nullptr || !is_loop_thread() || !tracker.phases().may_be_evaluating() || tracker.is_compiling())
+    return result;
+  add_loss_call(*static_cast<const LossFunction*>(call.context), static_cast<PyObject*>(call.words[0]), result);
+  return raise_if_interrupted(result);
 }
 
 // Gradient clipping calls torch.clamp once it has the norm.
 PyObject* on_clamp(const BuiltinCall& call) {
-  if (open_call.sentinel != nullptr || own_machine() == nullptr || stallwatch_recording() == 0 || is_compiling)
+  if (open_call.sentinel != nullptr || !is_loop_thread() || stallwatch_recording() == 0 || tracker.is_compiling())
     return call.proceed();
-  auto* frame = reinterpret_cast<PyObject*>(PyEval_GetFrame());
-  const bool is_clipping = attribute(frame, names().f_code).get() == clipping_code;
-  const Reference variables = is_clipping ? attribute(frame, names().f_locals) : nullptr;
-  PyErr_Clear();
-  if (variables && !Reference(PyObject_CallFunctionObjArgs(on_clipping, variables.get(), nullptr))) return nullptr;
-  return call.proceed();
+  if (PyFrameObject* frame = PyEval_GetFrame(); code_of(frame).get() == clipping_code) {
+    const Reference norm = variable(reinterpret_cast<PyObject*>(frame), names().total_norm);
+    if (const auto reading = norm ? read_number(norm.get()) : std::nullopt) tracker.add_gradient_norm(*reading);
+  }
+  return raise_if_interrupted(call.proceed());
 }
 
-PyObject* hook_or_raise(PyObject* function, BuiltinHook hook) {
-  if (patch_function(function, hook)) return none();
+PyObject* hook_or_raise(PyObject* function, BuiltinHook hook, void* context = nullptr) {
+  if (patch_function(function, hook, context)) return none();
   return PyErr_Format(PyExc_TypeError, "%R is not the built-in function that was expected", function);
 }
 
 PyObject* watch_models(PyObject*, PyObject* args) {
   PyObject* query = nullptr;
-  if (PyArg_ParseTuple(args, "OOOOO", &query, &module_call_code, &is_grad_enabled, &has_function_mode,
-                       &on_first_call) == 0)
-    return nullptr;
-  for (PyObject* kept : {module_call_code, is_grad_enabled, has_function_mode, on_first_call}) Py_INCREF(kept);
+  if (PyArg_ParseTuple(args, "OOO", &query, &module_call_code, &is_grad_enabled) == 0) return nullptr;
+  Py_INCREF(args);
   return hook_or_raise(query, on_tracing_query);
 }
 
 PyObject* watch_loss(PyObject*, PyObject* args) {
   PyObject* function = nullptr;
-  if (PyArg_ParseTuple(args, "OO", &function, &on_loss) == 0) return nullptr;
-  Py_INCREF(on_loss);
+  LossFunction loss;
+  if (PyArg_ParseTuple(args, "Onp", &function, &loss.reduction_at, &loss.has_classes) == 0) return nullptr;
   const bool takes_a_tuple = PyCFunction_Check(function) && (PyCFunction_GetFlags(function) & METH_VARARGS) != 0;
-  return hook_or_raise(takes_a_tuple ? function : Py_None, on_loss_function);
+  return hook_or_raise(takes_a_tuple ? function : Py_None, on_loss_function, new LossFunction(loss));
 }
 
 PyObject* watch_clipping(PyObject*, PyObject* args) {
   PyObject* clamp = nullptr;
-  if (PyArg_ParseTuple(args, "OOO", &clamp, &clipping_code, &on_clipping) == 0) return nullptr;
-  for (PyObject* kept : {clipping_code, on_clipping}) Py_INCREF(kept);
+  if (PyArg_ParseTuple(args, "OO", &clamp, &clipping_code) == 0) return nullptr;
+  Py_INCREF(clipping_code);
   return hook_or_raise(clamp, on_clamp);
-}
-
-PyObject* watch_parameter(PyObject*, PyObject* reference) {
-  Py_XDECREF(std::exchange(watched_parameter, Py_NewRef(reference)));
-  return none();
-}
-
-template <bool& Flag>
-PyObject* set_flag(PyObject*, PyObject* value) {
-  Flag = value == Py_True;
-  return none();
 }
 
 PyObject* load_batches_here(PyObject*, PyObject* value) {
@@ -273,9 +289,6 @@ bool add_model_calls(PyObject* module) {
   static PyMethodDef functions[] = {{"watch_models", watch_models, METH_VARARGS},
                                     {"watch_loss", watch_loss, METH_VARARGS},
                                     {"watch_clipping", watch_clipping, METH_VARARGS},
-                                    {"watch_parameter", watch_parameter, METH_O},
-                                    {"want_first_calls", set_flag<wants_first_call>, METH_O},
-                                    {"set_compiling", set_flag<is_compiling>, METH_O},
                                     {"load_batches_here", load_batches_here, METH_O},
                                     {}};
   return add_type(module, sentinel_type, spec) && PyModule_AddFunctions(module, functions) == 0;

@@ -12,10 +12,10 @@ int execute(PyObject* module) {
     return -1;
   }
   for (const auto add : {
-           add_events,     add_span,         add_channel,     add_wrapper,  add_function_patch, add_locks,
-           add_queues,     add_async_queues, add_pools,       add_tensors,  add_phases,         add_model_calls,
-           add_feed_tally, add_loop_tally,   add_laps,        add_progress, add_memory,         add_device_waits,
-           add_arrays,     add_models,       add_environment,
+           add_events,       add_span,         add_channel,    add_wrapper,           add_function_patch, add_locks,
+           add_queues,       add_async_queues, add_pools,      add_tensors,           add_training,       add_metrics,
+           add_model_calls,  add_loader_hooks, add_step_hooks, add_iteration_counter, add_progress,       add_memory,
+           add_device_waits, add_arrays,       add_models,     add_environment,
        }) {
     if (!add(module)) return -1;
   }

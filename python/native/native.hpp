@@ -24,11 +24,12 @@ bool add_queues(PyObject* module);
 bool add_async_queues(PyObject* module);
 bool add_pools(PyObject* module);
 bool add_tensors(PyObject* module);
-bool add_phases(PyObject* module);
+bool add_training(PyObject* module);
+bool add_metrics(PyObject* module);
 bool add_model_calls(PyObject* module);
-bool add_feed_tally(PyObject* module);
-bool add_loop_tally(PyObject* module);
-bool add_laps(PyObject* module);
+bool add_loader_hooks(PyObject* module);
+bool add_step_hooks(PyObject* module);
+bool add_iteration_counter(PyObject* module);
 bool add_progress(PyObject* module);
 bool add_memory(PyObject* module);
 bool add_device_waits(PyObject* module);
@@ -36,8 +37,7 @@ bool add_arrays(PyObject* module);
 bool add_models(PyObject* module);
 bool add_environment(PyObject* module);
 
-bool is_laps(PyObject* object);
-void abandon_model_call();
+bool is_iteration_counter(PyObject* object);
 
 // The extension may be loaded under two names, and then shares its types.
 inline bool add_type(PyObject* module, PyObject*& type, PyType_Spec& spec) {

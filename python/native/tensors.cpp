@@ -4,7 +4,7 @@
 #include <span>
 
 #include "containers.hpp"
-#include "wrapper.hpp"
+#include "training.hpp"
 
 namespace stallwatch::native {
 namespace {
@@ -34,10 +34,9 @@ struct DlExchange {
   int (*view)(void* tensor, DlTensor* out);
 };
 
-// describe_tensors sets these four.
+// describe_tensors sets these three.
 PyObject* tensor_type = nullptr;
 PyObject* user_dict_type = nullptr;
-PyObject* describe = nullptr;  // (tensor) -> (address, ElementType, shape, strides), or None
 int (*view_by_dlpack)(void*, DlTensor*) = nullptr;
 
 std::optional<std::int64_t> pad_id;
@@ -65,7 +64,7 @@ ElementType element_type(const DlTensor& tensor) {
 }
 
 [[gnu::cold]] std::optional<Array> view_by_python(PyObject* tensor) {
-  const Reference answer = ask_later_raising(describe, positional({tensor}));
+  const Reference answer = ask(Callback::describe_tensor, {tensor});  // (address, ElementType, shape, strides)
   PyObject* shape = item_at(answer.get(), 2);
   PyObject* strides = item_at(answer.get(), 3);
   if (strides == nullptr) return std::nullopt;
@@ -170,11 +169,10 @@ BatchSize measure_entries(const Entries& entries, std::int64_t batch_size, int d
   return {.samples = shorter > 0 ? shorter : batch_size};
 }
 
-// (Tensor, UserDict, DLPack's capsule or None, describe)
+// (Tensor, UserDict, DLPack's capsule or None)
 PyObject* describe_tensors(PyObject*, PyObject* args) {
   PyObject* capsule = nullptr;
-  if (PyArg_ParseTuple(args, "O!O!OO", &PyType_Type, &tensor_type, &PyType_Type, &user_dict_type, &capsule,
-                       &describe) == 0) {
+  if (PyArg_ParseTuple(args, "O!O!O", &PyType_Type, &tensor_type, &PyType_Type, &user_dict_type, &capsule) == 0) {
     return nullptr;
   }
   Py_INCREF(args);
@@ -187,13 +185,6 @@ PyObject* describe_tensors(PyObject*, PyObject* args) {
 PyObject* set_pad_id(PyObject*, PyObject* id) {
   pad_id = PyLong_CheckExact(id) ? std::optional<std::int64_t>(count_in(id)) : std::nullopt;
   return none();
-}
-
-PyObject* size_of(PyObject*, PyObject* const* args, Py_ssize_t) {
-  const BatchSize size = measure_batch(args[0], count_in(args[1]), args[2] != Py_None ? args[2] : nullptr);
-  return raise_if_interrupted(Py_BuildValue("LLLLi", size.samples, size.tokens,
-                                            size.padding ? size.padding->positions : 0,
-                                            size.padding ? size.padding->trimmable : 0, size.padding ? 1 : 0));
 }
 
 }  // namespace
@@ -231,10 +222,8 @@ std::optional<Array> view_of(PyObject* object) {
 }
 
 bool add_tensors(PyObject* module) {
-  static PyMethodDef functions[] = {{"describe_tensors", describe_tensors, METH_VARARGS},
-                                    {"size_of", method(size_of), METH_FASTCALL},
-                                    {"set_pad_id", set_pad_id, METH_O},
-                                    {}};
+  static PyMethodDef functions[] = {
+      {"describe_tensors", describe_tensors, METH_VARARGS}, {"set_pad_id", set_pad_id, METH_O}, {}};
   return PyModule_AddFunctions(module, functions) == 0;
 }
 

@@ -10,7 +10,7 @@
 #include "builtin_patch.hpp"
 #include "channel.hpp"
 #include "function_patch.hpp"
-#include "phases.hpp"
+#include "training.hpp"
 #include "waits.hpp"
 
 namespace stallwatch::native {
@@ -20,7 +20,7 @@ struct Wrapper {
   PyObject base;
   PyObject* function;
   PyObject* before;    // (*args, **keywords) -> token; None skips the rest. A Channel names the wait's channel.
-  PyObject* after;     // (token, result, error); Laps that it returns take the place of the result
+  PyObject* after;     // (token, result, error); an IterationCounter that it returns replaces the result
   PyObject* is_fault;  // (error) -> False for one that belongs to the job, such as Ctrl-C
   int reason;          // what a wait inside the call is for; -1 for no label
   int blocks;          // the whole call is that wait
@@ -61,24 +61,6 @@ class Uncompiled {
 bool is_wrapper(PyObject* object) { return reinterpret_cast<PyObject*>(Py_TYPE(object)) == wrapper_type; }
 Wrapper& wrapper_of(PyObject* self) { return *reinterpret_cast<Wrapper*>(self); }
 
-PyObject* take_exception() {
-  PyObject* type = nullptr;
-  PyObject* error = nullptr;
-  PyObject* traceback = nullptr;
-  PyErr_Fetch(&type, &error, &traceback);
-  PyErr_NormalizeException(&type, &error, &traceback);
-  if (error != nullptr && traceback != nullptr) PyException_SetTraceback(error, traceback);
-  Py_XDECREF(type);
-  Py_XDECREF(traceback);
-  return error;
-}
-
-// Takes the reference.
-PyObject* raise(PyObject* error) {
-  PyErr_Restore(Py_NewRef(reinterpret_cast<PyObject*>(Py_TYPE(error))), error, PyException_GetTraceback(error));
-  return nullptr;
-}
-
 // None after a fault of ours; null only with an exception that belongs to the job.
 PyObject* call_back(Wrapper& wrapper, PyObject* callback, Arguments arguments) {
   const HookCost cost;
@@ -98,7 +80,7 @@ PyObject* call_back(Wrapper& wrapper, PyObject* callback, Arguments arguments) {
   }
   PyObject* is_ours = PyObject_CallFunctionObjArgs(wrapper.is_fault, error, nullptr);
   Py_XDECREF(is_ours);  // True or False, so still alive
-  if (is_ours == Py_False) return raise(error);
+  if (is_ours == Py_False) return raise_again(error);
   Py_DECREF(error);
   if (is_ours == nullptr && PyErr_ExceptionMatches(PyExc_Exception) == 0) return nullptr;
   PyErr_Clear();  // as at the recursion limit, which passes
@@ -111,9 +93,9 @@ PyObject* call_labelled(const Wrapper& wrapper, PyObject* token, const auto& pro
   const bool labelled = wrapper.reason >= 0 && put_label(reason, channel_in(token));
   const bool waits = wrapper.blocks != 0 && begin_wait({.reason = reason});
   const bool in_phase = wrapper.phase >= 0 && token != Py_None;
-  if (in_phase) enter_phase(static_cast<Phase>(wrapper.phase));
+  if (in_phase) tracker.enter(static_cast<Phase>(wrapper.phase));
   PyObject* result = proceed();
-  if (in_phase) leave_phase(static_cast<Phase>(wrapper.phase));
+  if (in_phase) tracker.leave(static_cast<Phase>(wrapper.phase));
   if (waits) end_wait();
   if (labelled) this_thread.label.reset();
   return result;
@@ -129,9 +111,9 @@ PyObject* call_after(Wrapper& wrapper, PyObject* token, PyObject* result) {
     Py_XDECREF(error);
     return nullptr;
   }
-  if (error == nullptr && is_laps(outcome)) std::swap(result, outcome);
+  if (error == nullptr && is_iteration_counter(outcome)) std::swap(result, outcome);
   Py_DECREF(outcome);
-  return error != nullptr ? raise(error) : result;
+  return error != nullptr ? raise_again(error) : result;
 }
 
 PyObject* call_around(Wrapper& wrapper, Arguments arguments, const auto& proceed) {
@@ -247,6 +229,23 @@ PyObject* nothing(PyObject*, PyObject* const*, Py_ssize_t, PyObject*) { return n
 
 }  // namespace
 
+PyObject* take_exception() {
+  PyObject* type = nullptr;
+  PyObject* error = nullptr;
+  PyObject* traceback = nullptr;
+  PyErr_Fetch(&type, &error, &traceback);
+  PyErr_NormalizeException(&type, &error, &traceback);
+  if (error != nullptr && traceback != nullptr) PyException_SetTraceback(error, traceback);
+  Py_XDECREF(type);
+  Py_XDECREF(traceback);
+  return error;
+}
+
+PyObject* raise_again(PyObject* error) {
+  PyErr_Restore(Py_NewRef(reinterpret_cast<PyObject*>(Py_TYPE(error))), error, PyException_GetTraceback(error));
+  return nullptr;
+}
+
 Reference ask(PyObject* guard, Arguments arguments) {
   if (!is_wrapper(guard) || wrapper_of(guard).turned_off) return Reference(none());
   return Reference(call_back(wrapper_of(guard), wrapper_of(guard).before, arguments));
@@ -264,7 +263,7 @@ Reference ask_later_raising(PyObject* guard, Arguments arguments) {
 PyObject* raise_interruption(PyObject* result) {
   if (interrupted_thread != __builtin_thread_pointer()) return result;
   Py_XDECREF(result);
-  return raise(std::exchange(kept_interruption, nullptr));
+  return raise_again(std::exchange(kept_interruption, nullptr));
 }
 
 bool add_wrapper(PyObject* module) {

@@ -5,6 +5,12 @@
 
 namespace stallwatch::native {
 
+// Takes the exception that is being raised, or gives null.
+PyObject* take_exception();
+
+// Raises it again, and takes the reference. It returns null.
+PyObject* raise_again(PyObject* error);
+
 // Calls the callback of a `guard` and gives its result: None after a fault of ours, and null only with an exception
 // that belongs to the job, such as Ctrl-C.
 Reference ask(PyObject* guard, Arguments arguments);

@@ -7,10 +7,12 @@
 
 extern "C" {
 
-// The next four are for the training loop's thread alone. None waits for the device.
+// The next five are for the training loop's thread alone. None waits for the device.
 // Times the phases from now on, on this stream of the current context. False if there is no such context.
 STALLWATCH_API bool stallwatch_hook_time_stream(void* stream) noexcept;
 STALLWATCH_API void stallwatch_hook_device_phase(stallwatch::Phase next) noexcept;
+// A step has ended, so the next change of phase is where the timing of whole steps may start or stop.
+STALLWATCH_API void stallwatch_hook_device_step() noexcept;
 // The thread has just been blocked until the stream was empty.
 STALLWATCH_API void stallwatch_hook_device_blocked(stallwatch::Blocked why, stallwatch::Nanos duration) noexcept;
 // Calls nothing of CUDA's, so a forked child may.

@@ -29,10 +29,10 @@ class PhaseTimer {
     return true;
   }
 
+  void end_step() { has_stepped_ = true; }
+
   void enter(Phase next) {
-    const bool ends_step = phase_ == Phase::optimizer || (phase_ == Phase::backward && !has_optimizer_);
-    has_optimizer_ = has_optimizer_ || next == Phase::optimizer;
-    mark(Blocked::no, 0, ends_step);
+    mark(Blocked::no, 0, std::exchange(has_stepped_, false));
     phase_ = next;
   }
 
@@ -58,14 +58,14 @@ class PhaseTimer {
   }
 
  private:
-  // The end of a segment.
+  // A mark is the end of a segment.
   struct Mark {
     Nanos host_ns = 0;
     Nanos blocked_ns = 0;
-    Nanos least_lag_ns = 0;  // the device had not passed it that long after the host
+    Nanos least_lag_ns = 0;  // The device had not passed it that long after the host.
     Phase phase{};
     Blocked blocked{};
-    bool is_timed = false;  // the mark before it is this segment's start
+    bool is_timed = false;  // The mark before it is this segment's start.
     bool found_idle = false;
   };
 
@@ -125,7 +125,7 @@ class PhaseTimer {
   Nanos saved_ = kMostSaved;
   Nanos saved_at_ = monotonic_now();
   Phase phase_ = Phase::backward;
-  bool has_optimizer_ = false;
+  bool has_stepped_ = false;
   bool is_timing_ = false;
 };
 
@@ -146,6 +146,10 @@ bool stallwatch_hook_time_stream(void* stream) noexcept {
 
 void stallwatch_hook_device_phase(Phase next) noexcept {
   if (timer != nullptr && stallwatch_recording() != 0) timer->enter(next);
+}
+
+void stallwatch_hook_device_step() noexcept {
+  if (timer != nullptr) timer->end_step();
 }
 
 void stallwatch_hook_device_blocked(Blocked why, Nanos duration) noexcept {

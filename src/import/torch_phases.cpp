@@ -5,6 +5,8 @@
 #include <optional>
 #include <unordered_map>
 
+#include "steps/step_tracker.hpp"
+
 namespace stallwatch {
 namespace {
 
@@ -30,9 +32,10 @@ struct Stretch {
   Nanos begin = 0;
   Nanos end = 0;
   Sign sign{};
+  NameId name = kNoName;
 };
 
-// What the loop's thread does outside any other of these, and the backward passes of any thread. In order.
+// Returns, in order, the stretches that lie inside no other, with neighbours of one kind joined.
 std::vector<Stretch> outermost(std::vector<Stretch> all) {
   std::ranges::sort(all, {}, [](const Stretch& each) { return std::pair{each.begin, -each.end}; });
   std::vector<Stretch> kept;
@@ -52,25 +55,52 @@ std::vector<Stretch> outermost(std::vector<Stretch> all) {
   return kept;
 }
 
-// Forward is the computing that leads up to a backward pass, from its first operator.
-void mark_phases(const std::vector<Stretch>& stretches, const std::vector<Nanos>& step_ends,
-                 std::vector<PhaseStart>& phases) {
-  const auto enter = [&](Nanos time, Phase phase) {
-    phases.push_back({.time = std::max(time, phases.back().time), .phase = phase});
-  };
+// Plays a trace's events to the step tracker at their own times, and collects what it finds.
+struct TraceHost : steps::Host {
+  Nanos time = 0;
+  std::vector<PhaseStart> phases;
+  std::vector<Nanos> step_ends;
+
+  void go_to(Nanos later) { time = std::max(time, later); }
+  [[nodiscard]] Nanos now() const { return time; }
+  void enter(Phase phase) { phases.push_back({.time = time, .phase = phase}); }
+  void end_step(const steps::Step& step) { step_ends.push_back(step.end); }
+};
+
+// A trace shows no model calls, so the computing that leads up to a backward pass stands for one. Where the profiler
+// has marked the steps, `marks` has their ends, and the optimizer's calls are only a phase.
+void play(const std::vector<Stretch>& stretches, const std::vector<Nanos>& marks, TraceHost& host) {
+  steps::StepTracker tracker(host);
+  tracker.begin(true);
+  tracker.set_has_optimizer(true);
   std::optional<Nanos> computing_since;
-  auto step_end = step_ends.begin();
+  auto mark = marks.begin();
+  const auto end_marked_steps = [&](Nanos until) {
+    for (; mark != marks.end() && *mark <= until; ++mark) {
+      host.go_to(*mark);
+      tracker.end_step();
+      computing_since.reset();
+    }
+  };
   for (const Stretch& each : stretches) {
-    for (; step_end != step_ends.end() && *step_end <= each.begin; ++step_end) computing_since.reset();
+    end_marked_steps(each.begin);
     if (each.sign == Sign::computing) computing_since = computing_since.value_or(each.begin);
     if (each.sign == Sign::computing || each.sign == Sign::chore) continue;
-    if (each.sign == Sign::backward && computing_since) enter(*computing_since, Phase::forward);
-    computing_since.reset();
-    enter(each.begin, each.sign == Sign::input      ? Phase::input
-                      : each.sign == Sign::backward ? Phase::backward
-                                                    : Phase::optimizer);
-    enter(each.end, Phase::other);
+    if (const auto since = std::exchange(computing_since, std::nullopt); since && each.sign == Sign::backward) {
+      host.go_to(*since);
+      tracker.phases().begin_forward();
+    }
+    const Phase phase = each.sign == Sign::input      ? Phase::input
+                        : each.sign == Sign::backward ? Phase::backward
+                                                      : Phase::optimizer;
+    const bool is_update = phase == Phase::optimizer && marks.empty();
+    host.go_to(each.begin);
+    is_update ? tracker.begin_update(each.name) : tracker.enter(phase);
+    end_marked_steps(each.end - 1);
+    host.go_to(each.end);
+    is_update ? tracker.end_update({.optimizer = each.name}) : tracker.leave(phase);
   }
+  end_marked_steps(INT64_MAX);
 }
 
 }  // namespace
@@ -89,19 +119,23 @@ TracedLoop find_phases(Trace& trace, const Names& names) {
 
   TracedLoop loop;
   std::vector<Stretch> stretches;
+  std::vector<Nanos> marks;
   Nanos begin = INT64_MAX;
   for (const HostScope& scope : trace.scopes) {
     const Sign seen = sign(scope);
     if (seen == Sign::none || (scope.thread != trace.loop_thread && seen != Sign::backward)) continue;
-    if (seen == step) loop.step_ends.push_back(scope.end);
+    if (seen == Sign::step) marks.push_back(scope.end);
     if (seen == step || step == Sign::optimizer) begin = std::min(begin, scope.begin);
-    if (seen != Sign::step) stretches.push_back({.begin = scope.begin, .end = scope.end, .sign = seen});
+    if (seen != Sign::step)
+      stretches.push_back({.begin = scope.begin, .end = scope.end, .sign = seen, .name = scope.name});
     loop.loads_in_the_loop =
         loop.loads_in_the_loop || (seen == Sign::input && names[scope.name].contains("SingleProcess"));
   }
-  std::ranges::sort(loop.step_ends);
-  trace.phases = {{.time = begin, .phase = Phase::other}};
-  mark_phases(outermost(std::move(stretches)), loop.step_ends, trace.phases);
+  std::ranges::sort(marks);
+  TraceHost host{.time = begin};
+  play(outermost(std::move(stretches)), marks, host);
+  trace.phases = std::move(host.phases);
+  loop.step_ends = std::move(host.step_ends);
   return loop;
 }
 

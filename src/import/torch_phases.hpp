@@ -1,4 +1,4 @@
-// Finds a training loop's steps and phases in the operators and ranges of a PyTorch trace.
+// Reads the operators and ranges of a PyTorch trace as events for the step tracker, which finds the steps and phases.
 #pragma once
 
 #include <vector>

@@ -479,31 +479,32 @@ def test_what_the_script_logs_is_kept_with_its_nans_and_its_warnings_and_its_end
     assert "never shown" not in str(said)
 
 
-def test_most_plain_steps_run_none_of_the_hooks_python(train):
+def test_most_steps_run_none_of_the_hooks_python_whatever_the_loop(train):
     report = train("""
         import sys
-        model = torch.nn.Linear(4, 1)
-        optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
-        noticed = set()
-        step = 0
-        # A profiler cannot see the hooks, so each of their methods, and their use of the extension, is made to tell.
+        noticed, step = set(), 0
+        # A profiler cannot see the hooks, so each function that the extension calls is made to tell.
+        native, guard = sys.modules["_stallwatch._native"], sys.modules["_stallwatch.hooks.patching"].guard
         def telling(function):
-            return lambda *args, **keywords: (noticed.add(step), function(*args, **keywords))[1]
-        native = sys.modules["_stallwatch._native"]
-        class Native:
-            __getattr__ = telling(lambda _, name: getattr(native, name))
-        for name, module in list(sys.modules.items()):
-            if name.startswith("_stallwatch.hooks.training."):
-                module._native = Native()
-                for kind in [each for each in vars(module).values() if type(each) is type and each.__module__ == name]:
-                    for method, function in list(vars(kind).items()):
-                        if type(function) is type(telling):
-                            setattr(kind, method, telling(function))
-        for step, batch in enumerate(torch.utils.data.DataLoader(torch.ones(2000, 4), 4)):
-            optimizer.zero_grad()
-            model(batch).sum().backward()
-            optimizer.step()
+            return guard(lambda *args: (noticed.add(step), function(*args))[1])
+        for module in [each for name, each in sys.modules.items() if name.startswith("_stallwatch.hooks.training.")]:
+            for name, function in vars(module).items():
+                try:
+                    # Reviews come by the clock, so a slow machine has more of them.
+                    name == "review_progress" or native.set_callback(name, telling(function))
+                except KeyError:
+                    pass
+        torch.distributed.init_process_group("gloo", store=torch.distributed.HashStore(), rank=0, world_size=1)
+        model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(4, 1))
+        optimizer, scaler = sgd(model), torch.amp.GradScaler("cpu", init_scale=2)
+        loaded = torch.utils.data.DataLoader(torch.ones(2000, 4), 4)
+        for number, batch in enumerate(each for part in ([torch.ones(4, 4)] * 500, loaded) for each in part):
+            scaler.scale(model(batch).sum().double() / 2).backward()
+            if number % 2:
+                torch.nn.utils.clip_grad_norm_(model.parameters(), 1)
+                scaler.step(optimizer), scaler.update(), optimizer.zero_grad()
+                step += 1
         print(json.dumps(sorted(noticed)))
     """)
-    assert report["training"]["steps"] == 500
-    assert 0 < len(report.truth) < 100
+    assert report["training"]["steps"] == report["metrics"]["grad_norm"]["count"] == 500
+    assert 0 < len(report.truth) < 40

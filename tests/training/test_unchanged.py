@@ -160,16 +160,15 @@ cuda = types.SimpleNamespace(is_current_stream_capturing=lambda: False, current_
 """)
     script = sw.script("""
         import torch
-        from stallwatch.hooks.training import readings
-        readings.publish("early", [readings.read(torch.Tensor()), 1.0], 2, 7)
-        readings.publish_arrivals()
+        from stallwatch import _native
+        from stallwatch.hooks.training import loggers
+        loggers.publish_all({"early": torch.Tensor()}, 7)
         torch.arrived = True
-        readings.publish_arrivals()
+        _native.finish_training()
         torch.arrived = False
-        readings.publish_value("late", torch.Tensor(), 8)
-        readings.publish_arrivals()
+        loggers.publish_all({"late": torch.Tensor()}, 8)
     """)
     assert sw("run", "--", PYTHON, script).returncode == 0
     assert {name: (each["last"], each["last_step"]) for name, each in sw.report()["metrics"].items()} == {
-        "early": (2.5, 7)
+        "early": (0.25, 7)
     }

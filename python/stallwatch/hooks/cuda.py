@@ -13,7 +13,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-# As Pool in src/events/device.hpp numbers them.
+# The numbers are those of MemoryKind in src/events/device.hpp.
 _ALLOCATED, _RESERVED = 6, 7
 _MOST_STREAMS = 8
 
@@ -36,7 +36,7 @@ def install(torch: Any) -> None:
 
 
 def install_for_memory_errors(torch: Any) -> None:
-    """The job may catch it and go on."""
+    """Notes an out-of-memory error as it is made, since the job may catch it and go on."""
 
     def raising(error: BaseException, *_: Any) -> None:
         note(WARNING, describe_error(error))
@@ -57,7 +57,7 @@ def install_for_profilers(torch: Any) -> None:
 
 
 def time_phases(device: Any) -> None:
-    """Of the training loop on this thread, whose loss is on that GPU."""
+    """Has the device time the phases of the training loop on this thread, whose loss is on that GPU."""
     global _stream, _streams_followed
     cuda = sys.modules["torch"].cuda
     _stream, _streams_followed = None, 0
@@ -91,7 +91,7 @@ def describe_model(model: Any) -> None:
 
 
 def report_memory(at_once: bool = False) -> None:
-    """Now and then, of the GPU where torch holds most. The counters are the job's, so they are never reset."""
+    """Reports now and then on the GPU where torch holds most. The counters are the job's, so they are never reset."""
     global _first_read_at, _next_read_at
     now = _native.now() / 1e9
     if not _is_installed or (now < _next_read_at and not at_once):

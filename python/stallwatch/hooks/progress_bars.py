@@ -19,7 +19,7 @@ _DEEPEST = 32
 
 class Bar:
     def __init__(self, bar: Any) -> None:
-        # Built-in, so that a compiled function that drops the bar has no frame of ours to compile.
+        # It is a built-in, so that a compiled function that drops the bar has no frame of ours to compile.
         self.forget = functools.partial(open_bars.pop, id(bar))
         self._bar = weakref.ref(bar, self.forget)
         self._callers: list[tuple[CodeType, int]] = []
@@ -33,15 +33,15 @@ class Bar:
         self.first = _whole(getattr(bar, "n", 0))
         self.planned = _whole(getattr(bar, "total", 0))
         self.is_iterated = False
-        self.laps = _native.Laps(self.name, self.planned - self.first)
-        self.mark: tuple[int, int, bool] | None = None  # for the Plan
+        self.counter = _native.IterationCounter(self.name, self.planned - self.first)
+        self.mark: tuple[int, int, bool] | None = None  # training/plan.py keeps it.
         self._is_the_whole_job: bool | None = None
 
     def done(self) -> int:
-        return self.first + self.laps.done if self.is_iterated else _whole(getattr(self._bar(), "n", 0))
+        return self.first + self.counter.done if self.is_iterated else _whole(getattr(self._bar(), "n", 0))
 
     def is_the_whole_job(self) -> bool:
-        """False for one that was made inside a loop, as a bar for each epoch is."""
+        """Returns False for one that was made inside a loop, as a bar for each epoch is."""
         if self._is_the_whole_job is None:
             self._is_the_whole_job = not any(_is_in_a_loop(*caller) for caller in self._callers)
         return self._is_the_whole_job
@@ -74,19 +74,20 @@ def _made(bar: Any, _result: None, error: BaseException | None) -> None:
     counts_bytes = getattr(bar, "unit", "") in ("B", "iB", "b")
     if error is None and not counts_bytes and _native.is_heard():
         open_bars[id(bar)] = Bar(bar)
+        _native.review_next_step()
 
 
-def _iterating(bar: Any, generator: Any, error: BaseException | None) -> _native.Laps | None:
+def _iterating(bar: Any, generator: Any, error: BaseException | None) -> _native.IterationCounter | None:
     known = open_bars.get(id(bar))
     if error is not None or known is None:
         return None
     known.is_iterated = True
-    laps = _native.Laps(known.name, known.planned - known.first, generator)
-    # Weakly, so that a loop that is left early still closes its bar at once.
-    known.laps = weakref.proxy(laps, known.forget)
-    return laps
+    counter = _native.IterationCounter(known.name, known.planned - known.first, generator)
+    # It is held weakly, so that a loop that is left early still closes its bar at once.
+    known.counter = weakref.proxy(counter, known.forget)
+    return counter
 
 
 def _catch_up(bar: Bar | None) -> None:
     if bar is not None and not bar.is_iterated:
-        bar.laps.advance(bar.done() - bar.first - bar.laps.done)
+        bar.counter.advance(bar.done() - bar.first - bar.counter.done)

@@ -7,9 +7,7 @@ from collections import UserDict
 from itertools import islice
 
 from ... import _native
-from ..notes import note_setting
-from ..patching import guard
-from . import readings
+from . import callback, readings
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -18,18 +16,15 @@ if TYPE_CHECKING:
 _DEEPEST, _WIDEST = 4, 1000
 # The numbers are those of ElementType in src/steps/array.hpp.
 _ELEMENT_TYPES = {"bool": 1, "uint8": 1, "int8": 1, "int32": 2, "int64": 3, "bfloat16": 4, "float32": 5, "float64": 6}
-_sums = [0, 0, 0, 0]
 
 
 def install(torch: Any) -> None:
-    _native.describe_tensors(
-        torch.Tensor, UserDict, getattr(torch.Tensor, "__dlpack_c_exchange_api__", None), _describe
-    )
+    _native.describe_tensors(torch.Tensor, UserDict, getattr(torch.Tensor, "__dlpack_c_exchange_api__", None))
 
 
-@guard
+@callback
 @readings.unseen
-def _describe(tensor: Any) -> tuple[int, int, tuple[int, ...], tuple[int, ...]] | None:
+def describe_tensor(tensor: Any) -> tuple[int, int, tuple[int, ...], tuple[int, ...]] | None:
     """Stands in for DLPack's C interface, which torch lacks before 2.10."""
     if tensor.is_nested or readings.is_being_traced():
         return None
@@ -48,18 +43,8 @@ def find_pad_id(model: Any) -> None:
     _native.set_pad_id(vars(first).get("padding_idx") if first is not None else None)
 
 
-def size_of(batch: Any, batch_size: int | None, keywords: Any = None) -> tuple[int, int, int, int]:
-    samples, tokens, padding, trimmable, masks = _native.size_of(batch, batch_size, keywords)
-    if masks:
-        _sums[:] = (a + b for a, b in zip(_sums, (1, tokens + padding, padding, trimmable), strict=True))
-        if _sums[0] & (_sums[0] - 1) == 0 and _sums[1]:
-            note_setting("padding_pct", round(100 * _sums[2] / _sums[1]))
-            note_setting("trimmable_pct", round(100 * _sums[3] / _sums[1]))
-    return samples, tokens, padding, masks
-
-
 def count_tensors(batch: Any) -> int | None:
-    """None if the batch is too large to look through, or has an object that may hold more."""
+    """Returns None if the batch is too large to look through, or has an object that may hold more."""
     torch = sys.modules["torch"]
     count, entries = 0, [batch]
     for _ in range(_DEEPEST):

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 def install(torch: Any) -> None:
     def saving(*_args: Any, _use_new_zipfile_serialization: bool = True, **_keywords: Any) -> bool | None:
-        return _use_new_zipfile_serialization or None  # the old format is how a tensor is pickled
+        return _use_new_zipfile_serialization or None  # The old format is how a tensor is pickled.
 
     patch(torch.serialization, "save", saving, phase=CHECKPOINT)
 

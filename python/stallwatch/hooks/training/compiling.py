@@ -5,36 +5,78 @@ from __future__ import annotations
 import sys
 
 from ... import _native
-from ..patching import patch, wrap
+from ..notes import note_setting
+from ..patching import patch
 from . import steps
-from .state import loop
-from .vocabulary import COMPILE, RECOMPILE
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from types import CodeType
     from typing import Any
+
+# Code is known by its place in the source, since dynamo's own numbers begin again after torch.compiler.reset().
+_compiled: set[tuple[str, int, str]] = set()
+_was_repeat = False
+_under_way: list[str] = []  # It holds the kind of the outermost compile.
 
 
 def install(dynamo: Any) -> None:
-    # Not its list of callbacks, which torch.compiler.reset() empties.
+    frames = dynamo.convert_frame
+    patch(frames, "_compile", _compiling_frame, _end)
+    # A backward graph or a CUDA graph is compiled later, when it first runs. The class gets the patch, because
+    # torch.compiler.reset() empties the list of callbacks.
     handler = type(dynamo.callback_handler)
-    patch(handler, "run_start_callbacks", _starting)
-    patch(handler, "run_end_callbacks", _ending)
+    patch(handler, "run_start_callbacks", lambda *_: _begin("later", _was_repeat))
+    patch(handler, "run_end_callbacks", lambda *_: _end("later"))
+    for name in ("exceeds_recompile_limit", "exceeds_cache_size_limit"):
+        if hasattr(frames, name):
+            patch(frames, name, after=_checked_limit)
+
+
+def _compiling_frame(code: CodeType, *_args: Any, **_keywords: Any) -> str | None:
+    global _was_repeat
+    if not _compiled:
+        _make_way()
+    place = (code.co_filename, code.co_firstlineno, code.co_name)
+    _was_repeat = place in _compiled
+    _compiled.add(place)
+    return _begin("frame", _was_repeat)
+
+
+def _checked_limit(_size: Any, result: Any, error: BaseException | None) -> None:
+    """Past the limit, dynamo stops compiling the function, and runs it eagerly for each new kind of input."""
+    if error is None and result[0]:
+        note_setting("recompile_limit_hit", True)
+
+
+def _begin(kind: str, is_repeat: bool) -> str | None:
+    if _under_way:
+        return None
+    _under_way.append(kind)
+    _native.set_compiler_looking(True)
+    _native.begin_compile(is_repeat)
+    return kind
+
+
+def _end(kind: str, *_outcome: Any) -> None:
+    if _under_way == [kind]:
+        _under_way.clear()
+        _native.set_compiler_looking(False)
+        _native.end_compile()
 
 
 def _make_way() -> None:
-    """Before the first compile. Until then the hooks are cheaper."""
-    loop.has_compiled = True
-    loop.plain_until = 0
+    """Prepares the hooks for the first compile. Until then they are cheaper."""
     _native.shield_from_compiler(sys.modules["torch"]._C._dynamo.eval_frame.set_eval_frame)
-    for handle in steps.step_hooks:
+    for handle, watch in zip(steps.update_hooks, (_native.run_before_update_in, _native.run_after_update_in)):  # noqa: B905
         hooks = handle.hooks_dict_ref()
         if handle.id in hooks:
-            hooks[handle.id] = _as_empty_function(hooks[handle.id])
+            watch(empty := _make_empty_function())
+            hooks[handle.id] = empty
 
 
-def _as_empty_function(callback: Any) -> Any:
-    """The compiler traces an optimizer's hooks. This one calls back when it is run, and is empty when it is traced."""
+def _make_empty_function() -> Any:
+    """The compiler traces an optimizer's hooks, so ours goes inside a function that is empty when it is traced."""
 
     def hook(*_args: Any) -> None:
         pass
@@ -42,24 +84,4 @@ def _as_empty_function(callback: Any) -> Any:
     # Coverage tools pass over code with a name in angle brackets.
     hook.__code__ = hook.__code__.replace(co_filename="<stallwatch>")
     sys.modules["torch._dynamo"].eval_frame.skip_code(hook.__code__)
-    _native.put_inside(wrap(hook, callback))
     return hook
-
-
-def _starting(_handler: Any, event: Any = None) -> None:
-    if not loop.has_compiled:
-        _make_way()
-    loop.is_compiling = True
-    _native.set_compiling(True)
-    _native.set_compiler_looking(True)
-    # Its id is FRAME/ATTEMPT.
-    attempt = str(getattr(event, "compile_id", "")).rpartition("/")[2]
-    _native.enter(RECOMPILE if attempt.isdecimal() and int(attempt) > 0 else COMPILE)
-
-
-def _ending(*_: Any) -> None:
-    loop.is_compiling = False
-    _native.set_compiling(False)
-    _native.set_compiler_looking(False)
-    _native.leave(RECOMPILE)
-    _native.leave(COMPILE)

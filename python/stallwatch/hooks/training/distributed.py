@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-import functools
 import sys
 
 from ... import _native
 from ..notes import note_setting
 from ..patching import guard, patch
-from .state import loop
+from . import callback, readings
 from .vocabulary import EXCHANGE, RANK, RANKS
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-_begin_exchange = functools.partial(_native.enter, EXCHANGE)
+_parameter_hooks: list[Any] = []  # It holds their handles.
 
 
 def install(torch: Any) -> None:
@@ -27,6 +26,16 @@ def install(torch: Any) -> None:
     patch(torch.nn.parallel.DistributedDataParallel, "__init__", after=_wrapped_model)
 
 
+def install_for_compiled_autograd(module: Any) -> None:
+    """It would trace our hook in the graph."""
+
+    def enabling(*_args: Any, **_keywords: Any) -> None:
+        while _parameter_hooks:
+            _parameter_hooks.pop().remove()
+
+    patch(module, "_enable" if hasattr(module, "_enable") else "enable", enabling)
+
+
 def _joined(group: Any, _result: None, error: BaseException | None) -> None:
     if error is None and group.size() > 1:
         _native.fact(RANK, group.rank())
@@ -34,24 +43,26 @@ def _joined(group: Any, _result: None, error: BaseException | None) -> None:
         note_setting("backend", group.name())
 
 
-def _wrapped_model(*_: Any) -> None:
-    loop.reduces_in_backward = True
-    loop.plain_until = 0
+def _is_autograd_compiled() -> bool:
+    return bool(getattr(sys.modules.get("torch._dynamo.compiled_autograd"), "compiled_autograd_enabled", False))
 
 
+@readings.unseen
+def _wrapped_model(model: Any, _result: None, error: BaseException | None) -> None:
+    """DDP keeps each parameter's node of the autograd graph alive, so a hook on one stays for every pass."""
+    torch = sys.modules["torch"]
+    _native.watch_exchange(torch.autograd.Variable._execution_engine.queue_callback)
+    trained = [each for each in torch.nn.Module.parameters(model) if each.requires_grad] if error is None else []
+    if trained and readings.is_readable(trained[-1]) and torch.is_grad_enabled() and not _is_autograd_compiled():
+        node = torch.autograd.graph.get_gradient_edge(trained[-1]).node
+        _parameter_hooks.append(node.register_prehook(_native.queue_exchange_from_parameter))
+
+
+@callback
+@readings.unseen
 def mark_exchange(loss: Any) -> Any:
-    """Returns a handle to remove after the pass, or True.
-
-    DDP waits for its gradients in a callback that it queues for the end of the pass. Ours is queued first.
-    """
-    compiler = sys.modules.get("torch._dynamo.compiled_autograd")
-    with sys.modules["torch"]._C.DisableTorchFunction():  # a mode of the job's must not see this
-        node = getattr(loss, "grad_fn", None)
-    if node is None or getattr(compiler, "compiled_autograd_enabled", False):
-        return True
-    return node.register_prehook(_queue_mark)
-
-
-@guard
-def _queue_mark(_gradients: Any) -> None:
-    sys.modules["torch"].autograd.Variable._execution_engine.queue_callback(_begin_exchange)
+    """Hooks a pass that may not reach the hooked parameter. It returns what to call after the pass, or None."""
+    node = getattr(loss, "grad_fn", None)
+    if node is None or _is_autograd_compiled():
+        return None
+    return guard(node.register_prehook(_native.queue_exchange_from_loss).remove)

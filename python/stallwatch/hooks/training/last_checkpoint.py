@@ -7,7 +7,6 @@ from _io import FileIO
 from posix import F_OK, access
 
 from ... import _native
-from .state import loop
 
 _LOOK_EVERY_NS = 200_000_000
 
@@ -23,16 +22,16 @@ class Request:
         """Ask after each step. It is true once at most, and at the same step on every rank."""
         if self._step is None and _native.now() >= self._look_at:
             self._look_at = _native.now() + _LOOK_EVERY_NS
-            if access(self._path, F_OK):  # not os.path.exists or open, which the job may have mocked
+            if access(self._path, F_OK):  # The job may have mocked os.path.exists and open.
                 with FileIO(self._path) as file:
                     self._step = int(file.read())
-        if self._is_served or self._step not in (0, loop.position):
+        if self._is_served or self._step not in (0, _native.position()):
             return False
         self._is_served = True
         return True
 
 
 def find_request() -> Request | None:
-    """None for a job with no cap."""
+    """Returns None for a job with no cap."""
     path = os.environ.get("STALLWATCH_CHECKPOINT")
     return Request(path) if path else None

@@ -11,25 +11,37 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-_samples: weakref.WeakKeyDictionary[Any, int] = weakref.WeakKeyDictionary()  # by sampler
+_samples: weakref.WeakKeyDictionary[Any, int] = weakref.WeakKeyDictionary()  # Its keys are samplers.
+# A subclass of these may do anything, so only the exact types count.
+_samplers: list[type] = []
+_batchers: list[type] = []
+
+
+def _note(sampler: Any, samples: Any, _error: BaseException | None = None) -> None:
+    if type(sampler) in _samplers and type(samples) is int:
+        _samples[sampler] = samples
 
 
 def install(data: Any) -> None:
-    def note(sampler: Any, samples: Any, _error: BaseException | None = None) -> None:
-        if type(sampler) in (data.SequentialSampler, data.RandomSampler) and type(samples) is int:
-            _samples[sampler] = samples
-
     def iterating(sampler: Any, indices: Any, _error: BaseException | None) -> None:
-        note(sampler, indices.__length_hint__() if type(indices).__name__ == "range_iterator" else 0)
+        _note(sampler, indices.__length_hint__() if type(indices).__name__ == "range_iterator" else 0)
 
+    _samplers.append(data.SequentialSampler)
     patch(data.SequentialSampler, "__iter__", after=iterating)
-    patch_getter(data.RandomSampler.num_samples, after=note)
+    follow_samplers(data)
+
+
+def follow_samplers(module: Any) -> None:
+    """Takes torch's module of samplers, or torchdata's."""
+    _samplers.append(module.RandomSampler)
+    _batchers.append(module.BatchSampler)
+    patch_getter(module.RandomSampler.num_samples, after=_note)
 
 
 def count_batches(batcher: Any) -> int:
-    """Once a pass has begun to fetch. It is 0 unless torch alone decides it."""
+    """Call it once a pass has begun to fetch. It returns 0 unless torch alone decides the number."""
     data = sys.modules["torch"].utils.data
-    if type(batcher) is not data.BatchSampler:
+    if type(batcher) not in _batchers:
         return 0
     sampler = batcher.sampler
     samples = 0
@@ -37,7 +49,7 @@ def count_batches(batcher: Any) -> int:
         samples = sampler.num_samples
     elif type(sampler) is data.SubsetRandomSampler:
         samples = len(sampler.indices) if type(sampler.indices).__module__ in ("builtins", "numpy") else 0
-    elif type(sampler) in (data.SequentialSampler, data.RandomSampler):
+    elif type(sampler) in _samplers:
         samples = _samples.get(sampler, 0)
     size: int = batcher.batch_size
     return samples // size if batcher.drop_last else -(-samples // size)

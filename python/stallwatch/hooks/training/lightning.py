@@ -6,11 +6,13 @@ import math
 import os
 import sys
 
+from ... import _native
 from ..notes import note_setting
 from ..patching import patch
 from . import loggers, steps
 from .last_checkpoint import find_request
-from .state import loop
+from .plan import plan
+from .state import job
 from .vocabulary import CHECKPOINT, EVALUATION, FORWARD
 
 TYPE_CHECKING = False
@@ -27,7 +29,7 @@ def install(trainer: Any) -> None:
     patch(trainer._FitLoop, "on_advance_start", after=_beginning_epoch)
     loggers.relays(trainer._LoggerConnector, "log_metrics")
     for name in ("on_batch_end", "on_epoch_end"):
-        patch(trainer._LoggerConnector, name, lambda own: (own, dict(own._callback_metrics)), _publish_news)
+        patch(trainer._LoggerConnector, name, lambda own: (own, own._callback_metrics.copy()), _publish_news)
     if request := find_request():
 
         def save(epoch_loop: Any, _result: None, error: BaseException | None) -> None:
@@ -49,10 +51,10 @@ def _beginning_epoch(fit_loop: Any, _result: None, error: BaseException | None) 
     accumulation = trainer.accumulate_grad_batches
     note_setting("gradient_accumulation", accumulation)
     if "mixed" in trainer.precision:
-        loop.precision = "bfloat16" if "bf16" in trainer.precision else "float16"
+        job.autocast = "bfloat16" if "bf16" in trainer.precision else "float16"
     # Its global_step counts each optimizer's steps.
     optimizers = 1 if trainer.lightning_module.automatic_optimization else max(len(trainer.optimizers), 1)
-    position = trainer.global_step // optimizers if loop.position == 0 else loop.position
+    position = _native.position() or trainer.global_step // optimizers
     limits = [math.ceil(trainer.max_steps / optimizers)] if trainer.max_steps > 0 else []
     batches = trainer.num_training_batches
     if math.isfinite(batches) and (trainer.max_epochs or -1) > 0:
@@ -61,12 +63,10 @@ def _beginning_epoch(fit_loop: Any, _result: None, error: BaseException | None) 
         limits.append(
             position + math.ceil((batches - done) / accumulation) + later_epochs * math.ceil(batches / accumulation)
         )
-    loop.plan.declare(position, min(limits, default=0))
+    plan.declare(position, min(limits, default=0))
 
 
 def _publish_news(before: tuple[Any, dict[str, Any]], _result: None, error: BaseException | None) -> None:
     connector, old = before
-    if error is None and not connector.trainer.sanity_checking:
-        loggers.publish_all(
-            {name: new for name, new in connector._callback_metrics.items() if new is not old.get(name)}
-        )
+    if error is None and connector._callback_metrics and not connector.trainer.sanity_checking:
+        loggers.publish_all(connector._callback_metrics, earlier=old)

@@ -2,184 +2,119 @@
 
 from __future__ import annotations
 
-import math
 import os
 import sys
 import threading
 import weakref
-from collections.abc import Hashable
 
 from ... import _native
+from .. import configuration
 from ..notes import INFO, note, note_setting
 from ..patching import GET, patch
 from ..process_queues import ignore_queues_of, shared_key
-from . import batches, lengths, readings
-from .state import loop
-from .vocabulary import EVALUATION, FEEDS_EVALUATION, FEEDS_TRAINING, FEEDS_UNKNOWN, INPUT, PASS, WORKER_START
+from . import batches, callback, lengths
+from .vocabulary import FOR_EVALUATION, FOR_TRAINING, INPUT, WORKER_START
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-_SETTINGS = {"workers": "num_workers", "prefetch_factor": "prefetch_factor", "pin_memory": "pin_memory"}
+_SETTINGS = ("batch_size", "prefetch_factor", "pin_memory", "persistent_workers")
 
-
-class _Memory:
-    """What earlier passes over a loader have shown."""
-
-    def __init__(self) -> None:
-        self.role = FEEDS_UNKNOWN
-        self.length = 0
-
-
-_memories: weakref.WeakKeyDictionary[Any, _Memory] = weakref.WeakKeyDictionary()
 _channels_in_use: set[str] = set()
 _starting = threading.local()
 
 
-class Feed(_native.FeedTally):
-    """One pass over a loader."""
+class LoaderPass(_native.LoaderPass):
+    """One pass over a loader, or every pass over one whose workers persist."""
 
     def __init__(self, loader: Any) -> None:
-        own = vars(loader)
-        self._memory = _memories.setdefault(loader, _Memory()) if isinstance(loader, Hashable) else _Memory()
-        self._dataset = id(own.get("dataset"))
-        self._settings = {name: own.get(attribute) for name, attribute in _SETTINGS.items()}
-        self._settings["persistent_workers"] = own.get("persistent_workers")
-        self.batch_size = own.get("batch_size")
-        self._is_a_stream = isinstance(own.get("dataset"), sys.modules["torch"].utils.data.IterableDataset)
-        self._settings["iterable_dataset"] = self._is_a_stream or None
-        batcher = own.get("batch_sampler")
-        self._batcher = weakref.ref(batcher) if type(batcher).__name__ == "BatchSampler" else lambda: None
+        own, torch = vars(loader), sys.modules["torch"]
+        dataset, batcher = own.get("dataset"), own.get("batch_sampler")
+        self.settings = {name: own.get(name) for name in _SETTINGS}
+        self.settings["workers"] = own.get("num_workers")
+        self.settings["iterable_dataset"] = isinstance(dataset, torch.utils.data.IterableDataset) or None
+        self.settings["loader_line"] = configuration.find_loader_line(dataset)
+        self.batcher = weakref.ref(batcher) if type(batcher).__name__ == "BatchSampler" else lambda: None
         self.channel_name = ""
-        self.scope = WORKER_START if own.get("num_workers") else INPUT
-        self.begin_pass()
-        if not loop.is_training:
-            self._describe(self.batch_size)
+        self.attach(loader, dataset, self.settings, own.get("batch_size"), own.get("num_workers"))
+        self.begin(torch.is_grad_enabled())
+        if not _native.is_training():
+            describe_loader(self.settings, own.get("batch_size"))
 
-    def begin_pass(self) -> None:
-        self.role = self._guess_role()
-        _native.fact(PASS, self.role == FEEDS_EVALUATION)
-        self.length = self._memory.length
-        self.usual_size = 0  # so that the first batch is measured
-        self.fetched = self.used = self.samples = self.tokens = self.epochs_before = 0
 
-    @property
-    def stage(self) -> str:
-        return "eval_loader" if self.role == FEEDS_EVALUATION else "loader"
+@callback
+def look_at_first_batch(current: LoaderPass, batch: Any) -> int:
+    """Returns the number of batches in the pass, or 0 if that is not known."""
+    current.settings["tensors_per_batch"] = batches.count_tensors(batch)
+    return lengths.count_batches(current.batcher())
 
-    def _guess_role(self) -> int:
-        if not loop.is_training:
-            return FEEDS_UNKNOWN
-        if _native.is_in(EVALUATION) or not sys.modules["torch"].is_grad_enabled():
-            return FEEDS_EVALUATION
-        trained = loop.training_feed
-        if self._memory.role != FEEDS_UNKNOWN or trained is None or trained._dataset == self._dataset:
-            return self._memory.role
-        model = loop.model() if loop.model is not None else None
-        has_switched = model is not None and not model.training and loop.trains_in_training_mode
-        return FEEDS_EVALUATION if has_switched else FEEDS_UNKNOWN
 
-    def _describe(self, batch_size: int | None) -> None:
-        for name, value in {"batch_size": batch_size, **self._settings}.items():
-            if value is not None:
-                note_setting(name, value)
+@callback
+def describe_loader(settings: dict[str, Any], batch_size: int | None) -> None:
+    for name, value in {**settings, "batch_size": batch_size}.items():
+        if value is not None:
+            note_setting(name, value)
 
-    @readings.unseen
-    def measure(self, batch: Any) -> None:
-        if readings.is_being_traced():
-            return
-        if self.fetched == 1 and not self.length:
-            self.length = lengths.count_batches(self._batcher())
-        samples, tokens, padding, masks = batches.size_of(batch, self.batch_size)
-        if self.fetched == 1:
-            self._settings["tensors_per_batch"] = batches.count_tensors(batch)
-        self.samples += samples
-        self.tokens += tokens
-        self.padding += padding
-        self.masks += masks
-        # torch fills every batch but the last, unless the dataset is a stream.
-        self.usual_size = samples if samples == self.batch_size and not tokens and not self._is_a_stream else 0
 
-    def begin_training(self) -> None:
-        """Its first batches have led to a backward pass."""
-        before = loop.training_feed
-        model = loop.model() if loop.model is not None else None
-        loop.trains_in_training_mode = model is None or model.training
-        if before is None:
-            _native.want_first_calls(loop.model is None)
-        elif before.batch_size != self.batch_size and before.batch_size and self.batch_size:
-            note(INFO, f"the batch size went from {before.batch_size} to {self.batch_size}")
-        if before is None or before._memory is not self._memory:
-            self._describe(self.batch_size or self.samples // max(self.fetched, 1) or None)
-        self.epochs_before = 0 if before is None else max(math.ceil(loop.epoch), loop.epochs_begun)
-        loop.epochs_begun = self.epochs_before + 1
-        self.role = self._memory.role = FEEDS_TRAINING
-        loop.training_feed = self
-
-    def accompany(self) -> None:
-        """Another loader's batch has been fetched after its own, with no model call between."""
-        if self.role != FEEDS_EVALUATION:
-            loop.companions.add(self)
-            loop.plain_until = 0
-
-    def train_alongside(self) -> None:
-        if (
-            self.used == 0
-            and loop.training_feed
-            and self._settings["workers"] > loop.training_feed._settings["workers"]
-        ):
-            self._describe(None)
-        self.role = self._memory.role = FEEDS_TRAINING
-        loop.samples += self.samples
-        loop.tokens += self.tokens
-        self.used, self.samples, self.tokens = self.fetched, 0, 0
-
-    def run_out(self) -> None:
-        loop.companions.clear()
-        self._memory.length = self.fetched
-        if self.used == 0 and self._memory.role == FEEDS_UNKNOWN and loop.has_gone_backward:
-            self._memory.role = FEEDS_EVALUATION
-        if self.used == 0 and loop.latest_feed is self:
-            loop.latest_feed = None
-        _native.run_out_of_batches()
+@callback
+def describe_training_loader(settings: dict[str, Any], before: Any, fetched: int, samples: int) -> None:
+    """`before` has the settings of the last training loader, and is None for the first."""
+    size = settings["batch_size"]
+    if before is None:
+        configuration.note_first_batch(fetched)
+    elif size and before["batch_size"] not in (size, None):
+        note(INFO, f"the batch size went from {before['batch_size']} to {size}")
+    describe_loader(settings, size or samples // max(fetched, 1) or None)
 
 
 def install(torch: Any) -> None:
     module = torch.utils.data.dataloader
-    any_kind, with_workers = module._BaseDataLoaderIter, module._MultiProcessingDataLoaderIter
     lengths.install(torch.utils.data)
-    patch(any_kind, "__init__", _meet)
-    patch(any_kind, "__next__", _native.fetching, _native.fetched)
-    patch(with_workers, "__init__", _starting_workers, _started_workers)
-    patch(with_workers, "_reset", _resetting, lambda *_: _native.leave(INPUT))
-    patch(with_workers, "_get_data", lambda iterator: iterator._stallwatch.channel, waits_for=GET)
-    patch(with_workers, "_shutdown_workers", _stopping_workers, phase=WORKER_START)
+    patch(module._BaseDataLoaderIter, "__init__", _making_iterator)
+    _native.watch_fetch(module._BaseDataLoaderIter.__next__)
+    _follow_workers(module._MultiProcessingDataLoaderIter)
     patch(sys.modules["multiprocessing.process"].BaseProcess, "start", _tell_worker)
 
 
-def _meet(iterator: Any, loader: Any, *_args: Any, **_keywords: Any) -> None:
+def install_for_torchdata(module: Any) -> None:
+    """StatefulDataLoader's iterators derive from torch's base class, and run their workers themselves."""
+    lengths.follow_samplers(sys.modules[module.__package__ + ".sampler"])
+    _follow_workers(module._StatefulMultiProcessingDataLoaderIter)
+
+
+def _follow_workers(kind: type) -> None:
+    patch(kind, "__init__", _starting_workers, _started_workers)
+    patch(kind, "_reset", _resetting, lambda *_: _native.leave(INPUT))
+    patch(
+        kind, "_get_data", lambda iterator: getattr(vars(iterator).get("_stallwatch"), "channel", None), waits_for=GET
+    )
+    patch(kind, "_shutdown_workers", _stopping_workers, phase=WORKER_START)
+
+
+def _making_iterator(iterator: Any, loader: Any, *_args: Any, **_keywords: Any) -> None:
     if "_stallwatch" not in vars(iterator):
-        iterator._stallwatch = Feed(loader)
+        iterator._stallwatch = LoaderPass(loader)
 
 
 def _starting_workers(iterator: Any, loader: Any, *_args: Any, **_keywords: Any) -> Any:
-    feed = iterator._stallwatch = Feed(loader)
+    current = iterator._stallwatch = LoaderPass(loader)
+    stage = "eval_loader" if current.use() == FOR_EVALUATION else "loader"
     # Each pass has new workers. They take over a channel, of which a run has a limited number.
-    names = (f"{os.getpid()} {feed.stage} {number}" for number in range(len(_channels_in_use) + 1))
-    feed.channel_name = next(name for name in names if name not in _channels_in_use)
-    _channels_in_use.add(feed.channel_name)
-    _starting.worker = (feed.stage, loader.num_workers * (loader.prefetch_factor or 0), shared_key(feed.channel_name))
-    feed.channel = _native.Channel(None, *_starting.worker[1:])
-    feed.channel.get(0, 0)
-    _native.fetch(WORKER_START, feed.role)
+    names = (f"{os.getpid()} {stage} {number}" for number in range(len(_channels_in_use) + 1))
+    current.channel_name = next(name for name in names if name not in _channels_in_use)
+    _channels_in_use.add(current.channel_name)
+    _starting.worker = (stage, loader.num_workers * (loader.prefetch_factor or 0), shared_key(current.channel_name))
+    current.channel = _native.Channel(None, *_starting.worker[1:])
+    current.channel.get(0, 0)
+    current.wait(WORKER_START)
     return iterator
 
 
 def _tell_worker(process: Any) -> None:
     if (worker := getattr(_starting, "worker", None)) is not None:
         process._stallwatch_loader = worker
-        ignore_queues_of(process)  # before the first indices are put, or each pass would use up channels
+        ignore_queues_of(process)  # This must come before the first put, or each pass would use up channels.
 
 
 def _started_workers(*_outcome: Any) -> None:
@@ -187,20 +122,21 @@ def _started_workers(*_outcome: Any) -> None:
     _native.leave(WORKER_START)
 
 
-def _resetting(iterator: Any, _loader: Any, first_iter: bool = False) -> bool | None:
-    feed = vars(iterator).get("_stallwatch")
-    if first_iter or feed is None:
+def _resetting(iterator: Any, _loader: Any, first_iter: bool = False, *_args: Any, **_keywords: Any) -> bool | None:
+    current = vars(iterator).get("_stallwatch")
+    if first_iter or current is None:
         return None
-    feed.begin_pass()
-    feed.channel.get(0, 0)
-    return _native.fetch(INPUT, feed.role) or None
+    current.begin(sys.modules["torch"].is_grad_enabled())
+    current.channel.get(0, 0)
+    current.wait(INPUT)
+    return True
 
 
 def _stopping_workers(iterator: Any) -> bool | None:
-    feed = vars(iterator).get("_stallwatch")
-    if feed is None or feed.channel_name not in _channels_in_use:
+    current = vars(iterator).get("_stallwatch")
+    if current is None or current.channel_name not in _channels_in_use:
         return None
-    _channels_in_use.remove(feed.channel_name)
-    feed.channel_name = ""
-    feed.channel.get(0, 0)
-    return feed.role == FEEDS_TRAINING or None
+    _channels_in_use.remove(current.channel_name)
+    current.channel_name = ""
+    current.channel.get(0, 0)
+    return current.use() == FOR_TRAINING or None

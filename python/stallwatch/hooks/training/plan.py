@@ -17,7 +17,7 @@ _STEPS_TO_WATCH = 3
 
 
 def scheduled_steps(scheduler: Any) -> int | None:
-    """How often it expects to be stepped, if its schedule has an end."""
+    """Returns how often it expects to be stepped, if its schedule has an end."""
     own = vars(scheduler)
     if own.get("_schedulers") and own.get("_milestones"):
         last = scheduled_steps(own["_schedulers"][-1])
@@ -31,43 +31,38 @@ def scheduled_steps(scheduler: Any) -> int | None:
 
 
 class Plan:
-    def __init__(self, tally: _native.LoopTally) -> None:
-        self._tally = tally
-        self.scheduler: Callable[[], Any] | None = None  # a weak reference
+    def __init__(self) -> None:
+        self.reset()
+
+    def reset(self) -> None:
+        self._scheduler: Callable[[], Any] | None = None  # It is a weak reference.
         self._total = 0
         self._is_the_frameworks = False
         self._is_the_bars = False
         self._scheduler_counts: list[int] = []
 
-    @property
-    def position(self) -> int:
-        return self._tally.position
-
     def declare(self, position: int | None, total: int) -> None:
         self._is_the_frameworks = True
         if position is not None:
-            self._move_to(position)
+            _native.fact(POSITION, position)
         self._expect(total)
 
     def follow_scheduler(self, scheduler: Callable[[], Any]) -> None:
-        self.scheduler = scheduler
+        self._scheduler = scheduler
         self._scheduler_counts = []
+        _native.review_next_step()
 
     def resume_from(self, optimizer_steps: int) -> None:
-        if not self._is_the_frameworks and self.position == 0:
-            self._move_to(optimizer_steps)
+        if not self._is_the_frameworks and _native.position() == 0:
+            _native.fact(POSITION, optimizer_steps)
 
-    def prepare_step(self, steps_in_epoch: float | None) -> bool:
-        """Whether the next steps can pass unseen."""
+    def review(self, steps_in_epoch: float) -> bool:
+        """Call it just before a step is counted. It returns whether it must see the next step too."""
         if self._is_the_frameworks:
-            return True
-        if self.scheduler is not None:
-            self._consult_scheduler(self.scheduler())
-        return self._consult_bars(steps_in_epoch) and self.scheduler is None
-
-    def _move_to(self, position: int) -> None:
-        self._tally.position = position
-        _native.fact(POSITION, position)
+            return False
+        if self._scheduler is not None:
+            self._consult_scheduler(self._scheduler())
+        return not self._consult_bars(steps_in_epoch) or self._scheduler is not None
 
     def _expect(self, total: int) -> None:
         if total != self._total:
@@ -79,18 +74,18 @@ class Plan:
         counts.append(count if type(count := getattr(scheduler, "last_epoch", None)) is int else 0)
         if len(counts) < _STEPS_TO_WATCH:
             return
-        self.scheduler = None
+        self._scheduler = None
         stride = counts[2] - counts[1]
         # One that moves once an epoch counts no steps.
         if stride <= 0 or stride != counts[1] - counts[0]:
             return
-        if counts[2] // stride > self.position:
-            self._move_to(counts[2] // stride)
+        if counts[2] // stride > _native.position():
+            _native.fact(POSITION, counts[2] // stride)
         if not self._is_the_bars and (total := scheduled_steps(scheduler)):
-            self._expect(self.position + math.ceil((total - counts[2]) / stride))
+            self._expect(_native.position() + math.ceil((total - counts[2]) / stride))
 
-    def _consult_bars(self, steps_in_epoch: float | None) -> bool:
-        """False while one must be seen at each step, since it moves only now and then."""
+    def _consult_bars(self, steps_in_epoch: float) -> bool:
+        """Returns False while one must be seen at each step, since it moves only now and then."""
         is_settled = True
         for bar in tuple(open_bars.values()):
             if not bar.planned or not bar.is_the_whole_job():
@@ -98,18 +93,21 @@ class Plan:
             done = bar.done()
             is_settled = False
             if bar.mark is None:
-                bar.mark = (done, self.position, False)
+                bar.mark = (done, _native.position(), False)
                 continue
             was_done, position, has_moved = bar.mark
             if done > was_done:
-                bar.mark = (done, self.position, True)
-                steps_left = (bar.planned - done) * (self.position - position) / (done - was_done)
-                is_settled = done - was_done >= self.position - position
+                bar.mark = (done, _native.position(), True)
+                steps_left = (bar.planned - done) * (_native.position() - position) / (done - was_done)
+                is_settled = done - was_done >= _native.position() - position
             elif steps_in_epoch and not has_moved:
-                steps_left = (bar.planned - done) * math.ceil(steps_in_epoch) - (self.position - position)
+                steps_left = (bar.planned - done) * math.ceil(steps_in_epoch) - (_native.position() - position)
             else:
                 continue
             self._is_the_bars = True
-            self._expect(self.position + math.ceil(steps_left - 1e-9))
+            self._expect(_native.position() + math.ceil(steps_left - 1e-9))
             break
         return is_settled
+
+
+plan = Plan()

@@ -1,38 +1,30 @@
-"""Turns numbers and tensors into metric points, and never waits for a device.
-
-A GPU tensor is copied to the host behind the work that is queued already, and published once that copy has arrived.
-"""
+"""Reads the numbers that python/native/metrics.cpp cannot read in place, and never waits for a device."""
 
 from __future__ import annotations
 
 import sys
-from collections import deque
 
-from ... import _native
 from ..notes import UNSEEN, note
+from . import callback
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Sequence
-    from typing import Any, TypeVar
+    from typing import Any
 
-    Function = TypeVar("Function", bound=Callable[..., Any])
+    from . import Function
 
-    # A number, or a host tensor and the event after which it holds one.
+    # A reading is a number, or a host tensor and the event after which it holds one.
     Reading = float | tuple[Any, Any]
-
-_MOST_IN_FLIGHT = 4096
-
-in_flight: deque[tuple[str, Sequence[Reading], float, int]] = deque(maxlen=_MOST_IN_FLIGHT)
 
 
 def unseen(function: Function) -> Function:
     """Hides what the function does with tensors from torch function modes and from tensor subclasses."""
 
-    def hidden(*args: Any, **keywords: Any) -> Any:
+    def hidden(*args: Any) -> Any:
         with sys.modules["torch"]._C.DisableTorchFunction():
-            return function(*args, **keywords)
+            return function(*args)
 
+    hidden.__name__ = function.__name__
     return hidden  # type: ignore[return-value]
 
 
@@ -50,18 +42,16 @@ def is_readable_now() -> bool:
 
 
 def is_readable(tensor: Any) -> bool:
-    torch = sys.modules["torch"]
-    if not is_readable_now():
-        return False
-    # To read a subclass with operators of its own may do anything: a DTensor would start a collective.
-    kind = type(tensor)
-    return kind is torch.Tensor or (
+    """A subclass with operators of its own is not, since to read it may do anything. A DTensor starts a collective."""
+    torch, kind = sys.modules["torch"], type(tensor)
+    is_plain = kind is torch.Tensor or (
         issubclass(kind, torch.Tensor) and kind.__torch_dispatch__ is torch._C._disabled_torch_dispatch_impl
     )
+    return is_plain and is_readable_now()
 
 
 @unseen
-def read_tensor(tensor: Any) -> Reading | None:
+def _read_tensor(tensor: Any) -> Reading | None:
     torch = sys.modules["torch"]
     if not is_readable(tensor) or tensor.numel() != 1:
         return None
@@ -77,62 +67,68 @@ def read_tensor(tensor: Any) -> Reading | None:
     return copy, torch.cuda.current_stream(tensor.device).record_event()
 
 
-def read_mean(tensors: Sequence[Any]) -> Reading | None:
-    """The sum of their means, which is finite only if every element is. Call it unseen."""
-    torch = sys.modules["torch"]
-    if not all(is_readable(each) and each.is_floating_point() and each.numel() for each in tensors):
+@callback
+@unseen
+def read_copy(reading: tuple[Any, Any]) -> float | None:
+    """Returns None until the copy has arrived."""
+    if sys.modules["torch"].cuda.is_current_stream_capturing() or not is_readable_now() or not reading[1].query():
         return None
-    first = tensors[0]
-    if any(each.layout != torch.strided or each.is_nested or each.device != first.device for each in tensors):
-        return None
-    if not first.is_cpu and (not first.is_cuda or torch.cuda.is_current_stream_capturing()):
-        return None
-    wide = torch.float64 if first.dtype == torch.float64 else torch.float32
-    means = [each.detach().mean(dtype=wide) for each in tensors]
-    return read_tensor(sum(means[1:], means[0]))
+    return float(reading[0].item().real)
 
 
-def read(value: Any) -> Reading | None:
-    """None for what is no single number."""
+@callback
+def read_number(value: Any) -> Reading | None:
+    """Returns None for anything but a single number."""
     if isinstance(value, (int, float)):
         return float(value) if not isinstance(value, int) or value.bit_length() < 1000 else None
     torch, numpy = sys.modules.get("torch"), sys.modules.get("numpy")
     if torch is not None and isinstance(value, torch.Tensor):
-        return read_tensor(value)
+        return _read_tensor(value)
     if numpy is not None and isinstance(value, (numpy.generic, numpy.ndarray)):
         return float(value.item()) if value.size == 1 and value.dtype.kind in "biuf" else None
     return None
 
 
-def is_known_bad(reading: Reading) -> bool:
-    """Whether it has arrived, and is NaN or infinite. Call it unseen."""
-    if not isinstance(reading, float):
-        if not is_readable_now() or sys.modules["torch"].cuda.is_current_stream_capturing() or not reading[1].query():
-            return False
-        reading = float(reading[0].item())
-    return reading - reading != 0
-
-
-def publish(name: str, readings: Sequence[Reading], factor: float, step: int) -> None:
-    """Their sum, times the factor."""
-    total = 0.0
-    for reading in readings:
-        if type(reading) is not float:
-            in_flight.append((name, readings, factor, step))
-            return
-        total += reading
-    _native.metric(name, total * factor, step)
-
-
-def publish_value(name: str, value: Any, step: int) -> None:
-    if (reading := read(value)) is not None:
-        publish(name, (reading,), 1.0, step)
-
-
+@callback
 @unseen
-def publish_arrivals() -> None:
-    if not in_flight or sys.modules["torch"].cuda.is_current_stream_capturing() or not is_readable_now():
-        return
-    while in_flight and all(isinstance(each, float) or each[1].query() for each in in_flight[0][1]):
-        name, readings, factor, step = in_flight.popleft()
-        publish(name, [each if isinstance(each, float) else float(each[0].item()) for each in readings], factor, step)
+def read_losses(outputs: Any) -> tuple[Reading | None, bool] | None:
+    """Returns the sum of their means, which is finite only if every element is, and whether any is a matrix."""
+    torch = sys.modules["torch"]
+    tensors = outputs if type(outputs) in (list, tuple) else (outputs,)
+    if not tensors or not all(map(is_readable, tensors)):
+        return None
+    first = tensors[0]
+    if len(tensors) == 1 and first.numel() == 1:
+        return _read_tensor(first), False
+    for each in tensors:
+        is_dense = each.layout == torch.strided and not each.is_nested
+        if not (is_dense and each.is_floating_point() and each.numel() and each.device == first.device):
+            return None
+    if not first.is_cpu and (not first.is_cuda or torch.cuda.is_current_stream_capturing()):
+        return None
+    wide = torch.float64 if first.dtype == torch.float64 else torch.float32
+    means = [each.detach().mean(dtype=wide) for each in tensors]
+    has_matrix = any(sum(size > 1 for size in each.shape) > 1 for each in tensors)
+    return _read_tensor(sum(means[1:], means[0])), has_matrix
+
+
+@callback
+@unseen
+def find_divisor(loss: Any) -> float:
+    """Returns what the last few operators of a loss divided it by, as its autograd graph has it."""
+    return _divisor_of(loss.grad_fn, depth=6) if is_readable(loss) else 1.0
+
+
+def _divisor_of(node: Any, depth: int) -> float:
+    kind = type(node).__name__ if depth > 0 else ""
+    if kind == "AddBackward0":
+        first, second = (_divisor_of(term, depth - 1) for term, _ in node.next_functions)
+        return first if first == second else 1.0
+    if kind not in ("DivBackward0", "MulBackward0") or node.next_functions[1][0] is not None:
+        return 1.0
+    # To unpack a tensor that the job's own hook has packed could run a part of the model again.
+    other = node._saved_other if getattr(node._raw_saved_other, "unpack_hook", None) is None else None
+    number = _read_tensor(other) if other is not None and other.is_cpu else None
+    if not isinstance(number, float) or number == 0:
+        return 1.0
+    return _divisor_of(node.next_functions[0][0], depth - 1) * (number if kind == "DivBackward0" else 1 / number)

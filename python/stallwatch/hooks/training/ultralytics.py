@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import math
 
+from ... import _native
 from ..patching import patch
 from . import loggers
-from .state import loop
+from .plan import plan
 from .vocabulary import CHECKPOINT, EVALUATION
 
 TYPE_CHECKING = False
@@ -24,9 +25,7 @@ def install(module: Any) -> None:
 
 
 def _stepping(trainer: Any) -> None:
-    if (feed := loop.training_feed) is None:
-        return
-    feed.length = len(trainer.train_loader)
-    left_in_epoch = -feed.used % feed.length
-    left = left_in_epoch + (trainer.epochs - trainer.epoch - 1) * feed.length
-    loop.plan.declare(None, loop.position + 1 + math.floor(left / trainer.accumulate))
+    length = len(trainer.train_loader)
+    if (used := _native.set_epoch_length(length)) is not None:
+        left = -used % length + (trainer.epochs - trainer.epoch - 1) * length
+        plan.declare(None, _native.position() + 1 + math.floor(left / trainer.accumulate))

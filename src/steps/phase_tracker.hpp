@@ -1,9 +1,9 @@
-// Tells which phase a training loop is in from what its thread does. Pure: `Sink` gives the time and takes the events.
+// The part of the step tracker that tells which phase the loop's thread is in. The phases add up to the wall time.
 //
-// Most phases are scopes that a hook opens and closes. Two are inferred:
+// Most phases are scopes that a source opens and closes. Two are inferred:
 // - Forward lasts from a model's call to the backward pass, so that it takes in the loss.
-// - Evaluation is a round, from one batch to the next, whose model calls lead to no backward pass. That is known only
-//   afterwards, so time whose phase is in doubt is kept in a ledger and moved once the loop has shown what it was.
+// - Evaluation is an iteration, from one batch to the next, whose model calls lead to no backward pass. That is known
+//   only afterwards, so time whose phase is still provisional is summed, and moved once the loop has shown what it was.
 #pragma once
 
 #include <algorithm>
@@ -11,13 +11,9 @@
 #include <span>
 #include <utility>
 
-#include "events/event.hpp"
-#include "events/phase.hpp"
+#include "steps/loader_pass.hpp"
 
-namespace stallwatch::native {
-
-// What is known of the loader that a batch comes from.
-enum class Feed : std::uint8_t { unknown, training, evaluation, queue };
+namespace stallwatch::steps {
 
 struct ModelCall {
   bool with_gradients = false;
@@ -25,12 +21,16 @@ struct ModelCall {
   bool is_of_the_trained_model = false;
 };
 
-template <class Sink>
-class PhaseMachine {
+template <class Surroundings>
+class PhaseTracker {
  public:
-  void begin() {
-    since_ = Sink::now();
-    Sink::show(shown_);
+  explicit PhaseTracker(Surroundings& host) : host_(host) {}
+
+  void begin(bool is_warm) {
+    since_ = host_.now();
+    started_ = started_ || is_warm;
+    current_ = underlying_ = gap();
+    host_.enter(current_);
   }
 
   void enter(Phase scope) {
@@ -42,16 +42,16 @@ class PhaseMachine {
     push(scope);
   }
 
-  // `scope` is input or worker_start.
-  void fetch(Phase scope, Feed feed) {
+  // A fetch begins the next iteration. `scope` is input or worker_start.
+  void fetch(Phase scope, BatchUse use) {
     advance();
     if (!is_in(Phase::evaluation)) {
-      end_round();
-      drop(Phase::optimizer);  // left open by a step that raised
-      if (feed == Feed::training) stop_evaluating();
-      evaluating_ = evaluating_ || feed == Feed::evaluation;
-      has_training_batch_ = mid_step_ = feed == Feed::training;
-      has_other_batch_ = feed == Feed::unknown || feed == Feed::evaluation;
+      end_iteration();
+      drop(Phase::optimizer);  // An update that raised has left it open.
+      if (use == BatchUse::training) stop_evaluating();
+      evaluating_ = evaluating_ || use == BatchUse::evaluation;
+      has_training_batch_ = mid_step_ = use == BatchUse::training;
+      has_other_batch_ = use == BatchUse::unknown || use == BatchUse::evaluation;
     }
     push(scope);
   }
@@ -60,12 +60,20 @@ class PhaseMachine {
     advance();
     drop(scope);
     update();
+    if (scope == Phase::backward && autograd_.since != 0) settle_autograd_thread();
+  }
+
+  // The autograd thread's events are apart from the loop's, so its phases are summed here and moved when the pass ends.
+  void switch_autograd_thread(Phase scope) {
+    advance_autograd_thread();
+    autograd_.phase = scope == Phase::other_exchange ? Phase::backward_exchange : scope;
+    host_.enter_on_autograd_thread(autograd_.phase);
   }
 
   void run_out_of_batches() {
     advance();
     if (!evaluating_ && !started_) settle(Phase::input, Phase::startup);
-    doubt_ = {};
+    provisional_ns_ = {};
     evaluating_ = mid_step_ = has_other_batch_ = false;
     update();
   }
@@ -76,7 +84,7 @@ class PhaseMachine {
     if (call.with_gradients && call.in_training_mode) {
       train();
     } else {
-      round_ = std::max(round_, Round::looked);
+      iteration_ = std::max(iteration_, Iteration::inferred);
       call_is_evaluation_ = !call.with_gradients && is_apart_from_the_step(call);
       if (call_is_evaluation_) start_evaluating();
     }
@@ -85,7 +93,7 @@ class PhaseMachine {
     update();
   }
 
-  // A call with gradients, on a batch from the training loader. Nothing more needs to be known of it.
+  // This stands for `call_model` where the call is known to train, and needs no `return_from_model`.
   void begin_forward() {
     advance();
     train();
@@ -95,49 +103,74 @@ class PhaseMachine {
 
   void return_from_model() {
     advance();
-    if (std::exchange(call_is_evaluation_, false)) doubt_ = {};
+    if (std::exchange(call_is_evaluation_, false)) provisional_ns_ = {};
     in_call_ = false;
     update();
   }
 
   // The call that has just returned was a compiled optimizer, which no hook sees.
-  void it_was_the_optimizer(Nanos duration) {
+  void count_call_as_optimizer(Nanos duration) {
     advance();
-    Sink::move(Phase::forward, Phase::optimizer, std::min(duration, doubt_[index_of(Phase::forward)]));
+    host_.move(Phase::forward, Phase::optimizer, std::min(duration, provisional_ns_[index_of(Phase::forward)]));
     in_forward_ = false;
     update();
   }
 
   void end_step() {
     advance();
-    steps_that_looked_ = std::exchange(looked_in_step_, false) ? steps_that_looked_ + 1 : 0;
+    steps_with_inference_ = std::exchange(inferred_in_step_, false) ? steps_with_inference_ + 1 : 0;
     started_ = true;
     mid_step_ = has_training_batch_ = has_other_batch_ = false;
-    if (!evaluating_) doubt_ = {};
+    if (!evaluating_) provisional_ns_ = {};
     update();
   }
 
-  [[nodiscard]] bool has_called_nothing() const { return round_ == Round::idle; }  // since the last fetch
+  // This is the time of the latest event.
+  [[nodiscard]] Nanos time() const { return since_; }
+  // No model has been called since the last fetch.
+  [[nodiscard]] bool has_called_nothing() const { return iteration_ == Iteration::idle; }
   [[nodiscard]] bool is_in(Phase scope) const { return (open_ & bit(scope)) != 0; }
   [[nodiscard]] bool has_started() const { return started_; }
   [[nodiscard]] bool is_between_scopes() const { return depth_ == 0 && !in_call_; }
-  [[nodiscard]] bool is_in_forward() const { return in_forward_ && round_ == Round::trained; }
+  [[nodiscard]] bool is_in_forward() const { return in_forward_ && iteration_ == Iteration::trained; }
   [[nodiscard]] bool has_unused_batch() const { return has_training_batch_ && !went_backward_ && !is_evaluating(); }
   [[nodiscard]] bool is_evaluating() const { return evaluating_ || is_in(Phase::evaluation); }
-  [[nodiscard]] bool may_be_evaluating() const { return is_evaluating() || round_ == Round::looked; }
+  [[nodiscard]] bool may_be_evaluating() const { return is_evaluating() || iteration_ == Iteration::inferred; }
   // Modules that run here are transforms, recomputed layers or a compiler's traces.
   [[nodiscard]] bool ignores_models() const {
     return depth_ > 0 && top() != Phase::optimizer && top() != Phase::evaluation && top() != Phase::forward;
   }
 
  private:
-  enum class Round : std::uint8_t { idle, looked, trained };
+  // What the models have done since the last fetch.
+  enum class Iteration : std::uint8_t { idle, inferred, trained };
+
+  struct AutogradThread {
+    Nanos since = 0;
+    Phase phase = Phase::backward;
+    Nanos optimizer_ns = 0;
+    Nanos exchange_ns = 0;
+  };
 
   static_assert(kPhases <= 32);
   static constexpr std::uint32_t bit(Phase scope) { return 1U << static_cast<unsigned>(scope); }
   [[nodiscard]] std::span<const Phase> scopes() const { return std::span(scopes_).first(depth_); }
   [[nodiscard]] Phase top() const { return scopes_[depth_ - 1]; }
   [[nodiscard]] Phase gap() const { return started_ ? Phase::other : Phase::startup; }
+
+  void advance_autograd_thread() {
+    const Nanos now = host_.now();
+    if (autograd_.phase == Phase::optimizer) autograd_.optimizer_ns += now - autograd_.since;
+    if (autograd_.phase == Phase::backward_exchange) autograd_.exchange_ns += now - autograd_.since;
+    autograd_.since = now;
+  }
+
+  void settle_autograd_thread() {
+    advance_autograd_thread();
+    host_.move(Phase::backward, Phase::optimizer, autograd_.optimizer_ns);
+    host_.move(Phase::backward, Phase::backward_exchange, autograd_.exchange_ns);
+    autograd_ = {};
+  }
 
   void push(Phase scope) {
     if (depth_ < scopes_.size()) open_ |= bit(scopes_[depth_++] = scope);
@@ -154,26 +187,26 @@ class PhaseMachine {
   // A model that runs without gradients in step after step, as a teacher or a GAN's generator does, is a part of the
   // step.
   bool is_apart_from_the_step(ModelCall call) {
-    constexpr int kHabit = 2;
+    constexpr int kStepsToBeUsual = 2;
     const bool seems_sure = call.is_of_the_trained_model && (!call.in_training_mode || evaluating_);
     if (seems_sure && !mid_step_) return true;
-    looked_in_step_ = looked_in_step_ || !evaluating_;
-    return (seems_sure || (!mid_step_ && started_)) && steps_that_looked_ < kHabit;
+    inferred_in_step_ = inferred_in_step_ || !evaluating_;
+    return (seems_sure || (!mid_step_ && started_)) && steps_with_inference_ < kStepsToBeUsual;
   }
 
   void train() {
     stop_evaluating();
-    round_ = Round::trained;
+    iteration_ = Iteration::trained;
     mid_step_ = true;
   }
 
-  void settle(Phase from, Phase to) { Sink::move(from, to, std::exchange(doubt_[index_of(from)], 0)); }
+  void settle(Phase from, Phase to) { host_.move(from, to, std::exchange(provisional_ns_[index_of(from)], 0)); }
 
   void start_evaluating() {
-    if (!evaluating_ && !has_training_batch_ && round_ == Round::looked) {
+    if (!evaluating_ && !has_training_batch_ && iteration_ == Iteration::inferred) {
       for (const Phase phase : {Phase::input, Phase::worker_start, Phase::forward}) settle(phase, Phase::evaluation);
     }
-    doubt_ = {};
+    provisional_ns_ = {};
     evaluating_ = true;
     in_forward_ = false;
   }
@@ -181,24 +214,25 @@ class PhaseMachine {
   void stop_evaluating() {
     if (!std::exchange(evaluating_, false)) return;
     for (std::size_t phase = 0; phase < kPhases; ++phase)
-      Sink::move(Phase::evaluation, static_cast<Phase>(phase), doubt_[phase]);
+      host_.move(Phase::evaluation, static_cast<Phase>(phase), provisional_ns_[phase]);
   }
 
-  void end_round() {
+  void end_iteration() {
     // People forget no_grad() and eval().
-    if (round_ == Round::trained && has_other_batch_ && started_ && !went_backward_) round_ = Round::looked;
-    if (round_ == Round::looked) {
+    if (iteration_ == Iteration::trained && has_other_batch_ && started_ && !went_backward_)
+      iteration_ = Iteration::inferred;
+    if (iteration_ == Iteration::inferred) {
       has_training_batch_ = false;
       start_evaluating();
     } else if (in_forward_ && !evaluating_ && (!started_ || (went_backward_ && !is_in(Phase::optimizer)))) {
-      settle(Phase::forward, gap());  // a module that was no model, such as a metric
+      settle(Phase::forward, gap());  // The module was no model, but something like a metric.
     }
-    if (!evaluating_) doubt_ = {};
-    round_ = Round::idle;
+    if (!evaluating_) provisional_ns_ = {};
+    iteration_ = Iteration::idle;
     in_forward_ = in_call_ = went_backward_ = false;
   }
 
-  // What the phase is unless the loop is evaluating.
+  // This is the phase unless the loop is evaluating.
   [[nodiscard]] Phase underlying() const {
     Phase phase = gap();
     bool collecting = false;
@@ -217,8 +251,8 @@ class PhaseMachine {
   }
 
   void advance() {
-    const Nanos now = Sink::now();
-    if (is_in_doubt_) doubt_[index_of(underlying_)] += now - since_;
+    const Nanos now = host_.now();
+    if (is_provisional_) provisional_ns_[index_of(underlying_)] += now - since_;
     since_ = now;
   }
 
@@ -226,23 +260,24 @@ class PhaseMachine {
     static constexpr std::array kCertain{Phase::recompile, Phase::compile, Phase::checkpoint, Phase::evaluation};
     constexpr std::uint32_t kAnyCertain =
         std::ranges::fold_left(kCertain, 0U, [](std::uint32_t mask, Phase scope) { return mask | bit(scope); });
-    is_in_doubt_ = (open_ & kAnyCertain) == 0;
+    is_provisional_ = (open_ & kAnyCertain) == 0;
     underlying_ = underlying();
     Phase phase = evaluating_ ? Phase::evaluation : underlying_;
-    if (!is_in_doubt_) phase = *std::ranges::find_if(kCertain, [&](Phase scope) { return is_in(scope); });
-    if (phase == Phase::backward) doubt_ = {};
-    if (phase != std::exchange(shown_, phase)) Sink::show(phase);
+    if (!is_provisional_) phase = *std::ranges::find_if(kCertain, [&](Phase scope) { return is_in(scope); });
+    if (phase == Phase::backward) provisional_ns_ = {};
+    if (phase != std::exchange(current_, phase)) host_.enter(phase);
   }
 
+  Surroundings& host_;
   std::array<Phase, 16> scopes_{};
   std::size_t depth_ = 0;
-  std::uint32_t open_ = 0;  // a bit for each of those
-  Phase shown_ = Phase::startup;
+  std::uint32_t open_ = 0;  // It has a bit for each open scope.
+  Phase current_ = Phase::startup;
   Phase underlying_ = Phase::startup;
   Nanos since_ = 0;
-  std::array<Nanos, kPhases> doubt_{};  // by underlying phase
-  bool is_in_doubt_ = true;
-  Round round_ = Round::idle;
+  std::array<Nanos, kPhases> provisional_ns_{};  // It is indexed by the underlying phase.
+  bool is_provisional_ = true;
+  Iteration iteration_ = Iteration::idle;
   bool started_ = false;
   bool evaluating_ = false;
   bool in_call_ = false;
@@ -251,9 +286,10 @@ class PhaseMachine {
   bool mid_step_ = false;
   bool has_training_batch_ = false;
   bool has_other_batch_ = false;
-  bool went_backward_ = false;  // in this round
-  bool looked_in_step_ = false;
-  int steps_that_looked_ = 0;  // in a row
+  bool went_backward_ = false;  // It describes this iteration.
+  bool inferred_in_step_ = false;
+  int steps_with_inference_ = 0;  // It counts steps in a row.
+  AutogradThread autograd_;
 };
 
-}  // namespace stallwatch::native
+}  // namespace stallwatch::steps

@@ -1,0 +1,246 @@
+#include "metrics.hpp"
+
+#include <array>
+#include <cstdio>
+#include <cstring>
+#include <deque>
+#include <vector>
+
+#include "containers.hpp"
+#include "progress.hpp"
+#include "tensors.hpp"
+#include "training.hpp"
+#include "wrapper.hpp"
+
+namespace stallwatch::native {
+namespace {
+
+using steps::Metric;
+using steps::Reading;
+
+// The report prefers a metric that the script logs under the name without "auto/".
+constexpr std::array kMetricNames{"auto/loss", "auto/loss_elements", "auto/eval_loss",
+                                  "auto/lr",   "auto/grad_norm",     "auto/epoch"};
+std::array<stallwatch_name, kMetricNames.size()> interned_names{};
+
+struct Keys {
+  PyObject* param_groups = PyUnicode_InternFromString("param_groups");
+  PyObject* lr = PyUnicode_InternFromString("lr");
+};
+
+const Keys& keys() {
+  static const Keys interned;
+  return interned;
+}
+
+// The copies from a device, by ticket. Only the latest are remembered.
+class Copies {
+ public:
+  std::uint64_t add(Reference handle) {
+    if (copies_.size() == kMostCopies) drop_first();
+    copies_.push_back({.handle = std::move(handle)});
+    return end() - 1;
+  }
+
+  // To ask Python lets other threads add copies, so nothing is held across that.
+  void collect() {
+    while (has_pending()) {
+      const std::uint64_t ticket = next_;
+      const Reference handle(Py_NewRef(copies_[ticket - first_].handle.get()));
+      const Reference value = ask(Callback::read_copy, {handle.get()});
+      if (!PyFloat_Check(value.get()) || next_ != ticket) return;
+      copies_[next_++ - first_] = {.value = PyFloat_AsDouble(value.get())};
+    }
+  }
+
+  void clear() {
+    while (!copies_.empty()) drop_first();
+  }
+
+  [[nodiscard]] bool has_pending() const { return next_ < end(); }
+  [[nodiscard]] bool is_pending(std::uint64_t ticket) const { return ticket >= next_; }
+  [[nodiscard]] std::optional<double> value(std::uint64_t ticket) const {
+    return ticket >= first_ && ticket < next_ ? std::optional(copies_[ticket - first_].value) : std::nullopt;
+  }
+
+ private:
+  struct Copy {
+    Reference handle;
+    double value = 0;
+  };
+
+  static constexpr std::size_t kMostCopies = 8192;
+
+  [[nodiscard]] std::uint64_t end() const { return first_ + copies_.size(); }
+
+  void drop_first() {
+    const Reference released_last = std::move(copies_.front().handle);
+    copies_.pop_front();
+    next_ = std::max(next_, ++first_);
+  }
+
+  std::deque<Copy> copies_;
+  std::uint64_t first_ = 1;
+  std::uint64_t next_ = 1;  // Every copy before this one has arrived.
+};
+
+struct PendingMetric {
+  stallwatch_name name = kNoName;  // An overflow has none.
+  std::int64_t step = 0;
+  std::vector<Reading> parts;
+  double factor = 1;
+};
+
+constexpr std::size_t kMostPendingMetrics = 4096;
+// Neither is ever freed, since no Python object may be released once the interpreter has gone.
+auto& copies = *new Copies;
+auto& pending = *new std::deque<PendingMetric>;
+bool is_waiting = false;
+
+void send(stallwatch_name name, std::int64_t step, double value) {
+  if (name != kNoName) return stallwatch_metric(name, value, step);
+  if (value != 0) stallwatch_hook_emit(Kind::fact, static_cast<std::uint32_t>(TrainingField::late_skip), 1);
+}
+
+[[gnu::noinline]] void defer(PendingMetric metric) {
+  if (pending.size() == kMostPendingMetrics) pending.pop_front();
+  pending.push_back(std::move(metric));
+  is_waiting = true;
+}
+
+void publish(stallwatch_name name, std::int64_t step, std::span<const Reading> parts, double factor) {
+  double sum = 0;
+  for (const Reading& part : parts) {
+    if (part.is_pending()) return defer({name, step, {parts.begin(), parts.end()}, factor});
+    sum += part.value;
+  }
+  send(name, step, sum * factor);
+}
+
+[[gnu::noinline]] void collect_arrivals() {
+  copies.collect();
+  const auto is_pending = [](const Reading& part) { return copies.is_pending(part.ticket); };
+  for (; !pending.empty() && std::ranges::none_of(pending.front().parts, is_pending); pending.pop_front()) {
+    const PendingMetric& metric = pending.front();
+    if (!std::ranges::all_of(metric.parts, [](const Reading& part) { return arrived_value(part).has_value(); }))
+      continue;
+    double sum = 0;
+    for (const Reading& part : metric.parts) sum += *arrived_value(part);
+    send(metric.name, metric.step, sum * metric.factor);
+  }
+  is_waiting = copies.has_pending() || !pending.empty();
+}
+
+[[gnu::noinline]] stallwatch_name name_later_loss(const steps::MetricPoint& point) {
+  std::array<char, 64> text{};
+  std::snprintf(text.data(), text.size(), "auto/loss_%zu%s", point.optimizer,
+                point.metric == Metric::loss_elements ? "_elements" : "");
+  return stallwatch_intern(text.data(), std::strlen(text.data()));
+}
+
+// Python answers with a float, with the handle of a copy, or with None.
+std::optional<Reading> reading_in(PyObject* answer) {
+  if (answer == nullptr || answer == Py_None) return std::nullopt;
+  if (PyFloat_Check(answer)) return Reading{PyFloat_AsDouble(answer)};
+  is_waiting = true;
+  return Reading{.value = 1, .ticket = copies.add(Reference(Py_NewRef(answer)))};
+}
+
+std::optional<double> number_in_place(PyObject* value) {
+  if (PyFloat_Check(value)) return PyFloat_AsDouble(value);
+  const std::optional<steps::Array> array = view_in_place(value);
+  return array ? array->number() : std::nullopt;
+}
+
+// (values, step, earlier): publishes each number in the dict that `earlier` does not hold too, and returns a dict of
+// the dicts among the values, or None.
+PyObject* log_values(PyObject*, PyObject* const* args, Py_ssize_t count) {
+  if (count != 3 || !PyDict_Check(args[0])) return none();
+  const long long step = PyLong_AsLongLong(args[1]);
+  if (PyErr_Occurred() != nullptr) return nullptr;
+  Reference nested;
+  PyObject* key = nullptr;
+  PyObject* entry = nullptr;
+  for (Py_ssize_t at = 0; PyDict_Next(args[0], &at, &key, &entry) != 0;) {
+    if (!PyUnicode_Check(key) || (PyDict_Check(args[2]) && PyDict_GetItem(args[2], key) == entry)) continue;
+    if (PyDict_Check(entry)) {
+      if (!nested) nested.reset(PyDict_New());
+      if (!nested || PyDict_SetItem(nested.get(), key, entry) != 0) return nullptr;
+      continue;
+    }
+    const Reference name(Py_NewRef(key));
+    const std::optional<Reading> reading = read_number(Reference(Py_NewRef(entry)).get());
+    if (!reading) continue;
+    if (const stallwatch_name id = intern(name.get()); id != kNoName) publish(id, step, {&*reading, 1}, 1);
+    note_advance(Advance::mark);
+  }
+  if (!tracker.has_begun()) publish_arrivals();
+  return raise_if_interrupted(nested ? nested.release() : none());
+}
+
+}  // namespace
+
+[[gnu::hot]] std::optional<Reading> read_number(PyObject* value) {
+  if (const std::optional<double> number = number_in_place(value)) return Reading{*number};
+  return value != Py_None ? reading_in(ask(Callback::read_number, {value}).get()) : std::nullopt;
+}
+
+[[gnu::hot]] steps::Loss read_loss(PyObject* outputs, bool wants_divisor) {
+  PyObject* only = !PyTuple_CheckExact(outputs) ? outputs : Py_SIZE(outputs) == 1 ? item_at(outputs, 0) : Py_None;
+  steps::Loss loss;
+  if (const std::optional<double> number = number_in_place(only)) {
+    loss.reading = Reading{*number};
+  } else {
+    const Reference answer = ask(Callback::read_losses, {outputs});
+    loss = {reading_in(item_at(answer.get(), 0)), item_at(answer.get(), 1) == Py_True};
+  }
+  if (wants_divisor && loss.reading) {
+    const Reference divisor = ask(Callback::find_divisor, {only});
+    loss.divisor = PyFloat_Check(divisor.get()) ? PyFloat_AsDouble(divisor.get()) : 1;
+  }
+  return loss;
+}
+
+[[gnu::hot]] steps::Update read_update(PyObject* optimizer) {
+  steps::Update update{.optimizer = identity_of(optimizer)};
+  const Reference groups = plain_attribute(optimizer, keys().param_groups);
+  const bool has_group = groups && PyList_Check(groups.get()) && Py_SIZE(groups.get()) > 0;
+  PyObject* first = has_group ? PyList_GetItem(groups.get(), 0) : Py_None;
+  if (const Reference rate(PyDict_Check(first) ? Py_XNewRef(PyDict_GetItem(first, keys().lr)) : nullptr); rate)
+    update.learning_rate = read_number(rate.get());
+  return update;
+}
+
+[[gnu::hot]] void publish_metric(const steps::MetricPoint& point) {
+  stallwatch_name name = kNoName;
+  if (point.metric != Metric::overflow) {
+    const auto index = static_cast<std::size_t>(point.metric);
+    stallwatch_name& known = interned_names[index];
+    if (known == kNoName) known = stallwatch_intern(kMetricNames[index], std::strlen(kMetricNames[index]));
+    name = point.optimizer == 1 ? known : name_later_loss(point);
+    if (name == kNoName) return;
+  }
+  publish(name, point.step, point.parts, point.factor);
+}
+
+void publish_arrivals() {
+  if (is_waiting) collect_arrivals();
+}
+
+std::optional<double> arrived_value(const Reading& reading) {
+  if (!reading.is_pending()) return reading.value;
+  const std::optional<double> number = copies.value(reading.ticket);
+  return number ? std::optional(reading.value * *number) : std::nullopt;
+}
+
+void forget_pending_metrics() {
+  pending.clear();
+  copies.clear();
+}
+
+bool add_metrics(PyObject* module) {
+  static PyMethodDef functions[] = {{"log_values", method(log_values), METH_FASTCALL}, {}};
+  return PyModule_AddFunctions(module, functions) == 0;
+}
+
+}  // namespace stallwatch::native
