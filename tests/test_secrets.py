@@ -100,9 +100,17 @@ def test_named_secrets_the_notify_url_and_dotenv_files_are_masked_also_in_the_co
 
 
 def test_a_secret_that_a_long_message_cuts_in_two_is_masked(sw):
-    source = f"import os\n{MAKE}\nos.environ['A_KEY'] = value\nraise ValueError('.' * 1490 + value)"
+    source = f"import os\n{MAKE}\nos.environ['A_KEY'] = value\nimport warnings\nwarnings.warn('.' * 1490 + value)"
     sw("run", "--", PYTHON, sw.script(source))
     assert ".***…" in str(sw.report()["messages"])
+
+
+@pytest.mark.parametrize("padding", [5_975, 29_975])
+def test_a_secret_where_a_long_errors_middle_is_dropped_is_masked(sw, padding):
+    source = f"import os\n{MAKE}\nos.environ['A_KEY'] = value\nraise ValueError('.' * 70_000 + value + '.' * {padding})"
+    sw("run", "--", PYTHON, sw.script(source))
+    assert "[…]" in str(sw.report()["messages"])
+    assert VALUE[-8:] not in all_that_is_written(sw)
 
 
 def test_record_masks_what_the_process_has_set_before_and_inside_it(sw):

@@ -15,7 +15,8 @@ inline constexpr std::array kParts{
     "threading",   "locks",      "queue",       "multiprocessing", "futures",    "onnxruntime",
     "torch",       "dataloader", "distributed", "transformers",    "accelerate", "lightning",
     "ultralytics", "loggers",    "tqdm",        "messages",        "nvtx",       "nvml",
-    "cuda",        "asyncio",    "uvicorn",     "socketserver",    "hooks",      "stacks"};
+    "cuda",        "asyncio",    "uvicorn",     "socketserver",    "settings",   "hooks",
+    "stacks"};
 
 struct RunOptions {
   std::vector<std::string> command;

@@ -32,6 +32,7 @@ inline constexpr std::size_t kRingRecords = std::size_t{1} << 18;
 inline constexpr std::size_t kNames = std::size_t{1} << 14;
 inline constexpr std::size_t kNameBytes = 244;
 inline constexpr std::size_t kNoteBytes = 2000;
+inline constexpr std::size_t kErrorBytes = 64'000;  // an error may hold the traceback of another process
 inline constexpr NameId kOverflowName = kNames;
 inline constexpr ChannelId kSharedChannel = 1U << 31;  // the id means the same in every process
 

@@ -156,7 +156,8 @@ void stallwatch_hook_emit(Kind kind, std::uint32_t subject, std::uint32_t arg) n
 
 void stallwatch_hook_note(NoteKind kind, const char* text, std::size_t size) noexcept {
   if (text != nullptr)
-    record_with_data(Kind::note, static_cast<std::uint32_t>(kind), text, std::min(size, arena::kNoteBytes));
+    record_with_data(Kind::note, static_cast<std::uint32_t>(kind), text,
+                     std::min(size, kind == NoteKind::error ? arena::kErrorBytes : arena::kNoteBytes));
 }
 
 void stallwatch_hook_record(Kind kind, const void* record, std::size_t size) noexcept {

@@ -17,6 +17,15 @@ constexpr std::size_t kPointsInBlock = 1 << 14;
 constexpr Nanos kPointResolution = 1 << 20;
 constexpr std::size_t kMessagesInInterval = 1000;
 constexpr std::size_t kFactsInRun = 1000;
+constexpr int kChangesOfASetting = 32;
+
+// A traceback's last lines say what went wrong, so a long error keeps more of its end than of its start.
+std::string without_middle(std::string text) {
+  constexpr std::size_t kHeadBytes = 2000;
+  constexpr std::size_t kTailBytes = 6000;
+  if (text.size() <= kHeadBytes + kTailBytes) return text;
+  return text.replace(kHeadBytes, text.size() - kHeadBytes - kTailBytes, " […] ");
+}
 
 }  // namespace
 
@@ -62,15 +71,26 @@ void Journal::add(NodeFacts nodes) {
     inference_.nodes.push_back(std::move(nodes));
 }
 
+// A setting may return to an earlier value, and the last one stored must be the one that held.
+bool Journal::is_news(NoteKind kind, std::string_view text) {
+  if (kind < NoteKind::unseen) return true;
+  if (said_.size() + settings_.size() >= kFactsInRun) return false;
+  if (kind != NoteKind::setting) return said_.emplace(kind, text).second;
+  SaidSetting& setting = settings_[std::string(text.substr(0, text.find(' ')))];
+  if (setting.text == text || setting.changes == kChangesOfASetting) return false;
+  setting = {.text = std::string(text), .changes = setting.changes + 1};
+  return true;
+}
+
 void Journal::note(Nanos time, NoteKind kind, std::string_view text) {
   if (kind < NoteKind::unseen && notes_.size() >= kMessagesInInterval) {
     kind = NoteKind::unseen;
     text = "messages past 1,000 in one interval were dropped";
   }
-  if (kind >= NoteKind::unseen && (said_.size() >= kFactsInRun || !said_.emplace(kind, text).second)) return;
-  notes_.push_back({.time_ns = time,
-                    .kind = kind,
-                    .text = valid_utf8(secrets.mask_message(text, text.size() == arena::kNoteBytes))});
+  if (!is_news(kind, text)) return;
+  const bool is_cut = text.size() == (kind == NoteKind::error ? arena::kErrorBytes : arena::kNoteBytes);
+  notes_.push_back(
+      {.time_ns = time, .kind = kind, .text = valid_utf8(without_middle(secrets.mask_message(text, is_cut)))});
 }
 
 void Journal::note_failure(const std::exception& error) {

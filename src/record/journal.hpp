@@ -60,6 +60,12 @@ class Journal {
   DeviceSummarizer devices{names, [this](const Slice& slice) { keep(slice); }};
 
  private:
+  struct SaidSetting {
+    std::string text;
+    int changes = 0;
+  };
+
+  bool is_news(NoteKind kind, std::string_view text);
   void write_summary(const auto&... what);
   void keep(const Slice& slice);
   void gather_bulky_rows(Totals& interval, bool is_last);
@@ -77,6 +83,7 @@ class Journal {
   Totals rows_;
   Totals held_;
   std::set<std::pair<NoteKind, std::string>> said_;
+  std::map<std::string, SaidSetting> settings_;
   Nanos now_ = 0;
   Nanos asked_at_ = 0;
   Nanos started_at_unix_ns_ = 0;

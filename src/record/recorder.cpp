@@ -33,6 +33,8 @@ Recorder::Recorder(Journal& journal, const ArenaOwner* arena, Nanos origin, Samp
 
 void Recorder::watch(int pid, bool was_running) {
   tree_.process(pid, 0);
+  // A job that we start has the recorder's own cores, and may have given some up by now.
+  resources_.take_initial_cores(was_running ? pid : 0);
   if (!was_running) return;
   if (rings_) rings_->start_in_mid_stream();
   cpu_.leave_out_the_past(pid);

@@ -46,7 +46,7 @@ class Recorder {
   std::optional<RingDrain> rings_;
   CpuSampler cpu_{proc_, tree_, journal_};
   std::optional<ActivitySampler> activity_;
-  ResourceSampler resources_{proc_, tree_};
+  ResourceSampler resources_{proc_, tree_, journal_.summarizer};
   MemorySampler memory_{tree_, journal_};
   std::optional<GpuSampler> gpus_;
   Nanos interval_due_ = 0;

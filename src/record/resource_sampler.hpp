@@ -1,5 +1,7 @@
-// Samples what the job uses and is allowed as a whole: memory, disk, cores and CPU quota.
+// Samples what the job uses and is allowed as a whole: memory, disk, file descriptors, cores and CPU quota.
 #pragma once
+
+#include <sched.h>
 
 #include <optional>
 
@@ -10,17 +12,25 @@ namespace stallwatch {
 
 class ResourceSampler {
  public:
-  ResourceSampler(const Proc& proc, const JobTree& tree) : proc_(proc), tree_(tree) {}
+  ResourceSampler(const Proc& proc, const JobTree& tree, Summarizer& summarizer)
+      : proc_(proc), tree_(tree), summarizer_(summarizer) {}
 
-  // The figures for the time since the last call.
+  // Takes the cores that this process may use now as those that the job was given.
+  void take_initial_cores(int pid);
+  // The figures for the time since the last call. It gives each stage's cores to the summarizer.
   JobTotals sample(Nanos now);
   [[nodiscard]] const CgroupLimits& limits() const { return limits_; }
 
  private:
   void add_limits(JobTotals& totals, int pid, Nanos now);
+  void add_open_files(JobTotals& totals, Nanos now);
+  cpu_set_t read_affinities();
 
   const Proc& proc_;
   const JobTree& tree_;
+  Summarizer& summarizer_;
+  std::optional<std::int64_t> initial_cores_;
+  Nanos open_files_due_ = 0;
   DiskBytes disk_;
   std::map<int, Nanos> idle_ns_;
   CgroupLimits limits_;

@@ -14,7 +14,7 @@ namespace {
 
 constexpr std::size_t kBatch = 1024;  // A batch of this size stays in the cache.
 constexpr std::size_t kPrefetch = 64;
-constexpr std::size_t kMostData = arena::kNoteBytes / sizeof(std::uint64_t);
+constexpr std::size_t kMostData = arena::kErrorBytes / sizeof(std::uint64_t);
 constexpr std::int64_t kMostBytes = std::int64_t{1} << 46;  // Sizes are clamped to this so that sums cannot overflow.
 constexpr std::size_t kMostThreads = 1 << 16;
 

@@ -1,5 +1,6 @@
 #include "system/proc.hpp"
 
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <cstdlib>
@@ -151,6 +152,23 @@ std::map<int, std::string> Proc::descriptors(int pid) const {
   // By their links, since a look at a file itself would hang with its file system.
   for (const int each : numbers_in(path(pid, "fd"))) targets[each] = link(pid, "fd/" + std::to_string(each));
   return targets;
+}
+
+std::optional<std::int64_t> Proc::count_descriptors(int pid) const {
+  // Since Linux 6.2 the folder's size is their number, which saves listing them.
+  struct stat folder{};
+  if (root_.empty() && ::stat(path(pid, "fd").c_str(), &folder) == 0 && folder.st_size > 0) return folder.st_size;
+  const auto listed = std::ssize(numbers_in(path(pid, "fd")));
+  return listed > 0 ? std::optional<std::int64_t>(listed) : std::nullopt;
+}
+
+std::optional<std::int64_t> Proc::descriptor_limit(int pid) const {
+  constexpr std::string_view kKey = "Max open files";
+  const std::string text = read_file(path(pid, "limits")).value_or("");
+  const std::size_t key = text.find(kKey);
+  if (key == std::string::npos) return std::nullopt;
+  const auto words = split(std::string_view(text).substr(key + kKey.size()), " \n");
+  return words.empty() ? std::nullopt : parse_integer(words.front());
 }
 
 bool Proc::is_open_to_write(int pid, int descriptor) const {

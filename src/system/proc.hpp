@@ -62,6 +62,10 @@ class Proc {
   [[nodiscard]] std::uint64_t caught_signals(int pid) const;
   // What each open descriptor refers to.
   [[nodiscard]] std::map<int, std::string> descriptors(int pid) const;
+  // Empty if they cannot be listed.
+  [[nodiscard]] std::optional<std::int64_t> count_descriptors(int pid) const;
+  // The soft limit on them; empty if there is none.
+  [[nodiscard]] std::optional<std::int64_t> descriptor_limit(int pid) const;
   [[nodiscard]] bool is_open_to_write(int pid, int descriptor) const;
   // Those that an epoll descriptor waits on.
   [[nodiscard]] std::vector<int> watched_descriptors(int pid, int epoll) const;

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "timeline/blame.hpp"
+#include "timeline/known_frames.hpp"
 
 namespace stallwatch {
 namespace {
@@ -290,10 +291,15 @@ void Summarizer::add(StackSample& sample) {
   if (inside != nullptr) row.inside = inside->function + " in " + inside->file.substr(inside->file.rfind('/') + 1);
   row.rank = sample.rank;
   row.part = part_of(sample);
+  row.known_frame = find_known_frame(sample.stack);
   auto known = std::ranges::find(lines_, row.key(), &LineTotals::key);
   if (known == lines_.end()) known = lines_.insert(known, row);
   ++known->samples;
   known->weight_ns += sample.weight_ns;
+}
+
+void Summarizer::set_allowed_cores(NameId stage, std::int64_t cores) {
+  if (const auto known = stages_.find(stage); known != stages_.end()) known->second.allowed_cores = cores;
 }
 
 void Summarizer::settle() {
@@ -335,7 +341,9 @@ void Summarizer::close_stages(Totals& interval) {
     std::ranges::stable_sort(stage.comings_and_goings, {}, &std::pair<Nanos, int>::first);
     for (const auto& [time, change] : std::exchange(stage.comings_and_goings, {}))
       totals.replicas = std::max(totals.replicas, stage.replicas_now += change);
+    const auto allowed_cores = std::exchange(stage.allowed_cores, std::nullopt);
     if (totals == StageTotals{}) continue;
+    totals.allowed_cores = allowed_cores;
     totals.name = names_[name];
     totals.sampled = stage.hooked ? 0 : 1;
     totals.background = stage.hooked && !stage.in_foreground ? 1 : 0;

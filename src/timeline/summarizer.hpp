@@ -29,6 +29,8 @@ class Summarizer {
   void add(StackSample& sample);
   // A child has its parent's rank until it says otherwise.
   void meet_child(int pid, int parent);
+  // The cores that CPU affinity lets a stage's working threads use in this interval.
+  void set_allowed_cores(NameId stage, std::int64_t cores);
   // Call once every thread's events up to one moment are in.
   void settle();
   Totals close_interval(Nanos end);
@@ -51,6 +53,7 @@ class Summarizer {
     StageTotals totals;
     std::int64_t replicas_now = 0;  // as the interval began
     std::vector<std::pair<Nanos, int>> comings_and_goings;
+    std::optional<std::int64_t> allowed_cores;
     bool hooked = false;
     bool in_foreground = false;
     bool on_channel = false;

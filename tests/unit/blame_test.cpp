@@ -2,6 +2,8 @@
 
 #include <catch2/catch_test_macros.hpp>
 
+#include "timeline/known_frames.hpp"
+
 using namespace stallwatch;
 
 namespace {
@@ -31,4 +33,14 @@ TEST_CASE("what started a server is not blamed for what its loop does") {
 
 TEST_CASE("the line that calls a Model is blamed, and none of its own") {
   CHECK(blamed_file({{.file = "/opt/stallwatch/models/model.py"}, {.file = "/app/routes.py"}}, {}) == "/app/routes.py");
+}
+
+TEST_CASE("a sample takes the name of its outermost known frame, and none while that file is imported") {
+  const auto in = [](const std::string& file, const char* function) {
+    return Frame{.file = installed(file).file, .function = function};
+  };
+  const Frame formatting = in("torch/fx/traceback.py", "format_stack");
+  CHECK(find_known_frame({formatting, {.file = "/app/train.py"}}) == known_frame::kAnomalyDetection);
+  CHECK(find_known_frame({formatting, in("torch/_dynamo/convert_frame.py", "_compile")}) == known_frame::kCompiling);
+  CHECK(find_known_frame({in("torch/profiler/profiler.py", "<module>")}).empty());
 }

@@ -14,6 +14,14 @@ TEST_CASE_METHOD(Scratch, "a process's name may hold spaces and brackets") {
   CHECK_FALSE(Proc(path).stat(8));
 }
 
+TEST_CASE_METHOD(Scratch, "descriptors are counted against their soft limit") {
+  CHECK_FALSE(Proc(path).count_descriptors(7));
+  for (const char* file : {"proc/7/fd/0", "proc/7/fd/41"}) write(file, "");
+  write("proc/7/limits", "Max processes   9   9   processes\nMax open files   512   4096   files\n");
+  CHECK(Proc(path).count_descriptors(7) == 2);
+  CHECK(Proc(path).descriptor_limit(7) == 512);
+}
+
 TEST_CASE_METHOD(Scratch, "with no schedstat the run-queue wait is unknown") {
   write("proc/7/task/7/stat", "7 (a) S 3 7 7 0 -1 0 0 0 0 0 10 40 0 0 20 0 5 0 999 1000 2 0\n");
   CHECK(Proc(path).times(7, 7)->cpu_ns == secs(0.5));

@@ -9,9 +9,9 @@ import os
 import sys
 
 from .. import _native
-from . import imports, messages
+from . import debug_modes, imports, messages
 from .notes import HOOK, UNSEEN, VERSION, note, say_again
-from .patching import guard, is_fault
+from .patching import at_exit, guard, is_fault
 from .training.vocabulary import RANK, RANKS
 
 # The job's module: the part that --without names, then our module and the function in it to call.
@@ -20,6 +20,7 @@ HOOKS = {
         ("threading", "threads", "install"),
         ("locks", "locks", "install"),
         ("messages", "messages", "install_for_threads"),
+        ("settings", "debug_modes", "install_for_threads"),
     ],
     "queue": [("queue", "queues", "install")],
     "logging": [("", "queues", "install_for_logging")],
@@ -33,14 +34,24 @@ HOOKS = {
     "concurrent.futures._base": [("futures", "futures", "install")],
     "concurrent.futures.thread": [("futures", "futures", "install_for_threads")],
     "concurrent.futures.process": [("futures", "futures", "install_for_processes")],
-    "multiprocessing.process": [("multiprocessing", "processes", "install")],
+    "multiprocessing.process": [
+        ("multiprocessing", "processes", "install"),
+        ("messages", "messages", "install_for_processes"),
+    ],
     "multiprocessing.synchronize": [("locks", "locks", "install_for_processes")],
     "multiprocessing.connection": [("multiprocessing", "process_queues", "install_for_connections")],
-    "multiprocessing.queues": [("multiprocessing", "process_queues", "install")],
+    "multiprocessing.queues": [
+        ("multiprocessing", "process_queues", "install"),
+        ("messages", "messages", "install_for_queues"),
+    ],
     "multiprocessing.managers": [("multiprocessing", "process_queues", "install_for_managers")],
     "multiprocessing.pool": [("multiprocessing", "pools", "install")],
     "joblib.parallel": [("", "hangs.joblib_tasks", "install")],
-    "onnxruntime.capi.onnxruntime_inference_collection": [("onnxruntime", "onnx_runtime", "install")],
+    "onnxruntime.capi.onnxruntime_inference_collection": [
+        ("onnxruntime", "onnx_runtime", "install"),
+        ("settings", "debug_modes", "install_for_onnx_runtime"),
+    ],
+    "numpy": [("settings", "configuration", "note_thread_variable")],
     "warnings": [("messages", "messages", "install")],
     "tqdm.std": [("tqdm", "progress_bars", "install")],
     "torch": [
@@ -56,6 +67,7 @@ HOOKS = {
         ("torch", "training.cuda_graphs", "install"),
         ("dataloader", "training.loaders", "install"),
         ("distributed", "training.distributed", "install"),
+        ("settings", "configuration", "install"),
     ],
     "torch._dynamo": [("", "training.compiling", "install")],  # every hook needs it
     "torch.distributed.checkpoint.state_dict_saver": [("torch", "training.checkpoints", "install_for_distributed")],
@@ -64,6 +76,9 @@ HOOKS = {
     "deepspeed.runtime.engine": [("torch", "training.deepspeed", "install")],
     "safetensors.torch": [("torch", "training.checkpoints", "install_for_safetensors")],
     "transformers.trainer": [("transformers", "training.hugging_face", "install_for_trainer")],
+    "transformers.trainer_utils": [("settings", "debug_modes", "install_for_trainer")],
+    "lightning.pytorch.profilers.profiler": [("settings", "debug_modes", "install_for_lightning")],
+    "pytorch_lightning.profilers.profiler": [("settings", "debug_modes", "install_for_lightning")],
     "transformers.tokenization_utils_base": [("transformers", "tokenizers", "install")],
     "accelerate.accelerator": [("accelerate", "training.hugging_face", "install_for_accelerate")],
     "lightning.pytorch.trainer.trainer": [("lightning", "training.lightning", "install")],
@@ -93,7 +108,16 @@ for _library in (
 
 _without = os.environ.get("STALLWATCH_WITHOUT", "").replace(",", " ").split()
 if "torch" in _without:
-    _without += ["cuda", "dataloader", "distributed", "transformers", "accelerate", "lightning", "ultralytics"]
+    _without += [
+        "cuda",
+        "dataloader",
+        "distributed",
+        "transformers",
+        "accelerate",
+        "lightning",
+        "ultralytics",
+        "settings",
+    ]
 
 if "asyncio" in _without:
     _without.append("uvicorn")
@@ -112,6 +136,8 @@ def start() -> None:
     introduce()
     if "messages" not in _without:
         messages.watch_the_end()
+    if "settings" not in _without:
+        at_exit(debug_modes.note_those_on)
     if os.environ.get("STALLWATCH_WATCH_PROGRESS"):
         from .hangs import loops
 
@@ -131,6 +157,8 @@ def start_again() -> None:
     imports.catch_up()
     if steps := sys.modules.get(__name__ + ".training.steps"):
         steps.forget()
+    if configuration := sys.modules.get(__name__ + ".configuration"):
+        configuration.forget()
     if sessions := sys.modules.get(__name__ + ".onnx_runtime"):
         sessions.forget()
 

@@ -37,12 +37,7 @@ class _Looks:
     """Looks grow ever rarer, so a value that two in a row have seen has held for much of the run."""
 
     def __init__(self) -> None:
-        self.calls = 0
         self.seen: dict[str, object] = {}
-
-    def is_due(self) -> bool:
-        self.calls += 1
-        return self.calls & (self.calls - 1) == 0
 
     def note(self, settings: dict[str, object]) -> None:
         for name, value in settings.items():
@@ -73,22 +68,20 @@ def note_thread_variable(_module: object) -> None:
 
 
 def look_at_training(outputs: Sequence[Any], optimizers: Iterable[Any], autocast: str) -> None:
-    """Call it just before a backward pass, as often as is convenient. `autocast` is the type if it is known."""
-    if not _training.is_due():
-        return
+    """Call it just before a backward pass, at passes 1, 2, 4 and so on. `autocast` is the type if it is known."""
     torch = sys.modules["torch"]
-    if _training.calls == 1:
+    if not _training.seen:
         with torch._C.DisableTorchFunction():
             _describe_training(torch, outputs, [group for each in optimizers for group in each.param_groups], autocast)
     _training.note({**_read_switches(torch), "detect_anomaly": torch._C.is_anomaly_enabled()})
 
 
 def look_at_model(model: Any) -> None:
-    """Call it at a model's outermost call, as often as is convenient."""
-    if _training.calls or not _model.is_due():
+    """Call it at a model's outermost call, at calls 1, 2, 4 and so on."""
+    if _training.seen:
         return
     torch = sys.modules["torch"]
-    if _model.calls == 1 and isinstance(model, torch.nn.Module):
+    if not _model.seen and isinstance(model, torch.nn.Module):
         _describe_model(model)
     _model.note(_read_switches(torch))
 

@@ -6,7 +6,7 @@ import os
 import sys
 
 from .. import _native
-from .notes import UNSEEN, WARNING, describe_error, note, note_setting
+from .notes import UNSEEN, WARNING, describe_error, note
 from .patching import guard, patch
 
 TYPE_CHECKING = False
@@ -78,16 +78,6 @@ def _follow_stream() -> None:
     _stream, _streams_followed = stream, _streams_followed + 1
     if not _native.time_stream(stream):
         note(UNSEEN, "the phases on the GPU: the loop's thread has no context of NVIDIA's driver")
-
-
-def describe_model(model: Any) -> None:
-    """The settings of transformers that are worth a try when the GPU is the limit."""
-    owns = [vars(module) for module in model.modules()] if model is not None else []
-    kinds = (getattr(own.get("config"), "_attn_implementation", None) for own in owns)
-    if attention := next((kind for kind in kinds if type(kind) is str), None):
-        note_setting("attention", attention)
-    if any(own.get("gradient_checkpointing") is True for own in owns):
-        note_setting("gradient_checkpointing", True)
 
 
 def report_memory(at_once: bool = False) -> None:

@@ -1,17 +1,19 @@
-"""The warnings that the job shows, and the exceptions that end it or one of its threads."""
+"""The warnings that the job shows, and the exceptions that end it or one of its threads or processes."""
 
 from __future__ import annotations
 
 import sys
 
-from .notes import ERROR, WARNING, describe_error, note, note_limit
-from .patching import guard, patch
+from .notes import WARNING, describe_error, note, note_error, note_limit
+from .patching import at_exit, patch
+from .stages import peek
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
 _MOST_WARNINGS = 1000
+_MOST_CAUSES = 8
 
 
 def _file_name(path: str) -> str:
@@ -20,27 +22,65 @@ def _file_name(path: str) -> str:
 
 
 def watch_the_end() -> None:
-    was_imported = "atexit" in sys.modules
-    import atexit
-
-    if not was_imported:
-        del sys.modules["atexit"]
     # Not sys.excepthook, which the job may replace.
-    atexit.register(guard(lambda: note_uncaught(getattr(sys, "last_value", None), "")))
+    at_exit(lambda: note_uncaught(getattr(sys, "last_value", None), ""))
 
 
 def note_uncaught(error: BaseException | None, where: str) -> None:
+    """Notes the error whole, and then each error that led to it on a line of its own."""
     if error is None or isinstance(error, SystemExit):
         return
+    chain = [error]
+    for each in chain:
+        chain += [cause for cause in _find_causes(each) if all(cause is not known for known in chain)]
+        del chain[_MOST_CAUSES + 1 :]
+    note_error(where + "\ncaused by ".join(describe_error(each, whole=True) + _find_place(each) for each in chain))
+
+
+def _find_causes(error: BaseException) -> list[BaseException]:
+    members = peek(error, "exceptions")  # of an ExceptionGroup
+    context = None if error.__suppress_context__ else error.__context__
+    cause = context if error.__cause__ is None else error.__cause__
+    return [each for each in (*(members if type(members) is tuple else ()), cause) if isinstance(each, BaseException)]
+
+
+def _find_place(error: BaseException) -> str:
+    """The line that raised it, and the job's own line if that is in a library."""
+    places: list[tuple[str, bool]] = []
     entry = error.__traceback__
-    while entry is not None and entry.tb_next is not None:
+    while entry is not None:
+        file = entry.tb_frame.f_code.co_filename
+        is_installed = "-packages/" in file or "/lib/python3" in file or file.startswith("<frozen")
+        places.append((f"{_file_name(file)}:{entry.tb_lineno}", is_installed))
         entry = entry.tb_next
-    place = f" ({_file_name(entry.tb_frame.f_code.co_filename)}:{entry.tb_lineno})" if entry else ""
-    note(ERROR, f"{where}{describe_error(error)}{place}")
+    if not places:
+        return ""
+    innermost = places[-1][0]
+    own = next((place for place, is_installed in reversed(places) if not is_installed), innermost)
+    return f" ({innermost})" if own == innermost else f" ({innermost}, from {own})"
 
 
 def install_for_threads(threading: Any) -> None:
     patch(threading, "excepthook", lambda event: note_uncaught(event.exc_value, "in a thread: "))
+
+
+def install_for_processes(process: Any) -> None:
+    """multiprocessing prints a child's error itself, so the child ends with no uncaught one."""
+
+    def starting(child: Any, *_args: Any, **_keywords: Any) -> None:
+        owner = next(kind for kind in type(child).__mro__ if "run" in vars(kind))
+        if owner not in followed:
+            followed.add(owner)
+            patch(owner, "run", after=lambda _child, _result, error: note_uncaught(error, "in a child process: "))
+
+    followed: set[type] = set()
+    patch(process.BaseProcess, "_bootstrap", starting)
+
+
+def install_for_queues(queues: Any) -> None:
+    """An item that cannot be sent is dropped, and whoever waits for it then hangs."""
+    where = "while sending an item to another process: "
+    patch(queues.Queue, "_on_queue_feeder_error", lambda error, _item: note_uncaught(error, where))
 
 
 def install(warnings: Any) -> None:

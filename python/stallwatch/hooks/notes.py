@@ -6,7 +6,8 @@ from .. import _native
 
 INFO, WARNING, ERROR, UNSEEN, HOOK, VERSION, SETTING = range(7)
 
-_LONGEST_ERROR = 1500
+_LONGEST_WARNING = 1500
+_ERROR_BYTES = 60_000  # within kErrorBytes of src/events/arena.hpp
 
 _lasting: dict[tuple[int, str], None] = {}
 
@@ -30,15 +31,24 @@ def note_limit(text: str) -> None:
         note(UNSEEN, text)
 
 
+def note_error(text: str) -> None:
+    """The recorder masks an error and then drops a long one's middle, with any seam that is made here."""
+    data = text.encode(errors="replace")
+    if len(data) > _ERROR_BYTES:
+        half = _ERROR_BYTES // 2
+        data = data[:half] + "…".encode() + data[-half:]
+    _native.note(ERROR, data)
+
+
 def note_setting(name: str, value: object) -> None:
     note(SETTING, f"{name} {str(value).lower() if isinstance(value, bool) else value}")
 
 
-def describe_error(error: object) -> str:
+def describe_error(error: object, *, whole: bool = False) -> str:
     """From its arguments, since its `__str__` may be the job's own code."""
     if not isinstance(error, BaseException):
         return error if isinstance(error, str) else type(error).__name__
     words = ", ".join(str(each) for each in error.args if type(each) in (str, int, float))
-    if len(words) > _LONGEST_ERROR:
-        words = words[:_LONGEST_ERROR] + "…"  # by which the recorder knows the start of a secret
+    if not whole and len(words) > _LONGEST_WARNING:
+        words = words[:_LONGEST_WARNING] + "…"  # by which the recorder knows the start of a secret
     return f"{type(error).__name__}: {words}" if words else type(error).__name__

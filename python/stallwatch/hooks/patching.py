@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 
 from .. import _native
 from .notes import UNSEEN, note
@@ -71,6 +72,16 @@ def patch_getter(attribute: property, after: After) -> None:
 def guard(callback: Before) -> _native.Wrapper:
     """A callback of ours that others call. Its faults never reach them, and only our own C++ gets its result."""
     return wrap(_native.nothing, callback)
+
+
+def at_exit(callback: Before) -> None:
+    """Registers a guarded callback, and leaves `atexit` out of `sys.modules` unless the job has imported it."""
+    was_imported = "atexit" in sys.modules
+    import atexit
+
+    if not was_imported:
+        del sys.modules["atexit"]
+    atexit.register(guard(callback))
 
 
 def is_fault(error: BaseException, report: bool = True) -> bool:
