@@ -7,6 +7,7 @@ import sys
 import tempfile
 
 from . import dashboard, demo, devices, fleet, inference, primitives, probe, recorder, replay, scale, size, training
+from .verdicts import score
 
 BENCHMARKS = {
     "span": probe.span,
@@ -34,6 +35,7 @@ BENCHMARKS = {
     "events": dashboard.event_file,
     "merge": fleet.merge,
     "scale": scale.tenfold,
+    "verdicts": score.figures,
 }
 
 
