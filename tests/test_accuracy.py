@@ -41,6 +41,7 @@ def test_an_unchanged_replay_gives_the_recorded_rate(sw, job):
     assert report == sw.report(str(RECORDED / job.run))
     gains = [fix["speedup"] for fix in report["fixes"]]
     assert gains == sorted(gains, reverse=True)
+    assert not any(".speed=" in fix["change"] for fix in report["fixes"])
     assert all(fix["speedup"] >= 1.05 and fix["low"] < fix["speedup"] < fix["high"] for fix in report["fixes"])
 
 
@@ -61,13 +62,13 @@ def test_the_verdict_is_what_gains_most(sw, family, verdict):
 def test_it_says_when_nothing_would_help(sw):
     report = sw.report(run_of("paced_source"))
     assert (report["fixes"], report["findings"]) == ([], [])
-    assert "Nothing that was tried would gain" in sw("report", run_of("paced_source")).stdout
+    assert "none gains 5%" in sw("report", run_of("paced_source")).stdout
 
 
 def test_equal_stages_gain_only_together(sw):
     report = sw.report(run_of("equal_stages"))
-    assert any(sorted(fix["changes"]) == ["decode.speed=2", "write.speed=2"] for fix in report["fixes"])
-    assert all(fix["speedup"] < 1.2 for fix in report["fixes"] if len(fix["changes"]) == 1)
+    assert any(sorted(fix["changes"]) == ["decode.speed=2", "write.speed=2"] for fix in report["what_if"])
+    assert all(fix["speedup"] < 1.2 for fix in report["fixes"] + report["what_if"] if len(fix["changes"]) == 1)
 
 
 def test_a_bottleneck_that_moves_has_a_verdict_for_each_phase(sw):

@@ -131,4 +131,4 @@ def test_the_cell_magic_in_a_real_kernel(sw):
         slow, fast = (" ".join(sw("report", name).stdout.split()) for name in ("slow", "fast"))
         assert "Training waits for its input" in slow
         assert "% in fetch" in slow
-        assert "The job is fine" in fast
+        assert "Unchecked" in fast

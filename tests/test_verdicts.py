@@ -88,7 +88,7 @@ def test_a_real_cpu_quota_is_named(sw):
 def test_balanced_stages_are_told_that_they_are_fine(sw):
     report = sw.record("from work import *; chain(nap, nap, nap)")
     assert report["findings"] == []
-    assert "fine" in report["verdict"]["summary"]
+    assert report["quality"]["not_checked"]
 
 
 @recorded(live=True)

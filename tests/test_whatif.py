@@ -139,7 +139,7 @@ def test_a_monitor_with_a_queue_is_not_the_job(sw, loop):
         {loop}
     """)
     assert (report.verdict[1], report["throughput"]["count"]) in [("main", 50), ("decode", 150)]
-    assert not any("heartbeat" in fix["change"] for fix in report["fixes"])
+    assert not any("heartbeat" in fix["change"] for fix in report["fixes"] + report["what_if"])
 
 
 def test_dropped_events_rule_a_prediction_out(sw):

@@ -25,7 +25,9 @@ def measure_generated(seed: int, family: str, language: str, run: str, repeats: 
     run_job(families.generate(seed, family, language, RECORDED_S), run)
     job = families.generate(seed, family, language, TIMED_S)
     # The report's own first fix is really run too, if this machine can make it.
-    fixes = (fix["change"] for fix in stallwatch("report", run)["fixes"] if job.changed(fix["change"]))
+    report = stallwatch("report", run)
+    gains = sorted(report["fixes"] + report["what_if"], key=lambda each: -(each["speedup"] or 0))
+    fixes = (fix["change"] for fix in gains if job.changed(fix["change"]))
     changes = list(dict.fromkeys([*job.candidates, next(fixes, job.candidates[0])]))
     return Measured(
         family, run, *time_pairs(changes, lambda change: run_job(job.changed(change) or job), repeats), job.computes

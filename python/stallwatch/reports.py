@@ -404,6 +404,13 @@ class Cost:
 
 
 @dataclass(frozen=True)
+class Unchecked:
+    name: str
+    what: str
+    how: str
+
+
+@dataclass(frozen=True)
 class Quality:
     events: int
     dropped_events: int
@@ -413,6 +420,7 @@ class Quality:
     recorder_cpu_s: float | None
     hooks: list[str]
     unseen: list[str]
+    not_checked: list[Unchecked]
 
 
 @dataclass(frozen=True)
@@ -446,20 +454,31 @@ class Stack:
 
 
 @dataclass(frozen=True)
-class Fix:
+class Prediction:
     change: str
     changes: list[str]
     wording: str
     is_setting: bool
-    speedup: float
-    low: float
-    high: float
+    speedup: float | None
+    low: float | None
+    high: float | None
     per_s: float | None
-    saves_s: float
+    saves_s: float | None
     saves_usd: float | None
-    next_bottleneck: str
-    bound: str
+    next_bottleneck: str | None
+    bound: str | None
     reason: str | None
+
+
+@dataclass(frozen=True)
+class Fix(Prediction):
+    setting: str
+    old_value: str | None
+    new_value: str
+    basis: str
+    code: str | None
+    line: Frame | None
+    effect_on_results: str
 
 
 @dataclass(frozen=True)
@@ -489,7 +508,8 @@ class Report:
     verdict: Verdict
     findings: list[Finding]
     fixes: list[Fix]
-    no_gain: list[Fix]
+    what_if: list[Prediction]
+    no_gain: list[Prediction]
     replay: Replay
     phases: list[PhaseVerdict] | None
     stages: list[Stage]

@@ -1,8 +1,9 @@
+// Turns a run into its report: Run -> Facts -> rules -> findings -> estimated gains -> one ranking -> Report.
+// These functions are pure, so the same run always gives the same report.
 #pragma once
 
 #include "analysis/prediction/predictor.hpp"
 #include "analysis/report.hpp"
-#include "timeline/run.hpp"
 
 namespace stallwatch {
 
@@ -11,9 +12,11 @@ struct Analysis {
   Predictor predictor;
 };
 
-// Pure functions: the same run always gives the same report. The first goes by the totals alone.
+// Goes by the totals alone, with no replay.
 Report analyze(const Run& run);
+// Also replays the single events in `detail`.
 Analysis analyze(const Run& run, const DetailSource& detail);
+// Goes by the totals of the run's last `stretch`.
 Report analyze_last(Run run, Nanos stretch);
 
 }  // namespace stallwatch

@@ -21,7 +21,7 @@ struct PhaseChange {
 struct ComparedRun {
   std::string name;
   double per_s = 0;
-  Verdict verdict;
+  Finding verdict;
   Figure wall_s;
   Figure waiting_p50_ms;  // of a server's requests
   Figure service_p50_ms;

@@ -8,10 +8,7 @@ namespace stallwatch {
 
 WhatIf price_prediction(Prediction prediction, const Report& report, double length_s, Figure usd_per_hour) {
   WhatIf whatif{.run = report.run.name, .prediction = std::move(prediction), .wall_s = length_s};
-  if (report.throughput) {
-    whatif.unit = report.throughput->unit;
-    whatif.per_s = report.throughput->per_s;
-  }
+  if (report.throughput) whatif.per_s = report.throughput->per_s;
   const Figure paid = report.cost ? Figure(report.cost->usd_per_hour) : usd_per_hour;
   if (!paid) return whatif;
   const double price = usd_per_hour.value_or(*paid);
@@ -38,18 +35,24 @@ void add_costs(Report& report, const Run& run, Nanos covered_ns) {
   if (is_rented) cost.spent_usd = *run.machine->spent_usd();
 
   const double usd_per_second = cost.usd_per_hour / kHour;
-  if (report.replay && report.replay->reason.empty()) cost.wasted_usd = 0;
-  for (auto* predictions : {&report.fixes, &report.no_gain}) {
-    for (Prediction& fix : *predictions) {
-      if (!fix.gain) continue;
-      fix.gain->saves_usd = fix.gain->saves_s * usd_per_second;
-      if (fix.is_setting && predictions == &report.fixes)
-        cost.wasted_usd = std::max(cost.wasted_usd, fix.gain->saves_usd);
-    }
-  }
-  for (Finding& finding : report.findings) {
+  const auto price_gain = [&](Prediction& prediction) {
+    if (prediction.gain) prediction.gain->saves_usd = prediction.gain->saves_s * usd_per_second;
+  };
+  const auto price_finding = [&](Finding& finding) {
     finding.lost_usd = finding.lost_s * usd_per_second;
-    if (finding.cause == "hang" || finding.cause == "divergence")
+    for (Fix& fix : finding.fixes) price_gain(fix.prediction);
+  };
+  std::ranges::for_each(report.what_if, price_gain);
+  std::ranges::for_each(report.no_gain, price_gain);
+  std::ranges::for_each(report.findings, price_finding);
+  price_finding(report.verdict);
+  if (report.replay && !report.replay->decline && !has_failed(report)) cost.wasted_usd = 0;
+  for (Fix& fix : report.fixes) {
+    price_gain(fix.prediction);
+    if (fix.prediction.gain) cost.wasted_usd = std::max(cost.wasted_usd, fix.prediction.gain->saves_usd);
+  }
+  for (const Finding& finding : report.findings) {
+    if (finding.cause == Cause::hang || finding.cause == Cause::divergence)
       cost.wasted_usd = std::max(cost.wasted_usd, finding.lost_usd);
   }
   if (report.training && report.training->eta_s)

@@ -1,4 +1,4 @@
-// What a run and its losses cost.
+// What a run and its wasted time cost.
 #pragma once
 
 #include "analysis/report.hpp"

@@ -1,7 +1,7 @@
 #include <charconv>
 #include <format>
 
-#include "analysis/perspective.hpp"
+#include "analysis/report.hpp"
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "cli/arguments.hpp"
@@ -10,6 +10,7 @@
 #include "runs/open.hpp"
 #include "view/comparison.hpp"
 #include "view/json.hpp"
+#include "view/run_summary.hpp"
 
 namespace stallwatch::cli {
 namespace {
@@ -26,7 +27,7 @@ Comparison compare_with_prediction(const RunLocation& first, const Report& after
   Comparison comparison = compare_runs(before, after);
   const auto changes = given.empty() ? infer_changes(before, after) : given;
   try {
-    comparison.prediction = predictor.predict(replay::parse_changes(changes, predictor.vocabulary())).prediction;
+    comparison.prediction = predictor.predict(replay::parse_changes(changes, predictor.vocabulary()));
   } catch (const Error&) {
     if (!given.empty()) throw;  // else nothing differs that a change could say
   }
@@ -49,7 +50,7 @@ int compare(const CompareOptions& options) {
   print_data(options.json ? render_json(comparison) : render_comparison(comparison, style_for(stdout)));
   if (!allowed_pct) return 0;
   if (has_died(after)) {
-    tell(std::format("{} did not end well: {}", after.run.name, after.run.outcome));
+    tell(std::format("{} did not end well: {}", after.run.name, name_outcome(after.run)));
     return 1;
   }
   if (comparison.slower_pct() <= *allowed_pct) return 0;

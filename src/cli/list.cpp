@@ -25,7 +25,7 @@ void add_strays(std::vector<Report>& reports) {
                             .deadline = pod.deadline,
                             .is_followed = true};
       reports.push_back(
-          {.run = {.name = pod.name, .state = "lost", .outcome = remedy, .is_timed = false, .machine = machine}});
+          {{.run = {.name = pod.name, .state = "lost", .reason = remedy, .is_timed = false, .machine = machine}}});
     }
   } catch (const std::exception& error) {
     tell(std::string("cannot look for pods that no run accounts for: ") + error.what());
@@ -40,11 +40,10 @@ int list(bool json) {
   const auto locations = list_runs(runs_home());
   for (const RunLocation& location : locations) {
     try {
-      Report report =
-          &locations.back() - &location < kReplayed ? open_analysis(location).report : analyze(open_run(location));
-      reports.push_back({.run = std::move(report.run), .verdict = std::move(report.verdict), .cost = report.cost});
+      reports.push_back(&locations.back() - &location < kReplayed ? open_analysis(location).report
+                                                                  : analyze(open_run(location)));
     } catch (const Error& error) {
-      reports.push_back({.run = {.name = location.name, .state = "lost", .outcome = error.what()}});
+      reports.push_back({{.run = {.name = location.name, .state = "lost", .reason = error.what()}}});
     }
   }
   add_strays(reports);

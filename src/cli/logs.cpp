@@ -2,7 +2,7 @@
 #include <thread>
 
 #include "analysis/analyze.hpp"
-#include "analysis/quality.hpp"
+#include "analysis/facts/quality.hpp"
 #include "base/descriptor.hpp"
 #include "cli/output.hpp"
 #include "cli/verbs.hpp"

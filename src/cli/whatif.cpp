@@ -22,8 +22,8 @@ int whatif(WhatIfOptions options) {
   const TimeRange range = parse_range(options.from, options.to);
   const auto [report, predictor] = open_analysis(choose_run(wanted), range);
   const double length_s = std::min(seconds(range.to), report.run.wall_s) - seconds(range.from);
-  const WhatIf answer = price_prediction(
-      predictor.predict(replay::parse_changes(words, predictor.vocabulary())).prediction, report, length_s, price);
+  const WhatIf answer = price_prediction(predictor.predict(replay::parse_changes(words, predictor.vocabulary())),
+                                         report, length_s, price);
   print_data(options.json ? render_json(answer) : render_text(answer, style_for(stdout)));
   return 0;
 }

@@ -6,6 +6,7 @@
 
 #include "base/text.hpp"
 #include "dashboard/views.hpp"
+#include "view/explanation.hpp"
 #include "view/machine.hpp"
 
 namespace stallwatch::dashboard {
@@ -63,22 +64,19 @@ Element draw_tabs(const Scene& scene, Marks& marks) {
   return hbox(std::move(tabs));
 }
 
-bool is_in_danger(const Verdict& verdict) {
-  return std::ranges::contains(split("hang divergence out_of_memory memory_growth memory_pressure", " "),
-                               verdict.cause);
-}
-
 Element draw_run(const Scene& scene, Size size, Marks& marks) {
   if (scene.shown() == nullptr) {
     const RunView* run = scene.find(scene.controls.shown());
     return paragraph(run != nullptr && !run->trouble.empty() ? run->trouble : "Reading…", size.columns - 4, 3) | center;
   }
-  const Verdict& verdict = scene.shown()->report->verdict;
-  const Lines summary = wrap(verdict.summary + (verdict.confidence == "low" ? " (Low confidence.)" : ""),
+  const Finding& verdict = scene.shown()->report->verdict;
+  const Lines summary = wrap(explain_verdict(*scene.shown()->report).summary +
+                                 (verdict.confidence == Confidence::low ? " (Low confidence.)" : ""),
                              static_cast<std::size_t>(size.columns - 3), 2);
   Elements rows;
   for (const std::string& line : summary)
-    rows.push_back(label("  " + line) | bold | color(is_in_danger(verdict) ? Color(Color::Red) : Color::Default));
+    rows.push_back(label("  " + line) | bold |
+                   color(!is_about_speed(verdict.cause) ? Color(Color::Red) : Color::Default));
   const auto& machine = scene.shown()->report->run.machine;
   if (machine && !machine->has_job_started) rows.clear();
   for (const std::string& line :

@@ -4,6 +4,7 @@
 #include "base/text.hpp"
 #include "dashboard/chart.hpp"
 #include "dashboard/views.hpp"
+#include "view/prediction.hpp"
 #include "view/stage_chart.hpp"
 #include "view/text.hpp"
 
@@ -35,18 +36,17 @@ Elements list_hot_lines(const Report& report, int width, std::size_t most) {
 
 Elements list_fixes(const Report& report, int width, std::size_t most) {
   Elements rows{heading("fixes")};
-  for (const Prediction& fix : report.fixes | std::views::take(most)) {
-    const Gain gain = fix.gain.value_or(Gain{});
+  for (const Fix& fix : report.fixes | std::views::take(most)) {
+    if (!fix.prediction.gain) continue;
+    const Gain& gain = *fix.prediction.gain;
     const std::string rest = std::format(" {:.2f} to {:.2f}{}", gain.low, gain.high,
                                          gain.saves_usd ? ", saves " + format_dollars(*gain.saves_usd) : "");
     rows.push_back(
         hbox({label(std::format("  {:.2f}×  ", gain.speedup)) | bold | color(Color::Green),
-              label(fix.wording, std::min(width, 100) - 10 - static_cast<int>(rest.size())), label(rest) | dim}));
+              label(describe_fix(fix), std::min(width, 100) - 10 - static_cast<int>(rest.size())), label(rest) | dim}));
   }
   if (!report.fixes.empty()) return rows;
-  const std::string why = !report.replay                  ? "Not predicted yet."
-                          : report.replay->reason.empty() ? "Nothing that was tried would gain 5%."
-                                                          : "No prediction: " + report.replay->reason + '.';
+  const std::string why = report.replay ? describe_lack_of_fixes(report) : "Not predicted yet.";
   for (const std::string& line : wrap(why, static_cast<std::size_t>(width - 3), 2)) rows.push_back(label("  " + line));
   return rows;
 }
@@ -64,8 +64,8 @@ Element draw_pipeline(const Scene& scene, Size size, Marks& marks) {
   Elements rows =
       styled(draw_stages(latest, static_cast<std::size_t>(std::max(size.rows - (is_wide ? 0 : 6), 0)), kInked));
   Lines words{""};
-  add_labelled(words, "Evidence", report.verdict.evidence, 4, kInked);
-  add_labelled(words, "Try", report.verdict.remedy, 4, kInked);
+  add_labelled(words, "Evidence", explain_verdict(report).evidence, 4, kInked);
+  add_labelled(words, "Try", explain_verdict(report).remedy, 4, kInked);
   if (!is_wide) std::ranges::move(std::exchange(advice, {}), std::back_inserter(rows));
   if (std::cmp_less_equal(rows.size() + words.size(), size.rows))
     std::ranges::move(styled(words), std::back_inserter(rows));

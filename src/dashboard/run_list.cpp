@@ -1,6 +1,6 @@
 #include <format>
 
-#include "analysis/imported_logs.hpp"
+#include "analysis/facts/imported_logs.hpp"
 #include "base/text.hpp"
 #include "dashboard/views.hpp"
 #include "view/text.hpp"
@@ -76,7 +76,7 @@ Cells describe(const std::string& name, const RunView* run, const std::array<int
 
   const Report& report = *run->report;
   const auto& hosts = report.run.hosts;
-  const Verdict& verdict = report.verdict;
+  const Finding& verdict = report.verdict;
   const auto& machine = report.run.machine;
 
   return {shown,
@@ -89,7 +89,7 @@ Cells describe(const std::string& name, const RunView* run, const std::array<int
           : hosts.size() > 1 ? std::format("{} hosts", hosts.size())
                              : hosts.front(),
           describe_activity(*run, widths[4]),
-          widths[5] >= 45 && verdict.cause != "unknown" ? verdict.summary : abridge(verdict),
+          widths[5] >= 45 && verdict.cause != Cause::unknown ? explain_verdict(report).summary : abridge(verdict),
           std::format("{:>7}", report.cost ? format_dollars(report.cost->spent_usd) : "-")};
 }
 

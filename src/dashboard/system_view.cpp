@@ -4,6 +4,7 @@
 #include "base/text.hpp"
 #include "dashboard/chart.hpp"
 #include "dashboard/views.hpp"
+#include "view/resources.hpp"
 
 namespace stallwatch::dashboard {
 namespace {
@@ -45,10 +46,11 @@ void add_cores_and_memory(Elements& rows, const RunView& run) {
     rows.push_back(draw_amount(name, mib_of_kib(run.is_running() ? row.last_kib : row.most_kib), limit,
                                run.is_running() ? "" : " at its peak"));
   }
-  if (memory.growing && memory.growth_mib_per_hour) {
+  if (const auto& growth = memory.growth) {
     rows.push_back(
-        label(std::format("  {} grows by {} an hour{}", *memory.growing, format_mebibytes(*memory.growth_mib_per_hour),
-                          memory.full_in_s ? ", and is full in " + format_duration(*memory.full_in_s) : "")) |
+        label(std::format("  {} grows by {} an hour{}", name_memory(growth->last),
+                          format_mebibytes(growth->mib_per_s * kHour),
+                          growth->full_in_s ? ", and is full in " + format_duration(*growth->full_in_s) : "")) |
         color(Color::Red));
   }
 }
@@ -82,7 +84,7 @@ void add_ranks(Elements& rows, const RunView& run) {
   for (const RankReport& rank : training->by_rank) {
     const auto time = [](Figure ms) { return ms.transform(format_milliseconds).value_or("-"); };
     const auto of = [&](Phase phase) { return time(rank.step_ms[index_of(phase)]); };
-    const bool is_slow = run.report->verdict.cause == "slow_rank" && &rank == &training->by_rank[training->lead];
+    const bool is_slow = run.report->verdict.cause == Cause::slow_rank && &rank == &training->by_rank[training->lead];
     rows.push_back(
         label((is_slow ? "▶ " : "  ") + row(rank.rank, rank.steps, rank.phase, of(Phase::input), of(Phase::forward),
                                             of(Phase::backward), of(Phase::optimizer), time(rank.exchange_ms))));

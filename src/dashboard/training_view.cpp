@@ -2,8 +2,8 @@
 #include <format>
 #include <ranges>
 
-#include "analysis/imported_logs.hpp"
-#include "analysis/perspective.hpp"
+#include "analysis/facts/imported_logs.hpp"
+#include "analysis/report.hpp"
 #include "analysis/units.hpp"
 #include "base/text.hpp"
 #include "dashboard/chart.hpp"
@@ -139,8 +139,8 @@ Element draw_why(const RunView& run, Size size) {
   rows.push_back(label(""));
   std::ranges::move(list_fixes(report, size.columns, 3), std::back_inserter(rows));
   Lines advice{""};
-  add_labelled(advice, "Evidence", report.verdict.evidence, 4, kInked);
-  add_labelled(advice, "Try", report.verdict.remedy, 4, kInked);
+  add_labelled(advice, "Evidence", explain_verdict(report).evidence, 4, kInked);
+  add_labelled(advice, "Try", explain_verdict(report).remedy, 4, kInked);
   advice.emplace_back();
   std::ranges::move(styled(advice), std::back_inserter(rows));
   const int left = size.rows - static_cast<int>(rows.size());

@@ -3,8 +3,8 @@
 #include <cmath>
 #include <format>
 
-#include "analysis/metrics.hpp"
-#include "analysis/steady.hpp"
+#include "analysis/facts/metrics.hpp"
+#include "analysis/facts/steady.hpp"
 #include "analysis/units.hpp"
 #include "base/text.hpp"
 #include "runs/open.hpp"

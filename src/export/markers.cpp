@@ -4,7 +4,7 @@
 #include <format>
 #include <nlohmann/json.hpp>
 
-#include "analysis/steady.hpp"
+#include "analysis/facts/steady.hpp"
 #include "events/serving.hpp"
 #include "store/run_reader.hpp"
 

@@ -5,10 +5,10 @@
 #include <map>
 #include <ranges>
 
-#include "analysis/graph.hpp"
-#include "analysis/models/models.hpp"
-#include "analysis/models/placement.hpp"
-#include "analysis/steady.hpp"
+#include "analysis/facts/graph.hpp"
+#include "analysis/facts/models.hpp"
+#include "analysis/facts/placement.hpp"
+#include "analysis/facts/steady.hpp"
 #include "analysis/units.hpp"
 #include "export/perfetto_stream.hpp"
 #include "store/detail_store.hpp"

@@ -5,7 +5,7 @@
 #include <format>
 #include <ranges>
 
-#include "analysis/models/placement.hpp"
+#include "analysis/facts/placement.hpp"
 #include "base/text.hpp"
 #include "events/clock.hpp"
 #include "inference/remembered.hpp"

@@ -7,7 +7,7 @@
 #include <ranges>
 #include <thread>
 
-#include "analysis/models/placement.hpp"
+#include "analysis/facts/placement.hpp"
 #include "base/text.hpp"
 #include "events/clock.hpp"
 #include "inference/fitting.hpp"

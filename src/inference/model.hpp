@@ -3,7 +3,7 @@
 
 #include <deque>
 
-#include "analysis/models/description.hpp"
+#include "analysis/facts/description.hpp"
 #include "inference/made_up.hpp"
 #include "inference/session.hpp"
 

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <ranges>
 
-#include "analysis/training/loop.hpp"
+#include "analysis/facts/loop.hpp"
 
 namespace stallwatch {
 namespace {

@@ -146,7 +146,8 @@ Report open_report(const RunLocation& location, TimeRange range, Figure usd_per_
   Run run = open_run(location, range);
   if (usd_per_hour) reprice(run, *usd_per_hour);
   Report report = analyze(run, open_detail(location.summaries.front())).report;
-  if ((report.verdict.cause == "hang" || report.verdict.cause == "out_of_memory" || was_stopped_by_a_rule(run)) &&
+  if ((report.verdict.cause == Cause::hang || report.verdict.cause == Cause::out_of_memory ||
+       was_stopped_by_a_rule(run)) &&
       range.to == TimeRange{}.to)
     report.stacks = read_latest_stacks(location);
   return report;

@@ -6,7 +6,7 @@
 #include <ranges>
 #include <span>
 
-#include "analysis/pipeline.hpp"
+#include "analysis/facts/pipeline.hpp"
 
 namespace {
 

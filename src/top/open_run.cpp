@@ -1,7 +1,7 @@
 #include "top/open_run.hpp"
 
 #include "analysis/analyze.hpp"
-#include "analysis/steady.hpp"
+#include "analysis/facts/steady.hpp"
 #include "events/clock.hpp"
 #include "runs/stopping.hpp"
 #include "store/detail_source.hpp"
@@ -73,7 +73,8 @@ void OpenRun::add_replay(Report& report) const {
   if (!replayed_ || replayed_basis_ != basis()) return;
   if (report.verdict.cause != replayed_->verdict.cause || report.run.state != "running")
     report.verdict = replayed_->verdict;
-  report.verdict.remedy = replayed_->verdict.remedy;
+  report.verdict.fixes = replayed_->verdict.fixes;
+  report.not_checked = replayed_->not_checked;
   report.fixes = replayed_->fixes;
   report.replay = replayed_->replay;
 }
@@ -82,7 +83,7 @@ void OpenRun::analyse() {
   const Nanos began = cpu_time();
   const Run run = followed_.run();
   Report& report = view_.report.emplace(analyze(run));
-  plain_verdict_ = report.verdict.cause + ' ' + report.verdict.target.value_or("");
+  plain_verdict_ = name_of(report.verdict.cause) + std::string(" ") + report.verdict.target.value_or("");
   add_replay(report);
   view_.recent.reset();
   if (need_.is_shown) {

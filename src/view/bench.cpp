@@ -3,9 +3,10 @@
 #include <format>
 #include <ranges>
 
-#include "analysis/models/placement.hpp"
+#include "analysis/facts/placement.hpp"
 #include "analysis/units.hpp"
 #include "base/text.hpp"
+#include "view/explanation.hpp"
 #include "view/models.hpp"
 
 namespace stallwatch {
@@ -121,8 +122,10 @@ std::string render_bench(const Report& report, Style style) {
       add_labelled(lines, "Warning", message.text, 2, style);
   }
   add_labelled(lines, "Operators", describe_operators(model.placement), 2, style);
-  for (const Finding& finding : report.findings)
-    add_labelled(lines, "Also", finding.summary + ' ' + finding.evidence, 4, style);
+  for (const Finding& finding : report.findings) {
+    const Explanation text = explain(finding, report);
+    add_labelled(lines, "Also", text.summary + ' ' + text.evidence, 4, style);
+  }
   if (model.load_ms && model.first_run_ms) {
     add_labelled(lines, "Start",
                  std::format("load {}, first run {}", format_milliseconds(*model.load_ms),

@@ -48,9 +48,11 @@ std::string render_comparison(const Comparison& comparison, Style style) {
   Lines lines;
   for (const std::string& line : wrap(headline(comparison), kScreenWidth, 4)) lines.push_back(style(Ink::bold, line));
   if (const auto& prediction = comparison.prediction) {
-    add_labelled(lines, "Change", prediction->wording, 2, style);
+    add_labelled(lines, "Change", describe_changes(*prediction), 2, style);
     add_labelled(lines, "Predicted",
-                 prediction->gain ? describe_gain(*prediction->gain) : "nothing: " + prediction->reason, 3, style);
+                 prediction->gain ? describe_gain(*prediction->gain)
+                                  : "nothing: " + describe_decline(prediction->decline.value_or(Decline{})),
+                 3, style);
     if (const auto& gain = prediction->gain) {
       const bool holds = comparison.speedup >= gain->low && comparison.speedup <= gain->high;
       add_labelled(

@@ -14,12 +14,13 @@ std::string render_json(const Report& report) {
   return dump({{"schema", 1},
                {"run", json(report.run)},
                {"throughput", json(report.throughput)},
-               {"verdict", json(report.verdict)},
-               {"findings", json(report.findings)},
+               {"verdict", verdict_json(report)},
+               {"findings", findings_json(report)},
                {"fixes", json(report.fixes)},
+               {"what_if", json(report.what_if)},
                {"no_gain", json(report.no_gain)},
                {"replay", json(report.replay)},
-               {"phases", unless_empty(report.phases)},
+               {"phases", periods_json(report)},
                {"stages", json(report.stages)},
                {"channels", json(report.channels)},
                {"ranges", json(report.ranges)},
@@ -33,9 +34,9 @@ std::string render_json(const Report& report) {
                {"bench", bench_json(report)},
                {"server", json(report.server)},
                {"cost", json(report.cost)},
-               {"quality", json(report.quality)},
+               {"quality", quality_json(report)},
                {"messages", json(report.messages)},
-               {"last_events", json(report.last_events)},
+               {"last_events", last_events_json(report)},
                {"stacks", json(report.stacks)}});
 }
 
@@ -69,7 +70,7 @@ std::string render_json_list(const std::vector<Report>& reports) {
   Json list = Json::array();
   for (const Report& report : reports) {
     Json entry = json(report.run);
-    entry["verdict"] = json(report.verdict);
+    entry["verdict"] = verdict_json(report);
     entry["cost"] = json(report.cost);
     list.push_back(std::move(entry));
   }

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "analysis/comparison.hpp"
-#include "analysis/models/description.hpp"
+#include "analysis/facts/description.hpp"
 #include "view/processes.hpp"
 
 namespace stallwatch {

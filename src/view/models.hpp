@@ -1,7 +1,8 @@
 // Models and benchmarks as text.
 #pragma once
 
-#include "analysis/models/description.hpp"
+#include "analysis/facts/description.hpp"
+#include "analysis/report.hpp"
 #include "view/terminal.hpp"
 
 namespace stallwatch {

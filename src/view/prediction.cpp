@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "base/text.hpp"
+#include "view/explanation.hpp"
 
 namespace stallwatch {
 namespace {
@@ -23,30 +24,43 @@ std::string describe_next(const std::string& bottleneck) {
   return (known != resources.end() ? known->second : bottleneck + " is") + " the limit";
 }
 
-std::string describe_fix(const Prediction& fix, const Report& report) {
-  const Gain gain = fix.gain.value_or(Gain{});
-  const bool waits = std::ranges::any_of(report.stages, [&](const StageReport& stage) {
-    return fix.changes[0].starts_with(stage.name + '.') && stage.time.outside > stage.time.computing;
+bool adds_replicas(const Prediction& prediction) {
+  return std::ranges::any_of(prediction.changes, [](const PredictedChange& change) {
+    return change.kind == replay::ChangeKind::replicas && change.value > static_cast<double>(change.before);
   });
-  const bool has_price = gain.saves_usd && report.cost;
-  return std::format("{}: {}{}, saves {} of {}; then {}.", fix.wording, describe_gain(gain),
-                     fix.adds_replicas && waits ? " if what it waits for keeps up" : "",
-                     has_price ? format_dollars(*gain.saves_usd) : format_duration(gain.saves_s),
-                     has_price ? format_dollars(report.cost->spent_usd) : format_duration(report.run.wall_s),
-                     describe_next(gain.next_bottleneck));
 }
 
-// Those that a user is likeliest to pay for in vain.
+std::string describe_result(const Fix& fix, const Report& report) {
+  if (!fix.prediction.gain) return "the gain is untested";
+  const Gain& gain = *fix.prediction.gain;
+  const bool waits = adds_replicas(fix.prediction) && std::ranges::any_of(report.stages, [&](const StageReport& stage) {
+                       return stage.name == fix.prediction.changes[0].name && stage.time.outside > stage.time.computing;
+                     });
+  const bool has_price = gain.saves_usd && report.cost;
+  return std::format("{}, {}{}. It saves {} of {}{}", describe_gain(gain),
+                     fix.basis == Basis::replayed ? "simulated" : "estimated",
+                     waits ? ", if what it waits for keeps up" : "",
+                     has_price ? format_dollars(*gain.saves_usd) : format_duration(gain.saves_s),
+                     has_price ? format_dollars(report.cost->spent_usd) : format_duration(report.run.wall_s),
+                     gain.next_bottleneck.empty() ? "" : "; then " + describe_next(gain.next_bottleneck));
+}
+
+std::string describe_code(const Fix& fix) {
+  // The code for a pipeline's threads and queues is only a pattern, which says no more than the fix does.
+  if (fix.setting == Setting::replicas || fix.setting == Setting::capacity) return "";
+  if (!fix.line) return code_of(fix);
+  return std::format("{} at {}:{}", code_of(fix), fix.line->file.substr(fix.line->file.rfind('/') + 1), fix.line->line);
+}
+
+// Names the purchases that a user is likeliest to make in vain.
 std::string describe_no_gain(const Report& report) {
-  const auto busiest = std::ranges::max_element(report.stages, {}, &StageReport::cpu_share);
+  using replay::ChangeKind;
   std::vector<std::string> words;
-  for (const std::string& start :
-       {std::string("gpu.speed="), std::string("trainer.speed="), std::string("loader.replicas="),
-        busiest != report.stages.end() ? busiest->name + ".speed=" : "=", std::string("cores=")}) {
-    const auto found = std::ranges::find_if(report.no_gain,
-                                            [&](const Prediction& each) { return each.changes[0].starts_with(start); });
-    if (found != report.no_gain.end() && words.size() < 2 && !std::ranges::contains(words, found->wording))
-      words.push_back(found->wording);
+  for (const auto& [kind, name] :
+       {std::pair{ChangeKind::gpu_speed, ""}, {ChangeKind::replicas, kLoader}, {ChangeKind::cores, ""}}) {
+    const auto found =
+        std::ranges::find_if(report.no_gain, [&](const Prediction& each) { return each.is_only(kind, name); });
+    if (found != report.no_gain.end() && words.size() < 2) words.push_back(describe_changes(*found));
   }
   return words.empty() ? "" : join(words, "; ") + '.';
 }
@@ -68,66 +82,67 @@ std::string describe_gain(const Gain& gain) {
   return std::format("{:.{}f} times {} {}", gain.speedup, digits, gain.speedup > 1 ? "faster" : "the speed", range);
 }
 
+std::string describe_lack_of_fixes(const Report& report) {
+  if (!report.replay || !is_about_speed(report.verdict.cause)) return "";
+  const auto& decline = report.replay->decline;
+  if (!decline) return "Simulated more workers and larger queues: none gains 5%.";
+  // Nobody expects a prediction for a server, a trace or a job with no verdict.
+  const bool is_expected = !report.server && report.verdict.cause != Cause::unknown && !report.quality.hooks.empty();
+  return decline->casts_doubt() || is_expected ? "No prediction: " + describe_decline(*decline) + '.' : "";
+}
+
 void draw_fixes(Lines& lines, const Report& report, Style style) {
-  if (!report.replay) return;
-  if (report.fixes.empty()) {
-    const std::string& reason = report.replay->reason;
-    // Nobody expects one for a server, a trace or a job with no verdict.
-    const bool is_expected = !report.server && report.verdict.cause != "unknown" && !report.quality.hooks.empty();
-    if (report.replay->casts_doubt || (is_expected && !reason.empty()))
-      add_labelled(lines, "Fix", "No prediction: " + reason + '.', 2, style);
-    if (reason.empty()) add_labelled(lines, "Fix", "Nothing that was tried would gain 5%.", 1, style);
-    return;
-  }
-  // A setting is the easier to try, so it comes first unless another change gains clearly more.
-  const Prediction* best = &report.fixes.front();
-  const auto setting = std::ranges::find(report.fixes, true, &Prediction::is_setting);
-  const Prediction* second = setting != report.fixes.end() && &*setting != best ? &*setting
-                             : report.fixes.size() > 1                          ? best + 1
-                                                                                : nullptr;
-  const auto speedup = [](const Prediction* fix) { return fix->gain.value_or(Gain{}).speedup; };
-  if (second != nullptr && second->is_setting && !best->is_setting && 1.1 * speedup(second) > speedup(best))
-    std::swap(best, second);
-  add_labelled(lines, report.findings.empty() ? "Faster" : "Fix", describe_fix(*best, report), 4, style);
-  if (second != nullptr)
-    add_labelled(lines, "", std::format("Or {}: {:.2f} times.", second->wording, speedup(second)), 1, style);
+  const bool is_waste = report.verdict.priority != Priority::bound;
+  // The verdict's own fix comes first, since it is the one that the headline is about.
+  const std::vector<Fix>& fixes = report.verdict.fixes;
+  if (fixes.empty() && (!is_waste || is_general(report.verdict.cause)) && !report.training)
+    add_labelled(lines, "Fix", describe_lack_of_fixes(report), 2, style);
+  if (fixes.empty() || (!is_waste && !fixes.front().prediction.gain)) return;
+  const Fix& best = fixes.front();
+  add_labelled(lines, is_waste ? "Fix" : "Faster",
+               std::format("{}: {}.", describe_fix(best), describe_result(best, report)), 4, style);
+  add_labelled(lines, "Code", describe_code(best), 2, style);
+  const auto second = std::ranges::find_if(
+      report.fixes, [&](const Fix& each) { return each.prediction.gain && changes_of(each) != changes_of(best); });
+  if (second != report.fixes.end())
+    add_labelled(lines, "Next",
+                 std::format("{}: {:.2f} times faster.", describe_fix(*second), second->prediction.speedup()), 1,
+                 style);
   // That more cores alone gain nothing would read oddly under a fix that ends at them.
-  if (best->gain.value_or(Gain{}).next_bottleneck != "cores")
+  if (best.basis == Basis::replayed && best.prediction.gain.value_or(Gain{}).next_bottleneck != "cores")
     add_labelled(lines, "No gain", describe_no_gain(report), 1, style);
 }
 
 void draw_moving_bottleneck(Lines& lines, const Report& report, Style style) {
-  for (const char* label = "Moves"; const PhaseVerdict& phase : report.phases) {
-    add_labelled(
-        lines, std::exchange(label, ""),
-        std::format(
-            "{} to {}: {}.{}", format_duration(phase.from_s), format_duration(phase.to_s),
-            phase.summary.substr(0, std::min(phase.summary.find(". "), phase.summary.rfind('.'))),
-            phase.change && phase.speedup ? std::format(" {} gains {:.2f} times.", *phase.change, *phase.speedup) : ""),
-        2, style);
+  for (const char* label = "Periods"; const Period& period : report.periods) {
+    add_labelled(lines, std::exchange(label, ""),
+                 std::format("{} to {}: {}", format_duration(period.stretch.from), format_duration(period.stretch.to),
+                             explain(period.verdict, report).summary),
+                 2, style);
   }
 }
 
 std::string render_text(const WhatIf& whatif, Style style) {
   const Prediction& prediction = whatif.prediction;
-  const std::string headline = prediction.gain
-                                   ? std::format("With {}: {}.", prediction.wording, describe_gain(*prediction.gain))
-                                   : std::format("No prediction for {}: {}.", prediction.wording, prediction.reason);
+  const std::string headline =
+      prediction.gain ? std::format("With {}: {}.", describe_changes(prediction), describe_gain(*prediction.gain))
+                      : std::format("No prediction for {}: {}.", describe_changes(prediction),
+                                    describe_decline(prediction.decline.value_or(Decline{})));
   Lines lines;
   for (const std::string& line : wrap(headline, kScreenWidth, 6)) lines.push_back(style(Ink::bold, line));
   if (const auto& gain = prediction.gain) {
     if (gain->per_s && whatif.per_s)
       add_labelled(
           lines, "Speed",
-          std::format("{} {}s/s instead of {}", format_rate(*gain->per_s), whatif.unit, format_rate(*whatif.per_s)), 1,
-          style);
+          std::format("{} {}s/s instead of {}", format_rate(*gain->per_s), prediction.unit, format_rate(*whatif.per_s)),
+          1, style);
     add_labelled(
         lines, "Time",
         std::format("{} instead of {}", format_duration(whatif.wall_s - gain->saves_s), format_duration(whatif.wall_s)),
         1, style);
     add_labelled(lines, "Cost", describe_money(whatif, *gain), 2, style);
-    add_labelled(lines, "Limit", gain->bound, 3, style);
-    if (prediction.adds_replicas)
+    add_labelled(lines, "Limit", describe_bound(prediction), 3, style);
+    if (adds_replicas(prediction))
       add_labelled(lines, "Assumes", "No lock, disk or server that the replicas share limits them.", 1, style);
   }
   add_labelled(lines, "Run", whatif.run, 1, style);

@@ -76,7 +76,7 @@ class RunSeries {
     add("run_info", "1 for each live run.", 1,
         {{"state", whole_.run.state}, {"target", whole_.run.machine ? whole_.run.machine->target : "local"}});
     add("run_duration_seconds", "The time recorded.", whole_.run.wall_s);
-    add("cause", "1 for what limits or endangers the job.", 1, {{"cause", whole_.verdict.cause}});
+    add("cause", "1 for what limits or endangers the job.", 1, {{"cause", name_of(whole_.verdict.cause)}});
     add_pace();
     add_memory();
     add_ranges();
@@ -92,7 +92,7 @@ class RunSeries {
   void add_pace() {
     if (const auto& pace = whole_.throughput) {
       const Throughput lately = recent_.throughput.value_or(Throughput{});
-      const bool stands = lately.count == 0 || whole_.verdict.cause == "hang";
+      const bool stands = lately.count == 0 || whole_.verdict.cause == Cause::hang;
       add("progress_total", "Steps or items done.", static_cast<double>(pace->count), {{"unit", pace->unit}});
       add("throughput_per_second", "Steps or items in the last minute's steady part.", stands ? 0 : lately.per_s,
           {{"unit", pace->unit}});
@@ -120,7 +120,8 @@ class RunSeries {
     add("memory_bytes", "The job's highest resident memory in the last minute.",
         times(recent_.memory.peak_rss_mib, kMebibyte));
     add("memory_limit_bytes", "What it may use.", times(whole_.memory.limit_mib, kMebibyte));
-    add("memory_full_in_seconds", "The time left, if its memory grows.", whole_.memory.full_in_s);
+    add("memory_full_in_seconds", "The time left, if its memory grows.",
+        whole_.memory.growth ? whole_.memory.growth->full_in_s : std::nullopt);
     for (const GpuReport& gpu : recent_.gpus | std::views::take(kMostRows)) {
       const Labels labels{{"gpu", gpu.uuid.value_or(std::to_string(gpu.index))}};
       add("gpu_utilization_ratio", "As the driver tells it, over the last minute.", times(gpu.utilization_pct, 0.01),

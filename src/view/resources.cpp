@@ -67,11 +67,20 @@ std::string describe_regions(const MemoryReport& memory) {
   return join(parts, "; ");
 }
 
+std::string name_memory(const MemoryTotals& row) {
+  if (row.kind == MemoryKind::ram) return "RAM";
+  if (row.kind == MemoryKind::shm) return "/dev/shm";
+  if (row.kind != MemoryKind::vram && row.rank != kNoRank) return std::format("VRAM of rank {}", row.rank);
+  if (row.pid != 0) return std::format("VRAM of pid {}", row.pid);
+  return row.kind == MemoryKind::vram ? "Device-wide VRAM" : "VRAM";
+}
+
 std::string describe_last_moments(const MemoryReport& memory) {
+  if (!memory.exhaustion) return "";
   constexpr std::size_t kMostShown = 3;
   std::vector<std::string> parts;
   for (const MemoryMoment& moment :
-       memory.last_moments | std::views::reverse | std::views::take(kMostShown) | std::views::reverse)
+       memory.exhaustion->last_moments | std::views::reverse | std::views::take(kMostShown) | std::views::reverse)
     parts.push_back(format_mebibytes(moment.used_mib) + " at " + format_duration(moment.time_s));
   return join(parts, ", ");
 }

@@ -9,6 +9,8 @@ namespace stallwatch {
 // Each is empty where there is nothing to say.
 std::string describe_memory(const MemoryReport& memory);
 std::string describe_regions(const MemoryReport& memory);
+// Returns "RAM", "/dev/shm" or the like.
+std::string name_memory(const MemoryTotals& row);
 std::string describe_last_moments(const MemoryReport& memory);
 Lines describe_gpus(const std::vector<GpuReport>& gpus);
 // Those of NVTX, and any that has a side on a device.

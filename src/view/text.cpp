@@ -6,14 +6,16 @@
 #include <ranges>
 #include <utility>
 
-#include "analysis/imported_logs.hpp"
-#include "analysis/perspective.hpp"
+#include "analysis/facts/imported_logs.hpp"
+#include "analysis/units.hpp"
 #include "base/text.hpp"
+#include "view/explanation.hpp"
 #include "view/machine.hpp"
 #include "view/models.hpp"
 #include "view/phase_chart.hpp"
 #include "view/prediction.hpp"
 #include "view/resources.hpp"
+#include "view/run_summary.hpp"
 #include "view/server.hpp"
 #include "view/stacks.hpp"
 #include "view/stage_chart.hpp"
@@ -21,16 +23,7 @@
 namespace stallwatch {
 namespace {
 
-bool ended_badly(const Report& report) {
-  return has_died(report) || report.verdict.cause == "hang" || report.verdict.cause == "out_of_memory";
-}
-
-// And about something that a replay of the steady stretch can change.
-bool is_about_speed(const Verdict& verdict) {
-  constexpr std::array kOthers{"hang",    "divergence",  "out_of_memory", "memory_growth", "memory_pressure",
-                               "startup", "cpu_fallback"};
-  return !std::ranges::contains(kOthers, verdict.cause);
-}
+bool ended_badly(const Report& report) { return has_died(report) || report.verdict.priority <= Priority::hang; }
 
 std::string describe_parts(const Report& report) {
   constexpr double kWorthNaming = 0.02;
@@ -47,9 +40,9 @@ std::string describe_parts(const Report& report) {
 std::string describe_other_findings(const Report& report) {
   std::vector<std::string> others;
   for (const Finding& finding : report.findings) {
-    if (finding.cause != report.verdict.cause) others.push_back(finding.summary);
+    if (finding.cause != report.verdict.cause) others.push_back(explain(finding, report).summary);
   }
-  if (!report.verdict.elsewhere.empty()) others.push_back(report.verdict.elsewhere);
+  if (const std::string elsewhere = describe_elsewhere(report); !elsewhere.empty()) others.push_back(elsewhere);
   return join(others, " ");
 }
 
@@ -72,36 +65,54 @@ std::string describe_progress(const Report& report) {
   return join(parts, ", ");
 }
 
+// The error is never cut to fit the screen, and keeps its own line breaks.
+void draw_error(Lines& lines, const std::string& text, Ink ink, Style style) {
+  for (const std::string_view paragraph : split(text, "\n")) lines.push_back(style(ink, printable(paragraph)));
+}
+
+void draw_unchecked(Lines& lines, const Report& report, Style style) {
+  constexpr std::size_t kMostListed = 3;
+  const auto unchecked = describe_unchecked(report);
+  for (const char* label = "Unchecked"; const UncheckedText& each : unchecked | std::views::take(kMostListed))
+    add_labelled(lines, std::exchange(label, ""), std::format("{}: {}", each.what, each.how), 2, style);
+}
+
 Lines draw_verdict(const Report& report, Style style) {
-  const Verdict& verdict = report.verdict;
+  const Finding& verdict = report.verdict;
+  const Explanation text = explain_verdict(report);
+  const Message* error = ended_badly(report) ? find_error(report) : nullptr;
+  const bool is_the_error = verdict.cause == Cause::failed && !verdict.target;
   Lines lines;
-  for (const std::string& line :
-       wrap(verdict.summary + (verdict.confidence == "low" ? " (Low confidence.)" : ""), kScreenWidth, 3)) {
-    lines.push_back(style(Ink::bold, line));
+  if (is_the_error) {
+    draw_error(lines, text.summary, Ink::bold, style);
+  } else {
+    for (const std::string& line :
+         wrap(text.summary + (verdict.confidence == Confidence::low ? " (Low confidence.)" : ""), kScreenWidth, 3))
+      lines.push_back(style(Ink::bold, line));
+    if (error != nullptr) draw_error(lines, error->text, Ink::red, style);
   }
-  add_labelled(lines, "Evidence", verdict.evidence, 3, style);
+  add_labelled(lines, "Evidence", text.evidence, 3, style);
   if (verdict.line && report.stacks.empty()) add_labelled(lines, "Line", describe_line(*verdict.line), 1, style);
   add_labelled(lines, "Parts", describe_parts(report), 1, style);
   add_labelled(lines, "Last held", describe_last_moments(report.memory), 1, style);
-  const std::size_t most_standing = verdict.cause == "hang" ? 4 : 2;
-  for (const char* label = "Stands";
-       const std::string& place : summarize_stacks(report.stacks) | std::views::take(most_standing))
+  const std::size_t most_threads = verdict.cause == Cause::hang ? 4 : 2;
+  for (const char* label = "Threads";
+       const std::string& place : summarize_stacks(report.stacks) | std::views::take(most_threads))
     add_labelled(lines, std::exchange(label, ""), place, 1, style);
-  if (const auto own = std::ranges::find(report.findings, verdict.cause, &Finding::cause);
-      own != report.findings.end() && own->lost_s > 0 && report.run.is_timed &&
-      (report.fixes.empty() || !is_about_speed(verdict))) {
-    const Finding& finding = *own;
-    add_labelled(lines, "Lost",
-                 std::format("Up to {} of {}{}.", format_duration(finding.lost_s), format_duration(report.run.wall_s),
-                             finding.lost_usd ? ", or " + format_dollars(*finding.lost_usd) : ""),
+  const bool has_a_gain = !verdict.fixes.empty() && verdict.fixes.front().prediction.gain;
+  if (verdict.lost_s > 0 && report.run.is_timed && !has_a_gain && verdict.cause != Cause::failed) {
+    add_labelled(lines, "Wasted",
+                 std::format("Up to {} of {}{}.", format_duration(verdict.lost_s), format_duration(report.run.wall_s),
+                             verdict.lost_usd ? ", or " + format_dollars(*verdict.lost_usd) : ""),
                  1, style);
   }
-  if (is_about_speed(verdict)) {
+  if (is_about_speed(verdict.cause)) {
     draw_moving_bottleneck(lines, report, style);
     draw_fixes(lines, report, style);
   }
-  add_labelled(lines, "Try", verdict.remedy, 4, style);
+  add_labelled(lines, "Try", text.remedy, 4, style);
   add_labelled(lines, "Also", describe_other_findings(report), 2, style);
+  if (verdict.priority == Priority::bound && verdict.cause != Cause::unknown) draw_unchecked(lines, report, style);
   return lines;
 }
 
@@ -112,11 +123,12 @@ std::string describe_pace(const Report& report) {
     if (throughput->samples_per_s) parts.push_back(format_rate(*throughput->samples_per_s) + " samples/s");
     if (throughput->tokens_per_s) parts.push_back(format_rate(*throughput->tokens_per_s) + " tokens/s");
   }
-  if (report.verdict.cause == "hang") {
+  if (report.verdict.cause == Cause::hang) {
     if (!parts.empty()) parts.back() += " before the hang";
   } else if (report.verdict.stage && !report.training) {
-    parts.push_back(std::format("judged from {} to {}", format_duration(report.verdict.from_s),
-                                format_duration(report.verdict.to_s)));
+    parts.push_back(std::format("judged from {} to {}",
+                                format_duration(report.verdict.stretch.value_or(Seconds{}).from),
+                                format_duration(report.verdict.stretch.value_or(Seconds{}).to)));
   }
   return join(parts, ", ");
 }
@@ -161,15 +173,15 @@ Lines draw_footer(const Report& report, Style style) {
                  1, style);
   }
   add_labelled(lines, "Machine", describe_machine(report), 3, style);
-  const auto error = std::ranges::find(report.messages, "error", &Message::level);
-  if (ended_badly(report) && error != report.messages.end()) add_labelled(lines, "Error", error->text, 2, style);
   const auto& last = report.last_events;
   for (std::size_t i = last.size() - std::min(last.size(), kMostListed), first = i;
        ended_badly(report) && !report.training && report.stacks.empty() && i < last.size(); ++i) {
     add_labelled(lines, i == first ? "Last seen" : "",
-                 std::format("{:.3f} s: {} {}", last[i].time_s, last[i].stage, last[i].text), 1, style);
+                 std::format("{:.3f} s: {} {}", seconds(last[i].time_ns), last[i].stage,
+                             describe_event(last[i], report.channels)),
+                 1, style);
   }
-  const auto& unseen = report.quality.unseen;
+  const auto unseen = describe_unseen(report);
   const std::size_t listed = unseen.size() > kMostListed ? kMostListed - 1 : unseen.size();
   for (std::size_t i = 0; i < listed; ++i)
     add_labelled(lines, i == 0 ? "Not seen" : "", unseen[i], unseen.size() < kMostListed ? 2 : 1, style);
@@ -184,12 +196,6 @@ std::string describe_line(const BlamedLine& blamed) {
   const auto& [place, inside, share] = blamed.line;
   return std::format("{}: {} in {}, {}:{}{}", blamed.owner, format_percent(share), place.function,
                      place.file.substr(place.file.rfind('/') + 1), place.line, inside ? " (" + *inside + ")" : "");
-}
-
-std::string describe_outcome(const RunSummary& run) {
-  if (!run.is_timed) return run.outcome;
-  const char* link = run.outcome != "imported" ? " after" : run.source == Source::log ? ", a log of" : ", a trace of";
-  return std::format("{}{} {}", run.outcome, link, format_duration(run.wall_s));
 }
 
 std::string render_text(const Report& report, Style style, std::size_t rows) {
@@ -217,18 +223,6 @@ std::string render_text(const Report& report, Style style, std::size_t rows) {
   if (has_room_for_gaps) lines.emplace_back();
   lines.insert(lines.end(), footer.begin(), footer.end());
   return join_lines(lines);
-}
-
-std::string abridge(const Verdict& verdict) {
-  static const std::map<std::string, std::string> words{{"input", "slow input"},      {"device", "GPU-bound"},
-                                                        {"divergence", "diverged"},   {"gil", "the GIL"},
-                                                        {"paced_source", "keeps up"}, {"cores", "few cores"}};
-  const std::string target = verdict.target.value_or("");
-  if (verdict.cause.starts_with("stage_")) return target + (verdict.cause == "stage_cpu" ? " computes" : " waits");
-  if (verdict.cause == "slow_rank") return "slow " + target;
-  std::string cause = words.contains(verdict.cause) ? words.at(verdict.cause) : verdict.cause;
-  std::ranges::replace(cause, '_', ' ');
-  return cause;
 }
 
 std::string render_text_list(const std::vector<Report>& reports, Style style) {

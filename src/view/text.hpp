@@ -5,17 +5,13 @@
 #include <vector>
 
 #include "analysis/report.hpp"
+#include "view/explanation.hpp"
+#include "view/run_summary.hpp"
 #include "view/terminal.hpp"
 
 namespace stallwatch {
 
 std::string describe_line(const BlamedLine& blamed);
-
-// "finished after 3.2 s"
-std::string describe_outcome(const RunSummary& run);
-
-// "decode computes", for a list of runs.
-std::string abridge(const Verdict& verdict);
 
 // Of a screen of 80 by 24, with a row to spare for the prompt.
 inline constexpr std::size_t kScreenRows = 23;

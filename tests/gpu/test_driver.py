@@ -40,7 +40,7 @@ def test_only_the_jobs_gpu_is_reported_and_an_unused_one_is_pointed_out(gpu, sw)
     assert report["run"]["versions"]["nvidia_driver"] == "580.1"
     assert [stage["name"] for stage in report["stages"]][-1] == "gpu"
     if sw.is_recorded:
-        assert report["verdict"]["worth_trying"] == ["another GPU stands unused"]
+        assert report["verdict"]["worth_trying"] == ["another GPU is unused"]
 
 
 @recorded

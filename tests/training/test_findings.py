@@ -145,7 +145,7 @@ def test_its_healthy_twin_draws_no_finding(train, situation):
     report = train(script_of(situation, False))
     assert report["findings"] == []
     assert report["verdict"]["target"] == "trainer"
-    assert "The job is fine" in report["verdict"]["summary"]
+    assert report["quality"]["not_checked"]
 
 
 @recorded

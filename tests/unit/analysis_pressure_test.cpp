@@ -1,7 +1,7 @@
 #include <algorithm>
 
-#include "analysis/graph.hpp"
-#include "analysis/pipeline.hpp"
+#include "analysis/facts/graph.hpp"
+#include "analysis/facts/pipeline.hpp"
 #include "support.hpp"
 
 namespace stallwatch::testing {

@@ -4,6 +4,7 @@
 #include <random>
 #include <utility>
 
+#include "analysis/evidence.hpp"
 #include "base/text.hpp"
 #include "dashboard/input.hpp"
 #include "support.hpp"
@@ -19,13 +20,18 @@ class Sample {
   Sample() {
     RunView& run = add("resnet-1226-101500", "running");
     Report& report = *run.report;
-    report.verdict = {.cause = "input",
+    const Fix fix{.setting = Setting::num_workers,
+                  .from = "1",
+                  .to = "4",
+                  .basis = Basis::replayed,
+                  .prediction = {.gain = Gain{.speedup = 2.6, .low = 2.4, .high = 2.8, .saves_usd = 0.23}}};
+    report.verdict = {.cause = Cause::input,
                       .target = "loader",
                       .stage = "loader",
-                      .summary = "Training waits for its input, 73% of the time.",
-                      .confidence = "high",
-                      .evidence = "Each step waited 335 ms for data.",
-                      .remedy = "Set num_workers=4."};
+                      .share = 0.73,
+                      .evidence = InputWait{.step_ms = 335},
+                      .fixes = {fix},
+                      .confidence = Confidence::high};
     const RankReport rank{.steps = 1200,
                           .phases = {0.02, 0.73, 0.08, 0.15, 0.02, 0, 0, 0},
                           .step_ms = {Figure(), 335, 38, 75, 9},
@@ -34,8 +40,7 @@ class Sample {
     report.throughput = {.unit = "step", .per_s = 2.2};
     report.cost = {.usd_per_hour = 2.49, .spent_usd = 0.38, .projected_usd = 1.58};
     report.replay.emplace();
-    report.fixes = {{.wording = "num_workers=4 instead of 1",
-                     .gain = Gain{.speedup = 2.6, .low = 2.4, .high = 2.8, .saves_usd = 0.23}}};
+    report.fixes = {fix};
     report.stages = {
         {.name = "loader",
          .replicas = 1,
@@ -69,8 +74,7 @@ class Sample {
 
   RunView& add(const std::string& name, const std::string& state) {
     RunView& run = runs_.emplace_back(RunView{.name = name, .report = Report{}});
-    run.report->run = {.name = name, .state = state, .outcome = state, .wall_s = 545, .hosts = {"gpu-01"}};
-    run.report->verdict.summary = "No verdict.";
+    run.report->run = {.name = name, .state = state, .wall_s = 545, .hosts = {"gpu-01"}};
     scene.names.push_back(name);
     scene.runs[name] = &run;
     return run;
@@ -139,7 +143,7 @@ TEST_CASE("each state of the dashboard is its golden frame") {
       {"unreadable", [](Sample& sample) { sample.run() = {.trouble = "cannot read it: Permission denied"}; }},
       {"narrow", [](Sample& sample) { sample.scene.size = {50, 14}; }},
       {"tiny", [](Sample& sample) { sample.scene.size = {20, 5}; }},
-      {"lost", [](Sample& sample) { sample.run().report->run.state = sample.run().report->run.outcome = "lost"; }},
+      {"lost", [](Sample& sample) { sample.run().report->run.state = "lost"; }},
       {"behind",
        [](Sample& sample) {
          sample.run().points_to_come = 4200;
@@ -151,7 +155,7 @@ TEST_CASE("each state of the dashboard is its golden frame") {
        [](Sample& sample) {
          Report& report = *sample.run().report;
          report.run.state = "failed";
-         report.run.outcome = "failed with exit status 1";
+         report.run.exit_code = 1;
          report.messages.push_back({.time_s = 545, .level = "error", .text = "RuntimeError: the loss is NaN"});
          sample.add_metric(sample.run(), "loss", 1, [](double step) { return step > 1100 ? NAN : 300 / (step + 150); });
        }},
@@ -175,9 +179,9 @@ TEST_CASE("no keys, size or text make a frame overflow or steer the terminal") {
       "2J\xc2\x9b\r\n\xff宽宽宽宽宽宽宽宽宽宽宽宽宽宽宽宽宽宽宽宽宽宽宽宽宽宽宽宽宽宽宽宽宽宽宽宽宽宽宽宽宽宽宽";
   Sample sample;
   Report& report = *sample.run().report;
-  for (std::string* text : {&report.verdict.summary, &report.verdict.evidence, &*report.verdict.target,
-                            &report.run.hosts[0], &report.messages[0].text, &report.stages[1].name,
-                            &report.fixes[0].wording, &*report.gpus[0].name, &report.memory.processes[0].name})
+  for (std::string* text :
+       {&report.verdict.fixes[0].to, &*report.verdict.target, &report.run.hosts[0], &report.messages[0].text,
+        &report.stages[1].name, &report.fixes[0].to, &*report.gpus[0].name, &report.memory.processes[0].name})
     *text = hostile;
   sample.add_metric(sample.run(), hostile, 1, [](double step) {
     return step == 5 ? -1.7e308 : step == 9 ? 1.7e308 : 0;

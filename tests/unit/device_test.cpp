@@ -7,6 +7,7 @@
 #include "timeline/device/idle_meter.hpp"
 #include "timeline/device/pairer.hpp"
 #include "timeline/device/trace.hpp"
+#include "view/explanation.hpp"
 
 namespace stallwatch::testing {
 namespace {
@@ -157,7 +158,8 @@ TEST_CASE("what is worth trying comes from what was seen") {
     run.intervals[0].gpus = {
         {.is_surely_ours = 1, .peak_vram_kib = vram_kib, .total_vram_kib = 100, .utilization_pct = weighted(97, 2000)}};
     for (const char* setting : settings) run.notes.push_back({.kind = NoteKind::setting, .text = setting});
-    return analyze(run).verdict.worth_trying;
+    const Report report = analyze(run);
+    return describe_worth_trying(report.verdict, report);
   };
   CHECK(things({"precision float32", "attention eager", "padding_pct 45", "gradient_checkpointing true"}, 30).size() ==
         4);

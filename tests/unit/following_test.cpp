@@ -1,7 +1,7 @@
 #include <cmath>
 #include <random>
 
-#include "analysis/steady.hpp"
+#include "analysis/facts/steady.hpp"
 #include "store/followed_summary.hpp"
 #include "store/index.hpp"
 #include "store/run_reader.hpp"

@@ -1,8 +1,9 @@
-#include "analysis/memory/memory.hpp"
+#include "analysis/facts/memory.hpp"
 
 #include <cmath>
 
-#include "analysis/memory/trend.hpp"
+#include "analysis/facts/trend.hpp"
+#include "analysis/rules/rules.hpp"
 #include "support.hpp"
 #include "system/memory.hpp"
 
@@ -46,15 +47,16 @@ std::vector<Totals> young_leak(Nanos read_until, Nanos length) {
 
 TEST_CASE("a leak's rate is right while a young run's intervals lengthen") {
   MemoryReport memory;
-  REQUIRE(find_growth(young_leak(5 * kSecond, 5 * kSecond), std::nullopt, false, memory));
-  CHECK(memory.growth_mib_per_hour.value() == Approx(50 * 3600).epsilon(0.001));
+  add_growth(memory, young_leak(5 * kSecond, 5 * kSecond), std::nullopt, false);
+  CHECK(memory.growth.value().mib_per_s == Approx(50).epsilon(0.001));
 }
 
 TEST_CASE("growth is unknown if memory then went unread for longer than it was seen to rise") {
   MemoryReport memory;
-  CHECK_FALSE(find_growth(young_leak(5 * kSecond, 10 * kSecond), std::nullopt, false, memory));
-  CHECK_FALSE(memory.growth_mib_per_hour);
-  CHECK(find_growth(young_leak(5 * kSecond, 7 * kSecond), std::nullopt, false, memory));
+  add_growth(memory, young_leak(5 * kSecond, 10 * kSecond), std::nullopt, false);
+  CHECK_FALSE((memory.growth || memory.is_trend_known));
+  add_growth(memory, young_leak(5 * kSecond, 7 * kSecond), std::nullopt, false);
+  CHECK(memory.growth);
 }
 
 TEST_CASE("a jump across a pause in the readings is no leak") {

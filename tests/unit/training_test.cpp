@@ -3,7 +3,7 @@
 
 #include "../../python/native/phase_machine.hpp"
 #include "analysis/analyze.hpp"
-#include "analysis/metrics.hpp"
+#include "analysis/facts/metrics.hpp"
 #include "runs/joining.hpp"
 #include "support.hpp"
 #include "timeline/hosts.hpp"

@@ -24,7 +24,7 @@ Report chain_of(int stages, const std::string& prefix) {
 
 TEST_CASE("the text report leads with the verdict and draws the pipeline") {
   const std::string text = render_text(chain_of(2, "s"), {});
-  CHECK(text.starts_with("s1 sets the pace"));
+  CHECK(text.starts_with("s1 is the bottleneck"));
   CHECK(
       text.contains("  s0                   ███>>>>>>>>>>>>>>>>>>>>>>>>>>>        100     10.0   0.10\n"
                     "   ↓ to s1             [##########] 95% full of 100\n"
@@ -39,7 +39,7 @@ TEST_CASE("the text report fits one screen whatever the run holds") {
       Report report = chain_of(stages, prefix);
       report.run.state = "killed";
       report.run.name = prefix;
-      report.last_events.assign(stages, {.stage = prefix, .text = "left " + prefix});
+      report.last_events.assign(stages, {.stage = prefix, .kind = Kind::span_end, .name = prefix});
       report.quality.unseen.assign(stages == 4 ? 2 : stages, std::string(60, 'u') + ' ' + std::string(60, 'v'));
       const std::string text = render_text(report, {});
       INFO(text);
@@ -65,7 +65,7 @@ TEST_CASE("wide characters take two columns") {
 
 TEST_CASE("JSON spells what is not finite, and leaves null what was not measured") {
   const std::string text = render_json(
-      {.metrics = {{.name = "loss", .count = 2, .nonfinite = 2, .first = std::nan(""), .last = -HUGE_VAL}}});
+      Report{{.metrics = {{.name = "loss", .count = 2, .nonfinite = 2, .first = std::nan(""), .last = -HUGE_VAL}}}});
   for (const char* part :
        {R"("first": "nan")", R"("last": "-inf")", R"("min": null)", R"("cost": null)", R"("peak_rss_mib": null)"})
     CHECK(text.contains(part));

@@ -4,7 +4,7 @@
 #include <format>
 #include <utility>
 
-#include "analysis/metrics.hpp"
+#include "analysis/facts/metrics.hpp"
 #include "analysis/units.hpp"
 #include "base/text.hpp"
 

@@ -2,8 +2,6 @@
 
 #include <ranges>
 
-#include "analysis/training/loop.hpp"
-
 namespace stallwatch {
 namespace {
 
@@ -19,7 +17,7 @@ constexpr std::int64_t kMostReplicas = 32;
 
 class Search {
  public:
-  Search(const Predictor& predictor, const Report& report) : predictor_(predictor), report_(report) {
+  Search(const Predictor& predictor, const Facts& facts) : predictor_(predictor), facts_(facts) {
     for (const auto& [key, share] : predictor.demands()) {
       if (key.first == Resource::stage) busiest_.emplace_back(share, key.second);
     }
@@ -27,13 +25,13 @@ class Search {
     busiest_.resize(std::min(busiest_.size(), kMostStages));
   }
 
-  std::vector<Replayed> run() {
+  std::vector<Prediction> run() {
     try_replicas();
     try_channels();
     try_speeds();
     try_equals();
     try_resources();
-    std::ranges::stable_sort(tried_, std::greater{}, &Replayed::speedup);
+    std::ranges::stable_sort(tried_, std::greater{}, &Prediction::speedup);
     return std::move(tried_);
   }
 
@@ -41,28 +39,30 @@ class Search {
   using Busy = std::pair<double, std::string>;
 
   void add(const Changes& changes) {
-    if (std::ranges::contains(tried_, changes, &Replayed::changes)) return;
-    if (Replayed replayed = predictor_.predict(changes); replayed.prediction.gain)
-      tried_.push_back(std::move(replayed));
+    if (std::ranges::any_of(tried_, [&](const Prediction& each) {
+          return std::ranges::equal(each.changes, changes, std::equal_to<Change>{});
+        }))
+      return;
+    if (Prediction replayed = predictor_.predict(changes); replayed.gain) tried_.push_back(std::move(replayed));
   }
 
   // The least of the rising values that gets nearly all of the gain.
   void add_least(ChangeKind kind, const std::string& name, const std::vector<std::int64_t>& values) {
-    Replayed best;
+    Prediction best;
     for (const std::int64_t value : values) {
-      Replayed replayed = predictor_.predict({{.kind = kind, .name = name, .value = static_cast<double>(value)}});
+      Prediction replayed = predictor_.predict({{.kind = kind, .name = name, .value = static_cast<double>(value)}});
       if (replayed.speedup() < kLeastGain * best.speedup() &&
           (kind == ChangeKind::replicas || best.speedup() >= kLeastGain))
         break;
       best = std::move(replayed);
     }
-    if (!best.prediction.gain) return;
+    if (!best.gain) return;
     const double enough = best.speedup() / 1.02;
     auto too_few = static_cast<std::int64_t>(best.changes[0].value) / 2;
     for (auto count = 2 * too_few; kind == ChangeKind::replicas && enough >= kLeastGain &&
                                    count - too_few > std::max<std::int64_t>(count / 8, 1);) {
       const std::int64_t middle = (too_few + count) / 2;
-      Replayed replayed = predictor_.predict({{.kind = kind, .name = name, .value = static_cast<double>(middle)}});
+      Prediction replayed = predictor_.predict({{.kind = kind, .name = name, .value = static_cast<double>(middle)}});
       (replayed.speedup() >= enough ? count : too_few) = middle;
       if (count == middle) best = std::move(replayed);
     }
@@ -75,7 +75,7 @@ class Search {
   }
 
   [[nodiscard]] bool has_stage(const std::string& name) const {
-    return std::ranges::contains(report_.stages, name, &StageReport::name);
+    return std::ranges::contains(facts_.pipeline.stages, name, &StageReport::name);
   }
   [[nodiscard]] bool needs(Resource resource, double share) const {
     const auto demand = predictor_.demands().find({resource, ""});
@@ -102,9 +102,9 @@ class Search {
   // Only a channel that holds its producer up can be too small.
   void try_channels() {
     std::vector<std::pair<double, const ChannelReport*>> blocking;
-    for (const ChannelReport& channel : report_.channels) {
+    for (const ChannelReport& channel : facts_.pipeline.channels) {
       double blocked = 0;
-      for (const StageReport& stage : report_.stages)
+      for (const StageReport& stage : facts_.pipeline.stages)
         blocked += std::ranges::contains(channel.producers, stage.name) ? stage.time.blocked : 0;
       if (channel.capacity && blocked > 0.02) blocking.emplace_back(-blocked, &channel);
     }
@@ -116,20 +116,17 @@ class Search {
   }
 
   void try_speeds() {
-    const auto pacer = std::ranges::find_if(
-        report_.stages, [&](const StageReport& stage) { return stage.name == report_.verdict.stage; });
+    const auto pacer = std::ranges::find_if(facts_.pipeline.stages, [&](const StageReport& stage) {
+      return facts_.limit && stage.name == facts_.limit->stage.name && !facts_.loop;
+    });
     std::vector<std::string> parts;
-    for (std::size_t at = 0; pacer != report_.stages.end() && at < std::min<std::size_t>(pacer->parts.size(), 3);
-         ++at) {
+    for (std::size_t at = 0;
+         pacer != facts_.pipeline.stages.end() && at < std::min<std::size_t>(pacer->parts.size(), 3); ++at) {
       const auto& [name, share] = pacer->parts[at];
       if (share >= 0.1 && share < 0.9 && name != "other" && !has_stage(name)) parts.push_back(name);
     }
-    // That a job of one stage is as fast as that stage is no news.
-    if (busiest_.size() > 1 || (parts.empty() && !report_.findings.empty()) || report_.training ||
-        needs(Resource::gpu, 0)) {
-      for (const std::string& stage : busiest_ | std::views::values)
-        add({{.kind = ChangeKind::speed, .name = stage, .value = 2}});
-    }
+    for (const std::string& stage : busiest_ | std::views::values)
+      add({{.kind = ChangeKind::speed, .name = stage, .value = 2}});
     for (const char* stage : {kTrainer, kLoader}) {
       if (has_stage(stage)) add({{.kind = ChangeKind::speed, .name = stage, .value = 2}});
     }
@@ -154,13 +151,13 @@ class Search {
     for (const Changes& together : {wider, faster}) {
       if (together.size() < 2) continue;
       double alone = 1;
-      for (const Replayed& each : tried_) {
+      for (const Prediction& each : tried_) {
         const auto is_part = [&](const Change& change) {
           return change.kind == each.changes[0].kind && change.name == each.changes[0].name;
         };
         if (each.changes.size() == 1 && std::ranges::any_of(together, is_part)) alone = std::max(alone, each.speedup());
       }
-      if (Replayed replayed = predictor_.predict(together); alone < 1.2 && replayed.speedup() > 1.1 * alone)
+      if (Prediction replayed = predictor_.predict(together); alone < 1.2 && replayed.speedup() > 1.1 * alone)
         tried_.push_back(std::move(replayed));
     }
   }
@@ -168,34 +165,26 @@ class Search {
   void try_resources() {
     const auto without = [&](const std::string& cause) { add({{.kind = ChangeKind::without, .name = cause}}); };
     if (needs(Resource::lock, 0)) without("lock");
-    if (needs(Resource::gil, 0.2) && !report_.training) without("gil");
+    if (needs(Resource::gil, 0.2) && !facts_.measured.training) without("gil");
     if (needs(Resource::cpu_quota, 0.5)) without("cpu_quota");
     if (needs(Resource::gpu, 0)) add({{.kind = ChangeKind::gpu_speed, .name = "gpu", .value = 2}});
     if (needs(Resource::gpu, 0.2) && !needs(Resource::gpu, 0.85)) without("device_sync");
     if (predictor_.setup().cores > 0 && !needs(Resource::cpu_quota, 0))
       add({{.kind = ChangeKind::cores, .value = static_cast<double>(2 * predictor_.setup().cores)}});
-    constexpr std::array kRemovable{"worker_restart", "gc",        "checkpoint",   "evaluation",
-                                    "recompile",      "slow_rank", "communication"};
-    for (const Finding& finding : report_.findings) {
-      if (std::ranges::contains(kRemovable, finding.cause)) without(finding.cause);
-    }
   }
 
   const Predictor& predictor_;
-  const Report& report_;
+  const Facts& facts_;
   std::vector<Busy> busiest_;
-  std::vector<Replayed> tried_;
+  std::vector<Prediction> tried_;
 };
 
 }  // namespace
 
-std::vector<Replayed> try_candidates(const Predictor& predictor, const Report& report) {
-  return predictor.check().reason.empty() ? Search(predictor, report).run() : std::vector<Replayed>{};
-}
-
-void list_fixes(Report& report, const std::vector<Replayed>& tried) {
-  for (const Replayed& replayed : tried)
-    (replayed.speedup() >= kLeastGain ? report.fixes : report.no_gain).push_back(replayed.prediction);
+Simulations simulate_candidates(const Predictor& predictor, const Facts& facts) {
+  return {.check = predictor.check(),
+          .demands = predictor.demands(),
+          .tried = predictor.check().decline ? std::vector<Prediction>{} : Search(predictor, facts).run()};
 }
 
 }  // namespace stallwatch

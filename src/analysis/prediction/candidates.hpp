@@ -1,16 +1,12 @@
-// The changes that a report tries, and which of them are fixes.
+// The changes that every report simulates: more workers, larger queues, and each stage and shared resource relieved.
 #pragma once
 
+#include "analysis/facts/facts.hpp"
 #include "analysis/prediction/predictor.hpp"
 
 namespace stallwatch {
 
-inline constexpr double kLeastGain = 1.05;
-
-// The largest gain first. Empty if the predictor declines.
-std::vector<Replayed> try_candidates(const Predictor& predictor, const Report& report);
-
-// Fills in `fixes` and `no_gain`.
-void list_fixes(Report& report, const std::vector<Replayed>& tried);
+// Nothing is tried if the predictor declines.
+Simulations simulate_candidates(const Predictor& predictor, const Facts& facts);
 
 }  // namespace stallwatch

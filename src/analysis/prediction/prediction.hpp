@@ -1,61 +1,104 @@
-// What a replay adds to a report.
+// What the replay predicts for a set of changes, or why it declines to. view/prediction.hpp puts these into words.
 #pragma once
 
-#include <cstdint>
-#include <optional>
-#include <string>
-#include <vector>
+#include "analysis/settings.hpp"
+#include "replay/change.hpp"
 
 namespace stallwatch {
+
+// A smaller speedup than this is not worth a change.
+inline constexpr double kLeastGain = 1.05;
 
 struct Gain {
   double speedup = 1;
   double low = 1;
   double high = 1;
-  double saves_s = 0;  // of the stretch that the verdict is about
-  std::optional<double> per_s;
-  std::optional<double> saves_usd;
-  std::string next_bottleneck;  // a stage, or gpu, lock, gil, cores or cpu_quota
-  std::string bound;            // one sentence on why it gains no more
+  double saves_s = 0;  // This is of the stretch that the verdict is about.
+  Figure per_s;
+  Figure saves_usd;
+  // What limits the job afterwards: a stage, or gpu, lock, gil, cores or cpu_quota. Only a replay can tell.
+  std::string next_bottleneck;
+  double next_busy_share = 0;
+  bool is_paced = false;  // That stage's input comes by a clock.
+};
+
+struct Decline {
+  enum class Why : std::uint8_t {
+    not_started_by_run,
+    several_hosts,
+    short_stretch,   // `amount` is its length in seconds.
+    dropped_events,  // `amount` is their number.
+    server,
+    no_bottleneck,
+    no_hooks,  // `subject` is the stage, as for the next three.
+    few_items,
+    dynamic_batches,
+    unexplained_waits,  // `amount` is their share of the time.
+    saturated_gpu,
+    unmeasured_device,  // `subject` is the device.
+    no_detail,
+    inaccurate,  // `amount` is the unchanged replay's relative error.
+    deadlock,
+    refused,  // `subject` is the replay's own reason.
+  };
+
+  Why why{};
+  std::string subject;
+  double amount = 0;
+
+  // The record holds something that is not understood, so the verdict may be wrong too.
+  [[nodiscard]] bool casts_doubt() const {
+    return why == Why::dynamic_batches || why == Why::unexplained_waits || why == Why::inaccurate;
+  }
+};
+
+enum class ReplicaKind : std::uint8_t { native, thread, process, pool_worker };
+
+// A change, with how the thing that it changes stood in the record.
+struct PredictedChange : replay::Change {
+  std::int64_t before = 0;  // The replicas, capacity or cores. It is 0 if there is no bound or they are not known.
+  ReplicaKind replica_kind{};
+  std::int64_t loader_workers = 0;  // It is above 0 only for the capacity of a DataLoader's queue.
+};
+
+// The time that the work of one slice of the record takes, without the changes and with them.
+struct SliceTimes {
+  double at_s = 0;
+  double before_s = 0;
+  double after_s = 0;
 };
 
 struct Prediction {
-  std::vector<std::string> changes;
-  std::string wording;  // as the user would make them
-  bool is_setting = false;
-  bool adds_replicas = false;  // which holds only if they share no limit that the record cannot show
-  std::optional<Gain> gain;    // empty if it declines
-  std::string reason;          // why it does
+  std::vector<PredictedChange> changes;
+  Framework framework{};
+  bool is_python = false;
+  std::string unit;  // This is the unit of `Gain::per_s`.
+  std::optional<Gain> gain;
+  std::optional<Decline> decline;
+  std::vector<SliceTimes> slices;
+
+  [[nodiscard]] double speedup() const { return gain ? gain->speedup : 0; }
+  // Whether it is a single change of that kind, and of that name if one is given.
+  [[nodiscard]] bool is_only(replay::ChangeKind kind, std::string_view name = {}) const {
+    return changes.size() == 1 && changes[0].kind == kind && (name.empty() || changes[0].name == name);
+  }
 };
 
-// How the unchanged replay went.
+// How the replay with no change went.
 struct ReplayCheck {
-  std::string reason;        // why nothing is predicted; empty if all is well
-  bool casts_doubt = false;  // that reason is one to doubt the verdict too
-  std::optional<double> error_pct;
+  std::optional<Decline> decline;
+  Figure error_pct;
   std::int64_t windows = 0;
   double replayed_s = 0;
-};
-
-// A part of a run whose bottleneck moves.
-struct PhaseVerdict {
-  double from_s = 0;
-  double to_s = 0;
-  std::string cause;
-  std::optional<std::string> target;
-  std::string summary;
-  std::optional<std::string> change;  // that gains most in it
-  std::optional<double> speedup;
 };
 
 struct WhatIf {
   std::string run;
   Prediction prediction;
-  std::string unit;
-  std::optional<double> per_s;  // as it was
+  Figure per_s;  // This is the rate as it was recorded.
   double wall_s = 0;
-  std::optional<double> spent_usd;
-  std::optional<double> usd_per_hour;  // after the changes
+  Figure spent_usd;
+  Figure usd_per_hour;  // This is the price after the changes.
 };
 
 }  // namespace stallwatch

@@ -1,16 +1,13 @@
 #include "analysis/prediction/predictor.hpp"
 
 #include <cmath>
-#include <format>
 #include <ranges>
 
-#include "analysis/prediction/brief.hpp"
+#include "analysis/facts/loop.hpp"
+#include "analysis/facts/steady.hpp"
+#include "analysis/prediction/replay_config.hpp"
 #include "analysis/prediction/windows.hpp"
-#include "analysis/prediction/wording.hpp"
-#include "analysis/steady.hpp"
-#include "analysis/training/loop.hpp"
 #include "analysis/units.hpp"
-#include "base/text.hpp"
 #include "replay/rework.hpp"
 
 namespace stallwatch {
@@ -75,34 +72,77 @@ double count_samples(const replay::Workload& workload, const Changes& changes) {
   return 0;
 }
 
+Setup find_setup(const Facts& facts) {
+  const Measurements& measured = facts.measured;
+  Setup setup{.cores = facts.steady.job.cores.value_or(0), .framework = framework_of(measured.run)};
+  for (const StageTotals& stage : facts.steady.stages)
+    setup.stages[stage.name] = {.replicas = stage.replicas,
+                                .kind = stage.task_items > 0 ? ReplicaKind::pool_worker : ReplicaKind::native};
+  for (const ChannelReport& channel : measured.channels) setup.capacities[channel.name] = channel.capacity.value_or(0);
+  if (measured.throughput) {
+    setup.unit = measured.throughput->unit;
+    setup.per_s = measured.throughput->per_s;
+  }
+  if (const auto workers = current_count(measured.run, Setting::num_workers); workers && facts.loop)
+    setup.stages[kLoader].replicas = *workers;
+  return setup;
+}
+
+PredictedChange with_current_value(const replay::Change& change, const Setup& setup) {
+  const auto stage_named = [&](const std::string& name) {
+    return setup.stages.contains(name) ? setup.stages.at(name) : Setup::Stage{.replicas = name == kLoader ? 0 : 1};
+  };
+  if (change.kind == ChangeKind::cores) return {change, setup.cores};
+  if (change.kind == ChangeKind::replicas)
+    return {change, stage_named(change.name).replicas, stage_named(change.name).kind};
+  if (change.kind != ChangeKind::capacity || !setup.capacities.contains(change.name)) return {change};
+  return {change,
+          setup.capacities.at(change.name),
+          {},
+          change.name == "loader->trainer" ? stage_named(kLoader).replicas : 0};
+}
+
+// `demands` and `time` are shares of the unchanged time.
+void set_next_bottleneck(Gain& gain, const replay::Demands& demands, double time) {
+  constexpr std::array kResourceNames{"", "", "gpu", "lock", "gil", "cores", "cpu_quota"};
+  // A stage that fills a resource by itself is the better name for it.
+  const auto busiest = std::ranges::max_element(demands, {}, [](const auto& demand) {
+    return demand.second * (demand.first.first == Resource::stage ? 1.03 : 1);
+  });
+  if (busiest == demands.end()) return;
+  const auto& [resource, stage] = busiest->first;
+  gain.next_bottleneck = stage.empty() ? kResourceNames[static_cast<std::size_t>(resource)] : stage;
+  gain.next_busy_share = std::min(busiest->second / time, 1.0);
+  gain.is_paced = resource == Resource::pace;
+}
+
 }  // namespace
 
-Predictor::Predictor(const Groundwork& ground, Setup setup, const DetailSource& source) : setup_(std::move(setup)) {
-  check_.reason = find_obstacle(ground);
-  if (check_.reason.empty()) read_windows(ground, source);
-  if (check_.reason.empty()) check_windows(ground);
-  learn_names(ground);
+Predictor::Predictor(const Facts& facts, const DetailSource& source) : setup_(find_setup(facts)) {
+  check_.decline = find_obstacle(facts);
+  if (!check_.decline) read_windows(facts, source);
+  if (!check_.decline) check_windows(facts);
+  learn_names(facts);
 }
 
-void Predictor::read_windows(const Groundwork& ground, const DetailSource& source) {
-  replay::ReplayConfig brief = write_brief(ground);
-  const Verdict& verdict = ground.report.verdict;
-  steady_s_ = verdict.to_s - verdict.from_s;
-  const auto windows = choose_windows(ground.steady, source.covered);
+void Predictor::read_windows(const Facts& facts, const DetailSource& source) {
+  replay::ReplayConfig config = make_replay_config(facts);
+  steady_s_ = facts.stretch.length();
+  const auto windows = choose_windows(facts.steady_intervals, source.covered);
   for (const TimeRange window : windows) {
     const Nanos margin = std::min(window.length() / 2, 10 * kSecond);
-    brief.window = window;
-    brief.totals = sum_of(intervals_around(ground.steady, window));
-    if (auto workload = replay::extract(source.read({.from = window.from - margin, .to = window.to + margin}), brief))
+    config.window = window;
+    config.totals = sum_of(intervals_around(facts.steady_intervals, window));
+    if (auto workload = replay::extract(source.read({.from = window.from - margin, .to = window.to + margin}), config))
       windows_.push_back({.workload = std::move(*workload)});
   }
-  if (windows_.empty()) check_.reason = "the run's single events for that time are gone, or not written yet";
-  if (windows.size() < 2 || !brief.trains) return;
+  if (windows_.empty()) check_.decline = {.why = Decline::Why::no_detail};
+  if (windows.size() < 2 || !config.trains) return;
   for (const Phase phase : {Phase::evaluation, Phase::checkpoint, Phase::recompile})
-    pauses_[name_of(phase)] = warm_share(ground.whole.ranks.back(), phase);
+    pauses_[name_of(phase)] = warm_share(facts.whole.ranks.back(), phase);
 }
 
-void Predictor::check_windows(const Groundwork& ground) {
+void Predictor::check_windows(const Facts& facts) {
   const auto windows = static_cast<double>(windows_.size());
   double error = 0;
   double unexplained = 0;
@@ -120,38 +160,30 @@ void Predictor::check_windows(const Groundwork& ground) {
   }
   check_.windows = std::ssize(windows_);
   check_.error_pct = 100 * error;
-  const std::string pacer = write_brief(ground).pacer;
+  const std::string pacer = make_replay_config(facts).pacer;
   if (items < kFewestItems) {
-    check_.reason = std::format("the run is too short: {} did {} in the steady stretch", pacer,
-                                format_count(static_cast<std::int64_t>(items), "item"));
+    check_.decline = {.why = Decline::Why::few_items, .subject = pacer, .amount = static_cast<double>(items)};
     return;
   }
   for (const replay::WorkerPool& worker_pool : windows_.front().workload.worker_pools) {
     const auto demand = demands_.find({Resource::stage, worker_pool.stages.front()});
     if (!worker_pool.sizes_batches || demand == demands_.end() || demand->second < 0.5) continue;
-    check_.reason =
-        std::format("{} takes whatever is waiting as one batch, so its work for an item would change with the load",
-                    worker_pool.stages.front());
-    check_.casts_doubt = true;
+    check_.decline = {.why = Decline::Why::dynamic_batches, .subject = worker_pool.stages.front()};
     return;
   }
   // While the cores are the limit, a thread also waits for others that only lack one.
   const bool cores_limit =
       std::max(share_of(demands_, Resource::cores), share_of(demands_, Resource::cpu_quota)) > 0.95;
   if (unexplained > kMostUnexplained && !cores_limit) {
-    check_.reason = std::format("{} spends {} of its time waiting for another thread in a way that no hook explains",
-                                pacer, format_percent(unexplained));
+    check_.decline = {.why = Decline::Why::unexplained_waits, .subject = pacer, .amount = unexplained};
   } else if (std::abs(error) > kWorstMiss) {
-    check_.reason =
-        std::format("replayed with no change, the job comes out {:.1f}% {} than it ran, so the record lacks something",
-                    100 * std::abs(error), error > 0 ? "faster" : "slower");
+    check_.decline = {.why = Decline::Why::inaccurate, .amount = error};
   }
-  check_.casts_doubt = !check_.reason.empty();
 }
 
-void Predictor::learn_names(const Groundwork& ground) {
+void Predictor::learn_names(const Facts& facts) {
   std::set<std::string> parts;
-  for (const StageReport& stage : ground.report.stages) {
+  for (const StageReport& stage : facts.pipeline.stages) {
     vocabulary_.stages.push_back(stage.name);
     for (const Part& part : stage.parts) parts.insert(part.name);
   }
@@ -162,15 +194,16 @@ void Predictor::learn_names(const Groundwork& ground) {
     for (const replay::WorkerPool& worker_pool : window.workload.worker_pools) {
       setup_.is_python = setup_.is_python || worker_pool.has_gil;
       for (const std::string& stage : worker_pool.stages) {
-        setup_.stages[stage].is_python = worker_pool.has_gil;
-        setup_.stages[stage].has_own_processes = worker_pool.has_own_processes;
+        ReplicaKind& kind = setup_.stages[stage].kind;
+        if (kind != ReplicaKind::pool_worker && worker_pool.has_gil)
+          kind = worker_pool.has_own_processes ? ReplicaKind::process : ReplicaKind::thread;
       }
     }
   }
   std::ranges::copy(pauses_ | std::views::keys, std::inserter(parts, parts.end()));
   vocabulary_.parts.assign(parts.begin(), parts.end());
-  for (const ChannelReport& channel : ground.report.channels) vocabulary_.channels.push_back(channel.name);
-  vocabulary_.has_gpu = demands_.contains({Resource::gpu, ""}) || (windows_.empty() && !ground.whole.gpus.empty());
+  for (const ChannelReport& channel : facts.pipeline.channels) vocabulary_.channels.push_back(channel.name);
+  vocabulary_.has_gpu = demands_.contains({Resource::gpu, ""}) || (windows_.empty() && !facts.whole.gpus.empty());
 }
 
 Changes Predictor::without_pauses(Changes changes) const {
@@ -194,11 +227,11 @@ double Predictor::with_pauses(double share, const Changes& changes) const {
   return (rest * share) + paused;
 }
 
-Replayed Predictor::predict(const Changes& changes) const {
-  Replayed replayed{.changes = changes, .prediction = describe_changes(changes, setup_)};
-  Prediction& prediction = replayed.prediction;
-  prediction.reason = check_.reason;
-  if (!prediction.reason.empty()) return replayed;
+Prediction Predictor::predict(const Changes& changes) const {
+  Prediction prediction{
+      .framework = setup_.framework, .is_python = setup_.is_python, .unit = setup_.unit, .decline = check_.decline};
+  for (const replay::Change& change : changes) prediction.changes.push_back(with_current_value(change, setup_));
+  if (prediction.decline) return prediction;
   const auto windows = static_cast<double>(windows_.size());
   double share = 0;
   double samples = 0;
@@ -207,8 +240,9 @@ Replayed Predictor::predict(const Changes& changes) const {
     const auto changed = replay::rework(workload, without_pauses(changes));
     const replay::Outcome outcome = changed ? replay::simulate(*changed) : replay::Outcome{};
     if (!changed || outcome.is_stuck) {
-      prediction.reason = changed ? "the replay deadlocks with that, and the job may too" : changed.error();
-      return replayed;
+      prediction.decline = changed ? Decline{.why = Decline::Why::deadlock}
+                                   : Decline{.why = Decline::Why::refused, .subject = changed.error()};
+      return prediction;
     }
     samples += count_samples(workload, changes);
     share += ratio(outcome.time_s, unchanged.time_s) / windows;
@@ -216,7 +250,7 @@ Replayed Predictor::predict(const Changes& changes) const {
     for (std::size_t slice = 0; slice < replay::kSlices; ++slice) {
       const double at_s = workload.begin_s + (workload.length_s * (static_cast<double>(slice) + 0.5) / replay::kSlices);
       if (unchanged.slice_s[slice] > 0)
-        replayed.slices.emplace_back(at_s, unchanged.slice_s[slice], outcome.slice_s[slice]);
+        prediction.slices.emplace_back(at_s, unchanged.slice_s[slice], outcome.slice_s[slice]);
     }
   }
   // The discount for filling must not beat a bound. That of the unchanged replay cancels out.
@@ -228,11 +262,11 @@ Replayed Predictor::predict(const Changes& changes) const {
   const double doubt = std::hypot(doubt_of(speedup, demands_, demands),
                                   ratio(2.5 * std::min(std::abs(std::log(speedup)), 1.0), std::sqrt(samples)));
   const double margin =
-      std::exp(std::hypot(std::min(spread_of(replayed.slices), 0.1), check_.error_pct.value_or(0) / 100, doubt));
+      std::exp(std::hypot(std::min(spread_of(prediction.slices), 0.1), check_.error_pct.value_or(0) / 100, doubt));
   Gain& gain = prediction.gain.emplace(speedup, speedup / margin, speedup * margin, steady_s_ * (1 - (1 / speedup)));
   gain.per_s = setup_.per_s.transform([&](double per_s) { return per_s * speedup; });
-  describe_limit(gain, demands, share, setup_);
-  return replayed;
+  set_next_bottleneck(gain, demands, share);
+  return prediction;
 }
 
 }  // namespace stallwatch

@@ -5,7 +5,7 @@
 #include <format>
 #include <utility>
 
-#include "analysis/imported_logs.hpp"
+#include "analysis/facts/imported_logs.hpp"
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "import/logs/values.hpp"

@@ -4,8 +4,8 @@
 #include <ranges>
 #include <utility>
 
-#include "analysis/imported_logs.hpp"
-#include "analysis/metrics.hpp"
+#include "analysis/facts/imported_logs.hpp"
+#include "analysis/facts/metrics.hpp"
 #include "analysis/units.hpp"
 #include "base/text.hpp"
 #include "events/clock.hpp"

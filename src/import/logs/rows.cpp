@@ -5,7 +5,7 @@
 #include <format>
 #include <utility>
 
-#include "analysis/metrics.hpp"
+#include "analysis/facts/metrics.hpp"
 #include "base/text.hpp"
 #include "import/logs/values.hpp"
 

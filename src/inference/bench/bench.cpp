@@ -8,7 +8,7 @@
 #include <format>
 #include <ranges>
 
-#include "analysis/models/placement.hpp"
+#include "analysis/facts/placement.hpp"
 #include "analysis/units.hpp"
 #include "base/text.hpp"
 #include "events/clock.hpp"

@@ -4,7 +4,7 @@
 #include <mutex>
 #include <ranges>
 
-#include "analysis/models/placement.hpp"
+#include "analysis/facts/placement.hpp"
 #include "base/text.hpp"
 #include "events/model.hpp"
 #include "inference/choice.hpp"

@@ -1,13 +1,14 @@
 // Predictions and comparisons.
 #include "base/text.hpp"
 #include "view/json/parts.hpp"
+#include "view/prediction.hpp"
 
 namespace stallwatch {
 
 Json json(const ComparedRun& run) {
   return {{"name", run.name},
           {"per_s", json(run.per_s)},
-          {"cause", run.verdict.cause},
+          {"cause", name_of(run.verdict.cause)},
           {"wall_s", json(run.wall_s)},
           {"waiting_p50_ms", json(run.waiting_p50_ms)},
           {"service_p50_ms", json(run.service_p50_ms)}};
@@ -25,33 +26,53 @@ Json json(const PhaseChange& change) {
 }
 
 Json json(const Prediction& prediction) {
+  const auto is_a_setting = [](const replay::Change& change) {
+    using enum replay::ChangeKind;
+    return change.kind == replicas || change.kind == capacity ||
+           (change.kind == without && change.name == name_of(Cause::worker_restart));
+  };
+  std::vector<std::string> changes;
+  changes.reserve(prediction.changes.size());
+  for (const PredictedChange& change : prediction.changes) changes.push_back(change.text());
   const auto of_gain = [&](auto member) { return prediction.gain ? json((*prediction.gain).*member) : Json(); };
-  return {{"change", json(join(prediction.changes, " "))},
-          {"changes", json(prediction.changes)},
-          {"wording", json(prediction.wording)},
-          {"is_setting", json(prediction.is_setting)},
+  return {{"change", json(join(changes, " "))},
+          {"changes", json(changes)},
+          {"wording", json(describe_changes(prediction))},
+          {"is_setting", std::ranges::all_of(prediction.changes, is_a_setting)},
           {"speedup", of_gain(&Gain::speedup)},
           {"low", of_gain(&Gain::low)},
           {"high", of_gain(&Gain::high)},
           {"per_s", of_gain(&Gain::per_s)},
           {"saves_s", of_gain(&Gain::saves_s)},
           {"saves_usd", of_gain(&Gain::saves_usd)},
-          {"next_bottleneck", of_gain(&Gain::next_bottleneck)},
-          {"bound", of_gain(&Gain::bound)},
-          {"reason", unless_empty(prediction.reason)}};
+          {"next_bottleneck", prediction.gain ? unless_empty(prediction.gain->next_bottleneck) : Json()},
+          {"bound", unless_empty(describe_bound(prediction))},
+          {"reason", json(prediction.decline.transform(describe_decline))}};
 }
 
 Json json(const ReplayCheck& check) {
-  return {{"reason", unless_empty(check.reason)},
+  return {{"reason", json(check.decline.transform(describe_decline))},
           {"error_pct", json(check.error_pct)},
           {"windows", json(check.windows)},
           {"replayed_s", json(check.replayed_s)}};
 }
 
-Json json(const PhaseVerdict& phase) {
-  return {{"from_s", json(phase.from_s)},  {"to_s", json(phase.to_s)},       {"cause", json(phase.cause)},
-          {"target", json(phase.target)},  {"summary", json(phase.summary)}, {"change", json(phase.change)},
-          {"speedup", json(phase.speedup)}};
+Json json(const Fix& fix) {
+  constexpr std::array kBases{"measured", "replayed", "estimated", "untested"};
+  constexpr std::array kEffects{"none", "random_stream", "rounding", "precision", "outputs"};
+  Json object = json(fix.prediction);
+  object.update({{"change", join(changes_of(fix), " ")},
+                 {"changes", json(changes_of(fix))},
+                 {"wording", describe_fix(fix)},
+                 {"is_setting", fix.setting != Setting::overlap},
+                 {"setting", traits_of(fix.setting).name},
+                 {"old_value", json(fix.from)},
+                 {"new_value", fix.to},
+                 {"basis", kBases[static_cast<std::size_t>(fix.basis)]},
+                 {"code", unless_empty(code_of(fix))},
+                 {"line", json(fix.line)},
+                 {"effect_on_results", kEffects[static_cast<std::size_t>(traits_of(fix.setting).effect)]}});
+  return object;
 }
 
 }  // namespace stallwatch

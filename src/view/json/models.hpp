@@ -3,7 +3,7 @@
 
 #include <nlohmann/json_fwd.hpp>
 
-#include "analysis/models/description.hpp"
+#include "analysis/facts/description.hpp"
 
 namespace stallwatch {
 

@@ -26,17 +26,17 @@ Json json(const RunSummary& run);
 Json json(const Frame& frame);
 Json json(const StackSample& thread);
 Json json(const Cost& cost);
-Json json(const Quality& quality);
+Json quality_json(const Report& report);
 Json json(const Message& message);
-Json json(const LastMoment& moment);
+Json last_events_json(const Report& report);
 Json metrics_json(const std::vector<MetricTotals>& all);
 
 Json json(const Throughput& throughput);
 Json json(const HotLine& line);
 Json json(const BlamedLine& blamed);
-Json json(const Verdict& verdict);
+Json verdict_json(const Report& report);
 Json json(const ServerReport& server);
-Json json(const Finding& finding);
+Json findings_json(const Report& report);
 Json json(const TimeSplit& time);
 Json json(const Part& part);
 Json json(const StageReport& stage);
@@ -61,7 +61,8 @@ Json json(const Difference& difference);
 Json json(const PhaseChange& change);
 Json json(const Prediction& prediction);
 Json json(const ReplayCheck& check);
-Json json(const PhaseVerdict& phase);
+Json json(const Fix& fix);
+Json periods_json(const Report& report);
 
 template <class T>
 Json json(const std::vector<T>& values) {

@@ -1,4 +1,6 @@
 // Cores, memory and GPUs.
+#include "view/resources.hpp"
+#include "analysis/units.hpp"
 #include "view/json/parts.hpp"
 
 namespace stallwatch {
@@ -40,20 +42,23 @@ Json json(const MemoryMoment& moment) {
 }
 
 Json json(const MemoryReport& memory) {
+  const auto& growth = memory.growth;
   return {{"peak_rss_mib", json(memory.peak_rss_mib)},
           {"peak_pss_mib", json(memory.peak_pss_mib)},
           {"limit_mib", json(memory.limit_mib)},
-          {"growth_mib_per_hour", json(memory.growth_mib_per_hour)},
-          {"growth_mib_per_step", json(memory.growth_mib_per_step)},
-          {"full_in_s", json(memory.full_in_s)},
-          {"growing", json(memory.growing)},
+          {"growth_mib_per_hour", growth                  ? json(growth->mib_per_s * kHour)
+                                  : memory.is_trend_known ? json(0.0)
+                                                          : Json()},
+          {"growth_mib_per_step", growth ? json(growth->mib_per_step) : Json()},
+          {"full_in_s", growth ? json(growth->full_in_s) : Json()},
+          {"growing", growth ? json(name_memory(growth->last)) : Json()},
           {"peak_shm_mib", json(memory.peak_shm_mib)},
           {"shm_size_mib", json(memory.shm_size_mib)},
           {"torch_peak_allocated_mib", json(memory.torch_peak_allocated_mib)},
           {"torch_peak_reserved_mib", json(memory.torch_peak_reserved_mib)},
           {"processes", json(memory.processes)},
           {"regions", json(memory.regions)},
-          {"last_moments", json(memory.last_moments)}};
+          {"last_moments", memory.exhaustion ? json(memory.exhaustion->last_moments) : Json::array()}};
 }
 
 Json json(const GpuReport& gpu) {

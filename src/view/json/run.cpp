@@ -2,8 +2,11 @@
 #include <chrono>
 #include <format>
 
+#include "analysis/units.hpp"
 #include "base/text.hpp"
+#include "view/explanation.hpp"
 #include "view/json/parts.hpp"
+#include "view/run_summary.hpp"
 
 namespace stallwatch {
 namespace {
@@ -47,7 +50,7 @@ Json json(const RunSummary& run) {
 
   return {{"name", json(run.name)},
           {"state", json(run.state)},
-          {"outcome", json(run.outcome)},
+          {"outcome", json(name_outcome(run))},
           {"command", json(run.command)},
           {"exit_code", json(run.exit_code)},
           {"signal", json(run.signal)},
@@ -78,7 +81,11 @@ Json json(const Cost& cost) {
           {"usd_per_million_tokens", json(cost.usd_per_million_tokens)}};
 }
 
-Json json(const Quality& quality) {
+Json quality_json(const Report& report) {
+  const Quality& quality = report.quality;
+  Json not_checked = Json::array();
+  for (const auto& [name, what, how] : describe_unchecked(report))
+    not_checked.push_back({{"name", name}, {"what", what}, {"how", how}});
   return {{"events", json(quality.events)},
           {"dropped_events", json(quality.dropped_events)},
           {"unpaired_ranges", json(quality.unpaired_ranges)},
@@ -86,15 +93,20 @@ Json json(const Quality& quality) {
           {"overhead_pct", json(quality.overhead_pct)},
           {"recorder_cpu_s", json(quality.recorder_cpu_s)},
           {"hooks", json(quality.hooks)},
-          {"unseen", json(quality.unseen)}};
+          {"unseen", json(describe_unseen(report))},
+          {"not_checked", not_checked}};
 }
 
 Json json(const Message& message) {
   return {{"time_s", json(message.time_s)}, {"level", json(message.level)}, {"text", json(message.text)}};
 }
 
-Json json(const LastMoment& moment) {
-  return {{"time_s", json(moment.time_s)}, {"stage", json(moment.stage)}, {"text", json(moment.text)}};
+Json last_events_json(const Report& report) {
+  Json list = Json::array();
+  for (const LastEvent& event : report.last_events)
+    list.push_back(
+        {{"time_s", seconds(event.time_ns)}, {"stage", event.stage}, {"text", describe_event(event, report.channels)}});
+  return list;
 }
 
 Json metrics_json(const std::vector<MetricTotals>& all) {

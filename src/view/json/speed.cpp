@@ -1,4 +1,4 @@
-// The verdict, and the figures behind it.
+// The figures behind the verdict.
 #include "view/json/models.hpp"
 #include "view/json/parts.hpp"
 
@@ -23,25 +23,10 @@ Json json(const HotLine& line) {
 
 Json json(const BlamedLine& blamed) { return json(blamed.line); }
 
-Json json(const Verdict& verdict) {
-  return {{"cause", json(verdict.cause)},     {"target", json(verdict.target)},
-          {"summary", json(verdict.summary)}, {"confidence", json(verdict.confidence)},
-          {"stage", json(verdict.stage)},     {"evidence", json(verdict.evidence)},
-          {"remedy", json(verdict.remedy)},   {"elsewhere", json(verdict.elsewhere)},
-          {"from_s", json(verdict.from_s)},   {"to_s", json(verdict.to_s)},
-          {"line", json(verdict.line)},       {"worth_trying", json(verdict.worth_trying)}};
-}
-
 Json json(const ServerReport& server) {
   Json object = server_json(server);
   object["blocking_line"] = json(server.blocking_line);
   return object;
-}
-
-Json json(const Finding& finding) {
-  return {{"cause", json(finding.cause)},       {"target", json(finding.target)},     {"lost_s", json(finding.lost_s)},
-          {"lost_usd", json(finding.lost_usd)}, {"evidence", json(finding.evidence)}, {"remedy", json(finding.remedy)},
-          {"summary", json(finding.summary)},   {"line", json(finding.line)}};
 }
 
 Json json(const TimeSplit& time) {

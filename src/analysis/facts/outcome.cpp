@@ -1,0 +1,57 @@
+#include "analysis/facts/outcome.hpp"
+
+#include <algorithm>
+
+#include "analysis/units.hpp"
+
+namespace stallwatch {
+namespace {
+
+const char* state_of(const Run& run) {
+  if (run.live) return "running";
+  if (!run.ending) return "lost";
+  if (!run.ending->stop_reason.empty()) return "stopped";
+  if (run.ending->signal) return "killed";
+  if (run.start.source != Source::run && run.start.source != Source::bench) return "finished";
+  if (!run.ending->exit_code) return "lost";
+  return run.ending->exit_code == 0 ? "finished" : "failed";
+}
+
+}  // namespace
+
+RunSummary summarize_run(const Run& run) {
+  RunSummary facts{.name = run.start.name,
+                   .state = state_of(run),
+                   .reason = run.ending ? run.ending->stop_reason : "",
+                   .has_ending = run.ending.has_value(),
+                   .command = run.start.command,
+                   .exit_code = run.ending ? run.ending->exit_code : std::nullopt,
+                   .signal = run.ending ? run.ending->signal : std::nullopt,
+                   .source = run.start.source,
+                   .wall_s = seconds(run.ending ? run.ending->wall_ns : run.recorded_ns),
+                   .is_timed = run.start.is_untimed == 0,
+                   .machine = run.machine};
+  if (!run.start.host.empty()) facts.hosts = {run.start.host};
+  for (const OtherHost& host : run.other_hosts) {
+    // Each rank of an imported trace has a file of its own.
+    const bool is_listed = run.start.source == Source::trace && std::ranges::contains(facts.hosts, host.start.host);
+    if (!host.start.host.empty() && !is_listed) facts.hosts.push_back(host.start.host);
+  }
+  if (run.start.started_at_unix_ns != 0) facts.started_at_unix_ns = run.start.started_at_unix_ns;
+  for (const Note& note : run.notes) {
+    const std::size_t space = note.text.find(' ');
+    if (space == std::string::npos) continue;
+    const std::string name = note.text.substr(0, space);
+    if (note.kind == NoteKind::version) facts.versions.emplace_back(name, note.text.substr(space + 1));
+    if (note.kind != NoteKind::setting) continue;
+    if (name == "git_commit") {
+      facts.git_commit = note.text.substr(space + 1);
+    } else {
+      std::erase_if(facts.settings, [&](const auto& earlier) { return earlier.first == name; });
+      facts.settings.emplace_back(name, note.text.substr(space + 1));
+    }
+  }
+  return facts;
+}
+
+}  // namespace stallwatch

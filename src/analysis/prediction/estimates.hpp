@@ -1,0 +1,13 @@
+// Gives the findings' fixes their gains, from the replay where it can answer and otherwise from the rule's estimate.
+#pragma once
+
+#include "analysis/finding.hpp"
+#include "analysis/prediction/predictor.hpp"
+
+namespace stallwatch {
+
+// Drops the fixes that the job has made already or that gain under 5%. Returns every change that was simulated.
+// `predictor` is null for a report that goes by the totals alone.
+std::vector<Prediction> estimate_gains(Findings& findings, const Facts& facts, const Predictor* predictor);
+
+}  // namespace stallwatch

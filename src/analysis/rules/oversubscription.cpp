@@ -1,0 +1,80 @@
+// Libraries' thread pools make far more threads ready to run than there are cores, or spin on cores that others need.
+#include <cmath>
+
+#include "analysis/rules/rules.hpp"
+
+namespace stallwatch {
+namespace {
+
+Findings find_crowded_cores(const Facts& facts) {
+  constexpr double kCrowded = 1.5;  // This is in threads for each core.
+  constexpr double kPoolsQueue = 0.25;
+  const Totals& steady = facts.steady;
+  const TrainingLoop* loop = facts.steady_loop();
+  if (loop == nullptr || !steady.job.cores || steady.stages.empty()) return {};
+  const auto cores = static_cast<double>(*steady.job.cores);
+  const auto threads = [&](Nanos time) { return ratio(time, steady.covered_ns); };
+  double running = 0;
+  double queued = 0;
+  for (const StageTotals& stage : steady.stages) {
+    running += threads(stage.cpu_ns + stage.helper_cpu_ns);
+    queued += threads(stage.run_queue_ns + stage.helper_run_queue_ns);
+  }
+  const StageTotals& stage = *std::ranges::max_element(steady.stages, {}, &StageTotals::helper_run_queue_ns);
+  const double pools_queued = threads(stage.helper_run_queue_ns);
+  // With few of the cores its own, the job queues behind other programs.
+  if (running + queued < kCrowded * cores || pools_queued < kPoolsQueue * cores || running < 0.7 * cores) return {};
+
+  const double left_for_the_model = cores - (running - threads(stage.cpu_ns + stage.helper_cpu_ns));
+  const std::int64_t fitting =
+      std::max<std::int64_t>(std::llround(std::floor(ratio(left_for_the_model, loop->ranks.size()))), 1);
+  return exposed(
+      facts, {.cause = Cause::oversubscription,
+              .target = stage.name,
+              .lost_s = warm_s(loop->first()) * std::min(2 * pools_queued, queued) / (running + queued),
+              .evidence = CrowdedCores{.ready_threads = running + queued, .queued_pool_threads = pools_queued},
+              .line = hottest_line(steady, stage.name, [&](const LineTotals& row) { return row.stage == stage.name; }),
+              // Spinning looks like work, so the record cannot tell how much fewer threads would gain.
+              .fixes = {stage.name == kTrainer ? untested_fix(facts, Setting::threads, std::to_string(fitting))
+                                               : untested_fix(facts, Setting::worker_threads, "1")}});
+}
+
+std::optional<Finding> find_spinning_pool(const Facts& facts, const ModelFacts& model) {
+  constexpr double kMuchOfACore = 0.2;
+  const Totals& steady = facts.steady;
+  const auto calls = std::ranges::find(steady.ranges, model.name, &RangeTotals::name);
+  if (calls == steady.ranges.end() || !model.pool_threads) return std::nullopt;
+  // This is a lower bound, as if every thread had worked all through every run.
+  const double spun_ns = static_cast<double>(calls->pool_cpu_ns) -
+                         (static_cast<double>(*model.pool_threads) * static_cast<double>(calls->total_ns));
+  const double spun_cores = ratio(spun_ns, steady.covered_ns);
+  const auto& stages = facts.pipeline.stages;
+  const auto victim =
+      std::ranges::max_element(stages, {}, [](const StageReport& stage) { return stage.time.core_wait; });
+  if (spun_cores < kMuchOfACore || victim == stages.end() || victim->time.core_wait < 0.1) return std::nullopt;
+  const double share = std::min(ratio(spun_cores, steady.job.cores.value_or(1)), victim->time.core_wait);
+  const Finding bottleneck = find_bottleneck(facts).front();
+  const bool explains_it = bottleneck.cause == Cause::cores || bottleneck.cause == Cause::stage_cpu;
+  return Finding{.cause = Cause::oversubscription,
+                 .priority = explains_it ? Priority::root_cause : Priority::minor,
+                 .target = model.name,
+                 .stage = bottleneck.stage,
+                 .lost_s = share * seconds(steady.covered_ns),
+                 .share = victim->time.core_wait,
+                 .evidence = SpinningPool{.cores = spun_cores, .victim = victim->name},
+                 .fixes = {estimated_fix(facts, Setting::spinning, kOff, share)},
+                 .confidence = Confidence::high};
+}
+
+}  // namespace
+
+Findings find_oversubscription(const Facts& facts) {
+  Findings findings = find_crowded_cores(facts);
+  for (const ModelFacts& model : facts.run.inference.models) {
+    if (std::ranges::contains(findings, model.name, &Finding::target)) continue;
+    if (auto finding = find_spinning_pool(facts, model)) findings.push_back(std::move(*finding));
+  }
+  return findings;
+}
+
+}  // namespace stallwatch

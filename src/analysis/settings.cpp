@@ -1,0 +1,96 @@
+#include "analysis/settings.hpp"
+
+#include <algorithm>
+#include <format>
+
+#include "base/text.hpp"
+
+namespace stallwatch {
+namespace {
+
+// clang-format off
+constexpr auto kSettings = std::to_array<SettingTraits>({
+    {"num_workers", "workers", Effect::random_stream,
+     {"DataLoader(..., num_workers={0})", "TrainingArguments(dataloader_num_workers={0})", nullptr, "model.train(workers={0})"}},
+    {"persistent_workers", "persistent_workers", Effect::random_stream,
+     {"DataLoader(..., persistent_workers={1})", "TrainingArguments(dataloader_persistent_workers={1})"}},
+    {"prefetch_factor", "prefetch_factor", Effect::none,
+     {"DataLoader(..., prefetch_factor={0})", "TrainingArguments(dataloader_prefetch_factor={0})"}},
+    {"pin_memory", "pin_memory", Effect::none,
+     {"DataLoader(..., pin_memory={1})", "TrainingArguments(dataloader_pin_memory={1})"}},
+    {"threads", "threads", Effect::rounding, {"torch.set_num_threads({0})"}},
+    {"worker_threads", nullptr, Effect::none, {"OMP_NUM_THREADS={0} MKL_NUM_THREADS={0} OPENBLAS_NUM_THREADS={0}"}},
+    {"spinning", nullptr, Effect::none, {R"(options.add_session_config_entry("session.intra_op.allow_spinning", "0"))"}},
+    {"gc", nullptr, Effect::none, {"gc.freeze()"}},
+    {"trim_padding", nullptr, Effect::rounding,
+     {R"(tokenizer(batch, padding="longest"))", "Trainer(data_collator=DataCollatorWithPadding(tokenizer))"}},
+    {"optimizer", nullptr, Effect::rounding,
+     {"torch.optim.AdamW(..., fused=True)", R"(TrainingArguments(optim="adamw_torch_fused"))"}},
+    {"attention", "attention", Effect::rounding, {R"(from_pretrained(..., attn_implementation="{0}"))"}},
+    {"gradient_checkpointing", "gradient_checkpointing", Effect::none,
+     {"model.gradient_checkpointing_disable()", "TrainingArguments(gradient_checkpointing={1})"}},
+    {"compile", "compile", Effect::rounding,
+     {"model = torch.compile(model)", "TrainingArguments(torch_compile={1})", nullptr, "model.train(compile={1})"}},
+    {"precision", "precision", Effect::precision,
+     {"with torch.autocast(device, torch.bfloat16):", "TrainingArguments(bf16=True)", R"(Trainer(precision="bf16-mixed"))", "model.train(amp=True)"}},
+    {"eval_interval", nullptr, Effect::outputs,
+     {"if step % {0} == 0: evaluate()", R"(TrainingArguments(eval_strategy="steps", eval_steps={0}))",
+      "Trainer(check_val_every_n_epoch=None, val_check_interval={0})", "model.train(val=False)"}},
+    {"save_interval", nullptr, Effect::outputs,
+     {"if step % {0} == 0: save()", R"(TrainingArguments(save_strategy="steps", save_steps={0}))",
+      "ModelCheckpoint(every_n_train_steps={0})", "model.train(save=False)"}},
+    {"replicas", nullptr, Effect::none, {}},
+    {"capacity", nullptr, Effect::none, {}},
+    {"overlap", nullptr, Effect::none, {}},
+});
+// clang-format on
+static_assert(kSettings.size() == static_cast<std::size_t>(Setting::overlap) + 1);
+
+std::string_view template_for(Setting setting, Framework framework) {
+  const auto& code = traits_of(setting).code;
+  const char* own = code[static_cast<std::size_t>(framework)];
+  return own != nullptr ? own : code[0] != nullptr ? code[0] : "";
+}
+
+}  // namespace
+
+const SettingTraits& traits_of(Setting setting) { return kSettings[static_cast<std::size_t>(setting)]; }
+
+std::optional<Setting> find_setting(std::string_view name) {
+  const auto* row = std::ranges::find(kSettings, name, &SettingTraits::name);
+  return row != kSettings.end() ? std::optional(static_cast<Setting>(row - kSettings.begin())) : std::nullopt;
+}
+
+Framework framework_of(const RunSummary& run) {
+  const auto name = find_value(run.settings, "framework");
+  if (name == "transformers") return Framework::transformers;
+  if (name == "lightning") return Framework::lightning;
+  return name == "ultralytics" ? Framework::ultralytics : Framework::torch;
+}
+
+std::optional<std::string> current_value(const RunSummary& run, Setting setting) {
+  const char* key = traits_of(setting).recorded_as;
+  auto value = key != nullptr ? find_value(run.settings, key) : std::nullopt;
+  if (value == "true" || value == "false") return value == "true" ? kOn : kOff;
+  return value == "bfloat16" ? "bf16" : value;
+}
+
+std::optional<std::int64_t> current_count(const RunSummary& run, Setting setting) {
+  return parse_integer(current_value(run, setting).value_or(""));
+}
+
+std::string code_for(Setting setting, Framework framework, const std::string& value) {
+  if (setting == Setting::compile && value == "dynamic") return "torch.compile(model, dynamic=True)";
+  const std::string literal = value == kOn ? "True" : value == kOff ? "False" : value;
+  return std::vformat(template_for(setting, framework), std::make_format_args(value, literal));
+}
+
+std::string option_name(Setting setting, Framework framework) {
+  const std::string_view code = template_for(setting, framework);
+  const std::size_t end = code.find("={");
+  const std::size_t begin = code.find_last_of("( ", end);
+  if (end == std::string_view::npos || begin == std::string_view::npos) return traits_of(setting).name;
+  return std::string(code.substr(begin + 1, end - begin - 1));
+}
+
+}  // namespace stallwatch

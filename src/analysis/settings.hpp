@@ -1,0 +1,61 @@
+// The table of settings: the things that a user can change to make a job faster.
+#pragma once
+
+#include "analysis/facts/measurements.hpp"
+
+namespace stallwatch {
+
+// The rows of the table in settings.cpp are in this order.
+enum class Setting : std::uint8_t {
+  num_workers,
+  persistent_workers,
+  prefetch_factor,
+  pin_memory,
+  threads,
+  worker_threads,
+  spinning,
+  gc,
+  trim_padding,
+  optimizer,
+  attention,
+  gradient_checkpointing,
+  compile,
+  precision,
+  eval_interval,
+  save_interval,
+  replicas,
+  capacity,
+  overlap,
+};
+
+// What changing a setting does to the job's results. With `outputs`, it saves or reports less often.
+enum class Effect : std::uint8_t { none, random_stream, rounding, precision, outputs };
+
+enum class Framework : std::uint8_t { torch, transformers, lightning, ultralytics };
+
+struct SettingTraits {
+  const char* name;         // This is how `whatif` and the JSON spell it.
+  const char* recorded_as;  // This key of `run.settings` holds its current value. It is null if no hook sees that.
+  Effect effect;
+  // The code that sets it, for each Framework, where {0} is the value and {1} is the value as a Python literal. A
+  // framework with no option of its own has null, and uses torch's.
+  std::array<const char*, 4> code;
+};
+
+inline constexpr const char* kOn = "on";
+inline constexpr const char* kOff = "off";
+
+const SettingTraits& traits_of(Setting setting);
+std::optional<Setting> find_setting(std::string_view name);
+Framework framework_of(const RunSummary& run);
+
+// Returns the value that the job ran with, as `whatif` spells it, or nothing if it was not seen.
+std::optional<std::string> current_value(const RunSummary& run, Setting setting);
+std::optional<std::int64_t> current_count(const RunSummary& run, Setting setting);
+
+// Returns code such as "TrainingArguments(dataloader_num_workers=4)", or "" if no one line makes the change.
+std::string code_for(Setting setting, Framework framework, const std::string& value);
+// Returns the framework's own keyword for the setting, such as "dataloader_num_workers", or else the setting's name.
+std::string option_name(Setting setting, Framework framework);
+
+}  // namespace stallwatch

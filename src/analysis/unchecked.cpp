@@ -1,0 +1,31 @@
+#include "analysis/unchecked.hpp"
+
+#include <algorithm>
+
+namespace stallwatch {
+
+std::vector<Unchecked> find_unchecked(const Facts& facts) {
+  const Measurements& measured = facts.measured;
+  const bool has_operators =
+      !measured.kernels.empty() || measured.run.source == Source::trace ||
+      std::ranges::any_of(measured.models, [](const ModelReport& model) { return !model.placement.operators.empty(); });
+  const bool runs_torch = facts.loop || (!measured.models.empty() && facts.run.inference.models.empty() &&
+                                         find_value(measured.run.versions, "torch"));
+  std::vector<Unchecked> unchecked;
+  const auto add_if = [&](bool applies, Unchecked what) {
+    if (applies) unchecked.push_back(what);
+  };
+  add_if(measured.server && !measured.training, Unchecked::load);
+  add_if(measured.run.source == Source::log || measured.quality.lacks_phases, Unchecked::step_phases);
+  add_if(runs_torch && current_value(measured.run, Setting::precision) == "float32", Unchecked::precision);
+  add_if(facts.loop && has_a_recorder(facts.run) && !facts.loop->has_compiled(), Unchecked::compile);
+  add_if(facts.device && !has_operators, Unchecked::kernels);
+  add_if(!facts.device && !has_operators && (runs_torch || !measured.models.empty()), Unchecked::operators);
+  add_if(facts.simulations() == nullptr && !facts.loop && !measured.server && measured.run.source != Source::log,
+         Unchecked::settings);
+  add_if(unchecked.empty() || (facts.limit && !runs_torch && measured.models.empty() && has_a_recorder(facts.run)),
+         Unchecked::code);
+  return unchecked;
+}
+
+}  // namespace stallwatch

@@ -1,0 +1,12 @@
+// What a report has not looked at, so that the lack of a finding is never read as an all-clear.
+#pragma once
+
+#include "analysis/facts/facts.hpp"
+#include "analysis/report.hpp"
+
+namespace stallwatch {
+
+// Returns at least one entry, the likeliest to matter first. It leaves out whatever the job is known to do already.
+std::vector<Unchecked> find_unchecked(const Facts& facts);
+
+}  // namespace stallwatch

@@ -1,0 +1,216 @@
+// Messages about what slows a training loop in one process.
+#include "view/messages/messages.hpp"
+#include "view/prediction.hpp"
+
+namespace stallwatch {
+namespace {
+
+Explanation explain_model_bound(const Finding& finding, const ModelBound& bound) {
+  const auto& [forward, backward, optimizer, rest] = bound.step_ms;
+  const bool computes = finding.cause == Cause::stage_cpu;
+  const std::string in_model = std::format("{} of {} is in the model", format_percent(finding.share),
+                                           bound.is_on_gpu ? "the host's time" : "each step");
+  return {.summary = !computes ? std::format("The training loop mostly waits rather than computes; {}.", in_model)
+                     : finding.share >= 0.5 ? std::format("Compute-bound: {}.", in_model)
+                                            : std::format("The loop's own code is the bottleneck: only {}.", in_model),
+          .evidence = std::format(
+              "A step spends {} in forward, {} in backward, {} in the optimizer and {} on the rest of the loop.",
+              format_milliseconds(forward), format_milliseconds(backward), format_milliseconds(optimizer),
+              format_milliseconds(rest)),
+          .remedy = computes ? "" : "See what it waits for at the line above."};
+}
+
+std::string advise_on_input(const Finding& finding, const InputWait& wait, const Report& report) {
+  using Workers = InputWait::Workers;
+  const std::string work = finding.line ? finding.line->line.place.function : "the loading";
+  if (const Fix* fix = fix_for(finding, Setting::num_workers)) {
+    if (wait.needs_sharding) {
+      return std::format(
+          "Set {} once each worker takes its own part of the IterableDataset (get_worker_info). Otherwise each one "
+          "yields all of it.",
+          assignment(*fix));
+    }
+    return wait.workers == Workers::wait_outside
+               ? std::format("Set {} to overlap the waits. If they are for storage, copy the data to a local disk.",
+                             assignment(*fix))
+               : std::format("Set {}, or make {} cheaper.", assignment(*fix), work);
+  }
+  switch (wait.workers) {
+    case Workers::keep_up:
+      return "The workers keep up, and the cost is in passing batches on. Use larger batches, or fewer tensors in "
+             "each.";
+    case Workers::wait_outside: return "If the waits are for storage, copy the data to a local disk.";
+    case Workers::compute:
+      return std::format(
+          "Make {} cheaper, or do it once ahead of training. More workers would not help on these cores.", work);
+    case Workers::unknown: break;
+  }
+  if (report.run.source != Source::trace)
+    return "Speed up whatever fills the queue that the loop reads, or run more of it.";
+  return current_count(report.run, Setting::num_workers) == 0
+             ? "The loader runs inside the training loop. Give it workers (num_workers)."
+             : "Give the loader more workers (num_workers), or make each sample cheaper.";
+}
+
+std::string describe_loader(const InputWait& wait, const Report& report) {
+  using Workers = InputWait::Workers;
+  if (wait.workers == Workers::unknown) return "";
+  const std::int64_t workers = current_count(report.run, Setting::num_workers).value_or(0);
+  return std::format(" {}{}.",
+                     workers == 0 ? "The loader has no workers, so it runs inside the training loop"
+                                  : std::format("The loader's workers ({}) were busy {} of the time", workers,
+                                                format_percent(wait.workers_busy_share)),
+                     wait.workers == Workers::compute        ? ", mostly computing"
+                     : wait.workers == Workers::wait_outside ? ", mostly waiting for storage or the like"
+                                                             : "");
+}
+
+Explanation explain_pause(const Finding& finding, std::string_view plural, std::string remedy) {
+  const auto& pause = finding.get<RecurringPause>();
+  return {
+      std::format("{} take {} of the time.", plural, format_percent(finding.share)),
+      std::format("Training stops for {} every {}.{}{}", format_duration(pause.each_s),
+                  pause.period_steps < 1.5 ? "step" : std::format("{:.0f} steps", pause.period_steps),
+                  pause.only_rank ? std::format(" Only rank {} does it, and the others wait.", *pause.only_rank) : "",
+                  pause.is_mostly_loading ? " Most of that is its own loader's work." : ""),
+      std::move(remedy)};
+}
+
+std::string interval_option(Setting setting, const Report& report) {
+  const Framework framework = framework_of(report.run);
+  const bool has_an_option = framework == Framework::transformers || framework == Framework::lightning;
+  return has_an_option ? std::format(" ({})", option_name(setting, framework)) : "";
+}
+
+}  // namespace
+
+std::optional<Explanation> explain_training_work(const Finding& finding, const Report& report) {
+  if (const auto* bound = finding.get_if<ModelBound>()) return explain_model_bound(finding, *bound);
+  if (const auto* outside = finding.get_if<OutsideModel>()) {
+    return {
+        {std::format("The loop spends {} of the time outside the model.", format_percent(finding.share)),
+         std::format("{} went to neither a loader, the model nor the optimizer, {}.", format_duration(outside->total_s),
+                     outside->is_in_most_steps ? "spread over the steps" : "in a few long pauses"),
+         outside->is_in_most_steps ? "Run that line less often or more cheaply. If it makes the batches, move it into "
+                                     "a DataLoader with workers."
+                                   : "Run that line less often, or in the background."}};
+  }
+  const auto* work = finding.get_if<HostWork>();
+  if (work == nullptr) return std::nullopt;
+  const Phase phase = work->phase.value_or(Phase::other);
+  return {
+      {gpu_headline(finding, report, "idles while the host does other work"),
+       std::format("The host launches nothing for over a millisecond at a time{}.",
+                   !work->phase            ? ""
+                   : phase == Phase::other ? ", mostly outside the model"
+                                           : std::format(", mostly in {}", name_of(phase))),
+       phase != Phase::other
+           ? "Look there for work on the CPU, such as a Python loop or a tensor left on the host."
+           : "Do that work less often or on another thread. If it makes the batches, use a DataLoader with workers."}};
+}
+
+Explanation explain_input(const Finding& finding, const Report& report) {
+  const auto& wait = finding.get<InputWait>();
+  Explanation text{std::format("Training waits for its input, {} of the time.", format_percent(finding.share)),
+                   std::format("Each step waited {} for data.", format_milliseconds(wait.step_ms)),
+                   advise_on_input(finding, wait, report)};
+  if (const auto& onset = wait.onset) {
+    text.summary = std::format("Training has waited for its input since about step {}, {} of the time.", onset->step,
+                               format_percent(onset->share));
+    text.evidence = std::format("From step {} each step waited {} for data, against {} before.", onset->step,
+                                format_milliseconds(onset->after_ms), format_milliseconds(onset->before_ms));
+  }
+  if (wait.is_seen_on_gpu) text.summary = gpu_headline(finding, report, "waits for input");
+  text.evidence += describe_loader(wait, report);
+  return text;
+}
+
+Explanation explain_worker_restart(const Finding& finding, const Report& report) {
+  const auto& restart = finding.get<WorkerRestart>();
+  const bool is_persistent = current_value(report.run, Setting::persistent_workers) == kOn;
+  return {std::format("The loader's workers start again each epoch, which takes {} of the time.",
+                      format_percent(finding.share)),
+          std::format("{} times, an epoch's first batch came from new workers and took {}. Making a batch takes {}.",
+                      finding.count, format_duration(restart.first_batch_s), format_duration(restart.batch_s)),
+          is_persistent
+              ? "Make the DataLoader once, outside the loop. Its workers persist only as long as it does."
+              : std::format("Set {}=True, and make the loader only once. The gain begins with the second epoch.",
+                            option_name(Setting::persistent_workers, framework_of(report.run)))};
+}
+
+Explanation explain_oversubscription(const Finding& finding, const Report& report) {
+  const std::string target = finding.target.value_or("");
+  const std::string cores = format_count(report.resources.cores.value_or(1), "core");
+  if (const auto* pool = finding.get_if<SpinningPool>()) {
+    return {std::format("The idle threads of {} spin between its runs, and take cores from {}.", target, pool->victim),
+            std::format("They used at least {:.1f} of {} outside its runs, while {} waited for one {} of the time.",
+                        pool->cores, cores, pool->victim, format_percent(finding.share)),
+            "Turn spinning off in the session's options, or with stallwatch.Model(spin=False)."};
+  }
+  const auto& crowd = finding.get<CrowdedCores>();
+  const Fix* threads = fix_for(finding, Setting::threads);
+  return {std::format("Too many threads: the thread pools in {} compete for the cores.", target),
+          std::format(
+              "On average {:.1f} threads were ready to run on {}, and {:.1f} of those waiting were pool threads of {}.",
+              crowd.ready_threads, cores, crowd.queued_pool_threads, target),
+          target != kTrainer
+              ? "Use one thread in each worker: cv2.setNumThreads(0), torch.set_num_threads(1), or OMP_NUM_THREADS=1."
+          : threads != nullptr
+              ? std::format("Leave cores for the rest of the job: torch.set_num_threads({0}), or OMP_NUM_THREADS={0}.",
+                            threads->to)
+              : "Another library's pool is at fault. Limit it with OMP_NUM_THREADS, or with threadpoolctl."};
+}
+
+Explanation explain_gc(const Finding& finding, const Report& report) {
+  const auto& pauses = finding.get<GcPauses>();
+  const bool has_ranks = report.training && report.training->by_rank.size() > 1;
+  return {std::format("Pauses for Python's garbage collector take {} of the time.", format_percent(finding.share)),
+          pauses.waited_s > pauses.own_s / 4
+              ? std::format("Each rank collects at other steps while the rest wait. Rank {} collected for {}, and "
+                            "waited up to {} for the others.",
+                            pauses.rank, format_duration(pauses.own_s), format_duration(pauses.waited_s))
+              : std::format("Collections stopped the loop for {}.", format_duration(pauses.own_s)),
+          has_ranks
+              ? "Call gc.freeze() after set-up; or gc.disable(), with gc.collect() on the same step in every rank."
+              : "Call gc.freeze() after set-up, so that long-lived objects are not scanned again."};
+}
+
+Explanation explain_checkpoint(const Finding& finding, const Report& report) {
+  return explain_pause(finding, "Checkpoints",
+                       std::format("Save less often{}, or in the background (torch.distributed.checkpoint.async_save).",
+                                   interval_option(Setting::save_interval, report)));
+}
+
+Explanation explain_evaluation(const Finding& finding, const Report& report) {
+  std::string remedy =
+      std::format("Evaluate less often{}, or on less data.", interval_option(Setting::eval_interval, report));
+  if (finding.get<RecurringPause>().is_mostly_loading)
+    remedy +=
+        std::format(" Give its loader more workers ({}).", option_name(Setting::num_workers, framework_of(report.run)));
+  return explain_pause(finding, "Evaluations", remedy);
+}
+
+Explanation explain_recompile(const Finding& finding, const Report& /*report*/) {
+  return {
+      std::format("torch.compile keeps recompiling, which takes {} of the time.", format_percent(finding.share)),
+      std::format("After warm-up it recompiled in {} steps, the last at step {}. Recompiles took {} in all.",
+                  finding.count, finding.get<Recompiles>().last_step, format_duration(finding.lost_s)),
+      "Run with TORCH_LOGS=recompiles to see what changes. If it is shapes, use dynamic=True or a few length buckets."};
+}
+
+Explanation explain_startup(const Finding& finding, const Report& /*report*/) {
+  constexpr std::array kRemedies{
+      "Do the set-up once and keep its result: cache prepared data, and keep downloads (HF_HOME) on a local disk.",
+      "Put the Python environment on a local disk, and import less.",
+      "Keep the compiler's cache between runs (TORCHINDUCTOR_CACHE_DIR), or do not compile a run this short."};
+  const auto& startup = finding.get<Startup>();
+  return {
+      std::format("Start-up takes {} of the run.", format_percent(finding.share)),
+      std::format(
+          "{} passed before training was under way: {} in imports, {} compiling, and {} in the script's own set-up.",
+          format_duration(startup.setup_s + startup.imports_s + startup.compiling_s),
+          format_duration(startup.imports_s), format_duration(startup.compiling_s), format_duration(startup.setup_s)),
+      kRemedies[static_cast<std::size_t>(startup.largest)]};
+}
+
+}  // namespace stallwatch
