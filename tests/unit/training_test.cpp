@@ -1,10 +1,10 @@
 #include <cmath>
 #include <random>
 
-#include "../../python/native/phase_machine.hpp"
 #include "analysis/analyze.hpp"
 #include "analysis/facts/metrics.hpp"
 #include "runs/joining.hpp"
+#include "steps/phase_tracker.hpp"
 #include "support.hpp"
 #include "timeline/hosts.hpp"
 #include "timeline/step_meter.hpp"
@@ -12,23 +12,23 @@
 namespace stallwatch::testing {
 namespace {
 
-using native::Feed;
-using native::ModelCall;
+using steps::BatchUse;
+using steps::ModelCall;
 
-// The job's end and the recorder's, joined directly.
-struct Wire {
+// Passes the job's events straight to the recorder's meter.
+struct Wire : steps::Host {
   static inline Nanos time = 0;
-  static inline StepMeter ledger;
+  static inline StepMeter meter;
 
   static Nanos now() { return time; }
-  static void show(Phase phase) {
-    ledger.add({.time = time, .kind = Kind::phase, .subject = static_cast<std::uint32_t>(phase)});
+  static void enter(Phase phase) {
+    meter.add({.time = time, .kind = Kind::phase, .subject = static_cast<std::uint32_t>(phase)});
   }
   static void move(Phase from, Phase to, Nanos moved) {
-    ledger.add({.time = time,
-                .kind = Kind::rephase,
-                .subject = static_cast<std::uint32_t>(index_of(from) | (index_of(to) << 8)),
-                .arg = static_cast<std::uint32_t>(moved / kMicrosecond)});
+    meter.add({.time = time,
+               .kind = Kind::rephase,
+               .subject = static_cast<std::uint32_t>(index_of(from) | (index_of(to) << 8)),
+               .arg = static_cast<std::uint32_t>(moved / kMicrosecond)});
   }
 };
 
@@ -38,35 +38,36 @@ constexpr ModelCall kOtherWithoutGradients{.in_training_mode = false};
 struct Script {
   Script() {
     Wire::time = 0;
-    Wire::ledger = {};
-    machine.begin();
+    Wire::meter = {};
+    phases.begin(false);
   }
   static void pass(std::int64_t ms) { Wire::time += ms * kMillisecond; }
-  void fetch(std::int64_t ms, Feed feed = Feed::unknown) {
-    machine.fetch(Phase::input, feed);
+  void fetch(std::int64_t ms, BatchUse use = BatchUse::unknown) {
+    phases.fetch(Phase::input, use);
     pass(ms);
-    machine.leave(Phase::input);
+    phases.leave(Phase::input);
   }
   void call(std::int64_t ms, ModelCall kind) {
-    machine.call_model(kind);
+    phases.call_model(kind);
     pass(ms);
-    machine.return_from_model();
+    phases.return_from_model();
   }
   void within(Phase scope, std::int64_t ms) {
-    machine.enter(scope);
+    phases.enter(scope);
     pass(ms);
-    machine.leave(scope);
+    phases.leave(scope);
   }
   void learn() {
     call(10, kTraining);
     within(Phase::backward, 20);
     within(Phase::optimizer, 5);
-    machine.end_step();
-    Wire::ledger.add({.time = Wire::time, .kind = Kind::step, .arg = 4});
+    phases.end_step();
+    Wire::meter.add({.time = Wire::time, .kind = Kind::step, .arg = 4});
   }
-  static RankTotals totals() { return Wire::ledger.close(Wire::time).value_or(RankTotals{}); }
+  static RankTotals totals() { return Wire::meter.close(Wire::time).value_or(RankTotals{}); }
 
-  native::PhaseMachine<Wire> machine;
+  Wire wire;
+  steps::PhaseTracker<Wire> phases{wire};
 };
 
 std::int64_t ms_in(const RankTotals& rank, Phase phase) { return rank.phase_ns[index_of(phase)] / kMillisecond; }
@@ -126,7 +127,7 @@ TEST_CASE("the trained model labelling each batch in eval mode is a part of forw
   Script script;
   for (int step = 0; step < 13; ++step) {
     if (step == 3) Script::totals();
-    script.fetch(1, Feed::training);
+    script.fetch(1, BatchUse::training);
     script.call(30, {.in_training_mode = false, .is_of_the_trained_model = true});
     script.learn();
   }
@@ -136,12 +137,12 @@ TEST_CASE("the trained model labelling each batch in eval mode is a part of forw
 TEST_CASE("a metric that is a module does not make the logging after it forward") {
   Script script;
   for (int step = 0; step < 5; ++step) {
-    script.fetch(1, Feed::training);
+    script.fetch(1, BatchUse::training);
     script.learn();
     script.call(1, {.with_gradients = true});
     Script::pass(50);
   }
-  script.fetch(1, Feed::training);
+  script.fetch(1, BatchUse::training);
   CHECK(ms_in(Script::totals(), Phase::other) == 5 * 51);
 }
 
@@ -154,11 +155,11 @@ TEST_CASE("whatever a loop does, its phases add up to its time and none is below
       const auto scope = std::array{Phase::backward, Phase::optimizer, Phase::evaluation,     Phase::checkpoint,
                                     Phase::gc,       Phase::compile,   Phase::other_exchange, Phase::forward}[below(8)];
       switch (below(7)) {
-        case 0: script.fetch(below(9), static_cast<Feed>(below(4))); break;
+        case 0: script.fetch(below(9), static_cast<BatchUse>(below(4))); break;
         case 1: script.call(below(9), {below(2) == 0, below(2) == 0, below(2) == 0}); break;
-        case 2: script.machine.enter(scope); break;
-        case 3: script.machine.leave(scope); break;
-        case 4: script.machine.run_out_of_batches(); break;
+        case 2: script.phases.enter(scope); break;
+        case 3: script.phases.leave(scope); break;
+        case 4: script.phases.run_out_of_batches(); break;
         case 5: script.within(scope, below(9)); break;
         default: script.learn(); break;
       }
