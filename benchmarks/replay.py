@@ -34,7 +34,8 @@ def report_time() -> Iterator[Figure]:
         report = last_report()
         if report["replay"]["reason"]:
             raise SystemExit(f"no candidate was tried: {report['replay']['reason']}")
-        tried = f"{len(report['fixes'] + report['what_if'] + report['no_gain'])} changes, {report['quality']['events']} events"
+        changes = report["fixes"] + report["what_if"] + report["no_gain"]
+        tried = f"{len(changes)} changes, {report['quality']['events']} events"
         took = min(seconds("stallwatch", "report") for _ in range(3))
         yield Figure(f"replay: report on a run of {length_s} s", took * 1000, "ms", tried, 2000)
         yield Figure("replay: from the job's end to run's", delay * 1000, "ms", tried, 1000)

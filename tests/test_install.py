@@ -41,7 +41,7 @@ def check(sw, jobs_python, runs_the_demo):
     assert "chain" in stallwatch("top", "--once")
     if runs_the_demo:  # only in the soak, whose cores are idle
         assert "decode waits" in stallwatch("top", "--once")
-        assert "embed sets the pace" in stallwatch("demo", "--paragraphs", "100")
+        assert "embed is the bottleneck" in stallwatch("demo", "--paragraphs", "100")
 
 
 @pytest.mark.parametrize("version", ["3.10", "3.13"])

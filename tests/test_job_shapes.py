@@ -198,10 +198,10 @@ def test_a_hang_outranks_speed(sw, source, cause):
 def test_a_job_that_failed_is_not_called_fine(sw):
     result = sw("run", "--", PYTHON, "-c", "import work; work.python_work(0.5); 1 / 0")
     shown = sw("report").stdout if sw.is_recorded else result.stderr
-    assert "\nThe job failed with exit status 1. " in "\n" + shown
+    assert "\nThe job failed: ZeroDivisionError: division by zero" in "\n" + shown
     assert "fine" not in shown
     if sw.is_recorded:
-        assert "status 1. main sets the pace" in shown
+        assert (sw.report().causes, sw.report()["fixes"]) == (["failed"], [])
 
 
 def test_an_event_loop_is_listed_as_not_seen(sw):

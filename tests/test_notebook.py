@@ -52,7 +52,7 @@ def test_each_block_is_a_run_of_its_own_that_holds_nothing_from_outside_it(sw):
     if sw.is_recorded:
         assert first.stages["main"]["cpu_share"] < 0.4
         assert second.stages["main"]["cpu_share"] == approx(1, abs=0.2)
-        assert "sets the pace" in sw("report", "second").stdout
+        assert sw("report", "second").stdout.startswith("The job failed: KeyError: lost")
 
 
 def test_each_recording_tells_of_a_limit_that_the_process_has_passed(sw):

@@ -153,7 +153,7 @@ def test_the_native_example_builds_against_the_wheel_and_explains_itself(sw, bui
     command = ["out/classify", "strongest-colour.onnx", "photos"]
     done = sw("run", "--quiet", "--", *command)
     assert done.stdout.splitlines() == [f'{index % 3} "photos/{index:03}.JPG"' for index in range(300)]
-    assert done.stderr.startswith("decode sets the pace")
+    assert done.stderr.startswith("decode is the bottleneck")
     report = sw.report()
     assert report.verdict == ("stage_cpu", "decode")
     assert set(report.channels) == {"list->decode", "decode->resize", "resize->model", "model->write"}

@@ -39,7 +39,7 @@ def test_a_stored_run_opens_whole(sw, stored):
     assert now["metrics"] == then["metrics"]
     assert now.keys() >= then.keys()
     assert set(now["quality"]["unseen"]) <= set(then["quality"]["unseen"])
-    assert bool(now["fixes"] + now["what_if"]) >= bool(then["fixes"]), "its single events can be replayed"
+    assert bool(now["replay"]["reason"]) == bool(then["replay"]["reason"]), "its single events can be replayed"
     for kind in ("csv", "markers"):
         assert len(sw("export", "--to", kind).stdout.splitlines()) == lines_exported[kind]
     assert stored.stem in sw("top", "--once").stdout

@@ -84,7 +84,7 @@ def test_a_pool_and_the_functions_of_a_plain_loop(sw):
             threading.Thread(target=serve, daemon=True).start()
             work.chain(decoding=lambda: (time.sleep(0.01), asked.release(), answered.acquire()), items=70)
             """,
-            "lacks something",
+            "off the measured speed",
         ),
         (
             """\

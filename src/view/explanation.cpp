@@ -21,9 +21,9 @@ std::string describe_unjudged(const UnjudgedTime& time) {
 
 UncheckedText describe(Unchecked what, const Report& report) {
   const std::string& run = report.run.name;
-  const auto by_trying = [&](Setting setting, const char* value) {
-    return std::format("try `{}`, record again, and run `stallwatch compare {} NEW_RUN`",
-                       code_for(setting, framework_of(report.run), value), run);
+  const auto by_trying = [&](const char* name, Setting setting, const char* value) {
+    return UncheckedText{traits_of(setting).name, name,
+                         std::format("try `{}`", code_for(setting, framework_of(report.run), value)), true};
   };
   switch (what) {
     case Unchecked::operators:
@@ -31,15 +31,13 @@ UncheckedText describe(Unchecked what, const Report& report) {
               find_value(report.run.versions, "torch") ? "`stallwatch import TRACE` reads a torch.profiler trace"
                                                        : "`stallwatch model MODEL.onnx` times them"};
     case Unchecked::kernels: return {"kernels", "GPU kernels", "`stallwatch run --kernels` traces them"};
-    case Unchecked::precision: return {"precision", "lower precision", by_trying(Setting::precision, "bf16")};
-    case Unchecked::compile: return {"compile", "compilation", by_trying(Setting::compile, kOn)};
+    case Unchecked::precision: return by_trying("precision", Setting::precision, "bf16");
+    case Unchecked::compile: return by_trying("compilation", Setting::compile, kOn);
     case Unchecked::step_phases:
       return {"step_phases", "the parts of a step",
               report.run.source == Source::log ? "`stallwatch run -- COMMAND` times them"
                                                : "put `with stallwatch.span(NAME):` around each"};
-    case Unchecked::settings:
-      return {"settings", "more workers and larger queues",
-              std::format("change one, record again, and run `stallwatch compare {} NEW_RUN`", run)};
+    case Unchecked::settings: return {"settings", "settings", "try more workers or larger queues", true};
     case Unchecked::load: return {"load", "heavier load", "record it again under more requests"};
     case Unchecked::code: break;
   }
@@ -102,6 +100,10 @@ std::vector<UncheckedText> describe_unchecked(const Report& report) {
   texts.reserve(report.not_checked.size());
   for (const Unchecked what : report.not_checked) texts.push_back(describe(what, report));
   return texts;
+}
+
+std::string describe_second_run(const Report& report) {
+  return std::format("record the changed job and run `stallwatch compare {} NEW_RUN`", report.run.name);
 }
 
 const StageReport& stage_named(const Report& report, const std::optional<std::string>& name) {

@@ -30,7 +30,10 @@ struct UncheckedText {
   std::string name;  // This is the entry's key in the JSON.
   std::string what;
   std::string how;
+  bool needs_a_second_run = false;  // `how` is then a change to try, and describe_second_run() says the rest.
 };
 std::vector<UncheckedText> describe_unchecked(const Report& report);
+// Returns how to measure a change, as a clause.
+std::string describe_second_run(const Report& report);
 
 }  // namespace stallwatch

@@ -105,7 +105,7 @@ void draw_fixes(Lines& lines, const Report& report, Style style) {
   const auto second = std::ranges::find_if(
       report.fixes, [&](const Fix& each) { return each.prediction.gain && changes_of(each) != changes_of(best); });
   if (second != report.fixes.end())
-    add_labelled(lines, "Next",
+    add_labelled(lines, "Other fix",
                  std::format("{}: {:.2f} times faster.", describe_fix(*second), second->prediction.speedup()), 1,
                  style);
   // That more cores alone gain nothing would read oddly under a fix that ends at them.

@@ -72,9 +72,12 @@ void draw_error(Lines& lines, const std::string& text, Ink ink, Style style) {
 
 void draw_unchecked(Lines& lines, const Report& report, Style style) {
   constexpr std::size_t kMostListed = 3;
-  const auto unchecked = describe_unchecked(report);
-  for (const char* label = "Unchecked"; const UncheckedText& each : unchecked | std::views::take(kMostListed))
+  auto unchecked = describe_unchecked(report);
+  unchecked.resize(std::min(unchecked.size(), kMostListed));
+  for (const char* label = "Unchecked"; const UncheckedText& each : unchecked)
     add_labelled(lines, std::exchange(label, ""), std::format("{}: {}", each.what, each.how), 2, style);
+  if (std::ranges::any_of(unchecked, &UncheckedText::needs_a_second_run))
+    add_labelled(lines, "Next", "To measure a gain, " + describe_second_run(report) + '.', 2, style);
 }
 
 Lines draw_verdict(const Report& report, Style style) {

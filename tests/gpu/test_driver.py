@@ -232,4 +232,4 @@ def test_watch_sees_a_running_jobs_gpu(gpu, sw):
 
     assert (sw.capture(watch), sw.report()["gpus"][0]["peak_vram_mib"]) == (0, 64)
     if sw.is_recorded:
-        assert "The GPU sets the pace" in sw("report").stdout
+        assert "GPU-bound" in sw("report").stdout

@@ -84,8 +84,10 @@ Json json(const Cost& cost) {
 Json quality_json(const Report& report) {
   const Quality& quality = report.quality;
   Json not_checked = Json::array();
-  for (const auto& [name, what, how] : describe_unchecked(report))
-    not_checked.push_back({{"name", name}, {"what", what}, {"how", how}});
+  for (const auto& [name, what, how, needs_a_second_run] : describe_unchecked(report))
+    not_checked.push_back({{"name", name},
+                           {"what", what},
+                           {"how", needs_a_second_run ? how + ", then " + describe_second_run(report) : how}});
   return {{"events", json(quality.events)},
           {"dropped_events", json(quality.dropped_events)},
           {"unpaired_ranges", json(quality.unpaired_ranges)},

@@ -60,7 +60,7 @@ Explanation in_its_pipeline(Explanation text, const Finding& finding, const Repo
   if (!limit.lockstep_sender.empty()) {
     text.remedy = std::format(
         "{} waits for each result before it sends the next item, so more workers for {} would idle. Submit several "
-        "items, and then collect them.",
+        "items so that they overlap, and then collect them.",
         limit.lockstep_sender, stage.name);
   } else if (limit.takes_turns) {
     text.remedy = std::format("{} and {} work in turn. Keep more items in flight, so that they overlap.", stage.name,
