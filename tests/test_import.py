@@ -99,6 +99,7 @@ def test_a_real_folder_of_ranks(sw):
     ]
     assert "communication" in report.causes
     assert "126 of the 128 ranks" in report.unseen
+    assert "unknown categories" not in report.unseen
 
 
 def test_an_imported_run_is_the_latest_and_exports_like_any_other(sw):
@@ -140,6 +141,16 @@ def test_a_trace_that_is_cut_before_its_kernels_has_no_verdict(sw):
     assert imported(sw, save(sw, text[: text.index(b'"kernel"')])).verdict[0] == "unknown"
 
 
+def test_the_events_of_an_unknown_accelerator_are_reported_as_skipped(sw):
+    trace = make_trace()
+    trace["traceEvents"].append(event("python_function", "train.py(3): step", 0, 10))
+    assert "unknown categories" not in imported(sw, save(sw, trace)).unseen
+    text = json.dumps(trace).replace('"kernel"', '"npu_kernel"').replace("cuda_runtime", "npu_runtime")
+    done = sw("import", save(sw, text.encode()))
+    assert "unknown categories: npu_kernel (8)." in done.stderr
+    assert "unknown categories: npu_kernel (8)." in sw.report().unseen
+
+
 def test_a_trace_reads_the_same_however_it_was_saved(sw):
     trace = make_trace()
     text = json.dumps(trace)
@@ -176,14 +187,15 @@ def test_a_cut_or_malformed_trace_names_the_byte_and_keeps_what_came_before(sw):
 @pytest.mark.parametrize(
     ("content", "words"),
     [
-        (b"", "at byte 0"),
+        (b"", "is empty"),
         (b"version https://git-lfs.github.com/spec/v1\n", "only a Git LFS pointer"),
         (b'{"traceEvents": []}', "no operators or kernels"),
         (b'{"traceEvents": [{"ph": "X", "cat": "kernel", "ts": 1e300, "dur": 1}]}', "usable time"),
+        (b'{"traceEvents": [{"ph": "X", "cat": "npu_op", "ts": 1, "dur": 1}]}', "npu_op (1)"),
         (b"[" * 100_000, "deeper than 64"),
         (gzip.compress(b'["' + b"a" * (40 << 20)), "longer than 16 MiB"),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_what_is_no_trace_is_refused_and_leaves_no_run(sw, content, words):
     done = sw("import", save(sw, content))

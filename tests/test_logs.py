@@ -188,13 +188,21 @@ def test_a_table_saved_another_way_reads_the_same(sw, spelling):
 @pytest.mark.parametrize(
     ("content", "words"),
     [
-        ("id,text\n1,hello\n", "metrics.csv is no log"),
-        ('{"text": "hello", "label": 1}\n' * 2000, "metrics.csv is no log"),
-        ("step\tloss\n1\t1,234\n", "'1,234' may be a decimal or thousands"),
+        ("id,text\n1,hello\n", "metrics.csv has no step, epoch or loss column (found: id, text)"),
+        ('{"text": "hello", "label": 1}\n' * 2000, "metrics.csv has no step, epoch or loss field"),
+        ('[{"text": "hello", "label": 1}]', "metrics.csv has no step, epoch or loss field"),
+        ('{\n"loss": [3, 2]\n}', "needs one object per line"),
+        ("step\tloss\n1\t1,234\n", "ambiguous number '1,234'"),
         (table().encode("utf-16"), "metrics.csv is UTF-16"),
-        (random.Random(0).randbytes(5000), "metrics.csv is no log"),
+        (random.Random(0).randbytes(5000), "metrics.csv is a binary file"),
+        ("", "metrics.csv is empty"),
+        ("step;loss\r\n", "has a header but no rows"),
+        ("timestamp, utilization.gpu [%]\n", "has no rows"),
+        ("2026/01/31 10:00:00.000, 45, 1200\n" * 3, "has no header; add a first line"),
+        ("45, 1200\n" * 3, "--query-gpu"),
+        ("step,loss\nfirst,1\nsecond,2\n", "invalid step or epoch: 2"),
     ],
-    ids=range(5),
+    ids=itertools.count(),
 )
 def test_what_is_no_log_is_refused_by_name_and_leaves_no_run(sw, content, words):
     done = sw("import", save(sw, content))
@@ -223,12 +231,60 @@ def test_what_is_no_log_is_refused_by_name_and_leaves_no_run(sw, content, words)
         ("step,loss,lr\n1,5,1\n2,0.1", [(1, 5)]),
         ('{"step": 1, "train": {"loss": 5, "all": [1]}}\n{"step": 2, "train": {"lo', [(1, 5)]),
         ('{"log_history": [{"step": 1, "loss": 5}, {"step": 2, "lo', [(1, 5)]),
+        ('[{"step": 1, "loss": 5, "all": [{"loss": 9}]}, 7, {"step": 2, "loss": 4}]', [(1, 5), (2, 4)]),
+        (json.dumps([{"epoch": at / 2, "loss": at} for at in range(3)], indent=1), [(0, 0), (1, 1), (2, 2)]),
+        ("total timesteps,loss\n64,5\n128,4\n", [(64, 5), (128, 4)]),
+        ("misc/total_timesteps,timing/step,loss\n64,1,5\n128,1,4\n", [(64, 5), (128, 4)]),
+        ("Total Steps,loss\n64,5\n128,4\n", [(64, 5), (128, 4)]),
+        ("episode,step,loss\n1,64,5\n1,128,4\n", [(64, 5), (128, 4)]),
+        ("epoch,iter,loss\n1,[1/2],5\n1,[2/2],4\n2,[1/2],3\n", [(1, 5), (2, 4), (3, 3)]),
+        ("run,step,loss\na,1,5\na,2,4\nTotal,3,9\n", [(1, 5), (2, 4)]),
+        ("note,loss\n,5\nbest,4\nAVERAGE:,4.5\n", [(0, 5), (1, 4)]),
+        ("step,loss\n1,5\n2,4\n,9\n", [(1, 5), (2, 4)]),
+        ("reduction,step,loss\nmean,1,5\nsum,2,4\n", [(1, 5), (2, 4)]),
+        ("name,step,value\nloss,1,5\ntotal,1,0\nloss,2,4\n", [(1, 5), (2, 4)]),
     ],
     ids=itertools.count(),
 )
 def test_steps_are_found_and_a_restart_replaces_them(sw, text, losses):
     imported(sw, save(sw, text))
     assert points(sw)["loss"] == losses
+
+
+@pytest.mark.parametrize(
+    ("name", "spelling"), [("global_step/max_steps", "{}/30"), ("Step", "{} of 30"), ("iter", "[ {} / 30]")]
+)
+def test_a_step_written_with_its_total_gives_both(sw, name, spelling):
+    rows = [{name: spelling.format(step), "epoch": step / 30, "loss": 1 / step} for step in (1, 10, 20)]
+    rows = [row | {"elapsed_time": f"{at}h 1m 5s"} for at, row in enumerate(rows)]
+    rows.append({"global_step": 20, "log_history": [{"step": 1, "loss": 1}]})
+    report = imported(sw, save(sw, "".join(json.dumps(row) + "\n" for row in rows), "logging.jsonl"))
+    assert points(sw)["loss"] == [(1, 1), (10, 0.1), (20, 0.05)]
+    assert (report["training"]["steps"], report["training"]["total_steps"], report["run"]["wall_s"]) == (20, 30, 7265)
+
+
+def test_a_counter_that_restarts_each_epoch_gives_no_total(sw):
+    report = imported(sw, save(sw, "epoch,iter,loss\n1,1/2,5\n1,2/2,4\n2,1/2,3\n"))
+    assert (report["training"]["steps"], report["training"]["total_steps"]) == (3, None)
+
+
+def test_a_log_that_cannot_be_read_is_named_with_its_cause_and_other_files_are_not(sw):
+    save(sw, "step,loss\n", "eval.csv")
+    save(sw, b"\1" * 100, "events.out.tfevents.1.host")
+    save(sw, '{"log_history": [{"st', "trainer_state.json")
+    save(sw, '{"hidden_size": 8}', "config.json")
+    save(sw, "hello\nworld\n", "vocab.txt")
+    refused = sw("import", "logs")
+    assert refused.returncode == 2
+    save(sw, table())
+    done = sw("import", "logs")
+    for told in (refused.stderr, done.stderr, sw.report().unseen):
+        told = " ".join(told.split())
+        assert "eval.csv has a header but no rows" in told
+        assert "tfevents.1.host is not a valid TensorBoard event file" in told
+        assert "trainer_state.json " in told
+        assert "config.json" not in told
+        assert "vocab.txt" not in told
 
 
 def test_nan_is_kept_and_is_the_verdict(sw):
@@ -239,13 +295,39 @@ def test_nan_is_kept_and_is_the_verdict(sw):
 
 
 @pytest.mark.parametrize(
-    "stamp", ["2026/01/31 10:00:0{}.000", "2026-01-31T10:00:0{}Z", "31.01.2026 10:00:0{}", "1/31/2026 10:00:0{} AM"]
+    "stamp",
+    [
+        "2026/01/31 10:00:0{}.000",
+        "2026-01-31T10:00:0{}Z",
+        "31.01.2026 10:00:0{}",
+        "1/31/2026 10:00:0{} AM",
+        "Sat Jan 31 10:00:0{} UTC 2026",
+        "177000000{}",
+        "177000000{}250",
+        "177000000{}000000000",
+        "{}.0",
+    ],
 )
 def test_each_gpu_of_a_log_is_its_own(sw, stamp):
     rows = [f"{stamp.format(2 * at)}, {gpu}, {10 * at + 50 * gpu} %, 100 MiB" for at in range(3) for gpu in range(2)]
     report = imported(sw, save(sw, "timestamp, index, utilization.gpu [%], memory.used [MiB]\n" + "\n".join(rows)))
+    assert report.unseen == ""
     assert [gpu["utilization_pct"] for gpu in report["gpus"]] == [10, 60]
     assert report["run"]["wall_s"] == 4
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "time,utilization_gpu\n1770000000,10\n1770000030,20\nAverage,99\n",
+        "1770000000, 10 %, 100 MiB\n1770000030, 20 %, 100 MiB\n",
+        "2026/01/31 10:00:00.000, 10 %\n2026/01/31 10:00:30.000, 20 %\n",
+    ],
+    ids=itertools.count(),
+)
+def test_a_gpu_log_written_by_a_script_has_its_samples_and_times(sw, text):
+    assert imported(sw, save(sw, text))["run"]["wall_s"] == 30
+    assert points(sw)["gpu0/utilization.gpu"] == [(0, 10), (1, 20)]
 
 
 def write_events(folder, steps, tag="epoch_loss", scale=1, **options):

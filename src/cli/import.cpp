@@ -31,11 +31,13 @@ int import_run(const ImportOptions& options) {
                 .progress = progress};
   std::optional<std::filesystem::path> announced;
   if (options.follows) {
-    import.goes_on = [&, interruptions = Interruptions()](const std::filesystem::path& folder) {
+    import.keep_following = [&, interruptions = Interruptions()](const std::filesystem::path& folder) {
       if (std::exchange(announced, folder) != folder && !options.quiet)
-        warn(folder.empty() ? "waiting for a log"
-                            : std::format("following as {}; see `stallwatch top`. Ctrl-C ends the import, not the job",
-                                          folder.filename().native()));
+        warn(folder.empty()
+                 ? "waiting for a log with at least one row"
+                 : std::format(
+                       "following as run {}; watch it with `stallwatch top`. Ctrl-C stops the import, not the job",
+                       folder.filename().native()));
       return !interruptions.come_within(400 * kMillisecond);
     };
   }

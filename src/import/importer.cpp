@@ -34,7 +34,6 @@ std::vector<fs::path> list_files(const std::vector<fs::path>& paths) {
     for (const auto& entry : fs::recursive_directory_iterator(path, fs::directory_options::skip_permission_denied)) {
       if (entry.is_regular_file() && is_named_as_json(entry.path())) inside.insert(entry.path());
     }
-    if (inside.empty()) throw bad_input(path.string() + " holds no log and no profile");
     files.insert(files.end(), inside.begin(), inside.end());
   }
   std::set<fs::path> seen;
@@ -48,8 +47,8 @@ std::vector<fs::path> list_files(const std::vector<fs::path>& paths) {
 std::string name_after(const fs::path& path) {
   const fs::path whole = fs::absolute(path).lexically_normal();
   const std::string own = whole.filename();
-  const bool tells_little = own.empty() || own == "trainer_state.json" || own.contains("tfevents");
-  std::string name = printable((tells_little ? whole.parent_path() : whole).filename().native());
+  const bool is_generic = own.empty() || own == "trainer_state.json" || own.contains("tfevents");
+  std::string name = printable((is_generic ? whole.parent_path() : whole).filename().native());
   for (const std::string_view ending : {".gz", ".json", ".trace", ".pt", ".jsonl", ".csv", ".tsv", ".txt", ".log"}) {
     if (lowercase(name).ends_with(ending)) name.resize(name.size() - ending.size());
   }
@@ -57,21 +56,51 @@ std::string name_after(const fs::path& path) {
   return name.empty() || name.size() > 200 ? "trace" : name;
 }
 
-std::string why_empty(const fs::path& file, const TorchTrace& trace) {
-  std::string lead =
-      file.string() +
-      " is no log with steps, epochs or a GPU's readings, and no trace of PyTorch's profiler or ONNX Runtime's";
-  if (!is_named_as_json(file) && trace.events == 0 && fs::is_regular_file(file)) return lead;
-  if (trace.unreadable_events > 0) return lead + ": none of its events has a usable time";
-  return trace.fault.empty() ? lead + ": it has no operators or kernels"
-                             : std::format("{}, or is cut or malformed {}", lead, trace.fault);
+// Lists the commonest of the categories, such as "npu_kernel (120)".
+std::string list_categories(const std::map<std::string, std::int64_t>& counts) {
+  constexpr int kMostListed = 5;
+  std::vector<std::pair<std::string, std::int64_t>> sorted(counts.begin(), counts.end());
+  std::ranges::stable_sort(sorted, std::greater{}, [](const auto& each) { return each.second; });
+  std::vector<std::string> names;
+  for (const auto& [name, count] : sorted | std::views::take(kMostListed))
+    names.push_back(std::format("{} ({})", name.empty() ? "no category" : printable(name), count));
+  return join(names, ", ");
+}
+
+logs::Rejection explain_empty_trace(const TorchTrace& trace) {
+  std::string reason = "has no operators or kernels from the PyTorch or ONNX Runtime profiler";
+  if (!trace.unknown_categories.empty()) reason += "; its events are " + list_categories(trace.unknown_categories);
+  if (!trace.fault.empty()) reason = "is truncated or malformed " + trace.fault;
+  if (trace.unreadable_events > 0) reason = "has no event with a usable time";
+  return {.reason = std::move(reason), .kind = logs::Rejection::Kind::profile};
+}
+
+// Returns what the run will lack, as sentences for the user.
+std::vector<std::string> describe_gaps(const std::string& name, const TorchTrace& trace) {
+  std::vector<std::string> gaps;
+  if (!trace.fault.empty())
+    gaps.push_back(std::format("{} is truncated or malformed {}; kept the {} before that", name, trace.fault,
+                               format_count(trace.events, "event")));
+  if (trace.unreadable_events > 0)
+    gaps.push_back(std::format("{}: skipped {} with no usable time or device", name,
+                               format_count(trace.unreadable_events, "event")));
+  if (!trace.unknown_categories.empty())
+    gaps.push_back(
+        std::format("{}: skipped events of unknown categories: {}.{}", name, list_categories(trace.unknown_categories),
+                    trace.trace.work.empty() ? " If they are an accelerator's work, the report covers only the host"
+                                             : " Any device work among them counts as idle time"));
+  return gaps;
 }
 
 class Importer {
  public:
-  Importer(const fs::path& home, const Import& import) : home_(home), import_(import) {}
+  Importer(const fs::path& home, const Import& import, logs::Rejections not_logs)
+      : rejections(std::move(not_logs)), home_(home), import_(import) {}
 
   void add(const fs::path& file) {
+    // Only the start of the file was seen, so any JSON may still be a trace.
+    const auto rejection = rejections.find(file);
+    if (rejection != rejections.end() && rejection->second.kind == logs::Rejection::Kind::permanent) return;
     const auto progress = [&](std::size_t bytes) { import_.progress(file, bytes); };
     if (inference::looks_like_a_profile(file)) {
       add(file, inference::read_profile(file, 0, progress));
@@ -85,8 +114,8 @@ class Importer {
     if (profiles_) profiles_->finish();
   }
 
-  fs::path folder;  // empty until a file has been read
-  std::vector<std::string> refusals;
+  fs::path folder;  // This is empty until a file has been imported.
+  logs::Rejections rejections;
 
  private:
   RunStart begin(const std::string& host) {
@@ -100,36 +129,42 @@ class Importer {
   }
 
   void add(const fs::path& file, TorchTrace trace) {
-    if (trace.empty()) return refusals.push_back(why_empty(file, trace));
-    std::vector<std::string> lacks;
-    const std::string name = file.filename();
-    if (!trace.fault.empty())
-      lacks.push_back(std::format("{} is cut or malformed {}; the {} events before that are kept", name, trace.fault,
-                                  trace.events));
-    if (trace.unreadable_events > 0)
-      lacks.push_back(std::format("{} events of {} have no usable time or device", trace.unreadable_events, name));
-    std::ranges::for_each(lacks, import_.warn);
+    if (trace.empty()) {
+      // For a file that never looked like a trace, the log reader's reason is the better one.
+      const auto known = rejections.find(file);
+      if (known == rejections.end() || known->second.kind == logs::Rejection::Kind::profile ||
+          (known->second.kind == logs::Rejection::Kind::unrelated && !trace.fault.empty()))
+        rejections[file] = explain_empty_trace(trace);
+      return;
+    }
+    rejections.erase(file);
+    const auto gaps = describe_gaps(file.filename(), trace);
+    std::ranges::for_each(gaps, import_.warn);
     const RunStart start = begin(trace.host);
     const std::string rank = trace.rank ? std::format("rank-{}", *trace.rank) : "trace";
     if (!ranks_.contains(rank)) ranks_.try_emplace(rank, claim_summary(folder, rank), start, names_);
-    ranks_.at(rank).add(trace, lacks);
+    ranks_.at(rank).add(trace, gaps);
   }
 
   void add(const fs::path& file, inference::Profile profile) {
     constexpr std::int64_t kMostWritten = 1'000'000;
-    std::vector<std::string> lacks;
+    std::vector<std::string> gaps;
     if (!profile.fault.empty())
-      lacks.push_back(std::format("{} is cut or malformed {}", file.filename().string(), profile.fault));
-    if (profile.runs.empty() && profile.nodes.empty())
-      return refusals.push_back(lacks.empty() ? file.string() + " is a profile of ONNX Runtime with no run in it"
-                                              : lacks.front());
+      gaps.push_back(std::format("{} is truncated or malformed {}", file.filename().string(), profile.fault));
+    if (profile.runs.empty() && profile.nodes.empty()) {
+      rejections[file] = {.reason = gaps.empty() ? "is an ONNX Runtime profile with no model runs"
+                                                 : "is truncated or malformed " + profile.fault,
+                          .kind = logs::Rejection::Kind::profile};
+      return;
+    }
+    rejections.erase(file);
     if (profile.events >= kMostWritten)
-      lacks.emplace_back("what came after a million events, where ONNX Runtime stops");
-    std::ranges::for_each(lacks, import_.warn);
+      gaps.emplace_back("events after the first million, where ONNX Runtime's profiler stops");
+    std::ranges::for_each(gaps, import_.warn);
     const RunStart start = begin("");
     if (!profiles_) profiles_.emplace(claim_summary(folder, "onnxruntime"), start, names_);
     const std::string name = name_after(file);
-    profiles_->add(models_.insert(name).second ? name : file.string(), std::move(profile), lacks);
+    profiles_->add(models_.insert(name).second ? name : file.string(), std::move(profile), gaps);
   }
 
   const fs::path& home_;
@@ -139,6 +174,16 @@ class Importer {
   std::optional<ProfileRun> profiles_;
   std::set<std::string> models_;
 };
+
+Error nothing_to_import(const logs::Rejections& rejections, const Import& import) {
+  const auto lines = logs::describe_rejections(rejections, import);
+  if (lines.size() == 1) return bad_input(lines.front());
+  if (lines.empty())
+    return bad_input(std::format(
+        "found no training log (CSV, JSON lines, trainer_state.json, TensorBoard events) or profiler trace in {}",
+        import.paths.front().string()));
+  return bad_input("nothing could be imported: " + join(lines, ". "));
+}
 
 }  // namespace
 
@@ -150,8 +195,10 @@ fs::path import_files(const fs::path& home, const Import& import) {
   for (const fs::path& path : import.paths) {
     if (!fs::exists(path)) throw bad_input("no such file or folder: " + path.string());
   }
-  if (auto folder = logs::import_logs(home, import)) return *folder;
-  Importer importer(home, import);
+  auto log_run = logs::import_logs(home, import);
+  if (log_run) return *log_run;
+  if (import.keep_following) throw nothing_to_import(log_run.error(), import);
+  Importer importer(home, import, std::move(log_run.error()));
   try {
     for (const fs::path& file : list_files(import.paths)) importer.add(file);
     importer.finish();
@@ -160,8 +207,9 @@ fs::path import_files(const fs::path& home, const Import& import) {
     if (!importer.folder.empty()) fs::remove_all(importer.folder, ignored);
     throw;
   }
-  if (importer.folder.empty()) throw bad_input(importer.refusals.front());
-  for (const std::string& refusal : importer.refusals) import.warn("left out: " + refusal);
+  if (importer.folder.empty()) throw nothing_to_import(importer.rejections, import);
+  for (const std::string& line : logs::describe_rejections(importer.rejections, import))
+    import.warn("skipped: " + line);
   return importer.folder;
 }
 

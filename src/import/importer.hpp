@@ -1,4 +1,4 @@
-// Makes a run of other tools' files.
+// Makes a run from other tools' logs or profiler traces.
 #pragma once
 
 #include <filesystem>
@@ -10,15 +10,17 @@
 namespace stallwatch {
 
 struct Import {
-  std::vector<std::filesystem::path> paths;  // files, or folders of them
-  std::string name;                          // empty: after the first path
+  // These are files, or folders to search.
+  std::vector<std::filesystem::path> paths;
+  // If this is empty, the run is named after the first path.
+  std::string name;
   std::optional<double> usd_per_hour;
   std::optional<std::int64_t> total_steps;
   std::function<void(const std::string&)> warn;
   std::function<void(const std::filesystem::path&, std::size_t bytes)> progress;
-  // If given, logs are followed. It rests between looks, and says whether to go on. The folder is empty until there is
-  // a run.
-  std::function<bool(const std::filesystem::path& folder)> goes_on;
+  // If this is set, logs are followed as they grow. It is called between reads, sleeps, and returns whether to
+  // continue. The folder is empty until there is a run.
+  std::function<bool(const std::filesystem::path& folder)> keep_following;
 };
 
 std::string name_for(const Import& import);

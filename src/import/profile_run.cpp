@@ -12,7 +12,7 @@ ProfileRun::ProfileRun(const std::filesystem::path& summary, RunStart start, Nam
   summary_.write(start);
 }
 
-void ProfileRun::add(const std::string& model, inference::Profile profile, const std::vector<std::string>& lacks) {
+void ProfileRun::add(const std::string& model, inference::Profile profile, const std::vector<std::string>& gaps) {
   auto& runs = profile.runs;
   std::ranges::stable_sort(runs, {}, &inference::ProfiledRun::begin);
   const Nanos shift = ending_.wall_ns - (runs.empty() ? 0 : runs.front().begin);
@@ -41,9 +41,9 @@ void ProfileRun::add(const std::string& model, inference::Profile profile, const
       .profiled_runs = std::ssize(runs)};
   summary_.write(Inference{.models = {facts}, .nodes = std::move(profile.nodes)});
   std::vector<Note> notes;
-  notes.reserve(lacks.size());
-  for (const std::string& lack : lacks)
-    notes.push_back({.time_ns = ending_.wall_ns, .kind = NoteKind::unseen, .text = lack});
+  notes.reserve(gaps.size());
+  for (const std::string& gap : gaps)
+    notes.push_back({.time_ns = ending_.wall_ns, .kind = NoteKind::unseen, .text = gap});
   summary_.write(notes);
   if (!profile.fault.empty()) ending_.is_cut = 1;
 }

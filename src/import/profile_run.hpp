@@ -1,4 +1,4 @@
-// Writes ONNX Runtime's profiles as a host's files of a run. Each is a model, and they follow each other.
+// Writes ONNX Runtime's profiles as a host's files of a run. Each profile is one model, appended in time.
 #pragma once
 
 #include "inference/profile.hpp"
@@ -13,8 +13,8 @@ class ProfileRun {
  public:
   ProfileRun(const std::filesystem::path& summary, RunStart start, Names& names);
 
-  // `lacks` says what it is missing.
-  void add(const std::string& model, inference::Profile profile, const std::vector<std::string>& lacks);
+  // `gaps` says what it is missing.
+  void add(const std::string& model, inference::Profile profile, const std::vector<std::string>& gaps);
   void finish();
 
  private:

@@ -21,33 +21,42 @@ namespace {
 constexpr std::size_t kDeepest = 64;
 constexpr std::size_t kLongestValue = 16 << 20;
 constexpr std::size_t kLongestName = 1000;
+constexpr std::size_t kLongestCategory = 60;
 constexpr Nanos kLongestEvent = 24 * 3600 * kSecond;
 constexpr std::int64_t kMostDevices = 1024;
 
-enum class Category : std::uint8_t { other, kernel, copy, fill, call, operation, annotation };
+enum class Category : std::uint8_t { unknown, ignored, kernel, copy, fill, call, operation, annotation };
 
-// By their names since 2022, and before.
+// The profiler renamed its categories in 2022, and both sets of names are here.
 Category category_of(std::string_view text) {
-  static constexpr std::array<std::pair<std::string_view, Category>, 11> kKnown{
-      {{"cpu_op", Category::operation},
-       {"operator", Category::operation},
-       {"user_annotation", Category::annotation},
-       {"kernel", Category::kernel},
-       {"gpu_memcpy", Category::copy},
-       {"memcpy", Category::copy},
-       {"gpu_memset", Category::fill},
-       {"memset", Category::fill},
-       {"cuda_runtime", Category::call},
-       {"cuda_driver", Category::call},
-       {"runtime", Category::call}}};
-  const auto* known = std::ranges::find(kKnown, lowercase(text), &std::pair<std::string_view, Category>::first);
-  return known != kKnown.end() ? known->second : Category::other;
+  using Entry = std::pair<std::string_view, Category>;
+  static constexpr auto kKnown = std::to_array<Entry>({{"cpu_op", Category::operation},
+                                                       {"operator", Category::operation},
+                                                       {"user_annotation", Category::annotation},
+                                                       {"kernel", Category::kernel},
+                                                       {"gpu_memcpy", Category::copy},
+                                                       {"memcpy", Category::copy},
+                                                       {"gpu_memset", Category::fill},
+                                                       {"memset", Category::fill},
+                                                       {"runtime", Category::call},
+                                                       {"python_function", Category::ignored},
+                                                       {"gpu_user_annotation", Category::ignored},
+                                                       {"cuda_sync", Category::ignored},
+                                                       {"cuda_event", Category::ignored},
+                                                       {"cuda_profiler_range", Category::ignored},
+                                                       {"overhead", Category::ignored},
+                                                       {"trace", Category::ignored}});
+  const std::string lower = lowercase(text);
+  const auto* known = std::ranges::find(kKnown, lower, &Entry::first);
+  if (known != kKnown.end()) return known->second;
+  // Each vendor has its own, such as "cuda_runtime" and "xpu_driver".
+  return lower.ends_with("_runtime") || lower.ends_with("_driver") ? Category::call : Category::unknown;
 }
 
-// Older traces file these as operators.
+// Older traces give annotations the category of operators.
 bool is_an_annotation(std::string_view name) { return name.contains('#') && !name.contains("::"); }
 
-// The fields of one event that are of use, as text.
+// Holds the fields of one event that are used, as text.
 struct Fields {
   enum Index : std::uint8_t {
     ph,
@@ -95,8 +104,9 @@ class EventSink {
           std::max(result_.peak_allocated_bytes, event.number(Fields::allocated).value_or(0));
       result_.peak_reserved_bytes = std::max(result_.peak_reserved_bytes, event.number(Fields::reserved).value_or(0));
     }
-    const Category category = event.text[Fields::ph] == "X" ? category_of(event.text[Fields::cat]) : Category::other;
-    if (category == Category::other) return;
+    const Category category = event.text[Fields::ph] == "X" ? category_of(event.text[Fields::cat]) : Category::ignored;
+    if (category == Category::unknown) count_unknown(event.text[Fields::cat].substr(0, kLongestCategory));
+    if (category == Category::unknown || category == Category::ignored) return;
     const auto begin = parse_microseconds(event.text[Fields::ts]);
     const auto duration = parse_microseconds(event.text[Fields::dur]);
     const bool is_usable = begin >= 0 && duration >= 0 && duration < kLongestEvent &&
@@ -105,6 +115,12 @@ class EventSink {
   }
 
  private:
+  void count_unknown(const std::string& category) {
+    constexpr std::size_t kMostCategories = 100;
+    auto& counts = result_.unknown_categories;
+    if (counts.size() < kMostCategories || counts.contains(category)) ++counts[category];
+  }
+
   bool add_timed(const Fields& event, Category category, Nanos begin, Nanos end) {
     std::string_view text = event.text[Fields::name];
     const bool is_range =
@@ -142,7 +158,7 @@ class EventSink {
     return true;
   }
 
-  // Numbered as they come, since an id may be any text.
+  // Threads are numbered in the order seen, because an id may be any text.
   std::int32_t thread_of(const Fields& event) {
     return threads_.try_emplace(event.text[Fields::tid], static_cast<std::int32_t>(threads_.size() + 1)).first->second;
   }
@@ -188,7 +204,7 @@ class Handler : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Handler> 
     if (!is_in_events()) {
       (depth_ == 1 ? section_ : key_) = key;
     } else if (depth_ <= events_depth_ + 2) {
-      // Those from `device` on are in the event's arguments.
+      // The fields from `device` on are among the event's arguments.
       const bool is_argument = depth_ == events_depth_ + 2;
       const auto keys = is_argument ? std::span(Fields::kKeys).subspan(Fields::device)
                                     : std::span(Fields::kKeys).first(Fields::device);
@@ -229,9 +245,9 @@ class Handler : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Handler> 
   TorchTrace& result_;
   EventSink sink_;
   Fields event_;
-  std::string* field_ = nullptr;  // that the next value is for
+  std::string* field_ = nullptr;  // The next value goes here.
   std::size_t depth_ = 0;
-  std::size_t events_depth_ = 0;  // 0 outside their list
+  std::size_t events_depth_ = 0;  // This is 0 outside the list of events.
   std::string section_;
   std::string key_;
   std::int64_t device_ = 0;
@@ -257,7 +273,8 @@ TorchTrace read_torch_trace(const std::filesystem::path& path, Names& names,
                             const std::function<void(std::size_t)>& progress) {
   TorchTrace result;
   Handler handler(result, names);
-  std::pair<std::size_t, std::size_t> last_value;  // their count, and about where it ended
+  // This holds the number of values read, and roughly where the last one ended.
+  std::pair<std::size_t, std::size_t> last_value;
   bool is_too_long = false;
   Unpacker file(path);
   JsonStream::Source source{.next = [&](std::size_t bytes) {
@@ -276,7 +293,7 @@ TorchTrace read_torch_trace(const std::filesystem::path& path, Names& names,
   const std::string why = is_too_long                                       ? "a value is longer than 16 MiB"
                           : handler.is_too_deep()                           ? "it nests deeper than 64 levels"
                           : !damage.empty() && (parsed || source.has_ended) ? damage
-                          : source.has_ended ? "it ends too soon"
+                          : source.has_ended ? "unexpected end of file"
                                              : lowercase(rapidjson::GetParseError_En(parsed.Code()));
   result.fault = std::format("at byte {}{}: {}", parsed || source.has_ended ? stream.Tell() : parsed.Offset(),
                              file.is_packed() ? " of the unpacked text" : "",

@@ -12,7 +12,7 @@
 namespace stallwatch {
 
 struct TorchTrace {
-  Trace trace;  // with no phases, and the file's own times
+  Trace trace;  // It has the file's own times, and no phases yet.
   std::optional<std::int64_t> rank;
   std::optional<std::int64_t> ranks;
   std::string host;
@@ -22,7 +22,10 @@ struct TorchTrace {
   std::int64_t peak_reserved_bytes = 0;
   std::int64_t events = 0;
   std::int64_t unreadable_events = 0;
-  std::string fault;  // where and why the reading ended early; empty if it did not
+  // This counts the events that were skipped, by category. They may be the work of an unsupported accelerator.
+  std::map<std::string, std::int64_t> unknown_categories;
+  // This says where and why reading stopped early, and is empty if it did not.
+  std::string fault;
 
   [[nodiscard]] bool empty() const { return trace.work.empty() && trace.calls.empty() && trace.scopes.empty(); }
 };

@@ -13,7 +13,7 @@ namespace {
 
 constexpr std::int32_t kPid = 1;
 
-// Gives the first event that time. Returns what it was, and the length.
+// Shifts the trace so that it starts at `time`. Returns its original start and its length.
 std::pair<Nanos, Nanos> move_to(Trace& trace, Nanos time) {
   Nanos first = INT64_MAX;
   Nanos last = 0;
@@ -74,11 +74,11 @@ std::vector<MemoryTotals> memory_of(const TorchTrace& torch) {
 
 }  // namespace
 
-void TraceRun::make_room() {
+void TraceRun::flush_if_full() {
   if (detail_.block_is_full()) detail_.flush();
 }
 
-void TraceRun::add(TorchTrace& torch, const std::vector<std::string>& lacks) {
+void TraceRun::add(TorchTrace& torch, const std::vector<std::string>& gaps) {
   Trace& trace = torch.trace;
   const auto [first, length] = move_to(trace, ending_.wall_ns);
   if (ending_.wall_ns == 0) {
@@ -92,7 +92,7 @@ void TraceRun::add(TorchTrace& torch, const std::vector<std::string>& lacks) {
 
   DeviceSummarizer devices(names_, [&](const Slice& slice) {
     detail_.add(slice);
-    make_room();
+    flush_if_full();
   });
   const DeviceSummarizer::Owner owner{.pid = kPid, .rank = torch.rank.value_or(kNoRank)};
   for (const auto& [device, name] : torch.device_names)
@@ -104,7 +104,7 @@ void TraceRun::add(TorchTrace& torch, const std::vector<std::string>& lacks) {
     for (const auto some : std::span(events) | std::views::chunk(1 << 14)) {
       summarizer_.add(id, some);
       detail_.add({.id = id}, some);
-      make_room();
+      flush_if_full();
     }
   }
   detail_.flush();
@@ -117,7 +117,7 @@ void TraceRun::add(TorchTrace& torch, const std::vector<std::string>& lacks) {
   std::vector<Note> notes;
   if (!trace.work.empty()) notes.push_back({.kind = NoteKind::setting, .text = "device cuda"});
   if (loop.loads_in_the_loop) notes.push_back({.kind = NoteKind::setting, .text = "workers 0"});
-  for (const std::string& lack : lacks) notes.push_back({.time_ns = end, .kind = NoteKind::unseen, .text = lack});
+  for (const std::string& gap : gaps) notes.push_back({.time_ns = end, .kind = NoteKind::unseen, .text = gap});
   summary_.write(notes);
 }
 

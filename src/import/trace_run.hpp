@@ -14,12 +14,12 @@ class TraceRun {
   TraceRun(const std::filesystem::path& summary, RunStart start, Names& names)
       : start_(std::move(start)), names_(names), summary_(summary), detail_(summary, names) {}
 
-  // It follows the one before at once, as the next cycle of the profiler. `lacks` says what it is missing.
-  void add(TorchTrace& torch, const std::vector<std::string>& lacks);
+  // Appends the trace directly after the previous one, as the profiler's next cycle. `gaps` says what it is missing.
+  void add(TorchTrace& torch, const std::vector<std::string>& gaps);
   void finish();
 
  private:
-  void make_room();
+  void flush_if_full();
 
   RunStart start_;
   Names& names_;

@@ -104,6 +104,28 @@ TEST_CASE_METHOD(Tracing, "a synchronization costs the lesser of the wait and th
   }
 }
 
+TEST_CASE_METHOD(Tracing, "the host is not blamed for the time after it has launched the next work") {
+  for (const Work work : {Work::kernel, Work::upload}) {
+    trace = {};
+    launch(0, 5, 100);
+    launch(3000, 90'000, 90'100, "late", work);
+    call("cudaMemcpy", 3100, 90'200);
+    CHECK(idle(Idle::queued) == 90'000 - 3005);
+    CHECK(idle(Idle::host) + idle(Idle::transfer) == 3005 - 100);
+  }
+}
+
+TEST_CASE_METHOD(Tracing, "a host that sits in a blocking call is not doing its own work") {
+  for (const auto& [name, why] : {std::pair{"cudaEventSynchronize", Idle::sync}, {"cudaMemcpyPeer", Idle::transfer}}) {
+    trace = {};
+    launch(0, 5, 100);
+    call(name, 200, 50'200);
+    launch(53'190, 53'200, 53'300);
+    CHECK(idle(why) == 50'000);
+    CHECK(idle(Idle::host) == 3000);
+  }
+}
+
 TEST_CASE_METHOD(Tracing, "only the part of a wait for input that the device sits out is blamed") {
   trace.phases = {{0, Phase::forward}, {100 * kMicrosecond, Phase::input}, {900 * kMicrosecond, Phase::forward}};
   launch(0, 5, 300);

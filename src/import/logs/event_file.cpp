@@ -1,4 +1,4 @@
-// TensorBoard's event files. A record is its length, that length's check, an event, and the event's check.
+// Reads TensorBoard's event files. A record is a length, its checksum, an event and its checksum.
 #include <bit>
 #include <boost/crc.hpp>
 #include <span>
@@ -12,7 +12,7 @@ namespace stallwatch::logs {
 namespace {
 
 constexpr std::size_t kHeader = 12;
-constexpr std::size_t kCheck = 4;
+constexpr std::size_t kChecksum = 4;
 
 template <class T>
 T load(std::string_view bytes) {
@@ -22,7 +22,7 @@ T load(std::string_view bytes) {
 }
 
 // A masked CRC-32C follows the first `size` bytes.
-bool is_checked(std::string_view bytes, std::size_t size) {
+bool has_valid_checksum(std::string_view bytes, std::size_t size) {
   boost::crc_optimal<32, 0x1EDC6F41, 0xFFFFFFFF, 0xFFFFFFFF, true, true> crc;
   crc.process_bytes(bytes.data(), size);
   return std::rotr(static_cast<std::uint32_t>(crc.checksum()), 15) + 0xa282ead8U ==
@@ -61,25 +61,25 @@ class EventFile : public Reader {
   std::size_t take(std::string_view bytes, bool is_last) override {
     std::string_view rest = bytes;
     for (;;) {
-      const std::size_t passed = std::min<std::uint64_t>(to_pass_, rest.size());
-      rest.remove_prefix(passed);
-      to_pass_ -= passed;
+      const std::size_t skipped = std::min<std::uint64_t>(to_skip_, rest.size());
+      rest.remove_prefix(skipped);
+      to_skip_ -= skipped;
       if (rest.size() < kHeader) break;
       if (!begins_an_event_file(rest)) {
-        ++log_.remarks["damaged bytes that were left out"];
+        ++log_.remarks["corrupt bytes skipped"];
         rest.remove_prefix(1);
         continue;
       }
       const auto size = load<std::uint64_t>(rest);
-      if (size > kLongestRecord / 2) {  // a graph, or a video
-        to_pass_ = size + kHeader + kCheck;
+      if (size > kLongestRecord / 2) {  // This is a graph or a video.
+        to_skip_ = size + kHeader + kChecksum;
         continue;
       }
-      if (rest.size() < kHeader + size + kCheck) break;
-      if (!add(rest.substr(kHeader), size)) ++log_.remarks["damaged records that were left out"];
-      rest.remove_prefix(kHeader + size + kCheck);
+      if (rest.size() < kHeader + size + kChecksum) break;
+      if (!add(rest.substr(kHeader), size)) ++log_.remarks["corrupt records skipped"];
+      rest.remove_prefix(kHeader + size + kChecksum);
     }
-    if (is_last && !rest.empty()) ++log_.remarks["half-written last records that were left out"];
+    if (is_last && !rest.empty()) ++log_.remarks["incomplete last records skipped"];
     return bytes.size() - rest.size();
   }
 
@@ -104,7 +104,7 @@ class EventFile : public Reader {
         std::none_of(values, values + count, [](const tb_Value* value) { return scalar_of(value).has_value(); }) &&
         size > room.size())
       return true;
-    if (!is_checked(record, size)) return false;
+    if (!has_valid_checksum(record, size)) return false;
     if (time != kNoTime) log_.began_at = std::min(log_.began_at.value_or(time), time);
     if (session != nullptr && tb_Session_status(session) == kSessionBegins) log_.forget_from(step);
     for (const tb_Value* value : std::span(values, count)) {
@@ -118,14 +118,14 @@ class EventFile : public Reader {
   }
 
   Log& log_;
-  std::uint64_t to_pass_ = 0;
+  std::uint64_t to_skip_ = 0;
 };
 
 }  // namespace
 
 bool begins_an_event_file(std::string_view head) {
   return head.size() >= kHeader && load<std::uint64_t>(head) < std::uint64_t{1} << 40 &&
-         is_checked(head, sizeof(std::uint64_t));
+         has_valid_checksum(head, sizeof(std::uint64_t));
 }
 
 std::unique_ptr<Reader> read_event_file(Log& log) { return std::make_unique<EventFile>(log); }

@@ -1,5 +1,7 @@
 #include "import/logs/finder.hpp"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <format>
 #include <ranges>
@@ -14,27 +16,11 @@ namespace {
 namespace fs = std::filesystem;
 
 bool is_named_as_a_log(const fs::path& file) {
-  constexpr std::array kEndings{".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".txt", ".log"};
+  constexpr std::array kEndings{".csv", ".tsv", ".json",    ".jsonl",    ".ndjson",
+                                ".txt", ".log", ".json.gz", ".jsonl.gz", ".csv.gz"};
   const std::string name = lowercase(file.filename().native());
-  return name.contains("tfevents") || name.ends_with(".json.gz") ||
+  return name.contains("tfevents") ||
          std::ranges::any_of(kEndings, [&](const char* ending) { return name.ends_with(ending); });
-}
-
-// By their own names, which for event files is by time.
-std::vector<fs::path> files_under(const fs::path& folder) {
-  std::vector<fs::path> files;
-  std::error_code error;
-  for (fs::recursive_directory_iterator entry(folder, fs::directory_options::skip_permission_denied, error), end;
-       !error && entry != end; entry.increment(error)) {
-    const std::string name = entry->path().filename();
-    if (name.starts_with('.') || name == "site-packages" || name == "node_modules") {
-      entry.disable_recursion_pending();
-    } else if (is_named_as_a_log(entry->path())) {
-      files.push_back(entry->path());
-    }
-  }
-  std::ranges::sort(files, {}, [](const fs::path& file) { return std::pair{file.filename(), file}; });
-  return files;
 }
 
 // Hugging Face's Trainer writes into a new folder under `runs` each time that it resumes.
@@ -46,7 +32,7 @@ bool holds_resumed_runs(const fs::path& folder) {
          });
 }
 
-// What the files of one log have in common.
+// Returns the path that all the files of one log share.
 fs::path place_of(const fs::path& file, Format format) {
   if (format != Format::events && format != Format::trainer_state) return file;
   const fs::path folder = file.parent_path();
@@ -55,26 +41,64 @@ fs::path place_of(const fs::path& file, Format format) {
   return format == Format::events ? folder : (is_a_checkpoint ? folder.parent_path() : folder) / file.filename();
 }
 
+std::string with_count(const std::string& remark, std::int64_t count) {
+  return count > 0 ? std::format("{}: {}", remark, count) : remark;
+}
+
+// Says why a file in a known format gave no points.
+Rejection explain_empty(Format format, const Log& log, const std::string& failure) {
+  if (!failure.empty()) return {.reason = failure, .kind = Rejection::Kind::permanent};
+  if (log.remarks.empty()) {
+    return {.reason = format == Format::events       ? "has no scalars"
+                      : format == Format::json_lines ? kNoLogFields
+                                                     : "has no rows with metrics"};
+  }
+  const auto& [remark, count] =
+      *std::ranges::max_element(log.remarks, {}, [](const auto& each) { return each.second; });
+  return {.reason = std::format("has no usable rows ({})", with_count(remark, count))};
+}
+
 }  // namespace
+
+void Finder::search_folder(const fs::path& folder) {
+  std::vector<fs::path> files;
+  const auto check_access = [&](const fs::path& path) {
+    rejected_.erase(path);
+    if (access(path.c_str(), R_OK | X_OK) != 0)
+      rejected_[path] = {.reason = system_failure("cannot be searched").what(), .kind = Rejection::Kind::permanent};
+  };
+  check_access(folder);
+  std::error_code error;
+  for (fs::recursive_directory_iterator entry(folder, fs::directory_options::skip_permission_denied, error), end;
+       !error && entry != end; entry.increment(error)) {
+    const std::string name = entry->path().filename();
+    if (name.starts_with('.') || name == "site-packages" || name == "node_modules") {
+      entry.disable_recursion_pending();
+    } else if (std::error_code unknown; entry->is_directory(unknown)) {
+      check_access(entry->path());
+    } else if (is_named_as_a_log(entry->path())) {
+      files.push_back(entry->path());
+    }
+  }
+  // The names of event files sort by time, whatever folders they are in.
+  std::ranges::sort(files, {}, [](const fs::path& file) { return std::pair{file.filename(), file}; });
+  for (const fs::path& file : files) consider(file, folder);
+}
 
 void Finder::consider(const fs::path& file, const fs::path& top) {
   std::error_code unreadable;
   const fs::path whole = fs::absolute(file).lexically_normal();
   const std::uintmax_t size = fs::file_size(file, unreadable);
-  const auto [before, is_new] = passed_over_.try_emplace(file, size);
-  if (taken_.contains(whole) || (!is_new && std::exchange(before->second, size) == size)) {
-    if (is_new) passed_over_.erase(before);
+  if (taken_.contains(whole)) return;
+  const auto [before, is_new] = sizes_when_rejected_.try_emplace(file, size);
+  if (!is_new && std::exchange(before->second, size) == size) return;
+  const auto format = find_format(file);
+  if (!format) {
+    rejected_[file] = format.error();
     return;
   }
-  std::optional<Format> format;
-  try {
-    refusals.erase(file);
-    format = find_format(file);
-  } catch (const Error& error) {
-    refusals[file] = error.what();
-  }
-  if (!format) return;
-  passed_over_.erase(before);
+  rejected_.erase(file);
+  sizes_when_rejected_.erase(before);
   taken_.insert(whole);
   const fs::path place = place_of(whole, *format);
   Found& found = found_[{*format, place}];
@@ -90,24 +114,21 @@ void Finder::consider(const fs::path& file, const fs::path& top) {
 
 void Finder::search() {
   for (const fs::path& path : paths_) {
-    std::error_code unreadable;
-    for (const fs::path& file : fs::is_directory(path, unreadable) ? files_under(path) : std::vector{path})
-      consider(file, path);
+    if (std::error_code unreadable; fs::is_directory(path, unreadable)) {
+      search_folder(path);
+    } else {
+      consider(path, path);
+    }
   }
 }
 
 void Finder::read(bool is_last, const Progress& progress) {
   for (Found& found : found_ | std::views::values) {
     try {
-      if (!found.has_failed) found.source->read(is_last, progress);
+      if (found.failure.empty()) found.source->read(is_last, progress);
     } catch (const Error& error) {
-      found.has_failed = true;
-      const fs::path& file = found.source->path();
-      if (!found.source->log.metrics.empty()) {
-        found.source->log.remarks[std::format("the rest was left out: {}", error.what())];
-      } else if (std::ranges::contains(paths_, file)) {
-        refusals[file] = std::format("{} is no log: {}", file.string(), error.what());
-      }
+      found.failure = error.what();
+      found.source->log.remarks["the rest was skipped, because the file " + found.failure];
     }
   }
 }
@@ -126,25 +147,18 @@ std::vector<std::string> Finder::remarks() const {
   std::vector<std::string> all;
   for (const Source* source : sources()) {
     for (const auto& [remark, count] : source->log.remarks)
-      all.push_back(std::format("{}: {}{}", source->path().filename().string(), remark,
-                                count > 0 ? std::format(": {}", count) : ""));
+      all.push_back(std::format("{}: {}", source->path().filename().string(), with_count(remark, count)));
   }
   return all;
 }
 
-std::vector<fs::path> Finder::others() const {
-  std::vector<fs::path> files;
-  for (const fs::path& file : passed_over_ | std::views::keys) {
-    if (!refusals.contains(file) &&
-        (std::ranges::contains(paths_, file) || file.filename().native().contains(".trace.json")))
-      files.push_back(file);
+Rejections Finder::rejections() const {
+  Rejections all = rejected_;
+  for (const auto& [key, found] : found_) {
+    const Source& source = *found.source;
+    if (source.log.metrics.empty()) all[source.path()] = explain_empty(key.first, source.log, found.failure);
   }
-  for (const Found& found : found_ | std::views::values) {
-    const fs::path& file = found.source->path();
-    if (found.source->log.metrics.empty() && !refusals.contains(file) && std::ranges::contains(paths_, file))
-      files.push_back(file);
-  }
-  return files;
+  return all;
 }
 
 }  // namespace stallwatch::logs

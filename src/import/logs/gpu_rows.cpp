@@ -8,6 +8,7 @@
 #include "analysis/facts/imported_logs.hpp"
 #include "base/error.hpp"
 #include "base/text.hpp"
+#include "import/logs/columns.hpp"
 #include "import/logs/values.hpp"
 
 namespace stallwatch::logs {
@@ -17,10 +18,19 @@ constexpr std::int64_t kMostGpus = 64;
 constexpr std::array kCharted{"utilization.gpu", "utilization.memory", "memory.used",     "memory.free",
                               "power.draw",      "clocks.current.sm",  "temperature.gpu", "fan.speed"};
 
-// "Memory.Used [MiB]" is "memory.used".
-std::string field_of(std::string_view cell) { return lowercase(trim(cell.substr(0, cell.find('[')))); }
+// Returns nvidia-smi's name for a heading: "Memory.Used [MiB]" and "memory_used" are both "memory.used".
+std::string field_of(std::string_view cell) {
+  const std::string name = lowercase(trim(cell.substr(0, cell.find_first_of("[("))));
+  const Column column = find_column(name);
+  if (column == Column::date || column == Column::time || name == "ts") return "timestamp";
+  if (column == Column::elapsed) return "elapsed";
+  if (name == "gpu" || name == "gpu_id" || name == "gpu_index") return "index";
+  std::string dotted = name;
+  std::ranges::replace_if(dotted, [](char letter) { return letter == '_' || letter == ' '; }, '.');
+  return std::ranges::contains(kCharted, dotted) || dotted == "memory.total" ? dotted : name;
+}
 
-// Empty unless it is a number with a unit.
+// Returns an empty string unless the cell is a number with a unit.
 std::string unit_of(std::string_view cell) {
   const std::size_t digit = cell.find_last_of("0123456789");
   const std::string unit = digit != std::string_view::npos ? lowercase(trim(cell.substr(digit + 1))) : "";
@@ -36,13 +46,16 @@ std::optional<double> amount_of(std::string_view cell, char decimal_mark) {
 }  // namespace
 
 bool GpuRows::is_header(const Texts& cells) {
-  return std::ranges::any_of(cells,
-                             [](const std::string& cell) { return std::ranges::contains(kCharted, field_of(cell)); });
+  const auto is_charted = [](const std::string& cell) { return std::ranges::contains(kCharted, field_of(cell)); };
+  const auto is_of_training = [](const std::string& cell) { return marks_a_log(cell, Column::metric); };
+  return std::ranges::any_of(cells, is_charted) && std::ranges::none_of(cells, is_of_training);
 }
 
 bool GpuRows::has_units(const Texts& cells) {
-  return std::ranges::any_of(cells,
-                             [](const std::string& cell) { return unit_of(cell) == "mib" || unit_of(cell) == "w"; });
+  // Other tools write percentages too, but only nvidia-smi puts a space before the sign.
+  return std::ranges::any_of(cells, [](const std::string& cell) {
+    return unit_of(cell) == "mib" || unit_of(cell) == "w" || (cell.ends_with(" %") && amount_of(cell, '.'));
+  });
 }
 
 void GpuRows::guess_fields(const Texts& cells) {
@@ -55,17 +68,30 @@ void GpuRows::guess_fields(const Texts& cells) {
     if (unit == "w") field = std::ranges::contains(fields_, "power.draw") ? field : "power.draw";
     if (unit == "mib" && (!least_memory || amount(at) < amount(*least_memory))) least_memory = at;
     if (at <= 1 && cells[at] == "0") field = "index";
-    if (parse_date(cells[at])) field = "timestamp";
+    if (at <= 1 ? parse_timestamp(cells[at], decimal_mark_) : parse_date(cells[at])) field = "timestamp";
     if (cells[at].starts_with("GPU-")) field = "uuid";
     fields_.push_back(field);
   }
   if (least_memory) fields_[*least_memory] = "memory.used";
-  log_.remarks["it has no header, so its columns are taken by their units as " + join(fields_, ", ")];
+  log_.remarks["no header, so the columns were guessed from their units: " + join(fields_, ", ")];
 }
 
 std::string_view GpuRows::text(const Texts& cells, std::string_view field) const {
   const auto at = static_cast<std::size_t>(std::ranges::find(fields_, field) - fields_.begin());
   return at < std::min(fields_.size(), cells.size()) ? std::string_view(cells[at]) : "";
+}
+
+Nanos GpuRows::find_time(const Texts& cells) {
+  const std::string_view stamp = text(cells, std::ranges::contains(fields_, "timestamp") ? "timestamp" : "elapsed");
+  if (const auto time = parse_timestamp(stamp, decimal_mark_)) {
+    log_.began_at = std::min(log_.began_at.value_or(*time), *time);
+    return *time;
+  }
+  // A number that is too small for Unix time counts seconds from the start.
+  if (const auto elapsed = amount_of(stamp, decimal_mark_); elapsed && !log_.began_at)
+    return std::llround(*elapsed * 1e9);
+  if (!stamp.empty()) ++log_.remarks[kUnclearTime];
+  return kNoTime;
 }
 
 std::int64_t GpuRows::find_index(const Texts& cells, Nanos time) {
@@ -77,7 +103,7 @@ std::int64_t GpuRows::find_index(const Texts& cells, Nanos time) {
     if (!std::ranges::contains(ids_, id)) ids_.emplace_back(id);
     return std::ranges::find(ids_, id) - ids_.begin();
   }
-  // A spreadsheet may have cut the times to seconds or minutes.
+  // Rows that are close in time are different GPUs, unless a spreadsheet has rounded the times.
   const bool is_precise =
       time != kNoTime && text(cells, "timestamp").find_last_of(".,") + 4 == text(cells, "timestamp").size();
   const Nanos before = std::exchange(last_time_, time);
@@ -91,21 +117,19 @@ void GpuRows::add(const Texts& cells) {
     return;
   }
   if (fields_.empty()) guess_fields(cells);
-  const Nanos time = parse_date(text(cells, "timestamp")).value_or(kNoTime);
-  if (time != kNoTime) log_.began_at = std::min(log_.began_at.value_or(time), time);
-  if (time == kNoTime && !text(cells, "timestamp").empty()) ++log_.remarks[kUnclearTime];
+  const Nanos time = find_time(cells);
   const auto amount = [&](std::string_view field) { return amount_of(text(cells, field), decimal_mark_); };
   const auto is_charted = [&](const std::string& field) {
     return (std::ranges::contains(kCharted, field) || field.starts_with("column ")) && amount(field);
   };
   if (std::ranges::none_of(fields_, is_charted)) {
-    ++log_.remarks["rows that were left out, since they have no reading"];
+    ++log_.remarks["rows skipped for having no reading"];
     return;
   }
   const std::int64_t index = find_index(cells, time);
   if (index >= kMostGpus)
-    throw bad_input(std::format("it seems to be of over {} GPUs; add `index` to the query", kMostGpus));
-  const std::int64_t sample = samples_[index]++;
+    throw bad_input(std::format("seems to have over {} GPUs; add `index` to --query-gpu", kMostGpus));
+  const std::int64_t sample = samples_by_gpu_[index]++;
   for (const std::string& field : fields_) {
     if (is_charted(field))
       log_.add(std::format("gpu{}/{}", index, field),

@@ -1,4 +1,4 @@
-// JSON lines, and the rows of Hugging Face's trainer_state.json.
+// Reads rows from JSON lines, from a JSON array, and from Hugging Face's trainer_state.json.
 #include <rapidjson/memorystream.h>
 #include <rapidjson/reader.h>
 
@@ -13,10 +13,12 @@
 namespace stallwatch::logs {
 namespace {
 
-// Makes cells of an object, with a slash between the keys of nested ones. Lists are passed over, but for the history.
+// Turns each row's object into cells, joining nested keys with a slash. Lists inside a row are ignored.
 // NOLINTBEGIN(bugprone-derived-method-shadowing-base-method): that is how RapidJSON calls them
 class Flattener : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Flattener> {
  public:
+  // With `has_history`, the rows are the items of the top-level array or of "log_history". Otherwise the text is one
+  // row.
   Flattener(Log& log, bool counts_rows, bool has_history)
       : log_(log), rows_(log, counts_rows), has_history_(has_history) {}
 
@@ -39,16 +41,16 @@ class Flattener : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Flatten
   bool String(const char* text, rapidjson::SizeType size, bool) {
     const std::string_view value = trim({text, size});
     if (lists_ > 0 || prefixes_.empty() || value.empty()) return true;
-    const auto number = parse_number(value);
+    if (is_in_history_ && prefixes_.size() == 1) return true;
     if (has_history_ && !is_in_history_) {
+      const auto number = parse_number(value);
       if (key_ == "max_steps" && number >= 1.0 && number < 1e15) log_.total_steps = static_cast<std::int64_t>(*number);
       return true;
     }
     if (columns_.size() > kMostRemembered) columns_.clear();
     auto known = columns_.find(key_);
     if (known == columns_.end()) known = columns_.emplace(key_, find_column(key_)).first;
-    cells_.push_back(
-        {.name = key_, .column = known->second, .text = number ? "" : std::string(value), .number = number});
+    cells_.emplace_back(Cell{.name = key_, .column = known->second}).parse(value);
     return true;
   }
 
@@ -65,8 +67,10 @@ class Flattener : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Flatten
   }
 
   bool StartArray() {
+    const bool is_root = prefixes_.empty();
     const bool begins_history =
-        has_history_ && !is_in_history_ && lists_ == 0 && prefixes_.size() == 1 && key_ == "log_history";
+        has_history_ && !is_in_history_ && lists_ == 0 && (is_root || (prefixes_.size() == 1 && key_ == "log_history"));
+    if (begins_history && is_root) prefixes_.emplace_back();
     is_in_history_ = is_in_history_ || begins_history;
     lists_ += begins_history ? 0 : 1;
     return is_shallow();
@@ -102,14 +106,15 @@ class JsonLines : public Reader {
   JsonLines(Log& log, bool counts_rows) : log_(log), flattener_(log, counts_rows, false) {}
 
   std::size_t take(std::string_view bytes, bool is_last) override {
-    constexpr int kPatience = 1000;  // a data set may be huge
+    // A data set in the same format may be huge, so the reader gives up early.
+    constexpr int kMostLinesBeforeAPoint = 1000;
     const std::size_t whole = is_last ? bytes.size() : bytes.find_last_of("\r\n") + 1;
     for (const std::string_view line : split(bytes.substr(0, whole), "\r\n")) {
       if (trim(line).empty()) continue;
       if (flattener_.parse(line).IsError())
-        ++log_.remarks[line.end() == bytes.end() ? "half-written last lines that were left out"
-                                                 : "lines that were left out, since they are not JSON"];
-      if (log_.metrics.empty() && ++barren_lines_ > kPatience) throw bad_input("its lines have no step, epoch or loss");
+        ++log_.remarks[line.end() == bytes.end() ? "incomplete last lines skipped"
+                                                 : "lines skipped for not being JSON"];
+      if (log_.metrics.empty() && ++lines_before_a_point_ > kMostLinesBeforeAPoint) throw bad_input(kNoLogFields);
     }
     return whole;
   }
@@ -117,21 +122,22 @@ class JsonLines : public Reader {
  private:
   Log& log_;
   Flattener flattener_;
-  int barren_lines_ = 0;
+  int lines_before_a_point_ = 0;
 };
 
-class TrainerState : public Reader {
+class JsonDocument : public Reader {
  public:
-  explicit TrainerState(Log& log) : log_(log) {}
+  JsonDocument(Log& log, bool counts_rows) : log_(log), counts_rows_(counts_rows) {}
 
   std::size_t take(std::string_view bytes, bool) override {
-    if (const auto result = Flattener(log_, false, true).parse(bytes); result.IsError())
-      log_.remarks[std::format("it is cut or malformed at byte {}; the rows before that are kept", result.Offset())];
+    if (const auto result = Flattener(log_, counts_rows_, true).parse(bytes); result.IsError())
+      log_.remarks[std::format("truncated or invalid JSON at byte {}; the rest was skipped", result.Offset())];
     return bytes.size();
   }
 
  private:
   Log& log_;
+  bool counts_rows_;
 };
 
 }  // namespace
@@ -139,6 +145,8 @@ class TrainerState : public Reader {
 std::unique_ptr<Reader> read_json_lines(Log& log, bool counts_rows) {
   return std::make_unique<JsonLines>(log, counts_rows);
 }
-std::unique_ptr<Reader> read_trainer_state(Log& log) { return std::make_unique<TrainerState>(log); }
+std::unique_ptr<Reader> read_json_document(Log& log, bool counts_rows) {
+  return std::make_unique<JsonDocument>(log, counts_rows);
+}
 
 }  // namespace stallwatch::logs

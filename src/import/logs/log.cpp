@@ -13,7 +13,7 @@ constexpr std::size_t kLongestName = 500;
 void cut(Log& log, Series& series, std::int64_t step) {
   const auto first = std::ranges::lower_bound(series.points, step, {}, &Point::step);
   if (first == series.points.end()) return;
-  log.remarks["points that were replaced, since their steps came again"] += series.points.end() - first;
+  log.remarks["points replaced because their steps were logged again"] += series.points.end() - first;
   series.points.erase(first, series.points.end());
   log.is_revised = log.is_revised || series.points.size() < series.written;
 }
@@ -23,7 +23,8 @@ void cut(Log& log, Series& series, std::int64_t step) {
 void Log::add(std::string_view name, Point point) {
   auto metric = metrics.find(name);
   if (metric == metrics.end() && (metrics.size() >= kMostMetrics || name.size() > kLongestName)) {
-    ++remarks[std::format("points that were left out, past {} names or {} bytes of name", kMostMetrics, kLongestName)];
+    ++remarks[std::format("points skipped beyond the limits of {} metrics and {} bytes per name", kMostMetrics,
+                          kLongestName)];
     return;
   }
   if (metric == metrics.end()) metric = metrics.emplace(name, Series{}).first;

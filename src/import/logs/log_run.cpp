@@ -31,8 +31,8 @@ bool is_of_evaluations(const Source& source) {
   return folder == "val" || folder == "validation" || folder == "eval" || folder == "test";
 }
 
-// The one whose steps are the job's.
-const Log* find_lead(std::span<Source* const> sources) {
+// Returns the log whose steps are the job's, or null if there are only GPU logs.
+const Log* find_main_log(std::span<Source* const> sources) {
   for (const Source* source : sources) {
     const auto is_the_loss = [](const std::string& name) { return usual_name(name) == "loss"; };
     if (std::ranges::any_of(source->log.metrics | std::views::keys, is_the_loss) && !is_of_evaluations(*source))
@@ -41,8 +41,8 @@ const Log* find_lead(std::span<Source* const> sources) {
   const auto weight = [](const Source* source) {
     return source->log.is_of_gpus ? 0 : count_points(source->log, &Series::points);
   };
-  const Source* lead = *std::ranges::max_element(sources, {}, weight);
-  return weight(lead) > 0 ? &lead->log : nullptr;
+  const Source* main_log = *std::ranges::max_element(sources, {}, weight);
+  return weight(main_log) > 0 ? &main_log->log : nullptr;
 }
 
 }  // namespace
@@ -81,11 +81,11 @@ void LogRun::write(std::span<Source* const> sources) {
   const auto old = std::exchange(summary_, SummaryWriter(draft));
   summary_->mark_live();
   summary_->write(start_);
-  if (const Log* lead = find_lead(sources); lead != nullptr && lead->counts_epochs)
+  if (const Log* main_log = find_main_log(sources); main_log != nullptr && main_log->counts_epochs)
     summary_->write(std::vector{Note{.kind = NoteKind::setting, .text = std::string(kStepUnit) + " epoch"}});
   end_ = 0;
   written_ = {};
-  paced_ = first_growth_.value_or(Sighting{});
+  rate_measured_until_ = first_growth_.value_or(StepTime{});
   for (Source* source : sources) {
     Log& log = source->log;
     log.is_revised = false;
@@ -99,27 +99,28 @@ void LogRun::write(std::span<Source* const> sources) {
   std::filesystem::rename(draft, path_);
 }
 
-void LogRun::add_progress(std::vector<Totals>& parts, const std::vector<Sighting>& sightings, const Log& lead) {
-  for (auto [part, sighting] : std::views::zip(parts, sightings)) {
-    if (sighting.step <= written_.step) continue;
+void LogRun::add_progress(std::vector<Totals>& parts, const std::vector<StepTime>& step_times, const Log& main_log) {
+  for (auto [part, reached] : std::views::zip(parts, step_times)) {
+    if (reached.step <= written_.step) continue;
     RankTotals& row = part.ranks.emplace_back();
-    row.position = sighting.step;
-    row.total_steps = lead.total_steps.value_or(0);
-    row.steps = sighting.step - written_.step;
-    if (sighting.time > written_.time && written_.time != kNoTime) {
+    row.position = reached.step;
+    row.total_steps = main_log.total_steps.value_or(0);
+    row.steps = reached.step - written_.step;
+    if (reached.time > written_.time && written_.time != kNoTime) {
       row.warm_steps = row.steps;
-      row.warm_ns[index_of(Phase::other)] = sighting.time - written_.time;
+      row.warm_ns[index_of(Phase::other)] = reached.time - written_.time;
     }
-    written_ = sighting;
+    written_ = reached;
   }
-  const Sighting now{.step = written_.step, .time = monotonic_now()};
+  const StepTime now{.step = written_.step, .time = monotonic_now()};
   const bool has_grown = std::exchange(last_step_seen_, now.step).value_or(now.step) < now.step;
-  if (lead.is_timed || !has_grown) return;
-  if (!first_growth_) first_growth_ = paced_ = now;
+  if (main_log.is_timed || !has_grown) return;
+  if (!first_growth_) first_growth_ = rate_measured_until_ = now;
   const auto latest = std::ranges::find_last_if(parts, [](const Totals& part) { return !part.ranks.empty(); });
-  if (latest.empty() || now.step <= paced_.step) return;
-  latest.front().ranks.front().warm_steps = now.step - paced_.step;
-  latest.front().ranks.front().warm_ns[index_of(Phase::other)] = now.time - std::exchange(paced_, now).time;
+  if (latest.empty() || now.step <= rate_measured_until_.step) return;
+  latest.front().ranks.front().warm_steps = now.step - rate_measured_until_.step;
+  latest.front().ranks.front().warm_ns[index_of(Phase::other)] =
+      now.time - std::exchange(rate_measured_until_, now).time;
 }
 
 void LogRun::append(std::span<Source* const> sources) {
@@ -133,9 +134,9 @@ void LogRun::append(std::span<Source* const> sources) {
   }
   if (count == 0) return;
   std::vector<Totals> parts(std::clamp<std::size_t>(count / 16, 1, kMostParts));
-  std::vector<Sighting> sightings(parts.size());
+  std::vector<StepTime> step_times(parts.size());
   const Nanos length = std::max((latest - end_) / std::ssize(parts), Nanos{1});
-  const Log* lead = find_lead(sources);
+  const Log* main_log = find_main_log(sources);
   std::vector<MetricPoint> points;
   for (Source* source : sources) {
     Log& log = source->log;
@@ -161,8 +162,8 @@ void LogRun::append(std::span<Source* const> sources) {
         } else {
           merge(rows.back(), totals_of(stored));
         }
-        if (&log == lead && point.step > sightings[part].step)
-          sightings[part] = {.step = point.step, .time = stored.time_ns};
+        if (&log == main_log && point.step > step_times[part].step)
+          step_times[part] = {.step = point.step, .time = stored.time_ns};
         points.push_back(stored);
         if (points.size() == kPointsInBlock) summary_->write(std::exchange(points, {}));
       }
@@ -174,7 +175,7 @@ void LogRun::append(std::span<Source* const> sources) {
     }
   }
   summary_->write(points);
-  if (lead != nullptr) add_progress(parts, sightings, *lead);
+  if (main_log != nullptr) add_progress(parts, step_times, *main_log);
   for (Totals& part : parts) {
     part.begin_ns = end_;
     part.end_ns = end_ = std::max(end_ + length, &part == &parts.back() ? latest : 0);

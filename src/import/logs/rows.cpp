@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <format>
+#include <tuple>
 #include <utility>
 
 #include "analysis/facts/metrics.hpp"
@@ -26,89 +27,79 @@ bool is_a_training_loss(std::string_view name) {
   return lower.contains("loss") && !lower.contains("val") && !lower.contains("test");
 }
 
+// Returns the preferred step counter, or null.
+const Cell* find_counter(std::span<const Cell* const> cells) {
+  const auto counters = cells.first(at(Column::epoch));
+  const auto found = std::ranges::find_if(counters, [](const Cell* cell) { return cell != nullptr; });
+  return found != counters.end() ? *found : nullptr;
+}
+
 }  // namespace
 
-Column find_column(std::string_view name) {
-  static const auto columns = [] {
-    // Without the marks between their words.
-    const std::map<Column, std::string_view> names{
-        {Column::global_step, "globalstep trainerglobalstep currentsteps numupdates timetotaltimesteps"},
-        {Column::step, "step steps timestep trainstep"},
-        {Column::iteration, "iter iteration"},
-        {Column::batch, "batch batchidx"},
-        {Column::epoch, "epoch"},
-        {Column::total_steps, "totalsteps maxsteps"},
-        {Column::date, "timestamp walltime date datetime"},
-        {Column::time, "time"},
-        {Column::elapsed, "elapsedtime elapsed timetimeelapsed _runtime time_s"},
-        {Column::runtime, "trainruntime"},
-        {Column::mode, "mode phase split"},
-        {Column::name, "name tag metric key"},
-        {Column::value, "value"},
-        {Column::rank, "rank"},
-        {Column::ignored, "percentage remainingtime unnamed:0"}};
-    std::map<std::string_view, Column> all;
-    for (const auto& [column, spellings] : names) {
-      for (const std::string_view each : split(spellings, " ")) all.emplace(each, column);
-    }
-    return all;
-  }();
-  std::string bare = lowercase(name);
-  if (!columns.contains(bare))
-    std::erase_if(bare, [](char letter) { return std::string_view(" _-/.").contains(letter); });
-  const auto known = columns.find(bare);
-  return known != columns.end() ? known->second : bare.empty() ? Column::ignored : Column::metric;
+void Cell::parse(std::string_view value, char decimal_mark) {
+  text = value;
+  number = parse_number(value, decimal_mark);
+  if (number || !is_counter(column)) return;
+  if (const auto fraction = parse_fraction(value, decimal_mark)) std::tie(number, total) = *fraction;
 }
 
-bool marks_a_log(std::string_view name) {
-  constexpr std::array kCounters{Column::global_step, Column::step, Column::iteration, Column::epoch};
-  return std::ranges::contains(kCounters, find_column(name)) || usual_name(name).ends_with("loss");
-}
-
-bool Rows::has_the_lead(std::span<const Cell> row) {
-  const bool is_settled = is_a_training_loss(lead_);
+bool Rows::has_main_metric(std::span<const Cell> row) {
+  const bool is_settled = is_a_training_loss(main_metric_);
   for (const Cell& cell : row) {
     if (is_settled || cell.column != Column::metric || !cell.number) continue;
-    if (lead_.empty() || (!is_a_training_loss(lead_) && is_a_training_loss(cell.name))) lead_ = cell.name;
+    if (main_metric_.empty() || (!is_a_training_loss(main_metric_) && is_a_training_loss(cell.name)))
+      main_metric_ = cell.name;
   }
-  return std::ranges::contains(row, lead_, &Cell::name);
+  return std::ranges::contains(row, main_metric_, &Cell::name);
 }
 
-std::int64_t Rows::leads_last_step() const {
-  const auto lead = log_.metrics.find(lead_);
-  return lead == log_.metrics.end() || lead->second.points.empty() ? -1 : lead->second.points.back().step;
+std::int64_t Rows::last_main_step() const {
+  const auto metric = log_.metrics.find(main_metric_);
+  return metric == log_.metrics.end() || metric->second.points.empty() ? -1 : metric->second.points.back().step;
 }
 
-std::int64_t Rows::count_on(std::int64_t step, const Cell* epoch, bool leads) {
+std::int64_t Rows::add_earlier_epochs(std::int64_t step, const Cell* epoch, bool is_main) {
   const std::int64_t so_far = offsets_.empty() ? 0 : offsets_.rbegin()->second;
   if (!is_a_count(epoch)) return step + so_far;
   const auto number = static_cast<std::int64_t>(*epoch->number);
   if (const auto known = offsets_.lower_bound(number); known != offsets_.end()) return step + known->second;
-  if (!leads) return step + so_far;
-  const std::int64_t last = leads_last_step();
+  if (!is_main) return step + so_far;
+  const std::int64_t last = last_main_step();
   const bool begins_again = !offsets_.empty() && step + so_far <= last && last < std::int64_t{1} << 60;
   return step + (offsets_[number] = begins_again ? last + (step == 0 ? 1 : 0) : so_far);
 }
 
-std::optional<std::int64_t> Rows::find_step(const Special& cells, bool evaluates, bool leads) {
+std::optional<std::int64_t> Rows::find_step(const Special& cells, bool evaluates, bool is_main) {
   const Cell* epoch = cells[at(Column::epoch)];
-  const Cell* step = nullptr;
-  for (const Column column : {Column::global_step, Column::step, Column::iteration, Column::batch})
-    step = step != nullptr ? step : cells[at(column)];
+  const Cell* step = find_counter(cells);
   if (step != nullptr ? !is_a_count(step) : epoch != nullptr && !is_a_count(epoch)) return std::nullopt;
   if (counts_rows_) return rows_;
   if (step != nullptr) {
-    const std::int64_t own = count_on(static_cast<std::int64_t>(*step->number), epoch, leads);
+    const std::int64_t own = add_earlier_epochs(static_cast<std::int64_t>(*step->number), epoch, is_main);
     has_steps_ = true;
     log_.counts_epochs = false;
-    step_ = leads ? own : std::max(step_, own);
-    return evaluates ? step_ : own;  // its own may count the evaluation's batches
+    step_ = is_main ? own : std::max(step_, own);
+    // An evaluation's own counter may count its batches.
+    return evaluates ? step_ : own;
   }
   if (has_steps_) return step_;
   if (epoch == nullptr) return log_.counts_epochs ? step_ : rows_;
   if (*epoch->number != std::floor(*epoch->number)) throw EpochsRepeat();
   log_.counts_epochs = true;
   return step_ = static_cast<std::int64_t>(*epoch->number);
+}
+
+void Rows::find_total(const Special& cells, std::int64_t step) {
+  const Cell* counter = log_.counts_epochs ? cells[at(Column::epoch)] : find_counter(cells);
+  std::optional<double> total;
+  if (const Cell* given = cells[at(Column::total_steps)]) {
+    total = given->number;
+  } else if (counter != nullptr && counter->total) {
+    // A counter that restarts with each epoch gives only the epoch's length.
+    log_.total_steps.reset();
+    if (counter->number == static_cast<double>(step)) total = counter->total;
+  }
+  if (total >= 1.0 && total < kLargestStep) log_.total_steps = static_cast<std::int64_t>(*total);
 }
 
 Nanos Rows::find_time(const Special& cells) {
@@ -125,21 +116,23 @@ Nanos Rows::find_time(const Special& cells) {
     const Cell* cell = cells[at(column)];
     if (cell == nullptr || log_.began_at) continue;
     if (cell->number >= 0.0 && cell->number < 1e9) return std::llround(*cell->number * 1e9);
-    return parse_elapsed(cell->text).value_or(kNoTime);
+    if (const auto elapsed = parse_elapsed(cell->text)) return *elapsed;
+    ++log_.remarks["unreadable elapsed times (write them as seconds, 1:02:03 or 1h 2m 3s)"];
   }
   return kNoTime;
 }
 
-void Rows::add_point(const std::string& name, Point point, bool leads) {
+void Rows::add_point(const std::string& name, Point point, bool is_main) {
   const auto known = log_.metrics.find(name);
   const Point* last =
       known != log_.metrics.end() && !known->second.points.empty() ? &known->second.points.back() : nullptr;
   const bool repeats = log_.counts_epochs && last != nullptr && last->step == point.step && last->value != point.value;
   // A restart may repeat an epoch once.
   if (repeats && ++repeats_ > std::max(std::ssize(log_.metrics), rows_ / 4)) throw EpochsRepeat();
-  if (leads && last == nullptr) beside_lead_.insert(name);
-  // An evaluation that comes late, or counts epochs, does not undo what it shares with training, such as `time`.
-  if (leads || last == nullptr || point.step >= last->step || !beside_lead_.contains(name)) log_.add(name, point);
+  if (is_main && last == nullptr) logged_with_main_.insert(name);
+  // An evaluation row with an earlier step must not cut a metric that training rows also log, such as `time`.
+  if (is_main || last == nullptr || point.step >= last->step || !logged_with_main_.contains(name))
+    log_.add(name, point);
 }
 
 void Rows::add(std::span<const Cell> row) {
@@ -147,23 +140,30 @@ void Rows::add(std::span<const Cell> row) {
   for (const Cell& cell : row) {
     if (cell.column != Column::metric && cells[at(cell.column)] == nullptr) cells[at(cell.column)] = &cell;
   }
-  if (rows_ == 0 && std::ranges::none_of(row, marks_a_log, &Cell::name)) return;
+  if (rows_ == 0 && std::ranges::none_of(row, [](const Cell& cell) { return marks_a_log(cell.name, cell.column); }))
+    return;
   const bool is_long = cells[at(Column::name)] != nullptr && cells[at(Column::value)] != nullptr;
   const std::string mode = cells[at(Column::mode)] != nullptr ? lowercase(cells[at(Column::mode)]->text) : "";
   const bool evaluates = mode.starts_with("val") || mode.starts_with("eval") || mode == "test" || mode == "dev";
   const Cell* rank = cells[at(Column::rank)];
   const std::string of_rank = is_a_count(rank) && rank->number > 0.0 ? std::format(" of rank {}", *rank->number) : "";
-  const bool leads = !evaluates && !is_long && of_rank.empty() && has_the_lead(row);
-  const auto step = find_step(cells, evaluates, leads);
+  const bool is_main = !evaluates && !is_long && of_rank.empty() && has_main_metric(row);
+  const bool has_counter = find_counter(cells) != nullptr || cells[at(Column::epoch)] != nullptr;
+  // A closing summary has no step of its own, and would replace the last real value.
+  if (is_main && !has_counter && last_main_row_had_counter_ && last_main_step() == step_ && !counts_rows_) {
+    ++log_.remarks["rows skipped for having no step"];
+    return;
+  }
+  if (is_main) last_main_row_had_counter_ = has_counter;
+  const auto step = find_step(cells, evaluates, is_main);
   if (!step) {
-    ++log_.remarks["rows that were left out, since their step or epoch is no count"];
+    ++log_.remarks["rows skipped for an invalid step or epoch"];
     return;
   }
   ++rows_;
-  if (leads && *step < leads_last_step()) log_.forget_from(*step + 1);
+  if (is_main && *step < last_main_step()) log_.forget_from(*step + 1);
   const Nanos time = find_time(cells);
-  if (const Cell* total = cells[at(Column::total_steps)]; is_a_count(total) && total->number > 0.0)
-    log_.total_steps = static_cast<std::int64_t>(*total->number);
+  if (!evaluates || cells[at(Column::total_steps)] != nullptr) find_total(cells, *step);
   for (const Cell& cell : row) {
     const Column column = cell.column;
     const bool is_a_metric = column == Column::metric || column == Column::epoch || column == Column::runtime ||
@@ -174,9 +174,9 @@ void Rows::add(std::span<const Cell> row) {
     if (evaluates && column != Column::epoch) name.insert(0, (mode == "dev" ? "val" : mode) + '/');
     name += of_rank;
     if (cell.number) {
-      add_point(name, {.step = *step, .time = time, .value = *cell.number}, leads);
+      add_point(name, {.step = *step, .time = time, .value = *cell.number}, is_main);
     } else if (log_.metrics.contains(name) || !usual_name(name).empty()) {
-      ++log_.remarks[std::format("cells of {} that were left out, since they are no numbers", name)];
+      ++log_.remarks[std::format("non-numeric values of {} skipped", name)];
     }
   }
 }

@@ -14,17 +14,14 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::size_t kHead = 256 << 10;
 constexpr std::size_t kPiece = 1 << 20;
-constexpr std::size_t kLargestState = 512 << 20;
+constexpr std::size_t kLargestDocument = 512 << 20;
 
 Descriptor open_log(const fs::path& path) {
   Descriptor file = open_to_read(path);
-  if (!file) throw bad_input(system_failure("cannot read " + path.string()).what());
+  if (!file) throw bad_input(system_failure("cannot be opened").what());
   return file;
 }
-
-std::size_t mark_size(std::string_view head) { return head.starts_with("\xef\xbb\xbf") ? 3 : 0; }
 
 std::string edges_of(const Descriptor& file, std::size_t end) {
   const std::size_t size = std::min<std::size_t>(end, 512);
@@ -39,33 +36,6 @@ std::int64_t checkpoint_of(const fs::path& state) {
 
 }  // namespace
 
-std::optional<Format> find_format(const fs::path& file) {
-  if (std::error_code unreadable; !fs::is_regular_file(file, unreadable)) return std::nullopt;
-  const std::string bytes = open_log(file).read_at(0, kHead);
-  const std::string_view head = std::string_view(bytes).substr(mark_size(bytes));
-  if (begins_an_event_file(bytes)) return Format::events;
-  if (head.starts_with("version https://git-lfs"))
-    throw bad_input(file.string() + " is only a Git LFS pointer; fetch the file itself with `git lfs pull`");
-  if (head.starts_with("\xff\xfe") || head.starts_with("\xfe\xff"))
-    throw bad_input(file.string() + " is UTF-16; save it as UTF-8");
-  if (head.contains('\0') || head.contains("\"traceEvents\"")) return std::nullopt;
-  const std::string_view text = trim(head);
-  if (text.starts_with('{') && text.contains("\"log_history\"")) return Format::trainer_state;
-  constexpr int kMostTitles = 50;
-  const auto lines = split(text, "\r\n");
-  const auto is_an_object = [](std::string_view line) { return line.starts_with('{') && trim(line).ends_with('}'); };
-  // A .json file of one line holds settings.
-  if (std::ranges::any_of(lines | std::views::take(text.starts_with('[') ? 0 : kMostTitles), is_an_object))
-    return lines.size() > 1 || file.extension() != ".json" ? std::optional(Format::json_lines) : std::nullopt;
-  if (text.starts_with('{')) return std::nullopt;
-  try {
-    Log scratch;
-    return !text.starts_with('[') && read_table(scratch, head, false) ? std::optional(Format::table) : std::nullopt;
-  } catch (const Error& error) {
-    throw bad_input(std::format("{}: {}", file.string(), error.what()));
-  }
-}
-
 void Source::forget() {
   for (File& file : files_) file = {.path = file.path};
   log = {};
@@ -79,7 +49,7 @@ void Source::add(const fs::path& file) {
   files_.push_back({.path = file});
 }
 
-// False if it has been written anew.
+// Returns false if the file has been rewritten.
 bool Source::read_file(File& file, bool is_last, const Progress& progress) {
   std::error_code is_gone;
   const auto as_of = fs::last_write_time(file.path, is_gone);
@@ -87,17 +57,19 @@ bool Source::read_file(File& file, bool is_last, const Progress& progress) {
   const bool is_as_it_was = as_of == file.read_as_of && size == file.read_at_size;
   if (is_gone || (is_as_it_was && (!is_last || file.offset == size))) return true;
   const Descriptor opened = open_log(file.path);
-  const bool is_whole = format_ == Format::trainer_state;
-  if (is_whole && size > kLargestState) throw bad_input(std::format("it is over {} MiB", kLargestState >> 20));
-  // One that is being saved.
-  if (is_whole && !is_last && !trim(opened.read_at(size - std::min<std::size_t>(size, 8), 8)).ends_with('}'))
+  const bool is_whole = format_ == Format::trainer_state || format_ == Format::json_array;
+  if (is_whole && size > kLargestDocument)
+    throw bad_input(std::format("is larger than {} MiB", kLargestDocument >> 20));
+  // A document that lacks its closing bracket is still being saved.
+  const char closing = format_ == Format::json_array ? ']' : '}';
+  if (is_whole && !is_last && !trim(opened.read_at(size - std::min<std::size_t>(size, 8), 8)).ends_with(closing))
     return true;
   if (is_whole ? file.reader || !log.metrics.empty() : edges_of(opened, file.offset) != file.edges) return false;
   if (!file.reader) {
-    const std::string head = opened.read_at(0, kHead);
-    file.offset = format_ == Format::events ? 0 : mark_size(head);
+    const std::string head = opened.read_at(0, kHeadSize);
+    file.offset = format_ == Format::events ? 0 : byte_order_mark_size(head);
     file.reader = format_ == Format::events ? read_event_file(log)
-                  : is_whole                ? read_trainer_state(log)
+                  : is_whole                ? read_json_document(log, counts_rows_)
                   : format_ == Format::json_lines
                       ? read_json_lines(log, counts_rows_)
                       : read_table(log, std::string_view(head).substr(file.offset), counts_rows_);
@@ -111,7 +83,8 @@ bool Source::read_file(File& file, bool is_last, const Progress& progress) {
     if (is_at_end) break;
     if (used == 0) piece *= 2;
     if (piece > kLongestRecord)
-      throw bad_input(std::format("the line at byte {} is over {} MiB", file.offset, kLongestRecord >> 20));
+      throw bad_input(
+          std::format("has a line at byte {} that is longer than {} MiB", file.offset, kLongestRecord >> 20));
   }
   file.edges = edges_of(opened, file.offset);
   file.read_as_of = as_of;
@@ -127,7 +100,7 @@ void Source::read(bool is_last, const Progress& progress) {
       if (std::exchange(counts_rows_, true)) break;
     }
   }
-  if (counts_rows_) log.remarks["it has no steps and several rows for an epoch, so its rows are counted as steps"];
+  if (counts_rows_) log.remarks["no step column and several rows per epoch, so each row counts as a step"];
 }
 
 }  // namespace stallwatch::logs

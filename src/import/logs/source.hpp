@@ -1,17 +1,13 @@
-// The files that make up one log, read as far as they go and again as they grow.
+// Reads the files that make up one log as far as they go, and again as they grow.
 #pragma once
 
 #include <filesystem>
 #include <functional>
 
+#include "import/logs/format.hpp"
 #include "import/logs/log.hpp"
 
 namespace stallwatch::logs {
-
-enum class Format : std::uint8_t { events, trainer_state, json_lines, table };
-
-// Empty if it is no log, or too little of one is there to tell. Throws bad_input where more can be said.
-std::optional<Format> find_format(const std::filesystem::path& file);
 
 using Progress = std::function<void(const std::filesystem::path&, std::size_t bytes)>;
 
@@ -19,14 +15,15 @@ class Source {
  public:
   Source(Format format, std::string source_label) : label(std::move(source_label)), format_(format) {}
 
-  // An event file goes on from those before it. A trainer's state takes the place of an earlier checkpoint's.
+  // An event file continues the earlier ones. A trainer_state.json replaces that of an earlier checkpoint.
   void add(const std::filesystem::path& file);
-  // With `is_last`, what is unfinished is not waited for. Throws bad_input.
+  // Without `is_last`, an incomplete last record is left for the next call. Throws bad_input.
   void read(bool is_last, const Progress& progress);
 
   [[nodiscard]] const std::filesystem::path& path() const { return files_.back().path; }
 
-  std::string label;  // tells its metrics from another source's
+  // The label is put before the name of a metric that another source also has.
+  std::string label;
   Log log;
 
  private:
@@ -34,7 +31,8 @@ class Source {
     std::filesystem::path path;
     std::unique_ptr<Reader> reader;
     std::size_t offset = 0;
-    std::string edges;  // the first and last bytes that were read, to notice when it is written anew
+    // The first and last bytes that were read show when the file has been rewritten.
+    std::string edges;
     std::filesystem::file_time_type read_as_of;
     std::size_t read_at_size = 0;
   };

@@ -4,6 +4,7 @@
 #include <charconv>
 #include <cmath>
 #include <ctime>
+#include <format>
 #include <string>
 
 #include "base/error.hpp"
@@ -14,12 +15,21 @@ namespace {
 
 constexpr std::string_view kDigits = "0123456789";
 
-// Whether the `size` bytes at that place stand between thousands.
+// Returns whether the `size` bytes at `at` can be a thousands separator.
 bool groups(std::string_view text, std::size_t at, std::size_t size) {
   const std::size_t after = std::min(text.find_first_not_of(kDigits, at + size), text.size()) - (at + size);
   const std::size_t first = text.substr(0, at).find_last_not_of(kDigits) + 1;
   const bool leads = first == 0 || text[first - 1] == '-';
   return after == 3 && at > first && at - first <= 3 && (!leads || text[first] != '0');
+}
+
+// Rewrites "Sat Jan 31 10:00:00 UTC 2026", as `date` and nvidia-smi print it, as "2026-01-31 10:00:00 UTC".
+std::string with_year_first(std::string_view text) {
+  const auto words = split(text, " ");
+  std::tm month{};
+  if (words.size() < 5 || strptime(std::string(words[1]).c_str(), "%b", &month) == nullptr) return std::string(text);
+  return std::format("{}-{}-{} {} {}", words.back(), month.tm_mon + 1, words[2], words[3],
+                     words.size() > 5 ? words[4] : "");
 }
 
 }  // namespace
@@ -42,6 +52,16 @@ std::optional<double> parse_number(std::string_view text, char decimal_mark) {
   return text.contains('_') ? std::nullopt : parse_double(bare);
 }
 
+std::optional<std::pair<double, double>> parse_fraction(std::string_view text, char decimal_mark) {
+  if (text.starts_with('[') && text.ends_with(']')) text = text.substr(1, text.size() - 2);
+  const std::string_view separator = text.contains('/') ? "/" : " of ";
+  const std::size_t at = text.find(separator);
+  if (at == std::string_view::npos) return std::nullopt;
+  const auto count = parse_number(trim(text.substr(0, at)), decimal_mark);
+  const auto total = parse_number(trim(text.substr(at + separator.size())), decimal_mark);
+  return count && total ? std::optional(std::pair{*count, *total}) : std::nullopt;
+}
+
 char find_decimal_mark(std::string_view text) {
   const std::size_t at = text.find_last_of(".,");
   if (at == std::string_view::npos || !parse_number(text, text[at])) return 0;
@@ -51,13 +71,13 @@ char find_decimal_mark(std::string_view text) {
 }
 
 std::optional<Nanos> unix_time_from(double number) {
-  const double seconds = number > 1e11 ? number / 1000 : number;
+  const double seconds = number / (number > 1e17 ? 1e9 : number > 1e14 ? 1e6 : number > 1e11 ? 1e3 : 1);
   return seconds > 1e8 && seconds < 9e9 ? std::optional(std::llround(seconds * 1e6) * kMicrosecond) : std::nullopt;
 }
 
 std::optional<Nanos> parse_date(std::string_view text) {
-  std::string date(text);
-  const std::size_t clock = date.find_first_of(" T");
+  std::string date = with_year_first(text);
+  const std::size_t clock = date.find_first_of(" T_");
   if (clock == std::string::npos) return std::nullopt;
   const bool has_dots = date.find('.') < clock;
   std::replace_if(
@@ -92,6 +112,11 @@ std::optional<Nanos> parse_date(std::string_view text) {
   std::tm offset{};
   const bool has_zone = zone == "UTC" || strptime(zone.c_str(), "%z", &offset) != nullptr;
   return ((has_zone ? timegm(&time) - offset.tm_gmtoff : std::mktime(&time)) * kSecond) + std::llround(seconds * 1e9);
+}
+
+std::optional<Nanos> parse_timestamp(std::string_view text, char decimal_mark) {
+  const auto number = parse_number(text, decimal_mark);
+  return number ? unix_time_from(*number) : parse_date(text);
 }
 
 std::optional<Nanos> parse_elapsed(std::string_view text) {

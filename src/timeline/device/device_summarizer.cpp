@@ -74,7 +74,7 @@ void DeviceSummarizer::add(Owner owner, const SegmentRecord& record) {
       !is_sound(record.device_ns) || !is_sound(record.backlog_ns) || !is_sound(record.blocked_ns)) {
     return;
   }
-  processes_[owner.pid].ledger.add(row_for(owner, record.device, Timing::events), record);
+  processes_[owner.pid].idle_meter.add(row_for(owner, record.device, Timing::events), record);
 }
 
 void DeviceSummarizer::add(Owner owner, Trace& trace) {

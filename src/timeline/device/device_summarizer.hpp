@@ -32,21 +32,21 @@ class DeviceSummarizer {
   void add(Owner owner, const SegmentRecord& record);
   void add(Owner owner, Trace& trace);
 
-  // Call once every thread's records up to one moment are in. False if a window held too much, and was left out.
+  // Call once every thread's records up to one moment are in. Returns false if a window was too large and was dropped.
   bool settle();
-  // For a process that has ended, once its records are in.
+  // Call this when a process has ended and its records are in.
   void forget(std::int32_t pid);
   void close_interval(Totals& interval, bool is_last);
 
   [[nodiscard]] bool is_in_first_window() const { return has_opened_ && !has_closed_; }
-  // The GPUs that processes have said they use, by UUID.
+  // Returns the GPUs that processes have said they use, by UUID.
   [[nodiscard]] const std::map<std::string, Owner>& claims() const { return claims_; }
 
  private:
   struct Process {
     std::map<std::int64_t, DeviceRecord> devices;
-    IdleMeter ledger;
-    std::optional<HostHistory> history;  // from its first window on
+    IdleMeter idle_meter;
+    std::optional<HostHistory> history;  // It is kept from the first window on.
     Trace trace;
     Nanos opened_at = 0;
     std::optional<WindowRecord> closing;

@@ -1,4 +1,4 @@
-// The rows of Totals that are about devices.
+// Defines the rows of Totals that describe GPUs, and how two rows merge.
 #pragma once
 
 #include <algorithm>
@@ -13,7 +13,7 @@
 
 namespace stallwatch {
 
-// The sum of the weights, then that of each value times its weight.
+// A mean is stored as the sum of the weights, then the sum of each value times its weight.
 using Mean = std::array<std::int64_t, 2>;
 
 inline Mean weighted(std::optional<std::int64_t> value, std::int64_t weight) {
@@ -29,14 +29,14 @@ void add_each(std::array<std::int64_t, N>& into, const std::array<std::int64_t, 
   std::ranges::transform(into, more, into.begin(), std::plus{});
 }
 
-// What the driver says of a GPU. The weights are milliseconds: for the clock and what follows it, those with work.
+// Holds the driver's readings of a GPU, weighted by milliseconds. Clocks and throttling count only time with work.
 struct GpuTotals {
   std::string uuid;
   std::string name;
   std::int64_t index = 0;
   std::int64_t rank = kNoRank;
-  std::int64_t is_surely_ours = 0;  // in a container it may be someone else's work that shows
-  std::int64_t unused_gpus = 0;     // that the job could see, and nobody used
+  std::int64_t is_surely_ours = 0;  // In a container, the readings may show another tenant's work.
+  std::int64_t unused_gpus = 0;     // The job could see these, and nobody used them.
   VramScope scope{};
   std::optional<std::int64_t> peak_vram_kib;
   std::optional<std::int64_t> total_vram_kib;
@@ -50,7 +50,7 @@ struct GpuTotals {
   std::optional<std::int64_t> power_limit_mw;
   std::optional<std::int64_t> max_clock_mhz;
   std::optional<std::int64_t> highest_temperature_c;
-  Mean shared{};  // with processes that are not the job's, whose work is in the utilization too
+  Mean shared{};  // Other processes used the GPU for this share of the time, and count in its utilization.
 
   [[nodiscard]] std::optional<double> own_utilization_pct() const {
     return is_surely_ours != 0 && mean_of(shared).value_or(0) < 0.1 ? mean_of(utilization_pct) : std::nullopt;
@@ -77,7 +77,7 @@ inline void merge(GpuTotals& into, const GpuTotals& later) {
     into.*most = std::max(into.*most, later.*most);
 }
 
-// Why a device had nothing to do.
+// Says why a device had nothing to do.
 enum class Idle : std::uint8_t { input, sync, launch, host, transfer, pause, exchange, queued };
 inline constexpr std::size_t kIdles = 8;
 inline constexpr std::array<const char*, kIdles> kIdleNames{"input",    "sync",  "launch",   "host",
@@ -86,12 +86,12 @@ constexpr std::size_t index_of(Idle why) { return static_cast<std::size_t>(why);
 
 enum class Timing : std::uint8_t { trace, events };
 
-// The part of a device's time that was traced, or timed with events. It is all either busy or idle.
+// Holds the part of a device's time that was traced or timed with events. It is all either busy or idle.
 // Events cannot see inside a phase: they count one that the device kept up with as idle, and only exposed
 // communication.
 struct DeviceTotals {
   std::int64_t rank = kNoRank;
-  std::int64_t device = 0;  // as its process numbers it
+  std::int64_t device = 0;  // This is the number that its process uses.
   std::string uuid;
   Timing timing{};
   std::string name;
@@ -99,13 +99,12 @@ struct DeviceTotals {
   Nanos busy_ns = 0;
   Nanos compute_ns = 0;
   Nanos communication_ns = 0;
-  Nanos overlap_ns = 0;   // of those two
-  Nanos transfer_ns = 0;  // busy with copies to or from the host alone
+  Nanos overlap_ns = 0;   // This is the time in both of the above.
+  Nanos transfer_ns = 0;  // Only copies to or from the host ran in this time.
   std::array<Nanos, kIdles> idle_ns{};
-  std::array<Nanos, kPhases>
-      phase_ns{};  // work by the phase that launched it, idle time by the one that the host was in
-
-  std::array<Nanos, kPhases> host_work_ns{};  // Idle::host, by phase
+  // Work counts in the phase that launched it, and idle time in the phase that the host was in.
+  std::array<Nanos, kPhases> phase_ns{};
+  std::array<Nanos, kPhases> host_work_ns{};  // This splits Idle::host by phase.
 
   [[nodiscard]] auto key() const { return std::tie(rank, device, uuid, timing); }
   bool operator==(const DeviceTotals&) const = default;
@@ -121,14 +120,14 @@ inline void merge(DeviceTotals& into, const DeviceTotals& later) {
   add_each(into.host_work_ns, later.host_work_ns);
 }
 
-// Kernels or copies of one name, from one place.
+// Sums the kernels or copies that have one name and were launched from one place.
 struct WorkTotals {
   std::int64_t rank = kNoRank;
   std::int64_t device = 0;
   Work work{};
   std::string name;
-  std::string call;    // that launched them
-  std::string inside;  // the innermost operator or range around that call
+  std::string call;    // This API call launched them.
+  std::string inside;  // This is the innermost operator or range around that call.
   std::int64_t count = 0;
   Nanos total_ns = 0;
   std::int64_t bytes = 0;

@@ -1,4 +1,4 @@
-// What a process's threads have done of late, kept until the device's records for that time come in.
+// Keeps what a process's threads did recently, until the device's records for that time arrive.
 #pragma once
 
 #include <algorithm>

@@ -25,7 +25,7 @@ class HostIndex {
     }
   }
 
-  // Null if the call is not in the trace.
+  // Returns null if the call is not in the trace.
   [[nodiscard]] const CallRecord* launch_of(const WorkRecord& work) const {
     const auto call = std::ranges::lower_bound(trace_.calls, work.correlation, {}, &CallRecord::correlation);
     return work.correlation != 0 && call != trace_.calls.end() && call->correlation == work.correlation ? &*call
@@ -45,7 +45,7 @@ class HostIndex {
     return parents_[static_cast<std::size_t>(&scope - trace_.scopes.data())];
   }
 
-  // How long in that stretch the thread waited for an item.
+  // Returns how long the thread waited for an item during that period.
   [[nodiscard]] Nanos starved(std::int32_t thread, Nanos begin, Nanos end) const {
     const auto key = [](const HostScope& scope) { return std::tuple{scope.thread, scope.begin}; };
     const auto overlap = [&](const HostScope* scope) {

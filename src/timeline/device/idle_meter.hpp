@@ -1,4 +1,4 @@
-// Puts a device's idle time down to what its host was doing.
+// Attributes a device's idle time to what its host was doing.
 #pragma once
 
 #include <algorithm>
@@ -17,7 +17,7 @@ class IdleMeter {
   // The host was blocked this long while the device worked. Unblocked, it would have got that far ahead.
   void blocked(Nanos time) { lead_lost_ns_ = std::max(lead_lost_ns_, time); }
 
-  // The host was at work of its own. A synchronization costs the lesser of the wait and the work that follows it.
+  // The host was doing its own work. A synchronization costs the lesser of the wait and the work that follows it.
   void host_works(DeviceTotals& device, Idle otherwise, Phase phase, Nanos time) {
     const Nanos for_sync = std::min(time, lead_lost_ns_);
     lead_lost_ns_ -= for_sync;
@@ -26,19 +26,19 @@ class IdleMeter {
     if (otherwise == Idle::host) device.host_work_ns[index_of(phase)] += time - for_sync;
   }
 
-  // Empty for the phases in which the host does work of its own.
+  // Returns nothing for the phases in which the host does work of its own.
   static std::optional<Idle> reason_in(Phase phase) {
     if (reported_as(phase) == Phase::input) return Idle::input;
     if (is_exchange(phase)) return Idle::exchange;
     return launches_the_model(phase) || phase == Phase::other ? std::nullopt : std::optional(Idle::pause);
   }
 
-  // For timing by events.
+  // Adds one phase that was timed with CUDA events.
   void add(DeviceTotals& device, const SegmentRecord& segment) {
     constexpr Nanos kLatency = 50 * kMicrosecond;
     const Phase phase = segment.phase;
     const Nanos time = segment.device_ns;
-    // What the device still had to do as the host came to the end, or to its wait.
+    // The backlog is what the device still had to do when the host ended the phase or began to wait.
     const Nanos backlog = segment.blocked != Blocked::no ? segment.blocked_ns : segment.backlog_ns;
     const bool set_the_pace = launches_the_model(phase) && backlog > std::max(time / 10, kLatency);
     const Nanos busy = set_the_pace ? time : std::min(time, backlog);

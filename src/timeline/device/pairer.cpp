@@ -6,7 +6,8 @@
 namespace stallwatch {
 namespace {
 
-constexpr Nanos kLongest = 365LL * 24 * 3600 * kSecond;  // a longer one has its ends on two clocks
+// A longer range must have its ends on two different clocks.
+constexpr Nanos kLongest = 365LL * 24 * 3600 * kSecond;
 
 }  // namespace
 

@@ -17,10 +17,10 @@ class Pairer {
   // Past `most_open` unfinished ranges, the one that has waited longest is given up.
   explicit Pairer(std::uint32_t most_open = kMostOpen) : most_open_(most_open) {}
 
-  // The sides that this record completes; they last until the next call. The device's waits for the name.
+  // Returns the sides that this record completes, valid until the next call. A device side waits for the range's name.
   std::span<const Slice> add(std::int32_t pid, const MarkerRecord& record);
   void give_up_the_rest();
-  // The ranges that lack a side, or whose side ends before it starts or years after, since the last call.
+  // Returns how many ranges lacked a side or had impossible times since the last call.
   std::int64_t take_given_up();
 
  private:
@@ -28,14 +28,14 @@ class Pairer {
   struct Entry {
     std::uint64_t id = 0;
     std::uint64_t owner = 0;
-    std::array<Nanos, 4> times{};  // the host's start and end, then the device's
+    std::array<Nanos, 4> times{};  // These are the host's start and end, then the device's.
     NameId name = kNoName;
     std::int32_t device = kHost;
-    std::uint32_t next = 0;  // in its bucket, or among the free
+    std::uint32_t next = 0;  // This links its bucket, or the free list.
     std::uint32_t older = 0;
     std::uint32_t newer = 0;
-    std::uint8_t seen = 0;  // a bit for each time
-    std::uint8_t done = 0;  // a bit for each side
+    std::uint8_t seen = 0;  // This has a bit for each time.
+    std::uint8_t done = 0;  // This has a bit for each side.
     bool has_device_side = false;
     bool is_absurd = false;
   };

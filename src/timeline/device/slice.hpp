@@ -1,11 +1,11 @@
-// Something with a start and an end that is known only afterwards, and belongs to no one thread.
+// Defines a time interval that is known only after it has ended, and belongs to no single thread.
 #pragma once
 
 #include "events/device.hpp"
 
 namespace stallwatch {
 
-// One side of a range, or a piece of a device's work.
+// A slice is the host or device side of a range, or one kernel or copy.
 struct Slice {
   Nanos begin = 0;
   Nanos end = 0;

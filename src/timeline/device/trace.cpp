@@ -27,12 +27,12 @@ bool may_block(std::string_view call) {
   return call.contains("Synchronize") || call.contains("Memcpy") || call.ends_with("Free");
 }
 
-// The time covered by intervals that come in the order of their starts.
+// Measures the union of intervals that are added in the order of their starts.
 struct Coverage {
   Nanos total = 0;
   Nanos until = INT64_MIN;
 
-  // Returns what it adds.
+  // Returns the time that was not yet covered.
   Nanos add(const WorkRecord& work) {
     const Nanos added = std::max<Nanos>(work.end - std::max(work.begin, until), 0);
     until = std::max(until, work.end);
@@ -41,7 +41,7 @@ struct Coverage {
   }
 };
 
-// Remembers a test of names, of which there are few.
+// Caches a predicate on names, since a trace has few distinct ones.
 class NameTest {
  public:
   NameTest(const Names& names, bool (*test)(std::string_view)) : names_(names), test_(test) {}
@@ -57,7 +57,7 @@ class NameTest {
   std::unordered_map<NameId, bool> known_;
 };
 
-// The calls in which a thread that launches work waited for a device, by their ends.
+// Returns the calls in which a thread that launches work waited for a device, sorted by their ends.
 std::vector<const CallRecord*> find_waits(const Trace& trace, const HostIndex& host, const Names& names) {
   std::set<std::int32_t> launchers;
   for (const WorkRecord& work : trace.work) {
@@ -75,17 +75,17 @@ std::vector<const CallRecord*> find_waits(const Trace& trace, const HostIndex& h
   return waits;
 }
 
-// Goes through one device's work in order.
+// Sums one device's work, in order, and finds the reason for each gap.
 class DeviceSweep {
  public:
-  DeviceSweep(const Trace& trace, const HostIndex& host, std::span<const CallRecord* const> waits)
-      : trace_(trace), host_(host), waits_(waits) {}
+  DeviceSweep(const Trace& trace, const Names& names, const HostIndex& host, std::span<const CallRecord* const> waits)
+      : trace_(trace), names_(names), host_(host), waits_(waits) {}
 
   void add(const WorkRecord& work) {
     const CallRecord* call = host_.launch_of(work);
     if (all_.until == INT64_MIN) first_ = work.begin;
     if (all_.until != INT64_MIN && work.begin > all_.until) add_gap(all_.until, work, call);
-    spend(call != nullptr ? host_.phase_at(call->begin).phase : std::nullopt, all_.add(work));
+    add_to_phase(call != nullptr ? host_.phase_at(call->begin).phase : std::nullopt, all_.add(work));
     const bool is_kernel = work.work == Work::kernel || work.work == Work::communication;
     if (is_kernel) {
       (work.work == Work::kernel ? compute_ : communication_).add(work);
@@ -95,7 +95,7 @@ class DeviceSweep {
     tie_to_host(work, call);
   }
 
-  void finish(std::int32_t device, const Names& names, TraceTotals& totals) {
+  void finish(std::int32_t device, TraceTotals& totals) {
     row_.device = device;
     row_.span_ns = all_.until - first_;
     row_.busy_ns = all_.total;
@@ -108,9 +108,9 @@ class DeviceSweep {
       const auto& [work, name, call, inside] = key;
       totals.work.push_back({.device = device,
                              .work = work,
-                             .name = names[name],
-                             .call = names[call],
-                             .inside = names[inside],
+                             .name = names_[name],
+                             .call = names_[call],
+                             .inside = names_[inside],
                              .count = sums.count,
                              .total_ns = sums.total_ns,
                              .bytes = sums.bytes});
@@ -125,38 +125,61 @@ class DeviceSweep {
     std::int64_t bytes = 0;
   };
 
-  void spend(std::optional<Phase> phase, Nanos time) {
+  void add_to_phase(std::optional<Phase> phase, Nanos time) {
     if (phase) row_.phase_ns[index_of(*phase)] += time;
   }
 
   void add_gap(Nanos begin, const WorkRecord& next, const CallRecord* call) {
-    // Launched in time: the device itself is between two kernels, or its stream waits for another.
+    // The work was launched in time, so the device is between two kernels or its stream waits for another.
     if (call == nullptr || call->end <= begin) {
       row_.idle_ns[index_of(Idle::queued)] += next.begin - begin;
-      spend(call != nullptr ? host_.phase_at(call->begin).phase : std::nullopt, next.begin - begin);
+      add_to_phase(call != nullptr ? host_.phase_at(call->begin).phase : std::nullopt, next.begin - begin);
       return;
     }
-    for (; !waits_.empty() && waits_.front()->end <= next.begin; waits_ = waits_.subspan(1)) {
-      // A wait for nothing but a copy is a cost of that copy.
-      ledger_.blocked(std::min(waits_.front()->end, kernels_.until) - std::min(waits_.front()->begin, kernels_.until));
+    const auto first_open = std::ranges::upper_bound(waits_, next.begin, {}, &CallRecord::end);
+    const std::span ended_waits(waits_.begin(), first_open);
+    waits_ = {first_open, waits_.end()};
+    for (const CallRecord* wait : ended_waits) {
+      // Only the part of a wait that overlaps kernels counts here. The rest is a cost of the copy that was waited for.
+      idle_meter_.blocked(std::min(wait->end, kernels_.until) - std::min(wait->begin, kernels_.until));
     }
     const bool is_transfer = next.work == Work::upload || next.work == Work::download;
-    const Nanos end = is_transfer ? std::clamp(call->begin, begin, next.begin) : next.begin;
-    row_.idle_ns[index_of(Idle::transfer)] += next.begin - end;
-    spend(host_.phase_at(end).phase, next.begin - end);
+    // Work that starts long after its launch returned was held up on the device, whatever the host did meanwhile.
+    const Nanos launched = next.begin - call->end > kLongestLaunch ? call->end : next.begin;
+    const Nanos end = is_transfer ? std::clamp(call->begin, begin, launched) : launched;
+    row_.idle_ns[index_of(Idle::queued)] += next.begin - launched;
+    row_.idle_ns[index_of(Idle::transfer)] += launched - end;
+    add_to_phase(host_.phase_at(end).phase, next.begin - end);
+    // A host that sits in a long blocking call is not doing work of its own.
+    Nanos from = begin;
+    for (const CallRecord* wait : ended_waits) {
+      const Nanos wait_begin = std::max(wait->begin, from);
+      const Nanos wait_end = std::min(wait->end, end);
+      if (wait->thread != call->thread || wait_end - wait_begin <= kLongestLaunch) continue;
+      add_host_time(from, wait_begin, call->thread);
+      const auto phase = host_.phase_at(wait_begin).phase;
+      const Idle blocked_by = names_[wait->name].contains("Memcpy") ? Idle::transfer : Idle::sync;
+      row_.idle_ns[index_of(phase.and_then(IdleMeter::reason_in).value_or(blocked_by))] += wait_end - wait_begin;
+      add_to_phase(phase, wait_end - wait_begin);
+      from = wait_end;
+    }
+    add_host_time(from, end, call->thread);
+  }
+
+  void add_host_time(Nanos begin, Nanos end, std::int32_t thread) {
     const bool is_long = end - begin > kLongestLaunch;
     for (Nanos from = begin; from < end;) {
       const auto [phase, phase_end] = host_.phase_at(from);
       const Nanos to = std::min(end, phase_end);
-      const Nanos starved = phase ? 0 : host_.starved(call->thread, from, to);
+      const Nanos starved = phase ? 0 : host_.starved(thread, from, to);
       row_.idle_ns[index_of(Idle::input)] += starved;
       if (const auto why = phase ? IdleMeter::reason_in(*phase) : std::nullopt) {
         row_.idle_ns[index_of(*why)] += to - from;
       } else {
-        ledger_.host_works(row_, is_long ? Idle::host : Idle::launch, phase.value_or(Phase::other),
-                           to - from - starved);
+        idle_meter_.host_works(row_, is_long ? Idle::host : Idle::launch, phase.value_or(Phase::other),
+                               to - from - starved);
       }
-      spend(phase, to - std::exchange(from, to));
+      add_to_phase(phase, to - std::exchange(from, to));
     }
   }
 
@@ -187,10 +210,11 @@ class DeviceSweep {
   }
 
   const Trace& trace_;
+  const Names& names_;
   const HostIndex& host_;
   std::span<const CallRecord* const> waits_;
   DeviceTotals row_;
-  IdleMeter ledger_;
+  IdleMeter idle_meter_;
   Nanos first_ = 0;
   Coverage all_;
   Coverage compute_;
@@ -214,9 +238,9 @@ TraceTotals sum_up(Trace& trace, Names& names) {
   TraceTotals totals;
   const auto is_one_device = [](const WorkRecord& a, const WorkRecord& b) { return a.device == b.device; };
   for (const auto work : trace.work | std::views::chunk_by(is_one_device)) {
-    DeviceSweep sweep(trace, host, waits);
+    DeviceSweep sweep(trace, names, host, waits);
     for (const WorkRecord& each : work) sweep.add(each);
-    sweep.finish(work.front().device, names, totals);
+    sweep.finish(work.front().device, totals);
   }
   for (const CallRecord* wait : waits) {
     const HostScope* scope = host.innermost(wait->thread, wait->begin);

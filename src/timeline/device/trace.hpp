@@ -1,4 +1,4 @@
-// A stretch in which all of a process's work on its devices is known, with what its threads were doing.
+// Holds a period in which all of a process's device work is known, with what its threads were doing, and sums it up.
 #pragma once
 
 #include <cstdint>
@@ -32,9 +32,9 @@ struct Trace {
   std::vector<CallRecord> calls;
   std::vector<HostScope> scopes;
   std::vector<PhaseStart> phases;
-  std::int32_t loop_thread = 0;  // that the phases are of
+  std::int32_t loop_thread = 0;  // The phases are those of this thread.
 
-  // Of those whose items begin and end.
+  // Calls `use` on each list whose items have a begin and an end.
   void for_each_list(const auto& use) {
     use(work);
     use(calls);
@@ -43,10 +43,10 @@ struct Trace {
 };
 
 struct TraceTotals {
-  std::vector<DeviceTotals> devices;  // with no rank, UUID or name yet, as the next
+  std::vector<DeviceTotals> devices;  // These rows and those of `work` have no rank, UUID or name yet.
   std::vector<WorkTotals> work;
-  std::vector<Slice> ranges;  // each range's side on a device: from the start of what it launched to the end
-  std::vector<Slice> waits;   // where the host was blocked, named in kDeviceWaits
+  std::vector<Slice> ranges;  // Each covers the device work that one host range launched.
+  std::vector<Slice> waits;   // The host was blocked during these. Their names are in kDeviceWaits.
 };
 
 // Sorts the trace, and marks the kernels that communicate.
