@@ -49,7 +49,7 @@ std::string render_html(const PageParts& parts, const Report& report, const Hist
       {"style", parts.style},
       {"script", parts.script},
       {"chart_library", parts.chart_library}};
-  // The frame has each name between two @. What is put in is never searched again.
+  // The frame has placeholders such as @title@. Inserted text is never searched for more of them.
   std::string page;
   for (bool is_a_name = false; const std::string_view piece : split(parts.frame, "@"))
     page += std::exchange(is_a_name, !is_a_name) ? std::string_view(values.at(std::string(piece))) : piece;

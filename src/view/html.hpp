@@ -1,4 +1,4 @@
-// A report as one page that needs nothing else.
+// Renders a report as one self-contained HTML page, which loads nothing from the network.
 #pragma once
 
 #include "analysis/history.hpp"
@@ -6,15 +6,15 @@
 
 namespace stallwatch {
 
-// The files of python/stallwatch/page.
+// These are the contents of the files in python/stallwatch/page.
 struct PageParts {
   std::string frame;
   std::string style;
   std::string script;
-  std::string chart_library;  // gzipped, in base64
+  std::string chart_library;  // This is gzipped and in base64.
 };
 
-// `metrics` has the report's names, and steps.
+// `metrics` holds a curve over steps for each of the report's metrics, under the same name.
 std::string render_html(const PageParts& parts, const Report& report, const History& history, const Tracks& metrics);
 
 }  // namespace stallwatch

@@ -1,264 +1,344 @@
-// The sections of the page, from the JSON of docs/report.md.
-const report = JSON.parse(document.getElementById("report-data").textContent);
-const curves = JSON.parse(document.getElementById("curve-data").textContent);
+// Builds the page's sections from the JSON that docs/report.md describes. A section with nothing to show is left out.
+const report = JSON.parse(document.getElementById('report-data').textContent);
+const curves = JSON.parse(document.getElementById('curve-data').textContent);
 
-const known = (format) => (value) =>
-    (value === null || value === undefined ? "unknown" :
-         typeof value === "string"         ? value :
-                                             format(value));
-const number = known((value) => {
+const isKnown = (value) => value !== null && value !== undefined;
+// The JSON writes a number that is not finite as a string.
+const NONFINITE = {
+  nan: 'NaN',
+  inf: '∞',
+  '-inf': '-∞'
+};
+const formatter = (format) => (value) => {
+  if (!isKnown(value)) return 'unknown';
+  return typeof value === 'string' ? NONFINITE[value] ?? value : format(value);
+};
+const number = formatter((value) => {
   const size = Math.abs(value);
-  return size > 0 && (size < 1e-3 || size >= 1e12) ?
-      value.toExponential(2) :
-      value.toLocaleString("en", size >= 1000 ? {maximumFractionDigits: 0} : {maximumSignificantDigits: 4});
+  if (size > 0 && (size < 1e-3 || size >= 1e12)) return value.toExponential(2);
+  return value.toLocaleString('en', size >= 1000 ? {maximumFractionDigits: 0} : {maximumSignificantDigits: 4});
 });
-const percent = known((share) => `${Math.round(100 * share)}%`);
-const dollars = known((usd) => `$${usd.toFixed(usd >= 0.1 || usd === 0 ? 2 : 4)}`);
-const mebibytes = known((mib) => (mib >= 10240 ? `${(mib / 1024).toFixed(1)} GiB` : `${Math.round(mib)} MiB`));
-const duration = known(
-    (s) =>
-        (s < 1 ? `${number(1000 * s)} ms` :
-             s < 120 ? `${s.toFixed(1)} s` :
-             s < 7200 ? `${(s / 60).toFixed(1)} min` :
-                        `${(s / 3600).toFixed(1)} h`));
-const milliseconds = known((ms) => duration(ms / 1000));
+const rounded = formatter((value) => number(value >= 1000 ? value : Number(value.toPrecision(3))));
+const percent = formatter((share) => `${Math.round(100 * share)}%`);
+const dollars = formatter((usd) => `$${usd.toFixed(usd >= 0.1 || usd === 0 ? 2 : 4)}`);
+const mebibytes = formatter((mib) => (mib >= 10240 ? `${(mib / 1024).toFixed(1)} GiB` : `${Math.round(mib)} MiB`));
+const duration = formatter((s) => {
+  if (s > 0 && s < 0.001) return `${Math.round(1e6 * s)} µs`;
+  if (s < 1) return `${rounded(1000 * s)} ms`;
+  if (s < 120) return `${s.toFixed(1)} s`;
+  return s < 7200 ? `${(s / 60).toFixed(1)} min` : `${(s / 3600).toFixed(1)} h`;
+});
+const milliseconds = formatter((ms) => duration(ms / 1000));
 const place = (line) =>
-    `${line.function}, ${line.file.split("/").pop()}:${line.line}${line.inside ? ` (${line.inside})` : ""}`;
+    `${line.file.split('/').pop()}:${line.line} in ${line.function}${line.inside ? `, calling ${line.inside}` : ''}`;
+// Messages put commands between backticks.
+const prose = (text) => text && text.split(/`([^`]+)`/).map((piece, at) => (at % 2 ? el('code', {}, piece) : piece));
 
 const section = (title, ...content) =>
-    (content.flat().some(Boolean) ? el("section", {}, el("h2", {}, title), content) : null);
+    (content.flat().some(Boolean) ? el('section', {}, el('h2', {}, title), content) : null);
 const facts = (pairs) =>
-    el("dl", {}, pairs.filter((pair) => pair[1]).map(([name, text]) => [el("dt", {}, name), el("dd", {}, text)]));
+    el('dl', {}, pairs.filter((pair) => pair[1]).map(([name, text]) => [el('dt', {}, name), el('dd', {}, text)]));
 const figures = (pairs) => el(
-    "div", {class: "figures"},
-    pairs.filter(Boolean).map(([name, text]) => el("div", {}, el("b", {}, text), el("span", {class: "faint"}, name))));
+    'div', {class: 'figures'},
+    pairs.filter(Boolean).map(([name, text]) => el('div', {}, el('b', {}, text), el('span', {class: 'faint'}, name))));
+const figureIfKnown = (name, value, format) => isKnown(value) && [name, format(value)];
+const note = (text) => el('p', {class: 'faint'}, prose(text));
 
-// A heading that begins with # is of a column of numbers.
+// A heading that starts with # marks a column of numbers. A column with no content is left out.
 function table(headings, items, cellsOf) {
   if (!items?.length) return null;
-  const row = (tag, cells) => el(
-      "tr", {}, cells.map((cell, at) => el(tag, headings[at].startsWith("#") ? {class: "number"} : {}, String(cell))));
-  const names = headings.map((heading) => heading.replace("#", ""));
-  return el("div", {class: "wide"}, el("table", {}, row("th", names), items.map((item) => row("td", cellsOf(item)))));
+  const rows = items.map((item) => cellsOf(item).map((cell) => (typeof cell === 'number' ? String(cell) : cell)));
+  const columns = [...headings.keys()].filter((at) => rows.some((cells) => cells[at]));
+  const row = (tag, cells) =>
+      el('tr', {}, columns.map((at) => el(tag, headings[at].startsWith('#') ? {class: 'number'} : {}, cells[at])));
+  const names = headings.map((heading) => heading.replace('#', ''));
+  return el('div', {class: 'wide'}, el('table', {}, row('th', names), rows.map((cells) => row('td', cells))));
 }
 
 function overTime(title, tracks, options = {}) {
-  return tracks.length > 0 ?
-      chart(title, tracks, {xScale: 1e-3, xTitle: "seconds", fromZero: true, hasLegend: true, ...options}) :
-      null;
+  if (!tracks.some((track) => track.buckets.length > 1)) return null;
+  const end = Math.max(...tracks.map((track) => track.buckets.at(-1)[0])) / 1000;
+  const [unit, xTitle] = end < 600 ? [1, 'seconds'] : end < 36000 ? [60, 'minutes'] : [3600, 'hours'];
+  return chart(title, tracks, {xScale: 1e-3 / unit, xTitle, fromZero: true, hasLegend: true, ...options});
 }
+const chartGrid = (...charts) => charts.some(Boolean) && el('div', {class: 'charts'}, charts);
 
-function verdictPart({run, verdict, throughput, training, cost}) {
-  const isDanger = ["hang", "divergence", "out_of_memory", "memory_growth", "memory_pressure"].includes(verdict.cause);
+const hasDied = ['failed', 'killed'].includes(report.run.state);
+const fatalError = hasDied ? report.messages?.findLast((message) => message.level === 'error') : undefined;
+const isTheVerdict = (finding) => finding.cause === report.verdict.cause && finding.target === report.verdict.target;
+const timeAndCost = (seconds, usd) =>
+    isKnown(seconds) && seconds > 0 && duration(seconds) + (isKnown(usd) ? ` (${dollars(usd)})` : '');
+
+function headline({run, verdict, findings}) {
+  const dangers = ['failed', 'hang', 'divergence', 'out_of_memory', 'memory_growth', 'memory_pressure'];
+  const started = run.started_at?.replace('T', ' ').replace('Z', ' UTC');
+  const finding = findings?.find(isTheVerdict);
+  const wasted = finding && timeAndCost(finding.lost_s, finding.lost_usd);
   return [
-    el("p", {class: "faint"},
-       [run.name, run.outcome, run.hosts?.join(", "), run.started_at].filter(Boolean).join(" · ")),
-    el("h1", isDanger ? {class: "danger"} : {}, verdict.summary),
+    el('p', {class: 'faint'}, [run.name, run.outcome, run.hosts?.join(', '), started].filter(Boolean).join(' · ')),
+    el('h1', dangers.includes(verdict.cause) ? {class: 'danger'} : {}, prose(verdict.summary)),
+    fatalError && el('pre', {class: 'traceback'}, fatalError.text),
     facts([
-      ["Evidence", verdict.evidence],
-      ["Line", verdict.line && `${percent(verdict.line.share)} in ${place(verdict.line)}`],
-      ["Try", verdict.remedy],
-      ["Also", verdict.elsewhere],
-      ["Confidence", verdict.confidence === "low" && "low"],
+      ['Evidence', verdict.evidence !== fatalError?.text && prose(verdict.evidence)],
+      // Its share is of the time that the verdict is about, and would contradict the share under "Hot lines".
+      ['Line', verdict.line && el('code', {}, place(verdict.line))],
+      ['Wasted', wasted && `up to ${wasted}`],
+      ['What to do', prose(verdict.remedy)],
+      ['Also', prose(verdict.elsewhere)],
+      ['Confidence', verdict.confidence === 'low' && 'low'],
     ]),
-    figures([
-      ["wall time", duration(run.wall_s)],
-      throughput && [`${throughput.unit}s a second`, number(throughput.per_s)],
-      training &&
+  ];
+}
+
+function keyFigures({run, throughput, training, cost}) {
+  const steps =
+      training && number(training.steps) + (training.total_steps ? ` of ${number(training.total_steps)}` : '');
+  return figures([
+    ['wall time', duration(run.wall_s)],
+    training && [`${run.settings?.step_unit ?? 'step'}s`, steps],
+    figureIfKnown(`${throughput?.unit}s per second`, throughput?.per_s, rounded),
+    figureIfKnown('samples per second', throughput?.samples_per_s, rounded),
+    figureIfKnown('tokens per second', throughput?.tokens_per_s, rounded),
+    figureIfKnown('of each batch is padding', throughput?.padding_share, percent),
+    run.state === 'running' && training && ['time left', duration(training.eta_s)],
+    cost && ['spent', dollars(cost.spent_usd)],
+  ]);
+}
+
+function fixesSection({fixes, no_gain, replay}) {
+  const bases = {measured: 'measured', replayed: 'simulated', estimated: 'estimated', untested: 'not tested'};
+  const speedup = (fix) => (isKnown(fix.speedup) ? `${fix.speedup.toFixed(2)}×` : 'unknown');
+  const range = (fix) => isKnown(fix.low) && `${fix.low.toFixed(2)} to ${fix.high.toFixed(2)}`;
+  return section(
+      'Fixes',
+      table(
+          ['Change', '#Speedup', '#Range', 'Basis', '#Saves', 'Effect on results', 'Next bottleneck'], fixes,
+          (fix) => [
+              [fix.wording, fix.code && el('code', {}, fix.code)], speedup(fix), range(fix), bases[fix.basis],
+              timeAndCost(fix.saves_s, fix.saves_usd), fix.effect_on_results, fix.next_bottleneck]),
+      replay?.reason && note(`No prediction: ${replay.reason}.`),
+      no_gain?.length > 0 &&
+          note(`Simulated, and gains less than 5%: ${no_gain.map((each) => each.wording).join('; ')}.`),
+  );
+}
+
+function otherFindingsSection({findings}) {
+  return section(
+      'Other findings',
+      table(
+          ['Finding', '#Wasted, at most', 'What to do'], findings?.filter((finding) => !isTheVerdict(finding)),
+          (each) => [
+              [prose(each.summary), each.line && el('code', {}, place(each.line))],
+              timeAndCost(each.lost_s, each.lost_usd), prose(each.remedy)]));
+}
+
+function notCheckedSection({quality}) {
+  const lines = quality.not_checked ?? [];
+  return section('Not checked', lines.length > 0 && el('ul', {}, lines.map((line) => el('li', {}, prose(line)))));
+}
+
+function phasesSection({training}) {
+  if (!training?.by_rank?.length) return null;
+  const names = Object.keys(PHASE_COLOURS);
+  const rank = training.by_rank.find((each) => each.rank === training.phases_of_rank) ?? training.by_rank[0];
+  const bar = (name, share) =>
+      [el('span', {class: 'bar', style: `width: ${Math.round(360 * share)}px; background: ${PHASE_COLOURS[name]}`}),
+       percent(share)];
+  const stepPhases = names.filter((name) => name !== 'startup');
+  const hasRanks = training.by_rank.length > 1;
+  return section(
+      'Where the time goes',
+      table(
           [
-            `${run.settings?.step_unit ?? "step"}s`,
-            number(training.steps) + (training.total_steps ? ` of ${number(training.total_steps)}` : "")
+            'Phase', hasRanks ? `Share of the run, on rank ${rank.rank}` : 'Share of the run', '#Per step',
+            '#On the GPU'
           ],
-      run.state === "running" && training && ["left", duration(training.eta_s)],
-      cost && ["spent", dollars(cost.spent_usd)],
-    ]),
-  ];
+          names.filter((name) => rank.phases[name] !== 0),
+          (name) =>
+              [name, bar(name, rank.phases[name]), name !== 'startup' && milliseconds(rank.step_ms[name]),
+               training.device_phases && percent(training.device_phases[name])]),
+      hasRanks && el('h3', {}, 'Time per step on each rank'),
+      hasRanks &&
+          table(
+              ['Rank', ...stepPhases.map((name) => `#${name}`), '#of which waiting for other ranks'], training.by_rank,
+              (each) =>
+                  [each.rank, ...stepPhases.map((name) => milliseconds(each.step_ms[name])),
+                   milliseconds(each.exchange_ms)]),
+  );
 }
 
-function fixesPart({fixes, no_gain, replay, findings, cost}) {
-  const saving = (usd, seconds) => (cost ? dollars(usd) : duration(seconds));
-  return [
-    section(
-        "Fixes",
-        table(
-            ["Change", "#Speedup", "#Range", "#Saves", "Next limit"], fixes,
-            (fix) =>
-                [fix.wording, `${fix.speedup.toFixed(2)}×`, `${fix.low.toFixed(2)} to ${fix.high.toFixed(2)}`,
-                 saving(fix.saves_usd, fix.saves_s), fix.next_bottleneck]),
-        replay && !fixes?.length &&
-            el("p", {}, replay.reason ? `No prediction: ${replay.reason}.` : "Nothing that was tried would gain 5%."),
-        no_gain?.length > 0 && el("p", {class: "faint"}, `No gain: ${no_gain.map((each) => each.wording).join("; ")}.`),
-        ),
-    section(
-        "Findings",
-        table(
-            ["Finding", "#Up to", "Remedy"], findings,
-            (each) => [each.summary, saving(each.lost_usd, each.lost_s), each.remedy])),
-  ];
-}
-
-function stagesPart({stages, channels, verdict}) {
+function stagesSection({stages, channels, verdict, training}) {
   const working =
       (stages ?? [])
           .filter((stage) => stage.name === verdict.stage || stage.items !== null || stage.cores_used >= 0.02)
           .slice(0, 60);
-  const lines = working.flatMap(
-      (stage) => (stage.hot_lines ?? []).filter((line) => line.share >= 0.01).slice(0, 3).map((line) => [stage.name, percent(line.share), place(line)]));
   const headings = [
-    "Stage", "#Replicas", "#Items", "#Each", "#Cores", "#Computing", "#Core, GIL, lock", "#I/O, GPU, sleep", "#Starved",
-    "#Blocked"
+    'Stage', '#Workers', '#Items', '#Per item', '#Cores', '#Computing', '#CPU, GIL or lock wait', '#I/O, GPU or sleep',
+    '#No input', '#Output full'
   ];
+  const cellsOf = ({time, ...stage}) => {
+    const shares =
+        [time.computing, time.core_wait + time.gil + time.lock, time.outside + time.device, time.starved, time.blocked];
+    return [
+      stage.name, stage.replicas, isKnown(stage.items) && number(stage.items),
+      isKnown(stage.busy_ms_per_item) && milliseconds(stage.busy_ms_per_item), stage.cores_used.toFixed(2),
+      ...shares.map(percent)
+    ];
+  };
+  const hasGraph = working.length > 0 && (!training || channels?.length > 0);
   return section(
-      "Stages",
-      working.length > 0 && graph(working, channels ?? [], verdict.stage),
+      'Stages', hasGraph && graph(working, channels ?? [], verdict.stage), table(headings, working, cellsOf));
+}
+
+// A line that several stages run gets one row, so that its shares are read side by side.
+function hotLinesSection({stages}) {
+  const shares = new Map();
+  for (const stage of (stages ?? []).slice(0, 60)) {
+    for (const line of (stage.hot_lines ?? []).filter((each) => each.share >= 0.01).slice(0, 3)) {
+      const key = `${line.file}:${line.line}`;
+      if (!shares.has(key)) shares.set(key, {line, texts: []});
+      shares.get(key).texts.push(`${percent(line.share)} of ${stage.name}`);
+    }
+  }
+  return section(
+      'Hot lines',
       table(
-          headings, working,
-          ({time, ...stage}) =>
-              [...[stage.name, stage.replicas, number(stage.items), milliseconds(stage.busy_ms_per_item),
-                   stage.cores_used.toFixed(2)],
-               ...[time.computing, time.core_wait + time.gil + time.lock, time.outside + time.device, time.starved,
-                   time.blocked]
-                   .map(percent),
-  ]),
-      lines.length > 0 && [el("h3", {}, "Hot lines"), table(["Stage", "#Share", "Line"], lines, (cells) => cells)],
+          ['Line', 'Share of the stage\'s busy time'], [...shares.values()],
+          ({line, texts}) => [place(line), texts.join(', ')]));
+}
+
+function overTimeSection({phases}) {
+  const tracks = Object.entries(PHASE_COLOURS).flatMap(([name, colour]) => {
+    const track = curves.phases.find((each) => each.name === name);
+    return track ? [{...track, colour}] : [];
+  });
+  return section(
+      'Over time',
+      chartGrid(overTime('Phases, % of the time', tracks, {stacked: true}), overTime('Cores used', curves.cores)),
+      table(
+          ['#From', '#To', 'Bottleneck'], phases,
+          (period) => [duration(period.from_s), duration(period.to_s), prose(period.summary)]),
   );
 }
 
-function timePart({phases, training}) {
-  const charts = [
-    overTime("Phases, % of the time", curves.phases, {stacked: true}), overTime("Cores used", curves.cores)
-  ].filter(Boolean);
-  const names = ["input", "forward", "backward", "optimizer", "evaluation", "checkpoint", "other"];
-  return section(
-      "Over time",
-      charts.length > 0 && el("div", {class: "charts"}, charts),
-      table(
-          ["#From", "#To", "Verdict"], phases,
-          (phase) => [duration(phase.from_s), duration(phase.to_s), phase.summary]),
-      table(
-          ["Each step", ...names.map((name) => `#${name}`)], training?.by_rank,
-          (rank) => [`rank ${rank.rank}`, ...names.map((name) => milliseconds(rank.step_ms[name]))]),
-  );
-}
-
-function metricsPart({metrics, run}) {
+function metricsSection({metrics, run}) {
   if (curves.metrics.length === 0) return null;
-  const find = (name) => curves.metrics.find((curve) => curve.name === name);
-  const usual = ["loss", "lr", "grad_norm"].map(find).filter(Boolean);
-  const evaluation = find("loss") && find("eval_loss");
-  const ordered = [...usual, ...curves.metrics.filter((curve) => !usual.includes(curve) && curve !== evaluation)];
-  const groups =
-      ordered.map((curve) => (curve.name === "loss" && evaluation ? [curve, {...evaluation, asDots: true}] : [curve]));
-  const filter = el("input", {type: "search", placeholder: "Filter", "aria-label": "Filter the metrics"});
-  const isLog = el("input", {type: "checkbox"});
-  const charts = el("div", {class: "charts"});
+  const stepUnit = run.settings?.step_unit ?? 'step';
+  const varies = ({name, buckets}) =>
+      buckets.length > 1 && (metrics[name].min !== metrics[name].max || metrics[name].nonfinite > 0);
+  const find = (name) => curves.metrics.find((curve) => curve.name === name && varies(curve));
+  const usual = ['loss', 'lr', 'grad_norm'].map(find).filter(Boolean);
+  const evaluation = find('loss') && curves.metrics.find((curve) => curve.name === 'eval_loss');
+  const rest = curves.metrics.filter((curve) => !usual.includes(curve) && curve !== evaluation);
+  const groups = [...usual, ...rest.filter(varies)].map(
+      (curve) => (curve.name === 'loss' && evaluation ? [curve, {...evaluation, asDots: true}] : [curve]));
+  const constants = rest.filter((curve) => !varies(curve));
+
+  const filter = el('input', {type: 'search', placeholder: 'Filter', 'aria-label': 'Filter the metrics'});
+  const isLog = el('input', {type: 'checkbox'});
+  const content = el('div');
   const show = () => {
-    const wanted =
-        groups.filter((group) => group.some((curve) => curve.name.toLowerCase().includes(filter.value.toLowerCase())));
-    const titleOf = (group) => group.map(({name}) => `${name}: ${number(metrics[name].last)}`).join(", ");
-    for (const drawn of charts.querySelectorAll(".js-plotly-plot")) Plotly.purge(drawn);
-    charts.replaceChildren(...wanted.map(
-        (group) => chart(
-            titleOf(group), group,
-            {xTitle: run.settings?.step_unit === "epoch" ? "epoch" : "step", isLog: isLog.checked})));
+    const matches = (curve) => curve.name.toLowerCase().includes(filter.value.toLowerCase());
+    const titleOf = (group) => group.map(({name}) => `${name}: ${number(metrics[name].last)}`).join(', ');
+    const whenLogged = ({count, last_step}) =>
+        (count === 1 ? `once, at ${stepUnit} ${number(last_step)}` :
+                       `${number(count)} times, up to ${stepUnit} ${number(last_step)}`);
+    for (const drawn of content.querySelectorAll('.js-plotly-plot')) Plotly.purge(drawn);
+    const charts = groups.filter((group) => group.some(matches))
+                       .map((group) => chart(titleOf(group), group, {xTitle: stepUnit, isLog: isLog.checked}));
+    const values = table(
+        ['Metric with one value', '#Value', 'Logged'], constants.filter(matches),
+        ({name}) => [name, number(metrics[name].last), whenLogged(metrics[name])]);
+    content.replaceChildren(...[chartGrid(...charts), values].filter(Boolean));
   };
   filter.oninput = isLog.oninput = show;
   show();
-  const hint = el("span", {class: "faint"}, "Drag to zoom; double-click to go back.");
-  return section("Metrics", el("div", {class: "tools"}, filter, el("label", {}, isLog, " log axis"), hint), charts);
+  const hint = el('span', {class: 'faint'}, 'Drag to zoom, and double-click to reset.');
+  const tools = el('div', {class: 'tools'}, filter, el('label', {}, isLog, ' log scale'), hint);
+  return section('Metrics', groups.length > 0 && tools, content);
 }
 
-function memoryPart({memory}) {
-  if (!memory || memory.peak_rss_mib === null) return null;
+function memorySection({memory}) {
+  if (!isKnown(memory?.peak_rss_mib)) return null;
   return section(
-      "Memory",
+      'Memory',
       figures([
-        ["peak RSS", mebibytes(memory.peak_rss_mib)],
-        ["peak PSS", mebibytes(memory.peak_pss_mib)],
-        memory.limit_mib && ["limit", mebibytes(memory.limit_mib)],
-        memory.growing && [`growth of ${memory.growing} an hour`, mebibytes(memory.growth_mib_per_hour)],
-        memory.full_in_s && ["until it is full", duration(memory.full_in_s)],
+        ['peak RSS', mebibytes(memory.peak_rss_mib)],
+        figureIfKnown('peak PSS', memory.peak_pss_mib, mebibytes),
+        figureIfKnown('limit', memory.limit_mib, mebibytes),
+        memory.growing && [`growth of ${memory.growing} per hour`, mebibytes(memory.growth_mib_per_hour)],
+        figureIfKnown('until it is full', memory.full_in_s, duration),
       ]),
-      overTime("MiB", curves.memory),
+      overTime('Memory held, MiB (without mapped files, which RSS includes)', curves.memory),
       table(
-          ["Process", "#Rank", "#Count", "#Peak"], memory.processes,
-          (each) => [each.name, each.rank ?? "-", each.processes, mebibytes(each.peak_mib)]),
+          ['Process', '#Rank', '#Processes', '#Peak held'], memory.processes,
+          (each) => [each.name, each.rank, each.processes, mebibytes(each.peak_mib)]),
       table(
-          ["Region", "#RAM change", "#RAM peak", "#VRAM change"], memory.regions,
+          ['Region', '#RAM change', '#RAM peak', '#VRAM change'], memory.regions,
           (each) => [each.name, ...[each.ram_delta_mib, each.ram_peak_mib, each.vram_delta_mib].map(mebibytes)]),
   );
 }
 
-function devicesPart({gpus, kernels, models}) {
-  const reasons = (gpu) => Object.entries(gpu.idle_for ?? {})
-                               .filter((each) => each[1] >= 0.01)
-                               .map(([why, share]) => `${why} ${percent(share)}`)
-                               .join(", ");
-  return [
-    section(
-        "GPUs",
-        table(
-            ["GPU", "#Rank", "#Busy", "Idle for", "#Peak VRAM", "#Watts"], gpus,
-            (gpu) =>
-                [`${gpu.index} ${gpu.name ?? ""}`, gpu.rank ?? "-", percent(gpu.busy_share), reasons(gpu) || "unknown",
-                    mebibytes(gpu.peak_vram_mib), number(gpu.power_w)]),
-        overTime("% busy", curves.gpus),
-        ),
-    section(
-        "Kernels",
-        table(
-            ["Name", "Inside", "#Count", "#Time", "#Share"], kernels,
-            (each) =>
-                [each.name.slice(0, 200), each.inside ?? "", number(each.count), milliseconds(each.total_ms),
-                 percent(each.share)])),
-    section(
-        "Models",
-        table(
-            ["Model", "#Runs", "#p50", "#p99", "Providers"], models,
-            (each) =>
-                [each.name, number(each.runs), milliseconds(each.p50_ms), milliseconds(each.p99_ms),
-                 (each.providers ?? [])
-                     .map((provider) => `${provider.name} ${percent(provider.time_share)}`)
-                     .join(", ")])),
-  ];
-}
-
-function costPart({cost}) {
-  if (!cost)
-    return section(
-        "Cost", el("p", {class: "faint"}, "Unknown: the run has no price or no times. Give one with --price."));
+function gpusSection({gpus}) {
+  const idleReasons = (gpu) => Object.entries(gpu.idle_for ?? {})
+                                   .filter(([, share]) => share >= 0.01)
+                                   .map(([reason, share]) => `${reason} ${percent(share)}`)
+                                   .join(', ');
+  const cellsOf = (gpu) =>
+      [`${gpu.index} ${gpu.name ?? ''}`, gpu.rank, percent(gpu.busy_share), idleReasons(gpu),
+          isKnown(gpu.peak_vram_mib) && mebibytes(gpu.peak_vram_mib),
+          isKnown(gpu.power_w) && `${rounded(gpu.power_w)} W`];
   return section(
-      "Cost",
-      figures([
-        ["an hour", dollars(cost.usd_per_hour)],
-        ["spent", dollars(cost.spent_usd)],
-        ["wasted", dollars(cost.wasted_usd)],
-        ["by the last step", dollars(cost.projected_usd)],
-        cost.usd_per_million_tokens && ["a million tokens", dollars(cost.usd_per_million_tokens)],
-      ]),
-  );
+      'GPUs', table(['GPU', '#Rank', '#Busy', 'Why it was idle', '#Peak VRAM', '#Power'], gpus, cellsOf),
+      overTime('Utilization, %', curves.gpus));
 }
 
-function runPart({run, messages, quality}) {
-  const pairs = (object) => Object.entries(object ?? {}).map((pair) => pair.join(" ")).join(", ");
-  return [
-    section(
-        "Messages",
-        table(
-            ["#Time", "Level", "Text"], messages?.slice(-50),
-            (each) => [duration(each.time_s), each.level, each.text])),
-    section(
-        "Run",
-        facts([
-          ["Command", el("code", {}, (run.command ?? []).join(" "))],
-          ["Commit", run.git_commit],
-          ["Versions", pairs(run.versions)],
-          ["Settings", pairs(run.settings)],
-          ...(quality.unseen ?? []).map((text) => ["Not seen", text]),
-        ]),
-        ),
-  ];
+function kernelsSection({kernels}) {
+  const cellsOf = (each) =>
+      [each.name.slice(0, 200), each.inside, number(each.count), milliseconds(each.total_ms), percent(each.share)];
+  return section('Kernels', table(['Name', 'Launched by', '#Count', '#Time', '#Share'], kernels, cellsOf));
 }
 
-const parts = [verdictPart, fixesPart, stagesPart, timePart, metricsPart, memoryPart, devicesPart, costPart, runPart];
-document.querySelector("main").replaceWith(el("main", {}, parts.map((part) => part(report))));
+function modelsSection({models}) {
+  const providers = (model) =>
+      (model.providers ?? []).map((provider) => `${provider.name} ${percent(provider.time_share)}`).join(', ');
+  const cellsOf =
+      (each) => [each.name, number(each.runs), milliseconds(each.p50_ms), milliseconds(each.p99_ms), providers(each)];
+  return section('Models', table(['Model', '#Runs', '#p50', '#p99', 'Providers'], models, cellsOf));
+}
+
+function costSection({cost}) {
+  return cost && section('Cost', figures([
+                           ['per hour', dollars(cost.usd_per_hour)],
+                           ['spent', dollars(cost.spent_usd)],
+                           figureIfKnown('wasted', cost.wasted_usd, dollars),
+                           figureIfKnown('projected total', cost.projected_usd, dollars),
+                           figureIfKnown('per million tokens', cost.usd_per_million_tokens, dollars),
+                         ]));
+}
+
+function messagesSection({messages}) {
+  const latest = messages?.filter((message) => message !== fatalError).slice(-50);
+  return section(
+      'Messages', table(['#Time', 'Level', 'Text'], latest, (each) => [duration(each.time_s), each.level, each.text]));
+}
+
+function runSection({run, quality, cost}) {
+  const pairs = (object, between) => Object.entries(object ?? {}).map((pair) => pair.join(between)).join(', ');
+  return section(
+      'Run', facts([
+        [run.outcome === 'imported' ? 'Imported from' : 'Command', el('code', {}, (run.command ?? []).join(' '))],
+        ['Commit', run.git_commit],
+        ['Versions', pairs(run.versions, ' ')],
+        ['Settings', pairs(run.settings, '=')],
+        ['Cost', !cost && isKnown(run.wall_s) && prose('unknown; pass `--price USD_PER_HOUR` to see it')],
+        ...(quality.unseen ?? []).map((text) => ['Not recorded', prose(text)]),
+      ]));
+}
+
+const parts = [
+  headline, keyFigures, fixesSection, otherFindingsSection, notCheckedSection, phasesSection, stagesSection,
+  hotLinesSection, overTimeSection, metricsSection, memorySection, gpusSection, kernelsSection, modelsSection,
+  costSection, messagesSection, runSection
+];
+document.querySelector('main').replaceWith(el('main', {}, parts.map((part) => part(report))));
