@@ -235,6 +235,7 @@ def test_what_is_no_log_is_refused_by_name_and_leaves_no_run(sw, content, words)
         (json.dumps([{"epoch": at / 2, "loss": at} for at in range(3)], indent=1), [(0, 0), (1, 1), (2, 2)]),
         ("total timesteps,loss\n64,5\n128,4\n", [(64, 5), (128, 4)]),
         ("misc/total_timesteps,timing/step,loss\n64,1,5\n128,1,4\n", [(64, 5), (128, 4)]),
+        ("epoch,iter/s,loss\n1,30,5\n2,29,4\n", [(1, 5), (2, 4)]),
         ("Total Steps,loss\n64,5\n128,4\n", [(64, 5), (128, 4)]),
         ("episode,step,loss\n1,64,5\n1,128,4\n", [(64, 5), (128, 4)]),
         ("epoch,iter,loss\n1,[1/2],5\n1,[2/2],4\n2,[1/2],3\n", [(1, 5), (2, 4), (3, 3)]),

@@ -59,6 +59,8 @@ Column look_up_column(std::string_view name) {
 }  // namespace
 
 Column find_column(std::string_view name) {
+  // Without its slash, a rate such as "iter/s" would read as a counter.
+  if (lowercase(name).ends_with("/s")) return Column::metric;
   const Column column = look_up_column(name);
   const std::size_t slash = name.rfind('/');
   if (column != Column::metric || slash == std::string_view::npos) return column;
