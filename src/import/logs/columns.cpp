@@ -4,7 +4,7 @@
 #include <map>
 #include <string>
 
-#include "analysis/metrics.hpp"
+#include "analysis/facts/metrics.hpp"
 #include "base/text.hpp"
 
 namespace stallwatch::logs {
