@@ -28,8 +28,7 @@ int top(const TopOptions& options) {
   const auto [columns, rows] = options.size.transform(parse_size).value_or(std::array<std::int64_t, 2>{});
   const bool can_draw =
       isatty(STDIN_FILENO) != 0 && isatty(STDOUT_FILENO) != 0 && environment_variable("TERM") != "dumb";
-  if (!options.once && !can_draw)
-    throw bad_input("top needs a terminal; over ssh give -t, or print one frame with --once");
+  if (!options.once && !can_draw) throw bad_input("top needs a terminal; use `ssh -t`, or print one frame with --once");
   std::vector<std::string> words{package_folder() / "stallwatch-top",
                                  std::filesystem::read_symlink("/proc/self/exe"),
                                  options.once ? "once" : "live",

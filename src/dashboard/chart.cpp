@@ -45,7 +45,7 @@ class Scale {
 
   [[nodiscard]] bool is_empty() const { return low_ > high_; }
   [[nodiscard]] bool is_flat() const { return low_ == high_; }
-  // From 0 at the bottom to 1. Halves, so that the largest values do not overflow.
+  // Returns 0 at the bottom and 1 at the top. Values are halved so that the largest ones do not overflow.
   [[nodiscard]] double height_of(double value) const {
     if (is_log_ && value <= 0) return 0;
     const double span = (high_ / 2) - (low_ / 2);
@@ -85,7 +85,7 @@ class Painter {
     }
   }
 
-  // In whole cells, which cover a line's dots.
+  // Markers fill whole cells, and so cover a line's dots.
   void draw_marks(const Columns& columns, bool as_dots, Color colour) {
     for (int x = 0; x < std::ssize(columns); ++x) {
       const Bucket& column = columns[static_cast<std::size_t>(x)];
@@ -96,11 +96,11 @@ class Painter {
     }
   }
 
-  // So that lines can be told apart with no colour.
+  // A number tells lines apart when there is no colour.
   void number(const Columns& columns, std::size_t number, Color colour) {
     const auto last = std::ranges::find_last_if(columns, [](const Bucket& column) { return column.finite > 0; });
     if (last.empty()) return;
-    // A cell past the line's end, so that it hides none of it.
+    // The number goes one cell past the line's end, so that it hides none of it.
     canvas.DrawText(static_cast<int>(last.begin() - columns.begin()) + 2, y_of(last.front().mean),
                     std::to_string(number), colour);
   }
@@ -115,7 +115,7 @@ class Painter {
   const Scale& scale_;
 };
 
-// An exponential mean, without the pull towards 0 that it would have at its start.
+// Returns an exponential moving average, corrected for its bias towards 0 at the start.
 Columns smooth(Columns columns, double weight) {
   double sum = 0;
   double total = 0;
@@ -142,7 +142,7 @@ Element draw_values(const Scale& scale, int rows) {
   return vbox(std::move(ticks)) | dim | ftxui::size(WIDTH, GREATER_THAN, kGutter);
 }
 
-// The least round distance that is at least `least`.
+// Returns the smallest round number that is at least `least`.
 double round_gap(double least, bool is_of_time) {
   constexpr std::array kSeconds{1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 21600, 43200, 86400};
   const auto* seconds = std::ranges::lower_bound(kSeconds, least / 1000);
@@ -152,7 +152,7 @@ double round_gap(double least, bool is_of_time) {
   return decade * (least <= decade ? 1 : least <= 2 * decade ? 2 : least <= 5 * decade ? 5 : 10);
 }
 
-// Both ends, and round steps between where there is room.
+// Labels both ends, and round steps between them where there is room.
 Element draw_steps(StepRange steps, const Axes& axes, int width) {
   const auto first = static_cast<double>(steps.first);
   const double length = static_cast<double>(steps.last) - first;
@@ -199,7 +199,7 @@ Element draw_legend(const std::string& title, const std::vector<Plot>& plots, co
 }  // namespace
 
 Element draw_chart(const std::string& title, const std::vector<Plot>& plots, const Axes& axes, Size size,
-                   Marks* marks) {
+                   HitMap* hit_map) {
   const Size area{.columns = std::max(size.columns - kGutter - 1, 4), .rows = std::max(size.rows - 2, 1)};
   const bool is_numbered = std::ranges::count(plots, false, &Plot::as_dots) > 1;
   StepRange steps{.first = INT64_MAX, .last = INT64_MIN};
@@ -236,7 +236,7 @@ Element draw_chart(const std::string& title, const std::vector<Plot>& plots, con
   const bool has_nonfinite =
       std::ranges::any_of(all | std::views::join, [](const Bucket& column) { return column.nonfinite > 0; });
   Element dots = canvas(std::move(painter.canvas));
-  if (marks != nullptr) dots = marks->mark(dots, Target::Kind::chart);
+  if (hit_map != nullptr) dots = hit_map->mark(dots, Target::Kind::chart);
   return sized(vbox({draw_legend(title, plots, axes, is_numbered, has_nonfinite, size.columns - 1),
                      hbox({draw_values(scale, area.rows), dots}), draw_steps(steps, axes, area.columns)}),
                size);

@@ -1,4 +1,4 @@
-// Curves in braille dots. Each column of dots reaches from its least value to its greatest, so no spike is lost.
+// Draws curves in braille dots. Each column of dots spans its minimum and maximum, so no spike is hidden.
 #pragma once
 
 #include "dashboard/parts.hpp"
@@ -15,16 +15,16 @@ struct Axes {
   std::optional<StepRange> steps;
   bool is_log = false;
   double smoothing = 0;
-  bool is_of_time = false;  // the steps are milliseconds, and the values begin at 0
+  bool is_of_time = false;  // The steps are milliseconds, and the values start at 0.
 };
 
 inline Axes axes_of(const Controls& controls) {
   return {.steps = controls.zoom, .is_log = controls.is_log, .smoothing = controls.smoothing};
 }
 
-// With a legend above and the steps below. `marks` learns where the dots are.
+// Draws a legend above and the steps below. If `hit_map` is given, the plot's area is recorded in it.
 Element draw_chart(const std::string& title, const std::vector<Plot>& plots, const Axes& axes, Size size,
-                   Marks* marks = nullptr);
+                   HitMap* hit_map = nullptr);
 
 Element draw_tracks(const std::string& title, const Tracks& tracks, Size size);
 

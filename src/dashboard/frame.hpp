@@ -1,12 +1,12 @@
-// A scene as the rows of a terminal. The same scene always gives the same frame.
+// Draws the dashboard's state as the rows of a terminal. The same state always gives the same frame.
 #pragma once
 
-#include "dashboard/scene.hpp"
+#include "dashboard/state.hpp"
 #include "view/terminal.hpp"
 
 namespace stallwatch::dashboard {
 
-// Something that the mouse can point at.
+// A target is an area that responds to the mouse.
 struct Target {
   enum class Kind : std::uint8_t { run, tab, metric, chart };
 
@@ -18,14 +18,14 @@ struct Target {
   int bottom = 0;
 };
 
-enum class Paint : std::uint8_t { text, monochrome, colour };
+enum class ColourMode : std::uint8_t { text, monochrome, colour };
 
-struct Picture {
+struct RenderedFrame {
   Lines rows;
   std::vector<Target> targets;
   int most_scroll = 0;
 };
 
-Picture draw_frame(const Scene& scene, Paint paint);
+RenderedFrame draw_frame(const State& state, ColourMode mode);
 
 }  // namespace stallwatch::dashboard

@@ -9,10 +9,10 @@
 namespace stallwatch::dashboard {
 namespace {
 
-// A view that reaches the last step takes in those to come.
+// A zoomed range that reaches the last step grows with new steps.
 constexpr std::int64_t kLatest = StepRange{}.last;
 
-// What follows ESC [ or ESC O.
+// Decodes what follows ESC [ or ESC O.
 Input decode_sequence(std::string_view body) {
   static const std::map<std::string_view, const char*> keys{
       {"A", "up"},       {"B", "down"},       {"C", "right"},   {"D", "left"}, {"H", "home"},
@@ -39,40 +39,40 @@ std::string next_to(const std::vector<std::string>& names, const std::string& na
 }
 
 // Scales the view about a place in it, from 0 to 1, and then shifts it by a share of itself.
-void move_view(Scene& scene, double factor, double about, double shift = 0) {
-  const auto all = scene.charted_steps();
+void move_view(State& state, double factor, double about, double shift = 0) {
+  const auto all = state.charted_steps();
   if (!all) return;
-  StepRange view = scene.controls.zoom.value_or(*all);
+  StepRange view = state.controls.zoom.value_or(*all);
   view.last = std::min(view.last, all->last);
   const auto length_of = [](StepRange steps) {
     return static_cast<double>(steps.last) - static_cast<double>(steps.first);
   };
   const double length = std::max(std::round(length_of(view) * factor), 4.0);
-  scene.controls.zoom.reset();
+  state.controls.zoom.reset();
   if (length >= length_of(*all)) return;
   const double wanted = static_cast<double>(view.first) + ((length_of(view) - length) * about) + (length * shift);
   const std::int64_t first =
       std::llround(std::clamp(wanted, static_cast<double>(all->first), static_cast<double>(all->last) - length));
   const std::int64_t last = first + std::llround(length);
-  scene.controls.zoom = {first, last < all->last ? last : kLatest};
+  state.controls.zoom = {first, last < all->last ? last : kLatest};
 }
 
-void select(Scene& scene, const std::string& name) {
-  Controls& controls = scene.controls;
+void select(State& state, const std::string& name) {
+  Controls& controls = state.controls;
   if (std::exchange(controls.selected, name) != name && controls.followed.empty() && controls.overlaid.empty())
     controls.zoom.reset();
-  keep_in_sight(scene, "");
+  keep_selection_visible(state, "");
 }
 
-void open_tab(Scene& scene, int number) {
-  scene.controls.tab = static_cast<Tab>((number + 4) % 4);
-  scene.controls.scroll = 0;
-  scene.controls.shows_help = false;
+void open_tab(State& state, int number) {
+  state.controls.tab = static_cast<Tab>((number + 4) % 4);
+  state.controls.scroll = 0;
+  state.controls.shows_help = false;
 }
 
-void choose_metric(Scene& scene, const std::string& name) {
-  scene.controls.metric = name;
-  scene.controls.tab = Tab::metrics;
+void choose_metric(State& state, const std::string& name) {
+  state.controls.metric = name;
+  state.controls.tab = Tab::metrics;
 }
 
 void type(Controls& controls, const std::string& key) {
@@ -84,23 +84,23 @@ void type(Controls& controls, const std::string& key) {
     is_inside = (filter.back() & 0xc0) == 0x80;
 }
 
-void point(Scene& scene, const Input& input, const Picture& picture) {
-  const auto target = std::ranges::find_if(picture.targets, [&](const Target& each) {
+void point(State& state, const Input& input, const RenderedFrame& frame) {
+  const auto target = std::ranges::find_if(frame.targets, [&](const Target& each) {
     return input.column >= each.left && input.column <= each.right && input.row >= each.top && input.row <= each.bottom;
   });
   const int turn = input.key == "wheel up" ? -1 : input.key == "wheel down" ? 1 : 0;
-  if (target == picture.targets.end()) {
-    scene.controls.scroll = std::clamp(scene.controls.scroll + turn, 0, picture.most_scroll);
+  if (target == frame.targets.end()) {
+    state.controls.scroll = std::clamp(state.controls.scroll + turn, 0, frame.most_scroll);
     return;
   }
   switch (target->kind) {
     case Target::Kind::run:
-      return select(scene, turn == 0 ? target->name : next_to(scene.names, scene.controls.selected, turn));
-    case Target::Kind::tab: return open_tab(scene, target->name.front() - '1');
+      return select(state, turn == 0 ? target->name : next_to(state.names, state.controls.selected, turn));
+    case Target::Kind::tab: return open_tab(state, target->name.front() - '1');
     case Target::Kind::metric:
-      return choose_metric(scene, turn == 0 ? target->name : next_to(scene.metrics(), scene.charted_metric(), turn));
+      return choose_metric(state, turn == 0 ? target->name : next_to(state.metrics(), state.charted_metric(), turn));
     case Target::Kind::chart:
-      return move_view(scene, std::pow(2, turn),
+      return move_view(state, std::pow(2, turn),
                        (input.column - target->left) / std::max(1.0 * target->right - target->left, 1.0));
   }
 }
@@ -110,15 +110,15 @@ void overlay(Controls& controls) {
   if (controls.overlaid.size() < kMostOverlaid) {
     controls.overlaid.insert(controls.selected);
   } else {
-    controls.notice = "At most " + std::to_string(kMostOverlaid) + " runs can be laid over another.";
+    controls.notice = "At most " + std::to_string(kMostOverlaid) + " runs can be overlaid.";
   }
 }
 
-void adjust_chart(Scene& scene, const std::string& key) {
-  Controls& controls = scene.controls;
-  if (key == "+" || key == "=") move_view(scene, 0.5, controls.zoom.value_or(StepRange{}).last == kLatest ? 1 : 0.5);
-  if (key == "-") move_view(scene, 2, 0.5);
-  if (key == "left" || key == "right") move_view(scene, 1, 0, key == "left" ? -0.25 : 0.25);
+void adjust_chart(State& state, const std::string& key) {
+  Controls& controls = state.controls;
+  if (key == "+" || key == "=") move_view(state, 0.5, controls.zoom.value_or(StepRange{}).last == kLatest ? 1 : 0.5);
+  if (key == "-") move_view(state, 2, 0.5);
+  if (key == "left" || key == "right") move_view(state, 1, 0, key == "left" ? -0.25 : 0.25);
   if (key == "0" || key == "escape") controls.zoom.reset();
   if (key == "l") controls.is_log = !controls.is_log;
   if (key == "m")
@@ -128,24 +128,24 @@ void adjust_chart(Scene& scene, const std::string& key) {
                                                      : 0;
   if (key == " ") overlay(controls);
   if (key == "/" || key == "[" || key == "]") {
-    const int by = scene.tab() != Tab::metrics || key == "/" ? 0 : key == "[" ? -1 : 1;
+    const int by = state.tab() != Tab::metrics || key == "/" ? 0 : key == "[" ? -1 : 1;
     controls.tab = Tab::metrics;
-    choose_metric(scene, next_to(scene.metrics(), scene.charted_metric(), by));
+    choose_metric(state, next_to(state.metrics(), state.charted_metric(), by));
     controls.is_typing = key == "/";
   }
 }
 
-void navigate(Scene& scene, const std::string& key, const Picture& picture) {
+void navigate(State& state, const std::string& key, const RenderedFrame& frame) {
   static const std::map<std::string, std::ptrdiff_t> moves{
       {"up", -1}, {"k", -1}, {"down", 1}, {"j", 1}, {"home", -INT32_MAX}, {"end", INT32_MAX}};
-  Controls& controls = scene.controls;
-  if (moves.contains(key)) select(scene, next_to(scene.names, controls.selected, moves.at(key)));
+  Controls& controls = state.controls;
+  if (moves.contains(key)) select(state, next_to(state.names, controls.selected, moves.at(key)));
   if (key == "f" || key == "enter") controls.followed = controls.followed == controls.selected ? "" : controls.selected;
-  if (key.size() == 1 && key >= "1" && key <= "4") open_tab(scene, key.front() - '1');
-  if (key == "tab" || key == "back tab") open_tab(scene, static_cast<int>(scene.tab()) + (key == "tab" ? 1 : -1));
+  if (key.size() == 1 && key >= "1" && key <= "4") open_tab(state, key.front() - '1');
+  if (key == "tab" || key == "back tab") open_tab(state, static_cast<int>(state.tab()) + (key == "tab" ? 1 : -1));
   if (key.starts_with("page "))
     controls.scroll =
-        std::clamp(controls.scroll + (scene.size.rows / (key == "page up" ? -2 : 2)), 0, picture.most_scroll);
+        std::clamp(controls.scroll + (state.size.rows / (key == "page up" ? -2 : 2)), 0, frame.most_scroll);
   if (key == "?" || (key == "escape" && controls.shows_help)) {
     controls.shows_help = !controls.shows_help;
     controls.scroll = 0;
@@ -183,37 +183,38 @@ std::vector<Input> take_inputs(std::string& bytes) {
   return inputs;
 }
 
-Wish react(Scene& scene, const Input& input, const Picture& picture) {
-  static const std::map<std::string, Wish> wishes{
-      {"q", Wish::quit}, {"r", Wish::start_job}, {"a", Wish::start_again}, {"s", Wish::stop}};
-  Controls& controls = scene.controls;
+Action apply_input(State& state, const Input& input, const RenderedFrame& frame) {
+  static const std::map<std::string, Action> actions{
+      {"q", Action::quit}, {"r", Action::start_job}, {"a", Action::rerun}, {"s", Action::stop}};
+  Controls& controls = state.controls;
   const std::string& key = input.key;
   controls.notice.clear();
-  if (!std::exchange(controls.question, "").empty()) return key == "y" || key == "Y" ? Wish::confirm : Wish::nothing;
+  if (!std::exchange(controls.question, "").empty())
+    return key == "y" || key == "Y" ? Action::confirm : Action::nothing;
   if (key == "click" || key.starts_with("wheel ")) {
-    point(scene, input, picture);
+    point(state, input, frame);
   } else if (controls.is_typing) {
     type(controls, key);
-  } else if (wishes.contains(key)) {
-    return wishes.at(key);
+  } else if (actions.contains(key)) {
+    return actions.at(key);
   } else {
-    navigate(scene, key, picture);
-    adjust_chart(scene, key);
+    navigate(state, key, frame);
+    adjust_chart(state, key);
   }
-  return Wish::nothing;
+  return Action::nothing;
 }
 
-void keep_in_sight(Scene& scene, const std::string& was_first) {
-  Controls& controls = scene.controls;
-  const auto is_gone = [&](const std::string& name) { return !std::ranges::contains(scene.names, name); };
+void keep_selection_visible(State& state, const std::string& was_first) {
+  Controls& controls = state.controls;
+  const auto is_gone = [&](const std::string& name) { return !std::ranges::contains(state.names, name); };
   if (is_gone(controls.followed)) controls.followed.clear();
   std::erase_if(controls.overlaid, is_gone);
   if (is_gone(controls.selected) || (controls.selected == was_first && controls.followed.empty()))
-    controls.selected = scene.names.empty() ? "" : scene.names.front();
-  const auto at = static_cast<std::size_t>(std::ranges::find(scene.names, controls.selected) - scene.names.begin());
-  const std::size_t rows = scene.list_rows();
+    controls.selected = state.names.empty() ? "" : state.names.front();
+  const auto at = static_cast<std::size_t>(std::ranges::find(state.names, controls.selected) - state.names.begin());
+  const std::size_t rows = state.list_rows();
   controls.first_row = std::min(
-      {std::max(controls.first_row + rows, at + 1) - std::max<std::size_t>(rows, 1), at, scene.names.size() - rows});
+      {std::max(controls.first_row + rows, at + 1) - std::max<std::size_t>(rows, 1), at, state.names.size() - rows});
 }
 
 }  // namespace stallwatch::dashboard

@@ -1,4 +1,4 @@
-// What keys and the mouse do to a scene.
+// Decodes keys and mouse events, and applies them to the dashboard's state.
 #pragma once
 
 #include "dashboard/frame.hpp"
@@ -6,22 +6,21 @@
 namespace stallwatch::dashboard {
 
 struct Input {
-  std::string key;  // a character, or a name such as "up", "enter", "click" or "wheel up"
-  int column = 0;   // of the mouse
+  std::string key;  // This is a character, or a name such as "up", "enter", "click" or "wheel up".
+  int column = 0;   // The column and row are those of the mouse.
   int row = 0;
 };
 
-// Cuts the whole ones off what a terminal has sent.
+// Removes the complete inputs from `bytes`, and leaves an incomplete escape sequence there.
 std::vector<Input> take_inputs(std::string& bytes);
 
-// What is left for the caller to do.
-enum class Wish : std::uint8_t { nothing, quit, start_job, start_again, stop, confirm };
+// An action is what the caller must do about an input.
+enum class Action : std::uint8_t { nothing, quit, start_job, rerun, stop, confirm };
 
-// `picture` is the frame that the user saw.
-Wish react(Scene& scene, const Input& input, const Picture& picture);
+// `frame` is the frame that the user saw.
+Action apply_input(State& state, const Input& input, const RenderedFrame& frame);
 
-// After the list or the size has changed. A selection on the latest run, which was `was_first`, moves on to a later
-// one.
-void keep_in_sight(Scene& scene, const std::string& was_first);
+// Call this after the list or the size has changed. If the selection was on `was_first`, it moves to the latest run.
+void keep_selection_visible(State& state, const std::string& was_first);
 
 }  // namespace stallwatch::dashboard

@@ -15,11 +15,11 @@ const MetricTotals* find_metric(const RunView& run, const std::string& name) {
   return metric != run.report->metrics.end() ? &*metric : nullptr;
 }
 
-Element draw_names(const Scene& scene, const std::string& chosen, Size size, Marks& marks) {
+Element draw_names(const State& state, const std::string& chosen, Size size, HitMap& hit_map) {
   constexpr int kValueWidth = 10;
-  const auto names = scene.metrics();
+  const auto names = state.metrics();
   const bool has_values = size.columns >= 30;
-  const std::string& filter = scene.controls.filter;
+  const std::string& filter = state.controls.filter;
   Elements rows{
       label(std::format(" {}{}", format_count(std::ssize(names), "metric"), filter.empty() ? "" : ": " + filter),
             size.columns) |
@@ -27,12 +27,12 @@ Element draw_names(const Scene& scene, const std::string& chosen, Size size, Mar
   const auto page = std::max(size.rows - 1, 1);
   const auto first = (std::ranges::find(names, chosen) - names.begin()) / page * page;
   for (const std::string& name : names | std::views::drop(first) | std::views::take(page)) {
-    const MetricTotals* metric = has_values ? find_metric(*scene.shown(), name) : nullptr;
+    const MetricTotals* metric = has_values ? find_metric(*state.shown(), name) : nullptr;
     const Element row = hbox(
         {label((name == chosen ? "▶" : " ") + name, size.columns - (has_values ? kValueWidth : 0)),
          label(has_values ? std::format("{:>{}}", metric != nullptr ? format_value(metric->last) : "-", kValueWidth)
                           : "")});
-    rows.push_back(marks.mark(name == chosen ? row | inverted : row, Target::Kind::metric, name));
+    rows.push_back(hit_map.mark(name == chosen ? row | inverted : row, Target::Kind::metric, name));
   }
   return sized(vbox(std::move(rows)), size);
 }
@@ -47,15 +47,15 @@ std::string describe(const MetricTotals& metric) {
 
 }  // namespace
 
-Element draw_metrics(const Scene& scene, Size size, Marks& marks) {
-  const std::string name = scene.charted_metric();
+Element draw_metrics(const State& state, Size size, HitMap& hit_map) {
+  const std::string name = state.charted_metric();
   if (name.empty()) {
-    const std::string& filter = scene.controls.filter;
-    return label(filter.empty() ? "This run has no metrics." : std::format("No metric has '{}' in its name.", filter)) |
-           dim | center;
+    const std::string& filter = state.controls.filter;
+    return label(filter.empty() ? "This run has no metrics." : std::format("No metric matches '{}'.", filter)) | dim |
+           center;
   }
   const Size list{.columns = std::clamp(size.columns / 4, 10, 44), .rows = size.rows};
-  const auto runs = scene.charted();
+  const auto runs = state.charted();
   std::vector<Plot> plots;
   Elements figures;
   for (const RunView* run : runs) {
@@ -68,8 +68,8 @@ Element draw_metrics(const Scene& scene, Size size, Marks& marks) {
   }
   const Size chart{.columns = size.columns - list.columns - 1, .rows = size.rows - static_cast<int>(figures.size())};
   figures.insert(figures.begin(), draw_chart(std::string(trim(fit(name, static_cast<std::size_t>(chart.columns / 2)))),
-                                             plots, axes_of(scene.controls), chart, &marks));
-  return hbox({draw_names(scene, name, list, marks), separator() | dim,
+                                             plots, axes_of(state.controls), chart, &hit_map));
+  return hbox({draw_names(state, name, list, hit_map), separator() | dim,
                sized(vbox(std::move(figures)), {chart.columns, size.rows})});
 }
 

@@ -8,7 +8,7 @@
 namespace stallwatch::dashboard {
 namespace {
 
-Element in_ink(Ink ink, Element element) {
+Element with_style(Ink ink, Element element) {
   switch (ink) {
     case Ink::bold: return ftxui::bold(std::move(element));
     case Ink::dim: return ftxui::dim(std::move(element));
@@ -18,15 +18,15 @@ Element in_ink(Ink ink, Element element) {
 
 }  // namespace
 
-Element Marks::mark(Element element, Target::Kind kind, std::string name) {
+Element HitMap::mark(Element element, Target::Kind kind, std::string name) {
   return std::move(element) |
-         ftxui::reflect(marks_.emplace_back(Target{.kind = kind, .name = std::move(name)}, ftxui::Box{}).second);
+         ftxui::reflect(areas_.emplace_back(Target{.kind = kind, .name = std::move(name)}, ftxui::Box{}).second);
 }
 
-std::vector<Target> Marks::targets() const {
+std::vector<Target> HitMap::targets() const {
   std::vector<Target> all;
-  all.reserve(marks_.size());
-  for (const auto& [target, box] : marks_)
+  all.reserve(areas_.size());
+  for (const auto& [target, box] : areas_)
     all.push_back({target.kind, target.name, box.x_min, box.x_max, box.y_min, box.y_max});
   return all;
 }
@@ -50,10 +50,10 @@ Elements styled(const Lines& lines) {
   for (const std::string& line : lines) {
     Elements pieces;
     for (std::string_view piece : split(line, "\x1b")) {
-      const bool is_inked = piece.data() != line.data();
-      const auto ink = is_inked ? parse_integer(piece.substr(1, piece.find('m') - 1)).value_or(0) : 0;
-      if (is_inked) piece.remove_prefix(piece.find('m') + 1);
-      pieces.push_back(ink != 0 ? in_ink(static_cast<Ink>(ink), label(piece)) : label(piece));
+      const bool has_style = piece.data() != line.data();
+      const auto ink = has_style ? parse_integer(piece.substr(1, piece.find('m') - 1)).value_or(0) : 0;
+      if (has_style) piece.remove_prefix(piece.find('m') + 1);
+      pieces.push_back(ink != 0 ? with_style(static_cast<Ink>(ink), label(piece)) : label(piece));
     }
     rows.push_back(ftxui::hbox(std::move(pieces)) | ftxui::size(ftxui::HEIGHT, ftxui::EQUAL, 1));
   }
@@ -75,11 +75,11 @@ Element sized(Element element, Size size) {
          ftxui::size(ftxui::HEIGHT, ftxui::EQUAL, size.rows);
 }
 
-Element scrolled(Elements rows, int scroll, int height, Marks& marks) {
+Element scrolled(Elements rows, int scroll, int height, HitMap& hit_map) {
   const int count = static_cast<int>(rows.size());
   if (count <= height || height < 2) return ftxui::vbox(std::move(rows));
-  marks.most_scroll = count - (height - 1);
-  const int first = std::min(scroll, marks.most_scroll);
+  hit_map.most_scroll = count - (height - 1);
+  const int first = std::min(scroll, hit_map.most_scroll);
   Elements seen(rows.begin() + first, rows.begin() + first + height - 1);
   seen.push_back(
       heading(std::format("rows {} to {} of {}; PgUp and PgDn scroll", first + 1, first + height - 1, count)));

@@ -1,4 +1,5 @@
-// What the views are made of. Text reaches the screen only through `label` and `styled`, which make it printable.
+// Provides the elements that views are built from. Text reaches the screen only through `label` and `styled`, which
+// make it printable.
 #pragma once
 
 #include <deque>
@@ -13,14 +14,14 @@ using ftxui::Color;
 using ftxui::Element;
 using ftxui::Elements;
 
-// The terminal's own colours, which suit its background.
+// These are the terminal's own colours, so they suit its background.
 inline constexpr std::array kColours{Color::Blue, Color::Magenta, Color::Green, Color::Cyan, Color::Red, Color::Yellow};
-inline constexpr Style kInked{.colour = true};
+inline constexpr Style kColoured{.colour = true};
 // From this width on, a view has two columns.
 inline constexpr int kWide = 140;
 
-// Where a frame's parts are, once it has been laid out.
-class Marks {
+// Records where a frame's clickable parts are. The positions are known once the frame has been laid out.
+class HitMap {
  public:
   Element mark(Element element, Target::Kind kind, std::string name = "");
   [[nodiscard]] std::vector<Target> targets() const;
@@ -28,25 +29,25 @@ class Marks {
   int most_scroll = 0;
 
  private:
-  std::deque<std::pair<Target, ftxui::Box>> marks_;
+  std::deque<std::pair<Target, ftxui::Box>> areas_;
 };
 
 Element label(std::string_view text);
-// Padded or cut to that width.
+// Pads or truncates the text to that width.
 Element label(std::string_view text, int width);
 Element paragraph(std::string_view text, int width, int most_rows);
-// Lines in the inks of view/terminal.hpp.
+// Converts lines that have the colour codes of view/terminal.hpp.
 Elements styled(const Lines& lines);
 Element heading(std::string_view text);
-// Red when nearly full, if that is a danger.
+// With `is_a_limit`, the bar turns red when it is nearly full.
 Element bar(double share, int width, bool is_a_limit = false);
 Element sized(Element element, Size size);
 
-// The rows from `scroll` on that fit, with a word on those that do not.
-Element scrolled(Elements rows, int scroll, int height, Marks& marks);
+// Shows the rows that fit from `scroll` on, and says how many there are.
+Element scrolled(Elements rows, int scroll, int height, HitMap& hit_map);
 
 std::string format_value(double value);
-// As a clock has it, since it is read again and again.
+// Writes "1:02:03", whose width does not change from one frame to the next.
 std::string format_clock(double seconds);
 
 }  // namespace stallwatch::dashboard

@@ -13,7 +13,7 @@ namespace {
 
 using namespace ftxui;
 
-// Those of the limiting stage first.
+// The bottleneck's lines come first.
 Elements list_hot_lines(const Report& report, int width, std::size_t most) {
   std::vector<std::pair<const StageReport*, const HotLine*>> lines;
   for (const StageReport& stage : report.stages) {
@@ -51,8 +51,8 @@ Elements list_fixes(const Report& report, int width, std::size_t most) {
   return rows;
 }
 
-Element draw_pipeline(const Scene& scene, Size size, Marks& marks) {
-  const RunView& run = *scene.shown();
+Element draw_pipeline(const State& state, Size size, HitMap& hit_map) {
+  const RunView& run = *state.shown();
   const Report& report = *run.report;
   const Report& latest = run.latest().stages.empty() ? report : run.latest();
   if (latest.stages.empty()) return label("This run has no stages.") | dim | center;
@@ -62,15 +62,15 @@ Element draw_pipeline(const Scene& scene, Size size, Marks& marks) {
   Elements advice = list_fixes(report, advice_width, most);
   std::ranges::move(list_hot_lines(report, advice_width, most), std::back_inserter(advice));
   Elements rows =
-      styled(draw_stages(latest, static_cast<std::size_t>(std::max(size.rows - (is_wide ? 0 : 6), 0)), kInked));
+      styled(draw_stages(latest, static_cast<std::size_t>(std::max(size.rows - (is_wide ? 0 : 6), 0)), kColoured));
   Lines words{""};
-  add_labelled(words, "Evidence", explain_verdict(report).evidence, 4, kInked);
-  add_labelled(words, "Try", explain_verdict(report).remedy, 4, kInked);
+  add_labelled(words, "Evidence", explain_verdict(report).evidence, 4, kColoured);
+  add_labelled(words, "Try", explain_verdict(report).remedy, 4, kColoured);
   if (!is_wide) std::ranges::move(std::exchange(advice, {}), std::back_inserter(rows));
   if (std::cmp_less_equal(rows.size() + words.size(), size.rows))
     std::ranges::move(styled(words), std::back_inserter(rows));
   const int height = std::min(static_cast<int>(std::max(rows.size(), advice.size())), size.rows);
-  Element top = scrolled(std::move(rows), scene.controls.scroll, size.rows, marks);
+  Element top = scrolled(std::move(rows), state.controls.scroll, size.rows, hit_map);
   if (is_wide)
     top = hbox({sized(top, {static_cast<int>(kScreenWidth) + 1, height}), separator() | dim, vbox(std::move(advice))});
   const int left = size.rows - height - 1;

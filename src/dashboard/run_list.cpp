@@ -49,8 +49,8 @@ std::string describe_activity(const RunView& run, int width) {
     const std::string unit = step_unit(report.run) + ' ';
     parts.push_back((std::cmp_less_equal(unit.size() + count.size(), width) ? unit : "") + count);
   }
-  if (const auto& pace = report.throughput; pace && pace->per_s)
-    parts.push_back(std::format("{} {}s/s", format_rate(*pace->per_s), pace->unit));
+  if (const auto& rate = report.throughput; rate && rate->per_s)
+    parts.push_back(std::format("{} {}s/s", format_rate(*rate->per_s), rate->unit));
   if (report.run.is_timed) parts.push_back(format_clock(report.run.wall_s));
   while (parts.size() > 1 && std::cmp_greater(join(parts, ", ").size(), width)) parts.pop_back();
   return parts.empty() ? "-" : join(parts, ", ");
@@ -70,8 +70,8 @@ const char* name_target(Source source) {
 Cells describe(const std::string& name, const RunView* run, const std::array<int, kColumns>& widths) {
   const std::string shown = shorten(name, widths[0]);
   if (run == nullptr || !run->report) {
-    const bool has_trouble = run != nullptr && !run->trouble.empty();
-    return {shown, has_trouble ? "lost" : "…", "", "", has_trouble ? "unreadable" : "", "", ""};
+    const bool has_error = run != nullptr && !run->error.empty();
+    return {shown, has_error ? "lost" : "…", "", "", has_error ? "unreadable" : "", "", ""};
   }
 
   const Report& report = *run->report;
@@ -98,37 +98,39 @@ Color colour_of(const std::string& state) {
   return state == "failed" || state == "killed" || state == "lost" ? Color(Color::Red) : Color::Default;
 }
 
-Element draw_row(const std::string& marks, const Cells& cells, const std::array<int, kColumns>& widths, Color state) {
-  Elements row{label(marks)};
+Element draw_row(const std::string& prefix, const Cells& cells, const std::array<int, kColumns>& widths,
+                 Color state_colour) {
+  Elements row{label(prefix)};
   for (std::size_t at = 0; at < kColumns; ++at) {
     if (widths[at] > 0)
-      row.insert(row.end(), {label(cells[at], widths[at]) | color(at == 1 ? state : Color::Default), label(" ")});
+      row.insert(row.end(),
+                 {label(cells[at], widths[at]) | color(at == 1 ? state_colour : Color::Default), label(" ")});
   }
   return hbox(std::move(row));
 }
 
 }  // namespace
 
-Element draw_runs(const Scene& scene, Marks& marks) {
-  const Controls& controls = scene.controls;
-  const auto widths = choose_widths(scene.size.columns);
-  const std::size_t end = std::min(controls.first_row + scene.list_rows(), scene.names.size());
-  const std::string title = scene.list_rows() < scene.names.size()
-                                ? std::format("RUN {}-{}/{}", controls.first_row + 1, end, scene.names.size())
+Element draw_runs(const State& state, HitMap& hit_map) {
+  const Controls& controls = state.controls;
+  const auto widths = choose_widths(state.size.columns);
+  const std::size_t end = std::min(controls.first_row + state.list_rows(), state.names.size());
+  const std::string title = state.list_rows() < state.names.size()
+                                ? std::format("RUN {}-{}/{}", controls.first_row + 1, end, state.names.size())
                                 : "RUN";
-  Elements rows{scene.stale.empty()
+  Elements rows{state.stale.empty()
                     ? draw_row("    ", {title, "STATE", "TARGET", "MACHINE", "ACTIVITY", "VERDICT", "  SPEND"}, widths,
                                Color::Default) |
                           dim
-                    : label("  STALE: " + scene.stale, scene.size.columns) | bold | color(Color::Red)};
+                    : label("  STALE: " + state.stale, state.size.columns) | bold | color(Color::Red)};
   for (std::size_t at = controls.first_row; at < end; ++at) {
-    const std::string& name = scene.names[at];
+    const std::string& name = state.names[at];
     const bool is_selected = name == controls.selected;
-    const Cells cells = describe(name, scene.find(name), widths);
+    const Cells cells = describe(name, state.find(name), widths);
     const std::string lead = std::format("{}{}{} ", is_selected ? "▶" : " ", name == controls.followed ? "●" : " ",
                                          controls.overlaid.contains(name) ? "+" : " ");
     const Element row = draw_row(lead, cells, widths, is_selected ? Color::Default : colour_of(cells[1]));
-    rows.push_back(marks.mark(is_selected ? row | inverted : row, Target::Kind::run, name));
+    rows.push_back(hit_map.mark(is_selected ? row | inverted : row, Target::Kind::run, name));
   }
   return vbox(std::move(rows));
 }

@@ -31,7 +31,7 @@ void add_cores_and_memory(Elements& rows, const RunView& run) {
       cores && resources.cores_used) {
     rows.push_back(draw_gauge(
         "cores", ratio(*resources.cores_used, *cores),
-        std::format("{:.2f} of {:.3g}{}", *resources.cores_used, *cores, resources.quota_cores ? ", a quota" : "")));
+        std::format("{:.2f} of {:.3g}{}", *resources.cores_used, *cores, resources.quota_cores ? " (CPU quota)" : "")));
   }
   const MemoryReport& memory = run.report->memory;
   const std::map<MemoryKind, std::string> names{{MemoryKind::ram, "RAM"},
@@ -44,20 +44,20 @@ void add_cores_and_memory(Elements& rows, const RunView& run) {
     if (row.rank != kNoRank || row.host > 0) name += std::format(" {}", row.rank != kNoRank ? row.rank : row.host + 1);
     const Figure limit = row.room_kib.transform([&](std::int64_t room) { return mib_of_kib(row.last_kib + room); });
     rows.push_back(draw_amount(name, mib_of_kib(run.is_running() ? row.last_kib : row.most_kib), limit,
-                               run.is_running() ? "" : " at its peak"));
+                               run.is_running() ? "" : " (peak)"));
   }
   if (const auto& growth = memory.growth) {
     rows.push_back(
-        label(std::format("  {} grows by {} an hour{}", name_memory(growth->last),
+        label(std::format("  {} grows by {} per hour{}", name_memory(growth->last),
                           format_mebibytes(growth->mib_per_s * kHour),
-                          growth->full_in_s ? ", and is full in " + format_duration(*growth->full_in_s) : "")) |
+                          growth->full_in_s ? " and will be full in " + format_duration(*growth->full_in_s) : "")) |
         color(Color::Red));
   }
 }
 
 void add_gpus(Elements& rows, const RunView& run) {
   const auto& gpus = run.latest().gpus.empty() ? run.report->gpus : run.latest().gpus;
-  if (gpus.empty()) rows.push_back(heading("No GPU was seen in use."));
+  if (gpus.empty()) rows.push_back(heading("No GPU was used."));
   for (const GpuReport& gpu : gpus) {
     std::vector<std::string> parts{"busy " + gpu.busy_share.transform(format_percent).value_or("unknown")};
     if (gpu.power_w) parts.push_back(std::format("{:.0f} W", *gpu.power_w));
@@ -80,7 +80,7 @@ void add_ranks(Elements& rows, const RunView& run) {
   const auto row = [](const auto&... cells) {
     return std::format("{:<6}{:>9}  {:<13}{:>9}{:>9}{:>9}{:>10}{:>9}", cells...);
   };
-  rows.push_back(heading(row("rank", "steps", "last in", "input", "forward", "backward", "optimizer", "waiting")));
+  rows.push_back(heading(row("rank", "steps", "phase", "input", "forward", "backward", "optimizer", "waiting")));
   for (const RankReport& rank : training->by_rank) {
     const auto time = [](Figure ms) { return ms.transform(format_milliseconds).value_or("-"); };
     const auto of = [&](Phase phase) { return time(rank.step_ms[index_of(phase)]); };
@@ -111,12 +111,12 @@ void add_processes(Elements& rows, const RunView& run) {
 
 }  // namespace
 
-Element draw_system(const Scene& scene, Size size, Marks& marks) {
-  const RunView& run = *scene.shown();
+Element draw_system(const State& state, Size size, HitMap& hit_map) {
+  const RunView& run = *state.shown();
   Elements rows;
   for (const auto add : {add_cores_and_memory, add_gpus, add_ranks, add_processes}) add(rows, run);
   const int left = size.rows - static_cast<int>(rows.size()) - 1;
-  Element tables = scrolled(std::move(rows), scene.controls.scroll, size.rows, marks);
+  Element tables = scrolled(std::move(rows), state.controls.scroll, size.rows, hit_map);
   std::vector<std::pair<const char*, const Tracks*>> wanted{
       {"MiB", &run.history.memory}, {"% busy", &run.history.gpus}, {"cores used", &run.history.cores}};
   std::erase_if(wanted, [](const auto& each) { return each.second->empty(); });

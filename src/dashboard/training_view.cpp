@@ -28,7 +28,7 @@ std::string latest_of(const Report& report, const std::string& name) {
 
 Element draw_progress(const RunView& run, int width) {
   const Report& report = *run.report;
-  if (!report.training) return heading("No steps have been seen.");
+  if (!report.training) return heading("No training steps were recorded.");
   const Training& training = *report.training;
   const auto total = training.total_steps;
   const std::string lead = std::format("  {} {}{} ", step_unit(report.run), training.steps,
@@ -46,11 +46,11 @@ Element draw_progress(const RunView& run, int width) {
                label(rest, static_cast<int>(rest.size()) + std::min(room, 0))});
 }
 
-Element draw_loss(const Scene& scene, Size size, Marks& marks) {
-  const RunView& run = *scene.shown();
-  const std::string name = scene.charted_metric();
+Element draw_loss(const State& state, Size size, HitMap& hit_map) {
+  const RunView& run = *state.shown();
+  const std::string name = state.charted_metric();
   std::vector<Plot> plots;
-  for (const RunView* each : scene.charted()) {
+  for (const RunView* each : state.charted()) {
     if (const Curve* curve = find_curve(*each, name))
       plots.push_back(
           {.label = (each == &run ? name : each->name) + ' ' + latest_of(*each->report, name), .curve = curve});
@@ -59,12 +59,11 @@ Element draw_loss(const Scene& scene, Size size, Marks& marks) {
   const std::string evaluation = name.starts_with("train/") ? "val" + name.substr(name.find('/')) : "eval_loss";
   if (const Curve* curve = find_curve(run, evaluation); curve != nullptr && evaluation != name)
     plots.push_back({.label = evaluation + ' ' + latest_of(*run.report, evaluation), .curve = curve, .as_dots = true});
-  if (plots.empty())
-    return sized(label(name.empty() ? "No loss has been logged." : "Reading the points…") | dim | center, size);
-  return draw_chart("", plots, axes_of(scene.controls), size, &marks);
+  if (plots.empty()) return sized(label(name.empty() ? "No loss has been logged." : "Loading…") | dim | center, size);
+  return draw_chart("", plots, axes_of(state.controls), size, &hit_map);
 }
 
-Element draw_companions(const RunView& run, Size size) {
+Element draw_lr_and_grad_norm(const RunView& run, Size size) {
   Elements halves;
   for (const std::string name : {"lr", "grad_norm"}) {
     const Curve* curve = find_curve(run, name);
@@ -125,22 +124,22 @@ Element draw_machine(const RunView& run, int width) {
 Elements list_gaps(const RunView& run) {
   const Quality& quality = run.report->quality;
   std::vector<std::string> parts;
-  if (run.points_to_come > 0) parts.push_back(format_count(run.points_to_come, "point") + " not here yet");
+  if (run.unread_points > 0) parts.push_back(format_count(run.unread_points, "point") + " still loading");
   if (quality.dropped_events > 0) parts.push_back(format_count(quality.dropped_events, "event") + " dropped");
   if (quality.damaged_blocks > 0) parts.push_back(format_count(quality.damaged_blocks, "block") + " damaged");
-  if (run.report->run.state == "lost") parts.emplace_back("its recorder died; the job may still be running");
+  if (run.report->run.state == "lost") parts.emplace_back("the recorder died, but the job may still be running");
   if (parts.empty()) return {};
   return {label("  " + join(parts, "; ")) | color(Color::Magenta)};
 }
 
-Element draw_why(const RunView& run, Size size) {
+Element draw_diagnosis(const RunView& run, Size size) {
   const Report& report = *run.report;
-  Elements rows = styled(draw_phases(*report.training, 10, kInked));
+  Elements rows = styled(draw_phases(*report.training, 10, kColoured));
   rows.push_back(label(""));
   std::ranges::move(list_fixes(report, size.columns, 3), std::back_inserter(rows));
   Lines advice{""};
-  add_labelled(advice, "Evidence", explain_verdict(report).evidence, 4, kInked);
-  add_labelled(advice, "Try", explain_verdict(report).remedy, 4, kInked);
+  add_labelled(advice, "Evidence", explain_verdict(report).evidence, 4, kColoured);
+  add_labelled(advice, "Try", explain_verdict(report).remedy, 4, kColoured);
   advice.emplace_back();
   std::ranges::move(styled(advice), std::back_inserter(rows));
   const int left = size.rows - static_cast<int>(rows.size());
@@ -151,21 +150,22 @@ Element draw_why(const RunView& run, Size size) {
 
 }  // namespace
 
-Element draw_training(const Scene& scene, Size size, Marks& marks) {
-  const RunView& run = *scene.shown();
+Element draw_training(const State& state, Size size, HitMap& hit_map) {
+  const RunView& run = *state.shown();
   const bool is_tall = size.rows >= 30;
   Elements below = list_messages(*run.report, size.columns, is_tall ? 5 : size.rows >= 12 ? 2 : 1);
   std::ranges::move(list_gaps(run), std::back_inserter(below));
   below.push_back(draw_machine(run, size.columns));
-  const bool has_why = size.columns >= kWide + 20 && run.report->training && !run.report->training->by_rank.empty();
-  const Size charts{.columns = size.columns - (has_why ? static_cast<int>(kScreenWidth) + 2 : 0),
+  const bool has_side_panel =
+      size.columns >= kWide + 20 && run.report->training && !run.report->training->by_rank.empty();
+  const Size charts{.columns = size.columns - (has_side_panel ? static_cast<int>(kScreenWidth) + 2 : 0),
                     .rows = size.rows - 1 - static_cast<int>(below.size())};
-  const int companions =
+  const int small_chart_rows =
       is_tall && (run.curves.contains("lr") || run.curves.contains("grad_norm")) ? charts.rows / 4 : 1;
-  Element middle = vbox({draw_loss(scene, {charts.columns, std::max(charts.rows - companions, 0)}, marks),
-                         draw_companions(run, {charts.columns, companions})});
-  if (has_why)
-    middle = hbox({middle, separator() | dim, draw_why(run, {static_cast<int>(kScreenWidth) + 1, charts.rows})});
+  Element middle = vbox({draw_loss(state, {charts.columns, std::max(charts.rows - small_chart_rows, 0)}, hit_map),
+                         draw_lr_and_grad_norm(run, {charts.columns, small_chart_rows})});
+  if (has_side_panel)
+    middle = hbox({middle, separator() | dim, draw_diagnosis(run, {static_cast<int>(kScreenWidth) + 1, charts.rows})});
   return vbox({draw_progress(run, size.columns), middle, vbox(std::move(below))});
 }
 

@@ -1,17 +1,17 @@
-// The parts of a frame. The four views need a shown run.
+// Draws the run list and the four views. A view may be drawn only if `shown()` is not null.
 #pragma once
 
 #include "dashboard/parts.hpp"
 
 namespace stallwatch::dashboard {
 
-// With a row for its header.
-Element draw_runs(const Scene& scene, Marks& marks);
+// The list takes `list_rows()` rows and one more for its header.
+Element draw_runs(const State& state, HitMap& hit_map);
 
-Element draw_training(const Scene& scene, Size size, Marks& marks);
-Element draw_pipeline(const Scene& scene, Size size, Marks& marks);
-Element draw_system(const Scene& scene, Size size, Marks& marks);
-Element draw_metrics(const Scene& scene, Size size, Marks& marks);
+Element draw_training(const State& state, Size size, HitMap& hit_map);
+Element draw_pipeline(const State& state, Size size, HitMap& hit_map);
+Element draw_system(const State& state, Size size, HitMap& hit_map);
+Element draw_metrics(const State& state, Size size, HitMap& hit_map);
 
 Elements list_fixes(const Report& report, int width, std::size_t most);
 

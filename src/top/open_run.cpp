@@ -9,9 +9,9 @@
 namespace stallwatch::top {
 namespace {
 
-// Each kind of work then rests this many times as long as it took, which bounds its share of a core.
-constexpr Nanos kAnalysisRest = 300;
-constexpr Nanos kReplayRest = 500;
+// After each kind of work, it pauses this many times as long as it took, which bounds its share of a core.
+constexpr Nanos kAnalysisPause = 300;
+constexpr Nanos kReplayPause = 500;
 constexpr Nanos kRecent = 10 * kSecond;
 
 Nanos cpu_time() { return read_clock(CLOCK_THREAD_CPUTIME_ID); }
@@ -22,30 +22,31 @@ void OpenRun::guarded(const auto& step) {
   try {
     step();
   } catch (const std::exception& error) {
-    has_changed_ = has_changed_ || view_.trouble != error.what();
-    view_ = {.name = view_.name, .trouble = error.what()};
+    has_changed_ = has_changed_ || view_.error != error.what();
+    view_ = {.name = view_.name, .error = error.what()};
     followed_ = FollowedRun(location());
   }
 }
 
-void OpenRun::look() {
+void OpenRun::poll() {
   guarded([&] {
     if (!followed_.look()) return;
     view_.curves.clear();
-    view_.trouble.clear();
+    view_.error.clear();
     is_behind_ = true;
     analyse_at_ = 0;
   });
 }
 
-void OpenRun::set_need(const Need& need) {
-  if (need == need_) return;
-  if (view_.report && (need.is_shown != need_.is_shown || need.is_live_detail != need_.is_live_detail)) {
+void OpenRun::require(const Requirements& required) {
+  if (required == required_) return;
+  if (view_.report &&
+      (required.is_shown != required_.is_shown || required.is_live_detail != required_.is_live_detail)) {
     is_behind_ = true;
     analyse_at_ = 0;
   }
-  need_ = need;
-  point_at_curves();
+  required_ = required;
+  update_curves();
 }
 
 MetricKey OpenRun::key_of(const std::string& name) const {
@@ -54,16 +55,16 @@ MetricKey OpenRun::key_of(const std::string& name) const {
   return {view_.report->stored_names.at(name), metric->rank};
 }
 
-void OpenRun::point_at_curves() {
+void OpenRun::update_curves() {
   view_.curves.clear();
-  if (!view_.report || !need_.is_charted) return;
+  if (!view_.report || !required_.is_charted) return;
   for (const MetricTotals& metric : view_.report->metrics) {
     const MetricKey key = key_of(metric.name);
-    const Curve* close = metric.name == need_.zoomed_metric ? followed_.close_look(key, need_.zoom) : nullptr;
+    const Curve* zoomed = metric.name == required_.zoomed_metric ? followed_.close_look(key, required_.zoom) : nullptr;
     if (const Curve* whole = followed_.curve(key); whole != nullptr && whole->count() > 0)
-      view_.curves[metric.name] = {.whole = whole, .close = close};
+      view_.curves[metric.name] = {.whole = whole, .zoomed = zoomed};
   }
-  view_.points_to_come = std::max<std::int64_t>(points_counted_ - followed_.count_points(), 0);
+  view_.unread_points = std::max<std::int64_t>(points_counted_ - followed_.count_points(), 0);
 }
 
 std::string OpenRun::basis() const { return view_.report->run.state + ' ' + plain_verdict_; }
@@ -86,20 +87,21 @@ void OpenRun::analyse() {
   plain_verdict_ = name_of(report.verdict.cause) + std::string(" ") + report.verdict.target.value_or("");
   add_replay(report);
   view_.recent.reset();
-  if (need_.is_shown) {
+  if (required_.is_shown) {
     const Totals whole = sum_of(run.intervals);
     points_counted_ = 0;
     for (const MetricTotals& metric : whole.metrics) points_counted_ += metric.count;
     view_.memory = whole.memory;
     view_.history = trace_history(run);
-    if (need_.is_live_detail && run.live && run.start.source != Source::log) view_.recent = analyze_last(run, kRecent);
+    if (required_.is_live_detail && run.live && run.start.source != Source::log)
+      view_.recent = analyze_last(run, kRecent);
   }
   view_.is_asked_to_stop = run.live && is_asked_to_stop(location());
   is_behind_ = false;
-  // The shown run's news must not wait long, whatever it costs.
-  const Nanos rest = (cpu_time() - began) * kAnalysisRest;
+  // The shown run is updated promptly, whatever that costs.
+  const Nanos rest = (cpu_time() - began) * kAnalysisPause;
   analyse_at_ = monotonic_now() +
-                (need_.is_shown ? std::min(rest, 500 * kMillisecond) : std::clamp(8 * rest, kSecond, 5 * kSecond));
+                (required_.is_shown ? std::min(rest, 500 * kMillisecond) : std::clamp(8 * rest, kSecond, 5 * kSecond));
 }
 
 bool OpenRun::read() {
@@ -107,7 +109,7 @@ bool OpenRun::read() {
     Replay replay = replay_.get();
     replayed_ = std::move(replay.report);
     replayed_basis_ = replaying_basis_;
-    replay_at_ = monotonic_now() + std::max(replay.cost * kReplayRest, 3 * kSecond);
+    replay_at_ = monotonic_now() + std::max(replay.cost * kReplayPause, 3 * kSecond);
     if (view_.report) add_replay(*view_.report);
     return true;
   }
@@ -115,20 +117,20 @@ bool OpenRun::read() {
     analyse();
     return true;
   }
-  if (!need_.is_charted || !view_.report) return false;
+  if (!required_.is_charted || !view_.report) return false;
   return followed_.read_points() ||
-         (!need_.zoomed_metric.empty() && followed_.read_closely(key_of(need_.zoomed_metric), need_.zoom));
+         (!required_.zoomed_metric.empty() && followed_.read_closely(key_of(required_.zoomed_metric), required_.zoom));
 }
 
 bool OpenRun::work() {
   bool has_worked = false;
   guarded([&] {
-    if (!view_.trouble.empty()) return;
+    if (!view_.error.empty()) return;
     if (followed_.read_figures()) {
       has_worked = is_behind_ = true;
     } else if (read()) {
       has_worked = has_changed_ = true;
-      point_at_curves();
+      update_curves();
     }
   });
   return has_worked;
@@ -138,7 +140,7 @@ bool OpenRun::wants_a_replay() const {
   if (!view_.report || is_replaying()) return false;
   if (!view_.is_running()) return !replayed_ || replayed_basis_ != basis();
   const bool is_early = replayed_basis_ != basis() && early_replays_left_ > 0;
-  return need_.is_shown && (is_early || monotonic_now() >= replay_at_);
+  return required_.is_shown && (is_early || monotonic_now() >= replay_at_);
 }
 
 void OpenRun::begin_replay() {

@@ -1,38 +1,38 @@
-// A run that is in sight: followed, analysed, and now and then replayed.
+// Follows one visible run on disk, analyses it as it grows, and replays it in the background from time to time.
 #pragma once
 
 #include <future>
 
-#include "dashboard/scene.hpp"
+#include "dashboard/state.hpp"
 #include "runs/followed_run.hpp"
 
 namespace stallwatch::top {
 
-// How much of a run the scene needs.
-struct Need {
+// Says how much of a run the dashboard currently shows.
+struct Requirements {
   bool is_charted = false;
   bool is_shown = false;
-  bool is_live_detail = false;  // its last seconds, apart from the whole
+  bool is_live_detail = false;  // The last seconds are analysed separately.
   std::string zoomed_metric;
   StepRange zoom;
 
-  bool operator==(const Need&) const = default;
+  bool operator==(const Requirements&) const = default;
 };
 
 class OpenRun {
  public:
   explicit OpenRun(const RunLocation& location) : view_{.name = location.name}, followed_(location) {}
 
-  void look();
-  void set_need(const Need& need);
+  void poll();
+  void require(const Requirements& required);
   // Does one short piece of what is left to do, if anything is.
   bool work();
-  // Whether the view has changed since the last call.
+  // Returns whether the view has changed since the last call.
   bool take_change() { return std::exchange(has_changed_, false); }
 
   [[nodiscard]] bool wants_a_replay() const;
   [[nodiscard]] bool is_replaying() const { return replay_.valid(); }
-  // In the background. `work` takes its result.
+  // The replay runs on another thread, and `work` collects its result.
   void begin_replay();
 
   [[nodiscard]] const dashboard::RunView& view() const { return view_; }
@@ -48,24 +48,25 @@ class OpenRun {
   bool read();
   void analyse();
   void add_replay(Report& report) const;
-  void point_at_curves();
+  void update_curves();
   [[nodiscard]] MetricKey key_of(const std::string& name) const;
   [[nodiscard]] std::string basis() const;
 
   dashboard::RunView view_;
   FollowedRun followed_;
-  Need need_;
+  Requirements required_;
   bool has_changed_ = true;
-  bool is_behind_ = false;  // its report is
+  bool is_behind_ = false;  // The report is older than the data.
   Nanos analyse_at_ = 0;
   std::int64_t points_counted_ = 0;
   std::string plain_verdict_;
   std::future<Replay> replay_;
   std::optional<Report> replayed_;
-  std::string replayed_basis_;  // how the run stood then
+  std::string replayed_basis_;  // This was the run's state and verdict when it was replayed.
   std::string replaying_basis_;
   Nanos replay_at_ = 0;
-  int early_replays_left_ = 4;  // for a new verdict, as in a run's first seconds; one that keeps changing has to wait
+  // A new verdict is replayed at once this many times. After that, one that keeps changing has to wait.
+  int early_replays_left_ = 4;
 };
 
 }  // namespace stallwatch::top

@@ -14,7 +14,7 @@ RunList::RunList(fs::path home, const std::vector<std::string>& wanted)
   for (const std::string& each : wanted) {
     RunLocation location = find_run(home_, each);
     if (runs_.contains(location.name) && at(location.name).summaries != location.summaries) location.name = each;
-    runs_.try_emplace(location.name, location, -std::ssize(runs_));  // in the order given
+    runs_.try_emplace(location.name, location, -std::ssize(runs_));  // This keeps the order given.
   }
 }
 
@@ -38,20 +38,20 @@ bool RunList::read_folder() {
 }
 
 bool RunList::refresh() {
-  constexpr int kLooksAfterAChange = 4;
-  constexpr int kTicksBetweenLooks = 20;
+  constexpr int kPollsAfterAChange = 4;
+  constexpr int kTicksBetweenPolls = 20;
   if (!lists_all_) return false;
-  const std::string before = std::exchange(trouble_, "");
+  const std::string before = std::exchange(error_, "");
   try {
     if (runs_.empty() && !fs::exists(home_)) return !before.empty();
     if (const auto time = fs::last_write_time(home_); std::exchange(changed_at_, time) != time || !before.empty())
-      looks_left_ = kLooksAfterAChange;
-    if (looks_left_ == 0 && ++ticks_ % kTicksBetweenLooks != 0) return false;
-    looks_left_ = std::max(looks_left_ - 1, 0);
+      polls_left_ = kPollsAfterAChange;
+    if (polls_left_ == 0 && ++ticks_ % kTicksBetweenPolls != 0) return false;
+    polls_left_ = std::max(polls_left_ - 1, 0);
     return read_folder() || !before.empty();
   } catch (const fs::filesystem_error& error) {
-    trouble_ = "the runs cannot be listed: " + error.code().message();
-    return trouble_ != before;
+    error_ = "cannot list the runs: " + error.code().message();
+    return error_ != before;
   }
 }
 

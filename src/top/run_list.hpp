@@ -1,4 +1,4 @@
-// The runs that the dashboard lists. Only what is new in the folder is read.
+// Lists the runs for the dashboard. A refresh reads only what is new in the folder.
 #pragma once
 
 #include <map>
@@ -9,20 +9,20 @@ namespace stallwatch::top {
 
 class RunList {
  public:
-  // With none wanted, all that are in `home`. Throws bad_input.
+  // If `wanted` is empty, it lists every run in `home`. Throws bad_input.
   RunList(std::filesystem::path home, const std::vector<std::string>& wanted);
 
   // Returns whether anything has changed.
   bool refresh();
-  // For one that the user starts while only some are listed.
+  // Adds a run that the user started while only named runs are listed.
   void include(const std::string& name);
 
-  // The latest first.
+  // Returns the latest run first.
   [[nodiscard]] std::vector<std::string> names() const;
   [[nodiscard]] const RunLocation& at(const std::string& name) const { return runs_.at(name).location; }
   [[nodiscard]] std::int64_t date(const std::string& name) const { return runs_.at(name).date; }
-  // Empty unless the list is stale.
-  [[nodiscard]] const std::string& trouble() const { return trouble_; }
+  // Returns why the list cannot be refreshed, or an empty string.
+  [[nodiscard]] const std::string& error() const { return error_; }
 
  private:
   struct Entry {
@@ -36,9 +36,9 @@ class RunList {
   bool lists_all_;
   std::map<std::string, Entry> runs_;
   std::filesystem::file_time_type changed_at_;
-  int looks_left_ = 0;  // a run's folder comes before its first bytes
+  int polls_left_ = 0;  // A run's folder appears before its first bytes, so it is polled again.
   int ticks_ = 0;
-  std::string trouble_;
+  std::string error_;
 };
 
 }  // namespace stallwatch::top

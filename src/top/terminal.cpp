@@ -16,7 +16,7 @@
 namespace stallwatch::top {
 namespace {
 
-// The other screen, no cursor, no wrapping, and clicks with their places in decimal.
+// These select the alternate screen, hide the cursor, turn wrapping off and report clicks in decimal.
 constexpr std::string_view kEnter = "\x1b[?1049h\x1b[?25l\x1b[?7l\x1b[?1000h\x1b[?1006h";
 constexpr std::string_view kLeave = "\x1b[0m\x1b[?1006l\x1b[?1000l\x1b[?7h\x1b[?25h\x1b[?1049l";
 
@@ -54,7 +54,7 @@ void handle(int signal, void (*handler)(int)) {
   sigaction(signal, &action, nullptr);
 }
 
-// It goes on only after a stop.
+// The handler returns only if the signal was a stop.
 void give_way(int signal) {
   const KeepErrno keep;
   give_back();
@@ -103,7 +103,7 @@ bool Terminal::wait(Nanos longest, std::string& typed) {
   return size > 0;
 }
 
-bool Terminal::needs_painting() {
+bool Terminal::needs_redraw() {
   if (!is_disturbed.exchange(false)) return false;
   shown_.clear();
   return true;
@@ -115,7 +115,7 @@ void Terminal::show(const Lines& rows) {
   for (std::size_t at = 0; at < rows.size(); ++at) {
     if (rows[at] != shown_[at]) bytes += std::format("\x1b[{}H\x1b[K{}", at + 1, shown_[at] = rows[at]);
   }
-  // A terminal that knows these marks shows the frame at once.
+  // A terminal that supports synchronized output shows the frame at once.
   if (!bytes.empty()) send("\x1b[?2026h" + bytes + "\x1b[?2026l");
 }
 

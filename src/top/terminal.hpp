@@ -1,14 +1,14 @@
-// The terminal as the dashboard holds it. It is given back on every exit, and while the program is suspended.
+// Puts the terminal in full-screen mode, and restores it on every exit and while the program is suspended.
 //
-// In place of FTXUI's own loop, so that an idle dashboard sleeps and sends only the rows that have changed.
+// This replaces FTXUI's own loop, so that an idle dashboard sleeps and sends only the rows that have changed.
 #pragma once
 
-#include "dashboard/scene.hpp"
+#include "dashboard/state.hpp"
 #include "view/terminal.hpp"
 
 namespace stallwatch::top {
 
-// Of stdout, or 80 by 24.
+// Returns the size of stdout, or 80 by 24.
 dashboard::Size terminal_size();
 
 class Terminal {
@@ -18,10 +18,10 @@ class Terminal {
   Terminal& operator=(const Terminal&) = delete;
   ~Terminal();
 
-  // Appends what is typed within that time. False once the terminal is gone.
+  // Appends what is typed within that time. Returns false once the terminal is gone.
   bool wait(Nanos longest, std::string& typed);
-  // Whether it has been resized or given back since the last call.
-  bool needs_painting();
+  // Returns whether it has been resized or restored since the last call.
+  bool needs_redraw();
   // Sends only the rows that have changed.
   void show(const Lines& rows);
 

@@ -69,14 +69,14 @@ class Sample {
     add_metric(run, "grad_norm", 1, [](double step) { return step == 700 ? 9 : 1 + std::fmod(step, 7) / 10; });
     add_metric(run, "loss", 1, [](double step) { return 0.2 + (300 / (step + 150)) + (std::fmod(step, 5) / 50); });
     add_metric(run, "lr", 1, [](double step) { return std::min(step / 100, (1300 - step) / 1200) / 1000; });
-    scene.controls.selected = run.name;
+    state.controls.selected = run.name;
   }
 
-  RunView& add(const std::string& name, const std::string& state) {
+  RunView& add(const std::string& name, const std::string& status) {
     RunView& run = runs_.emplace_back(RunView{.name = name, .report = Report{}});
-    run.report->run = {.name = name, .state = state, .wall_s = 545, .hosts = {"gpu-01"}};
-    scene.names.push_back(name);
-    scene.runs[name] = &run;
+    run.report->run = {.name = name, .state = status, .wall_s = 545, .hosts = {"gpu-01"}};
+    state.names.push_back(name);
+    state.runs[name] = &run;
     return run;
   }
 
@@ -95,21 +95,22 @@ class Sample {
 
   RunView& run() { return runs_.front(); }
 
-  Wish press(std::string keys) {
-    Wish wish{};
-    for (const Input& input : take_inputs(keys)) wish = react(scene, input, draw_frame(scene, Paint::text));
-    return wish;
+  Action press(std::string keys) {
+    Action action{};
+    for (const Input& input : take_inputs(keys))
+      action = apply_input(state, input, draw_frame(state, ColourMode::text));
+    return action;
   }
 
-  void check(const std::string& name, Paint paint = Paint::text) const {
+  void check(const std::string& name, ColourMode mode = ColourMode::text) const {
     const auto path = std::filesystem::path(STALLWATCH_GOLDEN) / (name + ".txt");
-    const std::string frame = join_lines(draw_frame(scene, paint).rows);
+    const std::string frame = join_lines(draw_frame(state, mode).rows);
     if (std::getenv("STALLWATCH_WRITE_GOLDEN") != nullptr) std::ofstream(path) << frame;
     INFO(name);
     CHECK(frame == read_file(path).value_or(""));
   }
 
-  Scene scene;
+  State state;
 
  private:
   std::deque<RunView> runs_;
@@ -118,35 +119,35 @@ class Sample {
 
 TEST_CASE("each view is its golden frame, small and large") {
   Sample sample;
-  for (const char* state : {"finished", "failed", "killed", "stopped", "lost"})
-    sample.add(state + std::string("-run"), state);
+  for (const char* status : {"finished", "failed", "killed", "stopped", "lost"})
+    sample.add(status + std::string("-run"), status);
   for (const Size size : {Size{80, 24}, Size{200, 50}}) {
-    sample.scene.size = size;
+    sample.state.size = size;
     for (const std::string view : {"1training", "2pipeline", "3system", "4metrics"}) {
       sample.press(view.substr(0, 1));
       sample.check(view.substr(1) + '-' + std::to_string(size.columns));
     }
   }
-  sample.scene.size = {};
+  sample.state.size = {};
   sample.press("1");
-  sample.check("colour", Paint::colour);
-  sample.check("monochrome", Paint::monochrome);
+  sample.check("colour", ColourMode::colour);
+  sample.check("monochrome", ColourMode::monochrome);
 }
 
 TEST_CASE("each state of the dashboard is its golden frame") {
   const std::map<std::string, void (*)(Sample&)> states{
-      {"empty", [](Sample& sample) { sample.scene = {}; }},
+      {"empty", [](Sample& sample) { sample.state = {}; }},
       {"help", [](Sample& sample) { sample.press("?"); }},
-      {"stale", [](Sample& sample) { sample.scene.stale = "the runs cannot be listed: Permission denied"; }},
-      {"question", [](Sample& sample) { sample.scene.controls.question = "Stop resnet? Its job will be ended."; }},
+      {"stale", [](Sample& sample) { sample.state.stale = "the runs cannot be listed: Permission denied"; }},
+      {"question", [](Sample& sample) { sample.state.controls.question = "Stop resnet? Its job will be ended."; }},
       {"reading", [](Sample& sample) { sample.run().report.reset(); }},
-      {"unreadable", [](Sample& sample) { sample.run() = {.trouble = "cannot read it: Permission denied"}; }},
-      {"narrow", [](Sample& sample) { sample.scene.size = {50, 14}; }},
-      {"tiny", [](Sample& sample) { sample.scene.size = {20, 5}; }},
+      {"unreadable", [](Sample& sample) { sample.run() = {.error = "cannot read it: Permission denied"}; }},
+      {"narrow", [](Sample& sample) { sample.state.size = {50, 14}; }},
+      {"tiny", [](Sample& sample) { sample.state.size = {20, 5}; }},
       {"lost", [](Sample& sample) { sample.run().report->run.state = "lost"; }},
       {"behind",
        [](Sample& sample) {
-         sample.run().points_to_come = 4200;
+         sample.run().unread_points = 4200;
          sample.run().report->quality.dropped_events = 17;
          sample.run().report->training = {.steps = 1200};
          sample.run().report->cost.reset();
@@ -191,10 +192,10 @@ TEST_CASE("no keys, size or text make a frame overflow or steer the terminal") {
       split("1|2|3|4|j|k|f| |]|[|+|+|-|l|m|?|?|\x1b|\x1b[C|\x1b[D|\x1b[6~|\x1b[<0;9;3M|\x1b[<64;50;9M|/\xe5\r", "|");
   std::minstd_rand random(1);
   for (int round = 0; round < fuzz_rounds(200); ++round) {
-    const Size size = sample.scene.size = {.columns = 1 + static_cast<int>(random() % 180),
+    const Size size = sample.state.size = {.columns = 1 + static_cast<int>(random() % 180),
                                            .rows = 1 + static_cast<int>(random() % 45)};
     sample.press(std::string(keys[random() % keys.size()]));
-    const Lines rows = draw_frame(sample.scene, Paint::text).rows;
+    const Lines rows = draw_frame(sample.state, ColourMode::text).rows;
     REQUIRE(std::ssize(rows) == size.rows);
     for (const std::string& row : rows) {
       INFO(row);
@@ -206,13 +207,13 @@ TEST_CASE("no keys, size or text make a frame overflow or steer the terminal") {
 
 TEST_CASE("only a yes confirms, and a key that comes in two pieces is one key") {
   Sample sample;
-  CHECK(sample.press("s") == Wish::stop);
+  CHECK(sample.press("s") == Action::stop);
   for (const char* key : {"n", "\r", "q", "y"}) {
-    sample.scene.controls.question = "Stop?";
-    CHECK(sample.press(key) == (*key == 'y' ? Wish::confirm : Wish::nothing));
+    sample.state.controls.question = "Stop?";
+    CHECK(sample.press(key) == (*key == 'y' ? Action::confirm : Action::nothing));
   }
-  CHECK(sample.press("y") == Wish::nothing);
-  CHECK(sample.press("/q") == Wish::nothing);
+  CHECK(sample.press("y") == Action::nothing);
+  CHECK(sample.press("/q") == Action::nothing);
   std::string bytes = "\x1b[<0;1";
   CHECK(take_inputs(bytes).empty());
   const auto inputs = take_inputs(bytes += "2;7M\x1b[<0;12;7m");

@@ -1,4 +1,4 @@
-// All that a frame of the dashboard is drawn from.
+// Holds everything that a frame of the dashboard is drawn from: the runs, the user's choices and the terminal's size.
 #pragma once
 
 #include <set>
@@ -10,20 +10,21 @@ namespace stallwatch::dashboard {
 
 struct MetricCurves {
   const Curve* whole = nullptr;
-  const Curve* close = nullptr;  // of the steps that are zoomed in on, once they have been read again
+  // This has the zoomed steps in more detail, once they have been read again.
+  const Curve* zoomed = nullptr;
 
-  [[nodiscard]] const Curve* best() const { return close != nullptr ? close : whole; }
+  [[nodiscard]] const Curve* best() const { return zoomed != nullptr ? zoomed : whole; }
 };
 
 struct RunView {
   std::string name;
-  std::string trouble;           // why it cannot be read
-  std::optional<Report> report;  // empty until it has been
-  std::optional<Report> recent;  // of the last seconds of a live run that is shown
+  std::string error;             // This says why the run cannot be read.
+  std::optional<Report> report;  // This is empty until the run has been read.
+  std::optional<Report> recent;  // This covers the last seconds of the shown run, if it is live.
   std::vector<MemoryTotals> memory;
   History history;
-  std::map<std::string, MetricCurves> curves;  // by the report's names
-  std::int64_t points_to_come = 0;
+  std::map<std::string, MetricCurves> curves;  // The keys are the report's metric names.
+  std::int64_t unread_points = 0;
   bool is_asked_to_stop = false;
 
   [[nodiscard]] const Report& latest() const { return recent ? *recent : *report; }
@@ -34,13 +35,13 @@ enum class Tab : std::uint8_t { training, pipeline, system, metrics };
 
 inline constexpr std::size_t kMostOverlaid = 5;
 
-// What the user has chosen.
+// Holds what the user has chosen.
 struct Controls {
   std::string selected;
-  std::string followed;  // it stays in view while the selection moves
+  std::string followed;  // This run stays in view while the selection moves.
   std::set<std::string> overlaid;
   std::size_t first_row = 0;
-  std::optional<Tab> tab;  // empty: whichever suits the run
+  std::optional<Tab> tab;  // If this is empty, the tab that suits the run is shown.
   int scroll = 0;
   std::string metric;
   std::string filter;
@@ -49,7 +50,7 @@ struct Controls {
   bool is_log = false;
   double smoothing = 0;
   bool shows_help = false;
-  std::string question;  // that waits for a yes
+  std::string question;  // This is waiting for the user to confirm.
   std::string notice;
 
   [[nodiscard]] const std::string& shown() const { return followed.empty() ? selected : followed; }
@@ -60,25 +61,25 @@ struct Size {
   int rows = 24;
 };
 
-struct Scene {
-  std::vector<std::string> names;              // the latest first
-  std::map<std::string, const RunView*> runs;  // those in sight
-  std::string stale;                           // why the list cannot be read
+struct State {
+  std::vector<std::string> names;              // The latest run comes first.
+  std::map<std::string, const RunView*> runs;  // Only the visible runs are here.
+  std::string stale;                           // This says why the list cannot be refreshed.
   Controls controls;
   Size size;
 
   [[nodiscard]] const RunView* find(const std::string& name) const;
-  // Null unless it has a report.
+  // Returns null until the shown run has a report.
   [[nodiscard]] const RunView* shown() const;
-  // The shown run, and those laid over it.
+  // Returns the shown run, then the overlaid ones.
   [[nodiscard]] std::vector<const RunView*> charted() const;
   [[nodiscard]] std::size_t list_rows() const;
   [[nodiscard]] Tab tab() const;
-  // Those that pass the filter, the usual four first.
+  // Returns the metrics that match the filter, starting with loss, eval_loss, lr and grad_norm.
   [[nodiscard]] std::vector<std::string> metrics() const;
-  // The one in the main chart; empty if there is none.
+  // Returns the metric in the main chart, or an empty string.
   [[nodiscard]] std::string charted_metric() const;
-  // All of that metric's.
+  // Returns the whole range of that metric's steps, whatever the zoom.
   [[nodiscard]] std::optional<StepRange> charted_steps() const;
 };
 

@@ -1,4 +1,4 @@
-#include "top/orders.hpp"
+#include "top/job_control.hpp"
 
 #include <format>
 
@@ -13,16 +13,15 @@
 namespace stallwatch::top {
 namespace {
 
-using dashboard::Wish;
+using dashboard::Action;
 
 Job job_of(const RunLocation& run) {
   const RunStart start = start_of(run);
-  if (start.folder.empty())
-    throw Error(run.name + " was not started by `stallwatch run`, so it cannot be started again");
+  if (start.folder.empty()) throw Error(run.name + " was not started by `stallwatch run`, so it cannot be rerun");
   if (run.summaries.size() > 1 && !read_machine(run.folder()))
-    throw Error(run.name + " ran on several hosts, so it cannot be started from here");
+    throw Error(run.name + " ran on several hosts, so it cannot be rerun from here");
   if (has_masks(start.command) || has_masks(start.options))
-    throw Error(run.name + " had a secret in its command, which was not kept; start it by hand");
+    throw Error(run.name + " had a secret in its command, which was not stored; rerun it from a shell");
   return {.folder = start.folder, .options = start.options, .command = start.command};
 }
 
@@ -39,8 +38,8 @@ std::string call_run(const std::string& stallwatch, const Job& job, const char* 
   return std::string(trim(output));
 }
 
-// With the machine and its price, if it is another's. The command is last, since it may be cut.
-std::string ask_about(const std::string& stallwatch, const Job& job) {
+// For a remote job, the question names the machine and its price. The command comes last, since it may be truncated.
+std::string make_question(const std::string& stallwatch, const Job& job) {
   const std::string command = quote_for_shell(mask_secrets(job.command, {}));
   if (std::ranges::none_of(job.options, [](const std::string& word) { return word.starts_with("--on="); }))
     return std::format("Start {} in {}?", command, job.folder.string());
@@ -49,43 +48,44 @@ std::string ask_about(const std::string& stallwatch, const Job& job) {
 
 }  // namespace
 
-void Orders::ask(Wish wish) {
-  dashboard::Controls& controls = board_.scene.controls;
-  if (wish != Wish::start_job && controls.selected.empty()) return;
-  if (wish == Wish::stop) {
-    const RunLocation run = board_.list.at(controls.selected);
+void JobControl::ask(Action action) {
+  dashboard::Controls& controls = updater_.state.controls;
+  if (action != Action::start_job && controls.selected.empty()) return;
+  if (action == Action::stop) {
+    const RunLocation run = updater_.list.at(controls.selected);
     check_can_stop(run);
     const bool is_a_job = start_of(run).source == Source::run;
-    controls.question = std::format("Stop {}? {}", run.name,
-                                    is_a_job ? "Its job will be ended." : "Only its record ends; the job goes on.");
+    controls.question =
+        std::format("Stop {}? {}", run.name,
+                    is_a_job ? "Its job will be terminated." : "Recording stops, and the job keeps running.");
     if (const auto machine = read_machine(run.folder()); machine && machine->is_rented())
       controls.question += " Its results will be fetched, and its pod deleted.";
-    asked_about_ = [this, run, &controls] {
+    on_confirm_ = [this, run, &controls] {
       ask_to_stop(run_in(run.folder()).value_or(run));
       run_program({command_, "tend"});
-      controls.notice = std::format("Asked {} to stop.", run.name);
+      controls.notice = std::format("Stopping {}.", run.name);
     };
     return;
   }
-  const Job job =
-      wish == Wish::start_job ? find_job(std::filesystem::current_path()) : job_of(board_.list.at(controls.selected));
-  controls.question = ask_about(command_, job);
-  asked_about_ = [this, job, &controls] {
+  const Job job = action == Action::start_job ? find_job(std::filesystem::current_path())
+                                              : job_of(updater_.list.at(controls.selected));
+  controls.question = make_question(command_, job);
+  on_confirm_ = [this, job, &controls] {
     const std::string name = call_run(command_, job, "--detach");
-    board_.select(name);
-    controls.notice = std::format("Started it. `stallwatch logs -f {}` shows what it prints.", name);
+    updater_.select(name);
+    controls.notice = std::format("Started. See its output with `stallwatch logs -f {}`.", name);
   };
 }
 
-void Orders::serve(Wish wish) {
+void JobControl::handle(Action action) {
   try {
-    if (wish == Wish::confirm) {
-      asked_about_();
-    } else if (wish != Wish::nothing) {
-      ask(wish);
+    if (action == Action::confirm) {
+      on_confirm_();
+    } else if (action != Action::nothing) {
+      ask(action);
     }
   } catch (const std::exception& error) {
-    board_.scene.controls.notice = error.what();
+    updater_.state.controls.notice = error.what();
   }
 }
 

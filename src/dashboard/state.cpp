@@ -1,4 +1,4 @@
-#include "dashboard/scene.hpp"
+#include "dashboard/state.hpp"
 
 #include <algorithm>
 #include <ranges>
@@ -7,17 +7,17 @@
 
 namespace stallwatch::dashboard {
 
-const RunView* Scene::find(const std::string& name) const {
+const RunView* State::find(const std::string& name) const {
   const auto run = runs.find(name);
   return run != runs.end() ? run->second : nullptr;
 }
 
-const RunView* Scene::shown() const {
+const RunView* State::shown() const {
   const RunView* run = find(controls.shown());
   return run != nullptr && run->report ? run : nullptr;
 }
 
-std::vector<const RunView*> Scene::charted() const {
+std::vector<const RunView*> State::charted() const {
   std::vector<const RunView*> all;
   if (shown() != nullptr) all.push_back(shown());
   for (const std::string& name : controls.overlaid) {
@@ -26,18 +26,18 @@ std::vector<const RunView*> Scene::charted() const {
   return all;
 }
 
-std::size_t Scene::list_rows() const {
+std::size_t State::list_rows() const {
   return std::min(names.size(), static_cast<std::size_t>(std::max(size.rows / 6, 1)));
 }
 
-Tab Scene::tab() const {
+Tab State::tab() const {
   if (controls.tab || shown() == nullptr) return controls.tab.value_or(Tab::training);
   const Report& report = *shown()->report;
   if (report.training || report.run.state == "failed" || report.run.state == "lost") return Tab::training;
   return report.run.source == Source::log ? Tab::metrics : Tab::pipeline;
 }
 
-std::vector<std::string> Scene::metrics() const {
+std::vector<std::string> State::metrics() const {
   constexpr std::array kUsual{"loss", "eval_loss", "lr", "grad_norm"};
   std::set<std::string> all;
   const std::string filter = lowercase(controls.filter);
@@ -54,7 +54,7 @@ std::vector<std::string> Scene::metrics() const {
   return sorted;
 }
 
-std::string Scene::charted_metric() const {
+std::string State::charted_metric() const {
   if (shown() == nullptr || (tab() != Tab::metrics && tab() != Tab::training)) return "";
   if (tab() == Tab::metrics) {
     const auto all = metrics();
@@ -68,7 +68,7 @@ std::string Scene::charted_metric() const {
   return best != all.end() && lowercase(best->name).contains("loss") ? best->name : "";
 }
 
-std::optional<StepRange> Scene::charted_steps() const {
+std::optional<StepRange> State::charted_steps() const {
   std::optional<StepRange> steps;
   for (const std::string metric = charted_metric(); const RunView* run : charted()) {
     const auto curve = run->curves.find(metric);
