@@ -288,6 +288,49 @@ def test_a_log_that_cannot_be_read_is_named_with_its_cause_and_other_files_are_n
         assert "vocab.txt" not in told
 
 
+def trainer_rows(loss, **others):
+    """Returns a row for every tenth step up to 200. Each metric is a function of the step."""
+    metrics = {"loss": loss, **others}
+    return [{"step": step} | {name: at(step) for name, at in metrics.items() if at} for step in range(10, 201, 10)]
+
+
+def until(step, then):
+    return lambda at: 2.0 if at < step else then
+
+
+STEADY = until(1000, None)
+
+
+@pytest.mark.parametrize(
+    ("rows", "words"),
+    [
+        (trainer_rows(until(80, 0), grad_norm=until(70, math.nan)), "grad_norm has been NaN since step 70"),
+        (trainer_rows(until(200, 0), grad_norm=until(190, "nan")), "grad_norm has been NaN since step 190"),
+        (trainer_rows(STEADY, total_grad_norm=until(100, math.inf)), "grad_norm has been infinite since step 100"),
+        (trainer_rows(until(80, 0), eval_loss=until(100, math.nan)), "eval_loss has been NaN since step 100"),
+        (trainer_rows(None, box_loss=STEADY, total_loss=until(200, math.nan)), "the loss has been NaN since step 200"),
+        (trainer_rows(None, **{"Losses/Total": until(100, 9000)}), "the loss rose"),
+        (trainer_rows(None, box_loss=STEADY, cls_loss=until(150, math.nan)), "cls_loss has been NaN since step 150"),
+        (trainer_rows(STEADY, grad_norm=until(200, math.inf)), None),
+        (trainer_rows(STEADY, grad_norm=lambda step: math.nan if step % 40 == 0 else 1), None),
+        (trainer_rows(until(80, 0), grad_norm=STEADY), None),
+        (trainer_rows(STEADY, eval_loss=until(100, math.nan), aux_loss=until(100, math.nan)), None),
+        (trainer_rows(None, box_loss=STEADY, mask_loss=until(200, math.nan), val_box_loss=until(0, math.nan)), None),
+    ],
+    ids=itertools.count(),
+)
+def test_divergence_is_found_under_other_names_and_an_overflow_is_not_it(sw, rows, words):
+    verdict = imported(sw, save(sw, json.dumps({"log_history": rows}), "trainer_state.json"))["verdict"]
+    assert verdict["cause"] == ("divergence" if words else "unknown")
+    assert (words or "") in verdict["summary"]
+
+
+def test_a_total_is_the_loss_only_if_nothing_is_called_that(sw):
+    metrics = imported(sw, save(sw, "step,avg_loss,total_loss,val/total_loss\n1,1,2,3\n"))["metrics"]
+    assert {name: each["last"] for name, each in metrics.items()} == {"avg_loss": 1, "loss": 2, "eval_loss": 3}
+    assert set(imported(sw, save(sw, "step,loss,total_loss\n1,1,2\n"))["metrics"]) == {"loss", "total_loss"}
+
+
 def test_nan_is_kept_and_is_the_verdict(sw):
     lines = [json.dumps({"step": step, "loss": 1 / step if step < 8 else math.nan}) for step in range(1, 11)]
     report = imported(sw, save(sw, "\n".join(lines), "log.jsonl"))

@@ -2,6 +2,7 @@
 
 import json
 import os
+from pathlib import Path
 
 import pytest
 from selenium import webdriver
@@ -41,8 +42,17 @@ def browser():
     driver.quit()
 
 
-def open_page(sw, browser):
-    assert sw("report", "--html", "page.html").returncode == 0
+def stored_run(pattern):
+    return max(path.parent for path in (Path(__file__).parent / "recorded").glob(f"{pattern}/*/*.summary"))
+
+
+def phase_traces(sections, browser):
+    chart = sections["Over time"].find_element(By.CLASS_NAME, "chart")
+    return {trace["name"]: trace for trace in browser.execute_script("return arguments[0].data", chart)}
+
+
+def open_page(sw, browser, *run):
+    assert sw("report", *run, "--html", "page.html").returncode == 0
     browser.get((sw.folder / "page.html").as_uri())
     charts = browser.find_elements(By.CLASS_NAME, "chart")
     eventually(lambda: len(browser.find_elements(By.CSS_SELECTOR, ".chart .scatterlayer")) >= len(charts))
@@ -57,7 +67,7 @@ def test_the_page_shows_markup_as_text_and_its_charts_hover_and_zoom(sw, browser
     assert browser.title == "<i>&run · stallwatch"
     assert browser.find_element(By.TAG_NAME, "h1").text == sw.report()["verdict"]["summary"]
     assert browser.find_elements(By.CSS_SELECTOR, "img, i, h1 b, td b, svg a") == []
-    for title in ("Fixes", "Stages", "Over time", "Metrics", "Messages"):
+    for title in ("Stages", "Hot lines", "Over time", "Metrics", "Messages"):
         assert MARKUP in sections[title].get_attribute("textContent"), title
     assert "$2.00" in sections["Cost"].text
     assert "peak RSS" in sections["Memory"].text
@@ -80,5 +90,37 @@ def test_the_page_of_a_trace_has_its_kernels_and_that_of_a_log_its_unknowns(sw, 
     (sw.folder / "log.csv").write_text("epoch,loss,val_loss\n0,2,3\n1,1,2\n")
     assert sw("import", "log.csv").returncode == 0
     assert [sw("report", "--html", mistaken).returncode for mistaken in ("log.csv", "log")] == [2, 2]
-    assert "loss: 1, eval_loss: 2" in open_page(sw, browser)["Metrics"].text
+    sections = open_page(sw, browser)
+    assert "loss: 1, eval_loss: 2" in sections["Metrics"].text
+    assert sw.report()["quality"]["not_checked"][0]["what"] in sections["Not checked"].text
     assert "unknown\nwall time" in browser.find_element(By.CLASS_NAME, "figures").text
+
+
+def test_a_training_page_has_its_start_up_its_fix_and_the_same_colours_as_any_other(sw, browser):
+    slow_start = phase_traces(open_page(sw, browser, stored_run("findings/a_planted_*.a-slow-set-up")), browser)
+    startup = slow_start["startup"]
+    assert (startup["x"][0], {share for at, share in zip(startup["x"], startup["y"], strict=True) if at < 4}) == (
+        0,
+        {100},
+    )
+
+    run = stored_run("frameworks/a_resumed_trainer_*")
+    sections = open_page(sw, browser, run)
+    trainer = phase_traces(sections, browser)
+    assert set(trainer) > set(slow_start)
+    assert all(trainer[name]["fillcolor"] == trace["fillcolor"] for name, trace in slow_start.items())
+    assert len({trace["fillcolor"] for trace in trainer.values()}) == len(trainer)
+    report = json.loads(sw("report", run, "--json").stdout)
+    assert report["fixes"][0]["code"] in sections["Fixes"].text
+    assert "%" not in browser.find_element(By.CSS_SELECTOR, "dd code").find_element(By.XPATH, "..").text
+    charted = [title.text for title in sections["Metrics"].find_elements(By.TAG_NAME, "h3")]
+    assert not any("train_runtime" in title for title in charted)
+    assert "train_runtime" in sections["Metrics"].find_element(By.TAG_NAME, "table").text
+
+
+def test_the_page_of_a_failed_job_starts_with_the_whole_error(sw, browser):
+    job = sw.script("raise ValueError('<b>first\\n  ' + 'long ' * 400 + '\\nlast')")
+    assert sw("run", "--", "python", job).returncode == 1
+    assert "Fixes" not in open_page(sw, browser)
+    error = browser.find_element(By.CSS_SELECTOR, "h1.danger + pre").get_attribute("textContent")
+    assert f"ValueError: <b>first\n  {'long ' * 400}\nlast" in error

@@ -100,7 +100,7 @@ def test_the_keys_start_watch_and_stop_a_real_training_run(sw, tmux):
     tmux.shows(r"log  smooth 0.6  zoomed", "l", "m", "+")
     tmux.shows(r"smooth 0.6\n", "0")
     tmux.shows("zoomed", "-l", "\x1b[<64;60;12M")
-    tmux.shows("jobs go on", "?")
+    tmux.shows("jobs keep running", "?")
     tmux("resize-window", "-x", "200", "-y", "50")
     tmux.shows(r"share of the run", "1")
 
@@ -120,7 +120,7 @@ def test_the_keys_start_watch_and_stop_a_real_training_run(sw, tmux):
 @recorded
 def test_the_verdict_the_limit_and_the_fix_are_shown(sw, tmux):
     sw.record(TRAINING.replace("10**6", "300"))
-    tmux.top("waits for its input")
+    tmux.top(r"(?s)waits for its input.*Phases +input \d+%.*Fix +DataLoader\(.*num_workers=")
     tmux.shows(r"(?s)\[2 Pipeline\].*▶ loader.*×  num_workers=.*__getitem__, job.py:7", "2")
 
 

@@ -184,6 +184,13 @@ struct StuckSteps {
   std::optional<std::int64_t> absent_rank;  // The others wait for it in a collective.
 };
 
+struct Divergence {
+  MetricTotals metric;  // This is the metric that shows it, under the name that the report gives it.
+  // The metric has not been finite from this step on. It is empty if the metric is finite, or never was.
+  std::optional<std::int64_t> since_step;
+  bool is_loss_logged_as_zero = false;
+};
+
 struct OutOfFiles {
   std::optional<std::int64_t> limit;
   Figure per_step;

@@ -1,3 +1,8 @@
+#include <algorithm>
+#include <atomic>
+#include <future>
+#include <thread>
+
 #include "analysis/analyze.hpp"
 #include "base/error.hpp"
 #include "cli/output.hpp"
@@ -32,20 +37,37 @@ void add_strays(std::vector<Report>& reports) {
   }
 }
 
+Report read_for_list(const RunLocation& location, bool replays) {
+  try {
+    return replays ? open_analysis(location).report : analyze(open_run(location));
+  } catch (const Error& error) {
+    return {{.run = {.name = location.name, .state = "lost", .reason = error.what()}}};
+  }
+}
+
+// Reads the runs on several threads, and replays the last `replayed` of them.
+std::vector<Report> read_reports(const std::vector<RunLocation>& locations, std::size_t replayed) {
+  constexpr unsigned kMostThreads = 8;
+  std::vector<Report> reports(locations.size());
+  std::atomic<std::size_t> taken = 0;
+  const auto work = [&] {
+    for (std::size_t age = taken++; age < locations.size(); age = taken++) {
+      const std::size_t at = locations.size() - 1 - age;
+      reports[at] = read_for_list(locations[at], age < replayed);
+    }
+  };
+  std::vector<std::future<void>> workers(std::clamp(std::thread::hardware_concurrency(), 1U, kMostThreads));
+  for (auto& worker : workers) worker = std::async(work);
+  for (auto& worker : workers) worker.get();
+  return reports;
+}
+
 }  // namespace
 
 int list(bool json) {
-  std::vector<Report> reports;
-  constexpr std::ptrdiff_t kReplayed = 10;  // the latest; more would make a long list slow
-  const auto locations = list_runs(runs_home());
-  for (const RunLocation& location : locations) {
-    try {
-      reports.push_back(&locations.back() - &location < kReplayed ? open_analysis(location).report
-                                                                  : analyze(open_run(location)));
-    } catch (const Error& error) {
-      reports.push_back({{.run = {.name = location.name, .state = "lost", .reason = error.what()}}});
-    }
-  }
+  // A replay adds a fix's gain and the wasted cost, which only the JSON shows. It is slow, so only the latest get one.
+  constexpr std::size_t kReplayed = 10;
+  std::vector<Report> reports = read_reports(list_runs(runs_home()), json ? kReplayed : 0);
   add_strays(reports);
   if (json) {
     print_data(render_json_list(reports));

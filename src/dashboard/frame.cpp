@@ -70,8 +70,12 @@ Element draw_run(const State& state, Size size, HitMap& hit_map) {
     return paragraph(run != nullptr && !run->error.empty() ? run->error : "Reading…", size.columns - 4, 3) | center;
   }
   const Finding& verdict = state.shown()->report->verdict;
-  const Lines summary = wrap(explain_verdict(*state.shown()->report).summary +
-                                 (verdict.confidence == Confidence::low ? " (Low confidence.)" : ""),
+  const Report& report = *state.shown()->report;
+  // The training view shows the error with its own line breaks, so the headline does not repeat it there.
+  const bool is_error_below = verdict.cause == Cause::failed && !verdict.target && state.tab() == Tab::training &&
+                              find_fatal_error(report) != nullptr;
+  const std::string headline = is_error_below ? "The job failed." : explain_verdict(report).summary;
+  const Lines summary = wrap(headline + (verdict.confidence == Confidence::low ? " (Low confidence.)" : ""),
                              static_cast<std::size_t>(size.columns - 3), 2);
   Elements rows;
   for (const std::string& line : summary)

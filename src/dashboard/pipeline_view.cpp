@@ -37,18 +37,18 @@ Elements list_hot_lines(const Report& report, int width, std::size_t most) {
 Elements list_fixes(const Report& report, int width, std::size_t most) {
   Elements rows{heading("fixes")};
   for (const Fix& fix : report.fixes | std::views::take(most)) {
-    if (!fix.prediction.gain) continue;
-    const Gain& gain = *fix.prediction.gain;
-    const std::string rest = std::format(" {:.2f} to {:.2f}{}", gain.low, gain.high,
-                                         gain.saves_usd ? ", saves " + format_dollars(*gain.saves_usd) : "");
+    const auto& gain = fix.prediction.gain;
+    const std::string rest = !gain ? " untested"
+                                   : std::format(" {:.2f} to {:.2f}{}", gain->low, gain->high,
+                                                 gain->saves_usd ? ", saves " + format_dollars(*gain->saves_usd) : "");
     rows.push_back(
-        hbox({label(std::format("  {:.2f}×  ", gain.speedup)) | bold | color(Color::Green),
+        hbox({label(gain ? std::format("  {:.2f}×  ", gain->speedup) : "     ?   ") | bold | color(Color::Green),
               label(describe_fix(fix), std::min(width, 100) - 10 - static_cast<int>(rest.size())), label(rest) | dim}));
   }
   if (!report.fixes.empty()) return rows;
-  const std::string why = report.replay ? describe_lack_of_fixes(report) : "Not predicted yet.";
+  const std::string why = report.replay ? describe_lack_of_fixes(report) : "Simulating…";
   for (const std::string& line : wrap(why, static_cast<std::size_t>(width - 3), 2)) rows.push_back(label("  " + line));
-  return rows;
+  return why.empty() ? Elements{} : rows;
 }
 
 Element draw_pipeline(const State& state, Size size, HitMap& hit_map) {

@@ -1,6 +1,8 @@
 #include <cmath>
 #include <format>
+#include <ftxui/screen/string.hpp>
 #include <ranges>
+#include <utility>
 
 #include "analysis/facts/imported_logs.hpp"
 #include "analysis/report.hpp"
@@ -9,6 +11,8 @@
 #include "dashboard/chart.hpp"
 #include "dashboard/views.hpp"
 #include "view/phase_chart.hpp"
+#include "view/prediction.hpp"
+#include "view/run_summary.hpp"
 #include "view/text.hpp"
 
 namespace stallwatch::dashboard {
@@ -44,6 +48,73 @@ Element draw_progress(const RunView& run, int width) {
   const int room = width - static_cast<int>(lead.size() + rest.size()) - 1;
   return hbox({label(lead) | bold, total && room >= 5 ? bar(ratio(training.steps, *total), room) : emptyElement(),
                label(rest, static_cast<int>(rest.size()) + std::min(room, 0))});
+}
+
+Element labelled_row(std::string_view name, Element content) {
+  return hbox({label("  "), label(name, static_cast<int>(kLabelWidth) - 2) | dim, std::move(content)});
+}
+
+Element labelled_row(std::string_view name, const std::string& text, int width) {
+  return labelled_row(name, label(text, width - static_cast<int>(kLabelWidth) - 1));
+}
+
+Elements list_speed(const Report& report, int width) {
+  const Throughput speed = report.throughput.value_or(Throughput{});
+  std::vector<std::string> parts;
+  if (speed.tokens_per_s) parts.push_back(format_rate(*speed.tokens_per_s) + " tokens/s");
+  if (speed.padding_share) parts.push_back(format_percent(*speed.padding_share) + " padding");
+  if (speed.samples_per_s) parts.push_back(format_rate(*speed.samples_per_s) + " samples/s");
+  if (parts.empty()) return {};
+  return {labelled_row("Speed", join(parts, "  "), width)};
+}
+
+// Lists the shares of the run, the largest first, so that a narrow terminal cuts only the smallest.
+Elements list_phases(const Report& report, int width) {
+  if (!report.training || report.training->by_rank.empty()) return {};
+  const auto& shares = report.training->by_rank[report.training->lead].phases;
+  auto phases = std::views::iota(std::size_t{0}, kReportedPhases) | std::ranges::to<std::vector>();
+  std::ranges::stable_sort(phases, std::greater{}, [&](std::size_t phase) { return shares[phase]; });
+  std::vector<std::string> parts;
+  for (const std::size_t phase : phases) {
+    if (shares[phase] >= 0.005)
+      parts.push_back(std::format("{} {}", kPhaseNames[phase], format_percent(*shares[phase])));
+  }
+  return {labelled_row("Phases", join(parts, "  "), width)};
+}
+
+// Gives the verdict's own fix, or its advice if it has none.
+Elements list_best_fix(const Report& report, int width) {
+  if (report.verdict.fixes.empty()) {
+    const std::string remedy = explain_verdict(report).remedy;
+    return remedy.empty() ? Elements{} : Elements{labelled_row("Try", remedy, width)};
+  }
+  const Fix& fix = report.verdict.fixes.front();
+  const std::string code = code_of(fix);
+  return {labelled_row("Fix",
+                       std::format("{}: {}", code.empty() || code.contains('\n') ? describe_fix(fix) : code,
+                                   fix.prediction.gain.transform(describe_gain).value_or("the gain is untested")),
+                       width) |
+          color(Color::Green)};
+}
+
+Elements list_unchecked(const Report& report, int width) {
+  const auto names =
+      describe_unchecked(report) | std::views::transform(&UncheckedText::what) | std::ranges::to<std::vector>();
+  if (names.empty()) return {};
+  return {labelled_row("Unchecked", join(names, ", ") + "; `stallwatch report` says how", width)};
+}
+
+// Wraps the error at any character, so that none of it is cut and its indentation stays.
+Elements list_error(const Report& report, int width) {
+  const Message* error = find_fatal_error(report);
+  Elements rows;
+  for (const std::string_view line : split(error != nullptr ? std::string_view(error->text) : "", "\n")) {
+    // A wide character takes two glyphs, of which the second is empty.
+    const auto glyphs = Utf8ToGlyphs(printable(line));
+    for (const auto piece : glyphs | std::views::chunk(std::max(width - 4, 1)))
+      rows.push_back(label("  " + (piece | std::views::join | std::ranges::to<std::string>())) | color(Color::Red));
+  }
+  return rows;
 }
 
 Element draw_loss(const State& state, Size size, HitMap& hit_map) {
@@ -83,19 +154,13 @@ Element draw_lr_and_grad_norm(const RunView& run, Size size) {
 }
 
 Elements list_messages(const Report& report, int width, std::size_t most) {
-  const bool has_failed = has_died(report);
-  const auto errors = std::ranges::find_last(report.messages, "error", &Message::level);
-  const Message* ending = has_failed && !errors.empty() ? &errors.front() : nullptr;
   Elements rows;
   for (const Message& message : report.messages | std::views::reverse) {
-    if (rows.size() + (ending != nullptr ? 1 : 0) >= most) break;
-    if (&message == ending) continue;
+    if (rows.size() >= most) break;
+    if (&message == find_fatal_error(report)) continue;
     const Element row = label(std::format("  {} {}", format_clock(message.time_s), message.text), width - 1);
     rows.insert(rows.begin(), message.level == "error" ? row | color(Color::Red) : row | dim);
   }
-  for (const std::string& line :
-       wrap(ending != nullptr ? "Error: " + ending->text : "", static_cast<std::size_t>(width - 3), 2))
-    rows.push_back(label("  " + line) | bold | color(Color::Red));
   return rows;
 }
 
@@ -140,6 +205,8 @@ Element draw_diagnosis(const RunView& run, Size size) {
   Lines advice{""};
   add_labelled(advice, "Evidence", explain_verdict(report).evidence, 4, kColoured);
   add_labelled(advice, "Try", explain_verdict(report).remedy, 4, kColoured);
+  for (const char* name = "Unchecked"; const UncheckedText& each : describe_unchecked(report))
+    add_labelled(advice, std::exchange(name, ""), std::format("{}: {}", each.what, each.how), 2, kColoured);
   advice.emplace_back();
   std::ranges::move(styled(advice), std::back_inserter(rows));
   const int left = size.rows - static_cast<int>(rows.size());
@@ -150,23 +217,44 @@ Element draw_diagnosis(const RunView& run, Size size) {
 
 }  // namespace
 
+const Message* find_fatal_error(const Report& report) { return has_died(report) ? find_error(report) : nullptr; }
+
 Element draw_training(const State& state, Size size, HitMap& hit_map) {
+  constexpr int kFewestChartRows = 6;
   const RunView& run = *state.shown();
+  const Report& report = *run.report;
   const bool is_tall = size.rows >= 30;
-  Elements below = list_messages(*run.report, size.columns, is_tall ? 5 : size.rows >= 12 ? 2 : 1);
+  const bool has_side_panel = size.columns >= kWide + 20 && report.training && !report.training->by_rank.empty();
+  Elements below = list_messages(report, size.columns, is_tall ? 5 : size.rows >= 18 ? 2 : 1);
   std::ranges::move(list_gaps(run), std::back_inserter(below));
   below.push_back(draw_machine(run, size.columns));
-  const bool has_side_panel =
-      size.columns >= kWide + 20 && run.report->training && !run.report->training->by_rank.empty();
+  int rows_left = size.rows - 1 - static_cast<int>(below.size());
+
+  // The error comes first, and takes the chart's rows if it needs them.
+  Elements error = list_error(report, size.columns);
+  const int error_rows = std::min(static_cast<int>(error.size()), std::max(rows_left, 2));
+  Elements above{scrolled(std::move(error), state.controls.scroll, error_rows, hit_map),
+                 draw_progress(run, size.columns)};
+  rows_left -= error_rows;
+  for (const auto list : {list_phases, list_speed, list_best_fix, list_unchecked}) {
+    if (rows_left <= kFewestChartRows || (has_side_panel && list != list_speed)) continue;
+    for (Element& row : list(report, size.columns)) {
+      above.push_back(std::move(row));
+      --rows_left;
+    }
+  }
+
   const Size charts{.columns = size.columns - (has_side_panel ? static_cast<int>(kScreenWidth) + 2 : 0),
-                    .rows = size.rows - 1 - static_cast<int>(below.size())};
+                    .rows = std::max(rows_left, 0)};
   const int small_chart_rows =
-      is_tall && (run.curves.contains("lr") || run.curves.contains("grad_norm")) ? charts.rows / 4 : 1;
-  Element middle = vbox({draw_loss(state, {charts.columns, std::max(charts.rows - small_chart_rows, 0)}, hit_map),
-                         draw_lr_and_grad_norm(run, {charts.columns, small_chart_rows})});
+      is_tall && (run.curves.contains("lr") || run.curves.contains("grad_norm")) ? std::max(charts.rows / 4, 1) : 1;
+  Element middle = error_rows > 0 && charts.rows < kFewestChartRows
+                       ? sized(emptyElement(), charts)
+                       : vbox({draw_loss(state, {charts.columns, std::max(charts.rows - small_chart_rows, 0)}, hit_map),
+                               draw_lr_and_grad_norm(run, {charts.columns, small_chart_rows})});
   if (has_side_panel)
     middle = hbox({middle, separator() | dim, draw_diagnosis(run, {static_cast<int>(kScreenWidth) + 1, charts.rows})});
-  return vbox({draw_progress(run, size.columns), middle, vbox(std::move(below))});
+  return vbox({vbox(std::move(above)), middle, vbox(std::move(below))});
 }
 
 }  // namespace stallwatch::dashboard

@@ -13,6 +13,10 @@ Element draw_pipeline(const State& state, Size size, HitMap& hit_map);
 Element draw_system(const State& state, Size size, HitMap& hit_map);
 Element draw_metrics(const State& state, Size size, HitMap& hit_map);
 
+// Returns the error that ended the job, or null.
+const Message* find_fatal_error(const Report& report);
+
+// Returns a heading and a row for each of the best fixes, or why there is none.
 Elements list_fixes(const Report& report, int width, std::size_t most);
 
 }  // namespace stallwatch::dashboard

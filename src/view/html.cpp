@@ -3,6 +3,7 @@
 #include "base/text.hpp"
 #include "view/json.hpp"
 #include "view/json/parts.hpp"
+#include "view/run_summary.hpp"
 #include "view/text.hpp"
 
 namespace stallwatch {
@@ -36,7 +37,9 @@ Json describe(const Tracks& tracks) {
 }  // namespace
 
 std::string render_html(const PageParts& parts, const Report& report, const History& history, const Tracks& metrics) {
-  const Json curves{{"metrics", describe(metrics)},
+  const Message* error = has_died(report) ? find_error(report) : nullptr;
+  const Json extras{{"error", error != nullptr ? Json(error->text) : Json()},
+                    {"metrics", describe(metrics)},
                     {"phases", describe(history.phases)},
                     {"cores", describe(history.cores)},
                     {"memory", describe(history.memory)},
@@ -45,7 +48,7 @@ std::string render_html(const PageParts& parts, const Report& report, const Hist
       {"title", as_markup(printable(report.run.name))},
       {"text", as_markup(render_text(report, {}))},
       {"report", as_script_data(render_json(report))},
-      {"curves", as_script_data(curves.dump(-1, ' ', true, Json::error_handler_t::replace))},
+      {"extras", as_script_data(extras.dump(-1, ' ', true, Json::error_handler_t::replace))},
       {"style", parts.style},
       {"script", parts.script},
       {"chart_library", parts.chart_library}};

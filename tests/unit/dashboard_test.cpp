@@ -138,8 +138,8 @@ TEST_CASE("each state of the dashboard is its golden frame") {
   const std::map<std::string, void (*)(Sample&)> states{
       {"empty", [](Sample& sample) { sample.state = {}; }},
       {"help", [](Sample& sample) { sample.press("?"); }},
-      {"stale", [](Sample& sample) { sample.state.stale = "the runs cannot be listed: Permission denied"; }},
-      {"question", [](Sample& sample) { sample.state.controls.question = "Stop resnet? Its job will be ended."; }},
+      {"stale", [](Sample& sample) { sample.state.stale = "cannot list the runs: Permission denied"; }},
+      {"question", [](Sample& sample) { sample.state.controls.question = "Stop resnet? Its job will be terminated."; }},
       {"reading", [](Sample& sample) { sample.run().report.reset(); }},
       {"unreadable", [](Sample& sample) { sample.run() = {.error = "cannot read it: Permission denied"}; }},
       {"narrow", [](Sample& sample) { sample.state.size = {50, 14}; }},
@@ -157,6 +157,7 @@ TEST_CASE("each state of the dashboard is its golden frame") {
          Report& report = *sample.run().report;
          report.run.state = "failed";
          report.run.exit_code = 1;
+         report.verdict = {.cause = Cause::failed};
          report.messages.push_back({.time_s = 545, .level = "error", .text = "RuntimeError: the loss is NaN"});
          sample.add_metric(sample.run(), "loss", 1, [](double step) { return step > 1100 ? NAN : 300 / (step + 150); });
        }},
@@ -172,6 +173,35 @@ TEST_CASE("each state of the dashboard is its golden frame") {
     arrange(sample);
     sample.check(name);
   }
+}
+
+TEST_CASE("the training view at 100x30 has the phases, the tokens, the fix and what was not checked") {
+  Sample sample;
+  sample.state.size = {100, 30};
+  Report& report = *sample.run().report;
+  report.throughput = {.unit = "step", .per_s = 2.2, .tokens_per_s = 9000, .padding_share = 0.4};
+  report.not_checked = {Unchecked::kernels};
+  const std::string frame = join_lines(draw_frame(sample.state, ColourMode::text).rows);
+  for (const char* text : {"input 73%  backward 15%", "9000 tokens/s", "40% padding", "num_workers=4", "GPU kernels"}) {
+    INFO(text);
+    CHECK(frame.contains(text));
+  }
+}
+
+TEST_CASE("a failed job's error comes first, and all of it can be scrolled to") {
+  Sample sample;
+  Report& report = *sample.run().report;
+  report.run.state = "failed";
+  report.run.exit_code = 1;
+  report.verdict = {.cause = Cause::failed};
+  std::string error = "RuntimeError: in a worker";
+  for (int line = 0; line < 25; ++line) error += "\n  File data.py";
+  report.messages = {{.level = "error", .text = error + "\n" + std::string(90, 'x') + "KeyError: 7"}};
+  const auto frame = [&] { return join_lines(draw_frame(sample.state, ColourMode::text).rows); };
+  CHECK(frame().contains("The job failed.\n  RuntimeError: in a worker\n    File data.py"));
+  CHECK_FALSE(frame().contains("KeyError: 7"));
+  sample.press("\x1b[6~\x1b[6~");
+  CHECK(frame().contains("KeyError: 7"));
 }
 
 TEST_CASE("no keys, size or text make a frame overflow or steer the terminal") {

@@ -1,6 +1,7 @@
 #include "analysis/facts/metrics.hpp"
 
 #include <algorithm>
+#include <array>
 #include <map>
 
 #include "base/text.hpp"
@@ -8,18 +9,45 @@
 namespace stallwatch {
 namespace {
 
-// For want of a better one: Keras's "epoch_loss", a "test_loss", or the rate of one optimizer or group.
-std::string_view likely_name(std::string_view name) {
+// Returns the usual name that is left once the words in `ignored` are taken out.
+std::string_view usual_name_without(std::string_view name, std::string_view ignored) {
   const std::string lower = lowercase(name);
-  if (lower.starts_with("lr-") || lower.starts_with("lr/")) return "lr";
+  const auto ignored_words = split(ignored, " ");
   std::string rest;
   for (const std::string_view word : split(lower, "/_-. ")) {
-    if (word != "epoch") rest.append(word == "test" ? "eval" : word).push_back(' ');
+    if (std::ranges::contains(ignored_words, word)) continue;
+    rest.append(word == "test" ? "eval" : word == "losses" || word == "totalloss" ? "loss" : word).push_back(' ');
   }
   return usual_name(rest);
 }
 
+// Recognizes a sum of parts, such as "total_loss" or "optim/global_grad_norm".
+std::string_view name_of_total(std::string_view name) {
+  return usual_name_without(name, "total overall combined global metrics optim epoch");
+}
+
+// Recognizes what may stand in for a better metric: an average, or the rate of one optimizer or group.
+std::string_view likely_name(std::string_view name) {
+  const std::string lower = lowercase(name);
+  if (lower.starts_with("lr-") || lower.starts_with("lr/")) return "lr";
+  if (lower == "gnorm") return "grad_norm";
+  return usual_name_without(name, "total global epoch batch iter avg average mean running smoothed reduced lm");
+}
+
 }  // namespace
+
+std::string_view probable_name(std::string_view name) {
+  const std::string_view total = name_of_total(name);
+  return total.empty() ? likely_name(name) : total;
+}
+
+bool is_a_loss_term(std::string_view name) {
+  constexpr std::array kOthers{"eval", "evaluation", "val",   "valid",  "validation",
+                               "test", "best",       "scale", "weight", "std"};
+  const std::string lower = lowercase(name);
+  const auto words = split(lower, "/_-. ");
+  return std::ranges::contains(words, "loss") && std::ranges::find_first_of(words, kOthers) == words.end();
+}
 
 std::string_view usual_name(std::string_view name) {
   const std::string lower = lowercase(name);
@@ -55,7 +83,7 @@ std::map<std::string, const MetricTotals*> name_metrics(const std::vector<Metric
     rename(metric.name, metric.name.substr(kAutomatic.size()));
     chosen.erase(metric.name);
   }
-  for (const auto name_for : {usual_name, likely_name}) {
+  for (const auto name_for : {usual_name, name_of_total, likely_name}) {
     for (const MetricTotals& metric : all) rename(metric.name, name_for(metric.name));
   }
   return chosen;

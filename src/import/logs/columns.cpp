@@ -80,7 +80,7 @@ bool is_fallback_counter(std::string_view name) {
 
 bool marks_a_log(std::string_view name, Column column) {
   if (is_counter(column)) return column != Column::batch;
-  return usual_name(name).ends_with("loss") || without_marks(name).ends_with("loss");
+  return probable_name(name).ends_with("loss") || without_marks(name).ends_with("loss");
 }
 
 }  // namespace stallwatch::logs

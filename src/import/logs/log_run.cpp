@@ -34,7 +34,7 @@ bool is_of_evaluations(const Source& source) {
 // Returns the log whose steps are the job's, or null if there are only GPU logs.
 const Log* find_main_log(std::span<Source* const> sources) {
   for (const Source* source : sources) {
-    const auto is_the_loss = [](const std::string& name) { return usual_name(name) == "loss"; };
+    const auto is_the_loss = [](const std::string& name) { return probable_name(name) == "loss"; };
     if (std::ranges::any_of(source->log.metrics | std::views::keys, is_the_loss) && !is_of_evaluations(*source))
       return &source->log;
   }

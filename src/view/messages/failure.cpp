@@ -72,7 +72,8 @@ Explanation explain_hang(const Finding& finding, const Report& /*report*/) {
 }
 
 Explanation explain_divergence(const Finding& finding, const Report& report) {
-  const auto& loss = finding.get<MetricTotals>();
+  const auto& divergence = finding.get<Divergence>();
+  const MetricTotals& loss = divergence.metric;
   const std::string remedy = std::format(
       "Resume from a checkpoint before that, with a lower learning rate, warm-up or gradient clipping{}, and check the "
       "data there.",
@@ -82,11 +83,15 @@ Explanation explain_divergence(const Finding& finding, const Report& report) {
             std::format("It was {:.3g} at its lowest, and is {:.3g} at step {}.", loss.min, loss.last, loss.last_step),
             remedy};
   }
-  return {
-      std::format("Training has diverged: the loss has been {} {}.", std::isnan(loss.last) ? "NaN" : "infinite",
-                  loss.last_finite_step ? std::format("since step {}", *loss.last_finite_step + 1) : "from the start"),
-      std::format("{} of its {} values are not finite, up to step {}.", loss.nonfinite, loss.count, loss.last_step),
-      remedy};
+  return {std::format("Training has diverged: {} has been {} {}.", loss.name == "loss" ? "the loss" : loss.name,
+                      std::isnan(loss.last) ? "NaN" : "infinite",
+                      divergence.since_step ? std::format("since step {}", *divergence.since_step) : "from the start"),
+          std::format(
+              "{} of its {} values are not finite, up to step {}.{}", loss.nonfinite, loss.count, loss.last_step,
+              divergence.is_loss_logged_as_zero
+                  ? " The loss is logged as 0, which is how Hugging Face's Trainer logs NaN (logging_nan_inf_filter)."
+                  : ""),
+          remedy};
 }
 
 }  // namespace stallwatch
