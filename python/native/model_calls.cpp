@@ -114,6 +114,13 @@ void begin_call_outside_training(PyObject* frame, bool is_compiled) {
   const Reference callee = variable(frame, is_compiled ? names().fn : names().self);
   if (!callee) return;
   if (hook_state.calls_outside_training.is_due()) ask(Callback::look_at_model, {callee.get(), Py_False});
+  constexpr int kMostMeasuredCalls = 256;
+  if (!is_compiled && hook_state.measured_calls < kMostMeasuredCalls) {
+    ++hook_state.measured_calls;
+    const Reference args = variable(frame, names().args);
+    const auto size = args ? measure_batch(args.get(), 0, variable(frame, names().kwargs).get()) : steps::BatchSize{};
+    if (size.padding) note_padding(size);
+  }
   const Reference name =
       attribute(is_compiled ? callee.get() : reinterpret_cast<PyObject*>(Py_TYPE(callee.get())), names().name);
   if (!name || !PyUnicode_Check(name.get())) return;

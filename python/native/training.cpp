@@ -52,14 +52,6 @@ void note_percent(const char* setting, std::int64_t part, std::int64_t whole) {
   send_note(NoteKind::setting, text.data());
 }
 
-void note_padding(const steps::BatchSize& size) {
-  padded_total += size;
-  const std::int64_t positions = padded_total.tokens + padded_total.padding->positions;
-  if (!padded_steps.is_due() || positions == 0) return;
-  note_percent("padding_pct", padded_total.padding->positions, positions);
-  note_percent("trimmable_pct", padded_total.padding->trimmable, positions);
-}
-
 PyObject* settings_of(const steps::LoaderPass* pass) {
   return pass != nullptr ? static_cast<PyObject*>(pass->description.get()) : Py_None;
 }
@@ -180,6 +172,14 @@ PyObject* on_collection(PyObject*, PyObject* const* args, Py_ssize_t count) {
 }  // namespace
 
 steps::StepTracker<ProbeHost>& tracker = *new steps::StepTracker(host);
+
+void note_padding(const steps::BatchSize& size) {
+  padded_total += size;
+  const std::int64_t positions = padded_total.tokens + padded_total.padding->positions;
+  if (!padded_steps.is_due() || positions == 0) return;
+  note_percent("padding_pct", padded_total.padding->positions, positions);
+  note_percent("trimmable_pct", padded_total.padding->trimmable, positions);
+}
 
 Reference ask(Callback callback, std::initializer_list<PyObject*> arguments) {
   return ask_later_raising(callbacks[static_cast<std::size_t>(callback)], positional(arguments));

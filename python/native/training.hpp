@@ -85,10 +85,14 @@ class Backoff {
 struct HookState {
   Backoff backward_passes;
   Backoff calls_outside_training;
+  int measured_calls = 0;  // These are calls outside training whose padding has been looked for.
   bool knows_model = false;
   bool is_capturing_graph = false;
 };
 inline constinit HookState hook_state;
+
+// Adds a batch that has a padding count to the settings `padding_pct` and `trimmable_pct`.
+void note_padding(const steps::BatchSize& size);
 
 // Has the device time each phase too. It returns false if that cannot be done.
 bool time_phases_on(void* stream);

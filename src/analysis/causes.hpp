@@ -42,6 +42,14 @@ enum class Priority : std::uint8_t {
   ROW(recompile,        waste,      true,  find_recompile)           \
   ROW(gc,               waste,      true,  find_gc)                  \
   ROW(startup,          waste,      false, find_startup)             \
+  ROW(resume,           waste,      false, find_resume)              \
+  ROW(slowdown,         waste,      false, find_slowdown)            \
+  ROW(padding,          waste,      false, find_padding)             \
+  ROW(eager_attention,  waste,      false, find_eager_attention)     \
+  ROW(recomputation,    waste,      false, find_recomputation)       \
+  ROW(idle_cores,       waste,      false, find_idle_cores)          \
+  ROW(affinity,         root_cause, false, find_affinity)            \
+  ROW(debug_mode,       root_cause, false, find_debug_mode)          \
   ROW(device,           bound,      false, find_bottleneck)          \
   ROW(device_sync,      waste,      false, find_device_sync)         \
   ROW(launch,           waste,      false, find_launch)              \

@@ -2,7 +2,7 @@
 // one of these into Finding::evidence, and the cause's message reads it.
 #pragma once
 
-#include "analysis/facts/measurements.hpp"
+#include "analysis/settings.hpp"
 
 namespace stallwatch {
 
@@ -101,7 +101,7 @@ struct RecurringPause {
 };
 
 struct Recompiles {
-  std::int64_t last_step = 0;
+  std::optional<std::int64_t> last_step;  // It is empty outside training.
 };
 
 struct Startup {
@@ -110,6 +110,42 @@ struct Startup {
   double imports_s = 0;
   double compiling_s = 0;
   Largest largest{};
+};
+
+struct DebugMode {
+  Setting setting{};
+  bool is_measured = false;  // The share is that of its own frames, and otherwise that of the time that it slows.
+  bool slows_python = false;
+};
+
+struct Padding {
+  double trimmable_share = 0;  // These positions are padding in every row of their batch.
+  double model_share = 0;
+  bool is_compiled = false;
+};
+
+struct Confinement {
+  std::int64_t allowed_cores = 0;
+  std::int64_t initial_cores = 0;
+  double ready_threads = 0;
+};
+
+struct IdleCores {
+  std::int64_t threads = 0;
+  double idle_cores = 0;
+  bool is_certain = false;  // The stage is known to compute in that pool.
+};
+
+struct SpareMemory {
+  double used_mib = 0;
+  double free_mib = 0;
+};
+
+struct Slowdown {
+  double first_ms = 0;  // These two are for a step in the first and the last quarter of the run.
+  double last_ms = 0;
+  double factor = 0;  // This is for the same work.
+  Phase phase{};      // This one grew most.
 };
 
 struct SlowRank {

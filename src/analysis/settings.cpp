@@ -11,14 +11,16 @@ namespace {
 // clang-format off
 constexpr auto kSettings = std::to_array<SettingTraits>({
     {"num_workers", "workers", Effect::random_stream,
-     {"DataLoader(..., num_workers={0})", "TrainingArguments(dataloader_num_workers={0})", nullptr, "model.train(workers={0})"}},
+     {"DataLoader(..., num_workers={0})", "TrainingArguments(dataloader_num_workers={0})", nullptr, "model.train(workers={0})",
+      "keras.utils.PyDataset(workers={0})"}},
     {"persistent_workers", "persistent_workers", Effect::random_stream,
      {"DataLoader(..., persistent_workers={1})", "TrainingArguments(dataloader_persistent_workers={1})"}},
     {"prefetch_factor", "prefetch_factor", Effect::none,
      {"DataLoader(..., prefetch_factor={0})", "TrainingArguments(dataloader_prefetch_factor={0})"}},
     {"pin_memory", "pin_memory", Effect::none,
      {"DataLoader(..., pin_memory={1})", "TrainingArguments(dataloader_pin_memory={1})"}},
-    {"threads", "threads", Effect::rounding, {"torch.set_num_threads({0})"}},
+    {"threads", "threads", Effect::rounding,
+     {"torch.set_num_threads({0})", nullptr, nullptr, nullptr, nullptr, "options.intra_op_num_threads = {0}", "OMP_NUM_THREADS={0}"}},
     {"worker_threads", nullptr, Effect::none, {"OMP_NUM_THREADS={0} MKL_NUM_THREADS={0} OPENBLAS_NUM_THREADS={0}"}},
     {"spinning", nullptr, Effect::none, {R"(options.add_session_config_entry("session.intra_op.allow_spinning", "0"))"}},
     {"gc", nullptr, Effect::none, {"gc.freeze()"}},
@@ -30,15 +32,43 @@ constexpr auto kSettings = std::to_array<SettingTraits>({
     {"gradient_checkpointing", "gradient_checkpointing", Effect::none,
      {"model.gradient_checkpointing_disable()", "TrainingArguments(gradient_checkpointing={1})"}},
     {"compile", "compile", Effect::rounding,
-     {"model = torch.compile(model)", "TrainingArguments(torch_compile={1})", nullptr, "model.train(compile={1})"}},
+     {"model = torch.compile(model)", "TrainingArguments(torch_compile={1})", nullptr, "model.train(compile={1})",
+      "model.compile(jit_compile={1})"}},
     {"precision", "precision", Effect::precision,
-     {"with torch.autocast(device, torch.bfloat16):", "TrainingArguments(bf16=True)", R"(Trainer(precision="bf16-mixed"))", "model.train(amp=True)"}},
+     {"with torch.autocast(device, torch.bfloat16):", "TrainingArguments(bf16=True)", R"(Trainer(precision="bf16-mixed"))", "model.train(amp=True)",
+      R"(keras.mixed_precision.set_global_policy("mixed_bfloat16"))"}},
     {"eval_interval", nullptr, Effect::outputs,
      {"if step % {0} == 0: evaluate()", R"(TrainingArguments(eval_strategy="steps", eval_steps={0}))",
-      "Trainer(check_val_every_n_epoch=None, val_check_interval={0})", "model.train(val=False)"}},
+      "Trainer(check_val_every_n_epoch=None, val_check_interval={0})", "model.train(val=False)", "model.fit(validation_freq=10)"}},
     {"save_interval", nullptr, Effect::outputs,
      {"if step % {0} == 0: save()", R"(TrainingArguments(save_strategy="steps", save_steps={0}))",
-      "ModelCheckpoint(every_n_train_steps={0})", "model.train(save=False)"}},
+      "ModelCheckpoint(every_n_train_steps={0})", "model.train(save=False)", "ModelCheckpoint(save_freq={0})"}},
+    {"log_interval", nullptr, Effect::outputs,
+     {"if step % {0} == 0: log()", "TrainingArguments(logging_steps={0})", "Trainer(log_every_n_steps={0})"}},
+    {"group_by_length", nullptr, Effect::random_stream,
+     {"DataLoader(..., batch_sampler=batches_of_similar_length)", R"(TrainingArguments(train_sampling_strategy="group_by_length"))"},
+     "batches of similar length"},
+    {"affinity", nullptr, Effect::none, {"os.sched_setaffinity(0, range(os.cpu_count()))"}, "all cores for every thread"},
+    {"data_skip", nullptr, Effect::random_stream,
+     {"loader = StatefulDataLoader(...); loader.load_state_dict(saved)", "TrainingArguments(ignore_data_skip=True)"},
+     "resuming without loading the skipped batches"},
+    {"growing_work", nullptr, Effect::none, {}, "keeping every step as fast as the first ones"},
+    {"detect_anomaly", "detect_anomaly", Effect::none, {"torch.autograd.set_detect_anomaly(False)", nullptr, "Trainer(detect_anomaly=False)"}},
+    {"overflow_check", nullptr, Effect::none, {R"(TrainingArguments(debug=""))"}},
+    {"settrace", nullptr, Effect::none, {"sys.settrace(None); threading.settrace(None)"}},
+    {"setprofile", nullptr, Effect::none, {"sys.setprofile(None)"}},
+    {"monitoring", nullptr, Effect::none, {"sys.monitoring.set_events(tool, 0)"}},
+    {"coverage", nullptr, Effect::none, {"run python without coverage"}},
+    {"debugger", nullptr, Effect::none, {"run without the debugger"}},
+    {"cprofile", nullptr, Effect::none, {"run without cProfile"}},
+    {"dev_mode", nullptr, Effect::none, {"run without -X dev and PYTHONDEVMODE"}},
+    {"tracemalloc", nullptr, Effect::none, {"tracemalloc.stop()"}},
+    {"torch_profiler", nullptr, Effect::none, {"torch.profiler.profile(schedule=torch.profiler.schedule(wait=5, warmup=1, active=3, repeat=1))"}},
+    {"lightning_profiler", nullptr, Effect::none, {"Trainer(profiler=None)"}},
+    {"memory_metrics", nullptr, Effect::none, {"TrainingArguments(skip_memory_metrics=True)"}},
+    {"onnx_profiler", nullptr, Effect::none, {"options.enable_profiling = False"}},
+    {"cuda_launch_blocking", nullptr, Effect::none, {"unset CUDA_LAUNCH_BLOCKING"}},
+    {"distributed_debug", nullptr, Effect::none, {"unset TORCH_DISTRIBUTED_DEBUG"}},
     {"replicas", nullptr, Effect::none, {}},
     {"capacity", nullptr, Effect::none, {}},
     {"overlap", nullptr, Effect::none, {}},
@@ -65,6 +95,7 @@ Framework framework_of(const RunSummary& run) {
   const auto name = find_value(run.settings, "framework");
   if (name == "transformers") return Framework::transformers;
   if (name == "lightning") return Framework::lightning;
+  if (name == "keras") return Framework::keras;
   return name == "ultralytics" ? Framework::ultralytics : Framework::torch;
 }
 
@@ -77,6 +108,15 @@ std::optional<std::string> current_value(const RunSummary& run, Setting setting)
 
 std::optional<std::int64_t> current_count(const RunSummary& run, Setting setting) {
   return parse_integer(current_value(run, setting).value_or(""));
+}
+
+std::optional<Frame> line_of(const RunSummary& run, Setting setting) {
+  const bool is_the_loaders = setting <= Setting::pin_memory;
+  if (!is_the_loaders && setting != Setting::threads) return std::nullopt;
+  const std::string place = find_value(run.settings, is_the_loaders ? "loader_line" : "threads_line").value_or("");
+  const std::size_t colon = place.rfind(':');
+  const auto line = parse_integer(place.substr(colon + 1));
+  return line ? std::optional(Frame{.file = place.substr(0, colon), .line = *line}) : std::nullopt;
 }
 
 std::string code_for(Setting setting, Framework framework, const std::string& value) {

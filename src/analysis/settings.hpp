@@ -23,6 +23,29 @@ enum class Setting : std::uint8_t {
   precision,
   eval_interval,
   save_interval,
+  log_interval,
+  group_by_length,
+  affinity,
+  data_skip,
+  growing_work,
+  // The debug modes are switches.
+  detect_anomaly,
+  overflow_check,
+  settrace,
+  setprofile,
+  monitoring,
+  coverage,
+  debugger,
+  cprofile,
+  dev_mode,
+  tracemalloc,
+  torch_profiler,
+  lightning_profiler,
+  memory_metrics,
+  onnx_profiler,
+  cuda_launch_blocking,
+  distributed_debug,
+  // These belong to pipelines.
   replicas,
   capacity,
   overlap,
@@ -31,7 +54,8 @@ enum class Setting : std::uint8_t {
 // What changing a setting does to the job's results. With `outputs`, it saves or reports less often.
 enum class Effect : std::uint8_t { none, random_stream, rounding, precision, outputs };
 
-enum class Framework : std::uint8_t { torch, transformers, lightning, ultralytics };
+// The last two only size a pool of threads. With `native`, that is done by the environment.
+enum class Framework : std::uint8_t { torch, transformers, lightning, ultralytics, keras, onnxruntime, native };
 
 struct SettingTraits {
   const char* name;         // This is how `whatif` and the JSON spell it.
@@ -39,7 +63,8 @@ struct SettingTraits {
   Effect effect;
   // The code that sets it, for each Framework, where {0} is the value and {1} is the value as a Python literal. A
   // framework with no option of its own has null, and uses torch's.
-  std::array<const char*, 4> code;
+  std::array<const char*, 7> code;
+  const char* words = nullptr;  // These describe the fix, where NAME=VALUE would say little.
 };
 
 inline constexpr const char* kOn = "on";
@@ -52,6 +77,9 @@ Framework framework_of(const RunSummary& run);
 // Returns the value that the job ran with, as `whatif` spells it, or nothing if it was not seen.
 std::optional<std::string> current_value(const RunSummary& run, Setting setting);
 std::optional<std::int64_t> current_count(const RunSummary& run, Setting setting);
+
+// Returns the line of the job's where the setting is given, if a hook saw it.
+std::optional<Frame> line_of(const RunSummary& run, Setting setting);
 
 // Returns code such as "TrainingArguments(dataloader_num_workers=4)", or "" if no one line makes the change.
 std::string code_for(Setting setting, Framework framework, const std::string& value);

@@ -31,6 +31,7 @@ constexpr auto kKnownFrames = std::to_array<KnownFrame>({
     {known_frame::kCompiling, "/torch/_dynamo/convert_frame.py", "_compile"},
     {known_frame::kCompiling, "/jax/_src/compiler.py", ""},
     {known_frame::kRecomputing, "/torch/utils/checkpoint.py", "recompute_fn"},
+    {known_frame::kEagerAttention, ".py", "eager_attention_forward"},
     {known_frame::kSkippingBatches, "/stateful_dataloader/stateful_dataloader.py", "load_state_dict"},
     {known_frame::kEmptyCache, "/torch/cuda/memory.py", "empty_cache"},
     {known_frame::kEmptyCache, "/torch/accelerator/memory.py", "empty_cache"},

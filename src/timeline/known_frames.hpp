@@ -17,6 +17,7 @@ inline constexpr std::string_view kLightningProfiler = "lightning_profiler";
 inline constexpr std::string_view kOverflowCheck = "overflow_check";
 inline constexpr std::string_view kCompiling = "compiling";
 inline constexpr std::string_view kRecomputing = "recomputing";
+inline constexpr std::string_view kEagerAttention = "eager_attention";
 inline constexpr std::string_view kSkippingBatches = "skipping_batches";
 inline constexpr std::string_view kEmptyCache = "empty_cache";
 inline constexpr std::string_view kSaving = "saving";

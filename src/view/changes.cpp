@@ -100,6 +100,7 @@ std::vector<std::string> changes_of(const Fix& fix) {
 
 std::string describe_fix(const Fix& fix) {
   if (!fix.prediction.changes.empty()) return describe_changes(fix.prediction);
+  if (const char* words = traits_of(fix.setting).words) return words;
   const bool is_a_switch = fix.to == kOn || fix.to == kOff;
   return std::format("{}={}{}",
                      is_a_switch ? traits_of(fix.setting).name : option_name(fix.setting, fix.prediction.framework),

@@ -48,7 +48,7 @@ std::string describe_result(const Fix& fix, const Report& report) {
 std::string describe_code(const Fix& fix) {
   // The code for a pipeline's threads and queues is only a pattern, which says no more than the fix does.
   if (fix.setting == Setting::replicas || fix.setting == Setting::capacity) return "";
-  if (!fix.line) return code_of(fix);
+  if (!fix.line || code_of(fix).empty()) return code_of(fix);
   return std::format("{} at {}:{}", code_of(fix), fix.line->file.substr(fix.line->file.rfind('/') + 1), fix.line->line);
 }
 

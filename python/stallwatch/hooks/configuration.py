@@ -28,7 +28,7 @@ _MOST_LOADERS = 64
 _MOST_PREFETCHED = 8
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
 # These make their loaders from their own arguments, so the line that calls them is not the one to change.
-_MAKE_THEIR_OWN_LOADERS = ("transformers", "accelerate", "lightning", "pytorch_lightning", "ultralytics")
+_MAKE_THEIR_OWN_LOADERS = ("transformers", "accelerate", "lightning", "pytorch_lightning", "ultralytics", "keras")
 
 _OUR_FOLDER = os.path.dirname(__file__)
 

@@ -69,7 +69,8 @@ def _find_tracers() -> set[str]:
     if monitoring := vars(sys).get("monitoring"):
         for tool in range(_MONITORING_TOOLS):
             if (name := monitoring.get_tool(tool)) is not None and monitoring.get_events(tool):
-                modes.add(_name_tool(name, "monitoring"))
+                # Through sys.monitoring, coverage and debuggers turn each line's event off once they have seen it.
+                modes |= {_name_tool(name, "monitoring")} - {"coverage", "debugger"}
     return modes
 
 

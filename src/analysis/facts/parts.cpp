@@ -39,6 +39,23 @@ std::vector<Part> split_into_parts(const Totals& steady, const StageTotals& stag
   return parts;
 }
 
+bool parts_alternate(std::span<const Totals> intervals, const std::string& one, const std::string& other) {
+  // Parts that run once, one after the other, share only the interval in which the first ends.
+  constexpr std::ptrdiff_t kFewestShared = 2;
+  const auto intervals_of = [&](const std::string& part) {
+    const auto has_it = [&](const Totals& interval) {
+      return std::ranges::contains(interval.ranges, part, &RangeTotals::name) ||
+             std::ranges::any_of(interval.lines, [&](const LineTotals& row) {
+               return row.part != kImports && name_part(row.file, row.line, row.function) == part;
+             });
+    };
+    return std::pair{std::ranges::find_if(intervals, has_it), std::ranges::find_last_if(intervals, has_it).begin()};
+  };
+  const auto [first, last] = intervals_of(one);
+  const auto [other_first, other_last] = intervals_of(other);
+  return std::min(last, other_last) - std::max(first, other_first) + 1 >= kFewestShared;
+}
+
 Nanos time_in_imports(const Totals& totals) {
   Nanos time = 0;
   for (const LineTotals& row : totals.lines) time += row.part == kImports && row.stage == "main" ? row.weight_ns : 0;

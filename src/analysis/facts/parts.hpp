@@ -5,6 +5,8 @@
 #include <string>
 #include <vector>
 
+#include <span>
+
 #include "analysis/facts/measurements.hpp"
 
 namespace stallwatch {
@@ -17,5 +19,8 @@ std::optional<std::string> find_main_loop(const Totals& whole);
 
 // By the stack samples.
 Nanos time_in_imports(const Totals& totals);
+
+// Whether both parts of a stage recur through the stretch. Only then can one run ahead of the other.
+bool parts_alternate(std::span<const Totals> intervals, const std::string& one, const std::string& other);
 
 }  // namespace stallwatch

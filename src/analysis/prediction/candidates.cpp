@@ -2,6 +2,8 @@
 
 #include <ranges>
 
+#include "analysis/facts/parts.hpp"
+
 namespace stallwatch {
 namespace {
 
@@ -131,7 +133,8 @@ class Search {
       if (has_stage(stage)) add({{.kind = ChangeKind::speed, .name = stage, .value = 2}});
     }
     for (const std::string& part : parts) add({{.kind = ChangeKind::speed, .name = part, .value = 2}});
-    if (parts.size() > 1) add({{.kind = ChangeKind::overlap, .name = parts[0], .other = parts[1]}});
+    if (parts.size() > 1 && parts_alternate(facts_.steady_intervals, parts[0], parts[1]))
+      add({{.kind = ChangeKind::overlap, .name = parts[0], .other = parts[1]}});
   }
 
   // Stages that are about as busy as each other gain only together.

@@ -96,7 +96,8 @@ std::vector<Fix> loader_fixes(const Facts& facts, const TrainingLoop& loop, cons
 
 // While the cores are short, the loader is not at fault, and more workers would make it worse.
 bool are_cores_short(const Facts& facts) {
-  return std::ranges::contains(find_cpu_shortage(facts), Cause::cpu_quota, &Finding::cause) ||
+  return !find_affinity(facts).empty() ||
+         std::ranges::contains(find_cpu_shortage(facts), Cause::cpu_quota, &Finding::cause) ||
          std::ranges::any_of(find_oversubscription(facts), [](const Finding& finding) {
            return finding.get_if<CrowdedCores>() != nullptr && finding.target != kTrainer;
          });

@@ -10,8 +10,8 @@ Findings find_crowded_cores(const Facts& facts) {
   constexpr double kCrowded = 1.5;  // This is in threads for each core.
   constexpr double kPoolsQueue = 0.25;
   const Totals& steady = facts.steady;
-  const TrainingLoop* loop = facts.steady_loop();
-  if (loop == nullptr || !steady.job.cores || steady.stages.empty()) return {};
+  const bool is_judged = facts.loop ? facts.steady_loop() != nullptr : facts.limit.has_value();
+  if (!is_judged || !steady.job.cores || steady.stages.empty() || !find_affinity(facts).empty()) return {};
   const auto cores = static_cast<double>(*steady.job.cores);
   const auto threads = [&](Nanos time) { return ratio(time, steady.covered_ns); };
   double running = 0;
@@ -25,18 +25,27 @@ Findings find_crowded_cores(const Facts& facts) {
   // With few of the cores its own, the job queues behind other programs.
   if (running + queued < kCrowded * cores || pools_queued < kPoolsQueue * cores || running < 0.7 * cores) return {};
 
+  // Outside training, a stage's helpers may as well be programs that it has started.
+  const auto pool = find_thread_pool(facts, stage.name);
+  if (!facts.loop &&
+      (!pool || pool->threads == 1 || static_cast<double>(pool->threads * stage.replicas) < kCrowded * cores))
+    return {};
+
   const double left_for_the_model = cores - (running - threads(stage.cpu_ns + stage.helper_cpu_ns));
   const std::int64_t fitting =
-      std::max<std::int64_t>(std::llround(std::floor(ratio(left_for_the_model, loop->ranks.size()))), 1);
+      std::max<std::int64_t>(std::llround(std::floor(ratio(left_for_the_model, stage.replicas))), 1);
+  // Spinning looks like work, so the record cannot tell how much fewer threads would gain.
+  Fix fix = pool || stage.name == kTrainer ? untested_fix(facts, Setting::threads, std::to_string(fitting))
+                                           : untested_fix(facts, Setting::worker_threads, "1");
+  if (pool) fix = for_pool(std::move(fix), *pool);
   return exposed(
       facts, {.cause = Cause::oversubscription,
+              .priority = facts.loop ? Priority::waste : Priority::root_cause,
               .target = stage.name,
-              .lost_s = warm_s(loop->first()) * std::min(2 * pools_queued, queued) / (running + queued),
+              .lost_s = facts.stretch.length() * std::min(2 * pools_queued, queued) / (running + queued),
               .evidence = CrowdedCores{.ready_threads = running + queued, .queued_pool_threads = pools_queued},
               .line = hottest_line(steady, stage.name, [&](const LineTotals& row) { return row.stage == stage.name; }),
-              // Spinning looks like work, so the record cannot tell how much fewer threads would gain.
-              .fixes = {stage.name == kTrainer ? untested_fix(facts, Setting::threads, std::to_string(fitting))
-                                               : untested_fix(facts, Setting::worker_threads, "1")}});
+              .fixes = {fix}});
 }
 
 std::optional<Finding> find_spinning_pool(const Facts& facts, const ModelFacts& model) {
@@ -70,8 +79,9 @@ std::optional<Finding> find_spinning_pool(const Facts& facts, const ModelFacts& 
 
 Findings find_oversubscription(const Facts& facts) {
   Findings findings = find_crowded_cores(facts);
+  const bool is_crowded = !facts.loop && !findings.empty();
   for (const ModelFacts& model : facts.run.inference.models) {
-    if (std::ranges::contains(findings, model.name, &Finding::target)) continue;
+    if (std::ranges::contains(findings, model.name, &Finding::target) || is_crowded) continue;
     if (auto finding = find_spinning_pool(facts, model)) findings.push_back(std::move(*finding));
   }
   return findings;

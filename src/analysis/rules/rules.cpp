@@ -5,7 +5,7 @@
 namespace stallwatch {
 namespace {
 
-Fix as_fix(const Prediction& prediction) {
+Fix as_fix(const Prediction& prediction, const RunSummary& run) {
   const PredictedChange& change = prediction.changes.front();
   Fix fix{.setting = Setting::overlap, .to = kOn, .basis = Basis::replayed, .prediction = prediction};
   if (change.kind == replay::ChangeKind::overlap) return fix;
@@ -15,6 +15,7 @@ Fix as_fix(const Prediction& prediction) {
   } else {
     fix.setting = change.loader_workers > 0 ? Setting::prefetch_factor : Setting::capacity;
   }
+  fix.line = line_of(run, fix.setting);
   fix.from = std::to_string(change.before / workers);
   fix.to = std::to_string(std::llround(change.value) / workers);
   return fix;
@@ -39,7 +40,8 @@ Fix untested_fix(const Facts& facts, Setting setting, std::string value) {
           .from = current_value(measured.run, setting),
           .to = std::move(value),
           .prediction = {.framework = framework_of(measured.run),
-                         .unit = measured.throughput ? measured.throughput->unit : ""}};
+                         .unit = measured.throughput ? measured.throughput->unit : ""},
+          .line = line_of(measured.run, setting)};
 }
 
 Fix estimated_fix(const Facts& facts, Setting setting, std::string value, double saved_share) {
@@ -65,6 +67,13 @@ Fix removing_fix(const Facts& facts, Setting setting, std::string value, const F
   return fix;
 }
 
+Fix for_pool(Fix fix, const ThreadPool& pool) {
+  fix.from = std::to_string(pool.threads);
+  fix.prediction.framework = pool.library;
+  if (pool.library != Framework::torch) fix.line.reset();
+  return fix;
+}
+
 std::vector<Fix> replayed_fixes(const Facts& facts) {
   using enum replay::ChangeKind;
   std::vector<Fix> fixes;
@@ -72,7 +81,7 @@ std::vector<Fix> replayed_fixes(const Facts& facts) {
   for (const Prediction& each : facts.replay->tried) {
     const replay::ChangeKind kind = each.changes.front().kind;
     if (each.speedup() >= kLeastGain && (kind == replicas || kind == capacity || kind == overlap))
-      fixes.push_back(as_fix(each));
+      fixes.push_back(as_fix(each, facts.measured.run));
   }
   return fixes;
 }

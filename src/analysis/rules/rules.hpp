@@ -7,6 +7,7 @@
 #include "analysis/evidence.hpp"
 #include "analysis/facts/facts.hpp"
 #include "analysis/facts/hot_lines.hpp"
+#include "analysis/facts/thread_pool.hpp"
 #include "analysis/finding.hpp"
 #include "analysis/units.hpp"
 
@@ -25,6 +26,8 @@ Fix untested_fix(const Facts& facts, Setting setting, std::string value);
 Fix estimated_fix(const Facts& facts, Setting setting, std::string value, double saved_share);
 // This one removes its cause altogether, so the replay's gain for that replaces the estimate if there is a replay.
 Fix removing_fix(const Facts& facts, Setting setting, std::string value, const Finding& finding);
+// Spells a fix of `threads` for that pool's library.
+Fix for_pool(Fix fix, const ThreadPool& pool);
 // Returns the simulated worker counts, capacities and overlaps that gain, the largest gain first.
 std::vector<Fix> replayed_fixes(const Facts& facts);
 

@@ -153,11 +153,9 @@ Explanation explain_oversubscription(const Finding& finding, const Report& repor
           std::format(
               "On average {:.1f} threads were ready to run on {}, and {:.1f} of those waiting were pool threads of {}.",
               crowd.ready_threads, cores, crowd.queued_pool_threads, target),
-          target != kTrainer
+          threads != nullptr ? std::format("Leave cores for the rest of the job: {}.", code_of(*threads))
+          : fix_for(finding, Setting::worker_threads) != nullptr
               ? "Use one thread in each worker: cv2.setNumThreads(0), torch.set_num_threads(1), or OMP_NUM_THREADS=1."
-          : threads != nullptr
-              ? std::format("Leave cores for the rest of the job: torch.set_num_threads({0}), or OMP_NUM_THREADS={0}.",
-                            threads->to)
               : "Another library's pool is at fault. Limit it with OMP_NUM_THREADS, or with threadpoolctl."};
 }
 
@@ -172,6 +170,9 @@ Explanation explain_gc(const Finding& finding, const Report& report) {
               : std::format("Collections stopped the loop for {}.", format_duration(pauses.own_s)),
           has_ranks
               ? "Call gc.freeze() after set-up; or gc.disable(), with gc.collect() on the same step in every rank."
+          // Automatic collections start at whichever line allocates, so one line that has them all asks for them.
+          : finding.line && finding.line->line.share >= 0.9
+              ? "If that line calls gc.collect(), remove it. Otherwise call gc.freeze() after set-up."
               : "Call gc.freeze() after set-up, so that long-lived objects are not scanned again."};
 }
 
@@ -191,11 +192,45 @@ Explanation explain_evaluation(const Finding& finding, const Report& report) {
 }
 
 Explanation explain_recompile(const Finding& finding, const Report& /*report*/) {
+  const auto& last_step = finding.get<Recompiles>().last_step;
+  return {std::format("torch.compile keeps recompiling, which takes {} of the time.", format_percent(finding.share)),
+          std::format("{} Recompiles took {} in all.",
+                      last_step ? std::format("After warm-up it recompiled in {} steps, the last at step {}.",
+                                              finding.count, *last_step)
+                                : std::format("After the first call it recompiled at least {} times.", finding.count),
+                      format_duration(finding.lost_s)),
+          "Run with TORCH_LOGS=recompiles to see what changes. If it is shapes, use dynamic=True or a few length "
+          "buckets. Call torch.compile once, outside the loop."};
+}
+
+Explanation explain_resume(const Finding& finding, const Report& report) {
+  const bool is_stateful = finding.count == 0;
   return {
-      std::format("torch.compile keeps recompiling, which takes {} of the time.", format_percent(finding.share)),
-      std::format("After warm-up it recompiled in {} steps, the last at step {}. Recompiles took {} in all.",
-                  finding.count, finding.get<Recompiles>().last_step, format_duration(finding.lost_s)),
-      "Run with TORCH_LOGS=recompiles to see what changes. If it is shapes, use dynamic=True or a few length buckets."};
+      std::format("Skipping batches on a resume takes {} of the run.", format_percent(finding.share)),
+      std::format("Before the first step, {} were loaded and dropped, which took {}.",
+                  is_stateful ? "batches" : std::format("{} batches", finding.count), format_duration(finding.lost_s)),
+      is_stateful
+          ? "Give the dataset state_dict and load_state_dict methods, so that the loader need not read up to its place."
+      : framework_of(report.run) == Framework::transformers
+          ? "Set ignore_data_skip=True, which starts the data from its beginning, or use a loader that keeps its "
+            "place (torchdata's StatefulDataLoader)."
+          : "Skip indices in the sampler instead of batches, or use a loader that keeps its place (torchdata's "
+            "StatefulDataLoader)."};
+}
+
+Explanation explain_slowdown(const Finding& finding, const Report& /*report*/) {
+  const auto& slowdown = finding.get<Slowdown>();
+  const bool is_outside = slowdown.phase == Phase::other;
+  return {std::format("Steps grow slower as the run goes on: they now take {:.1f} times as long.", slowdown.factor),
+          std::format("A step took {} in the first quarter of the run and {} in the last. The growth is {}, which "
+                      "takes {} of the time.",
+                      format_milliseconds(slowdown.first_ms), format_milliseconds(slowdown.last_ms),
+                      is_outside ? "in the code outside the model" : std::format("in {}", name_of(slowdown.phase)),
+                      format_percent(finding.share)),
+          slowdown.phase == Phase::backward
+              ? "The graph may grow with each step. Detach whatever is carried from one step to the next."
+              : "Look at that line for something that grows with each step, such as a history that is written, copied "
+                "or summed whole. Handle only the new part."};
 }
 
 Explanation explain_startup(const Finding& finding, const Report& /*report*/) {

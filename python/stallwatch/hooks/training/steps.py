@@ -21,7 +21,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-_FRAMEWORKS = ("ultralytics", "transformers", "lightning", "pytorch_lightning", "accelerate")
+_FRAMEWORKS = ("ultralytics", "keras", "transformers", "lightning", "pytorch_lightning", "accelerate")
 # These are torch's built-in loss functions, each with the place of `reduction` among its arguments.
 _CLASS_LOSSES = {"cross_entropy_loss": 3, "nll_loss_nd": 3}
 _ELEMENT_LOSSES = {"binary_cross_entropy": 3, "binary_cross_entropy_with_logits": 4}
