@@ -1,0 +1,164 @@
+"""Each bad setting is the verdict, with its fix, and the twin with the setting corrected draws no finding."""
+
+import textwrap
+
+import pytest
+from support import recorded
+
+LOOP = """
+optimizer = sgd(model)
+for number, batch in enumerate(batches):
+    if number >= first:
+        train_on(batch)
+"""
+
+DEFAULTS = """
+model, first = Model(0.005, 0.005), 0
+def train_on(batch):
+    step(model, optimizer, batch)
+def dense(width, depth):
+    return nn.Sequential(nn.Linear(4, width), *[nn.Linear(width, width) for _ in range(depth)], nn.Linear(width, 1))
+"""
+
+# The set-up, which sees FAULTY; the cause; the fix's setting; and a part of its code.
+SETTINGS = {
+    "anomaly detection around the forward pass": (
+        """
+        model, batches = dense(16, 10), loader(200 if FAULTY else 700)
+        def train_on(batch):
+            with torch.autograd.set_detect_anomaly(FAULTY):
+                loss = loss_of(model, batch)
+            loss.backward()
+            optimizer.step()
+        """,
+        ("debug_mode", "detect_anomaly", "set_detect_anomaly(False)"),
+    ),
+    "cProfile": (
+        """
+        import cProfile
+        model, batches = dense(16, 10), loader(700)
+        profile = cProfile.Profile()
+        if FAULTY:
+            profile.enable()
+        """,
+        ("debug_mode", "cprofile", "cProfile"),
+    ),
+    "a fixed length": (
+        """
+        mask = (torch.arange(60 if FAULTY else 16) < 15).long()
+        batches = DataLoader([{"input_ids": mask, "attention_mask": mask}] * 200, batch_size=4)
+        def train_on(batch):
+            step(model, optimizer, a_batch())
+        """,
+        ("padding", "trim_padding", "longest"),
+    ),
+    "lengths that differ widely": (
+        """
+        masks = [(torch.arange(64) < (8 if FAULTY and row % 4 else 64)).long() for row in range(200)]
+        batches = DataLoader([{"input_ids": mask, "attention_mask": mask} for mask in masks], batch_size=4)
+        def train_on(batch):
+            step(model, optimizer, a_batch())
+        """,
+        ("padding", "group_by_length", "batch_sampler"),
+    ),
+    "workers that inherit one core": (
+        """
+        def decode(index):
+            end = time.thread_time() + 0.002
+            while time.thread_time() < end:
+                pass
+        if FAULTY:
+            os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
+        model, batches = Model(0.001, 0.001), loader(200, decode, num_workers=2)
+        """,
+        ("affinity", "affinity", "sched_setaffinity"),
+    ),
+    "a resume that skips": (
+        """
+        first = 150 if FAULTY else 0
+        batches = loader(first + 40, lambda index: time.sleep(0.003 * (index < 4 * first)))
+        """,
+        ("resume", "data_skip", "StatefulDataLoader"),
+    ),
+    "a mean of all the losses so far": (
+        """
+        import statistics
+        model, batches, losses = Model(0.001, 0.001), loader(220), []
+        def train_on(batch):
+            losses.extend([step(model, optimizer, batch)] * 200)
+            statistics.mean(losses if FAULTY else losses[-200:])
+        """,
+        ("slowdown", "growing_work", ""),
+    ),
+    "one thread for large matrices": (
+        """
+        torch.set_num_threads(1 if FAULTY else 2)
+        model, batches = dense(1024, 2), [(torch.randn(512, 4), torch.randn(512, 1))] * 25
+        """,
+        ("idle_cores", "threads", "torch.set_num_threads(2)"),
+    ),
+    "a function that is compiled anew for each step": (
+        """
+        batches, layers = loader(12 if FAULTY else 40), model.layers
+        def compile_layers():
+            torch.compiler.reset()
+            model.layers = torch.compile(layers, backend="aot_eager")
+        compile_layers()
+        def train_on(batch):
+            if FAULTY:
+                compile_layers()
+            step(model, optimizer, batch)
+        """,
+        ("recompile", "compile", "torch.compile"),
+    ),
+}
+
+
+def script_of(name, faulty):
+    return f"FAULTY = {faulty}\n{DEFAULTS}{textwrap.dedent(SETTINGS[name][0])}{LOOP}"
+
+
+@recorded
+@pytest.mark.parametrize("name", SETTINGS)
+def test_a_bad_setting_is_the_verdict_and_its_fix_is_code(train, name):
+    cause, setting, code = SETTINGS[name][1]
+    report = train(script_of(name, True))
+    assert report["verdict"]["cause"] == cause
+    (fix,) = report["fixes"]
+    assert fix["setting"] == setting
+    assert code in (fix["code"] or "")
+
+
+@recorded
+@pytest.mark.parametrize("name", SETTINGS)
+def test_its_corrected_twin_draws_no_such_finding(train, name):
+    # With both cores the workers are still the bottleneck.
+    assert train(script_of(name, False)).causes == (["input"] if SETTINGS[name][1][0] == "affinity" else [])
+
+
+@recorded
+@pytest.mark.parametrize("closes", [False, True])
+def test_a_file_left_open_at_each_step_is_why_the_job_failed(train, closes):
+    source = f"""
+        import resource
+        resource.setrlimit(resource.RLIMIT_NOFILE, (128, 128))
+        model = Model(0.004, 0.004)
+        optimizer = sgd(model)
+        for batch in loader(150):
+            step(model, optimizer, batch)
+            descriptor = os.open("losses", os.O_CREAT)
+            if {closes}:
+                os.close(descriptor)
+    """
+    report = train(source, status=0 if closes else 1)
+    assert [(each["cause"], each["target"]) for each in report["findings"]] == [("failed", "file descriptors")][closes:]
+
+
+@recorded
+def test_two_lines_that_each_run_once_are_not_told_to_overlap(sw):
+    source = """\
+        import hashlib, time
+        key = hashlib.pbkdf2_hmac("sha256", b"word", b"salt", 4_000_000)
+        time.sleep(len(key) / 32)
+    """
+    assert sw.record(source)["fixes"] == []
