@@ -102,6 +102,7 @@ struct RecurringPause {
 
 struct Recompiles {
   std::optional<std::int64_t> last_step;  // It is empty outside training.
+  bool has_given_up = false;              // It reached its limit, and runs a function eagerly.
 };
 
 struct Startup {

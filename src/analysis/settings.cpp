@@ -100,6 +100,10 @@ Framework framework_of(const RunSummary& run) {
 }
 
 std::optional<std::string> current_value(const RunSummary& run, Setting setting) {
+  if (setting == Setting::worker_threads)
+    return find_value(run.settings, "thread_variable").transform([](const std::string& entry) {
+      return entry.substr(entry.find('=') + 1);
+    });
   const char* key = traits_of(setting).recorded_as;
   auto value = key != nullptr ? find_value(run.settings, key) : std::nullopt;
   if (value == "true" || value == "false") return value == "true" ? kOn : kOff;

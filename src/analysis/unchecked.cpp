@@ -17,7 +17,11 @@ std::vector<Unchecked> find_unchecked(const Facts& facts) {
   };
   add_if(measured.server && !measured.training, Unchecked::load);
   add_if(measured.run.source == Source::log || measured.quality.lacks_phases, Unchecked::step_phases);
-  add_if(runs_torch && current_value(measured.run, Setting::precision) == "float32", Unchecked::precision);
+  // Ultralytics has mixed precision only on a GPU.
+  const bool has_precision =
+      framework_of(measured.run) != Framework::ultralytics || find_value(measured.run.settings, "device") != "cpu";
+  add_if(runs_torch && has_precision && current_value(measured.run, Setting::precision) == "float32",
+         Unchecked::precision);
   add_if(facts.loop && has_a_recorder(facts.run) && !facts.loop->has_compiled(), Unchecked::compile);
   add_if(facts.device && !has_operators, Unchecked::kernels);
   add_if(!facts.device && !has_operators && (runs_torch || !measured.models.empty()), Unchecked::operators);

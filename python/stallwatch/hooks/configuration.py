@@ -59,6 +59,7 @@ def forget() -> None:
 def install(torch: Any) -> None:
     patch(torch.utils.data.DataLoader, "__init__", after=_made_loader)
     patch(torch, "set_num_threads", _setting_threads)
+    patch(torch, "compile", _compiling)
 
 
 def note_thread_variable(_module: object) -> None:
@@ -174,3 +175,8 @@ def _setting_threads(count: object) -> None:
     if type(count) is int and not _is_a_worker() and (line := _find_users_line()):
         note_setting("threads", count)
         note_setting("threads_line", line)
+
+
+def _compiling(*_args: Any, dynamic: object = None, **_keywords: Any) -> None:
+    if dynamic is True:
+        note_setting("compile_dynamic", True)

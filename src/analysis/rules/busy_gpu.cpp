@@ -53,7 +53,10 @@ Finding judge_busy_gpu(const Facts& facts, const DeviceView& device) {
   };
   suggest_if(computes_in_32_bits(run, device.totals), Setting::precision, "bf16");
   suggest_if(attends_eagerly(run, device.totals), Setting::attention, "sdpa");
-  suggest_if(parse_integer(find_value(run.settings, "padding_pct").value_or("")) >= 20, Setting::trim_padding, kOn);
+  // Runs of release 0.1.0 do not say how much of their padding could be trimmed.
+  const auto padding_pct =
+      find_value(run.settings, "trimmable_pct").or_else([&] { return find_value(run.settings, "padding_pct"); });
+  suggest_if(parse_integer(padding_pct.value_or("")) >= 20, Setting::trim_padding, kOn);
   suggest_if(current_value(run, Setting::gradient_checkpointing) == kOn && fullest && *fullest < 0.6,
              Setting::gradient_checkpointing, kOff);
   return finding;

@@ -156,7 +156,8 @@ Explanation explain_oversubscription(const Finding& finding, const Report& repor
           threads != nullptr ? std::format("Leave cores for the rest of the job: {}.", code_of(*threads))
           : fix_for(finding, Setting::worker_threads) != nullptr
               ? "Use one thread in each worker: cv2.setNumThreads(0), torch.set_num_threads(1), or OMP_NUM_THREADS=1."
-              : "Another library's pool is at fault. Limit it with OMP_NUM_THREADS, or with threadpoolctl."};
+              : "Another library's pool is at fault. Limit it with that library's own call, such as "
+                "cv2.setNumThreads(0), or with threadpoolctl."};
 }
 
 Explanation explain_gc(const Finding& finding, const Report& report) {
@@ -192,15 +193,21 @@ Explanation explain_evaluation(const Finding& finding, const Report& report) {
 }
 
 Explanation explain_recompile(const Finding& finding, const Report& /*report*/) {
-  const auto& last_step = finding.get<Recompiles>().last_step;
-  return {std::format("torch.compile keeps recompiling, which takes {} of the time.", format_percent(finding.share)),
-          std::format("{} Recompiles took {} in all.",
-                      last_step ? std::format("After warm-up it recompiled in {} steps, the last at step {}.",
-                                              finding.count, *last_step)
-                                : std::format("After the first call it recompiled at least {} times.", finding.count),
-                      format_duration(finding.lost_s)),
-          "Run with TORCH_LOGS=recompiles to see what changes. If it is shapes, use dynamic=True or a few length "
-          "buckets. Call torch.compile once, outside the loop."};
+  const auto& [last_step, has_given_up] = finding.get<Recompiles>();
+  std::string evidence =
+      finding.count == 0 ? ""
+      : last_step
+          ? std::format("After warm-up it recompiled in {} steps, the last at step {}. ", finding.count, *last_step)
+          : std::format("After the first call it recompiled at least {} times. ", finding.count);
+  evidence += std::format("Recompiles took {} in all.", format_duration(finding.lost_s));
+  return {
+      has_given_up
+          ? "torch.compile recompiled a function until it reached its limit, and now runs it uncompiled."
+          : std::format("torch.compile keeps recompiling, which takes {} of the time.", format_percent(finding.share)),
+      evidence,
+      std::format("Run with TORCH_LOGS=recompiles to see what changes. {} Call torch.compile once, outside the loop.",
+                  finding.fixes.empty() ? "Pass a number that changes as a tensor."
+                                        : "If it is shapes, use dynamic=True or a few length buckets.")};
 }
 
 Explanation explain_resume(const Finding& finding, const Report& report) {
