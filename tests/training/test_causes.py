@@ -3,7 +3,7 @@
 import textwrap
 
 import pytest
-from support import recorded
+from support import PYTHON, recorded
 
 LOOP = """
 optimizer = sgd(model)
@@ -162,3 +162,18 @@ def test_two_lines_that_each_run_once_are_not_told_to_overlap(sw):
         time.sleep(len(key) / 32)
     """
     assert sw.record(source)["fixes"] == []
+
+
+@recorded
+@pytest.mark.parametrize("size", ["16m", "512m"])
+def test_batches_that_overflow_dev_shm_are_why_the_job_failed(sw, size):
+    script = sw.script("""
+        import time, torch
+        frames = torch.utils.data.TensorDataset(torch.ones(1, 2**20).expand(80, -1))
+        for batch in torch.utils.data.DataLoader(frames, batch_size=2, num_workers=1, prefetch_factor=8, timeout=5):
+            time.sleep(0.02)
+    """)
+    mounting = ["unshare", "--user", "--map-root-user", "--mount", "sh", "-c"]
+    job = f'mount -t tmpfs -o size={size} none /dev/shm && "$0" run -- "$1" "$2"'
+    sw.capture(lambda: sw.bare(*mounting, job, sw.command, PYTHON, script).returncode, size)
+    assert (sw.report().verdict == ("out_of_memory", "/dev/shm")) == (size == "16m")
