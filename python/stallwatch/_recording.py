@@ -1,4 +1,4 @@
-"""Records a stretch of this process. src/cli/attend.cpp is the other end."""
+"""Records a stretch of this process. src/cli/record_parent.cpp is the other end."""
 
 from __future__ import annotations
 
@@ -42,7 +42,7 @@ class _Attendant:
         pipe = subprocess.PIPE
         self.pid = os.getpid()
         self.has_hooks = False
-        self._process = subprocess.Popen([_command.find(), "attend"], stdin=pipe, stdout=pipe, bufsize=0)
+        self._process = subprocess.Popen([_command.find(), "record-parent"], stdin=pipe, stdout=pipe, bufsize=0)
         self._process.wait()
 
     def ask(self, request: str) -> str:

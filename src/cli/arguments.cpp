@@ -9,9 +9,9 @@ namespace stallwatch::cli {
 
 RunLocation choose_run(const std::string& wanted) {
   RunLocation run = find_run(runs_home(), wanted);
-  const auto namesake = run.name == wanted ? last_namesake(runs_home(), wanted) : std::nullopt;
-  if (namesake && date_of(*namesake) > date_of(run))
-    tell(std::format("showing the first run named {}; the latest is {}", wanted, namesake->name));
+  const auto later = run.name == wanted ? last_run_with_name(runs_home(), wanted) : std::nullopt;
+  if (later && date_of(*later) > date_of(run))
+    tell(std::format("showing the first run named {}; the latest is {}", wanted, later->name));
   return run;
 }
 

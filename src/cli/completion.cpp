@@ -6,8 +6,8 @@
 
 #include "analysis/analyze.hpp"
 #include "base/text.hpp"
+#include "cli/commands.hpp"
 #include "cli/output.hpp"
-#include "cli/verbs.hpp"
 #include "runs/open.hpp"
 #include "runs/settings.hpp"
 
@@ -76,18 +76,18 @@ bool is_at_a_change(const std::vector<std::string>& words, const std::string& be
   return words.size() > 2 && words.front() == "whatif" && !before.starts_with('-') && !words.back().starts_with('-');
 }
 
-Candidates candidates_in(const CLI::App& verb, const std::string& before, const std::string& typed) {
-  if (const CLI::Option* option = before.starts_with('-') ? verb.get_option_no_throw(before) : nullptr;
+Candidates candidates_in(const CLI::App& command, const std::string& before, const std::string& typed) {
+  if (const CLI::Option* option = before.starts_with('-') ? command.get_option_no_throw(before) : nullptr;
       option != nullptr && option->get_expected_min() > 0)
     return values_of(*option);
   if (const std::size_t equals = typed.find('='); typed.starts_with("--") && equals != std::string::npos) {
-    const CLI::Option* option = verb.get_option_no_throw(typed.substr(0, equals));
+    const CLI::Option* option = command.get_option_no_throw(typed.substr(0, equals));
     Candidates values = option != nullptr ? values_of(*option) : Candidates{};
     for (std::string& value : values) value.insert(0, typed, 0, equals + 1);
     return values;
   }
-  Candidates found = verbs_of(verb);
-  for (const CLI::Option* option : verb.get_options()) {
+  Candidates found = command_names(command);
+  for (const CLI::Option* option : command.get_options()) {
     if (option->get_positional() && !typed.starts_with('-')) return values_of(*option);
     if (!typed.starts_with('-') || option->get_group().empty()) continue;
     for (const std::string& name : option->get_lnames()) found.push_back("--" + name);
@@ -97,10 +97,10 @@ Candidates candidates_in(const CLI::App& verb, const std::string& before, const 
 
 }  // namespace
 
-std::vector<std::string> verbs_of(const CLI::App& grammar) {
+std::vector<std::string> command_names(const CLI::App& app) {
   std::vector<std::string> names;
-  for (const CLI::App* verb : grammar.get_subcommands({})) {
-    if (!verb->get_group().empty()) names.push_back(verb->get_name());
+  for (const CLI::App* command : app.get_subcommands({})) {
+    if (!command->get_group().empty()) names.push_back(command->get_name());
   }
   return names;
 }
@@ -110,14 +110,14 @@ int print_completion_script(const std::string& shell) {
   return 0;
 }
 
-int print_completions(const CLI::App& grammar, const std::vector<std::string>& words) {
+int print_completions(const CLI::App& app, const std::vector<std::string>& words) {
   if (words.empty() || std::ranges::contains(words | std::views::take(words.size() - 1), "--")) return 0;
-  const CLI::App* verb =
-      words.size() == 1 || words.front() == "help" ? &grammar : grammar.get_subcommand_no_throw(words.front());
-  if (verb == nullptr) return 0;
+  const CLI::App* command =
+      words.size() == 1 || words.front() == "help" ? &app : app.get_subcommand_no_throw(words.front());
+  if (command == nullptr) return 0;
   const std::string before = words.size() > 1 ? words.end()[-2] : "";
   for (const std::string& word :
-       is_at_a_change(words, before) ? changes_among(words) : candidates_in(*verb, before, words.back())) {
+       is_at_a_change(words, before) ? changes_among(words) : candidates_in(*command, before, words.back())) {
     if (word.starts_with(words.back())) print_data(word + '\n');
   }
   return 0;

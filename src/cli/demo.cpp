@@ -7,9 +7,9 @@
 
 #include "base/child.hpp"
 #include "base/error.hpp"
+#include "cli/commands.hpp"
 #include "cli/installation.hpp"
 #include "cli/output.hpp"
-#include "cli/verbs.hpp"
 #include "record/job_environment.hpp"
 #include "record/job_process.hpp"
 #include "runs/open.hpp"

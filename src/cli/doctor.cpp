@@ -8,11 +8,11 @@
 #include "base/error.hpp"
 #include "base/library.hpp"
 #include "base/text.hpp"
+#include "cli/commands.hpp"
 #include "cli/installation.hpp"
 #include "cli/output.hpp"
-#include "cli/verbs.hpp"
 #include "record/arena_owner.hpp"
-#include "record/companion.hpp"
+#include "record/helper_process.hpp"
 #include "record/job_environment.hpp"
 #include "record/job_process.hpp"
 #include "runs/folder.hpp"
@@ -48,8 +48,8 @@ std::string check_python() {
   const ArenaOwner arena;
   arena.header().recorder_pid = getpid();
   const auto environment = job_environment(current_environment(), arena.address(getpid()), "", package_folder(), {});
-  Companion python("python", [&](const Line& line) -> int {
-    dup2(line.descriptor(), STDOUT_FILENO);
+  HelperProcess python("python", [&](const IpcSocket& ipc) -> int {
+    dup2(ipc.descriptor(), STDOUT_FILENO);
     become_job({"python3", "-c", "import sys; sys.exit('_stallwatch.hooks' not in sys.modules)"}, environment);
   });
   if (!python.finish(20 * kSecond))
@@ -66,19 +66,21 @@ std::string check_tree() {
 
 std::string check_run_queue() {
   if (!Proc().times(getpid(), getpid()).value_or(ThreadTimes{}).run_queue_ns) {
-    throw Error("/proc has no schedstat, so a shortage of cores cannot be diagnosed. Use a kernel with CONFIG_SCHED_INFO");
+    throw Error(
+        "/proc has no schedstat, so a shortage of cores cannot be diagnosed. Use a kernel with CONFIG_SCHED_INFO");
   }
   return "CPU time and run-queue wait of each thread";
 }
 
 std::string check_waits() {
-  const Companion child("sw-doctor", [](const Line& line) { return line.wait(-1) ? 0 : 1; });
+  const HelperProcess child("sw-doctor", [](const IpcSocket& ipc) { return ipc.wait(-1) ? 0 : 1; });
   std::uint64_t word = 0;
   if (!Proc().system_call(child.pid(), child.pid()) ||
       !read_process_memory(child.pid(), reinterpret_cast<std::uintptr_t>(&word),
                            std::as_writable_bytes(std::span(&word, 1)))) {
     throw Error(
-        "threads cannot be inspected, so GIL contention cannot be diagnosed. Set kernel.yama.ptrace_scope to 1, or give the container SYS_PTRACE");
+        "threads cannot be inspected, so GIL contention cannot be diagnosed. Set kernel.yama.ptrace_scope to 1, or "
+        "give the container SYS_PTRACE");
   }
   return "waits for the GIL, sleeps, files and sockets are identified";
 }
@@ -118,8 +120,8 @@ std::string check_kernels() {
     throw Error("--kernels needs a CUDA driver, and libcuda.so.1 was not found");
   const Imported<bool(char*, std::size_t), false> try_cupti(dlopen((package_folder() / kLibrary).c_str(), RTLD_NOW),
                                                             "stallwatch_hook_try_cupti");
-  std::array<char, 256> objection{"libstallwatch.so does not load. Reinstall stallwatch"};
-  if (!try_cupti(objection.data(), objection.size())) throw Error(objection.data());
+  std::array<char, 256> reason{"libstallwatch.so does not load. Reinstall stallwatch"};
+  if (!try_cupti(reason.data(), reason.size())) throw Error(reason.data());
   return "CUPTI is available for --kernels";
 }
 

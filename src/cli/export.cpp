@@ -5,8 +5,8 @@
 #include <thread>
 
 #include "base/error.hpp"
+#include "cli/commands.hpp"
 #include "cli/output.hpp"
-#include "cli/verbs.hpp"
 #include "export/csv.hpp"
 #include "export/markers.hpp"
 #include "export/perfetto.hpp"
@@ -34,7 +34,8 @@ void write_markers(const RunLocation& location, bool follows, std::ostream& out)
   std::int64_t left_out = 0;
   for (const MarkerExport& host : hosts | std::views::values) left_out += host.count_left_out();
   if (left_out > 0 && out)
-    tell(std::format("{} ranges are missing: they were dropped to meet the run's disk budget, or are damaged", left_out));
+    tell(std::format("{} ranges are missing: they were dropped to meet the run's disk budget, or are damaged",
+                     left_out));
 }
 
 }  // namespace

@@ -2,8 +2,8 @@
 #include <utility>
 
 #include "cli/arguments.hpp"
+#include "cli/commands.hpp"
 #include "cli/output.hpp"
-#include "cli/verbs.hpp"
 #include "import/importer.hpp"
 #include "record/interruptions.hpp"
 #include "runs/folder.hpp"
@@ -38,7 +38,7 @@ int import_run(const ImportOptions& options) {
                  : std::format(
                        "following as run {}; watch it with `stallwatch top`. Ctrl-C stops the import, not the job",
                        folder.filename().native()));
-      return !interruptions.come_within(400 * kMillisecond);
+      return !interruptions.wait_for(400 * kMillisecond);
     };
   }
   const auto folder = import_files(runs_home(), import);

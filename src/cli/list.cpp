@@ -5,19 +5,19 @@
 
 #include "analysis/analyze.hpp"
 #include "base/error.hpp"
+#include "cli/commands.hpp"
 #include "cli/output.hpp"
-#include "cli/verbs.hpp"
 #include "runs/open.hpp"
-#include "targets/runpod/strays.hpp"
+#include "targets/runpod/orphans.hpp"
 #include "view/json.hpp"
 #include "view/text.hpp"
 
 namespace stallwatch::cli {
 namespace {
 
-void add_strays(std::vector<Report>& reports) {
+void add_orphaned_pods(std::vector<Report>& reports) {
   try {
-    for (const targets::Pod& pod : targets::find_strays(runs_home())) {
+    for (const targets::Pod& pod : targets::find_orphaned_pods(runs_home())) {
       const std::string remedy =
           "no run here has this pod; `stallwatch stop --discard " + quote_for_shell({pod.name}) + "` deletes it";
       const Machine machine{.target = "runpod",
@@ -68,7 +68,7 @@ int list(bool json) {
   // A replay adds a fix's gain and the wasted cost, which only the JSON shows. It is slow, so only the latest get one.
   constexpr std::size_t kReplayed = 10;
   std::vector<Report> reports = read_reports(list_runs(runs_home()), json ? kReplayed : 0);
-  add_strays(reports);
+  add_orphaned_pods(reports);
   if (json) {
     print_data(render_json_list(reports));
   } else if (reports.empty()) {

@@ -4,12 +4,12 @@
 #include "analysis/analyze.hpp"
 #include "analysis/facts/quality.hpp"
 #include "base/descriptor.hpp"
+#include "cli/commands.hpp"
 #include "cli/output.hpp"
-#include "cli/verbs.hpp"
 #include "runs/open.hpp"
 #include "runs/output_file.hpp"
 #include "runs/remote.hpp"
-#include "runs/stopping.hpp"
+#include "runs/stop_request.hpp"
 #include "store/layout.hpp"
 
 namespace stallwatch::cli {

@@ -8,16 +8,16 @@
 #include "record/job_environment.hpp"
 #include "record/job_process.hpp"
 #include "runs/remote.hpp"
-#include "runs/stopping.hpp"
+#include "runs/stop_request.hpp"
 #include "store/layout.hpp"
-#include "targets/books.hpp"
-#include "targets/follower.hpp"
+#include "targets/remote_job.hpp"
+#include "targets/remote_state.hpp"
 #include "view/machine.hpp"
 
 namespace stallwatch::cli {
 namespace {
 
-Machine fetch_through_steward(const RunLocation& run, const Machine& machine) {
+Machine fetch_through_supervisor(const RunLocation& run, const Machine& machine) {
   const auto request = run.folder() / kFetchFile;
   if (machine.state == "stopped") tell("restarting the pod, which is billed until its results are fetched");
   open_to_append(request);
@@ -28,14 +28,14 @@ Machine fetch_through_steward(const RunLocation& run, const Machine& machine) {
 
 Machine fetch_directly(const RunLocation& run, bool takes_all) {
   std::signal(SIGXFSZ, SIG_IGN);
-  targets::Books books = targets::Books::load(run.folder());
+  targets::RemoteState remote = targets::RemoteState::load(run.folder());
   std::error_code is_gone;
-  std::filesystem::current_path(books.intent.project, is_gone);
-  targets::Follower follower(books);
-  follower.fetch_again(targets::Results::Scope::results);
-  if (takes_all && books.machine.has_results) follower.fetch_again(targets::Results::Scope::whole_folder);
-  books.try_to_save();
-  return books.machine;
+  std::filesystem::current_path(remote.spec.project, is_gone);
+  targets::RemoteJob remote_job(remote);
+  remote_job.fetch_again(targets::Results::Scope::results);
+  if (takes_all && remote.machine.has_results) remote_job.fetch_again(targets::Results::Scope::whole_folder);
+  remote.try_to_save();
+  return remote.machine;
 }
 
 }  // namespace
@@ -51,7 +51,7 @@ int keep(const std::string& wanted) {
     tell(run.name + " will be kept once its job starts; until then its deadline still applies");
   } else {
     const Machine kept = await_machine(run, [](const Machine& now) { return now.state == "kept" || now.is_settled; });
-    tell_standing(run.name, kept);
+    print_machine_status(run.name, kept);
     if (kept.state != "kept") throw Error(run.name + " ended before it could be kept");
   }
   return 0;
@@ -66,13 +66,13 @@ int fetch(const std::string& wanted, bool takes_all) {
   }
   if (takes_all && !machine->is_job_over)
     throw Error(std::format("{} is still running. Use --all after it ends", run.name));
-  const bool had_steward = machine->is_billing();
-  if (had_steward) machine = fetch_through_steward(run, *machine);
+  const bool had_supervisor = machine->is_billing();
+  if (had_supervisor) machine = fetch_through_supervisor(run, *machine);
   // A supervisor that has exited since may have failed for a reason that the user has already fixed, so try directly.
   if (!machine->is_rented() && machine->is_settled && machine->has_job_started &&
-      (!had_steward || lacks_results(*machine)))
+      (!had_supervisor || lacks_results(*machine)))
     machine = fetch_directly(run, takes_all);
-  tell_standing(run.name, *machine);
+  print_machine_status(run.name, *machine);
   return lacks_results(*machine) && (machine->is_rented() || machine->has_job_started) ? 1 : 0;
 }
 
@@ -81,17 +81,16 @@ int open_shell(const std::string& wanted, const std::vector<std::string>& comman
   const std::string shell =
       "exec " + (command.empty() ? std::string(R"("${SHELL:-bash}" -l)") : quote_for_shell(command));
   const auto machine = read_machine(run.folder());
-  targets::Intent intent;
+  targets::RemoteSpec spec;
   std::string script = std::format("cd {} && {}", quote_for_shell({start_of(run).folder}), shell);
   if (machine) {
-    intent = targets::Books::load(run.folder()).intent;
-    if (machine->is_rented() && (machine->is_settled || intent.address.empty()))
-      throw Error(describe_machine(*machine));
-    script = std::format("cd {}; {}", quote_for_shell({intent.folder + "/work"}), shell);
+    spec = targets::RemoteState::load(run.folder()).spec;
+    if (machine->is_rented() && (machine->is_settled || spec.address.empty())) throw Error(describe_machine(*machine));
+    script = std::format("cd {}; {}", quote_for_shell({spec.folder + "/work"}), shell);
     std::error_code is_gone;
-    std::filesystem::current_path(intent.project, is_gone);
+    std::filesystem::current_path(spec.project, is_gone);
   }
-  become_job(command_there(intent, script, command.empty() && isatty(STDIN_FILENO) != 0), current_environment());
+  become_job(remote_command(spec, script, command.empty() && isatty(STDIN_FILENO) != 0), current_environment());
 }
 
 }  // namespace stallwatch::cli

@@ -1,4 +1,4 @@
-// From the words of the command line to the verb that they name.
+// Parses the command line, and runs the command that it names.
 #include <algorithm>
 #include <format>
 #include <iostream>
@@ -6,16 +6,38 @@
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "cli/completion.hpp"
-#include "cli/grammar.hpp"
+#include "cli/parser.hpp"
 #include "cli/remote.hpp"
+#include "cli/suggestion.hpp"
 #include "targets/agent/batch.hpp"
 
 namespace stallwatch::cli {
 namespace {
 
+std::string help_command(const CLI::App& command) {
+  return std::format("`stallwatch {}--help`", command.get_parent() != nullptr ? command.get_name() + ' ' : "");
+}
+
+Error unknown_command(const CLI::App& app, const std::string& typed) {
+  const std::string suggestion = suggest(typed, command_names(app));
+  const std::string remedy =
+      " To record a job, use `stallwatch run -- COMMAND`. " + help_command(app) + " lists the commands";
+  return bad_input(std::format("unknown command '{}'.{}", typed, suggestion.empty() ? remedy : suggestion));
+}
+
+Error unknown_option(const CLI::App& command, const std::string& argument) {
+  const std::string typed = argument.substr(0, argument.find('='));
+  std::vector<std::string> names;
+  for (const CLI::Option* option : command.get_options()) {
+    if (option->get_group().empty()) continue;
+    for (const std::string& name : option->get_lnames()) names.push_back("--" + name);
+  }
+  return bad_input(std::format("unknown option '{}'.{} See {}", typed, suggest(typed, names), help_command(command)));
+}
+
 int dispatch(std::vector<std::string> words) {
-  Grammar grammar;
-  CLI::App& app = grammar.app;
+  Parser parser;
+  CLI::App& app = parser.app;
   if (!words.empty() && words[0] == "complete") return print_completions(app, {words.begin() + 1, words.end()});
   if (words.size() > 1 && words[0] == "batch")
     return targets::run_batch({.folder = words[1]}, {words.begin() + 2, words.end()});
@@ -25,10 +47,9 @@ int dispatch(std::vector<std::string> words) {
     words.emplace_back("--help");
   }
   if (!words.empty() && !words[0].starts_with('-') && app.get_subcommand_no_throw(words[0]) == nullptr)
-    throw bad_input(std::format("'{}' is no verb; to record a job type `stallwatch run -- COMMAND`. The verbs are {}",
-                                words[0], join(verbs_of(app), ", ")));
+    throw unknown_command(app, words[0]);
 
-  // What follows `--` is the job's, and the parser never sees it.
+  // The arguments after `--` belong to the job, so the parser must not see them.
   std::vector<std::string> after_dashes;
   if (const auto dashes = std::ranges::find(words, "--");
       dashes != words.end() && (words[0] == "run" || words[0] == "demo" || words[0] == "ssh")) {
@@ -42,21 +63,23 @@ int dispatch(std::vector<std::string> words) {
     return app.exit(asked_for_help);
   } catch (const CLI::ParseError& error) {
     const auto chosen = app.get_subcommands();
-    throw bad_input(std::format("{}; see stallwatch {}--help", error.what(),
-                                chosen.empty() ? "" : chosen.front()->get_name() + ' '));
+    const CLI::App& parsed = chosen.empty() ? app : *chosen.front();
+    const std::vector<std::string> extras = parsed.remaining();
+    const auto option = std::ranges::find_if(extras, [](const std::string& word) { return word.starts_with('-'); });
+    if (option != extras.end() && !parsed.get_allow_extras()) throw unknown_option(parsed, *option);
+    throw bad_input(std::format("{}. See {}", error.what(), help_command(parsed)));
   }
-  auto& command = grammar.job.command;
+  auto& command = parser.job.command;
   command = app.get_subcommand(app.got_subcommand("run") ? "run" : "demo")->remaining();
   if (app.got_subcommand("run") && !command.empty()) {
-    if (command.front().starts_with('-'))
-      throw bad_input("run has no option " + command.front() + "; see stallwatch run --help");
+    if (command.front().starts_with('-')) throw unknown_option(*app.get_subcommand("run"), command.front());
     if (!after_dashes.empty()) command.emplace_back("--");
   }
   command.insert(command.end(), after_dashes.begin(), after_dashes.end());
-  for (const char* name : {"ls", "top", "report", "logs", "serve", "tend"}) {
-    if (app.got_subcommand(name)) revive_stewards();
+  for (const char* name : {"ls", "top", "report", "logs", "serve", "restart-supervisors"}) {
+    if (app.got_subcommand(name)) restart_supervisors();
   }
-  if (grammar.action) return grammar.action();
+  if (parser.action) return parser.action();
   std::cerr << app.help();
   return 2;
 }

@@ -5,12 +5,12 @@
 #include "analysis/analyze.hpp"
 #include "base/text.hpp"
 #include "cli/arguments.hpp"
+#include "cli/commands.hpp"
 #include "cli/installation.hpp"
 #include "cli/output.hpp"
-#include "cli/verbs.hpp"
 #include "events/clock.hpp"
+#include "inference/auto_provider.hpp"
 #include "inference/bench/bench.hpp"
-#include "inference/choice.hpp"
 #include "record/job_environment.hpp"
 #include "record/recording.hpp"
 #include "runs/folder.hpp"
@@ -50,7 +50,7 @@ std::pair<std::string, std::string> parse_pair(const char* option, const std::st
   return {text.substr(0, equals), text.substr(equals + 1)};
 }
 
-inference::ModelOptions parse_options(const ModelVerbOptions& given) {
+inference::ModelOptions parse_options(const ModelCommandOptions& given) {
   setenv("ORT_DISABLE_TELEMETRY", "1", 0);  // Our own commands send no telemetry unless the user has asked for it.
   inference::hint_at_runtime(find_python_package("onnxruntime"));
   inference::ModelOptions options;
@@ -94,7 +94,7 @@ void store(Run& run) {
 
 }  // namespace
 
-int describe_model(const ModelVerbOptions& given) {
+int describe_model(const ModelCommandOptions& given) {
   const auto file = inference::open_model_file(given.path, inference::kMostUnpackedBytes);
   inference::ModelOptions options = parse_options(given);
   ModelDescription description;

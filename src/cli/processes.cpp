@@ -8,8 +8,8 @@
 
 #include "analysis/units.hpp"
 #include "base/error.hpp"
+#include "cli/commands.hpp"
 #include "cli/output.hpp"
-#include "cli/verbs.hpp"
 #include "runs/secrets.hpp"
 #include "system/nvml.hpp"
 #include "system/proc.hpp"
@@ -41,9 +41,10 @@ void add_vram(std::vector<ListedProcess>& processes) {
       }
     }
     if (!is_placed && memory.used_bytes > 0) {
-      tell(std::format(
-          "GPU {} has {:.0f} MiB in use [device-wide]; the driver does not report it per process, as is usual in a container",
-          gpu.index, mib_of_bytes(*memory.used_bytes)));
+      tell(
+          std::format("GPU {} has {:.0f} MiB in use [device-wide]; the driver does not report it per process, as is "
+                      "usual in a container",
+                      gpu.index, mib_of_bytes(*memory.used_bytes)));
     }
   }
 }

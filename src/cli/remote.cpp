@@ -10,16 +10,16 @@
 #include "runs/remote.hpp"
 #include "store/layout.hpp"
 #include "targets/results.hpp"
-#include "targets/steward.hpp"
+#include "targets/supervisor.hpp"
 #include "view/machine.hpp"
 
 namespace stallwatch::cli {
 
-void revive_stewards() {
+void restart_supervisors() {
   std::error_code has_no_runs;
   for (const auto& entry : std::filesystem::directory_iterator(runs_home(), has_no_runs)) {
     try {
-      targets::revive_steward(entry);
+      targets::restart_supervisor(entry);
     } catch (const std::exception& error) {
       tell(error.what());
     }
@@ -39,9 +39,9 @@ void DiskCheck::operator()() {
     failures_ = 0;
   } catch (const Error& error) {
     if (++failures_ < kMostFailures) return;
-    throw Error(
-        std::format("{}. The job and its results are still on the remote machine. Fix the error, then run `stallwatch fetch {}`",
-                    error.what(), quote_for_shell({folder_.filename()})));
+    throw Error(std::format(
+        "{}. The job and its results are still on the remote machine. Fix the error, then run `stallwatch fetch {}`",
+        error.what(), quote_for_shell({folder_.filename()})));
   }
 }
 
@@ -50,25 +50,24 @@ bool lacks_results(const Machine& machine) {
 }
 
 Machine await_machine(const RunLocation& run, const std::function<bool(const Machine&)>& is_done) {
-  constexpr Nanos kLongestTrouble = 90 * kSecond;
+  constexpr Nanos kRetryTimeout = 90 * kSecond;
   Progress line;
   DiskCheck check_disk(run.folder());
-  for (Nanos well_at = monotonic_now();; std::this_thread::sleep_for(std::chrono::milliseconds(100))) {
+  for (Nanos healthy_at = monotonic_now();; std::this_thread::sleep_for(std::chrono::milliseconds(100))) {
     Machine machine = read_machine(run.folder()).value();
-    if (!machine.is_followed && (!machine.is_settled || !is_done(machine))) targets::revive_steward(run.folder());
+    if (!machine.is_followed && (!machine.is_settled || !is_done(machine))) targets::restart_supervisor(run.folder());
     if (is_done(machine) || !machine.is_billing()) return machine;
     check_disk();
     line.show(describe_machine(machine));
-    if (machine.trouble.empty()) well_at = monotonic_now();
-    if (monotonic_now() - well_at > kLongestTrouble) {
-      throw Error(
-          std::format("{}. Still retrying; `stallwatch stop --discard {}` abandons the results",
-                      machine.trouble, quote_for_shell({run.name})));
+    if (machine.trouble.empty()) healthy_at = monotonic_now();
+    if (monotonic_now() - healthy_at > kRetryTimeout) {
+      throw Error(std::format("{}. Still retrying; `stallwatch stop --discard {}` abandons the results",
+                              machine.trouble, quote_for_shell({run.name})));
     }
   }
 }
 
-void tell_standing(const std::string& run, const Machine& machine) {
+void print_machine_status(const std::string& run, const Machine& machine) {
   tell(describe_machine(machine));
   std::int64_t files = 0;
   std::uintmax_t bytes = 0;

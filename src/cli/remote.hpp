@@ -3,7 +3,7 @@
 
 #include <functional>
 
-#include "cli/verbs.hpp"
+#include "cli/commands.hpp"
 #include "record/launcher.hpp"
 #include "runs/folder.hpp"
 
@@ -12,10 +12,10 @@ namespace stallwatch::cli {
 // Fills in the options that the user left out from the target's defaults in stallwatch.toml.
 RunOptions with_defaults_of_target(RunOptions options);
 // Implements `run --on`. `job` holds the parsed options, and `words` are the flags to pass to the remote `run`.
-int run_elsewhere(const RunOptions& options, const Launch& job, std::vector<std::string> words);
+int run_remote(const RunOptions& options, const Launch& job, std::vector<std::string> words);
 
 // Restarts the supervisors that died, for example in a reboot. Errors are printed and not thrown.
-void revive_stewards();
+void restart_supervisors();
 
 // Detects a run folder that cannot be written. The supervisor has nowhere to report that, so a waiting command checks.
 class DiskCheck {
@@ -38,6 +38,6 @@ bool lacks_results(const Machine& machine);
 Machine await_machine(const RunLocation& run, const std::function<bool(const Machine&)>& is_done);
 
 // Prints the machine's state, where the results are, and what to do if the machine is still billed.
-void tell_standing(const std::string& run, const Machine& machine);
+void print_machine_status(const std::string& run, const Machine& machine);
 
 }  // namespace stallwatch::cli

@@ -1,11 +1,11 @@
 #include <format>
 
 #include "base/error.hpp"
+#include "cli/commands.hpp"
 #include "cli/output.hpp"
-#include "cli/verbs.hpp"
 #include "runs/remote.hpp"
 #include "runs/removal.hpp"
-#include "runs/stopping.hpp"
+#include "runs/stop_request.hpp"
 #include "targets/remote_folder.hpp"
 
 namespace stallwatch::cli {
@@ -15,7 +15,7 @@ namespace fs = std::filesystem;
 
 struct Removal {
   RunLocation run;
-  std::optional<targets::Books> remote;  // This is set if the run left a folder on another machine.
+  std::optional<targets::RemoteState> remote;  // This is set if the run left a folder on another machine.
 };
 
 // Throws Error if the run must not be removed.
@@ -24,17 +24,17 @@ Removal plan_removal(const RunLocation& run, const RemoveOptions& options) {
   if (machine && machine->is_billing())
     throw Error(run.name + " still has a machine. First run: stallwatch stop " + quote_for_shell({run.name}));
   if (is_live(run)) throw Error(run.name + " is still being recorded");
-  if (options.runs.empty() && date_of(run) == 0)
-    throw Error(run.name + " cannot be read as a run. Remove it by name");
+  if (options.runs.empty() && date_of(run) == 0) throw Error(run.name + " cannot be read as a run. Remove it by name");
   if (!machine) return {.run = run};
   if (machine->kind.empty()) {
-    if (options.remote) throw Error(std::format("cannot locate the remote folder of {}: {}", run.name, machine->detail));
+    if (options.remote)
+      throw Error(std::format("cannot locate the remote folder of {}: {}", run.name, machine->detail));
     return {.run = run};
   }
-  const auto books = targets::Books::load(run.folder());
-  if (describe_remote_folder(books).empty()) return {.run = run};
-  if (options.remote) check_remote_folder_can_go(books, options.discard);
-  return {.run = run, .remote = books};
+  const auto remote = targets::RemoteState::load(run.folder());
+  if (describe_remote_folder(remote).empty()) return {.run = run};
+  if (options.remote) check_remote_folder_can_go(remote, options.discard);
+  return {.run = run, .remote = remote};
 }
 
 // Age counts from the last write, so that a long run is not already old on the day that it ends.
@@ -69,7 +69,7 @@ std::vector<Removal> choose_runs(const RemoveOptions& options) {
 }
 
 // Removes the remote folder first, because only the local run records where it is.
-void carry_out(const Removal& removal, bool removes_remote) {
+void execute_removal(const Removal& removal, bool removes_remote) {
   const bool has_remote = removal.remote.has_value();
   if (has_remote && removes_remote) remove_remote_folder(*removal.remote);
   std::string text = "removed " + removal.run.name;
@@ -90,7 +90,7 @@ int remove(const RemoveOptions& options) {
     if (options.dry_run) {
       print_data(printable(removal.run.name) + '\n');
     } else {
-      carry_out(removal, options.remote);
+      execute_removal(removal, options.remote);
     }
   }
   if (removals.empty()) tell("no removable run is older than " + *options.older_than);

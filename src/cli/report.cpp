@@ -1,9 +1,9 @@
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "cli/arguments.hpp"
+#include "cli/commands.hpp"
 #include "cli/installation.hpp"
 #include "cli/output.hpp"
-#include "cli/verbs.hpp"
 #include "runs/open.hpp"
 #include "system/files.hpp"
 #include "view/html.hpp"
@@ -37,7 +37,8 @@ int report(const ReportOptions& options) {
   const TimeRange range = parse_range(options.from, options.to);
   if (const std::string path = options.html.value_or("-"); path != "-" && !lowercase(path).contains(".htm")) {
     if (std::filesystem::is_regular_file(path) || (options.run.empty() && run_in(runs_home() / path)))
-      throw bad_input("--html needs the file to write, such as report.html, but " + path + " is a run or another kind of file");
+      throw bad_input("--html needs the file to write, such as report.html, but " + path +
+                      " is a run or another kind of file");
   }
   const RunLocation location = choose_run(options.run);
   const Report report = open_report(location, range, options.price.transform(parse_price));

@@ -37,7 +37,7 @@ std::vector<std::string> parse_parts(const std::vector<std::string>& lists) {
 }
 
 // Returns the flags that control how the job is run and guarded, on whichever machine it runs.
-std::vector<std::string> words_of(const RunOptions& options) {
+std::vector<std::string> flags_of(const RunOptions& options) {
   std::vector<std::string> words;
   for (const auto& [flag, value] : {std::pair{"--name=", options.name},
                                     {"--price=", options.price},
@@ -56,8 +56,8 @@ std::vector<std::string> words_of(const RunOptions& options) {
 }
 
 // Returns the flags to store for restarting the job. --notify is left out because it may hold a token.
-std::vector<std::string> words_to_keep(const RunOptions& options, Secrets secrets) {
-  std::vector<std::string> words = words_of(options);
+std::vector<std::string> flags_to_store(const RunOptions& options, Secrets secrets) {
+  std::vector<std::string> words = flags_of(options);
   if (options.on) words.push_back("--on=" + *options.on);
   if (options.gpus) words.push_back("--gpus=" + *options.gpus);
   for (const std::string& entry : secrets.mask_command(options.env)) words.push_back("--env=" + entry);
@@ -78,7 +78,8 @@ std::map<std::string, std::string> parse_environment(const RunOptions& options) 
       throw bad_input("--secret expects only a variable's name, which keeps its value off the command line");
     const char* value = std::getenv(name.c_str());
     if (value == nullptr)
-      throw bad_input(std::format("--secret {}: this environment variable is not set", mask_secrets({name}, {}).front()));
+      throw bad_input(
+          std::format("--secret {}: this environment variable is not set", mask_secrets({name}, {}).front()));
     environment[name] = value;
   }
   if (!options.secrets.empty()) {
@@ -92,7 +93,7 @@ std::map<std::string, std::string> parse_environment(const RunOptions& options) 
 Secrets secrets_of(const Launch& job) {
   std::vector<std::string> variables = current_environment();
   for (const auto& [name, value] : job.environment) variables.push_back(std::format("{}={}", name, value));
-  variables.push_back(std::format("{}={}", kNotifyVariable, job.orders.notify));
+  variables.push_back(std::format("{}={}", kNotifyVariable, job.guard.notify));
   Secrets secrets(variables);
   std::error_code is_gone;
   secrets.add_dotenv_files(std::filesystem::current_path(is_gone));
@@ -116,17 +117,17 @@ void add_guard(Launch& job, const RunOptions& options) {
   if (job.max_time == 0 || job.max_cost == 0.0) throw bad_input("--max-time and --max-cost must be greater than zero");
   if (job.max_cost && !options.on && job.usd_per_hour <= 0.0)
     throw bad_input("--max-cost needs this machine's hourly price. Add --price");
-  Orders& orders = job.orders;
-  for (const std::string& rule : options.stop_if) orders.rules.push_back(parse_rule(rule, true));
-  for (const std::string& rule : options.alert_if) orders.rules.push_back(parse_rule(rule, false));
-  orders.checkpoint_signal = options.checkpoint_signal.transform(parse_signal).value_or(0);
+  GuardOptions& guard = job.guard;
+  for (const std::string& rule : options.stop_if) guard.rules.push_back(parse_rule(rule, true));
+  for (const std::string& rule : options.alert_if) guard.rules.push_back(parse_rule(rule, false));
+  guard.checkpoint_signal = options.checkpoint_signal.transform(parse_signal).value_or(0);
   if (options.checkpoint_signal && !job.max_time && !job.max_cost && !options.on && !options.end_by)
     throw bad_input("--checkpoint-signal is sent before a limit is reached, so it requires --max-time or --max-cost");
-  orders.notify = options.notify.value_or(environment_variable(kNotifyVariable));
+  guard.notify = options.notify.value_or(environment_variable(kNotifyVariable));
   if (options.end_by) {
     const std::size_t space = options.end_by->find(' ');
     const std::int64_t left_s = parse_integer(options.end_by->substr(0, space)).value_or(0) - unix_now();
-    orders.cap = {.at = std::max<Nanos>(left_s, 0) * kSecond, .words = options.end_by->substr(space + 1)};
+    guard.cap = {.at = std::max<Nanos>(left_s, 0) * kSecond, .words = options.end_by->substr(space + 1)};
   }
 }
 
@@ -169,13 +170,13 @@ int run(const RunOptions& given) {
   add_guard(job, options);
   job.environment = parse_environment(options);
   job.secrets = secrets_of(job);
-  job.options = words_to_keep(options, job.secrets);
+  job.options = flags_to_store(options, job.secrets);
   unsetenv(targets::kSupervisedVariable);
-  if (options.on) return run_elsewhere(options, job, words_of(options));
+  if (options.on) return run_remote(options, job, flags_of(options));
   if (options.gpus || options.keep || options.dry_run)
     throw bad_input("--gpus, --keep and --dry-run require --on TARGET");
   for (const auto& [name, value] : job.environment) setenv(name.c_str(), value.c_str(), 1);
-  if (is_disabled() && (job.max_time || job.max_cost || !job.orders.rules.empty()))
+  if (is_disabled() && (job.max_time || job.max_cost || !job.guard.rules.empty()))
     job.warn("STALLWATCH_DISABLE is set, so the limits and rules are disabled too");
   if (is_disabled() && options.detach)
     throw bad_input("--detach stores the output in a run, so it cannot be used with STALLWATCH_DISABLE");

@@ -2,12 +2,12 @@
 #include <ranges>
 
 #include "analysis/analyze.hpp"
+#include "cli/commands.hpp"
 #include "cli/output.hpp"
-#include "cli/verbs.hpp"
 #include "net/http.hpp"
 #include "runs/followed_run.hpp"
 #include "runs/remote.hpp"
-#include "runs/stopping.hpp"
+#include "runs/stop_request.hpp"
 #include "view/prometheus.hpp"
 
 namespace stallwatch::cli {

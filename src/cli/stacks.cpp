@@ -1,8 +1,8 @@
 #include "view/stacks.hpp"
 
 #include "base/error.hpp"
+#include "cli/commands.hpp"
 #include "cli/output.hpp"
-#include "cli/verbs.hpp"
 #include "runs/open.hpp"
 
 namespace stallwatch::cli {

@@ -5,9 +5,9 @@
 #include "base/environment.hpp"
 #include "base/error.hpp"
 #include "base/text.hpp"
+#include "cli/commands.hpp"
 #include "cli/installation.hpp"
 #include "cli/output.hpp"
-#include "cli/verbs.hpp"
 #include "record/job_environment.hpp"
 #include "record/job_process.hpp"
 

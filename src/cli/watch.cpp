@@ -3,8 +3,8 @@
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "cli/arguments.hpp"
+#include "cli/commands.hpp"
 #include "cli/output.hpp"
-#include "cli/verbs.hpp"
 #include "record/watcher.hpp"
 #include "runs/folder.hpp"
 
@@ -21,8 +21,8 @@ int watch(const WatchOptions& options) {
                     .duration = options.duration.transform(parse_duration),
                     .began = [&](const std::filesystem::path& folder) {
                       if (!options.quiet)
-                        tell(std::format("watching {} as {}; Ctrl-C stops recording and leaves the job running", options.pid,
-                                         folder.filename().native()));
+                        tell(std::format("watching {} as {}; Ctrl-C stops recording and leaves the job running",
+                                         options.pid, folder.filename().native()));
                     }};
   if (watch.duration == 0) throw bad_input("--for must be a positive duration, such as 30s");
   const auto folder = watch_process(watch);

@@ -12,7 +12,7 @@
 namespace stallwatch {
 namespace {
 
-// An apostrophe keeps a spreadsheet from taking a name for a formula, and so is itself written twice.
+// A leading apostrophe keeps a spreadsheet from reading a name as a formula, so a real one is doubled.
 std::string cell_of(const std::string& name) {
   const std::string safe = printable(name);
   const bool is_formula = safe.find_first_of("=+-@'") == safe.find_first_not_of(' ') && !trim(safe).empty();
@@ -25,7 +25,7 @@ std::string cell_of(const std::string& name) {
 
 void export_csv(const RunLocation& location, std::ostream& out) {
   const Totals whole = sum_of(open_run(location).intervals);
-  std::map<std::string, std::string> cells;  // by stored name
+  std::map<std::string, std::string> cells;  // The key is the metric's stored name.
   for (const auto& [name, metric] : name_metrics(whole.metrics)) cells[metric->name] = cell_of(name);
   out << "name,step,value,time_s,rank\n";
   for (const auto& summary : location.summaries) {

@@ -1,4 +1,4 @@
-// Every metric point, one to a row.
+// Exports every metric point as one CSV row.
 #pragma once
 
 #include <ostream>
@@ -7,7 +7,7 @@
 
 namespace stallwatch {
 
-// Metrics have the names that a report gives them.
+// Metrics are named as in the report.
 void export_csv(const RunLocation& location, std::ostream& out);
 
 }  // namespace stallwatch

@@ -1,4 +1,4 @@
-// Ranges as JSON lines, one for each side.
+// Exports ranges as JSON lines, with one line for the host side and one for the device side.
 #pragma once
 
 #include <filesystem>
@@ -12,14 +12,14 @@ namespace stallwatch {
 
 class MarkerExport {
  public:
-  // For one host of a run.
+  // Exports one host of a run.
   MarkerExport(const std::filesystem::path& summary, std::ostream& out);
   MarkerExport(const MarkerExport&) = delete;
   MarkerExport& operator=(const MarkerExport&) = delete;
 
-  // Those that have been stored since the last call.
+  // Writes the ranges stored since the last call.
   void write_new();
-  // The sides that the run counts and that were not written, as the disk budget or damage has taken them.
+  // Returns how many sides the summary counts but the detail lacks, because of the disk budget or damage.
   [[nodiscard]] std::int64_t count_left_out() const;
 
  private:

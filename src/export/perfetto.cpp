@@ -103,7 +103,7 @@ class TraceBuilder {
     for (; thread.open.size() > keep; thread.open.pop_back()) stream_.end(thread.track, time);
   }
 
-  // Its beginning may have been dropped or thinned away.
+  // The slice's begin event may have been dropped or evicted.
   void close_slice(Thread& thread, Kind begun_by, NameId key, Nanos time) {
     const auto slice = std::ranges::find_last_if(
         thread.open, [&](const Open& open) { return open.kind == begun_by && open.name == key; });
@@ -124,7 +124,7 @@ class TraceBuilder {
                kWaitNames[event.arg] + (on_channel ? " on " + channel_name(event.subject) : ""));
   }
 
-  // On a track of its own, since phases do not nest with spans and waits.
+  // Phases get their own track, because they do not nest with spans and waits.
   void add_phase(Thread& thread, const Event& event) {
     if (event.subject >= kPhases) return;
     if (thread.phases == 0) {
@@ -147,7 +147,7 @@ class TraceBuilder {
     return track->second;
   }
 
-  // Slices may overlap without nesting, so each takes the first of its like-named tracks that is free.
+  // Slices may overlap without nesting, so each takes the first free track of its name.
   void add(const Slice& slice) {
     constexpr std::size_t kMostLanes = 64;
     if (slice.begin < 0) return;
@@ -199,7 +199,7 @@ class TraceBuilder {
   PerfettoStream stream_;
   Names names_;
   std::map<std::int64_t, std::string> channel_names_;
-  std::map<std::string, std::string> providers_;  // by model
+  std::map<std::string, std::string> providers_;  // The key is the model's name.
   std::map<std::string, Track> counters_;
   std::map<ThreadId, Thread> threads_;
   std::map<std::int32_t, Track> processes_;

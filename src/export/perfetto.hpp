@@ -1,4 +1,4 @@
-// A run as a trace for ui.perfetto.dev.
+// Exports a run as a trace for ui.perfetto.dev.
 #pragma once
 
 #include <filesystem>
@@ -8,7 +8,7 @@
 
 namespace stallwatch {
 
-// `run` is what read_run gave for `summary`.
+// `run` must be what read_run returned for `summary`.
 void export_perfetto(const Run& run, const std::filesystem::path& summary, std::ostream& out);
 
 }  // namespace stallwatch

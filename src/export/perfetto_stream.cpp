@@ -13,7 +13,7 @@ enum EventType : std::uint8_t { kBegin = 1, kEnd = 2, kInstant = 3, kCounter = 4
 
 upb_StringView view(std::string_view text) { return upb_StringView_FromDataAndSize(text.data(), text.size()); }
 
-// One packet, built on the stack.
+// One packet, built in an arena on the stack.
 class Packet {
  public:
   Packet() { sw_Packet_set_sequence_id(packet_, 1); }

@@ -1,4 +1,4 @@
-// A run's stack samples as flame graphs for speedscope.app, one for each stage.
+// Exports a run's stack samples as flame graphs for speedscope.app, one for each stage.
 #pragma once
 
 #include <filesystem>

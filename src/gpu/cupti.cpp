@@ -14,11 +14,11 @@
 namespace stallwatch::gpu {
 namespace {
 
-// Those whose records have the fields that we read where these headers have them.
-constexpr std::uint32_t kOldestVersion = 18;  // which CUDA 12.1 also calls itself
+// In this range of versions, the record fields that we read are where these headers put them.
+constexpr std::uint32_t kOldestVersion = 18;  // CUDA 12.1 reports this version too.
 constexpr std::uint32_t kFirstUnknownVersion = 130300;
 
-// The path of a library that the process has loaded. Empty if it has none whose name starts so.
+// Returns the path of a loaded library whose name starts with `name`, or an empty string.
 std::string loaded(std::string_view name) {
   std::pair<std::string_view, const char*> search{name, ""};
   dl_iterate_phdr(
@@ -33,7 +33,7 @@ std::string loaded(std::string_view name) {
   return search.second;
 }
 
-// From 13.2, which added that function, any call overflows the stack if it does not find what it needs in the driver.
+// From CUPTI 13.2, which added this symbol, any call overflows the stack if the driver is too old.
 bool needs_a_newer_driver(void* library) {
   int driver = 0;
   return dlsym(library, "cuptiActivityRegisterCallbacks_v2") != nullptr &&
@@ -51,7 +51,7 @@ std::string_view name_memory(std::uint8_t kind) {
 
 void* open_cupti() {
   std::vector<std::string> candidates{loaded("libcupti.so")};
-  // Beside the runtime, where pip, conda and the toolkit put it.
+  // Look beside the CUDA runtime, where pip, conda and the toolkit put it.
   if (const std::string runtime = loaded("libcudart.so"); !runtime.empty()) {
     const std::string folder = runtime.substr(0, runtime.rfind('/') + 1);
     const std::string major = runtime.substr(runtime.rfind(".so") + 3, 3);
@@ -71,15 +71,15 @@ void* open_cupti() {
   return too_new;
 }
 
-std::string Cupti::objection() const {
+std::string Cupti::unavailable_reason() const {
   if (library == nullptr)
-    return "no libcupti was found; put the CUDA toolkit's on LD_LIBRARY_PATH, unless the job brings its own as torch "
-           "does";
+    return "libcupti was not found. Add the CUDA toolkit's copy to LD_LIBRARY_PATH, unless the job bundles its own, as "
+           "torch does";
   if (needs_a_newer_driver(library))
-    return "this libcupti needs a driver for CUDA 13.2; install one, or use an older CUDA";
+    return "this libcupti needs a driver for CUDA 13.2. Install one, or use an older CUDA";
   std::uint32_t number = 0;
   if (version(&number) == CUPTI_SUCCESS && number >= kOldestVersion && number < kFirstUnknownVersion) return "";
-  return "CUPTI version " + std::to_string(number) + " is not known; use one of CUDA 12.1 to 13.2";
+  return "CUPTI version " + std::to_string(number) + " is not supported. Use CUDA 12.1 to 13.2";
 }
 
 NameId RecordReader::name_kernel(const char* mangled) {
@@ -92,7 +92,7 @@ NameId RecordReader::name_kernel(const char* mangled) {
 }
 
 void RecordReader::send_work(const auto& record, Work work, NameId name, std::uint64_t bytes) {
-  if (record.start == 0 || record.end < record.start) return;  // flushed before it ran
+  if (record.start == 0 || record.end < record.start) return;  // The record was flushed before the work ran.
   devices_.insert(static_cast<int>(record.deviceId));
   send_record(WorkRecord{.begin = static_cast<Nanos>(record.start),
                          .end = static_cast<Nanos>(record.end),
@@ -110,9 +110,9 @@ void RecordReader::read_call(const CUpti_ActivityAPI& call) {
   const auto [entry, is_new] = call_names_.try_emplace((std::uint64_t{domain} << 32) | call.cbid, kNoName);
   if (const char* text = nullptr; is_new && cupti_.callback_name(domain, call.cbid, &text) == CUPTI_SUCCESS) {
     const std::string_view name =
-        std::string_view(text).substr(0, std::string_view(text).find('_'));  // less its version
-    constexpr std::array kTelling{"Launch", "Memcpy", "Memset", "Synchronize", "Free"};
-    if (std::ranges::any_of(kTelling, [&](const char* word) { return name.contains(word); }))
+        std::string_view(text).substr(0, std::string_view(text).find('_'));  // Drop the version suffix.
+    constexpr std::array kRecordedCalls{"Launch", "Memcpy", "Memset", "Synchronize", "Free"};
+    if (std::ranges::any_of(kRecordedCalls, [&](const char* word) { return name.contains(word); }))
       entry->second = intern(name);
   }
   if (entry->second == kNoName || call.start == 0 || call.end < call.start) return;
@@ -132,7 +132,7 @@ void RecordReader::read_record(const CUpti_Activity& record) {
     const Work work = copy.copyKind == CUPTI_ACTIVITY_MEMCPY_KIND_HTOD   ? Work::upload
                       : copy.copyKind == CUPTI_ACTIVITY_MEMCPY_KIND_DTOH ? Work::download
                                                                          : Work::copy;
-    // As PyTorch's traces have it.
+    // These names match those in PyTorch's traces.
     std::string name = work == Work::upload     ? "Memcpy HtoD ("
                        : work == Work::download ? "Memcpy DtoH ("
                                                 : "Memcpy DtoD (";

@@ -1,4 +1,4 @@
-// The CUPTI that goes with the job's CUDA, and its records as ours.
+// Loads the CUPTI that matches the job's CUDA, and converts its activity records to ours.
 #pragma once
 
 #include <cupti_activity.h>
@@ -16,7 +16,7 @@
 
 namespace stallwatch::gpu {
 
-// The job's own copy if it has one, else the system's. Null if there is none.
+// Opens the job's own copy of CUPTI, or else the system's. Returns null if there is none.
 void* open_cupti();
 
 // NOLINTBEGIN(bugprone-macro-parentheses): it declares the member
@@ -38,8 +38,8 @@ struct Cupti {
   STALLWATCH_CUPTI(next_record, cuptiActivityGetNextRecord);
   STALLWATCH_CUPTI(count_dropped, cuptiActivityGetNumDroppedRecords);
 
-  // Why it cannot be used, with the remedy. Empty if it can.
-  [[nodiscard]] std::string objection() const;
+  // Returns why CUPTI cannot be used, with the remedy, or an empty string if it can.
+  [[nodiscard]] std::string unavailable_reason() const;
 };
 
 class RecordReader {
@@ -48,7 +48,7 @@ class RecordReader {
 
   // Sends a buffer's records to the recorder. Any thread may call it.
   void read(std::span<std::uint8_t> buffer);
-  // Those that records have named since the last call.
+  // Returns the devices that records have named since the last call.
   std::set<int> take_devices();
 
  private:
@@ -60,7 +60,7 @@ class RecordReader {
   const Cupti& cupti_;
   std::mutex mutex_;
   std::unordered_map<std::string, NameId> kernel_names_;
-  std::unordered_map<std::uint64_t, NameId> call_names_;  // kNoName for a call that says nothing
+  std::unordered_map<std::uint64_t, NameId> call_names_;  // A call that is not recorded maps to kNoName.
   std::set<int> devices_;
 };
 

@@ -1,4 +1,5 @@
-// The CUDA driver that the job has loaded. Its errors, unlike the runtime's, leave nothing for the job to find.
+// The CUDA driver API of the library that the job has loaded. Unlike the runtime API, it leaves no sticky error for the
+// job to find.
 #pragma once
 
 #include <cuda.h>
@@ -33,7 +34,7 @@ struct Driver {
   STALLWATCH_DRIVER(is_capturing, cuStreamIsCapturing);
   STALLWATCH_DRIVER(swap_capture_mode, cuThreadExchangeStreamCaptureMode);
 
-  // Tells the recorder which GPU that is: the job's numbers are not NVML's.
+  // Tells the recorder the device's UUID, because the job's device numbers differ from NVML's.
   void announce(CUdevice device) const {
     CUuuid uuid{};
     std::array<char, 96> name{};

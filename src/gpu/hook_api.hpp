@@ -1,4 +1,4 @@
-// What the GPU sources export for stallwatch's own hooks. It may change in any release.
+// What the GPU sources export for stallwatch's own hooks. This may change in any release.
 #pragma once
 
 #include <stallwatch/stallwatch.h>
@@ -18,8 +18,8 @@ STALLWATCH_API void stallwatch_hook_device_blocked(stallwatch::Blocked why, stal
 // Calls nothing of CUDA's, so a forked child may.
 STALLWATCH_API void stallwatch_hook_forget_stream() noexcept;
 
-// For doctor. If CUPTI cannot be used, it returns false and says why.
-STALLWATCH_API bool stallwatch_hook_try_cupti(char* objection, std::size_t room) noexcept;
-// Another user of CUPTI is about to start.
+// Returns whether CUPTI can be used, and otherwise writes the reason. `stallwatch doctor` calls this.
+STALLWATCH_API bool stallwatch_hook_try_cupti(char* reason, std::size_t room) noexcept;
+// Stops tracing for good, because another user of CUPTI is about to start.
 STALLWATCH_API void stallwatch_hook_yield_cupti() noexcept;
 }

@@ -1,7 +1,7 @@
 // Traces kernels in short windows. The driver loads this through CUDA_INJECTION64_PATH.
 //
-// CUPTI serves one subscriber, and PyTorch's profiler never asks twice. So that place is only tried, at each edge of a
-// window, and never held. Nor is CUPTI ever detached, which crashed CUDA graphs before 12.6.
+// CUPTI allows one subscriber, and PyTorch's profiler does not retry. So the subscription is only tested at each edge
+// of a window, and never held. CUPTI is never detached either, because that crashed CUDA graphs before 12.6.
 #include <unistd.h>
 
 #include <algorithm>
@@ -21,29 +21,29 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr auto kFirstWindow = 3s;  // which start-up takes much of
+constexpr auto kFirstWindow = 3s;  // The first window is longer because start-up takes much of it.
 constexpr auto kWindow = 1s;
-constexpr auto kFirstRest = 2s;
-constexpr auto kLongestRest = 59s;
+constexpr auto kFirstPause = 2s;
+constexpr auto kLongestPause = 59s;
 constexpr auto kMostWaitedForWork = 2s;
 constexpr std::size_t kBufferBytes = 1 << 20;
 constexpr std::array kKinds{CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL, CUPTI_ACTIVITY_KIND_MEMCPY,
                             CUPTI_ACTIVITY_KIND_MEMCPY2,           CUPTI_ACTIVITY_KIND_MEMSET,
                             CUPTI_ACTIVITY_KIND_RUNTIME,           CUPTI_ACTIVITY_KIND_DRIVER};
 
-void decline(const std::string& why) { send_note(NoteKind::unseen, "kernels: " + why); }
+void note_not_traced(const std::string& why) { send_note(NoteKind::unseen, "kernels: " + why); }
 
 class Tracer {
  public:
-  // Never freed: CUPTI may call back to the last.
+  // The tracer is never freed, because CUPTI may call back until the process exits.
   static inline std::atomic<Tracer*> instance{nullptr};
 
   void start() {
-    if (const std::string objection = cupti_.objection(); !objection.empty()) return decline(objection);
+    if (const std::string reason = cupti_.unavailable_reason(); !reason.empty()) return note_not_traced(reason);
     if (!open_window()) return;
     send_note(NoteKind::hook, "cupti");
     std::atexit([] { instance.load()->finish(WindowEdge::closes); });
-    if (!thread_.start([this] { keep_time(); })) close_window(WindowEdge::is_given_up);
+    if (!thread_.start([this] { run_windows(); })) close_window(WindowEdge::is_given_up);
   }
 
   void finish(WindowEdge edge) {
@@ -54,7 +54,7 @@ class Tracer {
 
  private:
   static void give_buffer(std::uint8_t** buffer, std::size_t* size, std::size_t* most_records) {
-    // From malloc, so that a tool that takes over in mid-window and frees it does no harm.
+    // The buffer comes from malloc, so that a tool that takes over in mid-window can safely free it.
     *buffer = static_cast<std::uint8_t*>(std::malloc(kBufferBytes));
     *size = *buffer != nullptr ? kBufferBytes : 0;
     *most_records = 0;
@@ -84,9 +84,10 @@ class Tracer {
       cupti_.unsubscribe(place);
       return true;
     }
-    decline(status == CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED
-                ? "another profiler uses CUPTI, so stallwatch gave way; run without that one, or import its trace"
-                : "CUPTI does not start (error " + std::to_string(status) + "); see stallwatch doctor");
+    note_not_traced(status == CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED
+                        ? "another profiler is using CUPTI, so stallwatch did not trace them. Run without that "
+                          "profiler, or import its trace"
+                        : "CUPTI failed to start (error " + std::to_string(status) + "); see stallwatch doctor");
     return false;
   }
 
@@ -99,22 +100,23 @@ class Tracer {
     for (const auto kind : kKinds) status = status == CUPTI_SUCCESS ? cupti_.enable(kind) : status;
     is_open_ = true;
     if (status == CUPTI_SUCCESS) return true;
-    decline("CUPTI refuses to trace (error " + std::to_string(status) + "); it may be newer than the driver");
+    note_not_traced("CUPTI failed to enable tracing (error " + std::to_string(status) +
+                    "); it may be newer than the driver");
     close_window(WindowEdge::is_given_up);
     return false;
   }
 
-  // False if there are to be no more.
+  // Returns false if no more windows may be opened.
   bool close_window(WindowEdge edge) {
     is_open_ = false;
     const Nanos end = read_clock(CLOCK_REALTIME);
-    // What is switched on is now the other tool's.
+    // Leave the activities enabled, since they now belong to the other tool.
     if (!is_alone()) {
       send_record(WindowRecord{.time = end, .edge = WindowEdge::is_given_up});
       return false;
     }
     for (const auto kind : kKinds) cupti_.disable(kind);
-    // A buffer comes back once the device has done all the work in it.
+    // CUPTI returns a buffer only once the device has finished all the work in it.
     const auto deadline = std::chrono::steady_clock::now() + kMostWaitedForWork;
     do {
       cupti_.flush(0);
@@ -122,18 +124,18 @@ class Tracer {
     cupti_.flush(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
     cupti_.number_threads_by(CUPTI_ACTIVITY_THREAD_ID_TYPE_DEFAULT);
     for (const int device : reader_.take_devices()) driver_.announce(device);
-    if (has_lost_records_) decline("a window in which CUPTI dropped records was left out");
+    if (has_lost_records_) note_not_traced("one window was discarded, because CUPTI dropped records in it");
     send_record(WindowRecord{.time = end, .edge = has_lost_records_ ? WindowEdge::is_given_up : edge});
     return true;
   }
 
-  void keep_time() noexcept {
-    stallwatch_assist(kNoName);  // no stage of the job
+  void run_windows() noexcept {
+    stallwatch_assist(kNoName);  // This thread is not a stage of the job.
     try {
-      for (auto window = kFirstWindow, rest = kFirstRest;
+      for (auto window = kFirstWindow, rest = kFirstPause;
            thread_.rest(window) && close_window(WindowEdge::closes) && thread_.rest(rest) && open_window();) {
         window = kWindow;
-        rest = std::min(rest + (rest / 2), kLongestRest);
+        rest = std::min(rest + (rest / 2), kLongestPause);
       }
     } catch (const std::exception&) {
       return;
@@ -171,8 +173,8 @@ extern "C" STALLWATCH_API int InitializeInjection() {
   return 1;
 }
 
-bool stallwatch_hook_try_cupti(char* objection, std::size_t room) noexcept {
-  return std::snprintf(objection, room, "%s", gpu::Cupti().objection().c_str()) == 0;
+bool stallwatch_hook_try_cupti(char* reason, std::size_t room) noexcept {
+  return std::snprintf(reason, room, "%s", gpu::Cupti().unavailable_reason().c_str()) == 0;
 }
 
 void stallwatch_hook_yield_cupti() noexcept {

@@ -1,4 +1,4 @@
-// Ranges from any vendor's marker stream.
+// Accepts ranges from any vendor's marker stream.
 #include <algorithm>
 #include <span>
 

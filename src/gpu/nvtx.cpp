@@ -24,7 +24,7 @@ namespace {
 
 constexpr std::uint8_t kNvtxSource = 1;
 
-// A handle is an interned name, so it needs no memory, and equal texts give equal handles.
+// A handle is an interned name, so it needs no memory and equal texts give equal handles.
 template <class Handle>
 Handle handle_of(NameId name) {
   return reinterpret_cast<Handle>(std::uintptr_t{name});  // NOLINT(performance-no-int-to-ptr)
@@ -46,7 +46,7 @@ NameId intern_in(NameId domain, const char* text) {
 NameId intern_in(NameId domain, const wchar_t* text) {
   try {
     const std::u32string wide(text, text != nullptr ? text + std::wcslen(text) : text);
-    return intern_in(domain, std::filesystem::path(wide).c_str());  // which converts to UTF-8
+    return intern_in(domain, std::filesystem::path(wide).c_str());  // std::filesystem::path converts to UTF-8.
   } catch (const std::exception&) {
     return intern_in(domain, "");
   }
@@ -63,7 +63,8 @@ NameId intern_in(NameId domain, const nvtxEventAttributes_t* attributes) {
   }
 }
 
-// A pop does not say what it ends. On the heap, since this library's thread-local storage is of the scarce kind.
+// A thread's open ranges, since a pop does not say which range it ends. This lives on the heap because initial-exec
+// thread-local storage is scarce.
 struct Pushed {
   struct Range {
     NameId domain;
@@ -72,7 +73,8 @@ struct Pushed {
   std::array<Range, 256> ranges;
   std::size_t depth = 0;
   std::size_t too_deep = 0;
-  std::array<NameId, 64> recent{};  // by the address of their text, which may hold another by now
+  // A cache keyed by the text's address. The text there may have changed, so each hit is compared.
+  std::array<NameId, 64> recent{};
 
   NameId name(NameId domain, auto message) { return intern_in(domain, message); }
   NameId name(NameId domain, const char* text) {
@@ -93,7 +95,7 @@ constinit std::atomic<nvtxRangeId_t> ranges_started{0};
   return pushed != nullptr;
 }
 
-// These return what they do with no tool attached, so that the program sees no difference.
+// These return the same values as with no tool attached, so that the program sees no difference.
 template <class Message>
 int push_in(nvtxDomainHandle_t domain, Message message) {
   if (stallwatch_recording() == 0 || (pushed == nullptr && !begin_thread())) return NVTX_NO_PUSH_POP_TRACKING;
@@ -113,7 +115,7 @@ int pop_in(nvtxDomainHandle_t domain) {
     --pushed->too_deep;
     return NVTX_NO_PUSH_POP_TRACKING;
   }
-  // Each domain nests by itself.
+  // Each domain nests independently.
   const auto open =
       std::ranges::find_last(std::span(pushed->ranges).first(pushed->depth), name_in(domain), &Pushed::Range::domain);
   if (open.empty()) return NVTX_NO_PUSH_POP_TRACKING;
@@ -204,7 +206,7 @@ void install(const NvtxExportTableCallbacks& callbacks) {
 }  // namespace
 }  // namespace stallwatch::gpu
 
-// Returning 0 leaves NVTX as it is with no tool.
+// Returning 0 leaves NVTX as it is with no tool attached.
 extern "C" STALLWATCH_API int InitializeInjectionNvtx2(NvtxGetExportTableFunc_t export_table) {
   using namespace stallwatch;
   if (probe::attachment.header == nullptr) return 0;

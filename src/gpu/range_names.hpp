@@ -1,4 +1,4 @@
-// The names of ranges, which programs often number without end.
+// Interns range names, which programs often number without limit.
 #pragma once
 
 #include <string_view>
@@ -7,7 +7,7 @@
 
 namespace stallwatch::gpu {
 
-// Once the job has many names, a new one has # for each of its numbers, so that "step 70123" cannot crowd out the rest.
+// Once the job has many names, the numbers in a new one become #, so that "step 70123" cannot crowd out the rest.
 NameId intern_range(std::string_view domain, std::string_view name);
 
 }  // namespace stallwatch::gpu

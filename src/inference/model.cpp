@@ -10,7 +10,7 @@
 #include "analysis/facts/placement.hpp"
 #include "base/text.hpp"
 #include "events/clock.hpp"
-#include "inference/fitting.hpp"
+#include "inference/adapt_inputs.hpp"
 #include "inference/profile.hpp"
 #include "system/cgroup.hpp"
 #include "system/machine.hpp"
@@ -23,17 +23,17 @@ namespace fs = std::filesystem;
 constexpr int kMostSessions = 256;
 constexpr int kMostThreads = 1024;
 
-// Its path is empty if none could be made.
-class Scratch {
+// A temporary folder. Its path is empty if it could not be created.
+class TemporaryFolder {
  public:
-  Scratch() {
+  TemporaryFolder() {
     std::error_code unusable;
     std::string name = fs::temp_directory_path(unusable) / "stallwatch-XXXXXX";
     if (!unusable && mkdtemp(name.data()) != nullptr) path = name;
   }
-  Scratch(const Scratch&) = delete;
-  Scratch& operator=(const Scratch&) = delete;
-  ~Scratch() {
+  TemporaryFolder(const TemporaryFolder&) = delete;
+  TemporaryFolder& operator=(const TemporaryFolder&) = delete;
+  ~TemporaryFolder() {
     std::error_code ignored;
     fs::remove_all(path, ignored);
   }
@@ -41,7 +41,7 @@ class Scratch {
   fs::path path;
 };
 
-// Left alone, the runtime starts a thread for each of the host's cores, whatever the container allows.
+// By default the runtime starts a thread for each of the host's cores, whatever the container allows.
 int choose_threads(const ModelOptions& options) {
   if (options.threads > 0) return options.threads;
   const int cores = usable_cores();
@@ -82,7 +82,7 @@ Model::Model(const ModelFile& file, const ModelOptions& options, std::span<const
     throw wrong_input("sessions", std::format("1 to {}", kMostSessions), std::to_string(options.sessions), "option");
   if (options.threads < 0 || options.threads > kMostThreads)
     throw wrong_input("threads", std::format("1 to {}", kMostThreads), std::to_string(options.threads), "option");
-  const Scratch scratch;
+  const TemporaryFolder scratch;
   const bool is_profiled = options.warms_up && !scratch.path.empty();
   const Nanos began = monotonic_now();
   open_sessions(file, options, is_profiled ? scratch.path / "profile" : "");
@@ -103,7 +103,7 @@ void Model::open_sessions(const ModelFile& file, const ModelOptions& options, co
     sessions_.emplace_back(file, settings);
   } catch (const ModelError& error) {
     if (error.code == STALLWATCH_PROVIDER_UNAVAILABLE || settings.providers.front() == kCpuProvider) throw;
-    // If the CPU takes the model, the fault is the accelerator's.
+    // If the model loads on the CPU, the accelerator is at fault.
     const std::string name = short_provider_name(settings.providers.front());
     settings.providers = {kCpuProvider};
     sessions_.emplace_back(file, settings);
@@ -148,14 +148,14 @@ Nanos Model::time_run(const Session& session, std::span<const Tensor> inputs) co
 
 std::vector<Tensor> Model::run_first(const ModelOptions& options, std::span<const stallwatch_tensor> given,
                                      std::size_t& attempts) {
-  const Guess first{
+  const InputGuess first{
       .sizes = options.sizes, .batch = options.batch, .sample_rate = description.sample_rate.value_or(16'000)};
   std::string failure;
-  for (const Guess& guess : given.empty() ? list_guesses(signature->inputs, first) : std::vector{first}) {
+  for (const InputGuess& guess : given.empty() ? list_guesses(signature->inputs, first) : std::vector{first}) {
     std::vector<Tensor> inputs;
     try {
-      inputs = given.empty() ? make_up_inputs(signature->inputs, guess)
-                             : fit_inputs(signature->inputs, given, description.sample_rate);
+      inputs = given.empty() ? generate_inputs(signature->inputs, guess)
+                             : adapt_inputs(signature->inputs, given, description.sample_rate);
       ++attempts;
       description.facts.first_run_ns = time_run(sessions_.front(), inputs);
       guess_ = guess;
@@ -167,8 +167,8 @@ std::vector<Tensor> Model::run_first(const ModelOptions& options, std::span<cons
   }
   throw ModelError(STALLWATCH_INFERENCE_FAILED,
                    std::format("the warm-up of {} failed on {} inputs {}{}", description.facts.name,
-                               given.empty() ? "made-up" : "the given", failure,
-                               given.empty() ? ". Give it inputs or sizes of your own" : ""));
+                               given.empty() ? "synthetic" : "the given", failure,
+                               given.empty() ? ". Pass your own inputs or sizes" : ""));
 }
 
 void Model::warm_up(const ModelOptions& options, std::span<const stallwatch_tensor> given, bool is_profiled) {
@@ -184,7 +184,7 @@ void Model::warm_up(const ModelOptions& options, std::span<const stallwatch_tens
   };
   if (is_profiled) {
     time_some(3);
-    // The first run is left out: it holds allocations and searches for kernels.
+    // The first run is excluded, because it includes allocations and kernel searches.
     const fs::path path = sessions_.front().end_profile();
     if (Profile profile = fs::exists(path) ? read_profile(path, attempts) : Profile{}; profile.fault.empty()) {
       description.facts.profiled_runs = std::ssize(profile.runs);
@@ -198,7 +198,7 @@ void Model::warm_up(const ModelOptions& options, std::span<const stallwatch_tens
 }
 
 Outputs Model::run(std::span<const stallwatch_tensor> inputs, std::span<const char* const> wanted) {
-  const std::vector<Tensor> fitted = fit_inputs(signature->inputs, inputs, description.sample_rate);
+  const std::vector<Tensor> fitted = adapt_inputs(signature->inputs, inputs, description.sample_rate);
   std::vector<const char*> names;
   for (const char* name : wanted) {
     const auto spec = std::ranges::find(signature->outputs, name, &TensorSpec::name);
@@ -219,10 +219,10 @@ Outputs Model::run(std::span<const stallwatch_tensor> inputs, std::span<const ch
   return freest->run(fitted, outputs);
 }
 
-std::vector<Tensor> Model::made_up_inputs(std::int64_t batch) const {
-  Guess guess = guess_;
+std::vector<Tensor> Model::synthetic_inputs(std::int64_t batch) const {
+  InputGuess guess = guess_;
   guess.batch = batch;
-  return make_up_inputs(signature->inputs, guess);
+  return generate_inputs(signature->inputs, guess);
 }
 
 std::vector<int> Model::pool_threads() const {

@@ -25,24 +25,24 @@ struct stat examine(const fs::path& path) {
   if (stat(path.c_str(), &status) != 0 || access(path.c_str(), R_OK) != 0)
     throw ModelError(STALLWATCH_NOT_FOUND, system_failure("cannot read " + path.string()).what());
   if (!S_ISREG(status.st_mode)) {
-    throw ModelError(
-        STALLWATCH_NOT_A_FILE,
-        path.string() + (S_ISDIR(status.st_mode) ? " is a folder; name the .onnx file in it" : " is no file"));
+    throw ModelError(STALLWATCH_NOT_A_FILE,
+                     path.string() + (S_ISDIR(status.st_mode) ? " is a folder; name the .onnx file in it"
+                                                              : " is not a regular file"));
   }
   return status;
 }
 
 ModelError no_model(const fs::path& path, std::string_view why) {
-  return {STALLWATCH_NOT_A_MODEL, std::format("{} is no ONNX model: {}", path.string(), why)};
+  return {STALLWATCH_NOT_A_MODEL, std::format("{} is not an ONNX model: {}", path.string(), why)};
 }
 
-void refuse_lookalikes(const fs::path& path, std::string_view head) {
+void reject_other_formats(const fs::path& path, std::string_view head) {
   if (head.empty()) throw no_model(path, "it is empty");
   if (head.starts_with("version https://git-lfs")) throw no_model(path, "it is a Git LFS pointer; run git lfs pull");
-  if (head.starts_with("PK\3\4")) throw no_model(path, "it is a zip archive, as PyTorch's checkpoints are");
+  if (head.starts_with("PK\3\4")) throw no_model(path, "it is a zip archive, perhaps a PyTorch checkpoint");
 }
 
-// Counted before any of it is kept, so that a refusal takes no memory.
+// Counts the bytes without keeping them, so that rejecting an oversized file takes no memory.
 std::int64_t count_unpacked(const fs::path& path, std::int64_t most) {
   Unpacker file(path);
   std::int64_t bytes = 0;
@@ -107,7 +107,7 @@ ModelFile open_model_file(const fs::path& path, std::int64_t most_unpacked_bytes
   Unpacker file(path);
   auto piece = file.next();
   if (file.is_packed()) model.bytes = count_unpacked(path, most_unpacked_bytes);
-  refuse_lookalikes(path, {piece.data(), piece.size()});
+  reject_other_formats(path, {piece.data(), piece.size()});
   if (!file.is_packed()) return model;
   std::string& bytes = model.unpacked.emplace();
   bytes.reserve(static_cast<std::size_t>(model.bytes));

@@ -1,4 +1,4 @@
-// A model's file, checked and if need be unpacked.
+// Validates a model's file, and decompresses it if necessary.
 #pragma once
 
 #include <cstdint>
@@ -8,23 +8,24 @@
 
 namespace stallwatch::inference {
 
-// Protobuf reads no larger message; bigger models keep their weights in other files.
+// Protobuf cannot read a larger message, so bigger models keep their weights in other files.
 inline constexpr std::int64_t kMostUnpackedBytes = std::int64_t{2} << 30;
 
 struct ModelFile {
-  std::filesystem::path path;  // absolute, with its links kept: other files lie beside the link
-  std::int64_t bytes = 0;      // unpacked
+  // The path is absolute but keeps its symlinks, because related files lie beside the link.
+  std::filesystem::path path;
+  std::int64_t bytes = 0;  // This is the decompressed size.
   std::optional<std::string> unpacked;
 };
 
-// Each throws ModelError.
+// Both functions throw ModelError.
 
 void check_model_path(const std::filesystem::path& path);
 ModelFile open_model_file(const std::filesystem::path& path, std::int64_t most_unpacked_bytes);
-// Differs once the file, or one with its weights, has changed.
+// Returns a string that changes whenever the file or one of its weight files changes.
 std::string identify(const ModelFile& file);
 
-// From the settings that Hugging Face and Piper keep beside a model.
+// Both read the configuration files that Hugging Face and Piper keep beside a model.
 std::optional<std::int64_t> find_sample_rate(const std::filesystem::path& path);
 bool pools_first_token(const std::filesystem::path& path);
 

@@ -23,7 +23,7 @@ constexpr std::size_t kMostNodes = 200'000;
 constexpr std::size_t kMostNamed = 24;
 constexpr std::string_view kKernel = "_kernel_time";
 
-// What exporters compute shapes with.
+// Exporters compute shapes with these operators.
 bool is_arithmetic(std::string_view op) {
   constexpr std::string_view kOperators =
       "Abs Add And Cast Ceil Clip Concat Constant ConstantOfShape Div Equal Expand Flatten Floor Gather Greater "
@@ -32,52 +32,52 @@ bool is_arithmetic(std::string_view op) {
   return std::ranges::contains(split(kOperators, " "), op);
 }
 
-// The runtime writes one event to a line, and a node's name as it is, quotes and all. This escapes it.
-class Mender {
+// Repairs the JSON. The runtime writes one event per line, and does not escape the quotes in a node's name.
+class JsonRepair {
  public:
-  explicit Mender(const std::filesystem::path& path) : file(path) {}
+  explicit JsonRepair(const std::filesystem::path& path) : file(path) {}
 
   std::span<const char> next() {
-    mended_.clear();
-    while (mended_.empty()) {
+    repaired_.clear();
+    while (repaired_.empty()) {
       const auto piece = file.next();
       pending_.append(piece.data(), piece.size());
       const bool waits_for_newline = !piece.empty() && pending_.size() < (1 << 20);
       const std::size_t whole = waits_for_newline ? pending_.rfind('\n') + 1 : pending_.size();
       for (const auto line :
            std::string_view(pending_).substr(0, whole) | std::views::chunk_by([](char a, char) { return a != '\n'; }))
-        mend({line.begin(), line.end()});
+        repair({line.begin(), line.end()});
       pending_.erase(0, whole);
       if (piece.empty()) break;
     }
-    return mended_;
+    return repaired_;
   }
 
   Unpacker file;
 
  private:
-  void mend(std::string_view line) {
+  void repair(std::string_view line) {
     constexpr std::string_view kBefore = R"(,"name" :")";
     const std::size_t at = line.find(kBefore);
     const std::size_t end = line.find(R"(","args" : {)", at);
     if (end == std::string_view::npos || end < at + kBefore.size()) {
-      mended_ += line;
+      repaired_ += line;
       return;
     }
     const std::size_t begin = at + kBefore.size();
-    mended_ += line.substr(0, begin);
+    repaired_ += line.substr(0, begin);
     const std::string_view name = line.substr(begin, end - begin);
     for (std::size_t i = 0; i < name.size(); ++i) {
-      // Later versions do escape.
+      // Later versions of the runtime do escape.
       if (name[i] == '\\' && i + 1 < name.size() && (name[i + 1] == '"' || name[i + 1] == '\\')) ++i;
-      if (name[i] == '"' || name[i] == '\\') mended_ += '\\';
-      mended_ += static_cast<unsigned char>(name[i]) < ' ' ? ' ' : name[i];
+      if (name[i] == '"' || name[i] == '\\') repaired_ += '\\';
+      repaired_ += static_cast<unsigned char>(name[i]) < ' ' ? ' ' : name[i];
     }
-    mended_ += line.substr(end);
+    repaired_ += line.substr(end);
   }
 
   std::string pending_;
-  std::string mended_;
+  std::string repaired_;
 };
 
 struct Fields {
@@ -93,7 +93,7 @@ struct Fields {
   }
 };
 
-// A profile counts from its own start.
+// A profile's times count from its own start.
 std::optional<Nanos> time_in(std::string_view text) {
   constexpr Nanos kLongest = kSecond * 30 * 86400;
   const auto time = parse_microseconds(text);
@@ -130,8 +130,8 @@ class Tally {
     std::map<std::tuple<std::string, std::string, std::string, std::int64_t>, NodeFacts> groups;
     std::array<std::size_t, 2> named{};
     for (NodeFacts& node : nodes) {
-      const bool is_news = node.is_copy() || (is_split && node.provider == kCpuProvider && node.is_trivial == 0);
-      if (!is_news || ++named[node.is_copy() ? 1 : 0] > kMostNamed) node.name.clear();
+      const bool is_notable = node.is_copy() || (is_split && node.provider == kCpuProvider && node.is_trivial == 0);
+      if (!is_notable || ++named[node.is_copy() ? 1 : 0] > kMostNamed) node.name.clear();
       const auto [group, is_new] = groups.try_emplace({node.provider, node.op, node.name, node.is_trivial}, node);
       if (is_new) continue;
       ++group->second.count;
@@ -142,7 +142,7 @@ class Tally {
   }
 
  private:
-  // A node that runs a subgraph comes after the nodes of that, and its time holds theirs.
+  // A node that runs a subgraph is written after that subgraph's nodes, and its time includes theirs.
   Nanos own_time(const std::string& op, const ProfiledRun& span) {
     std::vector<ProfiledRun>& earlier = ended_[span.thread];
     Nanos time = span.end - span.begin;
@@ -170,7 +170,7 @@ class Tally {
       node.bytes = bytes(event.output_size);
       const bool is_small = !event.output_size.empty() && node.bytes + bytes(event.activation_size) <= kShapeBytes;
       node.is_trivial = (is_small && is_arithmetic(node.op)) || node.op == "Shape" || node.op == "Size" ? 1 : 0;
-      // Such a provider runs a whole piece of the graph as one node, under a name of its own making.
+      // Such a provider runs a whole part of the graph as one node, under a generated name.
       if (node.op.starts_with(node.provider) || node.name.starts_with(node.provider)) node.op = "subgraph";
     }
     node.time_ns = std::min<Nanos>(node.time_ns + own_time(event.op_name, span), 1LL << 44);
@@ -179,7 +179,7 @@ class Tally {
   Profile& profile_;
   std::size_t runs_to_skip_;
   std::map<std::string, NodeFacts> nodes_;
-  std::map<std::int64_t, std::vector<ProfiledRun>> ended_;  // the nodes of each thread's open run
+  std::map<std::int64_t, std::vector<ProfiledRun>> ended_;  // The finished nodes of each thread's current run.
 };
 
 // NOLINTBEGIN(bugprone-derived-method-shadowing-base-method): RapidJSON's way
@@ -203,7 +203,7 @@ struct Handler : rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Handler> {
     field = depth <= 3 ? event.find({text, size}, depth == 3) : nullptr;
     return true;
   }
-  // Numbers come here too.
+  // Numbers arrive here too, as strings.
   bool String(const char* text, rapidjson::SizeType size, bool) {
     bytes_since_value = 0;
     if (field != nullptr) field->assign(text, size);
@@ -230,7 +230,7 @@ std::vector<std::string> Profile::providers() const {
 }
 
 bool looks_like_a_profile(const std::filesystem::path& path) {
-  if (!std::filesystem::is_regular_file(path)) return false;  // a pipe can be read only once
+  if (!std::filesystem::is_regular_file(path)) return false;  // A pipe can be read only once.
   Unpacker file(path);
   const auto piece = file.next();
   const std::string_view head(piece.data(), piece.size());
@@ -243,7 +243,7 @@ Profile read_profile(const std::filesystem::path& path, std::size_t skipped_runs
   Profile profile;
   Tally tally(profile, skipped_runs);
   Handler handler(tally);
-  Mender text(path);
+  JsonRepair text(path);
   JsonStream::Source source{.next = [&](std::size_t bytes) {
     progress(bytes);
     const auto piece = handler.bytes_since_value > kLongestValue ? std::span<const char>{} : text.next();
@@ -257,7 +257,7 @@ Profile read_profile(const std::filesystem::path& path, std::size_t skipped_runs
   if (!parsed) {
     const std::string why = handler.bytes_since_value > kLongestValue ? "a value is longer than 16 MiB"
                             : handler.depth > kDeepest                ? "it nests deeper than 64 levels"
-                            : source.has_ended ? "it ends too soon"
+                            : source.has_ended ? "the file is truncated"
                                                : lowercase(rapidjson::GetParseError_En(parsed.Code()));
     profile.fault = std::format("after {} events: {}", profile.events, why.substr(0, why.find_last_not_of('.') + 1));
   } else if (!text.file.damage().empty()) {

@@ -1,4 +1,4 @@
-// Reads the profile that ONNX Runtime writes: a JSON list of events, each written as it ends.
+// Reads ONNX Runtime's profile: a JSON list of events, each written when it ends.
 #pragma once
 
 #include <filesystem>
@@ -16,18 +16,19 @@ struct ProfiledRun {
 
 struct Profile {
   std::vector<ProfiledRun> runs;
-  std::vector<NodeFacts> nodes;  // of no model; only the costliest of those that fell back or copy keep their names
+  // These have no model name. Only the costliest fallback and copy nodes keep their own names.
+  std::vector<NodeFacts> nodes;
   std::optional<Nanos> load_ns;
   std::int64_t events = 0;
-  std::string fault;  // where and why the reading ended early; empty if it did not
+  std::string fault;  // Says where and why reading stopped early, or is empty.
 
-  // Those that ran a node, the CPU last.
+  // Returns the providers that ran a node, with the CPU last.
   [[nodiscard]] std::vector<std::string> providers() const;
 };
 
 bool looks_like_a_profile(const std::filesystem::path& path);
 
-// What comes before the end of the first `skipped_runs` is left out. Throws bad_input if it cannot be opened.
+// Ignores everything up to the end of the first `skipped_runs` runs. Throws bad_input if the file cannot be opened.
 Profile read_profile(
     const std::filesystem::path& path, std::size_t skipped_runs = 0,
     const std::function<void(std::size_t)>& progress = [](std::size_t) {});

@@ -26,7 +26,7 @@ struct Pairs {
   std::vector<const char*> values;
 };
 
-// These providers each have a struct of options, made, filled and appended in the same way.
+// Several providers have an options struct that is created, filled and appended in the same way.
 template <class Options>
 OrtStatus* append_with(OrtSessionOptions* session, const Pairs& pairs, OrtStatus* (*create)(Options**), auto update,
                        auto append, void (*release)(Options*)) {
@@ -80,8 +80,8 @@ std::string provider_named(std::string_view name) {
   for (const std::string& provider : runtime().providers) {
     if (lowercase(short_provider_name(provider)) == wanted) return provider;
   }
-  throw ModelError(STALLWATCH_PROVIDER_UNAVAILABLE, std::format("no provider is called '{}'; ONNX Runtime {} offers {}",
-                                                                name, runtime().version, offered()));
+  throw ModelError(STALLWATCH_PROVIDER_UNAVAILABLE,
+                   std::format("unknown provider '{}'; ONNX Runtime {} offers {}", name, runtime().version, offered()));
 }
 
 std::vector<std::string> providers_named(std::string_view names) {
@@ -93,7 +93,7 @@ std::vector<std::string> providers_named(std::string_view names) {
 }
 
 void append_provider(OrtSessionOptions* session, const std::string& provider, const ProviderOptions& options) {
-  if (provider == kCpuProvider) return;  // it is always there, and last
+  if (provider == kCpuProvider) return;  // The CPU is always present, as the last provider.
   const std::string name = short_provider_name(provider);
   if (!std::ranges::contains(runtime().providers, provider)) {
     throw ModelError(STALLWATCH_PROVIDER_UNAVAILABLE,
@@ -108,7 +108,7 @@ void append_provider(OrtSessionOptions* session, const std::string& provider, co
   check(append(session, name, pairs), STALLWATCH_PROVIDER_UNAVAILABLE, name + kUnavailable);
 }
 
-std::vector<std::string> with_backing(const std::string& provider) {
+std::vector<std::string> with_fallback(const std::string& provider) {
   const std::string cuda = provider_named("cuda");
   if (provider == provider_named("tensorrt") && std::ranges::contains(runtime().providers, cuda))
     return {provider, cuda};

@@ -24,7 +24,7 @@ std::string& hint() {
   return path;
 }
 
-// Empty if there is none. Python's package has only a name with the full version.
+// Returns the library's path, or an empty string. Python's package has only the fully versioned file name.
 std::string library_at(const fs::path& place) {
   std::error_code absent;
   if (fs::is_regular_file(place, absent)) return place;
@@ -55,7 +55,7 @@ void* open_library() {
     if (path.empty()) throw unavailable(std::format("{} is {}, which holds no libonnxruntime.so", kVariable, given));
     return open_file(path);
   }
-  // One that the program is linked to comes before all others.
+  // A runtime that the program is already linked to takes precedence.
   if (void* library = dlopen("libonnxruntime.so.1", RTLD_NOW | RTLD_NOLOAD)) return library;
   const std::lock_guard lock(hint_mutex);
   const fs::path beside_our_package = fs::path(file_of(&hint_mutex)).parent_path().parent_path() / "onnxruntime";
@@ -78,14 +78,14 @@ Runtime open_runtime() {
   Runtime opened{.version = base.GetVersionString(), .path = file_of(entry)};
   const auto numbers = split(opened.version, ".");
   if (numbers.size() < 2 || (numbers[0] == "1" && parse_integer(numbers[1]) < kOldestMinor)) {
-    throw unavailable(
-        std::format("ONNX Runtime {} at {} is too old; it takes 1.{}", opened.version, opened.path, kOldestMinor));
+    throw unavailable(std::format("ONNX Runtime {} at {} is too old; 1.{} or later is required", opened.version,
+                                  opened.path, kOldestMinor));
   }
   const OrtApi* functions = opened.api = base.GetApi(kOldestMinor);
   if (functions == nullptr) throw unavailable(std::format("ONNX Runtime {} is too new", opened.version));
   const auto succeed = [&](OrtStatus* status) {
     if (status != nullptr)
-      throw unavailable(std::string("ONNX Runtime does not start: ") + functions->GetErrorMessage(status));
+      throw unavailable(std::string("ONNX Runtime failed to start: ") + functions->GetErrorMessage(status));
   };
   succeed(functions->CreateEnv(ORT_LOGGING_LEVEL_ERROR, "stallwatch", &opened.environment));
   succeed(functions->GetAllocatorWithDefaultOptions(&opened.allocator));
@@ -98,7 +98,7 @@ Runtime open_runtime() {
   return opened;
 }
 
-// Its messages hold places in its own source, each with a function's signature.
+// Removes the source locations and function signatures from one of the runtime's messages.
 std::string without_sources(std::string message) {
   for (const std::string_view ending : {".cc:", ".h:"}) {
     for (std::size_t at = 0; (at = message.find(ending, at)) != std::string::npos;) {
@@ -121,7 +121,8 @@ void hint_at_runtime(const std::string& path) {
 }
 
 const Runtime& runtime() {
-  static const Runtime& opened = *new Runtime(open_runtime());  // models may be freed after static objects are
+  // It is leaked because models may be freed after static objects are destroyed.
+  static const Runtime& opened = *new Runtime(open_runtime());
   return opened;
 }
 

@@ -1,4 +1,4 @@
-// The user's own ONNX Runtime, opened once and never closed.
+// Loads the user's own ONNX Runtime once, and never unloads it.
 #pragma once
 
 #include <onnxruntime_c_api.h>
@@ -18,13 +18,13 @@ struct Runtime {
   OrtMemoryInfo* host_memory = nullptr;
   std::string version;
   std::string path;
-  std::vector<std::string> providers;  // that it was built with, which does not mean that they load
+  std::vector<std::string> providers;  // The runtime was built with these, which does not mean that they load.
 };
 
-// A library or its folder. Has no effect once a runtime is open.
+// Suggests a library or its folder. This has no effect once a runtime is loaded.
 void hint_at_runtime(const std::string& path);
 
-// Throws ModelError.
+// Loads the runtime on first use. Throws ModelError.
 const Runtime& runtime();
 inline const OrtApi& api() { return *runtime().api; }
 
@@ -34,7 +34,7 @@ void check(OrtStatus* status, stallwatch_error_code code = STALLWATCH_INFERENCE_
 template <class T>
 using Owned = std::unique_ptr<T, void (*)(T*)>;
 
-// Frees it.
+// Copies a string that the runtime allocated, and frees it.
 std::string take_text(char* text);
 
 }  // namespace stallwatch::inference

@@ -13,7 +13,7 @@
 namespace stallwatch::inference {
 namespace {
 
-// We start the pool's threads so as to know their ids.
+// We start the pool's threads ourselves in order to learn their ids.
 OrtCustomThreadHandle start_thread(void* session, OrtThreadWorkerFn work, void* argument) {
   std::promise<int> id;
   auto started = id.get_future();
@@ -102,7 +102,7 @@ std::map<std::string, std::string> read_metadata(const OrtSession* session) {
   return all;
 }
 
-Owned<OrtValue> lend(const Tensor& tensor) {
+Owned<OrtValue> wrap_tensor(const Tensor& tensor) {
   const OrtApi& ort = api();
   const auto type = static_cast<ONNXTensorElementDataType>(tensor.type);
   const std::size_t count = count_elements(tensor.shape);
@@ -128,8 +128,8 @@ Owned<OrtValue> lend(const Tensor& tensor) {
   const std::string_view message = api().GetErrorMessage(status);
   const bool lacks_weights = message.contains("No such file") || message.contains("does not exist");
   const bool is_no_model = api().GetErrorCode(status) == ORT_INVALID_PROTOBUF;
-  const std::string why = lacks_weights ? " lacks the file with its weights: "
-                          : is_no_model ? " is no ONNX model, or is cut: "
+  const std::string why = lacks_weights ? " is missing its external weights file: "
+                          : is_no_model ? " is not an ONNX model, or is truncated: "
                                         : " does not load in ONNX Runtime " + runtime().version + ": ";
   check(status, lacks_weights ? STALLWATCH_NOT_FOUND : STALLWATCH_NOT_A_MODEL, file.path.string() + why);
   std::unreachable();
@@ -147,7 +147,7 @@ Outputs::Outputs(std::span<OrtValue* const> values, std::span<const char* const>
     const char* name = names[tensors_.size()];
     int has_value = 0;
     if (held.value) check(ort.HasValue(held.value.get(), &has_value));
-    if (has_value == 0) {  // an optional one
+    if (has_value == 0) {  // An optional output may be absent.
       held.shape = {0};
       tensors_.push_back({.name = name, .type = STALLWATCH_FLOAT32, .rank = 1, .shape = held.shape.data()});
       continue;
@@ -162,7 +162,7 @@ Outputs::Outputs(std::span<OrtValue* const> values, std::span<const char* const>
       data = held.texts.data();
     } else {
       check(ort.GetTensorMutableData(held.value.get(), &data));
-      // An input that is also an output comes back as the caller's own memory.
+      // An input that is also an output comes back as the caller's own memory, so it is copied.
       if (std::ranges::contains(inputs, data, &Tensor::data)) {
         held.bytes.assign(static_cast<char*>(data),
                           static_cast<char*>(data) + (count_elements(held.shape) * size_of(type)));
@@ -190,7 +190,7 @@ void Session::choose_providers(OrtSessionOptions* options, const SessionSettings
   for (const std::string& provider : settings.providers) {
     const auto given = settings.provider_options.find(provider);
     ProviderOptions own = given != settings.provider_options.end() ? given->second : ProviderOptions{};
-    // It computes on threads of its own.
+    // OpenVINO computes on its own threads.
     if (provider.starts_with("OpenVINO") && settings.threads > 0)
       own.try_emplace("num_of_threads", std::to_string(settings.threads));
     try {
@@ -200,7 +200,7 @@ void Session::choose_providers(OrtSessionOptions* options, const SessionSettings
       if (providers.empty() && &provider == &settings.providers.back()) throw;
       passed_over.emplace_back(error.what());
     }
-    if (provider == kCpuProvider) return;  // it takes every node
+    if (provider == kCpuProvider) return;  // The CPU takes every remaining node.
   }
   providers.emplace_back(kCpuProvider);
 }
@@ -210,7 +210,8 @@ Session::Session(const ModelFile& file, const SessionSettings& settings) {
   OrtSessionOptions* options = nullptr;
   check(ort.CreateSessionOptions(&options));
   const Owned<OrtSessionOptions> owner(options, ort.ReleaseSessionOptions);
-  check(ort.SetSessionLogSeverityLevel(options, ORT_LOGGING_LEVEL_FATAL));  // errors come back as statuses too
+  // Errors are also returned as statuses, so logging them would only duplicate them.
+  check(ort.SetSessionLogSeverityLevel(options, ORT_LOGGING_LEVEL_FATAL));
   check(ort.SetIntraOpNumThreads(options, settings.threads));
   check(ort.SessionOptionsSetCustomCreateThreadFn(options, start_thread));
   check(ort.SessionOptionsSetCustomJoinThreadFn(options, join_thread));
@@ -249,7 +250,7 @@ Outputs Session::run(std::span<const Tensor> inputs, std::span<const char* const
   values.reserve(inputs.size());
   names.reserve(inputs.size());
   for (const Tensor& input : inputs) {
-    values.push_back(owners.emplace_back(lend(input)).get());
+    values.push_back(owners.emplace_back(wrap_tensor(input)).get());
     names.push_back(input.name);
   }
   std::vector<OrtValue*> results(outputs.size());

@@ -1,4 +1,4 @@
-// One of ONNX Runtime's sessions. Each function throws ModelError.
+// One ONNX Runtime session. Every function throws ModelError.
 #pragma once
 
 #include <atomic>
@@ -13,9 +13,9 @@ namespace stallwatch::inference {
 struct SessionSettings {
   std::vector<std::string> providers;
   std::map<std::string, ProviderOptions> provider_options;
-  int threads = 0;  // 0: the runtime's choice
+  int threads = 0;  // 0 lets the runtime choose.
   bool spins = true;
-  std::filesystem::path profile;  // how the profile's name begins; empty for none
+  std::filesystem::path profile;  // The prefix of the profile's file name, or empty for no profile.
 };
 
 struct Signature {
@@ -24,7 +24,7 @@ struct Signature {
   std::map<std::string, std::string> metadata;
 };
 
-// What a run gave. The names are the caller's.
+// The outputs of one run. Their names remain owned by the caller.
 class Outputs {
  public:
   Outputs(std::span<OrtValue* const> values, std::span<const char* const> names, std::span<const Tensor> inputs);
@@ -46,20 +46,20 @@ class Outputs {
 
 class Session {
  public:
-  // Providers that cannot be had are passed over, as long as one is left.
+  // Skips providers that are unavailable, as long as one remains.
   Session(const ModelFile& file, const SessionSettings& settings);
   Session(const Session&) = delete;
   Session& operator=(const Session&) = delete;
 
   [[nodiscard]] Signature signature() const;
   [[nodiscard]] Outputs run(std::span<const Tensor> inputs, std::span<const char* const> outputs) const;
-  // Returns the profile's path. Later runs pay nothing for it.
+  // Ends profiling, so that later runs pay nothing for it, and returns the profile's path.
   std::filesystem::path end_profile();
 
-  std::vector<std::string> providers;    // in use
-  std::vector<std::string> passed_over;  // why each other one is not
+  std::vector<std::string> providers;    // These are the providers in use.
+  std::vector<std::string> passed_over;  // Says why each of the other providers was skipped.
   std::vector<int> pool_threads;
-  std::atomic<int> runs_in_flight = 0;  // for its owner to count
+  std::atomic<int> runs_in_flight = 0;  // The session's owner maintains this count.
 
  private:
   void choose_providers(OrtSessionOptions* options, const SessionSettings& settings);

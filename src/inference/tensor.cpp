@@ -22,7 +22,7 @@ struct BrainFloat {
   explicit operator double() const { return std::bit_cast<float>(std::uint32_t{bits} << 16); }
 };
 
-// Calls `use` with a null pointer to the type's elements, if they are numbers.
+// Calls `use` with a null pointer of the element type, if that type is numeric.
 void with_number_type(stallwatch_type type, const auto& use) {
   switch (type) {
     case STALLWATCH_FLOAT32: return use(static_cast<float*>(nullptr));

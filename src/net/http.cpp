@@ -76,7 +76,8 @@ void serve(const std::string& host, int port, const Page& page, const std::funct
   server.Get("/", [&](const httplib::Request&, httplib::Response& response) { response.set_redirect(page.path); });
   const int bound = port == 0 ? server.bind_to_any_port(host) : server.bind_to_port(host, port) ? port : -1;
   if (bound < 0)
-    throw Error(std::format("cannot listen on port {} of {}: the port is in use, or the address is not local", port, host));
+    throw Error(
+        std::format("cannot listen on port {} of {}: the port is in use, or the address is not local", port, host));
   ready(bound);
   server.listen_after_bind();
 }

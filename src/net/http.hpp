@@ -20,7 +20,7 @@ struct Request {
 struct Reply {
   int status = 0;  // This is 0 if no response arrived.
   std::string body;
-  std::string failure;  // Says why no response arrived.
+  std::string failure;   // Says why no response arrived.
   bool was_sent = true;  // This is false only if the request certainly did not reach the server.
   std::optional<std::int64_t> retry_after_s;
   std::optional<std::int64_t> date;  // The server's clock, in Unix seconds.

@@ -1,4 +1,4 @@
-// The exported functions, each a thin step onto the writer.
+// The probe's exported functions, each a thin wrapper over the writer.
 #include <stallwatch/stallwatch.h>
 
 #include <algorithm>
@@ -26,7 +26,7 @@ inline void record(Kind kind, std::uint32_t subject, std::uint32_t arg = 0) {
   if (recording()) emit(kind, pack(subject, arg));
 }
 
-// For the events that bound a piece of work, whose CPU time a replay needs.
+// Records an event that ends a piece of work, together with the CPU time that a replay needs.
 inline void record_boundary(Kind kind, std::uint32_t subject, std::uint32_t arg = 0, std::uint32_t count = 1) {
   if (!recording() || !reserve(3)) return;
   const std::uint64_t ticks = now();
@@ -124,7 +124,7 @@ stallwatch_channel stallwatch_channel_make(stallwatch_name name, uint32_t capaci
   return {.id = id, .name = name, .capacity = capacity, .announced_by = 0};
 }
 
-// An unknown depth wraps to 0, which is how events spell it.
+// An unknown depth wraps to 0, which means unknown in an event.
 void stallwatch_put(stallwatch_channel* channel, uint32_t count, uint32_t depth) noexcept {
   if (recording()) record_boundary(Kind::put, announced(channel), depth + 1, count);
 }
@@ -136,7 +136,7 @@ void stallwatch_wait_begin(stallwatch_wait reason, stallwatch_channel* channel) 
   if (recording()) record_boundary(Kind::wait_begin, announced(channel), reason);
 }
 
-// Recorded while paused too: a wait left open would swallow the thread's time.
+// This is recorded even while paused, because a wait left open would swallow the thread's time.
 void stallwatch_wait_end() noexcept {
   if (writer.ring != nullptr) emit(Kind::wait_end, 0);
 }

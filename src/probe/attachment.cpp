@@ -21,7 +21,7 @@ constinit Attachment attachment;
 
 namespace {
 
-// A file in memory that another process holds. Its address is copied, because the job may clear its environment.
+// An in-memory file that another process holds open. Its address is copied, because the job may clear its environment.
 class SharedFile {
  public:
   bool find(const char* variable) {
@@ -39,7 +39,7 @@ class SharedFile {
 
   [[nodiscard]] void* map(std::size_t offset, std::size_t size) const {
     struct stat file{};
-    // Checked before opening too: opening a stranger's pipe or terminal has effects.
+    // Check before opening too, because opening someone else's pipe or terminal has side effects.
     if (stat(path_.data(), &file) != 0 || !is_ours(file)) return nullptr;
     int cancel_state = 0;
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
@@ -98,7 +98,7 @@ void share_secrets(const char* only_name) {
 bool attach() {
   capture_file.find(kCaptureVariable);
   arena_file.find(arena::kVariable);
-  share_secrets(nullptr);  // the process that started this one may have added some
+  share_secrets(nullptr);  // The parent process may have added variables.
   auto* header = static_cast<arena::Header*>(map_arena(0, arena::kHeaderBytes));
   if (header == nullptr) return false;
   if (header->magic != arena::kMagic) {

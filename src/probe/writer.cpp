@@ -1,4 +1,4 @@
-// The life of a ring: claimed at a thread's first event, passed on when it ends, forgotten in a forked child.
+// A ring is claimed at a thread's first event, reused after the thread ends, and forgotten in a forked child.
 #include "probe/writer.hpp"
 
 #include <pthread.h>
@@ -21,7 +21,7 @@ constinit thread_local Writer writer;
 
 namespace {
 
-// Rings of this process's finished threads, so that short threads share a few. An entry is an index plus 1.
+// The rings of this process's finished threads, so that short-lived threads share a few. An entry is an index plus 1.
 std::array<std::atomic<std::uint32_t>, 32> idle_rings;
 std::array<arena::Record*, arena::kRings> mappings;
 pthread_key_t thread_exit_key;
@@ -85,15 +85,15 @@ void end_thread(void* /*writer*/) {
   attachment.header->rings[index].retired.store(1);
 }
 
-// Where Yama is on, only an ancestor may see what our threads wait for, and the recorder is none.
-void let_recorder_look() { prctl(PR_SET_PTRACER, attachment.header->recorder_pid, 0, 0, 0); }
+// Under Yama only an ancestor may inspect our threads, and the recorder is not one.
+void allow_recorder_ptrace() { prctl(PR_SET_PTRACER, attachment.header->recorder_pid, 0, 0, 0); }
 
 void forget_parents_rings() {
   const KeepErrno keep;
   for (auto& entry : idle_rings) entry.store(0, std::memory_order_relaxed);
   writer = {.stage = writer.stage, .has_stage = writer.has_stage};
   attachment.pid = getpid();
-  let_recorder_look();
+  allow_recorder_ptrace();
 }
 
 [[gnu::constructor]] void start() {
@@ -105,7 +105,7 @@ void forget_parents_rings() {
     attachment.header = nullptr;
     return;
   }
-  let_recorder_look();
+  allow_recorder_ptrace();
   stallwatch_active = 1;
 }
 
@@ -118,7 +118,7 @@ bool attach_late() {
   if (attachment.header == nullptr) start();
   if (attachment.header == nullptr) return false;
   __atomic_add_fetch(&attachment.late_recordings, 1, __ATOMIC_RELAXED);
-  let_recorder_look();
+  allow_recorder_ptrace();
   stallwatch_active = 1;
   return true;
 }
@@ -138,7 +138,7 @@ bool make_room(std::uint64_t records) {
   writer.limit = limit;
   writer.cursor.limit = attachment.uses_cycle_counter ? limit : 0;
   if (is_new || writer.dropped != 0) {
-    // Who this thread is may have been among the events dropped.
+    // Repeat the thread's identity, which may have been among the dropped events.
     const std::uint64_t ticks = now();
     const auto tid = static_cast<std::int32_t>(syscall(SYS_gettid));
     writer.ring->writer.store(tid, std::memory_order_relaxed);

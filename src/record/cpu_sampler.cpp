@@ -4,7 +4,7 @@
 #include <ranges>
 #include <utility>
 
-#include "record/blind_spots.hpp"
+#include "record/missing_hooks.hpp"
 #include "system/machine.hpp"
 
 namespace stallwatch {
@@ -99,10 +99,9 @@ void CpuSampler::sample_process(WatchedProcess& process, bool is_last) {
   }
   if (!is_final && !process.checked_for_hooks && now_ - process.found_at >= kTimeToLoadHooks) {
     process.checked_for_hooks = true;
-    if (const auto why = find_blind_spot(proc_, process.pid, process.has_probe))
-      journal_.note(
-          now_, NoteKind::unseen,
-          tree_.holds_another_run() ? "a `stallwatch run` inside this one has the record of its own job" : *why);
+    if (const auto why = explain_missing_hooks(proc_, process.pid, process.has_probe))
+      journal_.note(now_, NoteKind::unseen,
+                    tree_.has_nested_run() ? "a `stallwatch run` inside this one has the record of its own job" : *why);
   }
 
   const Nanos total = process_cpu_ns(process.pid).value_or(0);
@@ -117,7 +116,7 @@ void CpuSampler::sample_process(WatchedProcess& process, bool is_last) {
   const auto running = std::ranges::count_if(process.threads | std::views::values,
                                              [](const auto& thread) { return thread.active && !thread.ended; });
   const Nanos brief = total - process.cpu_recorded_ns - (process.gone ? 0 : running * kStaleness);
-  if (brief > kStaleness) record_brief(process, JobTree::kBriefThreads, brief);
+  if (brief > kStaleness) record_brief(process, JobTree::kShortLivedThreads, brief);
 }
 
 void CpuSampler::leave_out_the_past(int pid) {
@@ -155,13 +154,13 @@ void CpuSampler::sample(Nanos now, bool is_last) {
   for (WatchedProcess& process : tree_.processes | std::views::values) {
     const Nanos brief = process.stat.reaped_cpu_ns - process.reaped_recorded_ns;
     // The children of a shim, such as pyenv's, are no stage of the program that it has become.
-    if (const auto children = process.threads.find(JobTree::kBriefChildren);
+    if (const auto children = process.threads.find(JobTree::kShortLivedChildren);
         children != process.threads.end() && process.has_stages) {
       if (const auto role = tree_.guess_role(process, children->second, now_)) tree_.record(children->second, *role);
     }
     if (brief <= kStaleness) continue;
     process.reaped_recorded_ns += brief;
-    record_brief(process, JobTree::kBriefChildren, brief);
+    record_brief(process, JobTree::kShortLivedChildren, brief);
   }
 }
 

@@ -5,7 +5,7 @@
 #include "base/descriptor.hpp"
 #include "base/error.hpp"
 #include "base/text.hpp"
-#include "record/companion.hpp"
+#include "record/helper_process.hpp"
 #include "runs/secrets.hpp"
 #include "store/layout.hpp"
 #include "store/run_reader.hpp"
@@ -14,19 +14,19 @@
 namespace stallwatch {
 namespace {
 
-struct Answer {
+struct LaunchResult {
   int status = 0;
   std::array<char, 1024> text{};  // The run's name, or the error message.
 };
 
-Answer answer_of(int status, std::string_view text) {
-  Answer answer{.status = status};
+LaunchResult launch_result(int status, std::string_view text) {
+  LaunchResult answer{.status = status};
   text.copy(answer.text.data(), answer.text.size() - 1);
   return answer;
 }
 
 // Stores the last lines of output as the error of a job that failed without a Python exception.
-void keep_last_words(const std::filesystem::path& summary, Secrets secrets) {
+void store_last_output(const std::filesystem::path& summary, Secrets secrets) {
   constexpr std::size_t kMostBytes = 400;
   constexpr std::size_t kMostLines = 2;
   const Run run = read_run(summary);
@@ -44,19 +44,19 @@ void keep_last_words(const std::filesystem::path& summary, Secrets secrets) {
       Note{.time_ns = run.ending->wall_ns, .kind = NoteKind::error, .text = valid_utf8(secrets.mask_message(words))}});
 }
 
-int launch_alone(Launch job, const Line& caller) {
+int launch_alone(Launch job, const IpcSocket& caller) {
   setsid();
   // Python would otherwise buffer its output, now that it goes to a file.
   setenv("PYTHONUNBUFFERED", "1", 0);
   std::filesystem::path own_summary;
   job.is_detached = true;
   job.conclude = [&, conclude = job.conclude](const std::filesystem::path& folder) {
-    keep_last_words(own_summary, job.secrets);
+    store_last_output(own_summary, job.secrets);
     conclude(folder);
   };
   job.after_start = [&](const std::filesystem::path& summary) {
     own_summary = summary;
-    caller.send(answer_of(0, summary.parent_path().filename().native()));
+    caller.send(launch_result(0, summary.parent_path().filename().native()));
   };
   try {
     const int null = open("/dev/null", O_RDWR);
@@ -64,7 +64,7 @@ int launch_alone(Launch job, const Line& caller) {
     close_descriptors_except({STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO, caller.descriptor()});
     return launch(job);
   } catch (const Error& error) {
-    caller.send(answer_of(error.exit_status(), error.what()));
+    caller.send(launch_result(error.exit_status(), error.what()));
     return error.exit_status();
   }
 }
@@ -72,12 +72,13 @@ int launch_alone(Launch job, const Line& caller) {
 }  // namespace
 
 std::string launch_detached(Launch job) {
-  Companion launcher("stallwatch", [&](const Line& caller) { return launch_alone(std::move(job), caller); });
-  while (!launcher.line().wait(-1)) {
+  HelperProcess launcher("stallwatch", [&](const IpcSocket& caller) { return launch_alone(std::move(job), caller); });
+  while (!launcher.ipc().wait(-1)) {
   }
-  const Answer answer = launcher.line().receive<Answer>().value_or(answer_of(1, "the job's launcher died"));
+  const LaunchResult answer =
+      launcher.ipc().receive<LaunchResult>().value_or(launch_result(1, "the job's launcher died"));
   if (answer.status != 0) throw Error(answer.text.data(), answer.status);
-  launcher.let_go();
+  launcher.detach();
   return answer.text.data();
 }
 

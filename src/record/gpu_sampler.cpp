@@ -164,10 +164,10 @@ void GpuSampler::sample(Nanos now, bool is_last) {
   // The first answer includes opening the driver.
   const Nanos rest =
       recorded_at_ == 0 || now < kSecond ? 0 : std::min(kTimeForEachSpent * errand_.cost(), kLongestRest);
-  if (!errand_.is_out() && !is_last && now - asked_at_ >= rest) ask(now);
+  if (!errand_.is_running() && !is_last && now - asked_at_ >= rest) ask(now);
   try {
     if (const auto round = errand_.take()) record(*round, now);
-    if (errand_.is_out() && now - asked_at_ > (is_last ? kSecond : kLongestAnswer))
+    if (errand_.is_running() && now - asked_at_ > (is_last ? kSecond : kLongestAnswer))
       journal_.note(now, NoteKind::unseen,
                     "the GPUs, for a while: their driver was slow to answer (see stallwatch doctor)");
   } catch (const Error& error) {

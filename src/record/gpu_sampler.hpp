@@ -4,7 +4,7 @@
 #include <memory>
 #include <set>
 
-#include "record/errand.hpp"
+#include "record/background_task.hpp"
 #include "record/job_tree.hpp"
 #include "system/nvml.hpp"
 
@@ -40,7 +40,7 @@ class GpuSampler {
   std::shared_ptr<const Nvml> nvml_;
   std::vector<Gpu> visible_;
   std::set<int> were_unused_;
-  Errand<Round> errand_;
+  BackgroundTask<Round> errand_;
   Nanos asked_at_ = 0;
   Nanos recorded_at_ = 0;
   Nanos cuda_sought_at_ = 0;

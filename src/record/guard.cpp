@@ -19,13 +19,13 @@ bool is_kept(const std::filesystem::path& run_folder) {
   return access(elsewhere != nullptr ? elsewhere : (run_folder / kKeepFile).c_str(), F_OK) == 0;
 }
 
-Guard::Guard(const Orders& orders, Journal& journal, JobTree& tree, std::optional<std::int64_t> total_steps)
-    : cap_(orders.cap),
+Guard::Guard(const GuardOptions& options, Journal& journal, JobTree& tree, std::optional<std::int64_t> total_steps)
+    : cap_(options.cap),
       journal_(journal),
       tree_(tree),
       folder_(journal.path().parent_path()),
-      counts_bytes_(orders.has_hang_rule()) {
-  for (const Rule& rule : orders.rules) watchdogs_.emplace_back(rule, total_steps);
+      counts_bytes_(options.has_hang_rule()) {
+  for (const Rule& rule : options.rules) watchdogs_.emplace_back(rule, total_steps);
   if (!watchdogs_.empty()) journal.summarizer.progress.emplace(journal.names);
 }
 
@@ -45,26 +45,26 @@ void Guard::ask_for_checkpoint(const Totals& interval) const {
   std::filesystem::remove(draft, is_second);
 }
 
-std::vector<Alarm> Guard::hold_rules(const Totals& interval, const ProgressMeter& progress) {
+std::vector<Alarm> Guard::check_rules(const Totals& interval, const ProgressMeter& progress) {
   Observation now{.interval = interval,
                   .progress = progress,
-                  .look = [&](Nanos since) { return inspector_.look(progress, interval.end_ns, since); },
+                  .inspect = [&](Nanos since) { return inspector_.inspect(progress, interval.end_ns, since); },
                   .do_other_hosts_wait = [&] { return other_hosts_.do_all_wait(); }};
   if (counts_bytes_ && !now.has_progress()) now.moved_bytes = traffic_.count(tree_.pids());
   other_hosts_.count_ranks(interval);
   std::vector<Alarm> alarms;
   for (Watchdog& watchdog : watchdogs_) {
-    std::ranges::move(tree_.holds_another_run() ? watchdog.see_beside_inner_run(now) : watchdog.see(now),
+    std::ranges::move(tree_.has_nested_run() ? watchdog.check_with_nested_run(now) : watchdog.check(now),
                       std::back_inserter(alarms));
   }
-  other_hosts_.tell(std::ranges::any_of(watchdogs_, &Watchdog::waits_for_other_hosts));
+  other_hosts_.set_waiting(std::ranges::any_of(watchdogs_, &Watchdog::waits_for_other_hosts));
   return alarms;
 }
 
-std::vector<Alarm> Guard::see(const Totals& interval) {
+std::vector<Alarm> Guard::check(const Totals& interval) {
   std::vector<Alarm> alarms;
   if (auto& progress = journal_.summarizer.progress) {
-    alarms = hold_rules(interval, *progress);
+    alarms = check_rules(interval, *progress);
     progress->forget_ended_processes();
   }
   if (cap_ && interval.end_ns >= cap_->checkpoint_at() && is_kept(folder_)) cap_.reset();
@@ -72,9 +72,10 @@ std::vector<Alarm> Guard::see(const Totals& interval) {
   // Ask repeatedly, since training may not have begun yet.
   if (interval.end_ns >= cap_->checkpoint_at()) ask_for_checkpoint(interval);
   if (interval.end_ns >= cap_->checkpoint_at() && !std::exchange(has_asked_, true)) {
-    alarms.push_back({.kind = Alarm::Kind::checkpoint,
-                      .text = std::format("{} will stop the job in {}; `stallwatch keep` removes the limit", cap_->words,
-                                          format_duration(seconds(std::max<Nanos>(cap_->at - interval.end_ns, 0))))});
+    alarms.push_back(
+        {.kind = Alarm::Kind::checkpoint,
+         .text = std::format("{} will stop the job in {}; `stallwatch keep` removes the limit", cap_->words,
+                             format_duration(seconds(std::max<Nanos>(cap_->at - interval.end_ns, 0))))});
   }
   if (interval.end_ns >= cap_->at)
     alarms.push_back({.kind = Alarm::Kind::stop, .text = std::exchange(cap_, {})->reason()});

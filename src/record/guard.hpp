@@ -20,7 +20,7 @@ struct Cap {
   [[nodiscard]] std::string reason() const { return "it reached " + words; }
 };
 
-struct Orders {
+struct GuardOptions {
   std::optional<Cap> cap;
   std::vector<Rule> rules;
   int checkpoint_signal = 0;
@@ -34,13 +34,13 @@ bool is_kept(const std::filesystem::path& run_folder);
 
 class Guard {
  public:
-  Guard(const Orders& orders, Journal& journal, JobTree& tree, std::optional<std::int64_t> total_steps);
+  Guard(const GuardOptions& options, Journal& journal, JobTree& tree, std::optional<std::int64_t> total_steps);
 
   // Call this once per interval.
-  std::vector<Alarm> see(const Totals& interval);
+  std::vector<Alarm> check(const Totals& interval);
 
  private:
-  std::vector<Alarm> hold_rules(const Totals& interval, const ProgressMeter& progress);
+  std::vector<Alarm> check_rules(const Totals& interval, const ProgressMeter& progress);
   void ask_for_checkpoint(const Totals& interval) const;
 
   std::optional<Cap> cap_;

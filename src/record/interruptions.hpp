@@ -16,7 +16,7 @@ class Interruptions {
     sigprocmask(SIG_BLOCK, &signals_, nullptr);
   }
 
-  [[nodiscard]] bool come_within(Nanos time) const {
+  [[nodiscard]] bool wait_for(Nanos time) const {
     const timespec limit = as_timespec(time);
     return sigtimedwait(&signals_, nullptr, &limit) > 0;
   }

@@ -18,7 +18,7 @@ std::string without_number(const std::string& name) {
 // Recognizes the processes of a nested run.
 bool is_ours(const std::string& program) {
   return std::ranges::contains(
-      std::array{"stallwatch", "sw-recorder", "sw-witness", "sw-report", "sw-notify", "sw-steward"}, program);
+      std::array{"stallwatch", "sw-recorder", "sw-sentinel", "sw-report", "sw-notify", "sw-supervisor"}, program);
 }
 
 }  // namespace
@@ -42,7 +42,7 @@ std::optional<Event> JobTree::guess_role(WatchedProcess& process, WatchedThread&
   const std::string& program = process.stat.name;
   NameId name = kNoName;
   Role role = Role::sampled;
-  if (tid == kBriefChildren && process.starts_for != kNoName) {
+  if (tid == kShortLivedChildren && process.starts_for != kNoName) {
     name = process.starts_for;
     role = Role::helper;
   } else if (process.has_stages) {
@@ -55,7 +55,7 @@ std::optional<Event> JobTree::guess_role(WatchedProcess& process, WatchedThread&
     role = Role::helper;
   } else if (tid == process.pid) {
     name = journal_.names.intern(program);
-  } else if (tid == kBriefChildren) {
+  } else if (tid == kShortLivedChildren) {
     name = journal_.names.intern(program + " children");
   } else {
     const std::string own = tid > 0 ? proc_.thread_name(process.pid, tid) : "";
@@ -89,7 +89,7 @@ std::optional<Event> JobTree::advance_cpu(WatchedProcess& process, WatchedThread
   if (total_ns < thread.cpu_ns + kMicrosecond) return std::nullopt;
   const Nanos microseconds = std::min<Nanos>((total_ns - thread.cpu_ns) / kMicrosecond, UINT32_MAX);
   thread.cpu_ns += microseconds * kMicrosecond;
-  if (thread.label.id.tid != kBriefChildren) process.cpu_recorded_ns += microseconds * kMicrosecond;
+  if (thread.label.id.tid != kShortLivedChildren) process.cpu_recorded_ns += microseconds * kMicrosecond;
   return Event{.time = time, .kind = Kind::cpu, .arg = static_cast<std::uint32_t>(microseconds)};
 }
 
@@ -111,7 +111,7 @@ std::size_t JobTree::count_threads() const {
   return threads;
 }
 
-bool JobTree::holds_another_run() const {
+bool JobTree::has_nested_run() const {
   return std::ranges::any_of(processes, [](const auto& entry) { return entry.second.stat.name == "sw-recorder"; });
 }
 

@@ -14,16 +14,16 @@ namespace stallwatch {
 struct WatchedThread {
   ThreadLabel label;
   Nanos last_event = 0;  // No later event may be stamped before this.
-  Nanos cpu_ns = 0;  // This member and the next hold what has been recorded so far.
+  Nanos cpu_ns = 0;      // This member and the next hold what has been recorded so far.
   Nanos run_queue_ns = 0;
   Nanos sampled_at = 0;
   Nanos sampled_cpu_ns = 0;
   std::uint64_t python_state = 0;
-  bool introduced = false;  // The thread has a role.
-  bool declared = false;  // The job itself declared that role.
-  bool active = true;  // The thread used a core recently.
+  bool introduced = false;       // The thread has a role.
+  bool declared = false;         // The job itself declared that role.
+  bool active = true;            // The thread used a core recently.
   bool may_have_unread = false;  // The thread writes to a ring, and existed at the last scan.
-  bool serves = false;  // The thread's event loop listens for requests.
+  bool serves = false;           // The thread's event loop listens for requests.
   bool ended = false;
 };
 
@@ -34,9 +34,9 @@ struct WatchedProcess {
   std::map<int, WatchedThread> threads;
   Nanos cpu_recorded_ns = 0;
   Nanos reaped_recorded_ns = 0;  // The part of its ended children's CPU time that is recorded.
-  Nanos scanned_at = 0;  // The time at which all its threads were last read.
+  Nanos scanned_at = 0;          // The time at which all its threads were last read.
   Nanos scanned_cpu_ns = 0;
-  NameId serves = kNoName;  // The stage that started this process.
+  NameId serves = kNoName;      // The stage that started this process.
   NameId starts_for = kNoName;  // The stage that last started a child from this process.
   std::uint64_t gil_address = 0;
   std::optional<PythonStackReader> stack_reader;
@@ -50,8 +50,8 @@ struct WatchedProcess {
 class JobTree {
  public:
   // These pseudo thread ids stand for threads and children that started and ended between two samples.
-  static constexpr int kBriefThreads = 0;
-  static constexpr int kBriefChildren = -1;
+  static constexpr int kShortLivedThreads = 0;
+  static constexpr int kShortLivedChildren = -1;
 
   JobTree(const Proc& proc, Journal& journal) : proc_(proc), journal_(journal) {}
 
@@ -74,7 +74,7 @@ class JobTree {
   [[nodiscard]] std::vector<int> pids() const;
   [[nodiscard]] std::size_t count_threads() const;
   // Returns whether the job contains a nested `stallwatch run`, whose own recorder receives that job's events.
-  [[nodiscard]] bool holds_another_run() const;
+  [[nodiscard]] bool has_nested_run() const;
 
   std::map<int, WatchedProcess> processes;
 

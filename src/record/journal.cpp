@@ -7,7 +7,7 @@
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "runs/secrets.hpp"
-#include "runs/stopping.hpp"
+#include "runs/stop_request.hpp"
 
 namespace stallwatch {
 namespace {
@@ -59,15 +59,15 @@ void Journal::add(StackSample sample) {
 }
 
 void Journal::add(ModelFacts model) {
-  if (models_said_.size() >= kFactsInRun) return;
-  const auto [said, is_new] = models_said_.try_emplace(model.name);
+  if (stored_models_.size() >= kFactsInRun) return;
+  const auto [said, is_new] = stored_models_.try_emplace(model.name);
   if (std::exchange(said->second, model.in_use) != model.in_use || is_new)
     inference_.models.push_back(std::move(model));
 }
 
 void Journal::add(NodeFacts nodes) {
-  if (nodes_said_.size() < 100 * kFactsInRun &&
-      nodes_said_.emplace(nodes.model, nodes.provider, nodes.op, nodes.name, nodes.is_trivial).second)
+  if (stored_nodes_.size() < 100 * kFactsInRun &&
+      stored_nodes_.emplace(nodes.model, nodes.provider, nodes.op, nodes.name, nodes.is_trivial).second)
     inference_.nodes.push_back(std::move(nodes));
 }
 

@@ -78,8 +78,8 @@ class Journal {
   std::vector<MetricPoint> points_;
   Inference inference_;
   // Maps each stored model to the providers that it used.
-  std::map<std::string, std::vector<std::string>> models_said_;
-  std::set<std::tuple<std::string, std::string, std::string, std::string, std::int64_t>> nodes_said_;
+  std::map<std::string, std::vector<std::string>> stored_models_;
+  std::set<std::tuple<std::string, std::string, std::string, std::string, std::int64_t>> stored_nodes_;
   Totals rows_;
   Totals held_;
   std::set<std::pair<NoteKind, std::string>> said_;

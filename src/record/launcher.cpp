@@ -27,7 +27,7 @@ namespace {
 
 std::optional<Cap> nearest_cap(const Launch& job, std::int64_t hosts) {
   constexpr double kLongest = 1e18;
-  std::optional<Cap> nearest = job.orders.cap;
+  std::optional<Cap> nearest = job.guard.cap;
   const auto consider = [&](Nanos at, std::string words) {
     if (!nearest || at < nearest->at) nearest = {.at = at, .words = std::move(words)};
   };
@@ -48,11 +48,11 @@ RecordingPlan plan_recording(const Launch& job, const std::vector<std::string>& 
       .sampling = {.activity = !std::ranges::contains(job.without, "stacks"),
                    .gpus = !std::ranges::contains(job.without, "nvml")},
       .joining = find_joining(job.command, environment),
-      .orders = job.orders,
+      .guard = job.guard,
       .secrets = job.secrets};
   const Joining found = plan.joining.value_or(Joining{});
   if (job.join) plan.joining = {.id = *job.join, .is_given = true};
-  plan.orders.cap = nearest_cap(job, found.hosts);
+  plan.guard.cap = nearest_cap(job, found.hosts);
   plan.start.attempt = found.attempt;
   plan.start.usd_per_hour = job.usd_per_hour;
   plan.start.total_steps = job.total_steps;
@@ -68,7 +68,7 @@ RecordingPlan plan_recording(const Launch& job, const std::vector<std::string>& 
 }
 
 // Everything that the launcher watches while the job runs.
-struct Duty {
+struct JobMonitor {
   const Launch& job;
   const SignalRelay* relay = nullptr;
   const Recording* recording = nullptr;
@@ -77,19 +77,19 @@ struct Duty {
   std::optional<Cap> cap;  // The launcher enforces this too, in case the recorder dies.
 
   // Handles the recorder's pending alarms, and returns the reason if the job must be stopped.
-  [[nodiscard]] std::optional<Words> answer_calls(int pid) const {
-    while (const auto call = recording->take_call()) {
+  [[nodiscard]] std::optional<FixedString> handle_alarms(int pid) const {
+    while (const auto call = recording->take_alarm()) {
       if (call->kind == Alarm::Kind::stop) return call->text;
       job.warn(call->text.str());
-      notifier->tell({.kind = call->kind, .text = call->text.str()});
-      if (call->kind == Alarm::Kind::checkpoint) kill(pid, job.orders.checkpoint_signal);
+      notifier->notify({.kind = call->kind, .text = call->text.str()});
+      if (call->kind == Alarm::Kind::checkpoint) kill(pid, job.guard.checkpoint_signal);
     }
     return std::nullopt;
   }
 };
 
 // Leaves the job as a zombie, so that the recorder can read its /proc entry once more.
-JobEnd wait_for_job(int job, Nanos origin, Duty duty) {
+JobEnd wait_for_job(int job, Nanos origin, JobMonitor monitor) {
   sigset_t all;
   sigfillset(&all);
   while (true) {
@@ -100,25 +100,28 @@ JobEnd wait_for_job(int job, Nanos origin, Duty duty) {
       return change.si_code == CLD_EXITED ? JobEnd{.wall_ns = age, .exit_code = change.si_status}
                                           : JobEnd{.wall_ns = age, .signal = change.si_status};
     }
-    if (duty.trial && age >= *duty.trial) return {.wall_ns = age, .trial_is_over = true};
-    if (duty.cap && age >= duty.cap->at) {
-      if (duty.recording == nullptr || !is_kept(duty.recording->summary().parent_path()))
-        return {.wall_ns = age, .is_stopped = true, .reason = Words(duty.cap->reason())};
-      duty.cap.reset();
+    if (monitor.trial && age >= *monitor.trial) return {.wall_ns = age, .trial_is_over = true};
+    if (monitor.cap && age >= monitor.cap->at) {
+      if (monitor.recording == nullptr || !is_kept(monitor.recording->summary().parent_path()))
+        return {.wall_ns = age, .is_stopped = true, .reason = FixedString(monitor.cap->reason())};
+      monitor.cap.reset();
     }
     waitid(P_PID, job, &change, WSTOPPED | WNOHANG);
-    if (change.si_pid == job && duty.relay != nullptr) {
-      duty.relay->stop_like(job, change.si_status);
+    if (change.si_pid == job && monitor.relay != nullptr) {
+      monitor.relay->stop_like(job, change.si_status);
       continue;
     }
-    const Nanos left = std::min(duty.trial.value_or(age + (3600 * kSecond)), duty.cap ? duty.cap->at : INT64_MAX) - age;
+    const Nanos left =
+        std::min(monitor.trial.value_or(age + (3600 * kSecond)), monitor.cap ? monitor.cap->at : INT64_MAX) - age;
     const timespec limit = as_timespec(left);
     siginfo_t signal{};
     if (sigtimedwait(&all, &signal, &limit) <= 0 || signal.si_signo == SIGCHLD) continue;
-    if (duty.recording != nullptr && signal.si_signo == SIGRTMIN && signal.si_pid == duty.recording->recorder_pid()) {
-      if (const auto reason = duty.answer_calls(job)) return {.wall_ns = age, .is_stopped = true, .reason = *reason};
-    } else if (duty.relay != nullptr) {
-      duty.relay->pass_on(signal, job);
+    if (monitor.recording != nullptr && signal.si_signo == SIGRTMIN &&
+        signal.si_pid == monitor.recording->recorder_pid()) {
+      if (const auto reason = monitor.handle_alarms(job))
+        return {.wall_ns = age, .is_stopped = true, .reason = *reason};
+    } else if (monitor.relay != nullptr) {
+      monitor.relay->forward(signal, job);
     }
   }
 }
@@ -143,7 +146,7 @@ void wait_for_other_hosts(const std::filesystem::path& summary) {
 }
 
 void conclude(const Launch& job, const Recording& recording) {
-  constexpr Nanos kPatience = 10 * kSecond;
+  constexpr Nanos kTimeout = 10 * kSecond;
   const auto guarded = [&](const auto& step) {
     try {
       step();
@@ -152,11 +155,11 @@ void conclude(const Launch& job, const Recording& recording) {
     }
   };
   guarded([&] {
-    Companion("sw-report", [&](const Line&) {
+    HelperProcess("sw-report", [&](const IpcSocket&) {
       guarded([&] { recording.complete(); });
       guarded([&] { job.conclude(recording.summary().parent_path()); });
       return 0;
-    }).finish(kPatience);
+    }).finish(kTimeout);
   });
 }
 
@@ -174,13 +177,13 @@ int launch(const Launch& job) {
     if (!recording->arena_address().empty())
       environment = job_environment(environment, recording->arena_address(), recording->summary().parent_path(),
                                     job.package, job.without, job.traces_kernels);
-    if (job.orders.has_hang_rule()) environment.push_back(std::string(kWatchProgressVariable) + "=1");
+    if (job.guard.has_hang_rule()) environment.push_back(std::string(kWatchProgressVariable) + "=1");
     if (recording->cap())
       environment.push_back("STALLWATCH_CHECKPOINT=" + (recording->summary().parent_path() / kCheckpointFile).string());
   } catch (const std::exception& error) {
     if (job.is_detached) throw;
     job.warn(std::string(error.what()) + "; the job runs unrecorded");
-    if (!job.orders.rules.empty()) job.warn("the job is not recorded, so --stop-if and --alert-if are inactive");
+    if (!job.guard.rules.empty()) job.warn("the job is not recorded, so --stop-if and --alert-if are inactive");
     if (!job.trial && !nearest_cap(job, 1)) {
       relay.reset();
       signals.restore();
@@ -211,7 +214,7 @@ int launch(const Launch& job) {
 
   const bool is_marked = recording && !recording->arena_address().empty();
   const std::string mark = is_marked ? arena::kVariable + ('=' + recording->arena_address()) : "";
-  Notifier notifier(job.orders.notify, recording ? recording->summary().parent_path().filename().string() : job.name,
+  Notifier notifier(job.guard.notify, recording ? recording->summary().parent_path().filename().string() : job.name,
                     job.warn);
   JobEnd end = wait_for_job(pid, origin,
                             {.job = job,
@@ -223,13 +226,13 @@ int launch(const Launch& job) {
   const std::string reason = end.reason.str();
   if (!reason.empty()) {
     job.warn("stopping the job: " + reason);
-    notifier.tell({.kind = Alarm::Kind::stop, .text = reason});
+    notifier.notify({.kind = Alarm::Kind::stop, .text = reason});
   }
   if (end.is_stopped) {
     end_job_tree(pid, mark, kStopGrace);
     end = wait_for_job(pid, origin, {.job = job});
     end.is_stopped = true;
-    end.reason = Words(reason);
+    end.reason = FixedString(reason);
   }
   if (recording) recording->finish(end);
   if (end.trial_is_over) end_job_tree(pid, mark, kTrialGrace);
@@ -241,7 +244,7 @@ int launch(const Launch& job) {
   if (recording) conclude(job, *recording);
   notifier.finish();
   if (!reason.empty()) return kStoppedByGuard;
-  if (end.signal != 0) suffer(end.signal);
+  if (end.signal != 0) raise_with_default_action(end.signal);
   return end.signal != 0 ? 128 + end.signal : std::max(end.exit_code, 0);
 }
 

@@ -22,10 +22,10 @@ struct Launch {
   std::map<std::string, std::string> environment;  // These are added to the inherited environment.
   std::optional<Nanos> max_time;
   std::optional<double> max_cost;  // This covers all of the job's hosts.
-  Orders orders;  // This includes a rented machine's own limit.
+  GuardOptions guard;              // This includes a rented machine's own limit.
   std::vector<std::string> without;
   bool traces_kernels = false;
-  std::filesystem::path package;  // The Python package's folder, or empty for no hooks.
+  std::filesystem::path package;     // The Python package's folder, or empty for no hooks.
   std::vector<std::string> options;  // The flags as the user gave them, for restarting the job.
   Secrets secrets;
   // A detached job's output goes into the run's folder, so it is not started if it cannot be recorded.

@@ -100,7 +100,7 @@ void MemorySampler::survey(Nanos now) {
                      : maybe_copied_ > step       ? (100 * survey_.cost()) << std::clamp(fruitless_surveys_ - 1, 0, 5)
                      : is_stale_ || has_a_guess() ? 300 * survey_.cost()
                                                   : std::max(kYoung, 2000 * survey_.cost());
-  if (!survey_.is_out() && now - surveyed_at_ >= rest) {
+  if (!survey_.is_running() && now - surveyed_at_ >= rest) {
     surveyed_at_ = now;
     maybe_copied_ = 0;
     survey_.start([pids = processes_ | std::views::keys | std::ranges::to<std::vector>()] {

@@ -8,7 +8,7 @@
 #include <map>
 #include <optional>
 
-#include "record/errand.hpp"
+#include "record/background_task.hpp"
 #include "record/job_tree.hpp"
 #include "system/cgroup.hpp"
 #include "system/memory.hpp"
@@ -59,7 +59,7 @@ class MemorySampler {
   int glanced_pid_ = 0;                                           // the process whose RSS last moved most
   std::optional<std::pair<std::int64_t, std::int64_t>> glanced_;  // its least and most since the last sample
   int next_glanced_pid_ = 0;
-  Errand<Survey> survey_;
+  BackgroundTask<Survey> survey_;
   Nanos surveyed_at_ = 0;
   std::int64_t most_surveyed_ = -1;
   std::int64_t maybe_copied_ = 0;  // faulted in since the last survey, by processes that share pages

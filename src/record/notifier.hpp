@@ -4,7 +4,7 @@
 #include <deque>
 
 #include "analysis/guard/rule.hpp"
-#include "record/companion.hpp"
+#include "record/helper_process.hpp"
 
 namespace stallwatch {
 
@@ -13,19 +13,19 @@ class Notifier {
   using Warn = std::function<void(const std::string&)>;
 
   // `destination` is a URL, a shell command, or empty to notify nobody.
-  Notifier(std::string whom, std::string run, Warn warn)
-      : whom_(std::move(whom)), run_(std::move(run)), warn_(std::move(warn)) {}
+  Notifier(std::string destination, std::string run, Warn warn)
+      : destination_(std::move(destination)), run_(std::move(run)), warn_(std::move(warn)) {}
 
   // Returns at once, and never throws.
-  void tell(const Alarm& alarm);
+  void notify(const Alarm& alarm);
   // Waits up to ten seconds for the pending deliveries.
   void finish();
 
  private:
-  std::string whom_;
+  std::string destination_;
   std::string run_;
   Warn warn_;
-  std::deque<Companion> messengers_;
+  std::deque<HelperProcess> senders_;
 };
 
 }  // namespace stallwatch

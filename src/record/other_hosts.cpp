@@ -10,14 +10,14 @@
 
 namespace stallwatch {
 
-OtherHosts::OtherHosts(const std::filesystem::path& summary) : marker_(stalled_path(summary)) { tell(false); }
+OtherHosts::OtherHosts(const std::filesystem::path& summary) : marker_(stalled_path(summary)) { set_waiting(false); }
 
 void OtherHosts::count_ranks(const Totals& interval) {
   ranks_here_ = std::max(ranks_here_, std::ssize(interval.ranks));
   for (const RankTotals& rank : interval.ranks) ranks_ = std::max(ranks_, rank.ranks.value_or(1));
 }
 
-void OtherHosts::tell(bool do_all_here_wait) {
+void OtherHosts::set_waiting(bool do_all_here_wait) {
   const bool is_wanted = do_all_here_wait && ranks_ > ranks_here_;
   if (std::exchange(has_marker_, is_wanted) == is_wanted) return;
   std::error_code is_gone;

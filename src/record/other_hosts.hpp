@@ -14,10 +14,10 @@ class OtherHosts {
   explicit OtherHosts(const std::filesystem::path& summary);
   OtherHosts(const OtherHosts&) = delete;
   OtherHosts& operator=(const OtherHosts&) = delete;
-  ~OtherHosts() { tell(false); }
+  ~OtherHosts() { set_waiting(false); }
 
   void count_ranks(const Totals& interval);
-  void tell(bool do_all_here_wait);
+  void set_waiting(bool do_all_here_wait);
   // Returns whether every rank is waiting. It is also true for a job that has no ranks on other hosts.
   [[nodiscard]] bool do_all_wait() const;
 

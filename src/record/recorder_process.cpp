@@ -4,7 +4,7 @@
 #include "base/error.hpp"
 #include "record/job_process.hpp"
 #include "record/notifier.hpp"
-#include "runs/stopping.hpp"
+#include "runs/stop_request.hpp"
 #include "system/machine.hpp"
 
 namespace stallwatch {
@@ -29,8 +29,8 @@ RunEnding ending_of(const JobEnd& end) {
   return ending;
 }
 
-int record_job(const Line& launcher, Journal& journal, Recorder& recorder, const RecordingPlan& plan) {
-  const bool was_running = plan.lent_arena != nullptr;
+int record_job(const IpcSocket& launcher, Journal& journal, Recorder& recorder, const RecordingPlan& plan) {
+  const bool was_running = plan.existing_arena != nullptr;
   const int launcher_pid = getppid();
   while (!launcher.wait(-1)) {
   }
@@ -39,10 +39,10 @@ int record_job(const Line& launcher, Journal& journal, Recorder& recorder, const
   recorder.watch(*job, was_running);
   if (const auto commit = git_commit()) journal.note(0, NoteKind::setting, "git_commit " + *commit);
 
-  Guard guard(plan.orders, journal, recorder.tree(), plan.start.total_steps);
+  Guard guard(plan.guard, journal, recorder.tree(), plan.start.total_steps);
   std::vector<Alarm> alarms;
   journal.on_interval = [&](const Totals& interval) {
-    for (Alarm& alarm : guard.see(interval)) {
+    for (Alarm& alarm : guard.check(interval)) {
       journal.note(interval.end_ns, NoteKind::warning, alarm.text);
       if (alarm.kind == Alarm::Kind::stop) tell_other_hosts(journal, alarm.text, interval.end_ns);
       alarms.push_back(std::move(alarm));
@@ -56,20 +56,20 @@ int record_job(const Line& launcher, Journal& journal, Recorder& recorder, const
   while (!launcher.wait(recorder.tick())) {
     if (getppid() != launcher_pid) continue;
     for (const Alarm& alarm : take_alarms()) {
-      launcher.send(Call{.kind = alarm.kind, .text = Words(alarm.text)});
+      launcher.send(AlarmMessage{.kind = alarm.kind, .text = FixedString(alarm.text)});
       kill(launcher_pid, SIGRTMIN);
     }
   }
   const auto end = launcher.receive<JobEnd>();
   // If no end was received, the launcher was killed. The job continues, so recording and guarding continue too.
   JobEnd own_end;
-  Notifier notifier(plan.orders.notify, plan.start.name, [](const std::string&) {});
+  Notifier notifier(plan.guard.notify, plan.start.name, [](const std::string&) {});
   while (!end && recorder.is_watching(*job)) {
     for (const Alarm& alarm : take_alarms()) {
-      if (!alarm.text.empty()) notifier.tell(alarm);
-      if (alarm.kind == Alarm::Kind::checkpoint) kill(*job, plan.orders.checkpoint_signal);
+      if (!alarm.text.empty()) notifier.notify(alarm);
+      if (alarm.kind == Alarm::Kind::checkpoint) kill(*job, plan.guard.checkpoint_signal);
       if (alarm.kind != Alarm::Kind::stop) continue;
-      own_end = {.is_stopped = true, .reason = Words(alarm.text)};
+      own_end = {.is_stopped = true, .reason = FixedString(alarm.text)};
       end_job_tree(*job, "", kStopGrace);
     }
     std::this_thread::sleep_for(std::chrono::nanoseconds(recorder.tick()));

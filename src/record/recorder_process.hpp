@@ -8,6 +8,6 @@ namespace stallwatch {
 RunEnding ending_of(const JobEnd& end);
 
 // Runs until the job ends, and returns the recorder's exit status.
-int record_job(const Line& launcher, Journal& journal, Recorder& recorder, const RecordingPlan& plan);
+int record_job(const IpcSocket& launcher, Journal& journal, Recorder& recorder, const RecordingPlan& plan);
 
 }  // namespace stallwatch

@@ -37,7 +37,7 @@ Recording::Recording(RecordingPlan plan) {
   start.name = folder.filename();
   summary_ = summary_path(folder, ".unclaimed");
   try {
-    if (auto& cap = plan.orders.cap) {
+    if (auto& cap = plan.guard.cap) {
       cap->at = std::max<Nanos>(cap->at - time_before(folder, start.attempt), 0);
       cap_ = cap;
       unlink((folder / kCheckpointFile).c_str());
@@ -50,14 +50,14 @@ Recording::Recording(RecordingPlan plan) {
     journal.begin(start);
     for (const std::string& lack : plan.unseen) journal.note(0, NoteKind::unseen, lack);
     std::optional<ArenaOwner> own_arena;
-    const ArenaOwner* arena = plan.lent_arena;
+    const ArenaOwner* arena = plan.existing_arena;
     try {
       if (arena == nullptr) arena = &own_arena.emplace();
     } catch (const Error& error) {
       journal.note(0, NoteKind::unseen, std::string("the job is only sampled: ") + error.what());
     }
     if (arena != nullptr) journal.secrets.follow(arena->secrets());
-    recorder_.emplace("sw-recorder", [&](const Line& launcher) {
+    recorder_.emplace("sw-recorder", [&](const IpcSocket& launcher) {
       setsid();  // A new session keeps the terminal's signals away.
       close_descriptors_except({STDERR_FILENO, launcher.descriptor(), journal.summary().descriptor(),
                                 arena != nullptr ? arena->descriptor() : -1});
@@ -73,16 +73,16 @@ Recording::Recording(RecordingPlan plan) {
 }
 
 void Recording::watch(int job) {
-  if (recorder_) recorder_->line().send(job);
+  if (recorder_) recorder_->ipc().send(job);
 }
 
 void Recording::finish(const JobEnd& end) {
-  constexpr Nanos kPatience = 3 * kSecond;
+  constexpr Nanos kTimeout = 3 * kSecond;
   if (!recorder_) return;
-  recorder_->line().send(end);
-  while (take_call()) {
+  recorder_->ipc().send(end);
+  while (take_alarm()) {
   }
-  if (!recorder_->finish(kPatience)) unwritten_end_ = end;
+  if (!recorder_->finish(kTimeout)) unwritten_end_ = end;
   recorder_.reset();
 }
 

@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "record/arena_owner.hpp"
-#include "record/companion.hpp"
 #include "record/guard.hpp"
+#include "record/helper_process.hpp"
 #include "record/recorder.hpp"
 #include "runs/joining.hpp"
 #include "timeline/run.hpp"
@@ -16,13 +16,13 @@
 namespace stallwatch {
 
 // A string in a fixed buffer, so that an IpcSocket can carry it. Longer text is truncated.
-class Words {
+class FixedString {
  public:
-  Words(std::string_view text = "") { text.copy(letters_.data(), letters_.size() - 1); }
-  [[nodiscard]] std::string str() const { return letters_.data(); }
+  FixedString(std::string_view text = "") { text.copy(chars_.data(), chars_.size() - 1); }
+  [[nodiscard]] std::string str() const { return chars_.data(); }
 
  private:
-  std::array<char, 256> letters_{};
+  std::array<char, 256> chars_{};
 };
 
 // How the job ended, as the launcher reports it to the recorder.
@@ -32,13 +32,13 @@ struct JobEnd {
   int signal = 0;
   bool trial_is_over = false;
   bool is_stopped = false;
-  Words reason;  // The guard's reason, or empty if the user stopped the job.
+  FixedString reason;  // The guard's reason, or empty if the user stopped the job.
 };
 
 // An Alarm in the form that the recorder sends to the launcher.
-struct Call {
+struct AlarmMessage {
   Alarm::Kind kind{};
-  Words text;
+  FixedString text;
 };
 
 struct RecordingPlan {
@@ -48,9 +48,9 @@ struct RecordingPlan {
   Sampling sampling;
   std::optional<Joining> joining;
   std::vector<std::string> unseen;
-  Orders orders;
+  GuardOptions guard;
   Secrets secrets;
-  const ArenaOwner* lent_arena = nullptr;  // This is set for a job that is already running.
+  const ArenaOwner* existing_arena = nullptr;  // This is set for a job that is already running.
 };
 
 // Builds a run's start record. An empty name is replaced by one made from the command and the time.
@@ -65,12 +65,12 @@ class Recording {
   [[nodiscard]] const std::filesystem::path& summary() const { return summary_; }
   // This is empty if shared memory is unavailable.
   [[nodiscard]] const std::string& arena_address() const { return arena_address_; }
-  [[nodiscard]] int descriptor() const { return recorder_ ? recorder_->line().descriptor() : -1; }
+  [[nodiscard]] int descriptor() const { return recorder_ ? recorder_->ipc().descriptor() : -1; }
 
   // Returns the plan's limit, minus the time that earlier attempts took.
   [[nodiscard]] const std::optional<Cap>& cap() const { return cap_; }
-  [[nodiscard]] std::optional<Call> take_call() const {
-    return recorder_ ? recorder_->line().receive<Call>() : std::nullopt;
+  [[nodiscard]] std::optional<AlarmMessage> take_alarm() const {
+    return recorder_ ? recorder_->ipc().receive<AlarmMessage>() : std::nullopt;
   }
   // A signal from this process means that an alarm is waiting.
   [[nodiscard]] int recorder_pid() const { return recorder_ ? recorder_->pid() : -1; }
@@ -85,7 +85,7 @@ class Recording {
  private:
   std::filesystem::path summary_;
   std::string arena_address_;
-  std::optional<Companion> recorder_;
+  std::optional<HelperProcess> recorder_;
   std::optional<JobEnd> unwritten_end_;
   std::optional<Cap> cap_;
 };

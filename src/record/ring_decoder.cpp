@@ -105,7 +105,7 @@ void RingDecoder::introduce(Nanos time) {
   if (const auto role = tree_.guess_role(*process_, *thread_, time)) batch_.push_back(*role);
 }
 
-void RingDecoder::meet_python(std::uint64_t payload, Nanos time) {
+void RingDecoder::set_python_version(std::uint64_t payload, Nanos time) {
   const auto minor_version = static_cast<int>(payload >> 56);
   const auto* layout = std::ranges::find(kPythonLayouts, minor_version, &PythonLayout::minor_version);
   process_->stack_reader.reset();
@@ -265,7 +265,7 @@ void RingDecoder::decode_rare(const arena::Record& record, Nanos time) {
     case Kind::serves: thread_->serves = true; break;
     case Kind::gil: process_->gil_address = record.payload; break;
     case Kind::python_thread: thread_->python_state = record.payload; break;
-    case Kind::python_code: meet_python(record.payload, time); break;
+    case Kind::python_code: set_python_version(record.payload, time); break;
     default: decode_struct(record.kind()); break;
   }
   data.clear();

@@ -46,7 +46,7 @@ class RingDecoder {
   void declare_stage(NameId name, Role role, Nanos time);
   void declare_pool_thread(NameId call, int tid, Nanos time);
   void introduce(Nanos time);
-  void meet_python(std::uint64_t payload, Nanos time);
+  void set_python_version(std::uint64_t payload, Nanos time);
   void take_note(const arena::Record& record, Nanos time);
   NameId name_of(std::uint32_t slot);
   ChannelId channel_of(std::uint32_t id);

@@ -119,8 +119,9 @@ void RingDrain::account(JobTotals& totals) {
     dropped_ += static_cast<std::uint32_t>(dropped - std::exchange(rings_[index].dropped, dropped));
   }
   if (header.threads_without_ring.load() != 0) {
-    journal_.note(clock_.now(), NoteKind::unseen,
-                  "some threads could not write events: more than 4,096 ran at once, or they were in another pid namespace");
+    journal_.note(
+        clock_.now(), NoteKind::unseen,
+        "some threads could not write events: more than 4,096 ran at once, or they were in another pid namespace");
   }
   const std::uint64_t hook_ns = header.hook_ns.load();
   totals.events = std::exchange(decoder_.events, 0);

@@ -14,13 +14,13 @@
 namespace stallwatch {
 namespace {
 
-struct Question {
-  int signal = 0;  // Asks whether the sentinel received this signal too.
+struct SentinelRequest {
+  int signal = 0;       // Asks whether the sentinel received this signal too.
   int stopped_job = 0;  // Asks the sentinel to wake the launcher when this job runs again.
 };
 
 // Takes the job's command line, so that `pkill -f` reaches the sentinel exactly when it reaches the job.
-void take_title(const std::vector<std::string>& command) {
+void set_process_title(const std::vector<std::string>& command) {
   const std::size_t room = read_file("/proc/self/cmdline").value_or("").size();
   const std::string title = "(sentinel) " + join(command, " ");
   if (room == 0) return;
@@ -28,7 +28,7 @@ void take_title(const std::vector<std::string>& command) {
   title.copy(program_invocation_name, room - 1);
 }
 
-bool has_had(int signal) {
+bool has_received(int signal) {
   // Slurm and systemd signal a job's processes one after another.
   constexpr timespec kGrace{.tv_sec = 0, .tv_nsec = 20 * kMillisecond};
   sigset_t wanted;
@@ -37,20 +37,20 @@ bool has_had(int signal) {
   return sigtimedwait(&wanted, nullptr, &kGrace) == signal;
 }
 
-int witness(const Line& line) {
+int run_sentinel(const IpcSocket& ipc) {
   const int launcher = getppid();
-  close_descriptors_except({line.descriptor()});
-  Question question;
+  close_descriptors_except({ipc.descriptor()});
+  SentinelRequest request;
   while (true) {
-    if (!line.wait(question.stopped_job != 0 ? 100 * kMillisecond : -1)) {
-      if (question.stopped_job != 0 && Proc().stat(question.stopped_job).value_or(ProcessStat{}).state != 'T')
+    if (!ipc.wait(request.stopped_job != 0 ? 100 * kMillisecond : -1)) {
+      if (request.stopped_job != 0 && Proc().stat(request.stopped_job).value_or(ProcessStat{}).state != 'T')
         kill(launcher, SIGCONT);
       continue;
     }
-    const auto next = line.receive<Question>();
+    const auto next = ipc.receive<SentinelRequest>();
     if (!next) return 0;
-    question = *next;
-    if (question.signal != 0) line.send(has_had(question.signal) ? question.signal : -question.signal);
+    request = *next;
+    if (request.signal != 0) ipc.send(has_received(request.signal) ? request.signal : -request.signal);
   }
 }
 
@@ -68,35 +68,35 @@ bool is_overtaken(int signal) {
 }  // namespace
 
 SignalRelay::SignalRelay(const std::vector<std::string>& command)
-    : witness_("sw-witness", [&](const Line& line) {
-        take_title(command);
-        return witness(line);
+    : sentinel_("sw-sentinel", [&](const IpcSocket& ipc) {
+        set_process_title(command);
+        return run_sentinel(ipc);
       }) {}
 
-void SignalRelay::pass_on(const siginfo_t& signal, int job) const {
+void SignalRelay::forward(const siginfo_t& signal, int job) const {
   const bool from_a_process = signal.si_code <= 0;
-  if (from_a_process && (signal.si_pid == getpid() || signal.si_pid == witness_.pid())) return;
-  const Line& line = witness_.line();
-  while (line.receive<int>()) {
+  if (from_a_process && (signal.si_pid == getpid() || signal.si_pid == sentinel_.pid())) return;
+  const IpcSocket& ipc = sentinel_.ipc();
+  while (ipc.receive<int>()) {
   }
-  line.send(Question{.signal = signal.si_signo});
-  const bool witness_had_it = line.wait(kSecond) && line.receive<int>() == signal.si_signo;
+  ipc.send(SentinelRequest{.signal = signal.si_signo});
+  const bool sentinel_had_it = ipc.wait(kSecond) && ipc.receive<int>() == signal.si_signo;
   // A terminal signals the whole group, except that SIGHUP goes only to the session leader.
   constexpr std::array kFromTerminal{SIGINT, SIGQUIT, SIGTSTP, SIGTTIN, SIGTTOU, SIGWINCH};
   const bool group_had_it =
-      witness_had_it || (!from_a_process && std::ranges::contains(kFromTerminal, signal.si_signo));
+      sentinel_had_it || (!from_a_process && std::ranges::contains(kFromTerminal, signal.si_signo));
   const bool job_sent_it = from_a_process && signal.si_pid == job;
   if (is_overtaken(signal.si_signo)) return;
   if (!job_sent_it && (!group_had_it || getpgid(job) != getpgrp())) kill(job, signal.si_signo);
 }
 
 void SignalRelay::stop_like(int job, int signal) const {
-  witness_.line().send(Question{.stopped_job = job});
-  suffer(signal);
-  witness_.line().send(Question{});
+  sentinel_.ipc().send(SentinelRequest{.stopped_job = job});
+  raise_with_default_action(signal);
+  sentinel_.ipc().send(SentinelRequest{});
 }
 
-void suffer(int signal) {
+void raise_with_default_action(int signal) {
   sigset_t only;
   sigemptyset(&only);
   sigaddset(&only, signal);

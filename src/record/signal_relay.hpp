@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-#include "record/companion.hpp"
+#include "record/helper_process.hpp"
 
 namespace stallwatch {
 
@@ -18,16 +18,16 @@ class SignalRelay {
   // All signals must already be blocked.
   explicit SignalRelay(const std::vector<std::string>& command);
 
-  void pass_on(const siginfo_t& signal, int job) const;
+  void forward(const siginfo_t& signal, int job) const;
   // Stops this process with the signal that stopped the job, so that the shell sees it, until either is continued.
   void stop_like(int job, int signal) const;
-  [[nodiscard]] int descriptor() const { return witness_.line().descriptor(); }
+  [[nodiscard]] int descriptor() const { return sentinel_.ipc().descriptor(); }
 
  private:
-  Companion witness_;
+  HelperProcess sentinel_;
 };
 
 // Takes the signal's default action in this process, without a core dump.
-void suffer(int signal);
+void raise_with_default_action(int signal);
 
 }  // namespace stallwatch

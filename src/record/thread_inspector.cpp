@@ -121,7 +121,7 @@ void ThreadInspector::describe_work(ThreadView& view, const ThreadProgress& thre
   }
 }
 
-std::vector<ThreadView> ThreadInspector::look(const ProgressMeter& progress, Nanos now, Nanos since) {
+std::vector<ThreadView> ThreadInspector::inspect(const ProgressMeter& progress, Nanos now, Nanos since) {
   constexpr Nanos kClockSlack = 100 * kMillisecond;
   std::vector<ThreadView> views;
   if (std::ranges::none_of(tree_.processes | std::views::values, &WatchedProcess::has_probe)) return views;

@@ -14,7 +14,7 @@ class ThreadInspector {
   ThreadInspector(JobTree& tree, const Names& names) : tree_(tree), names_(names) {}
 
   // Thread activity counts from `since`. Returns an empty list for a job that has no hooks at all.
-  std::vector<ThreadView> look(const ProgressMeter& progress, Nanos now, Nanos since);
+  std::vector<ThreadView> inspect(const ProgressMeter& progress, Nanos now, Nanos since);
 
  private:
   struct CoreUse {

@@ -38,7 +38,7 @@ std::filesystem::path watch_process(const Watch& watch) {
   RunEnding ending;
   for (Nanos sleep = recorder.tick(); recorder.is_watching(watch.pid); sleep = recorder.tick()) {
     const Nanos left = watch.duration.value_or(INT64_MAX) - (monotonic_now() - origin);
-    if (left <= 0 || interruptions.come_within(std::min(sleep, left)) || journal.take_stop_request()) {
+    if (left <= 0 || interruptions.wait_for(std::min(sleep, left)) || journal.take_stop_request()) {
       ending.stop_reason = "only the watch ended";
       break;
     }

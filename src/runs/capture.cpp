@@ -195,7 +195,8 @@ void bound_backlog(const Descriptor& input, const std::optional<std::filesystem:
     if (has_told || getppid() == copier) continue;
     has_told = true;
     try {
-      OutputSink(file).write("\n[stallwatch: the remaining output was not stored, because the process that copied it was killed]\n");
+      OutputSink(file).write(
+          "\n[stallwatch: the remaining output was not stored, because the process that copied it was killed]\n");
     } catch (const Error&) {
       continue;  // Keep bounding the job's memory even if the notice cannot be written.
     }

@@ -68,7 +68,7 @@ fs::path create_run_folder(const fs::path& home, const std::string& name) {
   }
 }
 
-std::optional<RunLocation> last_namesake(const fs::path& home, const std::string& name) {
+std::optional<RunLocation> last_run_with_name(const fs::path& home, const std::string& name) {
   std::optional<RunLocation> last;
   for (int number = 2; const auto next = run_in(home / numbered(name, number)); ++number) last = next;
   return last;

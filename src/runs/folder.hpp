@@ -30,7 +30,7 @@ void check_run_name(const std::string& name);
 std::filesystem::path create_run_folder(const std::filesystem::path& home, const std::string& name);
 
 // Returns the last of the runs `name-2`, `name-3` and so on, if there is one.
-std::optional<RunLocation> last_namesake(const std::filesystem::path& home, const std::string& name);
+std::optional<RunLocation> last_run_with_name(const std::filesystem::path& home, const std::string& name);
 
 // Creates this host's empty summary file, under a name that no other recorder in the folder uses.
 std::filesystem::path claim_summary(const std::filesystem::path& folder, const std::string& host);

@@ -87,7 +87,8 @@ Run join_hosts(const RunLocation& location, TimeRange range) {
 
 void reprice(Run& run, double usd_per_hour) {
   if (run.machine && run.machine->is_rented())
-    throw bad_input(run.start.name + " ran on a rented machine, whose price is known. Use `whatif --price` to try another price");
+    throw bad_input(run.start.name +
+                    " ran on a rented machine, whose price is known. Use `whatif --price` to try another price");
   run.start.usd_per_hour = usd_per_hour;
   for (OtherHost& host : run.other_hosts) host.start.usd_per_hour = usd_per_hour;
 }

@@ -59,14 +59,14 @@ std::optional<Machine> read_machine(const std::filesystem::path& folder) {
   return machine;
 }
 
-json read_intent(const std::filesystem::path& folder) { return read_document(folder).at("intent"); }
+json read_remote_spec(const std::filesystem::path& folder) { return read_document(folder).at("intent"); }
 
-void write_machine(const std::filesystem::path& folder, const Machine& machine, const json& intent) {
+void write_machine(const std::filesystem::path& folder, const Machine& machine, const json& spec) {
   json stored = machine;
   for_each_optional(machine, [&](const char* name, const auto& value) {
     if (value) stored[name] = *value;
   });
-  const json document{{"machine", stored}, {"intent", intent}};
+  const json document{{"machine", stored}, {"intent", spec}};
   replace_file(folder / kMachineFile, document.dump(1, ' ', false, json::error_handler_t::replace));
 }
 
@@ -85,7 +85,8 @@ void attach_machine(Run& run, std::optional<Machine> machine) {
     if (run.ending->stop_reason.empty()) run.ending->stop_reason = machine->stop_reason;
   }
   if (!run.live && !run.ending && machine->state == "stopped")
-    run.ending = {.wall_ns = run.recorded_ns, .stop_reason = "its pod was stopped; the rest of the recording is still on the pod"};
+    run.ending = {.wall_ns = run.recorded_ns,
+                  .stop_reason = "its pod was stopped; the rest of the recording is still on the pod"};
   run.machine = std::move(machine);
 }
 

@@ -71,8 +71,8 @@ fs::path plain_folder_of(const RunLocation& run) {
 
 RunLocation own_part_of(const RunLocation& run) {
   if (const fs::path folder = plain_folder_of(run); fs::is_symlink(folder)) {
-    throw bad_input(
-        std::format("{} is a symlink to {}, and rm does not follow symlinks", folder.string(), fs::read_symlink(folder).string()));
+    throw bad_input(std::format("{} is a symlink to {}, and rm does not follow symlinks", folder.string(),
+                                fs::read_symlink(folder).string()));
   }
   RunLocation own = run;
   std::erase_if(own.summaries, std::not_fn(is_own_summary));

@@ -8,7 +8,7 @@
 
 #include "base/descriptor.hpp"
 #include "base/text.hpp"
-#include "runs/secret_shapes.hpp"
+#include "runs/secret_patterns.hpp"
 
 namespace stallwatch {
 namespace {
@@ -31,8 +31,8 @@ std::string mask_parts(std::string_view text, std::vector<std::string_view> part
   return masked.append(done, text.end());
 }
 
-std::string mask_shapes(const std::string& text, Suspicion suspicion) {
-  return mask_parts(text, find_secret_shapes(text, suspicion));
+std::string mask_patterns(const std::string& text, MatchMode mode) {
+  return mask_parts(text, find_secret_patterns(text, mode));
 }
 
 // Finds `value` in `text`, and also a prefix of it that is cut off by an ellipsis or by the end of a truncated text.
@@ -126,7 +126,7 @@ void Secrets::add_command(const std::vector<std::string>& command) {
   bool follows_option = false;
   for (const std::string& argument : command) {
     const auto parts =
-        follows_option ? std::vector<std::string_view>{argument} : find_secret_shapes(argument, Suspicion::keys_only);
+        follows_option ? std::vector<std::string_view>{argument} : find_secret_patterns(argument, MatchMode::keys_only);
     for (const std::string_view part : parts) {
       if (looks_generated(part)) add_spellings("", part);
     }
@@ -141,7 +141,7 @@ void Secrets::add_variable(std::string_view entry) {
   const std::string_view value = trim(entry.substr(equals + 1));
   const bool is_notify = name == kNotifyVariable;
   if (!is_notify && !may_hold_secret(name, value, listed_)) return;
-  for (const std::string_view part : find_secret_shapes(value, Suspicion::keys_only)) {
+  for (const std::string_view part : find_secret_patterns(value, MatchMode::keys_only)) {
     const std::string_view password = part.substr(part.find(':') + 1);
     if (password.size() >= kShortestSecret) add_spellings(name, password);
   }
@@ -219,10 +219,10 @@ std::string Secrets::mask_name(std::string_view text, bool is_cut) {
 
 // Values come first, since a shape may end in the middle of one.
 std::string Secrets::mask_message(std::string_view text, bool is_cut) {
-  return mask_shapes(mask_name(text, is_cut), Suspicion::any_value);
+  return mask_patterns(mask_name(text, is_cut), MatchMode::any_value);
 }
 
-std::string Secrets::mask_output(std::string_view text) { return mask_shapes(mask_name(text), Suspicion::keys_only); }
+std::string Secrets::mask_output(std::string_view text) { return mask_patterns(mask_name(text), MatchMode::keys_only); }
 
 std::vector<std::string> Secrets::mask_command(const std::vector<std::string>& command) {
   std::vector<std::string> masked;

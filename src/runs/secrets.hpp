@@ -53,7 +53,7 @@ class Secrets {
   void read_table();
 
   std::deque<Secret> known_;  // The oldest comes first.
-  std::string listed_;  // The names listed in kSecretsVariable, separated by commas.
+  std::string listed_;        // The names listed in kSecretsVariable, separated by commas.
   const SharedSecrets* table_ = nullptr;
   std::uint32_t entries_read_ = 0;
   std::array<std::uint32_t, SharedSecrets::kSlots> tickets_read_{};

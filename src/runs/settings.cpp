@@ -38,10 +38,11 @@ std::string explain(const toml::error_info& error) {
   std::size_t line = 1;
   for (const auto& [place, remark] : error.locations()) line = std::max(line, place.first_line_number());
   const std::string& title = error.title();
-  return std::format(", line {}: {}", line,
-                     title.contains("already")
-                         ? "this name is defined twice"
-                         : R"(invalid syntax. Write [NAME] or NAME = VALUE, with text and durations in quotes, such as "10m")");
+  return std::format(
+      ", line {}: {}", line,
+      title.contains("already")
+          ? "this name is defined twice"
+          : R"(invalid syntax. Write [NAME] or NAME = VALUE, with text and durations in quotes, such as "10m")");
 }
 
 SettingsTable parse_settings(const fs::path& path) {
@@ -52,7 +53,8 @@ SettingsTable parse_settings(const fs::path& path) {
   std::string text(kMostBytes + 1, 0);
   text.resize(static_cast<std::size_t>(file.read(text.data(), std::ssize(text)).gcount()));
   if (text.size() > kMostBytes || std::ranges::count(text, '[') + std::ranges::count(text, '{') > kMostBrackets)
-    throw bad_input(std::format("{} is too large: the limit is {} KiB and {} brackets", path.string(), kMostBytes >> 10, kMostBrackets));
+    throw bad_input(std::format("{} is too large: the limit is {} KiB and {} brackets", path.string(), kMostBytes >> 10,
+                                kMostBrackets));
   auto parsed = toml::try_parse_str<SortedKeys>(text);
   if (parsed.is_err()) throw bad_input(path.string() + explain(parsed.unwrap_err().front()));
   for (const auto& [key, value] : parsed.unwrap().as_table()) {
@@ -68,7 +70,8 @@ Settings read_settings(const fs::path& folder, const std::string& example) {
   for (fs::path above = folder;; above = above.parent_path()) {
     if (const fs::path path = above / "stallwatch.toml"; fs::exists(path, unreadable))
       return {.path = path, .table = parse_settings(path)};
-    if (above == above.parent_path()) throw bad_input("no stallwatch.toml was found in this folder or above it. Create one with " + example);
+    if (above == above.parent_path())
+      throw bad_input("no stallwatch.toml was found in this folder or above it. Create one with " + example);
   }
 }
 
@@ -306,7 +309,8 @@ Target find_target(const fs::path& folder, const std::string& name) {
   if (target.folder.starts_with("~/")) target.folder.erase(0, 2);
   if (target.kind == "ssh" && target.host.empty()) target.host = name;
   if (target.kind == "runpod" && (target.gpu.empty() || target.image.empty() || !target.folder.starts_with('/')))
-    throw bad_input(std::format("{}: target {} needs {}, and its folder must be an absolute path", path.string(), name, kPodExample));
+    throw bad_input(std::format("{}: target {} needs {}, and its folder must be an absolute path", path.string(), name,
+                                kPodExample));
   if (!target.network_volume.empty()) {
     if (target.cloud != "secure")
       throw bad_input(

@@ -37,7 +37,7 @@ struct Target {
   std::int64_t disk_gb = 50;
   std::int64_t volume_gb = 50;
   std::string network_volume;  // The volume's id. If it is set, `volume_gb` is 0.
-  std::string min_cuda;  // If this is empty, the version is taken from the image's name.
+  std::string min_cuda;        // If this is empty, the version is taken from the image's name.
   std::int64_t start_within_s = 1800;
   std::int64_t grace_s = 900;
   std::optional<std::int64_t> lifetime_s;

@@ -1,4 +1,4 @@
-// Hands a pipeline's own totals to the analysis that a report uses.
+// Passes a pipeline's own totals to the same analysis that a report uses.
 #include <stallwatch/attribution.h>
 
 #include <algorithm>

@@ -1,7 +1,7 @@
-// What the regions export for stallwatch's own hooks. It may change in any release.
+// What memory regions export for stallwatch's own hooks. This may change in any release.
 #pragma once
 
 #include <stallwatch/stallwatch.h>
 
-// While they are held, their sampling does not start again after a fork.
+// While regions are held, their sampling thread does not restart after a fork.
 extern "C" STALLWATCH_API void stallwatch_hook_hold_regions(bool is_held) noexcept;

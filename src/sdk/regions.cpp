@@ -1,5 +1,5 @@
-// The peak between a region's ends. A thread samples while any is open; the kernel's own high-water mark is the job's,
-// and is read but never reset.
+// Measures peak memory within a region. A thread samples while any region is open. The kernel's high-water mark belongs
+// to the job, so it is read but never reset.
 #include <pthread.h>
 #include <unistd.h>
 
@@ -44,7 +44,7 @@ ProcessMemory own_memory() { return read_process_memory_use(getpid()).value_or(P
 
 class Sampler {
  public:
-  // Never freed: its thread may outlive the program's static objects.
+  // The sampler is never freed, because its thread may outlive the program's static objects.
   static Sampler& instance() {
     static auto* const sampler = new Sampler;
     return *sampler;
@@ -76,7 +76,8 @@ class Sampler {
   std::atomic<bool> is_resumed_by_hook{false};
 
  private:
-  // A fork stops the thread. Python would warn of one that is there just after, so its extension starts it again later.
+  // The thread is stopped around a fork. Python warns about threads right after one, so its extension restarts it
+  // later.
   Sampler() {
     pthread_atfork(
         [] {
@@ -90,14 +91,14 @@ class Sampler {
         [] { instance().control_.unlock(); });
   }
 
-  // Should it not start, the ends and the high-water mark still give a peak.
+  // If the thread fails to start, the region's ends and the high-water mark still give a peak.
   void resume() {
     if (!regions_.empty()) thread_.start([this] { sample(); });
   }
 
   void sample() noexcept {
     constexpr Nanos kVramPeriod = 20 * kMillisecond;
-    stallwatch_assist(kNoName);  // no stage of the job
+    stallwatch_assist(kNoName);  // This thread is not a stage of the job.
     Nanos vram_due = 0;
     const Nanos began = monotonic_now();
     for (Nanos now = began; true; now = monotonic_now()) {

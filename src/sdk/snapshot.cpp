@@ -20,7 +20,8 @@ namespace {
 
 constexpr double kMebibyte = 1 << 20;
 
-// Null where there is no driver. With no lock, which a fork could leave held, and never freed, as a thread may use it.
+// Returns null if there is no driver. It takes no lock, which a fork could leave held, and is never freed, since a
+// thread may still use it.
 const Nvml* driver() {
   struct Opened {
     std::optional<Nvml> nvml;
@@ -113,7 +114,7 @@ std::int64_t vram_in(const stallwatch_snapshot& snapshot, stallwatch_vram_scope 
   return scope == STALLWATCH_DEVICE_WIDE ? snapshot.device_used_bytes : STALLWATCH_UNKNOWN_BYTES;
 }
 
-// A process is not listed until it first uses the device, so the scopes around a model's loading often differ.
+// A process is not listed until it first uses the device, so the scopes before and after loading a model often differ.
 stallwatch_vram_scope common_scope(const stallwatch_snapshot& before, const stallwatch_snapshot& after) {
   const auto scope = std::max(before.vram_scope, after.vram_scope);
   const bool is_one_device =
@@ -132,7 +133,7 @@ stallwatch_snapshot stallwatch_memory_snapshot(int32_t device) noexcept {
   const KeepErrno keep;
   stallwatch_snapshot snapshot = unknown_snapshot();
   try {
-    // First, so that what the driver's library takes is on both sides of a difference.
+    // Read VRAM first, so that the RAM of the driver's library is on both sides of a difference.
     add_vram(snapshot, device);
     if (const auto memory = read_process_memory_use(getpid())) snapshot.ram_bytes = memory->rss;
   } catch (const std::exception&) {

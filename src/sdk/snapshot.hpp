@@ -9,7 +9,7 @@ namespace stallwatch::sdk {
 
 stallwatch_snapshot unknown_snapshot();
 
-// The scope in which two snapshots can be compared, and what one of them holds in it.
+// common_scope returns the scope in which two snapshots are comparable, and vram_in a snapshot's VRAM in that scope.
 stallwatch_vram_scope common_scope(const stallwatch_snapshot& before, const stallwatch_snapshot& after);
 std::int64_t vram_in(const stallwatch_snapshot& snapshot, stallwatch_vram_scope scope);
 

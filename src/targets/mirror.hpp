@@ -2,11 +2,11 @@
 // never loses or duplicates a byte.
 #pragma once
 
-#include "targets/link.hpp"
+#include "targets/connection.hpp"
 
 namespace stallwatch::targets {
 
 // Copies one piece of each file, and returns whether the mirror is up to date. Throws Error.
-bool mirror_record(Link& link, const std::filesystem::path& folder, bool with_detail);
+bool mirror_record(Connection& connection, const std::filesystem::path& folder, bool with_detail);
 
 }  // namespace stallwatch::targets

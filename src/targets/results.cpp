@@ -72,14 +72,14 @@ fs::path Results::draft_of(const File& file) const {
   return folder_ / kDrafts / std::format("{:x}", XXH3_64bits(version.data(), version.size()));
 }
 
-void Results::list(Link& link, Scope scope) {
+void Results::list(Connection& connection, Scope scope) {
   const bool is_all = scope != Scope::changed;
-  Json answer = link.ask({{"do", "list"},
-                          {"patterns", scope == Scope::whole_folder ? Json::array() : Json(books_.intent.results)},
-                          {"all", is_all},
-                          {"whole_folder", scope == Scope::whole_folder},
-                          {"last_chance", scope == Scope::whole_pod},
-                          {"network_volume", !books_.intent.network_volume.empty()}});
+  Json answer = connection.ask({{"do", "list"},
+                                {"patterns", scope == Scope::whole_folder ? Json::array() : Json(remote_.spec.results)},
+                                {"all", is_all},
+                                {"whole_folder", scope == Scope::whole_folder},
+                                {"last_chance", scope == Scope::whole_pod},
+                                {"network_volume", !remote_.spec.network_volume.empty()}});
   if (is_all) {
     wanted_.clear();
     failed_.clear();
@@ -88,7 +88,7 @@ void Results::list(Link& link, Scope scope) {
     for (const Json& row : answer.value("lost", Json::array())) lost_.push_back(file_of(row));
     is_loss_unknown_ = answer.value("is_loss_unknown", false);
   }
-  for (;; answer = link.ask({{"do", "list_more"}})) {
+  for (;; answer = connection.ask({{"do", "list_more"}})) {
     for (const Json& row : answer.at("files")) {
       File file = file_of(row);
       file.may_change = is_all;
@@ -115,13 +115,13 @@ bool Results::store(const File& file, const Json& piece) const {
   futimens(copy.get(), std::array{changed, changed}.data());
   fchmod(copy.get(), (piece.value("mode", 0U) & 0755) | 0600);
   const fs::path place = make_way_for(file);
-  const bool may_be_torn = file.may_change && books_.machine.job_status != 0;
+  const bool may_be_torn = file.may_change && remote_.machine.job_status != 0;
   if (may_be_torn && fs::is_regular_file(place) && fs::file_size(place) > fs::file_size(draft)) set_aside(place);
   fs::rename(draft, place);
   return true;
 }
 
-void Results::fetch(Link& link) {
+void Results::fetch(Connection& connection) {
   constexpr std::int64_t kBytesAtOnce = 4 << 20;
   constexpr std::size_t kFilesAtOnce = 256;
   Json parts = Json::array();
@@ -133,7 +133,7 @@ void Results::fetch(Link& link) {
     parts.push_back({file.source, offset, size});
     room -= size;
   }
-  const Json answer = link.ask({{"do", "read"}, {"parts", parts}});
+  const Json answer = connection.ask({{"do", "read"}, {"parts", parts}});
   for (std::size_t at = 0; at < parts.size(); ++at, wanted_.pop_front()) {
     const File& file = wanted_.front();
     std::string why;
@@ -179,14 +179,14 @@ void Results::note_missing() const {
   std::string list;
   Json::to_cbor(rows, list);
   try {
-    replace_file(books_.folder / kMissingFile, list);
+    replace_file(remote_.folder / kMissingFile, list);
   } catch (const Error&) {
-    unlink((books_.folder / kMissingFile).c_str());
+    unlink((remote_.folder / kMissingFile).c_str());
   }
 }
 
 std::vector<std::string> Results::still_missing() const {
-  const Json rows = Json::from_cbor(std::ifstream(books_.folder / kMissingFile), true, false);
+  const Json rows = Json::from_cbor(std::ifstream(remote_.folder / kMissingFile), true, false);
   std::vector<std::string> names;
   for (const Json& row : rows.is_array() ? rows : Json::array()) {
     if (const File file = file_of(row); !is_here(file)) names.push_back(file.name);

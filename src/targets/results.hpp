@@ -3,7 +3,7 @@
 
 #include <deque>
 
-#include "targets/link.hpp"
+#include "targets/connection.hpp"
 
 namespace stallwatch::targets {
 
@@ -13,19 +13,19 @@ inline constexpr const char* kDrafts = ".stallwatch-partial";
 // reports it.
 class Results {
  public:
-  explicit Results(const Books& books) : books_(books), folder_(books.machine.results_folder) {}
+  explicit Results(const RemoteState& remote) : remote_(remote), folder_(remote.machine.results_folder) {}
 
   enum class Scope : std::uint8_t {
-    changed,  // Results that have changed and then been unmodified for a moment.
-    results,  // Everything that the `results` setting selects.
+    changed,       // Results that have changed and then been unmodified for a moment.
+    results,       // Everything that the `results` setting selects.
     whole_folder,  // Everything that the job wrote in the run's remote folder.
-    whole_pod  // The results, and then everything that the job wrote anywhere.
+    whole_pod      // The results, and then everything that the job wrote anywhere.
   };
 
   // Queues the files that are missing locally. Any scope but `changed` clears earlier failures.
-  void list(Link& link, Scope scope);
+  void list(Connection& connection, Scope scope);
   // Downloads the next few megabytes of the queue.
-  void fetch(Link& link);
+  void fetch(Connection& connection);
   [[nodiscard]] bool is_done() const { return wanted_.empty(); }
   [[nodiscard]] std::vector<std::string> wanted_names() const;
   // Describes the first failure, or returns an empty string.
@@ -54,7 +54,7 @@ class Results {
   bool store(const File& file, const Json& piece) const;
   void finish();
 
-  const Books& books_;
+  const RemoteState& remote_;
   std::filesystem::path folder_;
   std::deque<File> wanted_;
   std::vector<File> failed_;

@@ -67,7 +67,8 @@ Target outside_home(Target target, const fs::path& here) {
   if (!is_broad || !holds_a_home(target.project)) return target;
   if (holds_a_home(here)) {
     throw bad_input(
-        std::format("refusing to send all of {}, which is a home folder or above one. Run from a project's folder, or list the files under `send` in {}",
+        std::format("refusing to send all of {}, which is a home folder or above one. Run from a project's folder, or "
+                    "list the files under `send` in {}",
                     here.string(), (target.project / "stallwatch.toml").string()));
   }
   target.project = here;

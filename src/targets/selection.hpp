@@ -10,7 +10,7 @@
 namespace stallwatch::targets {
 
 struct Selection {
-  std::vector<std::string> files;  // These are relative to the project, and sorted.
+  std::vector<std::string> files;        // These are relative to the project, and sorted.
   std::vector<std::string> credentials;  // These were excluded. A folder's name ends with a slash.
 };
 

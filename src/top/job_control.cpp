@@ -8,7 +8,7 @@
 #include "runs/remote.hpp"
 #include "runs/secrets.hpp"
 #include "runs/settings.hpp"
-#include "runs/stopping.hpp"
+#include "runs/stop_request.hpp"
 
 namespace stallwatch::top {
 namespace {
@@ -62,7 +62,7 @@ void JobControl::ask(Action action) {
       controls.question += " Its results will be fetched, and its pod deleted.";
     on_confirm_ = [this, run, &controls] {
       ask_to_stop(run_in(run.folder()).value_or(run));
-      run_program({command_, "tend"});
+      run_program({command_, "restart-supervisors"});
       controls.notice = std::format("Stopping {}.", run.name);
     };
     return;

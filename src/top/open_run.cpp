@@ -3,7 +3,7 @@
 #include "analysis/analyze.hpp"
 #include "analysis/facts/steady.hpp"
 #include "events/clock.hpp"
-#include "runs/stopping.hpp"
+#include "runs/stop_request.hpp"
 #include "store/detail_source.hpp"
 
 namespace stallwatch::top {

@@ -64,8 +64,8 @@ class Project(Stallwatch):
         """They are known by their hold on a lock in this project's own runs."""
         for process in Path("/proc").glob("[0-9]*"):
             with contextlib.suppress(OSError):
-                is_a_steward = (process / "comm").read_text() == "sw-steward\n"
-                if is_a_steward and any(os.readlink(fd).startswith(f"{self.home}/") for fd in process.glob("fd/*")):
+                is_supervisor = (process / "comm").read_text() == "sw-supervisor\n"
+                if is_supervisor and any(os.readlink(fd).startswith(f"{self.home}/") for fd in process.glob("fd/*")):
                     kill(int(process.name))
 
     def clean_up(self):

@@ -31,7 +31,7 @@ struct SimulatedMachine {
     const double work = item_ns * batch * (1 + (0.2 * std::max(std::log2(batch / cached_batch), 0.0)));
     const double run_ns = (fixed_ns + work) * (serial_share + ((1 - serial_share) / threads)) *
                           std::max(threads * sessions / static_cast<double>(cores), 1.0);
-    windows += effort == Effort::glance ? 1 : 3;
+    windows += effort == Effort::quick ? 1 : 3;
     Trial trial{setting};
     trial.per_s = batch * sessions * 1e9 / run_ns;
     trial.p50_ns = trial.p99_ns = static_cast<Nanos>(run_ns);
@@ -43,7 +43,7 @@ struct SimulatedMachine {
     space.providers = {"CPUExecutionProvider"};
     space.cores = space.most_sessions = cores;
     windows = 0;
-    const Searched searched = search(space, std::ref(*this));
+    const SearchResult searched = search(space, std::ref(*this));
     return searched.best.transform([&](std::size_t index) { return searched.trials[index]; });
   }
 

@@ -30,10 +30,10 @@ class GuardedJob {
     for (int second = 1; second <= seconds; ++second) {
       interval = {.begin_ns = (second - 1) * kSecond, .end_ns = second * kSecond, .covered_ns = kSecond};
       fill(second);
-      for (const Alarm& alarm : watchdog_.see({.interval = interval,
-                                               .progress = progress,
-                                               .look = [&](Nanos) { return std::vector{thread}; },
-                                               .do_other_hosts_wait = [&] { return do_other_hosts_wait; }})) {
+      for (const Alarm& alarm : watchdog_.check({.interval = interval,
+                                                 .progress = progress,
+                                                 .inspect = [&](Nanos) { return std::vector{thread}; },
+                                                 .do_other_hosts_wait = [&] { return do_other_hosts_wait; }})) {
         if (alarm.kind == Alarm::Kind::stop) return second;
         if (alarm.kind == Alarm::Kind::alert) alerts.push_back(second);
       }

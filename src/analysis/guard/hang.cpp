@@ -34,7 +34,8 @@ const char* describe_doubt(Doubt doubt) {
     case Doubt::outside: return "it is waiting for something outside the job";
     case Doubt::process: return "it is waiting for a process that may still be working";
     case Doubt::others_move: return "it may be waiting for threads that are still working";
-    case Doubt::other_hosts: return "it may be waiting for ranks on other hosts that are making progress or cannot be seen";
+    case Doubt::other_hosts:
+      return "it may be waiting for ranks on other hosts that are making progress or cannot be seen";
     case Doubt::unreadable: return "its threads cannot be inspected (see `stallwatch doctor`)";
   }
   return "";
@@ -42,7 +43,7 @@ const char* describe_doubt(Doubt doubt) {
 
 }  // namespace
 
-void HangDetector::start_over() {
+void HangDetector::reset() {
   current_ = {};
   do_all_ranks_wait_ = false;
 }
@@ -66,24 +67,24 @@ void HangDetector::count(const Observation& now, bool pauses) {
     for (const std::uint64_t place : current_.places) {
       if (length >= timeout_ && pauses_.size() < kMostPlaces) pauses_[place] = std::max(pauses_[place], length);
     }
-    start_over();
+    reset();
     current_.still_ns = current_.idle_ns = std::clamp<Nanos>(interval.end_ns - latest.value_or(0), 0, passed);
   } else if (static_cast<double>(now.moved_bytes) > kTransferBytesPerSecond * seconds(interval.covered_ns)) {
-    start_over();
+    reset();
   } else {
     current_.still_ns += passed;
     current_.idle_ns = has_turned || (pauses && job_computes(interval)) ? 0 : current_.idle_ns + passed;
   }
 }
 
-void HangDetector::look(const Observation& now) {
-  constexpr Nanos kLongestBetweenLooks = 5 * kSecond;
+void HangDetector::inspect(const Observation& now) {
+  constexpr Nanos kLongestInspectionPeriod = 5 * kSecond;
   const Nanos time = now.interval.end_ns;
-  const auto before = current_.looked_at;
-  if (current_.still_ns < timeout_ / 4 || (before && time - *before < std::min(timeout_ / 8, kLongestBetweenLooks)))
+  const auto before = current_.inspected_at;
+  if (current_.still_ns < timeout_ / 4 || (before && time - *before < std::min(timeout_ / 8, kLongestInspectionPeriod)))
     return;
-  current_.looked_at = time;
-  const std::vector<ThreadView> threads = now.look(time - std::min(current_.still_ns, timeout_ / 2));
+  current_.inspected_at = time;
+  const std::vector<ThreadView> threads = now.inspect(time - std::min(current_.still_ns, timeout_ / 2));
   current_.known_pause_ns = 0;
   for (const ThreadView& thread : threads) {
     current_.places.insert(thread.keys.begin(), thread.keys.end());
@@ -96,11 +97,11 @@ void HangDetector::look(const Observation& now) {
   // Waking and computing are visible only between two inspections, so the first one does not count.
   if (current_.stall.evidence == Stall::Evidence::none || current_.stall.is_suspended || !before) {
     current_.stuck_since.reset();
-    current_.looks_with_evidence = 0;
+    current_.inspections_with_evidence = 0;
     return;
   }
   current_.stuck_since = current_.stuck_since.value_or(*before);
-  ++current_.looks_with_evidence;
+  ++current_.inspections_with_evidence;
 }
 
 std::optional<RuleState> HangDetector::read(const Observation& now) {
@@ -108,7 +109,7 @@ std::optional<RuleState> HangDetector::read(const Observation& now) {
   constexpr double kAlmost = 0.99;
   const bool pauses = has_allowance(now);
   count(now, pauses);
-  look(now);
+  inspect(now);
   const Stall& stall = current_.stall;
   const bool is_deadlocked =
       stall.evidence == Evidence::deadlock || stall.evidence == Evidence::deadlock_but_for_timers;
@@ -128,8 +129,8 @@ std::optional<RuleState> HangDetector::read(const Observation& now) {
   state.fault += is_deadlocked ? ", with every thread waiting for another" : " in " + stall.place;
   // One inspection can mislead, so the evidence must persist for half of the timeout.
   const bool has_held =
-      current_.looks_with_evidence >= 2 && current_.stuck_since <= now.interval.end_ns - (timeout_ / 2);
-  if (!has_held) state.level = std::min(state.level, current_.looks_with_evidence > 0 ? kAlmost : 0.0);
+      current_.inspections_with_evidence >= 2 && current_.stuck_since <= now.interval.end_ns - (timeout_ / 2);
+  if (!has_held) state.level = std::min(state.level, current_.inspections_with_evidence > 0 ? kAlmost : 0.0);
   if (!is_deadlocked && stall.may_await_ranks && !now.do_other_hosts_wait())
     state.doubt = describe_doubt(Doubt::other_hosts);
   return state;

@@ -15,7 +15,7 @@ class HangDetector {
 
   // Call this once per interval. Returns nothing while the job has never progressed and is not deadlocked.
   std::optional<RuleState> read(const Observation& now);
-  void start_over();
+  void reset();
   [[nodiscard]] bool do_all_ranks_wait() const { return do_all_ranks_wait_; }
 
  private:
@@ -23,16 +23,16 @@ class HangDetector {
   struct Current {
     Nanos still_ns = 0;
     Nanos idle_ns = 0;  // The part of `still_ns` since the job last computed or changed phase.
-    std::optional<Nanos> looked_at;
+    std::optional<Nanos> inspected_at;
     std::optional<Nanos> stuck_since;  // Every inspection since this time has found evidence.
-    int looks_with_evidence = 0;
+    int inspections_with_evidence = 0;
     Stall stall;
     Nanos known_pause_ns = 0;
     std::set<std::uint64_t> places;
   };
 
   void count(const Observation& now, bool pauses);
-  void look(const Observation& now);
+  void inspect(const Observation& now);
   [[nodiscard]] bool has_allowance(const Observation& now) const;
 
   Nanos timeout_;

@@ -14,7 +14,7 @@ struct Observation {
   const ProgressMeter& progress;
   std::int64_t moved_bytes = 0;
   // Inspects the job's threads, which is expensive. Their activity counts from the given time.
-  std::function<std::vector<ThreadView>(Nanos since)> look;
+  std::function<std::vector<ThreadView>(Nanos since)> inspect;
   // Returns false while any rank on another host is making progress or cannot be seen.
   std::function<bool()> do_other_hosts_wait = [] { return true; };
 

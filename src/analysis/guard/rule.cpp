@@ -25,7 +25,8 @@ Rule parse_rule(const std::string& text, bool stops) {
     throw bad_input(std::format("{}expects hang=DURATION, nan or idle-gpu=DURATION, not '{}'", flag, text));
   const std::string duration(trim(text.substr(equals + 1)));
   const Nanos timeout = parse_duration(duration);
-  if (timeout < kSecond) throw bad_input(std::format("{}{} must be at least one second, not '{}'", flag, name, duration));
+  if (timeout < kSecond)
+    throw bad_input(std::format("{}{} must be at least one second, not '{}'", flag, name, duration));
   return {.kind = name == "hang" ? Rule::Kind::hang : Rule::Kind::idle_gpu,
           .timeout = timeout,
           .stops = stops,

@@ -13,7 +13,7 @@ struct Rule {
   Kind kind{};
   Nanos timeout = 0;
   bool stops = false;  // If this is false, the rule only alerts.
-  std::string words;  // The rule as the user would type it.
+  std::string words;   // The rule as the user would type it.
 };
 
 // Parses "hang=10m", "nan" or "idle-gpu=5m". Throws bad_input.

@@ -42,20 +42,20 @@ std::optional<RuleState> Watchdog::read_idle_gpu(const Totals& interval) {
                    .fault = "the GPU has been idle for " + format_duration(seconds(gpu_idle_ns_))};
 }
 
-std::string Watchdog::describe_lack() const {
+std::string Watchdog::describe_missing_signal() const {
   if (rule_.kind == Rule::Kind::nan) return "no loss has been seen. Report one with stallwatch.log(loss=...)";
   return rule_.kind == Rule::Kind::hang ? "no step, item or span has been seen. Report progress with stallwatch.step()"
                                         : "the job has no GPU whose utilization can be read";
 }
 
-std::vector<Alarm> Watchdog::see_beside_inner_run(const Observation& now) {
-  if (rule_.kind != Rule::Kind::hang) return see(now);
-  hang_.start_over();
-  if (now.has_progress() || std::exchange(has_told_of_inner_run_, true)) return {};
+std::vector<Alarm> Watchdog::check_with_nested_run(const Observation& now) {
+  if (rule_.kind != Rule::Kind::hang) return check(now);
+  hang_.reset();
+  if (now.has_progress() || std::exchange(has_reported_nested_run_, true)) return {};
   return {{.text = rule_.words + " cannot see into the nested `stallwatch run`. Give that run the rule too"}};
 }
 
-std::vector<Alarm> Watchdog::see(const Observation& now) {
+std::vector<Alarm> Watchdog::check(const Observation& now) {
   constexpr Nanos kLongestSilence = 30 * kSecond;
   const auto state = rule_.kind == Rule::Kind::hang  ? hang_.read(now)
                      : rule_.kind == Rule::Kind::nan ? read_loss(now)
@@ -63,8 +63,8 @@ std::vector<Alarm> Watchdog::see(const Observation& now) {
   std::vector<Alarm> alarms;
   if (!state) {
     const Nanos due = rule_.timeout > 0 ? std::min(rule_.timeout, kLongestSilence) : kLongestSilence;
-    if (now.interval.end_ns >= due && !std::exchange(has_told_of_lack_, true))
-      alarms.push_back({.text = std::format("{} is not active yet: {}", rule_.words, describe_lack())});
+    if (now.interval.end_ns >= due && !std::exchange(has_reported_missing_signal_, true))
+      alarms.push_back({.text = std::format("{} is not active yet: {}", rule_.words, describe_missing_signal())});
     return alarms;
   }
   if (state->level < 0.5) has_warned_ = has_alerted_ = has_stopped_ = false;

@@ -8,7 +8,7 @@
 #include "events/clock.hpp"
 #include "import/logs/log_run.hpp"
 #include "runs/folder.hpp"
-#include "runs/stopping.hpp"
+#include "runs/stop_request.hpp"
 #include "store/layout.hpp"
 
 namespace stallwatch::logs {

@@ -12,8 +12,8 @@
 #include "analysis/units.hpp"
 #include "base/text.hpp"
 #include "events/clock.hpp"
+#include "inference/auto_provider.hpp"
 #include "inference/bench/load.hpp"
-#include "inference/choice.hpp"
 #include "system/cgroup.hpp"
 #include "system/machine.hpp"
 #include "system/memory.hpp"
@@ -23,7 +23,7 @@
 namespace stallwatch::inference {
 namespace {
 
-constexpr Nanos kGlance = 100 * kMillisecond;
+constexpr Nanos kQuickWindow = 100 * kMillisecond;
 constexpr Nanos kWindow = 250 * kMillisecond;
 constexpr std::size_t kAgreeing = 3;
 constexpr std::size_t kMostWindows = 12;
@@ -53,8 +53,8 @@ bool agree(std::span<const Window> windows) {
   return most <= 1.1 * least;
 }
 
-// How much of the cores that we may use goes to other programs.
-class Neighbours {
+// Measures how much of our allowed cores other programs use.
+class OtherLoad {
  public:
   [[nodiscard]] double cores_taken() const {
     const auto allowed = allowed_cores(getpid());
@@ -79,14 +79,15 @@ class Bench {
 
   Run run() {
     prepare();
-    const Neighbours neighbours;
+    const OtherLoad other_load;
     auto [trials, best] =
         search(plan_.space, [&](const SessionConfig& setting, Effort effort) { return measure(setting, effort); });
-    if (const double taken = neighbours.cores_taken(); taken >= 0.15 * static_cast<double>(plan_.space.cores)) {
-      run_.notes.push_back({.kind = NoteKind::warning,
-                            .text = std::format("Other programs took {:.1f} cores meanwhile, so the figures may be low "
-                                                "and the choice wrong.",
-                                                taken)});
+    if (const double taken = other_load.cores_taken(); taken >= 0.15 * static_cast<double>(plan_.space.cores)) {
+      run_.notes.push_back(
+          {.kind = NoteKind::warning,
+           .text = std::format(
+               "Other programs used {:.1f} cores during the benchmark, so the figures may be low and the choice wrong.",
+               taken)});
     }
     if (kept_.empty())
       throw ModelError(STALLWATCH_INFERENCE_FAILED, std::ranges::max(trials, {}, &Trial::failure).failure);
@@ -121,7 +122,7 @@ class Bench {
     baseline_ = resident_bytes();
     load({.provider = space.providers.empty() ? kCpuProvider : space.providers.front()}, true);
     inputs_ = model_->description.warm_up_inputs;
-    // With a size given for it, a batch is no longer ours to choose.
+    // A batch dimension whose size the user gave is not searched.
     const bool takes_batches = std::ranges::any_of(model_->signature->inputs, [&](const TensorSpec& spec) {
       return is_batched(spec) && !plan_.options.sizes.contains(spec.shape.front().name);
     });
@@ -147,14 +148,14 @@ class Bench {
     }
   }
 
-  // A full measure has sessions of its own, so that the memory and the operators are those of its batch.
+  // A full measurement gets fresh sessions, so that the memory and operator figures are those of its batch size.
   void load(const SessionConfig& setting, bool is_fresh) {
     SessionConfig layout = setting;
     layout.batch = loaded_.batch;
     if (model_ && !is_fresh && layout == loaded_) return;
     model_.reset();
     ModelOptions options = plan_.options;
-    options.providers = with_backing(setting.provider);
+    options.providers = with_fallback(setting.provider);
     options.threads = static_cast<int>(setting.threads);
     options.sessions = static_cast<int>(setting.sessions);
     options.batch = is_fresh ? setting.batch : 1;
@@ -164,7 +165,7 @@ class Bench {
 
   std::vector<Window> take_windows(const SessionConfig& setting, Effort effort) {
     Load load(*model_, setting);
-    if (effort == Effort::glance) return {load.closed_loop(kGlance, 2)};
+    if (effort == Effort::quick) return {load.closed_loop(kQuickWindow, 2)};
     const double rate = plan_.space.rate_per_s.value_or(1);
     const auto open_length = static_cast<Nanos>(std::clamp(100 / rate, 0.5, 5.0) * kSecond);
     std::vector<Window> windows;
@@ -174,13 +175,13 @@ class Bench {
   }
 
   Trial measure(const SessionConfig& setting, Effort effort) {
-    plan_.progress(std::format("trial {}: {} {}", ++trials_, effort == Effort::glance ? "trying" : "measuring",
+    plan_.progress(std::format("trial {}: {} {}", ++trials_, effort == Effort::quick ? "trying" : "measuring",
                                describe_config(setting)));
     Trial trial{setting};
     if (effort == Effort::open_loop) trial.offered_per_s = plan_.space.rate_per_s;
     std::vector<Window> windows;
     try {
-      load(setting, effort != Effort::glance && (!plan_.space.is_grid || effort == Effort::open_loop));
+      load(setting, effort != Effort::quick && (!plan_.space.is_grid || effort == Effort::open_loop));
       windows = take_windows(setting, effort);
     } catch (const ModelError& error) {
       trial.failure = error.what();
@@ -196,7 +197,7 @@ class Bench {
     }
     trial.p50_ns = static_cast<Nanos>(latencies.quantile_ns(0.5).value_or(0));
     trial.p99_ns = static_cast<Nanos>(latencies.quantile_ns(0.99).value_or(0));
-    if (effort == Effort::glance) return trial;
+    if (effort == Effort::quick) return trial;
     trial.ram_bytes = std::max<std::int64_t>(resident_bytes() - baseline_, 0);
     if (setting.provider != kCpuProvider) trial.vram_bytes = held_vram();
     kept_.emplace_back(setting, effort == Effort::open_loop, std::move(windows), model_->description);

@@ -15,7 +15,7 @@
 namespace stallwatch::inference {
 namespace {
 
-// Poisson arrivals. Each gap is drawn when it is needed, so any rate takes no memory.
+// Generates Poisson arrivals. Each gap is drawn on demand, so no rate needs memory.
 class Schedule {
  public:
   Schedule(Nanos begin, double per_second, std::uint64_t seed)
@@ -38,11 +38,11 @@ class Schedule {
 }  // namespace
 
 Load::Load(Model& model, const SessionConfig& setting)
-    : model_(model), setting_(setting), inputs_(model.made_up_inputs(setting.batch)), views_(views_of(inputs_)) {
+    : model_(model), setting_(setting), inputs_(model.synthetic_inputs(setting.batch)), views_(views_of(inputs_)) {
   closed_loop(0, 1);
 }
 
-// A smaller batch is the first rows of the full one.
+// A smaller batch uses the first rows of the full one.
 void Load::run(std::int64_t batch) const {
   if (batch == setting_.batch) {
     model_.run(views_);
@@ -102,10 +102,10 @@ Window Load::open_loop(Nanos length, double per_second) {
   std::mutex mutex;
   std::int64_t served = 0;
   Window window = in_threads([&](Window& own) {
-    prctl(PR_SET_TIMERSLACK, 1);  // else each sleep ends 50 µs late, which would count as latency
+    prctl(PR_SET_TIMERSLACK, 1);  // Otherwise each sleep ends 50 µs late, which would count as latency.
     for (std::vector<Nanos> due;; due.clear()) {
       {
-        // Whoever holds this is the next to be free, and waits for the next request.
+        // The thread that holds the lock is the next free one, and waits for the next request.
         const std::lock_guard lock(mutex);
         if (served > 0 && std::max(schedule.next(), monotonic_now()) >= began + length) return;
         std::this_thread::sleep_for(std::chrono::nanoseconds(schedule.next() - monotonic_now()));
@@ -121,7 +121,7 @@ Window Load::open_loop(Nanos length, double per_second) {
       ++own.runs;
     }
   });
-  // Chance decides how many came, so the rate is judged by how far the schedule got.
+  // The number of arrivals is random, so the achieved rate is judged by how far the schedule advanced.
   const Nanos late = std::max<Nanos>(began + length - schedule.next(), 0);
   window.per_s = late * 10 > length ? ratio(served, seconds(window.length_ns)) : per_second;
   backlog_ns_ = late;

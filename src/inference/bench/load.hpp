@@ -1,4 +1,4 @@
-// Puts load on a model for one window of time.
+// Generates load on a model for one window of time.
 #pragma once
 
 #include <functional>
@@ -12,20 +12,20 @@ struct Window {
   Nanos length_ns = 0;
   std::int64_t runs = 0;
   Nanos busy_ns = 0;
-  double per_s = 0;  // inferences
+  double per_s = 0;  // This counts inferences, not batches.
   Histogram latencies;
 };
 
-// Each has a thread for each session, and throws ModelError.
+// Each method uses one thread per session, and throws ModelError.
 class Load {
  public:
-  // Runs once on each session, untimed, since a new shape costs allocations.
+  // Runs each session once, untimed, because a new shape costs allocations.
   Load(Model& model, const SessionConfig& setting);
 
   // Each thread starts a run as soon as its last one has ended.
   Window closed_loop(Nanos length, std::int64_t fewest_runs);
-  // Requests come at random, whether or not the model keeps up, and a run takes those that are due, up to a batch.
-  // Latency counts from when a request was due, so a backlog carries over into the next window.
+  // Requests arrive at random whether or not the model keeps up, and a run takes those that are due, up to a batch.
+  // Latency counts from when a request was due, and a backlog carries over into the next window.
   Window open_loop(Nanos length, double per_second);
 
  private:

@@ -8,8 +8,8 @@ namespace stallwatch::inference {
 namespace {
 
 constexpr std::int64_t kLargestBatch = 256;
-constexpr Nanos kLongestRun = kSecond;  // no batch is doubled past this
-constexpr double kWorthIt = 1.03;
+constexpr Nanos kLongestRun = kSecond;  // A batch is not doubled if a run would take longer than this.
+constexpr double kMinimumGain = 1.03;
 
 bool runs_on_the_cores(const std::string& provider) {
   return std::ranges::any_of(std::array{"CPU", "OpenVINO", "Dnnl", "Xnnpack"},
@@ -27,10 +27,10 @@ class Search {
  public:
   Search(const SearchSpace& space, const Measure& measure) : space_(space), measure_(measure) {}
 
-  Searched run() {
-    for (const std::string& provider : space_.providers) space_.is_grid ? cover(provider) : climb(provider);
-    auto best = settle();
-    if (space_.rate_per_s) best = offer_the_rate(best);
+  SearchResult run() {
+    for (const std::string& provider : space_.providers) space_.is_grid ? search_grid(provider) : climb(provider);
+    auto best = confirm_best();
+    if (space_.rate_per_s) best = try_request_rate(best);
     return {.trials = std::move(trials_), .best = best};
   }
 
@@ -39,19 +39,19 @@ class Search {
     return trial.failure.empty() && trial.p99_ns <= space_.max_latency_ns.value_or(INT64_MAX);
   }
 
-  // Of those that miss the limit, the nearest to it is the best.
+  // Among trials that miss the latency limit, the nearest one scores best.
   [[nodiscard]] double score(const Trial& trial) const {
     if (!trial.failure.empty()) return -1e18;
     return is_allowed(trial) ? trial.per_s : -static_cast<double>(trial.p99_ns);
   }
 
-  Trial look(const SessionConfig& setting, Effort effort = Effort::glance) {
+  Trial trial_of(const SessionConfig& setting, Effort effort = Effort::quick) {
     const auto known = std::ranges::find_if(trials_, [&](const SessionConfig& each) { return each == setting; });
     return known != trials_.end() ? *known : trials_.emplace_back(measure_(setting, effort));
   }
 
-  // Ways to share the cores out, from one wide session to many narrow ones; and one thread alone, which suits a model
-  // too small to share.
+  // Lists ways to divide the cores, from one wide session to many narrow ones, plus a single thread for a model that is
+  // too small to parallelize.
   [[nodiscard]] std::vector<SessionConfig> layouts(const std::string& provider) const {
     constexpr std::int64_t kEnoughForADevice = 4;
     const std::int64_t cores = runs_on_the_cores(provider) ? space_.cores : std::min(space_.cores, kEnoughForADevice);
@@ -81,26 +81,26 @@ class Search {
            trial.p50_ns * factor <= kLongestRun;
   }
 
-  void cover(const std::string& provider) {
+  void search_grid(const std::string& provider) {
     for (SessionConfig setting : layouts(provider)) {
-      while (may_grow(look(setting, Effort::full), 2)) setting.batch *= 2;
+      while (may_grow(trial_of(setting, Effort::full), 2)) setting.batch *= 2;
     }
   }
 
   Trial best_of(const std::vector<SessionConfig>& settings) {
     std::vector<Trial> seen;
     seen.reserve(settings.size());
-    for (const SessionConfig& setting : settings) seen.push_back(look(setting));
+    for (const SessionConfig& setting : settings) seen.push_back(trial_of(setting));
     return std::ranges::max(seen, {}, [&](const Trial& trial) { return score(trial); });
   }
 
-  // In long strides while that gains, then a short one to each side.
+  // Quadruples the batch while that helps, and then tries doubling and halving it.
   Trial climb_batches(Trial best) {
     const auto gains_at = [&](std::int64_t batch) {
       SessionConfig setting = best;
       setting.batch = batch;
-      const Trial trial = look(setting);
-      const bool gains = score(trial) > score(best) * (batch > best.batch && is_allowed(best) ? kWorthIt : 1);
+      const Trial trial = trial_of(setting);
+      const bool gains = score(trial) > score(best) * (batch > best.batch && is_allowed(best) ? kMinimumGain : 1);
       if (gains) best = trial;
       return gains;
     };
@@ -112,13 +112,13 @@ class Search {
 
   void climb(const std::string& provider) {
     std::vector<SessionConfig> settings = layouts(provider);
-    // The limit stops each layout at another batch, so they cannot be compared at one.
+    // The latency limit stops each layout at a different batch size, so each must be climbed separately.
     if (space_.max_latency_ns) {
-      for (const SessionConfig& setting : settings) climb_batches(look(setting));
+      for (const SessionConfig& setting : settings) climb_batches(trial_of(setting));
       return;
     }
     Trial best = best_of(settings);
-    // A provider that is far behind at a batch of 1 may still lead at a large one, so each has its climb.
+    // A provider that is far behind at batch size 1 may lead at a large one, so each provider is climbed.
     for (int round = 0; round < 2; ++round) {
       best = climb_batches(best);
       for (SessionConfig& setting : settings) setting.batch = best.batch;
@@ -128,8 +128,8 @@ class Search {
     }
   }
 
-  // Measures the leaders in full, until the best so measured is beyond the glances at the others.
-  std::optional<std::size_t> settle() {
+  // Measures the leaders in full, until the best full result clearly beats the quick results of the rest.
+  std::optional<std::size_t> confirm_best() {
     constexpr int kMostFinalists = 3;
     auto order = std::views::iota(0UZ, trials_.size()) | std::ranges::to<std::vector>();
     std::ranges::stable_sort(order, std::greater{}, [&](std::size_t i) { return score(trials_[i]); });
@@ -145,14 +145,16 @@ class Search {
     return best;
   }
 
-  // Of the setting with most room and the quickest that has enough, the one with the lower p99 under that load.
-  std::optional<std::size_t> offer_the_rate(std::optional<std::size_t> roomiest) {
+  // Offers the requested rate to the configuration with the most throughput and to the fastest one with enough, and
+  // picks the lower p99.
+  std::optional<std::size_t> try_request_rate(std::optional<std::size_t> highest_throughput) {
     const double rate = *space_.rate_per_s;
     const auto cost = [&](const Trial& trial) {
       return std::pair{!trial.failure.empty() || trial.per_s < 1.5 * rate, trial.p50_ns};
     };
     const Trial quickest = std::ranges::min(trials_, {}, cost);
-    std::vector<SessionConfig> settings{roomiest ? trials_[*roomiest] : std::ranges::max(trials_, {}, &Trial::per_s)};
+    std::vector<SessionConfig> settings{highest_throughput ? trials_[*highest_throughput]
+                                                           : std::ranges::max(trials_, {}, &Trial::per_s)};
     if (!cost(quickest).first && settings.front() != quickest) settings.push_back(quickest);
     std::optional<std::size_t> best;
     for (const SessionConfig& setting : settings) {
@@ -170,6 +172,6 @@ class Search {
 
 }  // namespace
 
-Searched search(const SearchSpace& space, const Measure& measure) { return Search(space, measure).run(); }
+SearchResult search(const SearchSpace& space, const Measure& measure) { return Search(space, measure).run(); }
 
 }  // namespace stallwatch::inference

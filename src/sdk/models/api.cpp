@@ -1,4 +1,4 @@
-// The functions of model.h. No exception leaves them.
+// Implements model.h. No exception escapes these functions.
 #include <algorithm>
 
 #include "sdk/models/loaded.hpp"

@@ -1,4 +1,4 @@
-// A model's description as the C ABI gives it.
+// A model's description in the form that the C ABI exposes.
 #pragma once
 
 #include <stallwatch/model.h>
@@ -9,7 +9,7 @@
 
 namespace stallwatch::sdk {
 
-// It holds none of the model's sessions, so it may outlive them.
+// This holds none of the model's sessions, so it may outlive them.
 class Described {
  public:
   explicit Described(const inference::Model& model);
@@ -21,7 +21,7 @@ class Described {
   stallwatch_model_info info{};
 
  private:
-  // Points `list` at the converted values, which this then keeps.
+  // Points `list` at the converted values, and keeps them alive.
   void fill(auto& list, const auto& values, const auto& convert);
 
   std::list<std::shared_ptr<const void>> kept_;

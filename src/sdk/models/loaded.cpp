@@ -7,7 +7,7 @@
 #include "analysis/facts/placement.hpp"
 #include "base/text.hpp"
 #include "events/model.hpp"
-#include "inference/choice.hpp"
+#include "inference/auto_provider.hpp"
 #include "probe/attachment.hpp"
 #include "probe/hook_api.hpp"
 
@@ -30,7 +30,7 @@ inference::ModelOptions read_options(const stallwatch_model_options& given) {
     const std::string key(text_or_none(option.key));
     const std::string_view provider = text_or_none(option.provider);
     if (provider.empty() && options.providers.empty())
-      throw inference::wrong_input(key, "a provider that it is for", "auto", "option");
+      throw inference::wrong_input(key, "a named provider", "auto", "option");
     options.provider_options[provider.empty() ? options.providers.front() : inference::provider_named(provider)][key] =
         text_or_none(option.value);
   }
@@ -53,7 +53,7 @@ std::string make_key(const inference::ModelFile& file, const inference::ModelOpt
 }
 
 struct Slot {
-  std::mutex loading;  // so that only a second load of the same model waits
+  std::mutex loading;  // Only a second load of the same model waits for this.
   std::weak_ptr<Loaded> loaded;
 };
 
@@ -63,7 +63,8 @@ struct Registry {
   std::map<std::string, std::shared_ptr<Slot>> slots;
 };
 
-// A forked child starts with an empty one: its parent's may be locked, and those models have lost their threads.
+// A forked child starts with an empty registry, because its parent's may be locked and those models have lost their
+// threads.
 Registry& registry() {
   static constinit std::atomic<Registry*> current = nullptr;
   Registry* seen = current.load();
@@ -78,7 +79,7 @@ Loaded::Loaded(std::shared_ptr<inference::Model> model)
     : described(std::make_shared<Described>(*model)), model_(std::move(model)) {}
 
 Loaded::~Loaded() {
-  // A session waits for its threads to end, and a forked child has none of them.
+  // A forked child leaks the model, because a session would wait for threads that the child does not have.
   if (getpid() != loaded_by_) std::ignore = std::make_unique<decltype(model_)>(std::move(model_)).release();
 }
 
@@ -125,7 +126,7 @@ inference::Outputs Loaded::run(std::span<const stallwatch_tensor> inputs, std::s
 }
 
 std::shared_ptr<Loaded> load(const char* path, const stallwatch_model_options& given) {
-  inference::check_model_path(path);  // a wrong path is told before a missing runtime
+  inference::check_model_path(path);  // Report a wrong path before a missing runtime.
   const inference::ModelOptions options = read_options(given);
   const auto file = inference::open_model_file(
       path, given.most_unpacked_bytes > 0 ? given.most_unpacked_bytes : inference::kMostUnpackedBytes);

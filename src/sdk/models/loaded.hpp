@@ -1,4 +1,4 @@
-// The models that this process has loaded, and what a recorder is told of them.
+// The registry of this process's loaded models, which also describes them to the recorder.
 #pragma once
 
 #include <unistd.h>
@@ -14,9 +14,9 @@ class Loaded {
   Loaded& operator=(const Loaded&) = delete;
   ~Loaded();
 
-  // Under a recorder it is a call. Throws ModelError.
+  // Runs the model, and records that as a call if a recorder is attached. Throws ModelError.
   inference::Outputs run(std::span<const stallwatch_tensor> inputs, std::span<const char* const> wanted);
-  // Once for each process and recording. Returns the name of the model's calls.
+  // Describes the model to the recorder once per process and recording. Returns the name of the model's calls.
   stallwatch_name announce();
 
   const std::shared_ptr<const Described> described;
@@ -28,7 +28,8 @@ class Loaded {
   std::atomic<stallwatch_name> name_ = 0;
 };
 
-// The one that is loaded already, if the file has not changed and the options are the same. Throws ModelError.
+// Returns the already loaded model if the file and the options are unchanged, and otherwise loads it. Throws
+// ModelError.
 std::shared_ptr<Loaded> load(const char* path, const stallwatch_model_options& options);
 
 std::vector<std::shared_ptr<Loaded>> list_loaded();

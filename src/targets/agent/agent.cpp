@@ -22,19 +22,19 @@ namespace {
 
 namespace fs = std::filesystem;
 
-Json pull(const Site& site, const Json& request) {
+Json pull(const RemoteLayout& layout, const Json& request) {
   constexpr std::size_t kOfEachFile = 512 << 10;
   std::size_t room = std::size_t{16} << 20;
   std::map<std::string, fs::path> files;
   std::error_code is_missing;
-  for (const auto& entry : fs::directory_iterator(site.record(), is_missing)) {
+  for (const auto& entry : fs::directory_iterator(layout.record(), is_missing)) {
     const fs::path extension = entry.path().extension();
     if (extension == ".summary" || (extension == ".detail" && request.at("detail")))
       files[entry.path().filename()] = entry;
   }
   Json answer{{"pieces", Json::object()}, {"gone", Json::array()}};
   const OutputPiece output =
-      read_output(site.folder / "output", request.at("offsets").value(kRemoteOutput, std::size_t{0}), kOfEachFile);
+      read_output(layout.folder / "output", request.at("offsets").value(kRemoteOutput, std::size_t{0}), kOfEachFile);
   if (!output.bytes.empty())
     answer["pieces"][kRemoteOutput] = {{"bytes", output.bytes}, {"left", output.left}, {"offset", output.offset}};
   for (const auto& [name, path] : files) {
@@ -52,12 +52,12 @@ Json pull(const Site& site, const Json& request) {
 }
 
 // Condenses a summary file to a few hundred intervals, without its metric points.
-Json digest(const Site& site, const Json& request) {
-  FollowedSummary summary(site.record() / request.at("name").get<std::string>());
-  summary.look();
+Json digest(const RemoteLayout& layout, const Json& request) {
+  FollowedSummary summary(layout.record() / request.at("name").get<std::string>());
+  summary.poll();
   while (summary.read_figures()) {
   }
-  const fs::path draft = site.folder / std::format("digest-{}", getpid());
+  const fs::path draft = layout.folder / std::format("digest-{}", getpid());
   SummaryWriter writer(draft);
   const Descriptor file = open_to_read(draft);
   fs::remove(draft);
@@ -67,9 +67,9 @@ Json digest(const Site& site, const Json& request) {
   return {{"bytes", file.read_at(0, static_cast<std::size_t>(lseek(file.get(), 0, SEEK_END)))}};
 }
 
-Json read_parts(const Site& site, const Json& request) {
+Json read_parts(const RemoteLayout& layout, const Json& request) {
   // Touching this file restarts the watchdog's grace period.
-  futimens(Descriptor(open((site.folder / "fetching").c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0600)).get(), nullptr);
+  futimens(Descriptor(open((layout.folder / "fetching").c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0600)).get(), nullptr);
   Json pieces = Json::array();
   for (const Json& part : request.at("parts")) {
     const Descriptor file = open_to_read(part.at(0));
@@ -82,15 +82,16 @@ Json read_parts(const Site& site, const Json& request) {
     } else {
       // A path that has changed between file and folder is picked up by the next listing.
       const bool is_gone = errno == ENOENT || errno == EISDIR || errno == ENOTDIR;
-      pieces.push_back(is_gone ? Json::object() : Json{{"fault", system_failure("cannot read the remote file").what()}});
+      pieces.push_back(is_gone ? Json::object()
+                               : Json{{"fault", system_failure("cannot read the remote file").what()}});
     }
   }
   return {{"pieces", pieces}};
 }
 
 // The copy continues between requests, because it may take longer than the supervisor waits for a reply.
-Json go_on_saving(const Site& site, std::future<void>& saving) {
-  if (!saving.valid()) saving = std::async(std::launch::async, save_to_volume, site);
+Json continue_saving(const RemoteLayout& layout, std::future<void>& saving) {
+  if (!saving.valid()) saving = std::async(std::launch::async, save_to_volume, layout);
   if (saving.wait_for(std::chrono::milliseconds(500)) != std::future_status::ready) return {{"is_saving", true}};
   try {
     saving.get();
@@ -100,36 +101,37 @@ Json go_on_saving(const Site& site, std::future<void>& saving) {
   }
 }
 
-Json look(const Site& site) {
-  Json job = look_at_job(site);
-  job["folder"] = site.folder;
+Json poll(const RemoteLayout& layout) {
+  Json job = poll_job(layout);
+  job["folder"] = layout.folder;
   return job;
 }
 
-Json answer(const Site& site, Lister& lister, std::future<void>& saving, const Json& request) {
-  const std::string verb = request.at("do");
-  if (verb == "start") start_job(site, request);
-  if (verb == "mark") replace_file(site.folder / request.at("name").get<std::string>(), request.value("text", ""));
+Json answer(const RemoteLayout& layout, Lister& lister, std::future<void>& saving, const Json& request) {
+  const std::string operation = request.at("do");
+  if (operation == "start") start_job(layout, request);
+  if (operation == "mark")
+    replace_file(layout.folder / request.at("name").get<std::string>(), request.value("text", ""));
 
-  if (verb == "look") return look(site);
-  if (verb == "pull") return pull(site, request);
-  if (verb == "digest") return digest(site, request);
-  if (verb == "list") return lister.list(site, request);
-  if (verb == "list_more") return lister.next_page();
-  if (verb == "save") return go_on_saving(site, saving);
-  return verb == "read" ? read_parts(site, request) : Json::object();
+  if (operation == "look") return poll(layout);
+  if (operation == "pull") return pull(layout, request);
+  if (operation == "digest") return digest(layout, request);
+  if (operation == "list") return lister.list(layout, request);
+  if (operation == "list_more") return lister.next_page();
+  if (operation == "save") return continue_saving(layout, saving);
+  return operation == "read" ? read_parts(layout, request) : Json::object();
 }
 
 }  // namespace
 
 void save_for_watchdog(const fs::path& folder) { save_to_volume({.folder = fs::canonical(folder)}); }
 
-void serve_steward(const fs::path& folder) {
+void serve_supervisor(const fs::path& folder) {
   // A dropped connection must not interrupt a job's start halfway.
   std::signal(SIGHUP, SIG_IGN);
   std::signal(SIGPIPE, SIG_IGN);
-  const Site site{.folder = fs::canonical(folder)};
-  fs::current_path(site.work());
+  const RemoteLayout layout{.folder = fs::canonical(folder)};
+  fs::current_path(layout.work());
   const auto read = [](std::size_t size) {
     std::string bytes(size, '\0');
     bytes.resize(static_cast<std::size_t>(std::cin.read(bytes.data(), static_cast<std::streamsize>(size)).gcount()));
@@ -140,7 +142,7 @@ void serve_steward(const fs::path& folder) {
   std::cout << kGreeting << std::flush;
   for (Json request = decode(read); request.is_object(); request = decode(read)) {
     try {
-      std::cout << encode(answer(site, lister, saving, request)) << std::flush;
+      std::cout << encode(answer(layout, lister, saving, request)) << std::flush;
     } catch (const std::exception& error) {
       std::cout << encode({{"error", error.what()}}) << std::flush;
     }

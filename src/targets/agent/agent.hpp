@@ -7,7 +7,7 @@
 namespace stallwatch::targets {
 
 // Answers requests from stdin on stdout until the input ends.
-void serve_steward(const std::filesystem::path& folder);
+void serve_supervisor(const std::filesystem::path& folder);
 
 // Copies the files that the job wrote on a pod's container disk to its volume. Throws Error.
 void save_for_watchdog(const std::filesystem::path& folder);

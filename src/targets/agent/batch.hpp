@@ -9,17 +9,17 @@
 #include <string>
 #include <vector>
 
-#include "targets/agent/site.hpp"
+#include "targets/agent/remote_layout.hpp"
 
 namespace stallwatch::targets {
 
 // Writes the batch script and the pad, and returns the script's path and arguments. Throws Error.
-std::vector<std::string> prepare_batch(const Site& site, const nlohmann::json& request);
+std::vector<std::string> prepare_batch(const RemoteLayout& layout, const nlohmann::json& request);
 
 // Runs the job and returns its exit status. Also saves the status, because Slurm soon forgets it. Throws Error.
-int run_batch(const Site& site, const std::vector<std::string>& arguments);
+int run_batch(const RemoteLayout& layout, const std::vector<std::string>& arguments);
 
 // Deletes the pad. Call this once the job will not run again.
-void remove_pad(const Site& site);
+void remove_pad(const RemoteLayout& layout);
 
 }  // namespace stallwatch::targets

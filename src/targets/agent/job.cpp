@@ -24,70 +24,70 @@ namespace {
 namespace fs = std::filesystem;
 
 // An ssh session gets none of the container's variables, so they are copied from the watchdog's environment.
-void take_environment_of_image(const Site& site) {
-  std::ifstream variables("/proc/" + site.read("watchdog") + "/environ");
+void take_environment_of_image(const RemoteLayout& layout) {
+  std::ifstream variables("/proc/" + layout.read("watchdog") + "/environ");
   for (std::string entry; std::getline(variables, entry, '\0');) {
     const std::size_t equals = entry.find('=');
     if (!entry.starts_with("STALLWATCH_")) setenv(entry.substr(0, equals).c_str(), entry.substr(equals + 1).c_str(), 1);
   }
 }
 
-void supervise(const Site& site, const Json& request) {
-  constexpr Nanos kRecordersTurn = 20 * kSecond;
-  constexpr Nanos kPoliteness = 10 * kSecond;
-  if (site.has("watchdog")) take_environment_of_image(site);
-  const Script script(site, request);
+void run_until_exit(const RemoteLayout& layout, const Json& request) {
+  constexpr Nanos kRecorderGrace = 20 * kSecond;
+  constexpr Nanos kTermGrace = 10 * kSecond;
+  if (layout.has("watchdog")) take_environment_of_image(layout);
+  const Script script(layout, request);
   const int job = script.pid();
   int status = 1 << 8;
   std::optional<Nanos> end_at;
   for (bool was_told = false; job > 0 && waitpid(job, &status, WNOHANG) == 0;) {
     std::this_thread::sleep_for(std::chrono::milliseconds(100));
-    if (!site.has("stop")) continue;
-    if (!end_at) end_at = monotonic_now() + (site.has("started") ? kRecordersTurn : 0);
-    ask_recorders_to_stop(site);
+    if (!layout.has("stop")) continue;
+    if (!end_at) end_at = monotonic_now() + (layout.has("started") ? kRecorderGrace : 0);
+    ask_recorders_to_stop(layout);
     if (monotonic_now() >= *end_at && !std::exchange(was_told, true)) kill(-job, SIGTERM);
-    if (monotonic_now() >= *end_at + kPoliteness) kill(-job, SIGKILL);
+    if (monotonic_now() >= *end_at + kTermGrace) kill(-job, SIGKILL);
   }
   script.finish(shell_status(status));
 }
 
 }  // namespace
 
-bool ask_recorders_to_stop(const Site& site) {
-  const auto summaries = summaries_in(site.record());
+bool ask_recorders_to_stop(const RemoteLayout& layout) {
+  const auto summaries = summaries_in(layout.record());
   for (const fs::path& summary : summaries)
     close(open(stop_path(summary).c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0600));
   return !summaries.empty();
 }
 
-void start_job(const Site& site, const Json& request) {
+void start_job(const RemoteLayout& layout, const Json& request) {
   // The lock is held for as long as the job is starting or running.
-  const Descriptor lock = open_to_append(site.folder / "lock");
-  flock(lock.get(), LOCK_EX | (site.has("launched") ? LOCK_NB : 0));
-  if (site.has("launched")) return;
-  replace_file(site.folder / "setup.sh", request.at("setup").get<std::string>());
-  replace_file(site.folder / "launched");
+  const Descriptor lock = open_to_append(layout.folder / "lock");
+  flock(lock.get(), LOCK_EX | (layout.has("launched") ? LOCK_NB : 0));
+  if (layout.has("launched")) return;
+  replace_file(layout.folder / "setup.sh", request.at("setup").get<std::string>());
+  replace_file(layout.folder / "launched");
   if (request.contains("sbatch")) {
-    submit_to_slurm(site, request);
+    submit_to_slurm(layout, request);
   } else {
-    start_daemon("sw-job-runner", lock, [&] { supervise(site, request); });
+    start_daemon("sw-job-runner", lock, [&] { run_until_exit(layout, request); });
   }
 }
 
-Json look_at_job(const Site& site) {
-  if (!site.has("launched")) return {{"state", "absent"}};
-  const bool is_supervised = is_live(open_to_read(site.folder / "lock"));
+Json poll_job(const RemoteLayout& layout) {
+  if (!layout.has("launched")) return {{"state", "absent"}};
+  const bool is_supervised = is_live(open_to_read(layout.folder / "lock"));
   Json job{{"state", "ended"}};
-  if (site.has("slurm-job")) {
-    job = look_at_slurm_job(site);
-  } else if (const auto status = parse_integer(site.read("ended"))) {
+  if (layout.has("slurm-job")) {
+    job = poll_slurm_job(layout);
+  } else if (const auto status = parse_integer(layout.read("ended"))) {
     job["status"] = *status;
   } else if (is_supervised) {
     job["state"] = "running";
   } else {
     job["detail"] = "the machine was restarted or stopped while the job ran";
   }
-  job["started"] = site.has("started");
+  job["started"] = layout.has("started");
   return job;
 }
 

@@ -4,8 +4,8 @@
 #include <deque>
 #include <map>
 
-#include "targets/agent/written.hpp"
-#include "targets/wire.hpp"
+#include "targets/agent/file_search.hpp"
+#include "targets/protocol.hpp"
 
 namespace stallwatch::targets {
 
@@ -14,12 +14,12 @@ namespace stallwatch::targets {
 class Lister {
  public:
   // Unless the request says `all`, lists a file once per change, after it has been unmodified for two seconds.
-  Json list(const Site& site, const Json& request);
+  Json list(const RemoteLayout& layout, const Json& request);
   Json next_page();
 
  private:
-  std::map<std::string, Nanos> told_;
-  std::deque<FoundFile> untold_;
+  std::map<std::string, Nanos> listed_;
+  std::deque<FoundFile> pending_;
 };
 
 }  // namespace stallwatch::targets

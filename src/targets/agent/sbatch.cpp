@@ -9,7 +9,7 @@
 #include "base/files.hpp"
 #include "base/text.hpp"
 #include "targets/agent/batch.hpp"
-#include "targets/wire.hpp"
+#include "targets/protocol.hpp"
 
 namespace stallwatch::targets {
 namespace {
@@ -60,7 +60,7 @@ void check_sbatch_options(const std::vector<std::string>& options) {
   }
 }
 
-void submit_to_slurm(const Site& site, const Json& request) {
+void submit_to_slurm(const RemoteLayout& layout, const Json& request) {
   std::vector<std::string> command{"env", "-u", "SBATCH_ARRAY_INX", "-u", "SBATCH_WAIT"};
   for (const auto& [name, value] : request.at("environment").items()) {
     if (name.starts_with("SBATCH_")) setenv(name.c_str(), value.get<std::string>().c_str(), 1);
@@ -70,16 +70,16 @@ void submit_to_slurm(const Site& site, const Json& request) {
   }
   command.emplace_back("sbatch");
   for (const std::string option : request.at("sbatch")) command.push_back(option);
-  command.insert(command.end(), {"--parsable", "--open-mode=append", "--chdir", site.folder, "--output=output"});
-  std::ranges::move(prepare_batch(site, request), std::back_inserter(command));
+  command.insert(command.end(), {"--parsable", "--open-mode=append", "--chdir", layout.folder, "--output=output"});
+  std::ranges::move(prepare_batch(layout, request), std::back_inserter(command));
   const Outcome outcome = run_program(command);
   if (const std::string_view id = find_job_id(outcome.output); outcome.status == 0 && !id.empty()) {
-    replace_file(site.folder / "slurm-job", id);
+    replace_file(layout.folder / "slurm-job", id);
     return;
   }
-  remove_pad(site);
-  replace_file(site.folder / "output", outcome.complaint + '\n');
-  replace_file(site.folder / "ended", std::to_string(std::max(outcome.status, 1)));
+  remove_pad(layout);
+  replace_file(layout.folder / "output", outcome.complaint + '\n');
+  replace_file(layout.folder / "ended", std::to_string(std::max(outcome.status, 1)));
 }
 
 }  // namespace stallwatch::targets

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "targets/agent/site.hpp"
+#include "targets/agent/remote_layout.hpp"
 
 namespace stallwatch::targets {
 
@@ -14,6 +14,6 @@ void check_sbatch_options(const std::vector<std::string>& options);
 
 // Saves sbatch's reply, "ID" or "ID;CLUSTER", in `slurm-job`. If sbatch refuses, the job ends with that error as its
 // output.
-void submit_to_slurm(const Site& site, const nlohmann::json& request);
+void submit_to_slurm(const RemoteLayout& layout, const nlohmann::json& request);
 
 }  // namespace stallwatch::targets

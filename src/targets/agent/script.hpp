@@ -5,7 +5,7 @@
 #include <optional>
 
 #include "runs/capture.hpp"
-#include "targets/agent/site.hpp"
+#include "targets/agent/remote_layout.hpp"
 
 namespace stallwatch::targets {
 
@@ -16,7 +16,7 @@ inline constexpr const char* kSupervisedVariable = "STALLWATCH_SUPERVISED";
 class Script {
  public:
   // Starts the script, and gives this process the job's environment. If the start fails, the job's output says why.
-  Script(const Site& site, const nlohmann::json& request);
+  Script(const RemoteLayout& layout, const nlohmann::json& request);
 
   // This is 0 or less if the start failed. Except under Slurm, the script leads a process group.
   [[nodiscard]] int pid() const { return pid_; }
@@ -24,7 +24,7 @@ class Script {
   void finish(int status) const;
 
  private:
-  Site site_;
+  RemoteLayout layout_;
   std::optional<Capture> capture_;
   int pid_ = -1;
 };

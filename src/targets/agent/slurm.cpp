@@ -25,7 +25,7 @@ struct SlurmJob {
   std::string cluster;  // This is empty for the local cluster.
 };
 
-struct Standing {
+struct SlurmStatus {
   std::string state;  // This is empty if Slurm has forgotten the job.
   std::string reason;
   std::string nodes;
@@ -33,7 +33,7 @@ struct Standing {
   std::optional<std::int64_t> status;
 };
 
-struct Meaning {
+struct SlurmState {
   enum class Kind : std::uint8_t { pending, held, suspended, running, ended, stopped };
 
   std::string_view state;
@@ -42,9 +42,9 @@ struct Meaning {
 };
 
 // Covers every state that Slurm's job_state_string returns.
-Meaning meaning_of(std::string_view state) {
-  using enum Meaning::Kind;
-  static constexpr auto kMeanings = std::to_array<Meaning>({
+SlurmState classify_state(std::string_view state) {
+  using enum SlurmState::Kind;
+  static constexpr auto kStates = std::to_array<SlurmState>({
       {"PENDING", pending, ""},
       {"REQUEUED", pending, ""},
       {"REQUEUE_FED", pending, ""},
@@ -72,11 +72,11 @@ Meaning meaning_of(std::string_view state) {
       {"PREEMPTED", stopped, "Slurm preempted it"},
       {"CANCELLED", stopped, "it was cancelled in Slurm"},
   });
-  const auto* meaning = std::ranges::find(kMeanings, state, &Meaning::state);
-  return meaning != kMeanings.end() ? *meaning : Meaning{.state = state, .kind = running, .detail = state};
+  const auto* state_info = std::ranges::find(kStates, state, &SlurmState::state);
+  return state_info != kStates.end() ? *state_info : SlurmState{.state = state, .kind = running, .detail = state};
 }
 
-bool is_over(const Meaning& meaning) { return meaning.kind >= Meaning::Kind::ended; }
+bool is_over(const SlurmState& state_info) { return state_info.kind >= SlurmState::Kind::ended; }
 
 // Clears the user's defaults for these commands, which could hide the job or make scancel skip it.
 Outcome run_slurm_command(const SlurmJob& job, const std::vector<std::string>& words) {
@@ -119,7 +119,7 @@ std::optional<std::int64_t> parse_exit_code(std::string_view text) {
   return is_pair ? *first : *first >> 8;
 }
 
-Standing ask_slurm(const SlurmJob& job) {
+SlurmStatus ask_slurm(const SlurmJob& job) {
   const Outcome queue = run_slurm_command(job, {"squeue", "--noheader", "--states=all", "--jobs", job.id, "--Format",
                                                 "State:|,Reason:|,NodeList:|,RestartCnt:|,exit_code:|"});
   if (const auto fields = fields_of(queue.output); queue.status == 0 && !fields[0].empty()) {
@@ -134,72 +134,74 @@ Standing ask_slurm(const SlurmJob& job) {
   const auto fields =
       fields_of(run_slurm_command(job, {"sacct", "-nXP", "-j", job.id, "-o", "State,ExitCode,NodeList"}).output);
   const std::string state = fields[0].substr(0, fields[0].find(' '));
-  if (!is_over(meaning_of(state))) return {};
+  if (!is_over(classify_state(state))) return {};
   return {.state = state, .nodes = fields[2], .status = parse_exit_code(fields[1])};
 }
 
 // Every query loads the cluster's shared controller, so polling backs off while the job's state does not change.
-const Standing& standing_of(const SlurmJob& job, bool is_urgent) {
-  static Standing last;
+const SlurmStatus& cached_status(const SlurmJob& job, bool is_urgent) {
+  static SlurmStatus last;
   static Nanos changed_at = 0;
   static Nanos due = 0;
   if (monotonic_now() < due && !is_urgent) return last;
-  if (Standing now = ask_slurm(job); std::exchange(last, now).state != now.state) changed_at = monotonic_now();
+  if (SlurmStatus now = ask_slurm(job); std::exchange(last, now).state != now.state) changed_at = monotonic_now();
   due = monotonic_now() + std::min((monotonic_now() - changed_at) / 10, 30 * kSecond);
   return last;
 }
 
-void stop(const Site& site, const SlurmJob& job, const Standing& standing) {
-  constexpr auto kRecordersTurn = std::chrono::seconds(20);
+void stop(const RemoteLayout& layout, const SlurmJob& job, const SlurmStatus& current) {
+  constexpr auto kRecorderGrace = std::chrono::seconds(20);
   const auto since =
-      std::filesystem::file_time_type::clock::now() - std::filesystem::last_write_time(site.folder / "stop");
-  if (standing.state != "RUNNING" || !ask_recorders_to_stop(site) || since > kRecordersTurn)
+      std::filesystem::file_time_type::clock::now() - std::filesystem::last_write_time(layout.folder / "stop");
+  if (current.state != "RUNNING" || !ask_recorders_to_stop(layout) || since > kRecorderGrace)
     run_slurm_command(job, {"scancel", job.id});
 }
 
 // The status is 0 only if something says that the job succeeded, and nothing says otherwise.
-Json describe_end(const Site& site, const Standing& standing, Meaning meaning) {
+Json describe_end(const RemoteLayout& layout, const SlurmStatus& current, SlurmState state_info) {
   constexpr int kStopped = 124;
-  const bool is_forgotten = standing.state.empty();
-  const auto saved = parse_integer(site.read("ended"));
-  if (is_forgotten && site.has("terminated")) meaning = {.kind = Meaning::Kind::stopped, .detail = "Slurm ended it"};
-  Json job{{"state", "ended"}, {"detail", meaning.detail}};
-  if (meaning.kind == Meaning::Kind::stopped) {
-    job.update({{"stop_reason", site.has("stop") ? "on request" : meaning.detail}, {"status", kStopped}});
+  const bool is_forgotten = current.state.empty();
+  const auto saved = parse_integer(layout.read("ended"));
+  if (is_forgotten && layout.has("terminated"))
+    state_info = {.kind = SlurmState::Kind::stopped, .detail = "Slurm ended it"};
+  Json job{{"state", "ended"}, {"detail", state_info.detail}};
+  if (state_info.kind == SlurmState::Kind::stopped) {
+    job.update({{"stop_reason", layout.has("stop") ? "on request" : state_info.detail}, {"status", kStopped}});
   } else if (is_forgotten) {
     if (saved) job.update({{"status", *saved}, {"detail", ""}});
-  } else if (standing.status.value_or(0) != 0) {
-    job["status"] = *standing.status;
+  } else if (current.status.value_or(0) != 0) {
+    job["status"] = *current.status;
   } else {
-    job["status"] = std::max<std::int64_t>(saved.value_or(0), standing.state == "COMPLETED" ? 0 : 1);
+    job["status"] = std::max<std::int64_t>(saved.value_or(0), current.state == "COMPLETED" ? 0 : 1);
   }
   return job;
 }
 
-Json describe_progress(const SlurmJob& job, const Standing& standing, const Meaning& meaning) {
-  switch (meaning.kind) {
-    case Meaning::Kind::pending:
-      return {{"state", standing.restarts > 0 ? "requeued" : "pending"},
-              {"detail", meaning.detail.empty() ? std::string_view(standing.reason) : meaning.detail}};
-    case Meaning::Kind::held:
+Json describe_progress(const SlurmJob& job, const SlurmStatus& current, const SlurmState& state_info) {
+  switch (state_info.kind) {
+    case SlurmState::Kind::pending:
+      return {{"state", current.restarts > 0 ? "requeued" : "pending"},
+              {"detail", state_info.detail.empty() ? std::string_view(current.reason) : state_info.detail}};
+    case SlurmState::Kind::held:
       return {{"state", "held"},
-              {"detail", std::format("{}; `scontrol {}release {}` starts it", meaning.detail,
+              {"detail", std::format("{}; `scontrol {}release {}` starts it", state_info.detail,
                                      job.cluster.empty() ? "" : "-M " + job.cluster + ' ', job.id)}};
-    case Meaning::Kind::suspended: return {{"state", "suspended"}, {"detail", meaning.detail}};
-    default: return {{"state", "running"}, {"detail", meaning.detail}};
+    case SlurmState::Kind::suspended: return {{"state", "suspended"}, {"detail", state_info.detail}};
+    default: return {{"state", "running"}, {"detail", state_info.detail}};
   }
 }
 
 }  // namespace
 
-Json look_at_slurm_job(const Site& site) {
-  const SlurmJob job(site.read("slurm-job"));
-  const Standing& standing = standing_of(job, site.has("stop"));
-  const Meaning meaning = meaning_of(standing.state);
-  if (is_over(meaning)) remove_pad(site);
-  if (!is_over(meaning) && site.has("stop")) stop(site, job, standing);
-  Json answer = is_over(meaning) ? describe_end(site, standing, meaning) : describe_progress(job, standing, meaning);
-  answer.update({{"id", job.id}, {"nodes", standing.nodes}});
+Json poll_slurm_job(const RemoteLayout& layout) {
+  const SlurmJob job(layout.read("slurm-job"));
+  const SlurmStatus& current = cached_status(job, layout.has("stop"));
+  const SlurmState state_info = classify_state(current.state);
+  if (is_over(state_info)) remove_pad(layout);
+  if (!is_over(state_info) && layout.has("stop")) stop(layout, job, current);
+  Json answer =
+      is_over(state_info) ? describe_end(layout, current, state_info) : describe_progress(job, current, state_info);
+  answer.update({{"id", job.id}, {"nodes", current.nodes}});
   return answer;
 }
 

@@ -1,13 +1,13 @@
 // Follows a submitted job through Slurm's own commands.
 #pragma once
 
-#include "targets/agent/site.hpp"
-#include "targets/wire.hpp"
+#include "targets/agent/remote_layout.hpp"
+#include "targets/protocol.hpp"
 
 namespace stallwatch::targets {
 
 // Returns the status as poll_job does, and cancels the job if a stop was requested. Throws Error if Slurm does not
 // reply.
-Json look_at_slurm_job(const Site& site);
+Json poll_slurm_job(const RemoteLayout& layout);
 
 }  // namespace stallwatch::targets

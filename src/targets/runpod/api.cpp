@@ -67,7 +67,7 @@ Pod pod_of(const Json& pod) {
           .user = member<std::string>(pod, "/ssh/direct/username")};
 }
 
-bool is_passing(const net::Reply& reply) { return reply.status == 0 || reply.status == 429 || reply.status >= 500; }
+bool is_transient(const net::Reply& reply) { return reply.status == 0 || reply.status == 429 || reply.status >= 500; }
 
 void wait_after(const net::Reply& reply, int failures) {
   const auto asked = std::chrono::seconds(std::min<std::int64_t>(reply.retry_after_s.value_or(0), 60));
@@ -99,21 +99,23 @@ net::Reply RunPod::call(const std::string& method, const std::string& path, cons
   return net::send({.method = method, .url = url, .bearer = key(), .json = body, .timeout_s = timeout_s_});
 }
 
-net::Reply RunPod::insist(const std::string& method, const std::string& path, const std::string& body) const {
+net::Reply RunPod::call_with_retries(const std::string& method, const std::string& path,
+                                     const std::string& body) const {
   for (int tried = 1;; ++tried) {
     net::Reply reply = call(method, path, body);
-    if (tried >= tries_ || !is_passing(reply)) return reply;
+    if (tried >= tries_ || !is_transient(reply)) return reply;
     wait_after(reply, tried);
   }
 }
 
 std::map<std::string, double> RunPod::prices(const std::string& cloud) const {
   constexpr std::int64_t kMostSkewSeconds = 30;
-  const net::Reply reply = insist("GET", "/catalog/gpus");
+  const net::Reply reply = call_with_retries("GET", "/catalog/gpus");
   const Json catalog = body_of(reply);
   if (const std::int64_t skew = std::abs(reply.date.value_or(unix_now()) - unix_now()); skew > kMostSkewSeconds) {
-    throw Error(std::format("this machine's clock differs from RunPod's by {}, so a pod's deadline would be wrong. Set the clock",
-                            format_duration(static_cast<double>(skew))));
+    throw Error(std::format(
+        "this machine's clock differs from RunPod's by {}, so a pod's deadline would be wrong. Set the clock",
+        format_duration(static_cast<double>(skew))));
   }
   std::map<std::string, double> prices;
   for (const Json& gpu : catalog.at("gpus")) {
@@ -126,7 +128,7 @@ std::map<std::string, double> RunPod::prices(const std::string& cloud) const {
 std::vector<Pod> RunPod::own_pods() const {
   std::vector<Pod> pods;
   for (std::string path = "/pods"; !path.empty();) {
-    const Json page = body_of(insist("GET", path));
+    const Json page = body_of(call_with_retries("GET", path));
     for (const Json& each : page.at("pods")) {
       if (Pod pod = pod_of(each); pod.name.starts_with(kPodPrefix) && pod.deadline && pod.status != "TERMINATED")
         pods.push_back(std::move(pod));
@@ -138,7 +140,7 @@ std::vector<Pod> RunPod::own_pods() const {
 }
 
 std::optional<Pod> RunPod::find(const std::string& id) const {
-  const net::Reply reply = insist("GET", "/pods/" + escape(id));
+  const net::Reply reply = call_with_retries("GET", "/pods/" + escape(id));
   if (reply.status != 404) {
     Pod pod = pod_of(body_of(reply));
     return pod.status != "TERMINATED" ? std::optional(std::move(pod)) : std::nullopt;
@@ -150,7 +152,7 @@ std::optional<Pod> RunPod::find(const std::string& id) const {
 }
 
 std::optional<std::string> RunPod::data_center_of(const std::string& volume) const {
-  const net::Reply reply = insist("GET", "/network-volumes/" + escape(volume));
+  const net::Reply reply = call_with_retries("GET", "/network-volumes/" + escape(volume));
   if (reply.status == 404) return std::nullopt;
   return member<std::string>(body_of(reply), "/dataCenter");
 }
@@ -168,21 +170,22 @@ Creation RunPod::create(const Json& request) const {
 }
 
 void RunPod::remove(const std::string& id) const {
-  const net::Reply reply = insist("DELETE", "/pods/" + escape(id));
+  const net::Reply reply = call_with_retries("DELETE", "/pods/" + escape(id));
   if (!reply.is_success() && reply.status != 404) throw Error(explain(reply));
 }
 
 std::optional<std::string> RunPod::act(const std::string& id, const std::string& action) const {
-  const net::Reply reply = insist("POST", "/pods/" + escape(id) + "/action", Json{{"action", action}}.dump());
-  if (is_passing(reply)) throw Error(explain(reply));
+  const net::Reply reply =
+      call_with_retries("POST", "/pods/" + escape(id) + "/action", Json{{"action", action}}.dump());
+  if (is_transient(reply)) throw Error(explain(reply));
   return reply.is_success() ? std::nullopt : std::optional(explain(reply));
 }
 
 std::optional<std::string> RunPod::start_without_gpu(const std::string& id) const {
   const std::string query =
       std::format("mutation {{ podResume(input: {{podId: {}, gpuCount: 0}}) {{ id }} }}", Json(id).dump());
-  const net::Reply reply = insist("POST", kGraphQl, Json{{"query", query}}.dump());
-  if (is_passing(reply)) throw Error(explain(reply));
+  const net::Reply reply = call_with_retries("POST", kGraphQl, Json{{"query", query}}.dump());
+  if (is_transient(reply)) throw Error(explain(reply));
   // GraphQL reports errors with status 200.
   return reply.is_success() && !body_of(reply).contains("errors") ? std::nullopt : std::optional(explain(reply));
 }

@@ -18,7 +18,7 @@ struct Pod {
   std::string gpu;
   double usd_per_hour = 0;
   std::optional<std::int64_t> deadline;  // Only pods that stallwatch created have a deadline.
-  std::string host;  // This is empty until sshd has a public port.
+  std::string host;                      // This is empty until sshd has a public port.
   std::int64_t port = 0;
   std::string user;
 };
@@ -61,8 +61,8 @@ class RunPod {
 
  private:
   [[nodiscard]] net::Reply call(const std::string& method, const std::string& path, const std::string& body = "") const;
-  [[nodiscard]] net::Reply insist(const std::string& method, const std::string& path,
-                                  const std::string& body = "") const;
+  [[nodiscard]] net::Reply call_with_retries(const std::string& method, const std::string& path,
+                                             const std::string& body = "") const;
 
   std::string address_;
   std::int64_t timeout_s_;
