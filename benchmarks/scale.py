@@ -1,4 +1,4 @@
-"""How the time and the memory of each verb grow with ten times the input."""
+"""How the time and the memory of each command grow with ten times the input."""
 
 from __future__ import annotations
 
@@ -64,8 +64,8 @@ def _costs(kind: str, amount: int) -> dict[str, Cost]:
 def tenfold() -> Iterator[Figure]:
     for kind, amount in USUAL.items():
         usual, large = _costs(kind, amount), _costs(kind, 10 * amount)
-        for verb in usual:
-            (usual_s, usual_mb), (large_s, large_mb) = usual[verb], large[verb]
+        for command in usual:
+            (usual_s, usual_mb), (large_s, large_mb) = usual[command], large[command]
             beside = f"{1000 * usual_s:.0f} to {1000 * large_s:.0f} ms, {usual_mb:.0f} to {large_mb:.0f} MB"
             growth = max(large_s / usual_s, large_mb / usual_mb)
-            yield Figure(f"{verb} at {10 * amount:,} {kind}", growth, "x", beside, 10)
+            yield Figure(f"{command} at {10 * amount:,} {kind}", growth, "x", beside, 10)

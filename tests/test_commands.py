@@ -1,4 +1,4 @@
-"""The verbs, as a user meets them."""
+"""The commands, as a user meets them."""
 
 import json
 import re
@@ -76,20 +76,27 @@ def test_runs_are_found_by_name_prefix_and_path_and_a_name_used_twice_overwrites
     assert [line.split()[:2] for line in sw("ls").stdout.splitlines()[1:]] == [["alpha-2", "failed"]]
 
 
-def test_each_verb_has_help_with_an_example_and_a_line_in_the_manual(sw):
-    verbs = sw("complete", "").stdout.split()
-    assert {"run", "rm", "completion"} <= set(verbs)
-    assert "agent" not in verbs
+def test_each_command_has_help_with_an_example_and_a_line_in_the_manual(sw):
+    commands = sw("complete", "").stdout.split()
+    assert {"run", "rm", "completion"} <= set(commands)
+    assert "agent" not in commands
     manual = (ROOT / "docs" / "commands.md").read_text()
-    for verb in verbs:
-        assert f"Example: stallwatch {verb}" in sw(verb, "--help").stdout
-        assert f"`{verb}" in manual
+    for command in commands:
+        assert f"Example: stallwatch {command}" in sw(command, "--help").stdout
+        assert f"`{command}" in manual
     assert sw("help", "rm").stdout == sw("rm", "--help").stdout
     assert re.fullmatch(r"stallwatch \d+\.\d+\.\d+\n", sw("--version").stdout)
 
 
+def test_the_help_groups_the_commands_by_task_and_starts_with_run_and_report(sw):
+    groups = [re.findall(r"^  ([a-z]+) ", part, re.MULTILINE) for part in sw("--help").stdout.split("\n\n")]
+    first, *others = filter(None, groups)
+    assert first[:2] == ["run", "report"]
+    assert len(others) > 2
+
+
 @pytest.mark.parametrize("shell", ["bash", "zsh", "fish"])
-def test_a_shell_completes_verbs_options_choices_runs_and_files(sw, shell):
+def test_a_shell_completes_commands_options_choices_runs_and_files(sw, shell):
     if not shutil.which(shell):
         pytest.skip(f"needs {shell}")
     for name in ("my $(run)", "lr=0.1:big"):
@@ -193,25 +200,27 @@ def test_a_run_is_private_and_holds_no_secret(sw):
         (["run", "--", "no-such-program"], 127, "command not found"),
         (["run", "--", "./plain.txt"], 126, "Permission denied"),
         (["run", "job.py"], 127, "try: python job.py"),
-        (["export"], 2, "see stallwatch export --help"),
+        (["export"], 2, "See `stallwatch export --help`"),
         (["run"], 2, "no command"),
-        (["run", "--name", "../out", "--", "true"], 2, "cannot name a run"),
+        (["run", "--name", "../out", "--", "true"], 2, "invalid run name"),
         (["run", "--price", "2,49", "--", "true"], 2, "such as 2.49"),
         (["run", "--price", "nan", "--", "true"], 2, "--price"),
         (["run", "--for", "soon", "--", "true"], 2, "not a duration"),
-        (["run", "--without", "magic", "--", "true"], 2, "the parts are"),
-        (["run", "--pirce", "2", "--", "true"], 2, "--pirce"),
+        (["run", "--without", "magic", "--", "true"], 2, "Choose from"),
+        (["run", "--pirce", "2", "--", "true"], 2, "unknown option '--pirce'. Did you mean '--price'?"),
         (["report"], 2, "no runs"),
         (["report", "nope\x1b[2J"], 2, "no such run"),
-        (["report", "nope"], 2, "no run is called"),
+        (["report", "nope"], 2, "no run is named"),
         (["report", "plain.txt"], 2, "not a stallwatch run"),
         (["report", "/dev/null"], 2, "not a stallwatch run"),
         (["report", "."], 2, "not a stallwatch run"),
         (["export", "--to", "paper"], 2, "perfetto"),
         (["rm"], 2, "--older-than 30d"),
-        (["rm", "--older-than", "30"], 2, "needs a unit, as in 30d"),
+        (["rm", "--older-than", "30"], 2, "needs a unit, such as 30d"),
         (["completion", "csh"], 2, "bash"),
-        (["reprot"], 2, "'reprot' is no verb"),
+        (["reprot"], 2, "unknown command 'reprot'. Did you mean 'report'?"),
+        (["report", "--jsno"], 2, "unknown option '--jsno'. Did you mean '--json'?"),
+        (["report", "--colour=1"], 2, "unknown option '--colour'. See `stallwatch report --help`"),
         (["python", "job.py"], 2, "stallwatch run -- COMMAND"),
     ],
 )

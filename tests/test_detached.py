@@ -58,7 +58,7 @@ def test_a_job_in_a_terminal_can_be_stopped_too(sw, launcher_lives):
     assert sw.report()["run"]["state"] == "stopped"
     shown = sw("logs")
     assert "careful" in shown.stdout
-    assert "was not detached" in shown.stderr
+    assert "was not run with --detach" in shown.stderr
 
 
 def test_stopping_a_watch_leaves_the_job_alone(sw):

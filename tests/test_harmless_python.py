@@ -230,7 +230,7 @@ def test_an_inner_run_is_no_hang_and_no_stage_of_the_outer(sw):
     """
     result = sw("run", "--name=outer", "--stop-if=hang=1s", "--", PYTHON, sw.script(outer))
     assert result.returncode == 0
-    assert "stallwatch: --stop-if hang=1s cannot see into the `stallwatch run` inside this one" in result.stderr
+    assert "stallwatch: --stop-if hang=1s cannot see into the nested `stallwatch run`" in result.stderr
     report = sw.report("outer")
     assert "inside this one" in report.unseen
     assert [name for name in report.stages if name.startswith(("sw-", "stallwatch"))] == []

@@ -420,8 +420,8 @@ def start_child_until_listed(sw, child, why):
 @pytest.mark.parametrize(
     ("child", "why"),
     [
-        ("[sys.executable, '-c', code], env={**os.environ, 'PYTHONPATH': '.'}", "PYTHONPATH of its own"),
-        ("[sys.executable, '-c', code], env={}", "environment of its own"),
+        ("[sys.executable, '-c', code], env={**os.environ, 'PYTHONPATH': '.'}", "PYTHONPATH was replaced"),
+        ("[sys.executable, '-c', code], env={}", "its own environment"),
         ("[sys.executable, '-I', '-c', code]", "-I"),
     ],
 )

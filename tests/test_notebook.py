@@ -88,9 +88,9 @@ def test_the_typed_report_has_every_key_of_the_json(sw, monkeypatch):
     typed = stallwatch.report()
     assert typed.metrics["spike"].last == math.inf
     assert json.loads(json.dumps(dataclasses.asdict(typed)).replace("Infinity", '"inf"')) == report
-    with pytest.raises(stallwatch.Error, match="no run is called 'absent'"):
+    with pytest.raises(stallwatch.Error, match="no run is named 'absent'"):
         stallwatch.report("absent")
-    with pytest.raises(stallwatch.Error, match="cannot name a run"), stallwatch.record("a\nb"):
+    with pytest.raises(stallwatch.Error, match="invalid run name"), stallwatch.record("a\nb"):
         pass
 
 

@@ -65,7 +65,7 @@ def test_the_demo_runs_again_just_when_it_predicts_a_gain(sw):
         assert done.stdout == "embedded 200 paragraphs\n" * 2
         assert re.search(r"(?s)predicted for \w+\.replicas=\d+.*demo-fixed is", done.stderr)
     else:
-        assert (done.stdout, "no second run" in done.stderr) == ("embedded 200 paragraphs\n", True)
+        assert (done.stdout, "skips its second run" in done.stderr) == ("embedded 200 paragraphs\n", True)
 
 
 @recorded

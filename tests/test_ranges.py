@@ -131,4 +131,4 @@ def test_ranges_that_are_no_longer_on_disk_are_counted(sw):
         segment.unlink()
     done = sw("export", "--to", "markers")
     assert (done.stdout, done.returncode) == ("", 0)
-    assert "70 ranges are left out" in done.stderr
+    assert "70 ranges are missing" in done.stderr

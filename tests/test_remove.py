@@ -35,7 +35,7 @@ def test_rm_removes_only_what_stallwatch_wrote(sw, words):
     (sw.home / "a/empty.summary").touch(0o644)
     shutil.copy(summary, sw.folder / "kept.summary")
     (sw.home / "a/linked.summary").symlink_to(sw.folder / "kept.summary")
-    assert "other files stay" in sw("rm", *words).stderr
+    assert "other files remain" in sw("rm", *words).stderr
     assert sw("rm", "a").returncode == 2
     assert names_in(sw.home / "a") == sorted([*mine, "empty.summary", "linked.summary"])
     assert (sw("rm", sw.script("mine", "report.summary")).returncode, (sw.folder / "report.summary").exists()) == (
@@ -50,7 +50,7 @@ def test_rm_follows_no_link(sw):
     (sw.home / "old").symlink_to(sw.folder / "archive")
     before = names_in(sw.folder / "archive")
     for run in ("old", "runs/old", "runs/old/", "runs/old/.", f"runs/old/{before[-1]}"):
-        assert "rm follows no link" in sw("rm", run).stderr
+        assert "rm does not follow symlinks" in sw("rm", run).stderr
     assert "left: " in sw("rm", "--older-than", "0s").stderr
     assert (names_in(sw.folder / "archive"), names_in(sw.home)) == (before, ["old"])
 
@@ -59,7 +59,7 @@ def test_a_damaged_run_goes_by_name_only(sw):
     record(sw, "torn")
     (summary,) = sw.home.glob("torn/*.summary")
     summary.write_bytes(bytes(70) + summary.read_bytes()[70:])
-    assert "only by name" in sw("rm", "--older-than", "0s").stderr
+    assert "Remove it by name" in sw("rm", "--older-than", "0s").stderr
     assert (sw("rm", "torn").returncode, names_in(sw.home)) == (0, [])
 
 

@@ -181,7 +181,7 @@ def test_a_job_prints_on_whatever_becomes_of_our_processes(sw, victims, blow):
     eventually(lambda: all(state_of(pid) in "XZ" for pid in ours))
     if victims == "copier":
         output = sw("logs").stdout
-        assert output.endswith("last\n") if blow == "SIGSTOP" else "the rest is not kept" in output
+        assert output.endswith("last\n") if blow == "SIGSTOP" else "the remaining output was not stored" in output
 
 
 def test_a_full_disk_costs_output_and_not_the_job(sw):

@@ -81,7 +81,7 @@ def import_losses(sw, name, losses):
 
 def test_the_keys_start_watch_and_stop_a_real_training_run(sw, tmux):
     tmux.top("No runs yet")
-    tmux.shows("there is no stallwatch.toml", "r")
+    tmux.shows("no stallwatch.toml was found", "r")
     sw.script(
         f'[job]\ncommand = ["{PYTHON}", "{sw.script(TRAINING)}"]\nname = "fit"\nprice = 3.6\ntotal_steps = 50_000',
         "stallwatch.toml",

@@ -39,7 +39,7 @@ def test_a_job_that_spins_without_progress_is_warned_of_then_ended_with_its_chil
     """
     result = guarded(sw, source, "--stop-if", "HANG=2s", "--notify", 'echo "$STALLWATCH_EVENT" >>told')
     assert result.returncode == 124
-    assert result.stderr.index("if that goes on") < result.stderr.index("stopping the job: no progress for")
+    assert result.stderr.index("if this continues") < result.stderr.index("stopping the job: no progress for")
     assert state_of(int(result.stdout)) in "XZ"
     assert (sw.folder / "told").read_text().split()[-2:] == ["warning", "stop"]
     report = sw.report()
@@ -134,7 +134,7 @@ def test_a_job_that_waits_for_its_standard_input_is_spared(sw):
     """
     launcher = sw.start(source, "--stop-if", "hang=1s")
     print("a\nb\nc", file=launcher.stdin, flush=True)
-    assert any("waits for something outside the job" in line for line in launcher.stderr)
+    assert any("is waiting for something outside the job" in line for line in launcher.stderr)
     launcher.stdin.close()
     assert launcher.wait() == 0
 
@@ -172,7 +172,7 @@ def test_a_rank_that_waits_is_stopped_only_once_the_other_host_waits_too(sw):
 def test_a_rule_with_no_signal_says_so_and_stops_nothing(sw):
     job = ("sh", "-c", "touch told; until [ $(wc -l <told) = 2 ]; do sleep 0.1; done")
     result = sw("run", "--stop-if", "hang=1s", "--stop-if", "idle_gpu=1s", "--notify", "echo >>told", "--", *job)
-    assert (result.returncode, result.stderr.count("has nothing to go by")) == (0, 2)
+    assert (result.returncode, result.stderr.count("is not active yet")) == (0, 2)
 
 
 def test_a_cost_cap_asks_for_a_checkpoint_first(sw):
@@ -223,7 +223,7 @@ def test_a_rule_that_trips_on_one_host_ends_the_others(sw):
         (["--stop-if", "hang"], "hang=DURATION"),
         (["--alert-if", "slow=3m"], "not 'slow=3m'"),
         (["--max-cost", "5"], "--price"),
-        (["--max-time", "0"], "more than zero"),
+        (["--max-time", "0"], "greater than zero"),
         (["--checkpoint-signal", "USR1"], "ahead of a cap"),
         (["--max-time", "1h", "--checkpoint-signal", "KILL"], "not 'KILL'"),
         (["--dry-run"], "--on TARGET"),

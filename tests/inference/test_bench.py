@@ -46,7 +46,7 @@ def test_other_programs_on_the_cores_draw_a_warning(sw):
     with subprocess.Popen(["taskset", "-c", core, "sha256sum", "/dev/zero"]) as neighbour:
         done = sw.bare("taskset", "-c", core, sw.command, "bench", "model.onnx", *FIXED)
         neighbour.kill()
-    assert "Other programs took" in done.stdout
+    assert "Other programs used" in done.stdout
 
 
 def test_open_loop_latency_counts_from_the_scheduled_time(sw):

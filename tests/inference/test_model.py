@@ -176,8 +176,8 @@ def test_a_wrong_input_is_named_with_what_was_expected(inputs, name, given):
         (b"", "empty"),
         (b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
         (b"PK\3\4" + bytes(40), "zip archive"),
-        (b"<html>Not found</html>", "no ONNX model"),
-        (gzip.compress(bytes(range(256)) * 99, mtime=0)[:-20], "no ONNX model"),
+        (b"<html>Not found</html>", "not an ONNX model"),
+        (gzip.compress(bytes(range(256)) * 99, mtime=0)[:-20], "not an ONNX model"),
     ],
     ids=["empty", "pointer", "zip", "page", "cut"],
 )
@@ -199,7 +199,7 @@ def test_each_other_failure_has_its_type():
         (models.NotAFile, "pipe.onnx", "pipe.onnx", {}),
         (models.TooLarge, "limit of 2", "large.onnx.gz", {"most_unpacked_bytes": 2 << 20}),
         (models.ProviderUnavailable, "without CUDA; it offers CPU", graphs.times("m.onnx"), {"provider": "cuda"}),
-        (models.ProviderUnavailable, "no provider is called 'cuba'", "m.onnx", {"provider": "cuba"}),
+        (models.ProviderUnavailable, "unknown provider 'cuba'", "m.onnx", {"provider": "cuba"}),
         (models.InferenceFailed, "warm-up of never.onnx failed", graphs.never("never.onnx"), {}),
     ]:
         with pytest.raises(kind, match=why):

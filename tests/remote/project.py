@@ -42,7 +42,7 @@ class Project(Stallwatch):
         assert (result.returncode, result.stdout) == (0, "job\n"), result.stderr
 
     def machine(self):
-        """As it is stored, which starts no steward."""
+        """As it is stored, which starts no supervisor."""
         return json.loads((self.home / "job" / "remote.json").read_text())["machine"]
 
     def wait_for(self, **facts):
@@ -54,13 +54,13 @@ class Project(Stallwatch):
         folder = self.folder / "stallwatch-results" / "job"
         return {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
-    def kill_stewards(self):
+    def kill_supervisors(self):
         """Returns once they have let go of their locks, which a killed process does a moment later."""
         for lock in self.home.glob("*/remote.lock"):
             with lock.open() as file:
-                eventually(lambda file=file: self._signal_stewards() or _is_free(file))
+                eventually(lambda file=file: self._signal_supervisors() or _is_free(file))
 
-    def _signal_stewards(self):
+    def _signal_supervisors(self):
         """They are known by their hold on a lock in this project's own runs."""
         for process in Path("/proc").glob("[0-9]*"):
             with contextlib.suppress(OSError):
@@ -69,5 +69,5 @@ class Project(Stallwatch):
                     kill(int(process.name))
 
     def clean_up(self):
-        self.kill_stewards()
+        self.kill_supervisors()
         super().clean_up()

@@ -73,7 +73,7 @@ class Trial:
             self.faults.remove(place)
 
     def kill(self):
-        self.project.kill_stewards()
+        self.project.kill_supervisors()
         self.was_killed = True
 
     def meddle(self, *call):
@@ -126,7 +126,7 @@ class Trial:
             assert results.pop("answer", None) == b"42\n", "a result on the volume was lost"
             if results != {"_disk/out/model": b"7\n"}:
                 assert has_failed, "a result off the volume was lost"
-                assert "went with its container" in project.machine()["detail"], "a loss was not told"
+                assert "lost with its container" in project.machine()["detail"], "a loss was not told"
             outcome += ", with results"
         assert (cloud.living(), cloud.breaches) == ([], [])
         return outcome, lateness, self.faults

@@ -41,9 +41,9 @@ def test_a_result_that_would_land_outside_its_folder_ends_fetch_and_stop_and_sta
     project.wait_for(has_job_started=True)
     (there / "go").touch()
     eventually(lambda: [path for path in there.glob("*/work/z") if path.read_text()])
-    for verb in ("fetch", "stop", "fetch"):
-        result = project(verb, "job")
-        assert (result.returncode, "out/a: it would land outside" in result.stderr) == (1, True), result.stderr
+    for command in ("fetch", "stop", "fetch"):
+        result = project(command, "job")
+        assert (result.returncode, "out/a: its path leads outside" in result.stderr) == (1, True), result.stderr
     assert (project("stop", "job").returncode, project.report()["run"]["state"]) == (1, "stopped")
     assert (list((tmp_path / "elsewhere").iterdir()), project.results()) == ([], {"z": b"2\n"})
     (project.folder / "stallwatch-results/job/out").unlink()

@@ -27,7 +27,7 @@ def close_laptop(project, cloud, job, goes_on=False):
     script = f"until [ -e /run/shared/go ]; do sleep 0.1; done; {job}; touch /run/shared/wrote; sleep {999 * goes_on}"
     project.detach("--", "sh", "-c", script)
     project.wait_for(has_job_started=True)
-    project.kill_stewards()
+    project.kill_supervisors()
     (cloud.shared / "go").touch()
     eventually((cloud.shared / "wrote").exists)
     return cloud.pods[-1]
@@ -120,7 +120,7 @@ def test_the_grace_counts_from_the_last_piece_fetched_and_a_pod_with_no_volume_i
     project.aim(volume_gb=0)
     project.detach("--", "sh", "-c", "echo 1 >early; until [ -e /run/shared/go ]; do sleep 0.1; done")
     eventually(project.results)
-    project.kill_stewards()
+    project.kill_supervisors()
     (cloud.shared / "go").touch()
     cloud.pods[0].backdate("ended")
     time.sleep(TWO_LOOKS)
@@ -167,7 +167,7 @@ def test_the_watchdog_ends_a_pod_whose_client_died_at_once_in_any_way_that_its_k
 ):
     project.aim(start_within="1s", timeout="2s")
     cloud.lets_pod = lambda *asked: asked == (interface, may)
-    cloud.meddle = lambda *call: project.kill_stewards() if call == CREATE else None
+    cloud.meddle = lambda *call: project.kill_supervisors() if call == CREATE else None
     project.detach("--", "true")
     eventually(lambda: [pod.status for pod in cloud.pods] == [status])
     cloud.meddle = lambda *_: None
@@ -223,7 +223,7 @@ def test_a_kept_pod_is_not_stopped_while_its_files_do_not_fit_on_the_volume(proj
         (pod,) = cloud.pods
         site = mounted / pod.id / pod.site.name
         eventually(lambda: (site / "kept").exists() and (pod.disk / "out/huge").exists())
-        project.kill_stewards()
+        project.kill_supervisors()
         (site / "stop").touch()
         pod.backdate(site / "ended", site / "stop", site / "fetching")
         eventually((site / "saved.files/out/model").exists)
@@ -269,7 +269,7 @@ def test_with_no_volume_such_a_pod_runs_on_for_its_grace_and_what_it_took_along_
     project.aim(volume_gb=0)
     (project.folder / "stallwatch-results").write_text("in the way")
     assert project.run_there("--", "sh", "-c", WRITES_BOTH).returncode == 1
-    assert [project(verb, "job").returncode for verb in ("fetch", "stop")] == [1, 1]
+    assert [project(command, "job").returncode for command in ("fetch", "stop")] == [1, 1]
     assert cloud.pods[0].status == "RUNNING"
     let_grace_pass(cloud.pods[0], "TERMINATED")
     project.wait_for(state="deleted")
@@ -301,7 +301,7 @@ def test_a_pod_in_error_is_not_called_stopped_until_its_billing_has_ended(projec
     pod.host.has_free_gpus = True
     project.wait_for(state="stopped")
     assert pod.status == "EXITED"
-    assert "off the volume went with its container" in project("fetch", "job").stderr
+    assert "outside the volume were lost with its container" in project("fetch", "job").stderr
     assert (project.results(), cloud.living()) == ({"answer": b"42\n"}, [])
 
 
@@ -357,7 +357,7 @@ def test_a_kept_pod_outlives_its_job_and_its_deadline_until_it_is_stopped(projec
     result = project.run_there("--keep", *WRITES)
     assert (result.returncode, project.results()) == (0, {"answer": b"42\n"}), result.stderr
     assert "kept (no time limit)" in result.stderr
-    project.kill_stewards()
+    project.kill_supervisors()
     cloud.pods[0].reach_deadline()
     cloud.pods[0].backdate("ended", "fetching")
     time.sleep(TWO_LOOKS)
@@ -371,7 +371,7 @@ def test_keep_does_not_hold_before_the_job_has_started(project, cloud):
     project.detach("--keep", "--", "true")
     project.wait_for(detail="setting up")
     eventually((cloud.pods[0].site / "kept").exists)
-    project.kill_stewards()
+    project.kill_supervisors()
     cloud.pods[0].reach_deadline()
     eventually(lambda: cloud.living() == [])
 

@@ -58,7 +58,7 @@ def test_prometheus_scrapes_a_live_run_and_its_rules_fire(sw):
         assert "stallwatch_gpu" not in page, "what is not measured has no series"
         checked = subprocess.run(["promtool", "check", "metrics"], input=page, text=True, capture_output=True)
         assert (checked.returncode, checked.stderr) == (0, "")
-        assert "it is taken" in sw("serve", "--listen", str(ours)).stderr
+        assert "the port is in use" in sw("serve", "--listen", str(ours)).stderr
         launcher.terminate()
         eventually(lambda: "run=" not in get(ours, "/metrics"))
     finally:

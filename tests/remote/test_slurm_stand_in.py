@@ -198,7 +198,7 @@ def test_slurm_is_given_no_secret_and_the_job_gets_it_even_with_no_export(projec
 def test_options_that_leave_no_single_job_to_follow_are_refused(project, option):
     project.aim(kind="slurm", sbatch=option)
     result = project.run_there("--dry-run", "--", "true")
-    assert (result.returncode, "sbatch in stallwatch.toml cannot have" in result.stderr) == (2, True)
+    assert (result.returncode, "sbatch in stallwatch.toml must not include" in result.stderr) == (2, True)
 
 
 def test_options_that_only_look_like_those_are_taken(project):

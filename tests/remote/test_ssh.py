@@ -67,7 +67,7 @@ def test_breaks_and_a_killed_follower_lose_and_double_nothing(project, box):
     project.wait_for(has_job_started=True)
     box.relay.breaks_at = box.relay.bytes + 9_000_000
     eventually(lambda: box.relay.breaks_at is None)
-    project.kill_stewards()
+    project.kill_supervisors()
     before = box.relay.bytes
     assert project("logs", "job", "-f").stdout == "".join(f"{step}\n" for step in range(500))
     project.wait_for(is_settled=True)
@@ -96,7 +96,7 @@ def test_a_follower_far_behind_shows_the_newest_figures_and_counts_the_points_to
     """)
     project.detach("--", PYTHON, "job.py")
     eventually(lambda: list(project.home.glob("job/*.summary")))
-    project.kill_stewards()
+    project.kill_supervisors()
     eventually((let_go(box) / "logged").exists)
     box.relay.stalls_at = box.relay.bytes + 1_000_000
     report = project.report_once(lambda report: report["metrics"] and report["metrics"]["loss"]["last"] == 7)
@@ -218,13 +218,13 @@ def test_a_job_out_of_reach_is_not_called_stopped(project, box):
 @pytest.mark.parametrize(
     ("settings", "words", "complaint"),
     [
-        ({"hots": "a"}, [], "line 2: hots is no setting"),
+        ({"hots": "a"}, [], "line 2: hots is not a known setting"),
         ({"kind": "cloud"}, [], "ssh, slurm or runpod"),
         ({"results": ["../up"]}, [], "inside the project's folder"),
-        ({"send": ["missing"]}, [], "send names missing"),
+        ({"send": ["missing"]}, [], "`send` lists missing"),
         ({"timeout": "soon"}, [], "line 2: timeout is wrong"),
         ({"kind": "runpod"}, [], "needs gpu"),
-        ({"kind": "runpod", "min_cuda": "new"}, [], "min_cuda takes a version"),
+        ({"kind": "runpod", "min_cuda": "new"}, [], "min_cuda must be a version"),
         (
             {"kind": "runpod", "gpu": "A40", "image": "any", "cloud": "community", "network_volume": "v"},
             [],
@@ -233,7 +233,7 @@ def test_a_job_out_of_reach_is_not_called_stopped(project, box):
         ({"kind": "RunPod", "GPU": "A40", "image": "any"}, [], "RUNPOD_API_KEY"),
         ({}, ["--max-cost", "5"], "needs the machine's price"),
         ({}, ["--secret", "NO_SUCH_NAME"], "which is not set"),
-        ({}, ["--gpus", "2"], "--gpus is for Slurm and RunPod"),
+        ({}, ["--gpus", "2"], "--gpus applies only to Slurm and RunPod"),
     ],
 )
 def test_bad_settings_are_refused_by_name(project, settings, words, complaint):
@@ -244,7 +244,7 @@ def test_bad_settings_are_refused_by_name(project, settings, words, complaint):
 
 def test_the_plan_names_the_caps_and_rules_or_their_lack(project):
     project.aim(host="box")
-    assert "no cap and no rule" in project.run_there("--dry-run", "--", "true").stdout
+    assert "no limits or rules" in project.run_there("--dry-run", "--", "true").stdout
     project.aim(host="box", price=2, max_cost=5)
     plan = project.run_there("--dry-run", "--stop-if=nan", "--", "true").stdout
     assert "--max-cost $5.00, --stop-if nan" in plan
@@ -256,10 +256,10 @@ def test_the_plan_names_the_caps_and_rules_or_their_lack(project):
         ("[targets.there]\nhost = my box\n", "line 2: "),
         ("# mine\n[\n", "line 2: "),
         ("\n\nимя = 1\n", "line 3: "),
-        ("\ufeff[targets.there]\r\nhots = 1\r\n", "line 2: hots is no setting"),
-        ("[targets.there]\nprice = 1\nprice = 2\n", "line 3: this name was given before"),
-        ("max_cost = 3\n[targets.there]\n", "line 1: max_cost is not read here"),
-        ("[[targets.there]]\nhost = 'box'\n", "line 1: there takes a heading in single brackets"),
+        ("\ufeff[targets.there]\r\nhots = 1\r\n", "line 2: hots is not a known setting"),
+        ("[targets.there]\nprice = 1\nprice = 2\n", "line 3: this name is defined twice"),
+        ("max_cost = 3\n[targets.there]\n", "line 1: unknown section or key 'max_cost'"),
+        ("[[targets.there]]\nhost = 'box'\n", "line 1: there must be a heading in single brackets"),
         ("a = " + "[" * 501, "500 brackets"),
     ],
 )
