@@ -41,7 +41,7 @@ BENCHMARKS = {
 
 def main(names: list[str]) -> None:
     if unknown := [name for name in names if name not in BENCHMARKS]:
-        sys.exit(f"no benchmark is called {unknown[0]}; there are {', '.join(BENCHMARKS)}")
+        sys.exit(f"unknown benchmark {unknown[0]}. Choose from: {', '.join(BENCHMARKS)}")
     with tempfile.TemporaryDirectory() as home:
         os.environ["STALLWATCH_HOME"] = home
         for name in names or BENCHMARKS:

@@ -43,7 +43,7 @@ def _import_and_report(path: Path) -> tuple[float, float]:
 
 
 def _install_peer() -> Path:
-    """In an environment of its own, since it brings JupyterLab."""
+    """Installs HTA in a separate environment, since it depends on JupyterLab."""
     python = PEER / "bin" / "python"
     if not python.exists():
         output("uv", "venv", "--quiet", "--python", sys.executable, PEER)
@@ -52,7 +52,7 @@ def _install_peer() -> Path:
 
 
 def _repeat(trace: Any, path: Path, size: int) -> None:
-    """The same steps over and over, each time later and with new ids."""
+    """Writes a trace that repeats the same steps, each time later and with new ids."""
     events = trace["traceEvents"]
     with path.open("w") as file:
         file.write(
@@ -72,7 +72,7 @@ def _repeat(trace: Any, path: Path, size: int) -> None:
 
 
 def _agreement(sample: Path, folder: Path) -> Figure:
-    """With the steps' marks renamed, since HTA would drop the last step."""
+    """Compares our figures with HTA's. The step marks are renamed, since HTA would drop the last step."""
     folder.mkdir()
     (folder / "trace.json").write_bytes(gzip.decompress(sample.read_bytes()).replace(b"ProfilerStep#", b"Step "))
     output("stallwatch", "import", "--quiet", folder)

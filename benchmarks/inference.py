@@ -34,7 +34,7 @@ def _beside_the_runtime(name: str, path: str, feed: dict[str, Any], calls: int, 
 
     from stallwatch import Model
 
-    # With one thread each, since an idle pool would spin through the other's turn.
+    # Each side gets one thread, since an idle pool would spin through the other's turn.
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     slower_pct, their_times = [], []

@@ -45,15 +45,15 @@ def seconds(*command: str | Path) -> float:
 
 
 def cost_of(*command: str | Path) -> tuple[float, float, str]:
-    """Seconds, peak RSS in MB, and what it printed."""
+    """Returns a command's seconds, its peak RSS in MB, and its output."""
     began = time.perf_counter()
-    # From a small parent, since a child's peak starts at its parent's.
+    # Start it from a small parent, since a child's peak RSS starts at its parent's.
     done = subprocess.run([BUILT / "peak_of", *command], capture_output=True, text=True, check=True)
     return time.perf_counter() - began, int(done.stderr.split()[-1]) / 1000, done.stdout
 
 
 def last_report() -> Any:
-    """Of a run that dropped nothing: dropping is cheaper than recording."""
+    """Returns the latest report, and fails if events were dropped, since dropping is cheaper than recording."""
     report = json.loads(output("stallwatch", "report", "--json"))
     if report["quality"]["dropped_events"]:
         raise SystemExit(f"{report['quality']['dropped_events']} events were dropped; is the machine busy?")
@@ -61,7 +61,7 @@ def last_report() -> Any:
 
 
 def slowdown_pct(slices: list[tuple[bool, float]]) -> tuple[float, float]:
-    """The mean over pairs of slices, less the wildest tenth at each end, and its 95% margin."""
+    """Returns the mean over pairs of slices, trimmed by a tenth at each end, and its 95% margin."""
     pairs = map(dict, zip(slices[::2], slices[1::2], strict=False))
     logs = sorted(100 * math.log(pair[True] / pair[False]) for pair in pairs)
     cut = len(logs) // 10

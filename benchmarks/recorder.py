@@ -25,7 +25,7 @@ for thread in threads: thread.join()
 
 
 def record(*job: str | Path) -> tuple[Any, float]:
-    """The report, and the recorder's peak RSS in MB, which takes in the rings that it has read."""
+    """Returns the report and the recorder's peak RSS in MB, which includes the rings that it has read."""
     peak_kib = 0
     with subprocess.Popen([*RUN, *job]) as launcher:
         while launcher.poll() is None:

@@ -23,7 +23,7 @@ def _least_cost(*words: str | Path) -> Cost:
 
 
 def _write_input(folder: Path, kind: str, size: dict[str, int]) -> Path:
-    """A table for metrics, and else a trace, whose stages are its operators' names."""
+    """Writes a table to scale metrics, or else a trace whose stages are its operators' names."""
     if kind == "metrics":
         rows = [["step", *(f"metric{index}" for index in range(size[kind]))]]
         rows += [[str(step)] * len(rows[0]) for step in range(100)]

@@ -30,7 +30,7 @@ def _bytes_of_event_blocks(detail: bytes) -> int:
 
 
 def _as_chrome_events(summary: Path) -> Iterator[Event]:
-    """As tersely as the format allows, with nothing left out."""
+    """Yields the events in the shortest complete form that Chrome's format allows."""
     for line in output(BUILT / "list_events", summary).splitlines():
         *numbers, subject = line.split("\t")
         pid, tid, time_ns, kind, argument = map(int, numbers)
@@ -39,7 +39,7 @@ def _as_chrome_events(summary: Path) -> Iterator[Event]:
 
 
 def _bytes_of_times(events: list[Event]) -> int:
-    """The floor: nothing but the delays, packed by a slow compressor that sees the whole run."""
+    """Returns a lower bound: only the delays, packed by a slow compressor that sees the whole run."""
     times = sorted(round(1000 * event["ts"]) for event in events)
     delays = struct.pack(f"<{len(times) - 1}q", *(late - early for early, late in itertools.pairwise(times)))
     return len(lzma.compress(delays, lzma.FORMAT_RAW, filters=[{"id": lzma.FILTER_LZMA2, "lc": 0, "lp": 3, "pb": 3}]))

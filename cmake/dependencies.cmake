@@ -5,7 +5,7 @@ find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.SABIModule)
 find_package(Threads REQUIRED)
 find_program(PROTOC protoc REQUIRED)
 
-# Linked statically, so that what we ship needs nothing of the system but glibc.
+# These are linked statically, so that what we ship needs only glibc from the system.
 function(find_static_library name header)
   find_library(${name}_ARCHIVE lib${name}.a REQUIRED)
   find_path(${name}_HEADERS ${header} REQUIRED)

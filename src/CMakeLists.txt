@@ -70,7 +70,7 @@ endforeach()
 target_include_directories(messages SYSTEM PUBLIC ${generated})
 target_link_libraries(messages PUBLIC static::upb)
 
-# Never unloaded, since threads that end later call into it.
+# The library is never unloaded, since threads that end later call into it.
 add_library(probe SHARED $<TARGET_OBJECTS:layer_probe> $<TARGET_OBJECTS:layer_gpu> $<TARGET_OBJECTS:layer_sdk>)
 set_target_properties(probe PROPERTIES OUTPUT_NAME stallwatch LINKER_LANGUAGE CXX)
 target_include_directories(probe INTERFACE ${PROJECT_SOURCE_DIR}/include)
@@ -81,8 +81,8 @@ target_link_options(probe PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE
 add_executable(stallwatch $<TARGET_OBJECTS:layer_cli>)
 target_link_libraries(stallwatch PRIVATE layer_cli own_runtime)
 
-# A program of its own, since FTXUI comes only as shared libraries, and `run` must start without them. Its search path
-# is of the older kind, which the user's LD_LIBRARY_PATH cannot override.
+# This is a separate program because FTXUI has only shared libraries, which `run` must not depend on. Its search path
+# is an RPATH, which the user's LD_LIBRARY_PATH cannot override.
 add_executable(dashboard $<TARGET_OBJECTS:layer_top>)
 set_target_properties(dashboard PROPERTIES OUTPUT_NAME stallwatch-top INSTALL_RPATH "$ORIGIN/lib")
 target_link_libraries(dashboard PRIVATE layer_top)

@@ -1,4 +1,4 @@
-"""Optional marks for a job, which do nothing unless it is recorded; and ways to record and to read a report."""
+"""Optional instrumentation, which does nothing unless the job is recorded, and an API for recording and reports."""
 
 from __future__ import annotations
 
@@ -35,8 +35,8 @@ __all__ = [
     "step",
 ]
 
-# Loaded when first used, so that a job that only marks spans does not pay for them.
-_HOMES = {
+# These are imported on first use, so that a job that only marks spans does not pay for them.
+_LAZY_EXPORTS = {
     "Error": "_command",
     "Model": "models",
     "Run": "_recording",
@@ -49,18 +49,18 @@ _HOMES = {
 def __getattr__(name: str) -> Any:
     if name in ("memory", "models"):
         return importlib.import_module(f"{__name__}.{name}")
-    if name not in _HOMES:
+    if name not in _LAZY_EXPORTS:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+    return getattr(importlib.import_module(f"{__name__}.{_LAZY_EXPORTS[name]}"), name)
 
 
 def recording() -> bool:
-    """Whether this process is being recorded."""
+    """Returns whether this process is being recorded."""
     return _native.recording()
 
 
 def stage(name: str) -> None:
-    """Makes this thread a replica of the stage, in place of the one that its function names."""
+    """Makes this thread a replica of the named stage, instead of the stage named after its function."""
     _native.stage(name)
 
 
@@ -69,7 +69,7 @@ def log(*, step: int | None = None, **metrics: SupportsFloat) -> None:
     if not _native.recording():
         return
     for name, value in metrics.items():
-        # What passes unwatched must not raise under `run`.
+        # A call that succeeds outside `run` must not raise under it.
         try:
             _native.metric(name, float(value), -1 if step is None else int(step))
         except (TypeError, ValueError, OverflowError, RuntimeError):
@@ -77,12 +77,12 @@ def log(*, step: int | None = None, **metrics: SupportsFloat) -> None:
 
 
 def step(items: int = 0) -> None:
-    """Marks the end of one step, which handled `items` samples. In a PyTorch loop the optimizer does that instead."""
+    """Marks the end of a step that handled `items` samples. A PyTorch loop does not need this."""
     _native.step(items)
 
 
 class QueueProbe:
-    """Reports the puts and gets of a queue of your own. The standard library's need none."""
+    """Records the puts and gets of your own queue. The standard library's queues are recorded automatically."""
 
     def __init__(self, capacity: int | None = None, name: str | None = None) -> None:
         self._channel = _native.Channel(name, capacity or 0, 0)

@@ -14,7 +14,7 @@ class Error(Exception):
 
 def find() -> str:
     package = Path(__file__).parent
-    # pip's --target, a virtual or user environment, and whatever this Python's scheme is.
+    # These cover pip's --target, a virtual or user environment, and this Python's own scheme.
     folders = [
         package.parent / "bin",
         *(parent / "bin" for parent in package.parents[3:4]),
@@ -22,4 +22,4 @@ def find() -> str:
     ]
     if command := shutil.which("stallwatch", path=os.pathsep.join(map(str, folders))) or shutil.which("stallwatch"):
         return command
-    raise Error("the stallwatch command is not beside its package or on the path; install stallwatch again")
+    raise Error("cannot find the stallwatch command beside its package or on PATH. Reinstall stallwatch")

@@ -41,7 +41,7 @@ def register(shell: Any) -> None:
 
 
 class _CellFailed(Exception):
-    """Stops a notebook that is run as a whole, as the cell's own exception would. That one is on screen already."""
+    """Stops "Run All" as the cell's own exception would, without printing that exception a second time."""
 
     def _render_traceback_(self) -> list[str]:
         return []

@@ -1,4 +1,4 @@
-"""Records a stretch of this process. src/cli/record_parent.cpp is the other end."""
+"""Records part of this process's execution, through the helper in src/cli/record_parent.cpp."""
 
 from __future__ import annotations
 
@@ -14,12 +14,12 @@ from pathlib import Path
 from . import _command, _native, hooks, reports
 from ._command import Error
 
-_PATIENCE_S = 15
+_TIMEOUT_S = 15
 
 
 @dataclass(frozen=True)
 class Run:
-    """A recorded run. It can be reported on while it lasts, too."""
+    """A recorded run. Its report is available while it is still running, too."""
 
     path: Path
 
@@ -31,12 +31,12 @@ class Run:
         return reports.report(self.path)
 
     def text(self) -> str:
-        """The report as `stallwatch report` prints it."""
+        """Returns the report as `stallwatch report` prints it."""
         return reports.run_report(self.path)
 
 
-class _Attendant:
-    """One for the life of the process, which can map only one recorder's memory."""
+class _RecorderClient:
+    """The connection to the helper. A process can map only one recorder's memory, so it has one for its whole life."""
 
     def __init__(self) -> None:
         pipe = subprocess.PIPE
@@ -51,17 +51,17 @@ class _Attendant:
         try:
             self._process.stdin.write(os.fsencode(request) + b"\n")
         except OSError as error:
-            raise Error("the recorder has gone; restart this Python to record again") from error
-        is_answered = select.select([self._process.stdout], [], [], _PATIENCE_S)[0]
+            raise Error("the recorder has exited. Restart Python to record again") from error
+        is_answered = select.select([self._process.stdout], [], [], _TIMEOUT_S)[0]
         outcome, _, rest = (
             os.fsdecode(self._process.stdout.readline() if is_answered else b"").strip("\n").partition(" ")
         )
         if outcome != "ok":
-            raise Error(rest or "the recorder does not answer; restart this Python to record again")
+            raise Error(rest or "the recorder does not respond. Restart Python to record again")
         return rest
 
 
-_attendant: _Attendant | None = None
+_client: _RecorderClient | None = None
 
 
 @contextlib.contextmanager
@@ -80,27 +80,27 @@ def _variables(values: dict[str, str]) -> Iterator[None]:
 
 @contextlib.contextmanager
 def record(name: str | None = None, *, price: float | None = None, quiet: bool = False) -> Iterator[Run]:
-    """Records this process, and those that it starts, for the length of a `with` block; then prints the verdict.
+    """Records this process and its children for the length of a `with` block, and then prints the report.
 
-    Under `stallwatch run`, or inside another such block, it gives the run that is being recorded already.
+    Under `stallwatch run`, or inside another such block, it returns the run that is already being recorded.
     """
-    global _attendant
+    global _client
     if _native.recording() and "STALLWATCH_RUN" in os.environ:
         yield Run(Path(os.environ["STALLWATCH_RUN"]))
         return
     if name is not None and (not name or not name.isprintable()):
-        raise Error(f"{name!r} cannot name a run")
-    if _attendant is None:
-        _attendant = _Attendant()
-    if _attendant.pid != os.getpid():
+        raise Error(f"invalid run name {name!r}. Use printable characters")
+    if _client is None:
+        _client = _RecorderClient()
+    if _client.pid != os.getpid():
         raise Error("a forked child cannot record; call record() in its parent")
-    address, _, folder = _attendant.ask(f"begin {'-' if price is None else float(price)} {name or ''}").partition(" ")
+    address, _, folder = _client.ask(f"begin {'-' if price is None else float(price)} {name or ''}").partition(" ")
     run = Run(Path(folder))
     search_path = filter(None, [str(Path(__file__).parent / "_boot"), os.environ.get("PYTHONPATH")])
     status = 1
     try:
         with _variables({"STALLWATCH_ARENA": address, "STALLWATCH_RUN": folder, "PYTHONPATH": ":".join(search_path)}):
-            _attach(_attendant)
+            _attach(_client)
             try:
                 yield run
                 status = 0
@@ -112,20 +112,20 @@ def record(name: str | None = None, *, price: float | None = None, quiet: bool =
                 _native.flush()
                 _native.pause(True)
     finally:
-        # The block's own result or exception matters more than its record.
+        # A failure to finish the recording must not hide the block's own result or exception.
         try:
-            _attendant.ask(f"end {status}")
+            _client.ask(f"end {status}")
             if not quiet:
                 print(run.text(), end="", file=sys.stderr)
         except Error as error:
             print(f"stallwatch: {error}", file=sys.stderr)
 
 
-def _attach(attendant: _Attendant) -> None:
+def _attach(client: _RecorderClient) -> None:
     if os.environ.get("STALLWATCH_DISABLE", "") not in ("", "0") or not _native.attach():
         return
-    if attendant.has_hooks:
+    if client.has_hooks:
         hooks.start_again()
     else:
-        attendant.has_hooks = True
+        client.has_hooks = True
         hooks.start()

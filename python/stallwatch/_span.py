@@ -1,4 +1,4 @@
-"""What a span does as a decorator. As a context manager it is all native."""
+"""Implements a span's use as a decorator. Its use as a context manager is in the native extension."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
 class span(_native.Span):
-    """Times a block, as `with span("tokenize"):`, or as `@span("tokenize")` each call, or each item of a generator."""
+    """Times a block, as `with span("name"):`. As a decorator it times each call, or each item of a generator."""
 
     __slots__ = ()
     __module__ = "stallwatch"

@@ -21,7 +21,7 @@ os.register_at_fork(before=_native.hold_regions, after_in_parent=_native.resume_
 
 @dataclass(frozen=True)
 class Device:
-    """`index` counts as nvidia-smi does."""
+    """A GPU, whose `index` is the one that nvidia-smi shows."""
 
     index: int = 0
     name: str | None = None
@@ -32,14 +32,14 @@ class Device:
 
 @dataclass(frozen=True)
 class Delta:
-    """Signed. It has no VRAM part unless both snapshots have one."""
+    """The signed difference of two snapshots. It has a VRAM part only if both have one."""
 
     ram_mib: float | None
     vram_mib: float | None = None
     vram_scope: Scope | None = None
 
     def format(self, label: str) -> str:
-        """As `  alloc: RAM +100 MB  |  VRAM +500 MB [per-process]`."""
+        """Returns text such as `  alloc: RAM +100 MB  |  VRAM +500 MB [per-process]`."""
         scope = _number(self.vram_mib, self.vram_scope)
         has_ram = self.ram_mib is not None
         return _decode(
@@ -52,7 +52,7 @@ class Delta:
 
 @dataclass(frozen=True)
 class Snapshot:
-    """`ram_mib` is the resident set. `after - before` gives a Delta."""
+    """Memory use at one moment. `ram_mib` is the resident set, and `after - before` gives a Delta."""
 
     ram_mib: float | None
     vram_mib: float | None = None
@@ -68,7 +68,7 @@ class Snapshot:
 
 
 class Region:
-    """Made by region(). Its figures are there once its block has ended."""
+    """The result of region(). Its figures are available once its block has ended."""
 
     def __init__(self, name: str, device: int | None = None) -> None:
         self.name = name
@@ -114,17 +114,17 @@ class Region:
 
 
 def snapshot(device: int | None = None) -> Snapshot:
-    """Left out, `device` is the one where this process holds most, or else the first that it may use."""
+    """Measures memory now. The default `device` is where this process holds the most, or else the first it may use."""
     return _unpack(_native.memory_snapshot(_index(device)))
 
 
 def region(name: str, device: int | None = None) -> Region:
-    """For a `with` block, of which it also gives the peak. Under `run` it appears in the report."""
+    """Measures a `with` block, including its peak. Under `run` the region appears in the report."""
     return Region(name, device)
 
 
 def format(label: str, before: Snapshot, after: Snapshot) -> str:
-    """As `  model_load: RAM 100 MB → 200 MB (+100 MB)`, with a second line for VRAM if both have it."""
+    """Returns text such as `  load: RAM 100 MB → 200 MB (+100 MB)`, and a second line if both have VRAM."""
     return _decode(_native.format_memory_change(_encode(label), _pack(before), _pack(after)))
 
 
@@ -134,13 +134,13 @@ def print(label: str, before: Snapshot, after: Snapshot) -> None:
 
 def _index(device: int | None) -> int:
     if device is not None and device < 0:
-        raise ValueError(f"a device's index is 0 or more, not {device}")
+        raise ValueError(f"the device index must be 0 or more, not {device}")
     return -1 if device is None else device
 
 
 def _number(vram_mib: float | None, scope: Scope | None) -> int:
     if scope not in _SCOPES:
-        raise ValueError(f"a scope is 'per-process' or 'device-wide', not {scope!r}")
+        raise ValueError(f"the scope must be 'per-process' or 'device-wide', not {scope!r}")
     return 0 if vram_mib is None else _SCOPES.index(scope or "per-process")
 
 

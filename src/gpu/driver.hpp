@@ -13,7 +13,7 @@
 
 namespace stallwatch::gpu {
 
-// By the oldest name of each function: the header turns several into later ones, with the same types.
+// Each function is loaded by its oldest name. The header maps several to later names that have the same types.
 // NOLINTBEGIN(bugprone-macro-parentheses): it declares the member
 #define STALLWATCH_DRIVER(member, function) \
   Imported<decltype(function), CUDA_ERROR_NOT_FOUND> member { library, #function }

@@ -165,7 +165,7 @@ def test_kernels_are_traced_only_when_asked_and_never_in_another_tools_place(gpu
     assert sw("run", "--quiet", *show).stdout == "\n"
     gpu.env["CUDA_INJECTION64_PATH"] = "nsight.so"
     assert sw("run", "--quiet", "--kernels", *show).stdout == "nsight.so\n"
-    assert "gave way" in sw.report().unseen
+    assert "another profiler" in sw.report().unseen
 
 
 def test_torchs_profiler_is_given_way_to(gpu):

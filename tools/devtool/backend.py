@@ -1,4 +1,4 @@
-"""What pip calls to build from source. It fetches the pinned toolchain, so the wheel is the one `./dev wheel` makes."""
+"""The build backend for pip. It fetches the pinned toolchain, so the wheel matches that of `./dev wheel`."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from . import environment, wheel
 
 
 def _set_up() -> None:
-    os.environ.pop("PYTHONPATH", None)  # by which pip would hide the toolchain's own packages from its Python
+    os.environ.pop("PYTHONPATH", None)  # pip sets this, which would hide the toolchain's own packages from its Python.
     environment.ensure(is_only_to_build=True)
 
 

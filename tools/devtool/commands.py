@@ -1,4 +1,4 @@
-"""The verbs of `./dev`."""
+"""The commands of `./dev`."""
 
 from __future__ import annotations
 
@@ -82,11 +82,11 @@ def make_gpu_check(_: Arguments) -> None:
 def execute(command: Arguments) -> None:
     """Run a command here, with the built stallwatch and its python on the path."""
     if not command:
-        sys.exit("dev: exec takes a command")
+        sys.exit("dev: exec needs a command to run")
     os.execvpe(command[0], command, environment.variables())
 
 
-VERBS: dict[str, Callable[[Arguments], None]] = {
+COMMANDS: dict[str, Callable[[Arguments], None]] = {
     "demo": demo,
     "test": test,
     "record": record,
@@ -102,14 +102,14 @@ VERBS: dict[str, Callable[[Arguments], None]] = {
 
 
 def main(words: Arguments) -> int:
-    parser = argparse.ArgumentParser(prog="./dev", description="Each verb sets up what it needs under .dev/.")
-    choices = parser.add_subparsers(dest="verb", required=True, metavar="VERB")
-    for name, verb in VERBS.items():
-        choices.add_parser(name, help=verb.__doc__)
-    name = parser.parse_args(words[:1]).verb
+    parser = argparse.ArgumentParser(prog="./dev", description="Each command sets up what it needs under .dev/.")
+    choices = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, command in COMMANDS.items():
+        choices.add_parser(name, help=command.__doc__)
+    name = parser.parse_args(words[:1]).command
     try:
         environment.ensure()
-        VERBS[name](words[1:])
+        COMMANDS[name](words[1:])
     except (subprocess.CalledProcessError, OSError) as error:
         print(f"dev: {error}", file=sys.stderr)
         return 1

@@ -24,11 +24,11 @@ ONLY_FOR_DEVELOPERS = "# Only for working on stallwatch"
 
 
 def variables() -> dict[str, str]:
-    """The caller's environment, with the built command and the pinned tools first on the path."""
+    """Returns the caller's environment, with the built command and the pinned tools first on the path."""
     path = [STAGE / "bin", PREFIX / "bin", os.environ.get("PATH", os.defpath)]
     # Without cached bytecode, each job of each test would compile what it imports anew.
     inherited = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
-    # ONNX Runtime would report on every test to its makers.
+    # Otherwise ONNX Runtime would send telemetry for every test.
     return {**inherited, "PATH": os.pathsep.join(map(str, path)), "ORT_DISABLE_TELEMETRY": "1"}
 
 
@@ -61,7 +61,7 @@ def ensure(is_only_to_build: bool = False) -> None:
 
 
 def openvino() -> Path:
-    """A folder for PYTHONPATH, installed when it is first asked for."""
+    """Returns the PYTHONPATH folder that holds OpenVINO's runtime, installing it on first use."""
     folder = STATE / "openvino"
     _install_when_changed(
         "openvino-packages.txt", lambda pins: _install_from_pypi(pins, "--no-deps", "--target", folder)
@@ -70,14 +70,14 @@ def openvino() -> Path:
 
 
 def peers() -> Path:
-    """Likewise, with `bin` for the path."""
+    """Returns the PYTHONPATH folder of the benchmarks' peers, installing them on first use. Programs are in `bin`."""
     folder = STATE / "peers"
     _install_when_changed("peer-packages.txt", lambda pins: _install_from_pypi(pins, "--target", folder))
     return folder
 
 
 def browser() -> Path:
-    """The folder of Firefox and its driver, installed when it is first asked for."""
+    """Returns the folder that holds Firefox and its driver, installing them on first use."""
     prefix = STATE / "browser"
     _install_when_changed("browser-packages.txt", lambda pins: _install_conda_packages(pins, prefix))
     return prefix / "bin"
@@ -109,7 +109,7 @@ def _install_conda_packages(pins: list[str], prefix: Path = PREFIX) -> None:
         subprocess.run(
             [*pip, f"py-rattler=={RATTLER}"], check=True, env={**os.environ, "PIP_ROOT_USER_ACTION": "ignore"}
         )
-    # In a process of its own: the installer's threads must not outlive their job.
+    # The installer runs in a separate process, so that its threads do not outlive the installation.
     search_path = os.pathsep.join([str(bootstrap), str(ROOT / "tools"), *sys.path])
     subprocess.run(
         [sys.executable, "-m", "devtool.environment", prefix, *pins],

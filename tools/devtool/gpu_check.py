@@ -9,7 +9,7 @@ from pathlib import Path
 from . import wheel
 from .environment import PYTHON, ROOT, run
 
-# For a machine that has none. Unlike that of the headers, it works with any driver from CUDA 12 on.
+# This CUPTI is for machines without one. Unlike the headers' version, it works with any driver from CUDA 12 on.
 CUPTI = "nvidia-cuda-cupti-cu12==12.8.90"
 
 

@@ -27,7 +27,7 @@ def _test_headers(preset: str) -> None:
 
 
 def _test_commands(preset: str, *names: str) -> None:
-    """The recorder and the dashboard can fail with no test the wiser, so the sanitizer's reports go to files."""
+    """Sends the sanitizer's reports to files, since the recorder or the dashboard can fail without a test noticing."""
     built = ROOT / "build" / preset
     copy = shutil.copytree(STAGE, built / "stage", dirs_exist_ok=True)
     shutil.copy(built / "src/stallwatch-top", copy / "stallwatch")

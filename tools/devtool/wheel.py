@@ -24,7 +24,7 @@ CARRIED_CODE = (
 
 
 def foreign_needs(description: str, carried: Collection[str] = ()) -> list[str]:
-    """What a binary needs beyond glibc 2.28 and the libraries that go with it, from the output of `objdump -p`."""
+    """Returns what a binary needs beyond glibc 2.28 and its libraries, given the output of `objdump -p`."""
     libraries = re.findall(r"NEEDED\s+(\S+)", description)
     needs = [name for name in libraries if name not in {OWN_LIBRARY, *carried} and not GLIBC_LIBRARIES.fullmatch(name)]
     for library in carried:
@@ -48,7 +48,7 @@ def _tool(name: str) -> Path:
 
 
 def _make_portable(contents: Path) -> None:
-    # Under names of our own, so that no library of the system's is taken for one of them.
+    # The libraries are renamed, so that a system library is never loaded in their place.
     folder = contents / "stallwatch" / "lib"
     carried = {path.name: path.name.replace(".so", "-stallwatch.so") for path in folder.iterdir()}
     for old, new in carried.items():

@@ -47,7 +47,7 @@ class Machine:
         return done.stdout
 
     def record(self, *command: str | Path, kernels: bool = False, status: int = 0) -> tuple[Any, Any]:
-        """What the job printed, and its report."""
+        """Returns the job's output and its report."""
         options = ["--kernels"] if kernels else []
         printed = self.call("stallwatch", "run", "--quiet", *options, "--", *command, status=status)
         return json.loads(printed or "null"), json.loads(self.call("stallwatch", "report", "--json"))
@@ -106,8 +106,8 @@ def traced(shape: str, cause: str, machine: Machine) -> Figures:
 
 def other_profiler(shape: str, seconds: float, machine: Machine) -> Figures:
     did, report = machine.work(shape, seconds, kernels=True)
-    gave_way = sum("gave way" in line for line in report["quality"]["unseen"]) == 1 and report["kernels"] is None
-    return expect(did["profiled"] == did["kernels"] and gave_way, {**did, **judged(report)})
+    yielded = sum("another profiler" in line for line in report["quality"]["unseen"]) == 1 and report["kernels"] is None
+    return expect(did["profiled"] == did["kernels"] and yielded, {**did, **judged(report)})
 
 
 def vram_leak(machine: Machine) -> Figures:
@@ -128,7 +128,7 @@ def running_job(machine: Machine) -> Figures:
 
 
 def tracing_cost(machine: Machine) -> Figures:
-    """Nothing is asked of it: it is what decides whether --kernels may become the default."""
+    """Measures the cost without a threshold, to decide whether --kernels can become the default."""
     bare = json.loads(machine.call(machine.workload, "launch", "10"))["steps"]
     return {"slowdown_pct": 100 * (bare / machine.work("launch", 10, kernels=True)[0]["steps"] - 1)}
 
@@ -153,8 +153,8 @@ def torch_profiler(machine: Machine) -> Figures:
     _, report = machine.train("profiler", 1, kernels=True)
     machine.call("stallwatch", "import", "trace.json")
     imported = json.loads(machine.call("stallwatch", "report", "--json"))
-    gave_way = any("torch.profiler" in line for line in report["quality"]["unseen"])
-    return expect(gave_way and bool(imported["kernels"]), {"recorded": judged(report), "imported": judged(imported)})
+    yielded = any("torch.profiler" in line for line in report["quality"]["unseen"])
+    return expect(yielded and bool(imported["kernels"]), {"recorded": judged(report), "imported": judged(imported)})
 
 
 def overhead(machine: Machine) -> Figures:
@@ -175,7 +175,7 @@ CHECKS: dict[str, Callable[[Machine], Figures]] = {
     "transfer": partial(traced, "transfer", "transfer"),
     "communication": partial(traced, "communication", "communication"),
     "profiler_before": partial(other_profiler, "profiler_before", 0.5),
-    "profiler_after": partial(other_profiler, "profiler_after", 3.5),  # past the end of the first window
+    "profiler_after": partial(other_profiler, "profiler_after", 3.5),  # This is past the end of the first window.
     "vram_leak": vram_leak,
     "running_job": running_job,
     "tracing_cost": tracing_cost,
@@ -220,7 +220,7 @@ def main() -> int:
     parser.add_argument("--output", type=Path, default=Path("gpu-check.json"))
     options = parser.parse_args()
     if unknown := set(options.names) - set(CHECKS):
-        parser.error(f"no check is called {unknown.pop()}")
+        parser.error(f"unknown check {unknown.pop()}")
     with tempfile.TemporaryDirectory() as scratch:
         machine = Machine(Path(scratch), install(Path(scratch)), HERE / "workload")
         question = [sys.executable, "-c", "import torch; torch.zeros(1, device='cuda')"]

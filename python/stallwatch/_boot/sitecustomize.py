@@ -1,4 +1,4 @@
-"""Loads the hooks, and then steps aside for the user's own sitecustomize.
+"""Loads the hooks, and then imports the user's own sitecustomize.
 
 Every Python that the job starts runs this file, so its syntax is that of Python 2.7. Coverage may have started before
 it, and so it is one block that coverage leaves out.
@@ -14,7 +14,7 @@ if __name__ == "sitecustomize":  # pragma: no cover
         is_disabled = os.environ.get("STALLWATCH_DISABLE", "") not in ("", "0")
         if not is_supported or is_disabled or "_stallwatch" in sys.modules:
             return
-        # Under a private name: the job may have no stallwatch installed, or another.
+        # Use a private name, because the job may have no stallwatch installed, or another version.
         package = type(sys)("_stallwatch")
         package.__path__ = [package_folder]
         sys.modules["_stallwatch"] = package
@@ -26,7 +26,7 @@ if __name__ == "sitecustomize":  # pragma: no cover
     sys.path_importer_cache.pop(_here, None)
     try:
         _load_hooks(os.path.dirname(_here))
-    except Exception:  # the recorder sees a Python with no hooks, and says so
+    except Exception:  # The recorder notices and reports a Python without hooks.
         pass
 
     # If the user has none, this raises the very ImportError that `site` expects and ignores.

@@ -14,7 +14,7 @@ from .notes import HOOK, UNSEEN, VERSION, note, say_again
 from .patching import at_exit, guard, is_fault
 from .training.vocabulary import RANK, RANKS
 
-# The job's module: the part that --without names, then our module and the function in it to call.
+# Maps each module of the job's to its hooks: the name for --without, our module, and the function to call.
 HOOKS = {
     "threading": [
         ("threading", "threads", "install"),
@@ -69,7 +69,7 @@ HOOKS = {
         ("distributed", "training.distributed", "install"),
         ("settings", "configuration", "install"),
     ],
-    "torch._dynamo": [("", "training.compiling", "install")],  # every hook needs it
+    "torch._dynamo": [("", "training.compiling", "install")],  # Every hook needs this one.
     "torch.distributed.checkpoint.state_dict_saver": [("torch", "training.checkpoints", "install_for_distributed")],
     "torch._dynamo.compiled_autograd": [("distributed", "training.distributed", "install_for_compiled_autograd")],
     "torchdata.stateful_dataloader.stateful_dataloader": [("dataloader", "training.loaders", "install_for_torchdata")],
@@ -124,7 +124,7 @@ if "asyncio" in _without:
 
 
 def start() -> None:
-    _native.watch_environment(os.putenv)  # captured output is masked even after the recorder has gone
+    _native.watch_environment(os.putenv)  # Captured output must be masked even after the recorder has exited.
     if not _native.recording() or "hooks" in _without:
         return
     began = _native.now()
@@ -148,7 +148,7 @@ def start() -> None:
 
 
 def start_again() -> None:
-    """For the next recorder of this process."""
+    """Prepares the hooks for this process's next recording."""
     from . import stages
 
     stages.current.stage = "main"
@@ -169,7 +169,7 @@ def conclude() -> None:
 
 
 def introduce() -> None:
-    """Tells a recorder about this process."""
+    """Describes this process to the recorder."""
     _native.announce_process()
     note(VERSION, "python " + sys.version.split()[0])
     rank, ranks = os.environ.get("RANK", ""), os.environ.get("WORLD_SIZE", "")
@@ -181,8 +181,8 @@ def introduce() -> None:
 
 def _name_program() -> None:
     script = sys.argv[0] if sys.argv else ""
-    given = sys.orig_argv[-len(sys.argv)] if sys.argv else ""  # the code after -c, or the module after -m
-    # multiprocessing's own programs are no stages; a worker among them is named when it starts.
+    given = sys.orig_argv[-len(sys.argv)] if sys.argv else ""  # This is the code after -c, or the module after -m.
+    # multiprocessing's own programs are not stages. A worker among them is named when it starts.
     if not given.startswith("from multiprocessing."):
         _native.program(
             given if script == "-m" else "python" if script in ("", "-", "-c") else os.path.basename(script)

@@ -1,7 +1,7 @@
 """Finds the loops of a function in its bytecode, since its source may be gone or edited by now.
 
-The compiler moves exception handlers away and copies a function's last lines to each `break`, so a loop is no range of
-offsets. It is the instructions from which it can go round again, and the endless loops that lie in it.
+The compiler moves exception handlers away and copies a function's last lines to each `break`, so a loop is not a range
+of offsets. It is the set of instructions from which it can iterate again, plus the endless loops inside it.
 """
 
 from __future__ import annotations
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from collections.abc import Iterable, Set
     from types import CodeType
 
-    Graph = list[list[int]]  # each instruction's neighbours, all by their index
+    Graph = list[list[int]]  # This lists each instruction's neighbours by index.
 
 _MOST_CACHED = 4096
 _EXITS = ("RETURN_VALUE", "RETURN_CONST", "RAISE_VARARGS", "RERAISE")
@@ -23,26 +23,26 @@ _LOCAL_STORES, _GLOBAL_STORES = ("STORE_FAST", "STORE_DEREF"), ("STORE_NAME", "S
 
 
 class Loop:
-    """Offsets count bytes, as a frame's `f_lasti` does."""
+    """One loop of a function. Offsets count bytes, as a frame's `f_lasti` does."""
 
     def __init__(self, spans: list[range], fetch: range, line: int) -> None:
         self.spans = spans
         self.size = sum(map(len, spans))
-        self.fetch = fetch  # what takes a for loop's next item; it is empty for a while loop
+        self.fetch = fetch  # These instructions fetch a for loop's next item. A while loop has none.
         self.line = line
-        self.variable: str | None = None  # of a for loop, if nothing else in the loop assigns it
+        self.variable: str | None = None  # This is a for loop's variable, if nothing else in the loop assigns it.
         self.is_variable_global = False
 
     def holds(self, offset: int) -> bool:
         return any(offset in span for span in self.spans)
 
 
-# Each entry holds its code, so that no other takes that id.
+# Each entry keeps its code object alive, so that no other can reuse that id.
 _cache: dict[int, tuple[CodeType, list[Loop]]] = {}
 
 
 def loops_around(code: CodeType, offset: int) -> list[Loop]:
-    """The outermost comes first."""
+    """Returns the loops that contain an offset, outermost first."""
     if (entry := _cache.get(id(code))) is None:
         if len(_cache) >= _MOST_CACHED:
             _cache.clear()
@@ -89,7 +89,7 @@ class _Flow:
                     self.with_handlers[index[offset]].append(index[entry.target])
 
     def _is_an_exit(self, number: int) -> bool:
-        """A call of sys.exit or its like ends the function as a return does."""
+        """A call of sys.exit or similar ends the function, as a return does."""
         each, before = self.instructions[number], self.instructions[number - 1]
         if each.opname in ("LOAD_ATTR", "LOAD_METHOD"):
             return each.argval in ("exit", "_exit") and before.argval in ("sys", "os")
@@ -102,13 +102,13 @@ class _Flow:
         loops = []
         for head, ends in self._find_jumps_back().items():
             first = next(each for each in self.instructions[head:] if each.opname != "EXTENDED_ARG")
-            if first.opname != "SEND":  # which is how an await resumes
+            if first.opname != "SEND":  # An await resumes through a backward jump to SEND.
                 members = {head} | _reach(self.before, ends, {head})
                 loops.append(self._describe(head, first, members | self._find_endless(head, members, can_end)))
         return sorted(loops, key=lambda loop: -loop.size)
 
     def _find_jumps_back(self) -> dict[int, list[int]]:
-        """By their target, those that lead to an instruction on the way from the function's start."""
+        """Returns the back edges by their target, which is an instruction on the path from the function's start."""
         jumps: dict[int, list[int]] = {}
         seen, path = {0}, {0: iter(self.with_handlers[0])}
         while path:
@@ -124,7 +124,7 @@ class _Flow:
         return jumps
 
     def _find_endless(self, head: int, members: set[int], can_end: set[int]) -> set[int]:
-        """What hangs off the loop and never comes back or ends, but for the code after the loop."""
+        """Returns the branches that never rejoin the loop or return, except the code after the loop."""
         first_line = self._first_line(members)
         tests = [each for each in members if self.lines[each] == first_line]
         afterwards = _reach(self.after, (each for test in tests for each in self.after[test]), members)

@@ -1,4 +1,4 @@
-"""concurrent.futures: a submit is a put, and taking a result is a get."""
+"""Hooks concurrent.futures: a submit is recorded as a put, and taking a result as a get."""
 
 from __future__ import annotations
 

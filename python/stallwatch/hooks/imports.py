@@ -1,4 +1,4 @@
-"""Calls back once a module has been imported, with no finder of ours and no change to a spec or a loader."""
+"""Calls back once a module has been imported, without adding a finder or changing a spec or a loader."""
 
 from __future__ import annotations
 
@@ -17,14 +17,14 @@ _awaited: dict[str, Callable[[str], None]] = {}
 
 def watch(names: Iterable[str], imported: Callable[[str], None]) -> None:
     _awaited.update(dict.fromkeys(names, imported))
-    # The first sees every loader. The second sees a file that is run by other means, as by a LazyLoader.
+    # The first patch sees every loader. The second sees a file that is run by other means, such as a LazyLoader.
     patch(sys.modules["_frozen_importlib"], "_load_unlocked", _loading, _loaded)
     patch(sys.modules["_frozen_importlib_external"]._LoaderBasics, "exec_module", _executing, _loaded)
     catch_up()
 
 
 def catch_up() -> None:
-    """With what was imported while nothing recorded, as by a .pth file or an earlier cell."""
+    """Handles the modules that were imported before recording began, for example by a .pth file or an earlier cell."""
     for name in tuple(_awaited):
         _loaded(name, None, None)
 

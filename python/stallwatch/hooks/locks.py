@@ -1,4 +1,4 @@
-"""Contended locks, and the conditions, events, semaphores and barriers that are built on them."""
+"""Hooks contended locks, and the conditions, events, semaphores and barriers that are built on them."""
 
 from __future__ import annotations
 

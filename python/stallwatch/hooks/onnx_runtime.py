@@ -1,4 +1,4 @@
-"""ONNX Runtime: each run is a call, and the session's own threads count to whoever makes it."""
+"""Hooks ONNX Runtime: each run is recorded as a call, and the session's threads are attributed to the caller."""
 
 from __future__ import annotations
 
@@ -23,14 +23,14 @@ class _Session:
         self.requested = requested
         self.load_ns = -1
         self.threads: set[str] | None = None
-        self.is_told = False
+        self.is_described = False
         path = getattr(session, "_model_path", None)
         variant = requested[0].removesuffix("ExecutionProvider") if requested else "CPU"
         self.key = _native.model_key(os.fsencode(os.path.abspath(path) if path else "model"), variant)
         _sessions[identity] = self
 
-    def tell(self, session: Any) -> None:
-        self.is_told = True
+    def describe(self, session: Any) -> None:
+        self.is_described = True
         in_use = ",".join(getattr(session, "_providers", None) or ())
         threads = -1 if self.threads is None else len(self.threads)
         _native.describe_session(self.key, ",".join(self.requested), in_use, self.load_ns, threads)
@@ -46,31 +46,31 @@ def install(collection: Any) -> None:
     for name in ("run", "run_with_ort_values", "run_with_iobinding"):
         patch(collection.Session, name, _running, lambda model, *_: _native.call_end(model))
     patch(collection.InferenceSession, "_create_inference_session", _creating, _created)
-    patch(collection.Session, "set_providers", _choosing_anew)
+    patch(collection.Session, "set_providers", _changing_providers)
 
 
 def forget() -> None:
-    """So that the next recorder is told too."""
+    """Makes every session describe itself again to the next recorder."""
     for known in tuple(_sessions.values()):
-        known.is_told = False
+        known.is_described = False
 
 
 def _running(session: Any, /, *_args: Any, **_keywords: Any) -> str:
     known = _sessions.get(id(session)) or _Session(session, [])
-    if not known.is_told:
-        known.tell(session)
+    if not known.is_described:
+        known.describe(session)
     _native.call_begin(known.key)
     return known.key
 
 
-def _choosing_anew(session: Any, /, *_args: Any, **_keywords: Any) -> None:
-    # A run that fails on its provider comes here by itself, and what was asked for then still stands.
+def _changing_providers(session: Any, /, *_args: Any, **_keywords: Any) -> None:
+    # The runtime calls this itself when a run fails on its provider, and the user's request then still stands.
     if sys._getframe(1).f_globals.get("__name__") != type(session).__module__:
         _sessions.pop(id(session), None)
 
 
 def _creating(session: Any, /, providers: Any = None, *_args: Any, **_keywords: Any) -> tuple[Any, set[str], int]:
-    if id(session) not in _sessions:  # after a failure it tries again, with fewer providers
+    if id(session) not in _sessions:  # After a failure the runtime retries with fewer providers.
         names = (
             [each[0] if type(each) is tuple else each for each in providers] if type(providers) in (list, tuple) else []
         )
@@ -86,4 +86,4 @@ def _created(before: tuple[Any, set[str], int], _result: None, error: BaseExcept
         threading = sys.modules.get("threading")
         pythons = {str(each.native_id) for each in threading.enumerate()} if threading else set()
         known.threads = set(listdir("/proc/self/task")) - older_threads - pythons
-        known.tell(session)
+        known.describe(session)

@@ -1,4 +1,4 @@
-"""Tells the job's own code from a library's. python/native/queue_use.hpp says what follows for a queue.
+"""Tells the job's own code from a library's. python/native/queue_use.hpp says what that means for a queue.
 
 Installed code is a library, unless its package is the application: one that the command line names, or that the job
 has entered through a function such as `main`.
@@ -13,7 +13,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from types import FrameType
 
-# As Owner in python/native/queue_use.hpp numbers them.
+# These match Owner in python/native/queue_use.hpp.
 JOB, LIBRARY, INTERNAL = range(3)
 
 _STANDARD = "<standard library>"
@@ -22,8 +22,8 @@ _ENTRY_FUNCTIONS = ("main", "run", "train", "fit")
 _QUEUE_MODULES = ("queue", "multiprocessing.queues", "multiprocessing.managers", "asyncio.queues")
 _QUEUE_METHODS = {"put", "put_nowait", "get", "get_nowait", "empty", "full"}
 
-# Modules whose queues, threads and pools are known not to be the job's work, although the rules would let them count.
-_CHORES = (
+# These modules' queues, threads and pools are not the job's work, although the general rules would count them.
+_HOUSEKEEPING_MODULES = (
     "torch.utils.data.",
     "torch.distributed.",
     "torch._inductor.",
@@ -37,17 +37,17 @@ _CHORES = (
     "tqdm._monitor",
 )
 
-# The threads of anyio only ever run functions that they are handed.
+# anyio's threads only run functions that the job hands them.
 _applications = {"anyio"}
 _packages: dict[str, str] = {}
 
 
-def is_chore(module: object) -> bool:
-    return type(module) is str and module.startswith(_CHORES)
+def is_housekeeping(module: object) -> bool:
+    return type(module) is str and module.startswith(_HOUSEKEEPING_MODULES)
 
 
 def package_of(file: str) -> str:
-    """The installed package that a file is in. It is empty for a file of the job's own."""
+    """Returns the installed package that holds a file, or an empty string for one of the job's own files."""
     if file not in _packages:
         _, is_installed, inside = file.replace("/dist-packages/", "/site-packages/").rpartition("/site-packages/")
         installed = inside.partition("/")[0].removesuffix(".py")
@@ -61,10 +61,10 @@ def is_library(file: str) -> bool:
 
 
 def owner_of(frame: FrameType | None) -> int:
-    """Whose code runs in a frame."""
+    """Returns whose code a frame is running."""
     if frame is None or not is_library(frame.f_code.co_filename):
         return JOB
-    if package_of(frame.f_code.co_filename) == _STANDARD or is_chore(frame.f_globals.get("__name__")):
+    if package_of(frame.f_code.co_filename) == _STANDARD or is_housekeeping(frame.f_globals.get("__name__")):
         return INTERNAL
     _find_applications(frame)
     return LIBRARY if is_library(frame.f_code.co_filename) else JOB
@@ -78,7 +78,7 @@ def outside_the_queue(frame: FrameType | None) -> FrameType | None:
 
 
 def owner_of_queue_call() -> int:
-    """For the callback of a hook on a queue's method."""
+    """Returns whose code called a queue's method. Call this from the hook's callback."""
     frame = outside_the_queue(sys._getframe(1).f_back)
     owner = owner_of(frame)
     # Code that names none of the methods was handed one, as in Thread(target=items.put).
@@ -87,7 +87,8 @@ def owner_of_queue_call() -> int:
 
 
 def _find_applications(frame: FrameType) -> None:
-    named = [word for word in sys.argv if type(word) is str and ":" in word]  # as in `uvicorn package.module:app`
+    # An example is `uvicorn package.module:app`.
+    named = [word for word in sys.argv if type(word) is str and ":" in word]
     while (caller := frame.f_back) is not None:
         file = caller.f_code.co_filename
         is_entered = frame.f_code.co_name in _ENTRY_FUNCTIONS and not package_of(file)
@@ -96,5 +97,5 @@ def _find_applications(frame: FrameType) -> None:
         frame = caller
     outermost = frame.f_code
     if "/bin/" in outermost.co_filename and not outermost.co_filename.endswith(".py"):
-        named += outermost.co_names  # a console script, which imports its application
+        named += outermost.co_names  # A console script imports its application.
     _applications.update(name.partition(":")[0].partition(".")[0] for name in named if name != _STANDARD)

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     Before = Callable[..., Any]
     After = Callable[[Any, Any, BaseException | None], object]
 
-# As stallwatch_wait numbers them.
+# These match stallwatch_wait.
 NO_WAIT, GET, PUT, LOCK, CONDITION, FUTURE, JOIN = range(-1, 6)
 
 _OUR_FOLDER = os.path.dirname(__file__)
@@ -32,7 +32,7 @@ def wrap(
     blocks: bool = False,
     phase: int = -1,
 ) -> _native.Wrapper:
-    """With `blocks` the whole call is a wait; without, `waits_for` labels any wait inside it.
+    """Returns a wrapper. With `blocks` the whole call is a wait; otherwise `waits_for` labels any wait inside it.
 
     With `phase` the call is that phase of a training loop, unless `before` returns None.
     """
@@ -51,7 +51,7 @@ def patch(
 ) -> None:
     """Hooks a Python or built-in function in place, and so under all its names. See `wrap` for the options.
 
-    Only what is inherited, or is no such function, is replaced by a wrapper that passes for it.
+    An inherited function, or any other callable, is instead replaced by a wrapper that imitates it.
     """
     function = getattr(owner, name)
     held = vars(owner).get(name) if isinstance(owner, (type, type(os))) else None
@@ -70,7 +70,7 @@ def patch_getter(attribute: property, after: After) -> None:
 
 
 def guard(callback: Before) -> _native.Wrapper:
-    """A callback of ours that others call. Its faults never reach them, and only our own C++ gets its result."""
+    """Wraps a callback of ours that other code calls. Its errors never escape, and only our C++ gets its result."""
     return wrap(_native.nothing, callback)
 
 
@@ -85,11 +85,11 @@ def at_exit(callback: Before) -> None:
 
 
 def is_fault(error: BaseException, report: bool = True) -> bool:
-    """Whether a callback raised this itself. The job's signal handlers also run inside our frames."""
+    """Returns whether a callback raised this itself, since the job's signal handlers also run inside our frames."""
     entry = error.__traceback__
     while entry is not None and not _is_signal_handler(entry.tb_frame):
         entry = entry.tb_next
-    # Another thread can raise only a bare class in this one, as time-out libraries do. Our own faults say something.
+    # Another thread can inject only a bare exception class, as timeout libraries do. Our own errors have arguments.
     is_injected = not error.args and not isinstance(error, (MemoryError, StopIteration))
     if entry is not None or is_injected or not isinstance(error, Exception):
         error.__traceback__ = entry
@@ -101,7 +101,7 @@ def is_fault(error: BaseException, report: bool = True) -> bool:
 
 
 def _is_signal_handler(frame: FrameType) -> bool:
-    """A handler is given the frame that it interrupts."""
+    """Recognizes a signal handler by its argument, which is the frame that it interrupted."""
     if frame.f_code.co_filename.startswith(_OUR_FOLDER):
         return False
     interrupted = frame.f_back

@@ -1,4 +1,4 @@
-"""multiprocessing.Pool and ThreadPool, on the side that hands out the work."""
+"""Hooks multiprocessing.Pool and ThreadPool on the side that submits the work."""
 
 from __future__ import annotations
 
@@ -31,12 +31,13 @@ def install(pool: Any) -> None:
 
 
 def _note_generator(pool: Any, /, func: Any = None, iterable: Any = None, *_args: Any, **_keywords: Any) -> None:
-    """imap runs the job's generator in a thread of the pool's, which makes that thread a stage."""
+    """imap runs the job's generator in one of the pool's threads, which makes that thread a stage."""
     _generators[id(pool)] = iterable.__name__.strip("<>") if hasattr(type(iterable), "gi_frame") else None
 
 
 def _follow_handler(pool: Any, _result: None, _error: BaseException | None) -> None:
-    identity, weak_pool = id(pool), weakref.ref(pool)  # a pool shuts down when it is dropped
+    # A strong reference would keep a dropped pool from shutting down.
+    identity, weak_pool = id(pool), weakref.ref(pool)
     owner = stages.current.stage
     _generators.pop(identity, None)
 

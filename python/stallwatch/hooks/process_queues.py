@@ -1,4 +1,4 @@
-"""The queues of multiprocessing. Nothing of ours travels with one: each process knows it by its pipe."""
+"""Hooks multiprocessing's queues. Nothing of ours is pickled with one: each process identifies it by its pipe."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 def shared_key(text: str) -> int:
-    """The same in every process, which hash() of a string is not."""
+    """Returns a hash that is the same in every process, which hash() of a string is not."""
     return int.from_bytes(text.encode(errors="replace"), "big") % (2**61 - 1) or 1
 
 
@@ -56,7 +56,7 @@ def _describe(queue: Any) -> tuple[int, int, int] | None:
 
 
 def install_for_connections(connection: Any) -> None:
-    """Only the passing of bytes is a wait. Pickling them is the stage's work."""
+    """Only transferring the bytes counts as a wait. Pickling them is the stage's work."""
     patch(connection.Connection, "_recv_bytes", waits_for=GET, blocks=True)
     patch(connection.Connection, "_send_bytes", waits_for=PUT, blocks=True)
     patch(connection, "wait", waits_for=GET, blocks=True)

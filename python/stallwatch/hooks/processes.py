@@ -1,4 +1,4 @@
-"""multiprocessing.Process: each is a stage, under every start method."""
+"""Makes each multiprocessing.Process a stage, under every start method."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""queue: Queue, its subclasses and SimpleQueue. python/native/queues.cpp does the work for each item."""
+"""Hooks queue.Queue, its subclasses and SimpleQueue. python/native/queues.cpp does the work for each item."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ def install_for_logging(logging: Any) -> None:
 
 
 def _moves_items(kind: type, name: str) -> bool:
-    """Whether a method does so itself, and does not leave it to its base class."""
+    """Returns whether a method moves items itself, instead of delegating to its base class."""
     method = getattr(kind, name)
     names = method.__code__.co_names if isinstance(method, type(_moves_items)) else ()
     return "notify" in names and "super" not in names

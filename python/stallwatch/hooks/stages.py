@@ -1,17 +1,17 @@
-"""Names the stage that a function, thread or process stands for, and makes this thread a part of it."""
+"""Names the stage that a function, thread or process represents, and assigns the current thread to it."""
 
 from __future__ import annotations
 
 import _thread
 
 from .. import _native
-from .ownership import is_chore, is_library
+from .ownership import is_housekeeping, is_library
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-# Their threads do chores for the stage that started them.
+# These modules' threads are helpers of the stage that started them.
 _STANDARD_HELPERS = ("multiprocessing", "concurrent", "asyncio", "logging")
 
 # The function that first took each name.
@@ -32,7 +32,7 @@ current = _Current()
 
 
 def peek(thing: Any, name: str) -> Any:
-    """An attribute, or None, without running a `__getattr__` of the job's: a remote proxy would make a call of it.
+    """Returns an attribute or None, without running the job's `__getattr__`, which a proxy turns into a remote call.
 
     Hooks use this and not vars(), which gives an object a dictionary and so slows down all later use of its attributes.
     """
@@ -55,7 +55,7 @@ def name_of(function: Any, arguments: Any = ()) -> str:
         return f"{code.co_filename.rpartition('/')[2]}:{code.co_firstlineno}"
     if name in ("run", "__call__") and type(function) is _Method:
         return type(function.__self__).__name__
-    # One generic worker that runs different functions side by side is as many stages.
+    # A generic worker that runs different functions concurrently gets a stage for each.
     handed = ", ".join(name_of(each) for each in arguments if issubclass(type(each), (_Function, _Method)))
     identity = (str(peek(function, "__qualname__") or name).replace(".<locals>", ""), handed)
     owner = _owners.setdefault(name, identity)
@@ -66,7 +66,7 @@ def name_of(function: Any, arguments: Any = ()) -> str:
 
 
 def unwrap(function: Any) -> Any:
-    """The function that does the work, from inside partials."""
+    """Returns the function inside any partials."""
     while hasattr(type(function), "func") and hasattr(type(function), "keywords"):
         function = function.func
     return function
@@ -75,9 +75,9 @@ def unwrap(function: Any) -> Any:
 def enter(
     worker: Any, plain_run: Any, starter: str | None, is_daemon: bool = False, is_a_librarys: bool = False
 ) -> None:
-    """Runs first in a new Thread or Process, whose class has `plain_run` unless it has its own.
+    """Runs first in a new Thread or Process. `plain_run` is the base class's `run` method.
 
-    A daemon that a library starts on code of its own is a helper, until it moves an item of the job's.
+    A daemon that a library starts on its own code is a helper, until it moves one of the job's items.
     """
     own_run = type(worker).run
     target = peek(worker, "_target") if own_run is plain_run else None
@@ -92,12 +92,12 @@ def enter(
         assist(None, muted=False)
     elif role == "socketserver.process_request_thread":
         become(name_of_handler(peek(peek(target, "__self__"), "RequestHandlerClass")), is_daemon)
-    elif origin.partition(".")[0] in _STANDARD_HELPERS or is_chore(origin):
+    elif origin.partition(".")[0] in _STANDARD_HELPERS or is_housekeeping(origin):
         assist(starter, muted=True)
     else:
         arguments = worker._args if target is not None and type(worker._args) in (tuple, list) else ()
         stage = type(worker).__name__ if target is None else name_of(target, arguments)
-        functions = (own_run, target, peek(worker, "function"), *arguments)  # a Timer has a `function`
+        functions = (own_run, target, peek(worker, "function"), *arguments)  # A Timer has a `function`.
         if is_daemon and is_a_librarys and not any(map(_is_the_jobs, functions)):
             assist(starter, muted=True, stage_if_it_works=stage)
         else:
@@ -127,6 +127,6 @@ def assist(stage: str | None, muted: bool, stage_if_it_works: str | None = None)
 
 
 def finish() -> None:
-    """Runs last in a Thread or Process: before a join returns, so that those run in turn are never two replicas."""
+    """Runs last in a Thread or Process, before any join returns, so that sequential workers never count as replicas."""
     _native.flush()
     assist(current.stage, muted=True)

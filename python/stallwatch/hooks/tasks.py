@@ -1,4 +1,4 @@
-"""What all pools share: work is a stage named after its function, with a channel in and a channel out.
+"""Code shared by all pools: each function is a stage, with one channel for its tasks and one for its results.
 
 python/native/pools.cpp does the work for each task.
 """
@@ -13,7 +13,7 @@ from types import MethodType, SimpleNamespace
 from .. import _native
 from . import stages
 from .notes import note_limit
-from .ownership import is_chore
+from .ownership import is_housekeeping
 from .patching import guard, patch, wrap
 from .process_queues import shared_key
 
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     # A stage, and the channels of its tasks and of its results.
     Lane = tuple[str, _native.Channel, _native.Channel]
 
-# The standard library's functions that run one of the job's, as Runner in python/native/pools.cpp numbers them.
+# These standard functions run one of the job's. They match Runner in python/native/pools.cpp.
 _RUNNERS = {
     ("multiprocessing.pool", "mapstar"): 1,
     ("multiprocessing.pool", "starmapstar"): 1,
@@ -33,7 +33,7 @@ _RUNNERS = {
 }
 _MOST_LANES = 1000
 
-_lanes: dict[tuple[int, str], Lane] = {}  # by the process that hands out the tasks, and the stage
+_lanes: dict[tuple[int, str], Lane] = {}  # The key is the submitting process and the stage.
 _is_installed = False
 
 
@@ -54,7 +54,7 @@ def _classify(function: Any, owner_pid: int) -> Lane | int | None:
     if type(name) is str and (runner := _RUNNERS.get((module if type(module) is str else None, name))):
         return runner
     # asyncio looks up addresses in its executor.
-    if is_chore(module) or (type(module) is str and module in ("socket", "_socket")):
+    if is_housekeeping(module) or (type(module) is str and module in ("socket", "_socket")):
         return None
     stage = stages.name_of(function)
     if (owner_pid, stage) not in _lanes and len(_lanes) >= _MOST_LANES:
@@ -67,13 +67,13 @@ def _classify(function: Any, owner_pid: int) -> Lane | int | None:
 
 
 def follow_chunks(runner: Any) -> None:
-    """The hang rule needs to hear of each item of a chunk."""
+    """Reports each item of a chunk as progress, for the hang rule."""
     if _native.watches_progress():
         _native.watch_chunks(runner, guard(lambda function: wrap(function, after=_native.pool_item_finished)))
 
 
 def follow_worker(worker: Any) -> None:
-    """Gives a pool's worker stand-ins for its two queues, which see each task come and its result go."""
+    """Gives a pool's worker proxies for its two queues, which see each task arrive and its result leave."""
     install()
     tasks, results, *rest = worker._args
     is_process = hasattr(tasks, "_reader")
@@ -82,17 +82,17 @@ def follow_worker(worker: Any) -> None:
         _native.ignore_queue(queue)
     # A task ends before its result is sent, since a pool may kill its workers as soon as it has their last result.
     if is_process:
-        patch(results._writer, "send_bytes", _native.end_task)  # pickling the result is still the task's work
+        patch(results._writer, "send_bytes", _native.end_task)  # Pickling the result is still the task's work.
     # A subclass may have a queue that sends in another way.
     callbacks = (None, _native.end_task) if is_process else (_native.end_task, None)
     worker._args = (
-        _stand_in(tasks, get=wrap(tasks.get, after=_native.receive_task)),
-        _stand_in(results, put=wrap(results.put, *callbacks)),
+        _queue_proxy(tasks, get=wrap(tasks.get, after=_native.receive_task)),
+        _queue_proxy(results, put=wrap(results.put, *callbacks)),
         *rest,
     )
 
 
-def _stand_in(queue: Any, **method: Any) -> SimpleNamespace:
-    """A worker closes the ends of the pipes that it does not use."""
+def _queue_proxy(queue: Any, **method: Any) -> SimpleNamespace:
+    """The proxy keeps the pipes, because a worker closes the ends that it does not use."""
     ends = {name: getattr(queue, name) for name in ("_reader", "_writer") if hasattr(queue, name)}
     return SimpleNamespace(**ends, **method)

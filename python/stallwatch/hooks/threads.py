@@ -1,4 +1,4 @@
-"""threading: each thread is a stage, and a join is a wait."""
+"""Hooks threading: each thread is a stage, and a join is a wait."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""transformers' tokenizers: each call is a span, and so a serial part of its thread."""
+"""Records each call of a transformers tokenizer as a span, which makes it a serial part of its thread."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The versions of the libraries that decide a job's speed."""
+"""Records the versions of the libraries that affect a job's speed."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Audio, from and to files. Those and a change of rate need `stallwatch[audio]`."""
+"""Reads, resamples and writes audio. Files and resampling need `stallwatch[audio]`."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from .errors import NotFound, WrongInput, import_extra
 
 @dataclass(frozen=True)
 class Audio:
-    samples: NDArray[Any]  # floats from -1 to 1, or PCM; one channel, or several along the shorter axis
+    samples: NDArray[Any]  # These are floats from -1 to 1, or PCM. Any channels lie along the shorter axis.
     sample_rate: int
 
     @classmethod
@@ -32,7 +32,7 @@ class Audio:
         import_extra("soundfile", "audio").write(path, self.samples, self.sample_rate)
 
     def at_rate(self, sample_rate: int) -> Audio:
-        """As one channel of float32."""
+        """Returns the audio at that rate, as mono float32."""
         samples = np.asarray(self.samples)
         if samples.dtype.kind not in "fiu" or samples.ndim not in (1, 2) or self.sample_rate <= 0:
             given = f"{samples.dtype} {list(samples.shape)} at {self.sample_rate} Hz"

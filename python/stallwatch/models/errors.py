@@ -1,4 +1,4 @@
-"""How loading or running a model fails."""
+"""The exceptions that loading or running a model raises."""
 
 from __future__ import annotations
 
@@ -9,11 +9,11 @@ from .._command import Error
 
 
 class ModelError(Error):
-    """The base of the others."""
+    """The base class of every model error."""
 
 
 class NotFound(ModelError, FileNotFoundError):
-    """The model, or a file that it needs."""
+    """The model, or a file that it needs, does not exist."""
 
 
 class NotAFile(ModelError):
@@ -21,7 +21,7 @@ class NotAFile(ModelError):
 
 
 class NotAModel(ModelError):
-    """The file is something else, is cut, or is too new for the runtime."""
+    """The file is not a model, is truncated, or is too new for the runtime."""
 
 
 class NotLoaded(ModelError):
@@ -38,7 +38,7 @@ class WrongInput(ModelError, ValueError):
 
 
 class ProviderUnavailable(ModelError):
-    """The runtime lacks the provider, a library of it does not load, or there is no runtime."""
+    """The runtime lacks the provider, one of its libraries does not load, or no runtime is installed."""
 
 
 class InferenceFailed(ModelError):
@@ -46,10 +46,10 @@ class InferenceFailed(ModelError):
 
 
 class TooLarge(ModelError):
-    """A gzipped model unpacks past the limit."""
+    """A gzipped model exceeds the limit when it is decompressed."""
 
 
-# In the order of stallwatch_error_code.
+# These are in the order of stallwatch_error_code.
 _KINDS = (NotFound, NotAFile, NotAModel, NotLoaded, WrongInput, ProviderUnavailable, InferenceFailed, TooLarge)
 
 

@@ -1,4 +1,4 @@
-"""What is known of a loaded model. What was not measured is None."""
+"""Describes a loaded model. A value that was not measured is None."""
 
 from __future__ import annotations
 
@@ -11,12 +11,12 @@ from typing import Any
 class TensorInfo:
     name: str
     type: str
-    shape: list[int | str | None]  # a free dimension by its name, if it has one
+    shape: list[int | str | None]  # A free dimension is given by its name, or None.
 
 
 @dataclass(frozen=True)
 class Share:
-    """Of a provider, a kind of operator or one node."""
+    """The time taken by one provider, operator type or node."""
 
     name: str
     op: str

@@ -1,4 +1,4 @@
-"""Turns what a caller has into what python/native/arrays.hpp reads."""
+"""Converts a caller's inputs to what python/native/arrays.hpp reads."""
 
 from __future__ import annotations
 
@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from .audio import Audio
-from .companions import Companions
 from .errors import WrongInput
 from .info import ModelInfo, TensorInfo
+from .sidecar_files import SidecarFiles
 
-Feed = dict[Any, Any]  # by name, or by position
+Feed = dict[Any, Any]  # The keys are names or positions.
 
 
 def gather(inputs: tuple[Any, ...], named: Mapping[str, Any]) -> Feed:
@@ -21,7 +21,7 @@ def gather(inputs: tuple[Any, ...], named: Mapping[str, Any]) -> Feed:
     return {**given, **named}
 
 
-def prepare(given: Feed, info: ModelInfo, companions: Companions) -> Feed:
+def prepare(given: Feed, info: ModelInfo, sidecar_files: SidecarFiles) -> Feed:
     specs = {each.name: each for each in info.inputs}
     unnamed = [each for each in info.inputs if each.name not in given]
     feed: Feed = {}
@@ -29,17 +29,17 @@ def prepare(given: Feed, info: ModelInfo, companions: Companions) -> Feed:
         role = key if key in ("text", "audio") and key not in specs else None
         spec = specs.get(key) if isinstance(key, str) and not role else unnamed.pop(0) if unnamed else None
         if spec is None:
-            feed[key] = np.zeros(0)  # the model says what is wrong with it
+            feed[key] = np.zeros(0)  # The model will report what is wrong with this input.
         elif (
             role == "audio"
             or isinstance(value, Audio | os.PathLike)
             or (isinstance(value, str) and "float" in spec.type)
         ):
-            feed[spec.name] = _audio(value, info, companions)
+            feed[spec.name] = _audio(value, info, sidecar_files)
         elif spec.type != "string" and (role == "text" or (_is_text(value) and spec.type.startswith("int"))):
             if not _is_text(value):
-                raise WrongInput("text", "a string, or a list with some", repr(value)[:40])
-            tokens = companions.tokenize([value] if isinstance(value, str) else list(value), info.inputs)
+                raise WrongInput("text", "a string, or a non-empty list of strings", repr(value)[:40])
+            tokens = sidecar_files.tokenize([value] if isinstance(value, str) else list(value), info.inputs)
             feed |= {name: array for name, array in tokens.items() if name not in given or name == key}
         else:
             feed[spec.name] = convert(value, spec)
@@ -51,17 +51,17 @@ def _is_text(value: object) -> bool:
     return isinstance(value, str) or (is_list and all(isinstance(each, str) for each in value))  # type: ignore[attr-defined]
 
 
-def _audio(value: Any, info: ModelInfo, companions: Companions) -> Any:
+def _audio(value: Any, info: ModelInfo, sidecar_files: SidecarFiles) -> Any:
     if isinstance(value, str | os.PathLike):
         value = Audio.read(value)
     if info.sample_rate is None:
         raise WrongInput("audio", "a model whose rate is known: load it with `sample_rate=`", "one that states none")
     audio = value if isinstance(value, Audio) else Audio(value, info.sample_rate)
-    return companions.normalize_audio(audio.at_rate(info.sample_rate).samples), info.sample_rate
+    return sidecar_files.normalize_audio(audio.at_rate(info.sample_rate).samples), info.sample_rate
 
 
 def convert(value: Any, spec: TensorInfo) -> Any:
-    """Copies only what is not laid out as the runtime needs."""
+    """Converts a value to an array, copying only if its layout is not what the runtime needs."""
     expected = (
         f"{spec.type} [{', '.join('?' if each is None else str(each) for each in spec.shape)}]"
         if spec.type

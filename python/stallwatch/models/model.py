@@ -12,13 +12,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .. import _native
-from .companions import Companions
 from .errors import make_error
 from .info import ModelInfo, TensorInfo, read_info
 from .inputs import Feed, convert, gather, prepare
 from .outputs import Outputs
+from .sidecar_files import SidecarFiles
 
-# Found, but not imported: only its library is needed.
+# The package is located but not imported, since only its shared library is needed.
 _runtime = importlib.util.find_spec("onnxruntime")
 _native.set_up_models(
     np.asarray, np.ndarray, make_error, os.fsencode(os.path.dirname(_runtime.origin or "") if _runtime else "")
@@ -29,7 +29,7 @@ class Model:
     """An ONNX model that any number of threads may run. Loading a file again with the same options shares its sessions.
 
     `provider` is "auto", a name, or several in order of preference. `options` are the first provider's, or a dict for
-    each. `warm_up` is True for made-up inputs, whose free dimensions `sizes` may set, or arrays of your own, or False.
+    each. `warm_up` is True for synthetic inputs, whose free dimensions `sizes` may set, or your own arrays, or False.
     """
 
     def __init__(
@@ -66,8 +66,8 @@ class Model:
         self.info = read_info(_native.describe_model(self._handle))
         self.inputs = self.info.inputs
         self.outputs = self.info.outputs
-        self._companions = Companions(self.info.path, Path(tokenizer) if tokenizer else None)
-        self._for_outputs = (self._companions, self.info)
+        self._sidecar_files = SidecarFiles(self.info.path, Path(tokenizer) if tokenizer else None)
+        self._for_outputs = (self._sidecar_files, self.info)
 
     def run(self, /, *inputs: Any, outputs: str | Sequence[str] = (), **named: Any) -> Outputs:
         """Takes a dict, or values in the model's order, or values by name; also `text=` and `audio=`.
@@ -83,7 +83,7 @@ class Model:
         wanted = (outputs,) if type(outputs) is str else tuple(outputs)
         results = Outputs()
         if not is_plain or not _native.run_model(self._handle, feed, False, wanted, results):
-            feed = prepare(feed, self.info, self._companions)
+            feed = prepare(feed, self.info, self._sidecar_files)
             _native.run_model(self._handle, feed, True, wanted, results)
         results._mask = feed.get("attention_mask")
         results._model = self._for_outputs
@@ -92,7 +92,7 @@ class Model:
     __call__ = run
 
     def embed(self, text: str | Sequence[str], normalize: bool = True) -> NDArray[np.float32]:
-        """A vector for one string, and a row for each of several."""
+        """Returns a vector for one string, or a row for each of several."""
         if isinstance(text, str):
             return self.run(text=text).embedding(normalize)
         return self.run(text=list(text)).embeddings(normalize)
@@ -102,7 +102,7 @@ class Model:
         return _native.is_model_loaded(self._handle)
 
     def unload(self) -> None:
-        """Runs that have begun go on to their end; later ones raise NotLoaded."""
+        """Releases the model. Runs in progress finish, and later ones raise NotLoaded."""
         _native.unload_model(self._handle)
 
     def __enter__(self) -> Model:
@@ -119,12 +119,12 @@ class Model:
 
 
 def loaded() -> list[ModelInfo]:
-    """The models of this process."""
+    """Returns the models that are loaded in this process."""
     return [read_info(each) for each in _native.list_models()]
 
 
 def providers() -> list[str]:
-    """Those that the runtime was built with. One may still lack a library that it needs."""
+    """Returns the providers that the runtime was built with. One may still lack a library that it needs."""
     return _native.model_providers()
 
 

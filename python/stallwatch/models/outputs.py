@@ -1,4 +1,4 @@
-"""What a run gave."""
+"""The outputs of a model's run."""
 
 from __future__ import annotations
 
@@ -8,17 +8,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .audio import Audio
-from .companions import Companions
 from .errors import WrongInput
 from .info import ModelInfo
+from .sidecar_files import SidecarFiles
 
 
 class Outputs(dict[str, NDArray[Any]]):
-    """Arrays by name, or by position. They share the runtime's memory, and last as long as they are held."""
+    """Arrays, indexed by name or position. They share the runtime's memory, and stay valid while referenced."""
 
     __slots__ = ("_mask", "_model")
     _mask: Any
-    _model: tuple[Companions, ModelInfo]
+    _model: tuple[SidecarFiles, ModelInfo]
 
     def __missing__(self, key: object) -> NDArray[Any]:
         if isinstance(key, int):
@@ -26,7 +26,7 @@ class Outputs(dict[str, NDArray[Any]]):
         raise KeyError(f"no output is named {key!r}; there are {list(self)}")
 
     def embeddings(self, normalize: bool = True) -> NDArray[np.float32]:
-        """A row for each item, from `sentence_embedding` or else the first output. Tokens are pooled under the mask."""
+        """Returns a row per item from `sentence_embedding` or else the first output, pooling tokens under the mask."""
         values = np.atleast_2d(self.get("sentence_embedding", self.__missing__(0))).astype(np.float32)
         if values.ndim == 3 and self._model[1].pools_first_token:
             values = values[:, 0]
@@ -41,27 +41,29 @@ class Outputs(dict[str, NDArray[Any]]):
         return scaled
 
     def embedding(self, normalize: bool = True) -> NDArray[np.float32]:
-        """That of the first item."""
+        """Returns the first item's embedding."""
         first: NDArray[np.float32] = self.embeddings(normalize)[0]
         return first
 
     def texts(self) -> list[str]:
-        """For each item: the model's strings, its token ids decoded, or its likeliest tokens (by CTC for audio)."""
+        """Returns each item's text: the model's strings, decoded token ids, or likeliest tokens (by CTC for audio)."""
         for array in self.values():
             if array.dtype == object:
                 return [str(each) for each in array.ravel()]
-        companions, model = self._model
+        sidecar_files, model = self._model
         first = self.__missing__(0)
         are_scores = first.dtype.kind == "f"
         rows = np.atleast_2d(first.argmax(axis=-1) if are_scores else first)
-        return [companions.decode(row.ravel().tolist(), is_ctc=are_scores and bool(model.sample_rate)) for row in rows]
+        return [
+            sidecar_files.decode(row.ravel().tolist(), is_ctc=are_scores and bool(model.sample_rate)) for row in rows
+        ]
 
     def text(self) -> str:
-        """That of the first item."""
+        """Returns the first item's text."""
         return self.texts()[0]
 
     def audio(self) -> Audio:
-        """The first output, at the model's rate."""
+        """Returns the first output as audio at the model's sample rate."""
         if (sample_rate := self._model[1].sample_rate) is None:
             raise WrongInput(
                 "audio", "a model whose rate is known: load it with `sample_rate=`", "one that states none"

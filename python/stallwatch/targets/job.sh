@@ -1,10 +1,10 @@
 #!/bin/bash
-# Sets a job up on its machine, and becomes it: job.sh RUN_FOLDER START_FOLDER here|slurm COMMAND...
+# Runs the setup commands and then execs the job: job.sh RUN_FOLDER START_FOLDER here|slurm COMMAND...
 stallwatch_folder=$1 stallwatch_start=$2 stallwatch_place=$3
 stallwatch_command=("${@:4}")
 set --
 
-# In this shell, so that an environment that it activates is the job's.
+# The setup runs in this shell, so that the job inherits any environment that it activates.
 cd "$stallwatch_folder/work" || exit
 set -e
 . "$stallwatch_folder/setup.sh"

@@ -1,5 +1,5 @@
-# A pod's first process. It travels in the request that makes the pod, so it ends the pod whatever becomes of the client.
-# It never exits: RunPod would start it again, and go on billing.
+# A pod's first process. It is sent in the create request, so it ends the pod whatever happens to the client.
+# It never exits, because RunPod would restart it and keep billing.
 folder=$STALLWATCH_FOLDER
 time_to_fetch=900
 (umask 077; mkdir -p "$folder")
@@ -83,7 +83,7 @@ leave_unfetched() {
     ask_to_stop
     sleep 1
     read_clock
-    # The cap wins over the results, but only when stopping is forbidden, and not when RunPod is out of order.
+    # The cost limit overrides the results, but only if stopping is forbidden, and not during a RunPod outage.
     if [[ $stop_status == 40[13] ]] && ((now >= deadline)); then ((++refusals < 10)) || ask_to_delete; else refusals=0; fi
   done
 }
@@ -95,12 +95,12 @@ if has launched; then
   # No job outlives its container, and nothing that it wrote on the container's disk does.
   has ended || : >"$folder/ended"
   : >"$folder/restarted"
-  # Whoever starts a pod that was stopped wants its results. A restart that nobody asked for keeps to the deadline.
+  # Whoever starts a stopped pod wants its results. An unrequested restart keeps the original deadline.
   woken_until=$((now + time_to_fetch))
   has parked || ((now >= STALLWATCH_DEADLINE || woken_until < STALLWATCH_DEADLINE)) || woken_until=$STALLWATCH_DEADLINE
   rm -f "$folder/parked"
 else
-  # Where the job's files are looked for. Outside a container of its own, most files on the disk are other people's.
+  # List where to look for the job's files. Outside a container, most files on the disk belong to others.
   if (($$ != 1 && PPID != 1)) && [ /proc/1/root -ef / ]; then printf '%s\n' "$HOME" "$TMPDIR"; else echo /; fi >"$folder/disks"
   [ "$STALLWATCH_VOLUME" = 0 ] || head -c 262144 /dev/zero >"$folder/saved.reserve"
 fi

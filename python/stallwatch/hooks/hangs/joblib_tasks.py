@@ -1,4 +1,4 @@
-"""joblib: its workers are no pool to the other hooks, so this tells when work is handed out, begun and finished."""
+"""Reports when joblib's tasks are submitted, begun and finished, since the pool hooks do not see its workers."""
 
 from __future__ import annotations
 

@@ -1,7 +1,7 @@
 """Tells the recorder which loops advance, so that it can see from outside whether a stalled thread is still in one.
 
-A *site* is the whole stack at which a thread advanced. When a site comes round again, the innermost loop around it and
-around every site since has gone round. So has an outer for loop whose variable has changed meanwhile.
+A *site* is the whole stack at which a thread advanced. When a site recurs, the innermost loop around it and
+around every site since has iterated. So has an outer for loop whose variable has changed meanwhile.
 """
 
 from __future__ import annotations
@@ -20,16 +20,16 @@ if TYPE_CHECKING:
     from types import FrameType
     from typing import Any
 
-    Stack = tuple[tuple[int, int], ...]  # the id of each frame's code and its offset, outermost first
-    Loops = list[tuple[int, Loop]]  # each with the depth of its frame, outermost first
+    Stack = tuple[tuple[int, int], ...]  # This holds each frame's code id and offset, outermost first.
+    Loops = list[tuple[int, Loop]]  # Each loop is paired with its frame's depth, outermost first.
 
-# Their loops serve one piece of work after another, so that they went round says nothing of the next piece.
+# These modules' loops dispatch unrelated work, so one iteration says nothing about the next.
 _DISPATCHERS = frozenset((*sys.stdlib_module_names, "anyio", "joblib", "loky", "multiprocess", "torch", "tqdm"))
-# Their loops only call hooks.
+# These modules' loops only call hooks.
 _HOOK_CALLERS = ("torch.optim.", __name__.partition(".")[0] + ".")
 _GENERATOR = 0x20
 _MOST_SITES = 128
-_REPEAT_AFTER = 32  # in case a record was dropped
+_REPEAT_AFTER = 32  # A loop is declared again this often, in case a record was dropped.
 
 
 class _Site:
@@ -41,7 +41,7 @@ class _Site:
             if not _module_of(frame).startswith(_HOOK_CALLERS)
             for loop in loops_around(frame.f_code, frame.f_lasti)
         ]
-        self.variables: list[int | None] = []  # the id of each loop's, at the latest visit
+        self.variables: list[int | None] = []  # This holds the id of each loop's variable at the latest visit.
         self.declared: dict[tuple[int, int], int] = {}
 
     def shares(self, depth: int, loop: Loop, other: Stack) -> bool:
@@ -63,7 +63,7 @@ class _Site:
 
 class _Visited(_thread._local):
     def __init__(self) -> None:
-        self.sites: dict[Stack, _Site] = {}  # the latest last
+        self.sites: dict[Stack, _Site] = {}  # The most recently visited site comes last.
 
 
 _visited = _Visited()
@@ -75,7 +75,7 @@ def install() -> None:
 
 
 def install_for_api(package: Any) -> None:
-    """The job's own environment may hold another copy of this package, with an extension of its own."""
+    """Hooks the job's own copy of this package, which has a separate native extension."""
     if watch := getattr(package._native, "watch_progress", None):
         watch(guard(_advanced))
 
@@ -98,7 +98,7 @@ def _advanced(what: int) -> None:
                 break
             between.append(other)
         changed = [None if None in ids else ids[0] != ids[1] for ids in zip(before, site.variables, strict=True)]
-        for depth, loop in _gone_round(site, frames, between, changed, is_an_iterator=what in (BAR, BATCH)):
+        for depth, loop in _iterated_loops(site, frames, between, changed, is_an_iterator=what in (BAR, BATCH)):
             site.declare(frames[depth], depth, loop)
         del sites[stack]
     elif len(sites) == _MOST_SITES:
@@ -119,7 +119,7 @@ def _variable_of(loop: Loop, frame: FrameType) -> int | None:
     return _native.variable_id(frame, loop.variable)
 
 
-def _gone_round(
+def _iterated_loops(
     site: _Site, frames: list[FrameType], between: list[Stack], changed: list[bool | None], is_an_iterator: bool
 ) -> Loops:
     def is_generator(depth: int) -> bool:
@@ -138,10 +138,10 @@ def _gone_round(
         return [*found, (len(frames) - 1, Loop([call], call, frames[-1].f_lineno or 0))]
     while place >= 0:
         found.append(loops[place])
-        # A generator's loop goes round together with the loop that takes from it.
-        depth = taker = loops[place][0]
-        while taker > 0 and is_generator(taker):
-            taker -= 1
-        places = reversed(range(place if taker < depth else 0))
-        place = next((each for each in places if loops[each][0] == taker and site.is_fetching_for(*loops[each])), -1)
+        # A generator's loop iterates together with the loop that consumes it.
+        depth = consumer = loops[place][0]
+        while consumer > 0 and is_generator(consumer):
+            consumer -= 1
+        places = reversed(range(place if consumer < depth else 0))
+        place = next((each for each in places if loops[each][0] == consumer and site.is_fetching_for(*loops[each])), -1)
     return found

@@ -1,1 +1,1 @@
-"""asyncio servers: the lag of their loop, their queues, and where each request waits."""
+"""Hooks for servers: their event loop's lag, their queues, and where each request waits."""

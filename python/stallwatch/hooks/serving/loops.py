@@ -1,4 +1,4 @@
-"""An event loop that listens gets a timer. How late that fires is the loop's lag."""
+"""Measures the lag of a listening event loop, as how late a periodic timer fires."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ _MOST_MISSED = 1200
 
 
 class _Heartbeat(_thread._local):
-    loop: Any = None  # weakly
+    loop: Any = None  # This is a weak reference.
     due_ns = 0
 
 
@@ -54,7 +54,7 @@ def _is_beating(loop: Any) -> bool:
 def _listening(loop: Any, /, *_args: Any, **_keywords: Any) -> None:
     global _has_served
     _has_served = True
-    # The loop may be another thread's, or not run yet.
+    # The loop may belong to another thread, or may not be running yet.
     if not loop.is_closed():
         loop.call_soon_threadsafe(_start, loop, context=contextvars.Context())
 
@@ -73,14 +73,14 @@ def _set_timer(loop: Any) -> None:
 
 def _measure_lag(loop: Any) -> None:
     lag = max(_native.now() - _here.due_ns, 0)
-    # The beats that a long block swallowed were late too.
+    # The ticks that a long block skipped were late too.
     for each in range(lag, -1, -_PERIOD_NS)[:_MOST_MISSED]:
         _native.timing(LOOP_LAG + (stages.current.stage or "main"), each)
     _set_timer(loop)
 
 
 def _running(loop: Any, /) -> Any:
-    if _is_beating(loop) and not loop.is_running():  # it was not late while it stood still
+    if _is_beating(loop) and not loop.is_running():  # Time in which the loop was stopped is not lag.
         _here.due_ns = max(_here.due_ns, _native.now())
     return loop
 

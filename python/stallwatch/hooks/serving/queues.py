@@ -1,6 +1,6 @@
-"""asyncio.Queue: a channel between two coroutines, with each item's waiting and service.
+"""Records an asyncio.Queue as a channel between two coroutines, with each item's waiting and service time.
 
-python/native/async_queues.cpp counts the items, and calls this for as many of them as it can afford to have timed.
+python/native/async_queues.cpp counts every item, and calls this module for as many as it can afford to time.
 """
 
 from __future__ import annotations
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from types import FrameType
     from typing import Any
 
-# As Happening in python/native/async_queues.cpp numbers them.
+# These match Happening in python/native/async_queues.cpp.
 _OFFERED, _ASKED, _PUT, _GOT = range(4)
 
 _MOST_NAMES = 200
@@ -29,12 +29,12 @@ _MOST_STAMPS = 100_000
 _MOST_IN_A_BATCH = 1024
 _GATHERING_NS = 1_000_000
 
-# A server may make a queue for each request. Those with the same ends are one channel.
+# A server may create a queue for each request, so queues with the same ends share one channel.
 _channels: dict[tuple[str, int], _native.Channel] = {}
 
 
 def install(queues: Any) -> None:
-    _native.watch_async_queue(queues.Queue, guard(_Timer), guard(_Timer.hear))
+    _native.watch_async_queue(queues.Queue, guard(_Timer), guard(_Timer.on_event))
 
 
 class _Timer:
@@ -44,18 +44,18 @@ class _Timer:
         self.channel: _native.Channel | None = None
         self.keeps_order = type(queue)._get is sys.modules["asyncio.queues"].Queue._get
         self.stamps: collections.deque[tuple[int, Any]] = collections.deque(maxlen=_MOST_STAMPS)
-        # For each task: the place where it asked for its first item, and when it got each since.
-        self.in_hand: Any = weakref.WeakKeyDictionary()
+        # Maps each task to the code location where it asked for its first item, and the times of its gets since.
+        self.in_service: Any = weakref.WeakKeyDictionary()
 
-    def hear(self, queue: Any, happening: int, has_skipped: bool) -> _native.Channel | bool | None:
-        """Returns the channel once both ends are known, or False if only a library's code is at them."""
+    def on_event(self, queue: Any, event: int, has_skipped: bool) -> _native.Channel | bool | None:
+        """Returns the channel once both ends are known, or False if both are in a library's code."""
         if has_skipped:
             self.stamps.clear()
-            self.in_hand.clear()
-        if happening == _GOT:
+            self.in_service.clear()
+        if event == _GOT:
             self._got(queue)
-        elif happening == _ASKED:
-            # get() calls get_nowait() in its turn.
+        elif event == _ASKED:
+            # get() itself calls get_nowait(), which must not count twice.
             frame = sys._getframe().f_back
             if frame is not None and outside_the_queue(frame) is frame:
                 self.consumer = self.consumer or self._name_end(frame)
@@ -63,7 +63,7 @@ class _Timer:
         else:
             if not self.producer and (frame := outside_the_queue(sys._getframe().f_back)):
                 self.producer = self._name_end(frame)
-            if happening == _PUT and self.keeps_order:
+            if event == _PUT and self.keeps_order:
                 self.stamps.append((_native.now(), current_request.get(None)))
         if self.channel is None and self.producer and self.consumer:
             if not self.is_the_jobs:
@@ -86,10 +86,10 @@ class _Timer:
         self.channel = _channels.get(key) or _channels.setdefault(key, _native.Channel(*key, 0))
 
     def _end_service(self, place: object) -> None:
-        """Items are served until their task comes back for more. One that asks at once, elsewhere, gathers a batch."""
+        """Items are in service until their task asks for more. Asking at once from elsewhere means it is batching."""
         if (task := _current_task()) is None:
             return
-        first_place, taken = self.in_hand.get(task, (None, ()))
+        first_place, taken = self.in_service.get(task, (None, ()))
         if taken:
             now = _native.now()
             if place != first_place and now - taken[-1] < _GATHERING_NS and len(taken) < _MOST_IN_A_BATCH:
@@ -97,21 +97,21 @@ class _Timer:
             for began in taken:
                 _native.timing(QUEUE_SERVICE + self.name, now - began)
             _native.timing(QUEUE_BUSY + self.name, now - taken[-1])
-        self.in_hand[task] = (place, [])
+        self.in_service[task] = (place, [])
 
     def _got(self, queue: Any) -> None:
         if self.channel is None:
             return
         now, items = _native.now(), getattr(queue, "_queue", None)
         depth = len(items) if type(items) is collections.deque else -1
-        if len(self.stamps) > depth and self.stamps:  # else it went in before those whose time is known
+        if len(self.stamps) > depth and self.stamps:  # Otherwise the item was put before timing began.
             put_at, request = self.stamps.popleft()
             is_own = request is not None and not request.is_over and request is current_request.get(None)
-            if not is_own:  # a request that drains its own queue is being served
+            if not is_own:  # A request that drains its own queue is being served, not waiting.
                 _native.timing(QUEUE_WAITING + self.name, now - put_at)
                 if request is not None:
                     request.add_wait_since(put_at)
-        if (task := _current_task()) and (held := self.in_hand.get(task)):
+        if (task := _current_task()) and (held := self.in_service.get(task)):
             held[1].append(now)
 
 

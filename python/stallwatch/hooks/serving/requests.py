@@ -1,6 +1,6 @@
-"""uvicorn: each request's time, split into waiting and service.
+"""Splits the time of each uvicorn request into waiting and service.
 
-It waits in the socket and for the loop before it starts, and later in queues, for executors, and at locks.
+A request waits in the socket and for the loop before it starts, and later in queues, for executors, and at locks.
 """
 
 from __future__ import annotations
@@ -38,7 +38,7 @@ class Request:
         self.began_ns = _native.now() - waited_ns
         self.waited_ns = waited_ns
         self.waited_until_ns = 0
-        self.locked_out_ns = self.locked_out_until_ns = 0  # python/native/locks.cpp sets these
+        self.locked_out_ns = self.locked_out_until_ns = 0  # python/native/locks.cpp sets these.
         self.latest_future: Callable[[], Any] | None = None
         self.has_fanned_out = False
         self.is_over = False
@@ -51,7 +51,7 @@ class Request:
             return
         self.is_over = True
         total = _native.now() - self.began_ns
-        # Threads of one request may wait for each other, and then it is being served.
+        # The threads of one request may wait for each other, which counts as service.
         waited = min(self.waited_ns + (0 if self.has_fanned_out else self.locked_out_ns), total)
         stage = stages.current.stage or "main"
         _native.timing(REQUEST_WAITING + stage, waited)
@@ -86,13 +86,13 @@ def install(protocol: Any) -> None:
 
 
 def install_for_anyio(backend: Any) -> None:
-    """Its limiter guards the threads that run FastAPI's plain routes. A task that is refused a token waits for one."""
+    """anyio's limiter guards the threads that run FastAPI's sync routes. A task that gets no token waits for one."""
     patch(backend.CapacityLimiter, "acquire_on_behalf_of_nowait", None, _borrowed)
 
 
 def _arriving(cycle: Any, /, *_args: Any, **_keywords: Any) -> None:
     request = Request(_time_in_socket(cycle.transport))
-    current_request.set(request)  # its task is made next, with a copy of this context
+    current_request.set(request)  # The request's task is created next, with a copy of this context.
     sys.modules["asyncio"].get_running_loop().call_soon(_start, request)
     cycle.on_response = wrap(cycle.on_response, request.end)
     if "executors" not in _followed and (
@@ -100,14 +100,14 @@ def _arriving(cycle: Any, /, *_args: Any, **_keywords: Any) -> None:
     ):
         _followed.add("executors")
         patch(executors, "__init__", _submitted)
-        patch(executors, "run", _taken_up)
+        patch(executors, "run", _started_in_executor)
 
 
 def _time_in_socket(transport: Any) -> int:
     """While the loop is blocked, only the kernel knows when a request came."""
     try:
         info = transport.get_extra_info("socket").getsockopt(*_TCP_INFO, _LAST_DATA_AT + 4)
-    except (OSError, AttributeError):  # it is no TCP socket, or is closed
+    except (OSError, AttributeError):  # The socket is closed, or is not TCP.
         return 0
     milliseconds = int.from_bytes(info[_LAST_DATA_AT:], sys.byteorder)
     return milliseconds * 1_000_000 if milliseconds > _LEAST_IN_SOCKET_MS else 0
@@ -119,10 +119,10 @@ def _submitted(item: Any, /, future: Any, *_args: Any, **_keywords: Any) -> None
         item._stallwatch = (request, _native.now())
 
 
-def _taken_up(item: Any, /, *_args: Any) -> None:
+def _started_in_executor(item: Any, /, *_args: Any) -> None:
     request, queued_ns = vars(item).pop("_stallwatch", (None, 0))
     if request is not current_request.get(None):
-        current_request.set(request)  # run_in_executor passes no context on
+        current_request.set(request)  # run_in_executor does not propagate the context.
     if request is not None:
         request.add_wait_since(queued_ns)
 

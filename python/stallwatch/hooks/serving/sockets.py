@@ -1,4 +1,4 @@
-"""socketserver and http.server, and so wsgiref and Flask's own server: one thread accepts, and others serve."""
+"""Hooks socketserver and http.server, and so wsgiref and Flask's own server: one thread accepts, and others serve."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ _connections = _native.Channel(None, 0, process_queues.shared_key(f"connections 
 
 def install(socketserver: Any) -> None:
     plain = socketserver._ServerSelector
-    # A class of its own, since others wait on the plain one for other things.
+    # Use a subclass, because other code waits on the plain selector for other things.
     members = {"select": wrap(plain.select, _listening, waits_for=GET, blocks=True), "__module__": plain.__module__}
     socketserver._ServerSelector = type(plain.__name__, (plain,), members)
     patch(socketserver.ThreadingMixIn, "process_request", lambda *_, **__: _connections.put())
@@ -45,7 +45,7 @@ def _listening(*_args: Any, **_keywords: Any) -> bool:
 
 
 def _awaiting_request(_handler: Any) -> bool:
-    """A connection that is kept alive may be silent for long."""
+    """A keep-alive connection may be silent for a long time, which is a wait and not service."""
     _here.is_waiting = _connections.wait_begin(False)
     return True
 

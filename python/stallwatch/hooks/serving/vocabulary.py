@@ -1,4 +1,4 @@
-"""The domains of src/events/serving.hpp, each ready for a name to be put after it."""
+"""The domains of src/events/serving.hpp, as prefixes for a name."""
 
 LOOP_LAG = "asyncio.lag\x1f"
 REQUEST_WAITING = "asyncio.request_waiting\x1f"

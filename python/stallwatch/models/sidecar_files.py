@@ -15,7 +15,7 @@ from .errors import NotAModel, NotFound, WrongInput, import_extra
 from .info import TensorInfo
 
 
-class Companions:
+class SidecarFiles:
     def __init__(self, model: str, tokenizer: Path | None) -> None:
         self._model = Path(model)
         self._tokenizer = tokenizer
@@ -25,13 +25,13 @@ class Companions:
         return next((folder / name for folder in self._model.parents[:2] if (folder / name).is_file()), None)
 
     def settings(self, name: str) -> dict[str, Any]:
-        """Empty if there is no such file."""
+        """Returns the contents of a JSON file, or an empty dict if it does not exist."""
         if name not in self._settings:
             path = self._find(name)
             try:
                 self._settings[name] = dict(json.loads(path.read_bytes())) if path else {}
             except (ValueError, TypeError) as error:
-                raise NotAModel(f"{path} is no JSON object: {error}") from None
+                raise NotAModel(f"{path} is not a JSON object: {error}") from None
         return self._settings[name]
 
     @functools.cached_property
@@ -43,9 +43,9 @@ class Companions:
         tokenizers = import_extra("tokenizers", "text")
         try:
             tokenizer = tokenizers.Tokenizer.from_file(str(path))
-        except Exception as error:  # it raises no narrower kind
-            raise NotAModel(f"{path} is no tokenizer: {error}") from None
-        # What the file says of padding and length is left over from whoever saved it.
+        except Exception as error:  # The tokenizers library raises no narrower type.
+            raise NotAModel(f"{path} is not a tokenizer: {error}") from None
+        # The file's padding and truncation settings are left over from whoever saved it.
         limits = [
             self.settings("sentence_bert_config.json").get("max_seq_length"),
             self.settings("tokenizer_config.json").get("model_max_length"),
@@ -60,7 +60,7 @@ class Companions:
         return tokenizer
 
     def tokenize(self, texts: Sequence[str], inputs: list[TensorInfo]) -> dict[str, NDArray[np.int64]]:
-        """Those of the model's inputs that follow from text, padded to the longest or to the length that it takes."""
+        """Returns the inputs derived from text, padded to the longest text or to the model's fixed length."""
         tokenizer = self.tokenizer
         try:
             encodings = tokenizer.encode_batch(texts)
