@@ -113,7 +113,7 @@ int print_cmake_dir() {
 }  // namespace
 
 Parser::Parser() {
-  app.usage("Usage: stallwatch COMMAND [OPTIONS]");
+  app.usage("stallwatch COMMAND [OPTIONS]");
   app.footer("Start with: stallwatch run -- python train.py\nFor a command's options: stallwatch COMMAND --help");
   app.get_formatter()->column_width(kHelpColumn);
   app.get_formatter()->right_column_width(kHelpTextWidth);

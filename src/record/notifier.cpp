@@ -13,7 +13,7 @@
 namespace stallwatch {
 namespace {
 
-constexpr Nanos kTimeout = 10 * kSecond;
+constexpr Nanos kDeliveryTimeout = 10 * kSecond;
 
 // Returns the error, or an empty string.
 std::string deliver(const std::string& destination, const std::string& run, const Alarm& alarm) {
@@ -26,13 +26,13 @@ std::string deliver(const std::string& destination, const std::string& run, cons
     const net::Reply reply = net::send({.method = "POST",
                                         .url = destination,
                                         .json = net::json_object({{"event", event}, {"run", run}, {"text", text}}),
-                                        .timeout_s = kTimeout / kSecond});
+                                        .timeout_s = kDeliveryTimeout / kSecond});
     return reply.is_success() ? "" : reply.describe();
   }
   setenv("STALLWATCH_EVENT", event.c_str(), 1);
   setenv("STALLWATCH_RUN_NAME", run.c_str(), 1);
   setenv("STALLWATCH_TEXT", text.c_str(), 1);
-  const Outcome outcome = run_program({"sh", "-c", destination}, text + '\n', kTimeout / kSecond);
+  const Outcome outcome = run_program({"sh", "-c", destination}, text + '\n', kDeliveryTimeout / kSecond);
   return outcome.status == 0 ? "" : std::format("exit status {}", outcome.status);
 }
 
@@ -58,7 +58,7 @@ void Notifier::notify(const Alarm& alarm) {
 }
 
 void Notifier::finish() {
-  const Nanos deadline = monotonic_now() + kTimeout;
+  const Nanos deadline = monotonic_now() + kDeliveryTimeout;
   for (HelperProcess& sender : senders_) sender.finish(std::max(deadline - monotonic_now(), kMillisecond));
   senders_.clear();
 }
