@@ -1,4 +1,4 @@
-/* The C ABI that tells, from totals alone, which stage of a pipeline items queue for. It needs no recorder. */
+/* The C ABI that finds a pipeline's bottleneck stage from its totals alone. It needs no recorder. */
 #ifndef STALLWATCH_ATTRIBUTION_H
 #define STALLWATCH_ATTRIBUTION_H
 
@@ -25,10 +25,10 @@ typedef struct {
   int64_t capacity;
   int64_t puts;
   int64_t gets;
-  double item_ns; /* its depth, integrated over time */
+  double item_ns; /* The channel's depth, integrated over time. */
 } stallwatch_channel_totals;
 
-/* As `stages[]` of a report. What is not known is NaN. */
+/* The same figures as in a report's `stages[]`. An unknown value is NaN. */
 typedef struct {
   int64_t items;
   double cpu_ms_per_item, exec_ms_per_item, stall_ms_per_item;

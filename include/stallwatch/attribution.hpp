@@ -1,4 +1,4 @@
-// What held a pipeline back, as it measured itself.
+// The bottleneck of a pipeline, computed from its own measurements.
 #pragma once
 
 #include <stallwatch/attribution.h>
@@ -17,7 +17,7 @@ struct StageFigures : stallwatch_stage_figures {
 };
 
 struct Attribution {
-  std::string bottleneck;  // the stage that items queue for, or "the input of" one; empty if none came
+  std::string bottleneck;  // The stage that items queue for, or "the input of" a stage. It is empty if no item arrived.
   double wall_s = 0;
   bool was_cancelled = false;
   std::vector<StageFigures> stages;
@@ -32,7 +32,7 @@ struct Attribution {
 
 inline std::string to_string(const Attribution& attribution) {
   if (attribution.bottleneck.empty()) return "No item went through the pipeline.\n";
-  std::string text = attribution.bottleneck + " sets the pace.\n";
+  std::string text = attribution.bottleneck + " is the bottleneck.\n";
   text += "  stage            replicas      items  CPU ms/item  input full  output full\n";
   for (const StageFigures& stage : attribution.stages) {
     std::string line(128, '\0');

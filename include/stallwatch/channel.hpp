@@ -1,4 +1,4 @@
-// A typed, bounded channel between threads, in C++17. Under `stallwatch run` it records itself.
+// A typed, bounded queue between threads, in C++17. Under `stallwatch run` it records its own traffic.
 #pragma once
 
 #include <algorithm>
@@ -20,10 +20,10 @@ inline constexpr std::chrono::microseconds kUsualLinger{2000};
 struct ChannelCounts {
   std::int64_t puts = 0;
   std::int64_t gets = 0;
-  double item_ns = 0;           // its depth, integrated over time
-  std::int64_t starved_ns = 0;  // summed over the threads that waited, as the next is
+  double item_ns = 0;           // The channel's depth, integrated over time.
+  std::int64_t starved_ns = 0;  // This member and the next are summed over the waiting threads.
   std::int64_t blocked_ns = 0;
-  std::size_t stuck_getters = 0;  // that wait now, with no deadline, as the next do
+  std::size_t stuck_getters = 0;  // This member and the next count the threads that are now waiting without a deadline.
   std::size_t stuck_putters = 0;
 };
 
@@ -37,8 +37,9 @@ inline std::int64_t read_clock(clockid_t clock) {
   return (std::int64_t{time.tv_sec} * 1'000'000'000) + time.tv_nsec;
 }
 
-// Those who wait at one end of a channel. Waking a thread costs more than a quick item does, so while items stream
-// a waiter first lingers, and is woken only for half a channel. Where that gathers nothing, it is soon left off.
+// The threads waiting at one end of a channel. Waking a thread costs more than a quick item does, so while items are
+// streaming a waiter first lingers, and is woken only once half the channel is available. Lingering backs off when it
+// gathers nothing.
 struct Waiters {
   std::condition_variable signal;
   int lingering = 0;
@@ -49,15 +50,15 @@ struct Waiters {
   std::int64_t waited_ns = 0;
 };
 
-// All of a channel that does not depend on the type of its items.
+// The part of a channel that does not depend on its item type.
 class ChannelBase {
  public:
   ChannelBase(const ChannelBase&) = delete;
   ChannelBase& operator=(const ChannelBase&) = delete;
 
-  // The end of the stream: puts fail from now on, and gets once it is empty.
+  // Ends the stream. Puts fail from now on, and gets fail once the channel is empty.
   void close() { finish(is_closed_); }
-  // Puts and gets fail at once.
+  // Makes every put and get fail at once.
   void cancel() { finish(is_cancelled_); }
 
   [[nodiscard]] std::size_t capacity() const { return capacity_; }
@@ -84,11 +85,11 @@ class ChannelBase {
   ChannelBase(std::size_t capacity, std::string_view name, std::chrono::microseconds linger)
       : capacity_(capacity), linger_(linger), probe_(static_cast<std::uint32_t>(capacity), name) {
     if (capacity == 0 || capacity > INT32_MAX)
-      throw std::invalid_argument("a channel holds from 1 to 2147483647 items");
+      throw std::invalid_argument("a channel's capacity must be from 1 to 2147483647");
   }
   ~ChannelBase() = default;
 
-  // Each returns how many there are: 0 at the end, or at the deadline.
+  // Each returns how many slots or items are available, or 0 at the end of the stream or at the deadline.
   std::size_t wait_for_room(Lock& lock) {
     if (size_ == capacity_ && !has_ended()) {
       const Wait blocked = probe_.waiting_for_room();
@@ -104,7 +105,7 @@ class ChannelBase {
     return is_cancelled_ ? 0 : size_;
   }
 
-  // Each lets go of the lock.
+  // Both release the lock.
   void after_put(Lock& lock, std::size_t count) {
     puts_ += static_cast<std::int64_t>(count);
     const std::size_t size = resize(size_ + count);
@@ -129,7 +130,7 @@ class ChannelBase {
     putters_.signal.notify_all();
   }
 
-  // The coarse clock is several times cheaper, and samples the depth at each of its ticks.
+  // The coarse clock is several times cheaper. It samples the depth once per tick.
   std::size_t resize(std::size_t size) {
     if (const std::int64_t now = read_clock(CLOCK_MONOTONIC_COARSE); now != changed_at_) {
       item_ns_ += static_cast<double>(size_) * static_cast<double>(now - changed_at_);
@@ -166,7 +167,7 @@ class ChannelBase {
     waiters.waited_ns += std::chrono::nanoseconds(Clock::now() - began).count();
   }
 
-  // Puts and gets together.
+  // Returns the sum of all puts and gets.
   [[nodiscard]] std::int64_t moved() const { return (2 * puts_) - static_cast<std::int64_t>(size_); }
 
   void wake(Lock& lock, Waiters& waiters, std::size_t available) const {
@@ -190,16 +191,16 @@ class ChannelBase {
 
 }  // namespace detail
 
-// For any number of threads at either end. It must outlive their calls.
+// Any number of threads may use either end. The channel must outlive their calls.
 template <class T>
 class Channel : public detail::ChannelBase {
  public:
-  // In a stream an item may wait up to `linger` for others, so that they share one wake-up.
+  // While items are streaming, one may wait up to `linger` for others, so that they share one wake-up.
   explicit Channel(std::size_t capacity = kUsualCapacity, std::string_view name = {},
                    std::chrono::microseconds linger = kUsualLinger)
       : ChannelBase(capacity, name, linger) {}
 
-  // Waits for room. False if the channel is closed or cancelled.
+  // Waits for room. Returns false if the channel is closed or cancelled.
   bool put(T item) {
     Lock lock(mutex_);
     if (wait_for_room(lock) == 0) return false;
@@ -208,7 +209,7 @@ class Channel : public detail::ChannelBase {
     return true;
   }
 
-  // As `put` for each, with fewer turns at the lock. Moves them out.
+  // Moves all items in, as `put` does, but takes the lock less often.
   bool put_all(std::vector<T>& items) {
     for (auto next = items.begin(); next != items.end();) {
       Lock lock(mutex_);
@@ -220,7 +221,7 @@ class Channel : public detail::ChannelBase {
     return true;
   }
 
-  // Waits for an item. Empty at the end of the stream, or at the deadline.
+  // Waits for an item. Returns nothing at the end of the stream, or at the deadline.
   std::optional<T> get(Deadline deadline = {}) {
     Lock lock(mutex_);
     if (wait_for_items(lock, deadline) == 0) return std::nullopt;
@@ -230,7 +231,7 @@ class Channel : public detail::ChannelBase {
     return item;
   }
 
-  // As `get`, and appends as many as `choose(those that are there)` says, which is called under the channel's lock.
+  // Waits like `get`, and appends `choose(available)` items to `into`. `choose` is called under the channel's lock.
   template <class Choose>
   bool get_some(std::vector<T>& into, const Choose& choose, Deadline deadline = {}) {
     Lock lock(mutex_);

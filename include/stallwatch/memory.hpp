@@ -21,7 +21,7 @@ struct Vram {
 
 struct Device {
   int index = 0;
-  std::string name;  // empty if not known
+  std::string name;  // This is empty if it is unknown.
   std::optional<double> total_mib;
   std::optional<double> free_mib;
   std::optional<double> used_mib;
@@ -84,7 +84,7 @@ struct Delta {
   std::optional<double> vram_mib;
   Scope vram_scope = Scope::per_process;
 
-  // "  alloc: RAM +100 MB  |  VRAM +500 MB [per-process]"
+  // Returns text such as "  alloc: RAM +100 MB  |  VRAM +500 MB [per-process]".
   [[nodiscard]] std::string format(const std::string& label) const {
     const stallwatch_memory_delta raw{ram_mib ? 1 : 0, ram_mib.value_or(0), vram_mib.value_or(0),
                                       vram_mib ? static_cast<stallwatch_vram_scope>(vram_scope) : STALLWATCH_NO_VRAM};
@@ -110,7 +110,7 @@ inline Delta operator-(const Snapshot& after, const Snapshot& before) {
   return delta;
 }
 
-// "  model_load: RAM 100 MB → 200 MB (+100 MB)", and a second line for VRAM if both have it.
+// Returns text such as "  model_load: RAM 100 MB → 200 MB (+100 MB)", with a second line for VRAM if both have it.
 inline std::string format(const std::string& label, const Snapshot& before, const Snapshot& after) {
   const stallwatch_snapshot from = detail::to_c(before);
   const stallwatch_snapshot to = detail::to_c(after);
@@ -135,7 +135,7 @@ struct RegionResult {
   void print() const { memory::print(name, before, after); }
 };
 
-// Lasts until end(), or to the end of its scope. Under `stallwatch run` it appears in the report.
+// Measures memory until end() or the end of its scope. Under `stallwatch run` it appears in the report.
 class Region {
  public:
   explicit Region(std::string name, int device = STALLWATCH_OWN_DEVICE)

@@ -6,27 +6,27 @@
 
 namespace stallwatch {
 
-// One with an empty name takes the next of the model's inputs.
+// An input with an empty name is matched to the model's inputs by position.
 struct Input {
   std::string name;
   Tensor tensor;
 };
 
 struct ModelOptions {
-  std::string provider = "auto";                    // or names with commas between
-  std::map<std::string, std::string> options = {};  // of the first provider
-  int threads = 0;                                  // 0: as many as there are cores to use
+  std::string provider = "auto";                    // This may also be comma-separated provider names.
+  std::map<std::string, std::string> options = {};  // These apply to the first provider.
+  int threads = 0;                                  // 0 uses every available core.
   int sessions = 1;
   bool spin = true;
   bool warm_up = true;
   std::vector<Input> warm_up_inputs = {};
-  std::map<std::string, std::int64_t> sizes = {};  // of free dimensions, for made-up warm-up inputs
-  std::string task = {};                           // a hint for "auto": "vision", "text" or "audio"
+  std::map<std::string, std::int64_t> sizes = {};  // The sizes of free dimensions in synthetic warm-up inputs.
+  std::string task = {};                           // A hint for "auto": "vision", "text" or "audio".
   int sample_rate = 0;
   std::int64_t most_unpacked_bytes = 0;
 };
 
-// Any number of threads may use one. Its copies are the same model. Functions throw a kind of ModelError.
+// A thread-safe handle to a model. Copies refer to the same model. Functions throw a subclass of ModelError.
 class Model {
  public:
   explicit Model(const std::string& path, const ModelOptions& options = {}) {
@@ -57,7 +57,7 @@ class Model {
     info_ = std::make_shared<ModelInfo>(detail::read(*stallwatch_model_describe(handle)));
   }
 
-  // With no `wanted`, every output that is a tensor.
+  // If `wanted` is empty, returns every output that is a tensor.
   [[nodiscard]] Outputs run(const std::vector<Input>& inputs, const std::vector<std::string>& wanted = {}) const {
     const std::vector<stallwatch_tensor> views = views_of(inputs);
     std::vector<const char*> names(wanted.size());
@@ -74,12 +74,12 @@ class Model {
   [[nodiscard]] Outputs run(std::initializer_list<Input> inputs, const std::vector<std::string>& wanted = {}) const {
     return run(std::vector(inputs), wanted);
   }
-  // For a model with one input, or one that takes audio.
+  // Runs a model that has one input, or that takes audio.
   [[nodiscard]] Outputs run(Tensor input) const { return run({Input{"", std::move(input)}}); }
 
   [[nodiscard]] const ModelInfo& info() const { return *info_; }
   [[nodiscard]] bool is_loaded() const { return stallwatch_model_is_loaded(handle_.get()) != 0; }
-  // Runs that have begun go on to their end; later ones throw NotLoaded.
+  // Runs in progress finish, and later ones throw NotLoaded.
   void unload() { stallwatch_model_unload(handle_.get()); }
 
  private:
@@ -110,7 +110,7 @@ inline std::vector<ModelInfo> loaded_models() {
   return all;
 }
 
-// Those that the runtime was built with. One may still lack a library that it needs.
+// Returns the providers that the runtime was built with. One may still lack a library that it needs.
 inline std::vector<std::string> providers() {
   struct {
     const stallwatch_text* items;

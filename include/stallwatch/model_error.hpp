@@ -1,4 +1,4 @@
-// How loading or running a model fails.
+// The exceptions that loading or running a model throws.
 #pragma once
 
 #include <stallwatch/model.h>

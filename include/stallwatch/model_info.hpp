@@ -1,4 +1,4 @@
-// What is known of a loaded model. What was not measured is empty.
+// Describes a loaded model. A value that was not measured is empty.
 #pragma once
 
 #include <stallwatch/model.h>
@@ -13,7 +13,7 @@
 namespace stallwatch {
 
 struct Dimension {
-  std::optional<std::int64_t> size;  // empty if it is free
+  std::optional<std::int64_t> size;  // This is empty for a free dimension.
   std::string name;
 };
 
@@ -24,7 +24,7 @@ struct TensorInfo {
   std::vector<Dimension> shape;
 };
 
-// Of a provider, a kind of operator or one node.
+// The time taken by one provider, operator type or node.
 struct Share {
   std::string name;
   std::string op;
@@ -37,7 +37,7 @@ struct Share {
 struct ProviderTrial {
   std::string provider;
   std::optional<double> run_ms;
-  std::string refusal;  // empty if it could be chosen
+  std::string refusal;  // Says why the provider was rejected, or is empty.
 };
 
 struct ModelInfo {

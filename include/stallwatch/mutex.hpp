@@ -6,7 +6,7 @@
 
 namespace stallwatch {
 
-// Use it as std::mutex. One that nobody has waited for lately records nothing.
+// Use it like std::mutex. It records nothing unless a thread has recently had to wait for it.
 class Mutex {
  public:
   void lock() {

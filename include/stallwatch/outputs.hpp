@@ -1,4 +1,4 @@
-// What a run gave: named tensors, which can also be read as embeddings, text or audio.
+// The outputs of a run: named tensors, which can also be read as embeddings, text or audio.
 #pragma once
 
 #include <cmath>
@@ -33,8 +33,8 @@ class Outputs {
     detail::refuse(std::string(name), "the name of an output", "one that the run lacks");
   }
 
-  // One for each item of the batch, from `sentence_embedding` or else the first output. Tokens are averaged under the
-  // mask, unless the model pools by its first.
+  // Returns an embedding for each item of the batch, from `sentence_embedding` or else the first output. Tokens are
+  // mean-pooled under the mask, unless the model pools by its first token.
   [[nodiscard]] std::vector<Embedding> embeddings(bool normalize = true) const {
     const Tensor* pooled = find("sentence_embedding");
     const Tensor& tensor = pooled != nullptr ? *pooled : (*this)[std::size_t{0}];
@@ -61,7 +61,7 @@ class Outputs {
   }
   [[nodiscard]] Embedding embedding(bool normalize = true) const { return embeddings(normalize).at(0); }
 
-  // The first string of the first output that has any.
+  // Returns the first string of the first output that has any.
   [[nodiscard]] std::string text() const {
     for (const Named& each : tensors_) {
       if (each.tensor.type() == STALLWATCH_STRING && each.tensor.size() > 0) return each.tensor.strings().front();
@@ -69,7 +69,7 @@ class Outputs {
     detail::refuse("outputs", "strings, or a vocabulary to read scores with", "numbers");
   }
 
-  // Reads one clip's scores as CTC does: the likeliest token of each frame, less repeats and blanks. "|" is a space.
+  // Decodes one clip with greedy CTC: the likeliest token of each frame, without repeats and blanks. "|" is a space.
   [[nodiscard]] std::string text(const std::vector<std::string>& vocabulary, std::size_t blank = 0) const {
     const Tensor& tensor = (*this)[std::size_t{0}];
     if (vocabulary.empty() || tensor.shape().empty() ||
@@ -87,7 +87,7 @@ class Outputs {
     return text.erase(text.find_last_not_of(' ') + 1);
   }
 
-  // The first output, at the model's rate, which is 0 if it is not known.
+  // Returns the first output as audio at the model's sample rate, which is 0 if unknown.
   [[nodiscard]] Audio audio() const { return {(*this)[std::size_t{0}].floats(), sample_rate_}; }
 
  private:

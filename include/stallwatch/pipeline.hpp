@@ -1,4 +1,4 @@
-// Stages on threads of their own, joined by channels, in C++17. docs/pipelines.md is its manual.
+// Builds and runs a pipeline of threaded stages joined by channels, in C++17. docs/pipelines.md is its manual.
 #pragma once
 
 #include <array>
@@ -9,7 +9,7 @@
 
 namespace stallwatch {
 
-// The items that come out of one port of a stage. Exactly one stage reads them.
+// The items that come out of one port of a stage. Exactly one stage must read them.
 template <class T>
 class Stream {
   friend class Pipeline;
@@ -19,7 +19,7 @@ class Stream {
   detail::Edge* edge_ = nullptr;
 };
 
-// Build it on one thread. A mistake in the graph throws std::logic_error.
+// Build a pipeline on one thread. An invalid graph throws std::logic_error.
 class Pipeline {
  public:
   // `next()` returns a std::optional, which is empty at the end.
@@ -45,7 +45,7 @@ class Pipeline {
     return stream;
   }
 
-  // One result of `function(item)` for each item.
+  // Emits `function(item)` for each item.
   template <class In, class Function>
   auto stage(std::string name, Stream<In> in, Function function, const StageOptions& options = {}) {
     using Out = std::decay_t<std::invoke_result_t<Function&, In&&>>;
@@ -71,7 +71,7 @@ class Pipeline {
     });
   }
 
-  // Batches of `size`. The last may be smaller, as is one whose first item has waited for `most_wait`.
+  // Emits batches of `size`. The last may be smaller, and so may one whose first item has waited for `most_wait`.
   template <class T>
   Stream<std::vector<T>> batch(std::string name, Stream<T> in, std::size_t size,
                                std::optional<std::chrono::microseconds> most_wait = {},
@@ -92,7 +92,7 @@ class Pipeline {
     return out;
   }
 
-  // A copy of each item for each of `Ports` streams. Use a std::shared_ptr for large items.
+  // Copies each item to each of `Ports` streams. Use a std::shared_ptr for large items.
   template <std::size_t Ports, class T>
   std::array<Stream<T>, Ports> fan_out(std::string name, Stream<T> in, const StageOptions& options = {}) {
     detail::Stage& stage = add_single(std::move(name), options, in);
@@ -107,7 +107,7 @@ class Pipeline {
     return outs;
   }
 
-  // `function(item)` returns a std::tuple with a std::optional for each port. Gives a tuple of streams.
+  // `function(item)` returns a std::tuple with a std::optional for each port. The result is a tuple of streams.
   template <class In, class Function>
   auto split(std::string name, Stream<In> in, Function function, const StageOptions& options = {}) {
     using Results = std::decay_t<std::invoke_result_t<Function&, In&&>>;
@@ -128,7 +128,7 @@ class Pipeline {
     return outs;
   }
 
-  // A tuple of the next item of each stream. They must be in order, and equally long.
+  // Emits a tuple of the next item of each stream. The streams must be ordered and equally long.
   template <class... Ts>
   Stream<std::tuple<Ts...>> join(std::string name, Stream<Ts>... ins) {
     return join(std::move(name), StageOptions{}, ins...);
@@ -153,12 +153,12 @@ class Pipeline {
     return out;
   }
 
-  // Returns once every stage has ended. Throws what a stage threw first.
+  // Returns once every stage has ended. Rethrows the first exception that a stage threw.
   Attribution run() { return graph_.run(); }
 
-  // From any thread, also from a stage. Items on their way are dropped.
+  // Any thread may call this, including a stage. Items in flight are dropped.
   void cancel() { graph_.cancel(); }
-  // For a stage to ask during long work.
+  // A stage can poll this during long work.
   [[nodiscard]] bool cancelled() const { return graph_.is_cancelled(); }
 
  private:
@@ -194,8 +194,8 @@ class Pipeline {
     add(std::make_shared<Function>(std::move(function)));
   }
 
-  // `on_taking` is called under the channel's lock, so in the order of the items. `hand_on(is_whole)` is called after
-  // each chunk, and also within one that turns out to be slow.
+  // `on_taking` is called under the channel's lock, and therefore in item order. `hand_on(is_whole)` is called after
+  // each chunk, and also within a chunk that turns out to be slow.
   template <class T, class OnTaking, class OnItem, class HandOn>
   void drain(Channel<T>& in, const StageOptions& options, const OnTaking& on_taking, const OnItem& on_item,
              const HandOn& hand_on) {

@@ -6,9 +6,9 @@
 namespace stallwatch {
 
 struct StageOptions {
-  std::size_t replicas = 1;               // each calls its own copy of the function
-  bool ordered = false;                   // replicas hand results on in the order of their inputs
-  std::size_t capacity = kUsualCapacity;  // of each channel out
+  std::size_t replicas = 1;               // Each replica calls its own copy of the function.
+  bool ordered = false;                   // If this is set, replicas emit results in the order of their inputs.
+  std::size_t capacity = kUsualCapacity;  // This applies to each output channel.
   std::chrono::microseconds linger = kUsualLinger;
 };
 

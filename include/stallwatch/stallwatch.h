@@ -35,16 +35,16 @@ STALLWATCH_API stallwatch_name stallwatch_intern(const char* text, size_t size) 
 
 /* From now on this thread is one replica of the stage. */
 STALLWATCH_API void stallwatch_stage(stallwatch_name stage) STALLWATCH_NOEXCEPT;
-/* From now on this thread is no stage of its own: its CPU time counts to the stage. */
+/* From now on this thread is a helper: its CPU time is attributed to the stage. */
 STALLWATCH_API void stallwatch_assist(stallwatch_name stage) STALLWATCH_NOEXCEPT;
-/* For a pool's worker: it joins the stage and works on `items` items until the task ends. */
+/* Call this on a pool's worker, which joins the stage and works on `items` items until the task ends. */
 STALLWATCH_API void stallwatch_task_begin(stallwatch_name stage, uint32_t items) STALLWATCH_NOEXCEPT;
 STALLWATCH_API void stallwatch_task_end(void) STALLWATCH_NOEXCEPT;
 
 /* Spans nest on one thread. */
 STALLWATCH_API void stallwatch_span_begin(stallwatch_name name) STALLWATCH_NOEXCEPT;
 STALLWATCH_API void stallwatch_span_end(stallwatch_name name) STALLWATCH_NOEXCEPT;
-/* A span around a call into a library with threads of its own, whose CPU counts to the caller. */
+/* Marks a call into a library that has its own threads, whose CPU time is attributed to the caller. */
 STALLWATCH_API void stallwatch_call_begin(stallwatch_name name) STALLWATCH_NOEXCEPT;
 STALLWATCH_API void stallwatch_call_end(stallwatch_name name) STALLWATCH_NOEXCEPT;
 
@@ -56,12 +56,12 @@ STALLWATCH_API void stallwatch_step(uint32_t items) STALLWATCH_NOEXCEPT;
 typedef enum { STALLWATCH_INFO, STALLWATCH_WARNING, STALLWATCH_ERROR } stallwatch_level;
 STALLWATCH_API void stallwatch_message(stallwatch_level level, const char* text, size_t size) STALLWATCH_NOEXCEPT;
 
-/* A queue of the caller's own. Make one with stallwatch_channel_make and keep it with the queue. */
+/* Identifies one of your own queues. Create it with stallwatch_channel_make and keep it with the queue. */
 typedef struct {
   uint32_t id;
   stallwatch_name name;
   uint32_t capacity;
-  uint32_t announced_by; /* the process that has told the recorder about it */
+  uint32_t announced_by; /* The last process that described it to the recorder. */
 } stallwatch_channel;
 
 #define STALLWATCH_UNBOUNDED UINT32_C(0)
@@ -76,12 +76,12 @@ STALLWATCH_API void stallwatch_put(stallwatch_channel* channel, uint32_t count, 
 STALLWATCH_API void stallwatch_get(stallwatch_channel* channel, uint32_t count, uint32_t depth) STALLWATCH_NOEXCEPT;
 
 typedef enum {
-  STALLWATCH_WAIT_GET,       /* for an item: the stage is starved */
-  STALLWATCH_WAIT_PUT,       /* for room: the stage is blocked */
-  STALLWATCH_WAIT_LOCK,      /* for a lock that another thread holds */
-  STALLWATCH_WAIT_CONDITION, /* to be signalled */
-  STALLWATCH_WAIT_FUTURE,    /* for a result */
-  STALLWATCH_WAIT_JOIN       /* for a thread or process to end */
+  STALLWATCH_WAIT_GET,       /* Waiting for an item: the stage is starved. */
+  STALLWATCH_WAIT_PUT,       /* Waiting for room: the stage is blocked. */
+  STALLWATCH_WAIT_LOCK,      /* Waiting for a lock that another thread holds. */
+  STALLWATCH_WAIT_CONDITION, /* Waiting to be signalled. */
+  STALLWATCH_WAIT_FUTURE,    /* Waiting for a result. */
+  STALLWATCH_WAIT_JOIN       /* Waiting for a thread or process to end. */
 } stallwatch_wait;
 
 /* Report a wait only when the thread really has to wait. `channel` is null for the other reasons.
@@ -91,22 +91,22 @@ STALLWATCH_API void stallwatch_wait_end(void) STALLWATCH_NOEXCEPT;
 /* A get or a put gave up: it timed out, or was told not to wait. */
 STALLWATCH_API void stallwatch_miss(stallwatch_wait reason, stallwatch_channel* channel) STALLWATCH_NOEXCEPT;
 
-/* This thread has just taken a lock, or is about to let it go. A replay needs these of a lock that threads wait for:
+/* This thread has just taken a lock, or is about to release it. Predictions need these for a contended lock:
  * report its next STALLWATCH_HOLDS_AFTER_A_WAIT holds after each wait, or all of them. */
 STALLWATCH_API void stallwatch_hold(const void* lock) STALLWATCH_NOEXCEPT;
 STALLWATCH_API void stallwatch_release(const void* lock) STALLWATCH_NOEXCEPT;
 #define STALLWATCH_HOLDS_AFTER_A_WAIT 64
 
-/* One record of a range that a tracer gives in up to four: its start and end on the host, and on a device.
+/* A tracer reports a range in up to four records: its start and end on the host, and on a device.
  * They are joined by `id`, and may come in any order, from any thread of the process and in any call. */
 typedef struct {
   uint64_t id;
-  int64_t timestamp;  /* Unix time in nanoseconds; 0 for now */
-  const char* name;   /* read on the host's start only, as the next is */
-  const char* domain; /* may be null */
-  int32_t device;     /* STALLWATCH_HOST for the host's records */
+  int64_t timestamp;  /* Unix time in nanoseconds, or 0 for now. */
+  const char* name;   /* This and `domain` are read only from the host's start record. */
+  const char* domain; /* This may be null. */
+  int32_t device;     /* This is STALLWATCH_HOST in the host's records. */
   uint8_t is_end;
-  uint8_t has_device_side; /* on the host's records: the device's two are to come */
+  uint8_t has_device_side; /* In a host record, this says that two device records will follow. */
 } stallwatch_marker;
 
 #define STALLWATCH_HOST (-1)

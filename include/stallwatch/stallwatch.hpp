@@ -1,4 +1,4 @@
-// C++17 over the C ABI. Outside `stallwatch run` each of these is one predictable branch.
+// A C++17 wrapper over the C ABI. Outside `stallwatch run`, each call costs one predictable branch.
 #pragma once
 
 #include <stallwatch/stallwatch.h>
@@ -24,7 +24,7 @@ inline void step(std::uint32_t items = 0) noexcept {
   if (recording()) stallwatch_step(items);
 }
 
-// Times its own scope. For a fixed name STALLWATCH_SPAN is quicker: it interns the name once.
+// Times its own scope. For a fixed name STALLWATCH_SPAN is faster, because it interns the name once.
 class Span {
  public:
   explicit Span(stallwatch_name name) noexcept : name_(name != 0 && stallwatch_recording() != 0 ? name : 0) {

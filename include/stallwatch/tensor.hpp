@@ -1,4 +1,4 @@
-// What a model takes and gives.
+// The tensors that a model takes and returns.
 #pragma once
 
 #include <algorithm>
@@ -23,7 +23,7 @@ struct BFloat16 {
   std::uint16_t bits;
 };
 
-// One channel, from -1 to 1.
+// Mono samples from -1 to 1.
 struct Audio {
   std::vector<float> samples;
   int sample_rate = 0;
@@ -50,7 +50,8 @@ using IfElement = std::enable_if_t<type_of<T>() != STALLWATCH_NO_TENSOR, int>;
 
 }  // namespace detail
 
-// Row-major. Copies of it share its elements. With no shape it is flat, and takes the shape that the model declares.
+// A row-major tensor whose copies share its elements. Without a shape it is flat, and takes the shape that the model
+// declares.
 class Tensor {
  public:
   // These two borrow the elements, which must outlive the tensor.
@@ -73,7 +74,7 @@ class Tensor {
   }
   Tensor(std::vector<bool>&& flags, std::optional<Shape> shape = {}) : Tensor(std::as_const(flags), std::move(shape)) {}
 
-  // Rows of one length, such as embeddings.
+  // Takes rows of equal length, such as embeddings.
   template <class T, detail::IfElement<T> = 0>
   Tensor(const std::vector<std::vector<T>>& rows)
       : Tensor(flatten(rows), Shape{static_cast<std::int64_t>(rows.size()),
@@ -109,7 +110,7 @@ class Tensor {
   [[nodiscard]] std::vector<T> values() const {
     return std::vector<T>(data<T>(), data<T>() + size());
   }
-  // From numbers of any type.
+  // Converts numbers of any type to floats.
   [[nodiscard]] std::vector<float> floats() const {
     std::vector<float> all(size());
     const stallwatch_tensor raw = view();

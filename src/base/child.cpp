@@ -15,12 +15,12 @@
 namespace stallwatch {
 namespace {
 
-bool becomes_ready(const Descriptor& socket, short events, std::int64_t patience_s) {
+bool becomes_ready(const Descriptor& socket, short events, std::int64_t timeout_s) {
   pollfd wanted{.fd = socket.get(), .events = events, .revents = 0};
-  return poll(&wanted, 1, static_cast<int>(patience_s * 1000)) > 0;
+  return poll(&wanted, 1, static_cast<int>(timeout_s * 1000)) > 0;
 }
 
-// Above the standard streams, which the caller may have closed.
+// Moves a descriptor above the standard streams, which the caller may have closed.
 Descriptor raised(int fd) { return Descriptor(fcntl(Descriptor(fd).get(), F_DUPFD_CLOEXEC, 3)); }
 
 }  // namespace
@@ -39,7 +39,7 @@ Child::Child(const std::vector<std::string>& command, const Descriptor* input)
     : errors_(raised(memfd_create("errors", MFD_CLOEXEC))) {
   std::array<int, 2> ends{};
   if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0)
-    throw system_failure("cannot make a socket");
+    throw system_failure("cannot create a socket");
   socket_ = raised(ends[0]);
   const Descriptor other_end = raised(ends[1]);
   const std::vector<char*> arguments = c_strings(command);
@@ -65,9 +65,9 @@ Child::Child(const std::vector<std::string>& command, const Descriptor* input)
 
 Child::~Child() { finish(); }
 
-bool Child::write(std::string_view bytes, std::int64_t patience_s) {
+bool Child::write(std::string_view bytes, std::int64_t timeout_s) {
   while (!bytes.empty()) {
-    if (!becomes_ready(socket_, POLLOUT, patience_s)) return false;
+    if (!becomes_ready(socket_, POLLOUT, timeout_s)) return false;
     const ssize_t sent = send(socket_.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL | MSG_DONTWAIT);
     if (sent < 0 && errno != EAGAIN) return false;
     bytes.remove_prefix(static_cast<std::size_t>(std::max<ssize_t>(sent, 0)));
@@ -75,9 +75,9 @@ bool Child::write(std::string_view bytes, std::int64_t patience_s) {
   return true;
 }
 
-std::string Child::read(std::size_t most, std::int64_t patience_s) {
+std::string Child::read(std::size_t most, std::int64_t timeout_s) {
   std::string bytes;
-  if (!becomes_ready(socket_, POLLIN, patience_s)) return bytes;
+  if (!becomes_ready(socket_, POLLIN, timeout_s)) return bytes;
   bytes.resize_and_overwrite(most, [&](char* into, std::size_t) {
     return static_cast<std::size_t>(std::max<ssize_t>(recv(socket_.get(), into, most, 0), 0));
   });
@@ -96,7 +96,7 @@ int Child::finish() {
   return shell_status(status);
 }
 
-std::string Child::complaint() const {
+std::string Child::error_output() const {
   constexpr off_t kMostBytes = 4096;
   const off_t size = lseek(errors_.get(), 0, SEEK_END);
   const std::string all = errors_.read_at(static_cast<std::size_t>(std::max<off_t>(size - kMostBytes, 0)), kMostBytes);
@@ -115,14 +115,14 @@ void close_descriptors_except(const std::vector<int>& kept) {
   }
 }
 
-Outcome run_program(const std::vector<std::string>& command, std::string_view input, std::int64_t patience_s) {
+Outcome run_program(const std::vector<std::string>& command, std::string_view input, std::int64_t timeout_s) {
   Child child(command);
-  child.write(input, patience_s);
+  child.write(input, timeout_s);
   child.close_input();
   Outcome outcome;
-  for (std::string bytes; !(bytes = child.read(1 << 16, patience_s)).empty();) outcome.output += bytes;
+  for (std::string bytes; !(bytes = child.read(1 << 16, timeout_s)).empty();) outcome.output += bytes;
   outcome.status = child.finish();
-  outcome.complaint = child.complaint();
+  outcome.error_output = child.error_output();
   return outcome;
 }
 

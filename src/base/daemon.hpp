@@ -1,4 +1,4 @@
-// Work that outlives the command that began it.
+// Starts a background process that outlives the command that started it.
 #pragma once
 
 #include <sys/prctl.h>
@@ -12,7 +12,7 @@
 
 namespace stallwatch {
 
-// In a session of its own, with nothing open but `kept`. Throws Error if it cannot be started.
+// Runs `work` in its own session, with nothing open but `kept`. Throws Error if it cannot be started.
 inline void start_daemon(const char* name, const Descriptor& kept, const std::function<void()>& work) {
   const int child = fork();
   if (child < 0) throw system_failure("cannot start a process");
@@ -35,7 +35,7 @@ inline void start_daemon(const char* name, const Descriptor& kept, const std::fu
   try {
     work();
   } catch (...) {
-    _exit(1);  // never back into the caller's code
+    _exit(1);  // The child must never return into the caller's code.
   }
   _exit(0);
 }

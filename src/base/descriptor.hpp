@@ -1,4 +1,4 @@
-// Owners of a file descriptor and of a memory mapping.
+// Move-only owners of a file descriptor and of a memory mapping. Each converts to false if opening or mapping failed.
 #pragma once
 
 #include <fcntl.h>
@@ -28,7 +28,7 @@ class Descriptor {
   [[nodiscard]] int get() const { return fd_; }
   explicit operator bool() const { return fd_ >= 0; }
 
-  // Fewer bytes at the file's end, and none if it cannot be read.
+  // Returns fewer bytes at the end of the file, and none if it cannot be read.
   [[nodiscard]] std::string read_at(std::size_t offset, std::size_t size) const {
     std::string bytes;
     bytes.resize_and_overwrite(size, [&](char* into, std::size_t) {
@@ -41,7 +41,7 @@ class Descriptor {
   int fd_;
 };
 
-// It does not wait for a pipe's other end.
+// This does not block waiting for a pipe's other end.
 inline Descriptor open_to_read(const std::string& path) {
   return Descriptor(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
 }

@@ -1,4 +1,4 @@
-// This process's variables.
+// Reads this process's environment.
 #pragma once
 
 #include <cstdlib>
@@ -6,7 +6,7 @@
 
 namespace stallwatch {
 
-// Empty if it is not set.
+// Returns an empty string if the variable is not set.
 inline std::string environment_variable(const char* name) {
   const char* value = std::getenv(name);
   return value != nullptr ? value : "";

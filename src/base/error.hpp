@@ -1,4 +1,4 @@
-// The one way that code outside the probe fails. The CLI prints the message and exits with the status.
+// The exception for every failure outside the probe. The command prints its message and exits with its status.
 #pragma once
 
 #include <cerrno>
@@ -17,6 +17,7 @@ class Error : public std::runtime_error {
   int exit_status_;
 };
 
+// Returns the error for invalid usage or input, which exits with 2.
 inline Error bad_input(const std::string& message) { return Error(message, 2); }
 
 inline Error system_failure(const std::string& what, int code = errno) {

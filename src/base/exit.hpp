@@ -8,7 +8,7 @@
 
 namespace stallwatch {
 
-// One line on stderr, after our name.
+// Prints one line to stderr, prefixed with "stallwatch: ".
 inline void tell(std::string_view message) { std::fputs(("stallwatch: " + printable(message) + '\n').c_str(), stderr); }
 
 int exit_status_of(const auto& program) {

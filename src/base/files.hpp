@@ -1,4 +1,4 @@
-// Small private files. Each function throws Error.
+// Writes files that only their owner can read. Every function throws Error.
 #pragma once
 
 #include <cstdio>
@@ -23,7 +23,7 @@ inline void write_all(const Descriptor& file, std::string_view bytes, const std:
   }
 }
 
-// A reader, and a crash, find the old file or the whole new one.
+// Replaces a file atomically: a reader, or a restart after a crash, finds either the old file or the whole new one.
 inline void replace_file(const std::filesystem::path& path, std::string_view bytes = "") {
   const std::filesystem::path draft = path.parent_path() / ('.' + path.filename().string() + std::to_string(getpid()));
   const Descriptor file = open_to_append(draft, O_TRUNC);

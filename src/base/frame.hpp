@@ -1,4 +1,4 @@
-// A place in a program's source.
+// A location in a program's source.
 #pragma once
 
 #include <compare>
@@ -16,6 +16,6 @@ struct Frame {
   auto operator<=>(const Frame&) const = default;
 };
 
-using Stack = std::vector<Frame>;  // innermost first
+using Stack = std::vector<Frame>;  // The innermost frame comes first.
 
 }  // namespace stallwatch

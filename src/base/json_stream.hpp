@@ -1,4 +1,4 @@
-// Text that comes in pieces, as a stream for RapidJSON.
+// Adapts text that arrives in pieces to RapidJSON's stream concept.
 #pragma once
 
 #include <rapidjson/stream.h>
@@ -14,7 +14,7 @@ class JsonStream {
   using Ch = char;
 
   struct Source {
-    // Gets the bytes so far, and returns the next piece: an empty one at the end.
+    // Takes the number of bytes read so far, and returns the next piece, or an empty one at the end.
     std::function<std::span<const char>(std::size_t)> next;
     std::size_t bytes = 0;
     bool has_ended = false;
@@ -38,13 +38,13 @@ class JsonStream {
     return source_->bytes - (source_->has_ended ? 0 : static_cast<std::size_t>(end_ - next_));
   }
 
-  // For parsing in place, which is not done.
+  // RapidJSON requires these for in-place parsing, which is not used.
   static Ch* PutBegin() { return nullptr; }
   static void Put(Ch) {}
   static std::size_t PutEnd(Ch*) { return 0; }
 
  private:
-  // RapidJSON takes a zero for the end.
+  // RapidJSON treats a zero byte as the end.
   [[gnu::noinline]] static std::span<const char> fetch(Source& source) {
     const auto piece = source.has_ended ? std::span<const char>{} : source.next(source.bytes);
     source.bytes += piece.size();
@@ -63,7 +63,7 @@ class JsonStream {
   const char* end_ = nullptr;
 };
 
-// Found in place of RapidJSON's own, which is a call for each token.
+// This overload replaces RapidJSON's own, which costs a call for each token.
 [[gnu::always_inline]] inline void SkipWhitespace(JsonStream& stream) {
   while (stream.Peek() <= ' ' &&
          (stream.Peek() == ' ' || stream.Peek() == '\n' || stream.Peek() == '\r' || stream.Peek() == '\t'))
@@ -72,7 +72,7 @@ class JsonStream {
 
 }  // namespace stallwatch
 
-// Lets it work on a copy, which stays in registers.
+// Lets the parser work on a copy of the stream, which stays in registers.
 template <>
 struct rapidjson::StreamTraits<stallwatch::JsonStream> {
   static constexpr int copyOptimization = 1;

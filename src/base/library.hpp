@@ -1,11 +1,11 @@
-// Functions of a library that is opened at run time, and never closed.
+// Calls functions of a library that is loaded at run time and never unloaded.
 #pragma once
 
 #include <dlfcn.h>
 
 namespace stallwatch {
 
-// Called as the function is. `Function` is its type, from the vendor's header; one that is absent returns `Absent`.
+// A callable symbol. `Function` is its type from the vendor's header. Calling a missing symbol returns `Absent`.
 template <class Function, auto Absent>
 class Imported {
  public:

@@ -1,4 +1,4 @@
-// The upper one of an even count, and zero of none.
+// Computes a median: the upper middle value of an even count, and zero for no values.
 #pragma once
 
 #include <algorithm>

@@ -1,4 +1,4 @@
-// A time as Chrome's trace format writes it.
+// Parses a time in Chrome's trace format.
 #pragma once
 
 #include <charconv>
@@ -9,10 +9,10 @@
 
 namespace stallwatch {
 
-inline constexpr std::int64_t kLatestMicrosecond = 4'000'000'000'000'000;  // so that sums of nanoseconds fit
+// This bound keeps sums of nanoseconds from overflowing.
+inline constexpr std::int64_t kLatestMicrosecond = 4'000'000'000'000'000;
 
-// Gives nanoseconds. In whole numbers where it can be, since a double has too few digits for a Unix time in
-// nanoseconds.
+// Returns nanoseconds. It uses integers where it can, since a double cannot hold a Unix time in nanoseconds.
 inline std::optional<std::int64_t> parse_microseconds(std::string_view text) {
   std::int64_t time = 0;
   const char* next = std::from_chars(text.begin(), text.end(), time).ptr;

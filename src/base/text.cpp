@@ -50,7 +50,7 @@ std::optional<double> seconds_from_units(std::string_view text) {
 
 std::optional<double> seconds_from_clock(std::string_view text) {
   const auto parts = split(text, ":");
-  if (parts.size() != 3) return std::nullopt;  // "1:30" may be minutes or hours
+  if (parts.size() != 3) return std::nullopt;  // "1:30" is refused because it could mean minutes or hours.
   return seconds_from_units(std::format("{}h{}m{}s", parts[0], parts[1], parts[2]));
 }
 
@@ -123,7 +123,7 @@ std::int64_t parse_duration(std::string_view text) {
   std::erase(compact, ' ');
   const auto seconds = compact.contains(':') ? seconds_from_clock(compact) : seconds_from_units(compact);
   if (compact.empty() || !seconds || !(*seconds <= kLongest)) {
-    throw bad_input(std::format("'{}' is not a duration; write it as 30s, 10min, 1h30m, 7d, 2w or 01:30:00", text));
+    throw bad_input(std::format("'{}' is not a duration. Write one as 30s, 10min, 1h30m, 7d, 2w or 01:30:00", text));
   }
   return std::llround(*seconds * 1e9);
 }
@@ -131,7 +131,7 @@ std::int64_t parse_duration(std::string_view text) {
 double parse_dollars(std::string_view text, std::string_view what) {
   const auto usd = parse_double(text.substr(text.starts_with('$') ? 1 : 0));
   if (usd >= 0 && usd < 1e9) return *usd;
-  throw bad_input(std::format("{} takes dollars, such as 2.49, not '{}'", what, text));
+  throw bad_input(std::format("{} must be an amount in dollars, such as 2.49, not '{}'", what, text));
 }
 
 std::string format_utc(std::int64_t unix_s) {

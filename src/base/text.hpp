@@ -1,4 +1,4 @@
-// Text from users and for them.
+// Parses text from users, and formats values for them.
 #pragma once
 
 #include <cstdint>
@@ -9,36 +9,36 @@
 
 namespace stallwatch {
 
-// Replaces what is not UTF-8.
+// Replaces invalid UTF-8 sequences.
 std::string valid_utf8(std::string_view text);
 
-// Also replaces control characters, so that a name cannot steer a terminal.
+// Also replaces control characters, so that a name cannot inject terminal escapes.
 std::string printable(std::string_view text);
 
-// As a literal that is safe to print.
+// Returns a Python string literal that is safe to print.
 std::string quote_for_python(std::string_view text);
 
-// As a shell would read them back.
+// Joins the words so that a shell would read them back unchanged.
 std::string quote_for_shell(const std::vector<std::string>& words);
 
 std::string lowercase(std::string_view text);
 
-// Without white space at its ends.
+// Removes leading and trailing white space.
 std::string_view trim(std::string_view text);
 
-// The pieces between any of the separators, without the empty ones.
+// Returns the non-empty pieces between any of the separator characters.
 std::vector<std::string_view> split(std::string_view text, std::string_view separators);
 
 std::string join(const std::vector<std::string>& parts, std::string_view separator);
 
-// The whole of `text` as a number.
+// Both return nothing unless the whole of `text` is a number.
 std::optional<std::int64_t> parse_integer(std::string_view text, int base = 10);
 std::optional<double> parse_double(std::string_view text);
 
-// "90", "1.5s", "250ms", "10 min", "1h30m" or "01:30:00", in nanoseconds. Throws bad_input.
+// Parses "90", "1.5s", "250ms", "10 min", "1h30m" or "01:30:00" into nanoseconds. Throws bad_input.
 std::int64_t parse_duration(std::string_view text);
 
-// "2.49" or "$2.49". Throws bad_input, which names `what` takes it.
+// Parses "2.49" or "$2.49". Throws bad_input, whose message names the option `what`.
 double parse_dollars(std::string_view text, std::string_view what);
 
 std::string format_utc(std::int64_t unix_s);

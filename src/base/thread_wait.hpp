@@ -7,23 +7,23 @@
 namespace stallwatch {
 
 struct ThreadWait {
-  // A wait on several descriptors has the last of these kinds that any of them has.
+  // A wait on several descriptors takes whichever of their kinds comes last in this list.
   enum class Kind : std::uint8_t {
     running,
     sleep,
     storage,
-    stopped,  // by a signal or a debugger
+    stopped,  // It was stopped by a signal or a debugger.
     device,
-    thread,    // a lock or a condition, or a pipe or socket whose other end its own process holds
-    process,   // another of the job's processes
-    outside,   // anything that is no part of the job: a server, a terminal, a file lock, a signal
-    requests,  // a listening socket
+    thread,    // It waits for a lock or a condition, or for a pipe or socket within its own process.
+    process,   // It waits for another of the job's processes.
+    outside,   // It waits for something outside the job: a server, a terminal, a file lock or a signal.
+    requests,  // It waits on a listening socket.
     unknown,
   };
 
   Kind kind = Kind::unknown;
   bool is_timed = false;
-  std::vector<int> peers;  // the processes that could end a wait of the kind `process`
+  std::vector<int> peers;  // The processes that could end a wait of kind `process`.
 };
 
 }  // namespace stallwatch

@@ -42,7 +42,7 @@ class Fleet {
  private:
   static ServedRun read(FollowedRun& followed) {
     constexpr Nanos kRecent = 60 * kSecond;
-    followed.look();
+    followed.poll();
     while (followed.read_figures()) {
     }
     Run run = followed.run();

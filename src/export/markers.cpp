@@ -57,7 +57,7 @@ void MarkerExport::write_new() {
 std::int64_t MarkerExport::count_left_out() const {
   const Run run = read_run(summary_);
   // A live run's summary may be ahead of its detail, so nothing is missing until a segment has been evicted.
-  if (run.live && !reader_.has_met_a_gap()) return 0;
+  if (run.live && !reader_.has_gap()) return 0;
   std::int64_t counted = 0;
   for (const RangeTotals& range : sum_of(run.intervals).ranges)
     counted += range.domain != kDeviceWaits && !is_of_serving(range.domain) ? range.count : 0;

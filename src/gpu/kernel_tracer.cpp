@@ -9,7 +9,7 @@
 #include <chrono>
 #include <cstdlib>
 
-#include "base/guest_thread.hpp"
+#include "base/background_thread.hpp"
 #include "events/clock.hpp"
 #include "events/keep_errno.hpp"
 #include "gpu/cupti.hpp"
@@ -120,7 +120,8 @@ class Tracer {
     const auto deadline = std::chrono::steady_clock::now() + kMostWaitedForWork;
     do {
       cupti_.flush(0);
-    } while (buffers_out_ > 0 && std::chrono::steady_clock::now() < deadline && !is_finished_ && thread_.rest(20ms));
+    } while (buffers_out_ > 0 && std::chrono::steady_clock::now() < deadline && !is_finished_ &&
+             thread_.sleep_for(20ms));
     cupti_.flush(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
     cupti_.number_threads_by(CUPTI_ACTIVITY_THREAD_ID_TYPE_DEFAULT);
     for (const int device : reader_.take_devices()) driver_.announce(device);
@@ -133,7 +134,7 @@ class Tracer {
     stallwatch_assist(kNoName);  // This thread is not a stage of the job.
     try {
       for (auto window = kFirstWindow, rest = kFirstPause;
-           thread_.rest(window) && close_window(WindowEdge::closes) && thread_.rest(rest) && open_window();) {
+           thread_.sleep_for(window) && close_window(WindowEdge::closes) && thread_.sleep_for(rest) && open_window();) {
         window = kWindow;
         rest = std::min(rest + (rest / 2), kLongestPause);
       }
@@ -145,7 +146,7 @@ class Tracer {
   Cupti cupti_;
   Driver driver_;
   RecordReader reader_{cupti_};
-  GuestThread thread_;
+  BackgroundThread thread_;
   pid_t pid_ = getpid();
   bool is_open_ = false;
   std::atomic<bool> is_finished_{false};

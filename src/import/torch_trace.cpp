@@ -10,10 +10,10 @@
 #include <format>
 #include <unordered_map>
 
+#include "base/gzip_reader.hpp"
 #include "base/json_stream.hpp"
 #include "base/microseconds.hpp"
 #include "base/text.hpp"
-#include "base/unpacker.hpp"
 
 namespace stallwatch {
 namespace {
@@ -276,7 +276,7 @@ TorchTrace read_torch_trace(const std::filesystem::path& path, Names& names,
   // This holds the number of values read, and roughly where the last one ended.
   std::pair<std::size_t, std::size_t> last_value;
   bool is_too_long = false;
-  Unpacker file(path);
+  GzipReader file(path);
   JsonStream::Source source{.next = [&](std::size_t bytes) {
     progress(bytes);
     if (handler.values != last_value.first) last_value = {handler.values, bytes};
@@ -296,7 +296,7 @@ TorchTrace read_torch_trace(const std::filesystem::path& path, Names& names,
                           : source.has_ended ? "unexpected end of file"
                                              : lowercase(rapidjson::GetParseError_En(parsed.Code()));
   result.fault = std::format("at byte {}{}: {}", parsed || source.has_ended ? stream.Tell() : parsed.Offset(),
-                             file.is_packed() ? " of the unpacked text" : "",
+                             file.is_compressed() ? " of the unpacked text" : "",
                              std::string_view(why).substr(0, why.find_last_not_of('.') + 1));
   return result;
 }

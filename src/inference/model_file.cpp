@@ -11,8 +11,8 @@
 #include <set>
 
 #include "analysis/units.hpp"
+#include "base/gzip_reader.hpp"
 #include "base/text.hpp"
-#include "base/unpacker.hpp"
 #include "inference/error.hpp"
 
 namespace stallwatch::inference {
@@ -44,7 +44,7 @@ void reject_other_formats(const fs::path& path, std::string_view head) {
 
 // Counts the bytes without keeping them, so that rejecting an oversized file takes no memory.
 std::int64_t count_unpacked(const fs::path& path, std::int64_t most) {
-  Unpacker file(path);
+  GzipReader file(path);
   std::int64_t bytes = 0;
   for (auto piece = file.next(); !piece.empty(); piece = file.next()) {
     bytes += std::ssize(piece);
@@ -66,7 +66,7 @@ std::set<std::string> find_weight_files(const fs::path& path) {
   constexpr std::string_view kKey = "\x0a\x08location\x12";
   std::set<std::string> names;
   std::string text;
-  Unpacker file(path);
+  GzipReader file(path);
   for (auto piece = file.next(); !piece.empty(); piece = file.next()) {
     text.erase(0, text.size() - std::min<std::size_t>(text.size(), PATH_MAX));
     text.append(piece.data(), piece.size());
@@ -104,11 +104,11 @@ std::string identify(const ModelFile& file) {
 ModelFile open_model_file(const fs::path& path, std::int64_t most_unpacked_bytes) {
   ModelFile model{.bytes = examine(path).st_size};
   model.path = fs::canonical(fs::absolute(path).parent_path()) / path.filename();
-  Unpacker file(path);
+  GzipReader file(path);
   auto piece = file.next();
-  if (file.is_packed()) model.bytes = count_unpacked(path, most_unpacked_bytes);
+  if (file.is_compressed()) model.bytes = count_unpacked(path, most_unpacked_bytes);
   reject_other_formats(path, {piece.data(), piece.size()});
-  if (!file.is_packed()) return model;
+  if (!file.is_compressed()) return model;
   std::string& bytes = model.unpacked.emplace();
   bytes.reserve(static_cast<std::size_t>(model.bytes));
   for (; !piece.empty() && std::ssize(bytes) < model.bytes; piece = file.next())

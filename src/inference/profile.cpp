@@ -8,10 +8,10 @@
 #include <map>
 #include <ranges>
 
+#include "base/gzip_reader.hpp"
 #include "base/json_stream.hpp"
 #include "base/microseconds.hpp"
 #include "base/text.hpp"
-#include "base/unpacker.hpp"
 
 namespace stallwatch::inference {
 namespace {
@@ -53,7 +53,7 @@ class JsonRepair {
     return repaired_;
   }
 
-  Unpacker file;
+  GzipReader file;
 
  private:
   void repair(std::string_view line) {
@@ -231,7 +231,7 @@ std::vector<std::string> Profile::providers() const {
 
 bool looks_like_a_profile(const std::filesystem::path& path) {
   if (!std::filesystem::is_regular_file(path)) return false;  // A pipe can be read only once.
-  Unpacker file(path);
+  GzipReader file(path);
   const auto piece = file.next();
   const std::string_view head(piece.data(), piece.size());
   return head.find('[') < head.find('{') && (head.contains("\"session_initialization\"") ||

@@ -8,8 +8,8 @@
 #include <fstream>
 
 #include "base/environment.hpp"
+#include "base/gzip_reader.hpp"
 #include "base/text.hpp"
-#include "base/unpacker.hpp"
 #include "system/files.hpp"
 
 namespace stallwatch::inference {
@@ -33,7 +33,7 @@ std::string describe_machine() {
 }
 
 std::uint64_t hash_contents(const ModelFile& file) {
-  Unpacker contents(file.path);
+  GzipReader contents(file.path);
   std::uint64_t hash = 0;
   for (auto piece = contents.next(); !piece.empty(); piece = contents.next())
     hash = XXH3_64bits_withSeed(piece.data(), piece.size(), hash);

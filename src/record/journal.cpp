@@ -104,7 +104,7 @@ void Journal::write_summary(const auto&... what) {
     summary_.write(what...);
   } catch (const Error& error) {
     note_failure(error);
-    detail_.remove_a_segment();
+    detail_.evict_segment();
   }
 }
 

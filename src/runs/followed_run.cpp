@@ -14,7 +14,7 @@ FollowedRun::FollowedRun(RunLocation location)
     : location_(std::move(location)),
       takes_all_(summaries_in(location_.folder()).size() <= location_.summaries.size()) {}
 
-bool FollowedRun::look() {
+bool FollowedRun::poll() {
   const auto before = std::exchange(machine_, read_machine(location_.folder()));
   // More hosts may join, unless the user asked for one host's file.
   if (auto listed = takes_all_ ? summaries_in(location_.folder()) : listed_; listed != listed_) {
@@ -26,7 +26,7 @@ bool FollowedRun::look() {
   for (const auto& summary : location_.summaries) {
     if (!followed.contains(summary)) hosts_.emplace_back(summary);
   }
-  return std::ranges::count_if(hosts_, &FollowedSummary::look) > 0 || machine_ != before;
+  return std::ranges::count_if(hosts_, &FollowedSummary::poll) > 0 || machine_ != before;
 }
 
 bool FollowedRun::read_figures() { return std::ranges::any_of(hosts_, &FollowedSummary::read_figures); }
@@ -61,18 +61,18 @@ std::int64_t FollowedRun::count_points() const {
   return count;
 }
 
-bool FollowedRun::read_closely(const MetricKey& metric, StepRange steps) {
+bool FollowedRun::read_zoomed(const MetricKey& metric, StepRange steps) {
   const FollowedSummary* host = host_of(metric);
   if (host == nullptr || host->curves().at(metric).has_single_steps()) return false;
-  if (const std::tuple wanted{metric, steps, host->edition()}; wanted != close_.of) close_ = {.of = wanted};
-  if (host->read_closely(close_.tail, metric, steps, close_.curve)) return true;
-  return !std::exchange(close_.is_whole, true);
+  if (const std::tuple wanted{metric, steps, host->generation()}; wanted != zoom_.of) zoom_ = {.of = wanted};
+  if (host->read_zoomed(zoom_.tail, metric, steps, zoom_.curve)) return true;
+  return !std::exchange(zoom_.is_whole, true);
 }
 
-const Curve* FollowedRun::close_look(const MetricKey& metric, StepRange steps) const {
+const Curve* FollowedRun::zoomed_curve(const MetricKey& metric, StepRange steps) const {
   const FollowedSummary* host = host_of(metric);
-  return host != nullptr && close_.is_whole && close_.of == std::tuple{metric, steps, host->edition()} ? &close_.curve
-                                                                                                       : nullptr;
+  return host != nullptr && zoom_.is_whole && zoom_.of == std::tuple{metric, steps, host->generation()} ? &zoom_.curve
+                                                                                                        : nullptr;
 }
 
 }  // namespace stallwatch

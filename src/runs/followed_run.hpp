@@ -14,14 +14,14 @@ class FollowedRun {
   explicit FollowedRun(RunLocation location);
 
   // These three do what FollowedSummary's methods of the same names do, for all hosts.
-  bool look();
+  bool poll();
   bool read_figures();
   bool read_points();
 
   // Reads the next piece of one metric's zoomed curve, which replaces any earlier zoom. Returns whether there was work.
-  bool read_closely(const MetricKey& metric, StepRange steps);
+  bool read_zoomed(const MetricKey& metric, StepRange steps);
   // Returns the zoomed curve, or null until all of it has been read.
-  [[nodiscard]] const Curve* close_look(const MetricKey& metric, StepRange steps) const;
+  [[nodiscard]] const Curve* zoomed_curve(const MetricKey& metric, StepRange steps) const;
 
   [[nodiscard]] const RunLocation& location() const { return location_; }
   [[nodiscard]] Run run() const;
@@ -29,7 +29,7 @@ class FollowedRun {
   [[nodiscard]] std::int64_t count_points() const;
 
  private:
-  struct CloseLook {
+  struct Zoom {
     std::tuple<MetricKey, StepRange, int> of;  // The metric, the steps and the file's generation.
     Tail tail;
     Curve curve = Curve();
@@ -43,7 +43,7 @@ class FollowedRun {
   std::vector<std::filesystem::path> listed_;  // The summaries that were in the folder at the last poll.
   std::deque<FollowedSummary> hosts_;
   std::optional<Machine> machine_;
-  CloseLook close_;
+  Zoom zoom_;
 };
 
 }  // namespace stallwatch

@@ -49,15 +49,15 @@ Run join_whole(std::vector<Host> hosts, TimeRange range) {
 Run join_excerpts(std::vector<Host> hosts, TimeRange range) {
   std::ranges::stable_sort(hosts, {}, [](const Host& host) { return lowest_rank(host.run); });
   Run run = read_host(hosts.front().summary, hosts.size(), range);
-  std::vector<GuestRun> guests;
+  std::vector<SecondaryRun> secondaries;
   for (Host& host : hosts | std::views::drop(1)) {
     const Nanos offset = time_offset(hosts.front().run, host.run);
     const TimeRange own{.from = std::max<Nanos>(range.from - offset, 0),
                         .to = std::min(range.to, run.recorded_ns) - offset};
     host.run = read_host(host.summary, hosts.size(), own);
-    guests.push_back({.run = &host.run, .offset = offset});
+    secondaries.push_back({.run = &host.run, .offset = offset});
   }
-  join_guests(run, guests);
+  merge_secondaries(run, secondaries);
   return run;
 }
 

@@ -39,7 +39,7 @@ std::int64_t unix_now() { return read_clock(CLOCK_REALTIME) / kSecond; }
 std::optional<Machine> read_machine(const std::filesystem::path& folder) {
   if (access((folder / kMachineFile).c_str(), F_OK) != 0) return std::nullopt;
   // Check the lock before reading: if the supervisor was already gone, the state read next is its last.
-  const bool is_followed = is_live(open_to_read(folder / kStewardLock));
+  const bool is_followed = is_live(open_to_read(folder / kSupervisorLock));
   Machine machine;
   try {
     const json stored = read_document(folder).at("machine");

@@ -45,9 +45,10 @@ bool is_own_summary(const fs::path& summary) {
 
 // Returns whether `path` is one of the files that belong to the whole run, and not to one host.
 bool is_own_file(const fs::path& path) {
-  constexpr std::array<std::string_view, 15> kNames{
-      kPlanFile,   kMachineFile, kStewardLock, kRemoteOutput, kStopFile, kDiscardFile,    kFetchFile,        kLoginKey,
-      kKnownHosts, kDigestDraft, kMissingFile, kLostFile,     kKeepFile, kCheckpointFile, "remote.login.pub"};
+  constexpr std::array<std::string_view, 15> kNames{kPlanFile,   kMachineFile,    kSupervisorLock,   kRemoteOutput,
+                                                    kStopFile,   kDiscardFile,    kFetchFile,        kLoginKey,
+                                                    kKnownHosts, kDigestDraft,    kMissingFile,      kLostFile,
+                                                    kKeepFile,   kCheckpointFile, "remote.login.pub"};
   std::string name = path.filename();
   if (name.ends_with(".draft")) return path.stem().has_extension() && segment_number(path) > 0;
   if (name.starts_with("remote.") && name.ends_with("-behind")) return has_run_format(path);

@@ -11,7 +11,7 @@
 #include <string>
 #include <vector>
 
-#include "base/guest_thread.hpp"
+#include "base/background_thread.hpp"
 #include "events/clock.hpp"
 #include "events/device.hpp"
 #include "events/keep_errno.hpp"
@@ -103,7 +103,7 @@ class Sampler {
     const Nanos began = monotonic_now();
     for (Nanos now = began; true; now = monotonic_now()) {
       const Nanos period = std::clamp((now - began) / 500, kMillisecond, 10 * kMillisecond);
-      if (!thread_.rest(std::chrono::nanoseconds(period))) return;
+      if (!thread_.sleep_for(std::chrono::nanoseconds(period))) return;
       const std::int64_t rss = own_memory().rss;
       const bool reads_vram = now >= vram_due;
       const std::scoped_lock lock(regions_mutex_);
@@ -119,7 +119,7 @@ class Sampler {
   std::mutex control_;
   std::mutex regions_mutex_;
   std::vector<stallwatch_region*> regions_;
-  GuestThread thread_;
+  BackgroundThread thread_;
 };
 
 void report(const stallwatch_region& region, const stallwatch_region_result& result, stallwatch_vram_scope scope) {

@@ -149,8 +149,8 @@ Scan scan_blocks(std::string_view bytes) {
 
 void check_version(const std::filesystem::path& path, const Scan& scan) {
   if (!scan.version || *scan.version <= kFormatVersion) return;
-  throw bad_input(std::format("{} has format version {}, and this stallwatch reads up to {}; upgrade it", path.string(),
-                              *scan.version, kFormatVersion));
+  throw bad_input(std::format("{} has format version {}, but this stallwatch reads only up to {}. Upgrade stallwatch",
+                              path.string(), *scan.version, kFormatVersion));
 }
 
 bool is_live(const Descriptor& file) {
@@ -161,7 +161,7 @@ bool is_live(const Descriptor& file) {
 
 BlockFile::BlockFile(const std::filesystem::path& path) {
   const Descriptor file = open_for_reading(path);
-  // Asked before reading: a file that was not live then is complete now.
+  // Check this before reading: a file that was not live then is complete now.
   live_ = stallwatch::is_live(file);
   mapping_ = map_whole(file);
   scan_ = scan_blocks(mapping_.bytes());

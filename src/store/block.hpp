@@ -1,4 +1,4 @@
-// The framing of run files. docs/run-format.md is the specification.
+// The framing of run files: checksummed, compressed blocks. docs/run-format.md is the specification.
 #pragma once
 
 #include <cstdint>
@@ -33,18 +33,18 @@ enum class BlockKind : std::uint8_t {
 
 struct BlockLabel {
   BlockKind kind{};
-  std::uint8_t level = 0;  // of an interval: 0 as recorded, higher for roll-ups
+  std::uint8_t level = 0;  // An interval has level 0 as recorded, and a higher level if it is a roll-up.
   Nanos begin_ns = 0;
   Nanos end_ns = 0;
 };
 
 class BlockWriter {
  public:
-  // Creates the file, private to its owner, or appends to it. Throws Error, as append does.
+  // Creates the file, readable only by its owner, or opens it for appending. This and append throw Error.
   explicit BlockWriter(const std::filesystem::path& path);
 
   void append(const BlockLabel& label, std::string_view payload);
-  // Tells readers that the file still grows, for as long as this process lives.
+  // Tells readers that the file is still growing, for as long as this process lives.
   void mark_live();
   [[nodiscard]] std::int64_t size() const;
   [[nodiscard]] int descriptor() const { return file_.get(); }
@@ -70,20 +70,21 @@ struct ByteRange {
 };
 
 struct Scan {
-  std::optional<std::uint32_t> version;  // empty if the file's header is cut or damaged
-  std::vector<Block> blocks;             // whole and checked; they point into the bytes scanned
+  std::optional<std::uint32_t> version;  // This is empty if the file's header is truncated or damaged.
+  std::vector<Block> blocks;             // These are complete and verified, and point into the scanned bytes.
   std::vector<ByteRange> damage;
 };
 
+// Finds every valid block, resynchronizing after damage.
 Scan scan_blocks(std::string_view bytes);
 
-// Throws bad_input if the file is of a later version.
+// Throws bad_input if the file has a newer format version.
 void check_version(const std::filesystem::path& path, const Scan& scan);
 
-// Whether its writer is still at work.
+// Returns whether the file's writer is still running.
 bool is_live(const Descriptor& file);
 
-// A run file, opened for reading. Throws Error if it is of a later version.
+// A run file opened for reading. The constructor throws Error if the file has a newer format version.
 class BlockFile {
  public:
   explicit BlockFile(const std::filesystem::path& path);
@@ -98,7 +99,7 @@ class BlockFile {
   bool live_ = false;
 };
 
-// The first block alone, for listings.
+// Reads only the first block, which is enough for listings.
 std::optional<std::string> read_first_payload(const std::filesystem::path& path, BlockKind kind);
 
 }  // namespace stallwatch

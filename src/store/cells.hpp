@@ -1,4 +1,4 @@
-// Values as the bytes of a column, and back.
+// Encodes values as the bytes of a column, and decodes them.
 #pragma once
 
 #include <algorithm>
@@ -16,7 +16,7 @@
 
 namespace stallwatch {
 
-// A payload whose checksum holds but whose contents make no sense.
+// Thrown for a payload that passes its checksum but whose contents are invalid.
 struct Malformed : std::runtime_error {
   Malformed() : runtime_error("malformed block") {}
 };
@@ -81,7 +81,7 @@ class CellWriter {
   std::string bytes_;
 };
 
-// Every read throws Malformed rather than pass the end.
+// Every read throws Malformed instead of reading past the end.
 class CellReader {
  public:
   explicit CellReader(std::string_view bytes) : bytes_(bytes) {}

@@ -9,7 +9,7 @@ namespace {
 
 constexpr int kEventTable = 14;
 
-// A varint with no branch on its length, which for delays is one byte or two at random. May write one byte more.
+// Writes a varint without branching on its length, which for delays is unpredictable. It may write one extra byte.
 char* put_delay(char* out, std::uint64_t delay) {
   if (delay >= 1 << 14) [[unlikely]]
     return put_varint(out, delay);
@@ -55,7 +55,7 @@ void DetailEncoder::add(const ThreadLabel& thread, std::span<const Event> events
   std::uint8_t* names_used = names_used_.data();
   Nanos previous = events.front().time;
   for (const Event event : events) {
-    *kinds++ = static_cast<char>(event.kind);  // all are below 128, and so their own varint
+    *kinds++ = static_cast<char>(event.kind);  // Every kind is below 128, so it is its own varint.
     delays = put_delay(delays, static_cast<std::uint64_t>(event.time - previous));
     subjects = put_varint(subjects, event.subject);
     args = put_varint(args, event.arg);

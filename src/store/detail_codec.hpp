@@ -1,4 +1,4 @@
-// Single events as the payload of a detail block.
+// Encodes individual events as the payload of a detail block, and decodes them.
 #pragma once
 
 #include <array>
@@ -18,7 +18,7 @@ class DetailEncoder {
   [[nodiscard]] std::size_t events() const { return events_; }
   [[nodiscard]] Nanos begin_ns() const { return begin_ns_; }
   [[nodiscard]] Nanos end_ns() const { return end_ns_; }
-  // The payload of everything added so far, which is then forgotten.
+  // Returns the payload of everything added so far, and resets the encoder.
   std::string finish();
 
   struct Stretch {

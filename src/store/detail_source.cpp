@@ -45,7 +45,7 @@ Detail read(const Files& files, TimeRange range) {
         }
         for (const ThreadEvents& stretch : decode_detail(payload, detail.names)) add_events(threads, stretch, range);
       } catch (const Malformed&) {
-        continue;  // the replay's check against the totals shows what is missing
+        continue;  // The replay's check against the totals will reveal what is missing.
       }
     }
   }
@@ -63,10 +63,10 @@ DetailSource open_detail(const std::filesystem::path& summary) {
     try {
       files.push_back(std::make_shared<const BlockFile>(segment));
     } catch (const Error&) {
-      continue;  // thinned away since it was listed; read_run reports any other loss
+      continue;  // The segment was evicted after it was listed. read_run reports any other loss.
     }
     const Scan& scan = files.back()->scan();
-    // An unfinished last block costs nothing before it.
+    // An unfinished last block does not invalidate the blocks before it.
     if (!scan.damage.empty() && scan.damage.front().end != files.back()->size()) continue;
     for (const Block& block : scan.blocks) {
       if (block.label.kind != BlockKind::detail) continue;

@@ -1,4 +1,4 @@
-// Reads chosen stretches of a host's detail, by the headers of its blocks.
+// Reads chosen time ranges of a host's detail, skipping the other blocks by their headers.
 #pragma once
 
 #include <filesystem>

@@ -12,7 +12,7 @@ namespace {
 
 constexpr std::int64_t kSegmentsInBudget = 64;
 
-// A segment may have been thinned away since it was listed. read_run reports any other loss.
+// A segment may have been evicted since it was listed. read_run reports any other loss.
 std::optional<BlockFile> open_segment(const std::filesystem::path& segment) {
   try {
     return BlockFile(segment);
@@ -21,7 +21,7 @@ std::optional<BlockFile> open_segment(const std::filesystem::path& segment) {
   }
 }
 
-// False if it cannot be used.
+// Returns false if the block is unusable.
 bool with_payload(const Block& block, const auto& use) {
   try {
     const auto payload = block.payload();
@@ -35,7 +35,7 @@ bool with_payload(const Block& block, const auto& use) {
 }  // namespace
 
 void DetailWriter::flush() {
-  // Both are taken first, so that neither piles up while the disk refuses.
+  // Drain every encoder first, so that none keeps growing while writes fail.
   std::vector<std::pair<BlockLabel, std::string>> blocks;
   if (encoder_.events() > 0) {
     const BlockLabel label{.kind = BlockKind::detail, .begin_ns = encoder_.begin_ns(), .end_ns = encoder_.end_ns()};
@@ -60,12 +60,13 @@ void DetailWriter::append(const BlockLabel& label, std::string_view payload) {
   open_segment_->append(label, payload);
   segments_.back().bytes = open_segment_->size();
   if (segments_.back().bytes >= budget_bytes_ / kSegmentsInBudget) open_segment_.reset();
-  while (bytes_on_disk() > budget_bytes_ && segments_.size() > 2) remove_a_segment();
+  while (bytes_on_disk() > budget_bytes_ && segments_.size() > 2) evict_segment();
 }
 
-bool DetailWriter::remove_a_segment() {
+bool DetailWriter::evict_segment() {
   if (segments_.empty()) return false;
-  // The one whose neighbours are closest, so that the rest stay evenly spread. The first and the latest go last.
+  // Evict the segment whose neighbours are closest, so that the rest stay evenly spread. The first and the latest go
+  // last.
   std::size_t victim = 0;
   if (segments_.size() > 2) {
     victim = std::ranges::min(std::views::iota(std::size_t{1}, segments_.size() - 1), {},
@@ -96,7 +97,7 @@ bool DetailReader::read_block(const Block& block, const Uses& use) {
 
 void DetailReader::read(const Uses& use) {
   const auto meet_gap = [&] {
-    has_met_a_gap_ = true;
+    has_gap_ = true;
     use.gap();
   };
   for (const auto& segment : segments_of(summary_)) {

@@ -1,4 +1,5 @@
-// A host's single events on disk: segments, thinned to spread-out windows past a budget.
+// Stores a host's individual events in segment files. Past a disk budget, segments are evicted so that the rest stay
+// evenly spread.
 #pragma once
 
 #include <filesystem>
@@ -24,10 +25,10 @@ class DetailWriter {
   void add(const StackSample& sample) { stacks_.add(sample); }
   void add(const Slice& slice) { slices_.add(slice); }
   [[nodiscard]] bool block_is_full() const { return encoder_.events() >= 1 << 17 || slices_.size() >= 1 << 14; }
-  // Throws Error if the disk refuses; the events are then given up.
+  // Throws Error if the write fails, and the buffered events are then dropped.
   void flush();
-  // Frees room for the summary, which matters more. False if there is nothing left to remove.
-  bool remove_a_segment();
+  // Frees disk space for the summary, which matters more. Returns false if nothing is left to remove.
+  bool evict_segment();
   [[nodiscard]] std::int64_t bytes_on_disk() const;
 
  private:
@@ -49,30 +50,30 @@ class DetailWriter {
   std::optional<BlockWriter> open_segment_;
 };
 
-// Reads a host's events and slices in the order written, also while they grow.
+// Reads a host's events and slices in the order written, even while the files grow.
 class DetailReader {
  public:
   struct Uses {
     std::function<void(const ThreadEvents&)> events;
     std::function<void(const Slice&)> slice;
-    std::function<void()> gap = [] {};  // some are missing here
+    std::function<void()> gap = [] {};  // This is called where data is missing.
   };
 
   DetailReader(std::filesystem::path summary, Names& names) : summary_(std::move(summary)), names_(names) {}
 
-  // Each whole block that it has not read yet.
+  // Delivers every complete block that has not been read yet.
   void read(const Uses& use);
-  [[nodiscard]] bool has_met_a_gap() const { return has_met_a_gap_; }
+  [[nodiscard]] bool has_gap() const { return has_gap_; }
 
  private:
-  // False if it cannot be used.
+  // Returns false if the block is unusable.
   bool read_block(const Block& block, const Uses& use);
 
   std::filesystem::path summary_;
   Names& names_;
   int segment_ = 0;
-  std::size_t blocks_read_ = 0;  // of that segment
-  bool has_met_a_gap_ = false;
+  std::size_t blocks_read_ = 0;  // This counts within the current segment.
+  bool has_gap_ = false;
 };
 
 void read_stacks(const std::filesystem::path& summary, const std::function<void(const StackSample&)>& use);

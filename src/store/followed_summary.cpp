@@ -14,7 +14,7 @@ namespace {
 
 constexpr Nanos kParts = 100;
 
-// A roll-up follows its parts, so going backwards finds it first.
+// A roll-up follows its parts, so reading backwards finds it first.
 void add_intervals(Run& run, const std::vector<Block>& blocks) {
   std::vector<Totals> latest_first;
   for (const Block& block : blocks | std::views::reverse | std::views::filter(is_an_interval)) {
@@ -50,7 +50,7 @@ void fold(Run& run) {
 
 }  // namespace
 
-bool FollowedSummary::look() {
+bool FollowedSummary::poll() {
   struct stat named{};
   struct stat held{};
   const bool is_there = stat(path_.c_str(), &named) == 0;
@@ -62,12 +62,12 @@ bool FollowedSummary::look() {
     file_ = std::move(file);
     state_ = read_index(path_, file_).value_or(State{});
     indexed_ = state_.points.offset;
-    ++edition_;
+    ++generation_;
   }
-  // Asked first: a file that was not live then is complete now.
+  // Check this first: a file that was not live then is complete now.
   const bool is_held = is_live(file_);
   size_ = fstat(file_.get(), &held) == 0 ? static_cast<std::size_t>(held.st_size) : size_;
-  // It is not lost while its ending may be among what is left to read.
+  // The run still counts as live while its ending may be in the unread part.
   const bool lives = !state_.run.ending && (is_held || !has_all_figures());
   return std::exchange(state_.run.live, lives) != lives || is_replaced;
 }
@@ -82,7 +82,7 @@ bool FollowedSummary::read_figures() {
     add_intervals(run, scan.blocks);
     fold(run);
   });
-  if (has_all_figures()) look();
+  if (has_all_figures()) poll();
   return true;
 }
 
@@ -107,7 +107,7 @@ bool FollowedSummary::read_points() {
   return true;
 }
 
-bool FollowedSummary::read_closely(Tail& tail, const MetricKey& metric, StepRange steps, Curve& curve) const {
+bool FollowedSummary::read_zoomed(Tail& tail, const MetricKey& metric, StepRange steps, Curve& curve) const {
   if (tail.has_seen(size_)) return false;
   tail.read(file_, size_, [&](const Scan& scan) {
     for (const Block& block : scan.blocks) {

@@ -73,7 +73,7 @@ std::optional<FollowedSummary::State> read_index(const std::filesystem::path& su
     const auto offset = static_cast<std::size_t>(bookmark.offset);
     if (!index.scan().damage.empty() || bookmark.offset <= 0 || bytes_before(file, offset) != bookmark.bytes_before)
       return std::nullopt;
-    for (Tail* tail : {&state.figures, &state.points}) tail->offset = tail->looked_to = offset;
+    for (Tail* tail : {&state.figures, &state.points}) tail->offset = tail->scanned_to = offset;
     state.run.damaged_blocks = bookmark.damaged_blocks;
     return state;
   } catch (const Error&) {

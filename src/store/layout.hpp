@@ -1,4 +1,4 @@
-// Where a host's files are in a run's folder.
+// The names of the files in a run's folder.
 #pragma once
 
 #include <filesystem>
@@ -10,22 +10,22 @@ namespace stallwatch {
 std::filesystem::path summary_path(const std::filesystem::path& folder, std::string_view host);
 std::filesystem::path segment_path(const std::filesystem::path& summary, int number);
 
-// A cache of what the dashboard has made of the summary.
+// The dashboard's cache of the summary.
 std::filesystem::path index_path(const std::filesystem::path& summary);
-// Where the summary or its index is written anew, before it takes that place.
+// The temporary file in which a summary or index is rewritten before it is renamed into place.
 std::filesystem::path draft_path(const std::filesystem::path& summary);
-// What a detached job printed.
+// The captured output of a detached job.
 std::filesystem::path output_path(const std::filesystem::path& summary);
-// Whoever records the run ends it once this file is there.
+// The recorder stops the job once this file exists.
 std::filesystem::path stop_path(const std::filesystem::path& summary);
 
-// It is there while all of the host's ranks wait and make no progress.
+// This file exists while all of the host's ranks are waiting and making no progress.
 std::filesystem::path stalled_path(const std::filesystem::path& summary);
 
-// Of a whole run. docs/run-format.md says what each holds.
+// These files belong to the whole run. docs/run-format.md says what each holds.
 inline constexpr const char* kPlanFile = "remote.plan";
 inline constexpr const char* kMachineFile = "remote.json";
-inline constexpr const char* kStewardLock = "remote.lock";
+inline constexpr const char* kSupervisorLock = "remote.lock";
 inline constexpr const char* kRemoteOutput = "remote.output";
 inline constexpr const char* kStopFile = "remote.stop";
 inline constexpr const char* kDiscardFile = "remote.discard";
@@ -40,11 +40,11 @@ inline constexpr const char* kCheckpointFile = "job.checkpoint";
 
 int segment_number(const std::filesystem::path& segment);
 
-// Both are sorted by name.
+// Both lists are sorted by name.
 std::vector<std::filesystem::path> summaries_in(const std::filesystem::path& folder);
 std::vector<std::filesystem::path> segments_of(const std::filesystem::path& summary);
 
-// Also those that a kill has left behind.
+// This includes temporary files that a killed process left behind.
 std::vector<std::filesystem::path> drafts_in(const std::filesystem::path& folder);
 
 }  // namespace stallwatch

@@ -1,4 +1,4 @@
-// The names that a block of single events refers to, said in each block so that it stands alone.
+// The table of names that a block's events refer to. Each block has its own, so that it can be read alone.
 #pragma once
 
 #include <unordered_map>
@@ -20,7 +20,7 @@ struct Schema<NameRow> {
   static constexpr std::tuple columns{&NameRow::id, &NameRow::text, &NameRow::domain};
 };
 
-// `used` is not 0 at the ids to put.
+// Writes the names whose entry in `used` is not 0.
 inline void put_names(CellWriter& payload, const Names& names, const std::vector<std::uint8_t>& used) {
   std::vector<NameRow> rows;
   for (NameId id = 1; id < used.size(); ++id) {
@@ -29,7 +29,7 @@ inline void put_names(CellWriter& payload, const Names& names, const std::vector
   put_table(payload, rows);
 }
 
-// From the block's ids to those in `names`.
+// Returns the map from the block's ids to those in `names`.
 inline std::unordered_map<std::int64_t, NameId> read_names(const Tables& tables, Names& names) {
   std::unordered_map<std::int64_t, NameId> ids;
   for (const NameRow& row : tables.rows<NameRow>()) ids[row.id] = names.intern(row.text, row.domain);

@@ -20,9 +20,9 @@ void note_damage(Run& run, const fs::path& path, const BlockFile& file) {
   const std::string name = path.filename();
   for (const ByteRange& range : file.scan().damage) {
     const bool at_end = range.end == file.size();
-    if (at_end && run.live) continue;  // still being written
+    if (at_end && run.live) continue;  // The last block is still being written.
     ++run.damaged_blocks;
-    run.missing.push_back(at_end ? std::format("{} is cut or damaged from byte {}", name, range.begin)
+    run.missing.push_back(at_end ? std::format("{} is truncated or damaged from byte {}", name, range.begin)
                                  : std::format("{} is damaged in bytes {} to {}", name, range.begin, range.end));
   }
 }
@@ -35,15 +35,16 @@ void check_detail(Run& run, const fs::path& summary) {
       bytes += static_cast<std::int64_t>(file.size());
       note_damage(run, segment, file);
     } catch (const Error& error) {
-      if (!run.live) run.missing.emplace_back(error.what());  // a live run thins its segments as we read
+      if (!run.live) run.missing.emplace_back(error.what());  // A live run evicts segments while we read.
     }
   }
   if (const auto written = run.ending ? run.ending->detail_bytes : std::nullopt; written > bytes) {
-    run.missing.push_back(std::format("{} bytes of single events are gone from the run's folder", *written - bytes));
+    run.missing.push_back(
+        std::format("{} bytes of detailed events are missing from the run's folder", *written - bytes));
   }
 }
 
-// Tiles the range with the coarsest blocks that still cut it into that many parts.
+// Tiles the range with the coarsest blocks that still divide it into `parts` parts.
 void read_intervals(Run& run, std::vector<const Block*> blocks, TimeRange range, std::int64_t parts) {
   const Nanos longest = (std::min(range.to, run.recorded_ns) - range.from) / parts;
   std::ranges::stable_sort(blocks, std::greater{}, [](const Block* block) { return block->label.level; });
@@ -65,7 +66,7 @@ void read_intervals(Run& run, std::vector<const Block*> blocks, TimeRange range,
     const Nanos expected =
         run.intervals.empty() ? (range.from == 0 ? 0 : interval.begin_ns) : run.intervals.back().end_ns;
     if (interval.begin_ns > expected) {
-      run.missing.push_back(std::format("the record from {} to {} is missing",
+      run.missing.push_back(std::format("the recording from {} to {} is missing",
                                         format_duration(static_cast<double>(expected) / kSecond),
                                         format_duration(static_cast<double>(interval.begin_ns) / kSecond)));
     }
@@ -79,7 +80,7 @@ Run read_run(const fs::path& summary, TimeRange range, std::int64_t parts) {
   const BlockFile file(summary);
   const Scan& scan = file.scan();
   const bool is_detail = !scan.blocks.empty() && scan.blocks.front().label.kind >= BlockKind::detail;
-  if (is_detail) throw bad_input(summary.string() + " holds only single events; give the folder that it is in");
+  if (is_detail) throw bad_input(summary.string() + " holds only detailed events. Pass the run's folder instead");
   if (!scan.version && scan.blocks.empty()) {
     throw bad_input(summary.string() + (summary.extension() == ".summary" ? " has nothing readable left in it"
                                                                           : " is not a stallwatch run"));
@@ -98,7 +99,7 @@ Run read_run(const fs::path& summary, TimeRange range, std::int64_t parts) {
   run.live = run.live && !run.ending;
   read_intervals(run, std::move(intervals), range, parts);
   if (!run.ending && !run.live)
-    run.missing.push_back(std::format("whatever came after {}: the record has no ending",
+    run.missing.push_back(std::format("everything after {}: the recording has no ending",
                                       format_duration(static_cast<double>(run.recorded_ns) / kSecond)));
   if (!has_start) run.missing.emplace_back("the run's command, start time and price are missing");
   note_damage(run, summary, file);

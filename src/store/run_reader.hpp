@@ -1,4 +1,4 @@
-// Reads what is whole of a run, finished or not, and says what is missing.
+// Reads the intact parts of a finished or live run, and reports what is missing.
 #pragma once
 
 #include <filesystem>
@@ -11,7 +11,7 @@ namespace stallwatch {
 
 inline constexpr std::int64_t kUsualParts = 100;
 
-// The range comes in at least `parts` intervals, if it has that many. Throws bad_input for a file that is no run.
+// Reads the range as at least `parts` intervals, if it has that many. Throws bad_input if the file is not a run.
 Run read_run(const std::filesystem::path& summary, TimeRange range = {}, std::int64_t parts = kUsualParts);
 
 std::optional<RunStart> read_start(const std::filesystem::path& summary);

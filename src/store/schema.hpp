@@ -1,4 +1,4 @@
-// The tables of the summary file. Ids and the order of columns are the format: only append.
+// The tables of the summary file. The ids and the order of columns are the stored format, so only ever append.
 #pragma once
 
 #include "store/table.hpp"

@@ -8,7 +8,7 @@ namespace stallwatch {
 namespace {
 
 struct SliceRow {
-  Nanos delay_ns = 0;  // from the row before
+  Nanos delay_ns = 0;  // This is the time since the previous row began.
   Nanos duration_ns = 0;
   std::int64_t name = 0;
   std::int64_t pid = 0;

@@ -1,4 +1,4 @@
-// Slices as the payload of a block.
+// Encodes slices as the payload of a block, and decodes them.
 #pragma once
 
 #include <string>
@@ -17,7 +17,7 @@ class SliceEncoder {
   void add(const Slice& slice) { slices_.push_back(slice); }
   [[nodiscard]] std::size_t size() const { return slices_.size(); }
   [[nodiscard]] BlockLabel label() const;
-  // The payload of everything added so far, which is then forgotten.
+  // Returns the payload of everything added so far, and resets the encoder.
   std::string finish();
 
  private:

@@ -1,4 +1,4 @@
-// Sampled stacks as the payload of a stacks block.
+// Encodes stack samples as the payload of a block, and decodes them.
 #pragma once
 
 #include <map>
@@ -15,7 +15,7 @@ class StackEncoder {
   [[nodiscard]] bool empty() const { return rows_.empty(); }
   [[nodiscard]] Nanos begin_ns() const { return rows_.front().time_ns; }
   [[nodiscard]] Nanos end_ns() const { return rows_.back().time_ns; }
-  // The payload of everything added so far, which is then forgotten.
+  // Returns the payload of everything added so far, and resets the encoder.
   std::string finish();
 
   struct Row {

@@ -12,7 +12,8 @@ Totals interval_from(const BlockLabel& label, const Tables& tables) {
                   .job = tables.only_row<JobTotals>()};
   for_each_list([&]<class Row>(std::vector<Row> Totals::* list) { interval.*list = tables.rows<Row>(); });
   for (RankTotals& rank : interval.ranks) {
-    if (index_of(rank.phase) >= kPhases) rank.phase = Phase::other;  // from a later version
+    // A later version may have written a phase that this one does not know.
+    if (index_of(rank.phase) >= kPhases) rank.phase = Phase::other;
   }
   sort_rows(interval);
   return interval;

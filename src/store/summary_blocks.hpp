@@ -1,4 +1,4 @@
-// What each kind of block in a summary says.
+// Decodes each kind of block in a summary file.
 #pragma once
 
 #include "store/block.hpp"
@@ -7,7 +7,7 @@
 
 namespace stallwatch {
 
-// False if the block cannot be used.
+// Returns false if the block is unusable.
 bool with_tables(const Block& block, const auto& use) {
   const auto payload = block.payload();
   if (!payload) return false;
@@ -24,12 +24,12 @@ inline bool is_an_interval(const Block& block) {
          block.label.end_ns > block.label.begin_ns;
 }
 
-// A start, a log or an ending. False, and counted as damage, if it is one of those and cannot be used.
+// Adds a start, log or ending block to the run. Returns false, and counts damage, if such a block is unusable.
 bool add_facts(Run& run, const Block& block);
 
 std::optional<Totals> read_interval(const Block& block);
 
-// Empty for any other kind of block.
+// Returns an empty list for any other kind of block.
 std::vector<MetricPoint> points_in(const Block& block);
 
 }  // namespace stallwatch

@@ -54,7 +54,7 @@ void SummaryWriter::write_interval(const Totals& interval, std::size_t level) {
 }
 
 void SummaryWriter::write(const Totals& interval) {
-  // Summed before anything is written, so that a roll-up makes good an interval that a full disk refused.
+  // Sum before writing anything, so that a roll-up still covers an interval that a full disk rejected.
   std::vector<Totals> due{interval};
   for (Level& level : levels_) {
     merge(level.sum, due.back());

@@ -1,4 +1,4 @@
-// Appends to a host's summary file, and keeps its roll-ups.
+// Appends to a host's summary file, and writes its roll-ups. Every write throws Error if it fails.
 #pragma once
 
 #include <array>
@@ -12,7 +12,7 @@ namespace stallwatch {
 
 class SummaryWriter {
  public:
-  static constexpr int kRollUp = 32;  // intervals of one level in one of the next
+  static constexpr int kRollUp = 32;  // This many intervals of one level make one of the next.
 
   explicit SummaryWriter(const std::filesystem::path& path) : file_(path) {}
 

@@ -1,5 +1,5 @@
-// A block's payload is a list of tables, each stored column by column. A reader passes over tables
-// and columns that it does not know, and leaves those that are absent at their defaults.
+// A block's payload is a list of tables, each stored column by column. A reader skips tables and columns that it does
+// not know, and leaves missing ones at their defaults.
 #pragma once
 
 #include <map>
@@ -9,7 +9,7 @@
 
 namespace stallwatch {
 
-// Specialized in schema.hpp, with an `id` and a tuple of member pointers, `columns`.
+// schema.hpp specializes this with an `id` and `columns`, a tuple of member pointers.
 template <class Row>
 struct Schema;
 
@@ -39,14 +39,14 @@ class Tables {
     std::vector<std::string_view> columns;
   };
 
-  // Keeps pointers into `payload`.
+  // Keeps pointers into `payload`. Throws Malformed.
   explicit Tables(std::string_view payload) {
     constexpr std::size_t kMostRows = 1 << 20;
     for (CellReader reader(payload); !reader.done();) {
       Table& table = tables_[reader.varint()] = {};
       table.rows = reader.varint();
       for (std::uint64_t left = reader.varint(); left > 0; --left) table.columns.push_back(reader.sized());
-      // A cell takes a byte at least, so a row count cannot ask for more memory than the payload warrants.
+      // A cell takes at least one byte, so a forged row count cannot demand more memory than the payload justifies.
       if (table.columns.empty() || table.rows > std::min(table.columns[0].size(), kMostRows)) throw Malformed();
     }
   }

@@ -42,8 +42,8 @@ Connection::Connection(const RemoteState& remote)
 
 void Connection::fail() {
   agent_.finish();
-  const std::string complaint = agent_.complaint();
-  throw ConnectionError("connection failed: " + (complaint.empty() ? "the machine does not respond" : complaint));
+  const std::string error_output = agent_.error_output();
+  throw ConnectionError("connection failed: " + (error_output.empty() ? "the machine does not respond" : error_output));
 }
 
 Json Connection::ask(const Json& request) {

@@ -50,7 +50,7 @@ std::set<std::string> ask_git(std::vector<std::string> command, const std::vecto
   std::string output;
   for (std::string bytes; !(bytes = git.read(1 << 16, kTimeoutSeconds)).empty();) output += bytes;
   // check-ignore exits with 1 if nothing is ignored.
-  if (git.finish() > 1) throw Error("git cannot list the files to send: " + git.complaint());
+  if (git.finish() > 1) throw Error("git cannot list the files to send: " + git.error_output());
   return split(output, std::string_view("\0", 1)) | std::ranges::to<std::set<std::string>>();
 }
 

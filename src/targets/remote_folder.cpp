@@ -36,7 +36,7 @@ std::string run_on_folder(const RemoteState& remote, const std::string& script) 
                   kLongestRemovalSeconds);
   if (outcome.status == 0) return outcome.output;
   throw Error(std::format("cannot remove {}: {}", describe_remote_folder(remote),
-                          outcome.complaint.empty() ? "the machine does not respond" : outcome.complaint));
+                          outcome.error_output.empty() ? "the machine does not respond" : outcome.error_output));
 }
 
 }  // namespace

@@ -197,7 +197,7 @@ void check_key(RemoteState& remote) {
 
 // Returns no descriptor if a supervisor holds the lock. It retries, because readers also hold the lock briefly.
 Descriptor take_lock(const fs::path& folder) {
-  Descriptor lock = open_to_append(folder / kStewardLock);
+  Descriptor lock = open_to_append(folder / kSupervisorLock);
   for (int attempt = 0; attempt < 10; ++attempt) {
     if (flock(lock.get(), LOCK_EX | LOCK_NB) == 0) return lock;
     std::this_thread::sleep_for(2ms);

@@ -24,13 +24,13 @@ void unpack_remotely(const RemoteSpec& spec, const std::string& part, Child& pac
     is_whole = unpacker.write(bytes, timeout_s);
   }
   // tar exits with 1 if a file changed while it was read.
-  if (is_whole && packer.finish() > 1) throw Error("cannot read the files to upload: " + packer.complaint());
+  if (is_whole && packer.finish() > 1) throw Error("cannot read the files to upload: " + packer.error_output());
   unpacker.close_input();
   while (!unpacker.read(4096, timeout_s).empty()) {
   }
   if (unpacker.finish() != 0 || !is_whole) {
-    const std::string complaint = unpacker.complaint();
-    throw Error("cannot send the files: " + (complaint.empty() ? "the machine does not respond" : complaint));
+    const std::string error_output = unpacker.error_output();
+    throw Error("cannot send the files: " + (error_output.empty() ? "the machine does not respond" : error_output));
   }
 }
 

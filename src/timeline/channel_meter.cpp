@@ -32,7 +32,7 @@ void ChannelMeter::advance(Nanos time) {
 }
 
 void ChannelMeter::settle() {
-  // Most channels have one producer and one consumer, so two sorted runs.
+  // Most channels have one producer and one consumer, which gives two sorted runs.
   const auto second_run = std::ranges::is_sorted_until(moves_, {}, &Move::time);
   if (std::ranges::is_sorted(second_run, moves_.end(), {}, &Move::time)) {
     std::ranges::inplace_merge(moves_, second_run, {}, &Move::time);
@@ -41,7 +41,7 @@ void ChannelMeter::settle() {
   }
   for (const Move& move : moves_) {
     advance(move.time);
-    // A counted depth may dip below 0 for a moment: a get can be stamped before its put.
+    // A counted depth may briefly go below 0, because a get can be stamped before its put.
     depth_ = move.depth_plus_one != 0 ? move.depth_plus_one - 1 : depth_ + move.change;
   }
   moves_.clear();

@@ -1,4 +1,4 @@
-// Follows the depth of one channel through an interval.
+// Tracks the depth of one channel through an interval.
 #pragma once
 
 #include <cstdint>
@@ -16,7 +16,7 @@ class ChannelMeter {
     capacity_ = capacity;
   }
 
-  // A put, get or miss by `stage`. Those of different threads may come in any order until the next settle.
+  // Adds a put, get or miss by `stage`. Events of different threads may arrive in any order until the next settle().
   void add(const Event& event, NameId stage, std::uint32_t count);
   void settle();
   void close(ChannelId id, const Names& names, Totals& interval);

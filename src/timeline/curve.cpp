@@ -15,7 +15,8 @@ void Bucket::merge(const Bucket& other) {
   min = std::min(min, other.min);
   max = std::max(max, other.max);
   const double weight = static_cast<double>(other.finite) / static_cast<double>(finite);
-  mean = std::min(std::max((mean * (1 - weight)) + (other.mean * weight), min), max);  // a sum could overflow
+  // A running mean avoids a sum that could overflow.
+  mean = std::min(std::max((mean * (1 - weight)) + (other.mean * weight), min), max);
 }
 
 void Curve::add(std::int64_t step, double value) {

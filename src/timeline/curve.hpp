@@ -1,4 +1,5 @@
-// Any number of points in bounded memory. Neighbouring steps share a bucket, which keeps their least and greatest.
+// Holds any number of points in bounded memory. Neighbouring steps share a bucket, which keeps their minimum and
+// maximum.
 #pragma once
 
 #include <cstdint>
@@ -31,13 +32,13 @@ class Curve {
  public:
   explicit Curve(std::size_t most_buckets = 1024) : most_(most_buckets) {}
 
-  // In any order.
+  // Points may be added in any order.
   void add(std::int64_t step, double value);
   void add(const Bucket& bucket);
 
-  // In order of their steps.
+  // The buckets are sorted by step.
   [[nodiscard]] const std::vector<Bucket>& buckets() const { return buckets_; }
-  // It must have a point.
+  // The curve must not be empty.
   [[nodiscard]] StepRange steps() const { return {buckets_.front().first_step, buckets_.back().last_step}; }
   [[nodiscard]] bool has_single_steps() const { return shift_ == 0; }
   [[nodiscard]] std::int64_t count() const { return count_; }
@@ -46,7 +47,7 @@ class Curve {
   void coarsen();
 
   std::size_t most_;
-  int shift_ = 0;  // a bucket has the steps that are equal but for this many low bits
+  int shift_ = 0;  // A bucket holds the steps that differ only in this many low bits.
   std::int64_t count_ = 0;
   std::vector<Bucket> buckets_;
 };

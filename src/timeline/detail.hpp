@@ -1,4 +1,4 @@
-// Single events, as opposed to their totals.
+// Individual events, as opposed to their totals.
 #pragma once
 
 #include <functional>
@@ -18,10 +18,10 @@ struct TimeRange {
   bool operator==(const TimeRange&) const = default;
 };
 
-// Who a stretch of events belongs to, said in every block so that each stands alone.
+// Identifies the thread that a sequence of events belongs to. Every block repeats it, so that each can be read alone.
 struct ThreadLabel {
   ThreadId id;
-  NameId stage = kNoName;  // before the first of the events
+  NameId stage = kNoName;  // This is the stage before the first of the events.
   Role role = Role::helper;
 };
 
@@ -32,13 +32,13 @@ struct ThreadEvents {
 
 struct Detail {
   Names names;
-  std::vector<ThreadEvents> threads;  // one for each
+  std::vector<ThreadEvents> threads;  // There is one entry for each thread.
   std::vector<StackSample> stacks;
 };
 
-// One host's detail, wherever it is kept.
+// Gives access to one host's detail, wherever it is stored.
 struct DetailSource {
-  std::vector<TimeRange> covered;  // in order; what lies between was thinned away or damaged
+  std::vector<TimeRange> covered;  // These are in order. The time between them was evicted or is damaged.
   std::function<Detail(TimeRange)> read;
 };
 

@@ -31,7 +31,7 @@ void HelperMeter::share_out(const std::function<void(NameId, CoreTime)>& charge)
       const double share = claim / total;
       charge(stage, {.cpu = static_cast<Nanos>(share * static_cast<double>(pool.unpaid.cpu)),
                      .run_queue = static_cast<Nanos>(share * static_cast<double>(pool.unpaid.run_queue))});
-      if (total > 1) claim *= kFade;  // never to nothing
+      if (total > 1) claim *= kFade;  // A claim never decays to zero.
     }
     pool.unpaid = {};
   }

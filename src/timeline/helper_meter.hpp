@@ -1,4 +1,4 @@
-// Shares out the CPU time of one process's helper threads among the stages that keep them busy.
+// Attributes the CPU time of one process's helper threads to the stages that keep them busy.
 #pragma once
 
 #include <functional>
@@ -19,7 +19,7 @@ class HelperMeter {
   void spend(NameId call, CoreTime time);
   void declare_pool(NameId call) { pools_[call]; }
 
-  // Evidence of who keeps the helpers busy, strongest first.
+  // These three add evidence of which stage keeps the helpers busy, strongest first.
   void in_call(NameId stage, NameId call, Nanos time);
   void in_native_code(NameId stage, Nanos time) { pools_[kNoName].claims[stage] += static_cast<double>(time); }
   void on_core(NameId stage, Nanos time);
@@ -29,7 +29,7 @@ class HelperMeter {
  private:
   struct Pool {
     CoreTime unpaid;
-    std::map<NameId, double> claims;  // by stage; they fade, since a pool spins on after its call
+    std::map<NameId, double> claims;  // Each stage's claim decays slowly, since a pool keeps spinning after its call.
   };
   std::map<NameId, Pool> pools_;
 };

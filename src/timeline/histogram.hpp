@@ -1,5 +1,5 @@
-// Counts of durations, within 3%. It holds only the span of buckets in use, because a run has one
-// for each name in each interval.
+// A histogram of durations, accurate to 3%. It stores only the range of buckets in use, because a run has one for each
+// name in each interval.
 #pragma once
 
 #include <bit>

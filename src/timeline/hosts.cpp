@@ -48,7 +48,7 @@ void join_endings(Run& lead, const Run& other) {
   lead.live = lead.live || other.live;
   if (!lead.ending || !other.ending) return;
   lead.ending->is_cut = std::max(lead.ending->is_cut, other.ending->is_cut);
-  // Once one host has failed, a scheduler ends the others with SIGTERM, so theirs is not the failure to show.
+  // Once one host has failed, a scheduler sends the others SIGTERM, so their status is not the one to show.
   const auto severity = [](const RunEnding& ending) {
     if (ending.exit_code == 0 || !ending.stop_reason.empty()) return 0;
     return ending.signal == SIGTERM || ending.exit_code == 128 + SIGTERM ? 1 : 2;
@@ -58,7 +58,7 @@ void join_endings(Run& lead, const Run& other) {
   lead.ending->signal = other.ending->signal;
 }
 
-// What several hosts have said of the job is kept once.
+// Sorts the notes, and keeps one copy of each fact that several hosts reported.
 void put_notes_in_order(Run& run) {
   std::set<std::pair<NoteKind, std::string>> said;
   std::erase_if(run.notes, [&](const Note& note) {
@@ -77,8 +77,8 @@ void add_facts(Run& lead, Run& other, Nanos offset) {
   for (const std::string& missing : other.missing) lead.missing.push_back("on " + other.start.host + ", " + missing);
 }
 
-// Returns what it did in each of the lead's intervals, and adds the rest to the lead.
-std::vector<Totals> take_in(Run& lead, Run other, Nanos offset) {
+// Returns the host's totals for each of the lead's intervals, and adds its notes and ending to the lead.
+std::vector<Totals> merge_hosts(Run& lead, Run other, Nanos offset) {
   constexpr std::int64_t kChannelsOfAHost = std::int64_t{1} << 32;
   lead.other_hosts.push_back(
       {.start = other.start, .wall_ns = other.ending ? other.ending->wall_ns : other.recorded_ns});
@@ -102,11 +102,11 @@ void merge_each_beside(std::vector<Totals>& into, std::vector<Totals> others) {
   for (auto [own, other] : std::views::zip(into, others)) merge_beside(own, std::exchange(other, {}));
 }
 
-// By halves, since each merge passes over all the rows so far.
-std::vector<Totals> take_in(Run& lead, std::span<const GuestRun> guests) {
-  if (guests.size() == 1) return take_in(lead, std::move(*guests[0].run), guests[0].offset);
-  std::vector<Totals> beside = take_in(lead, guests.first(guests.size() / 2));
-  merge_each_beside(beside, take_in(lead, guests.subspan(guests.size() / 2)));
+// Merges by halves, since each merge passes over all the rows so far.
+std::vector<Totals> merge_hosts(Run& lead, std::span<const SecondaryRun> secondaries) {
+  if (secondaries.size() == 1) return merge_hosts(lead, std::move(*secondaries[0].run), secondaries[0].offset);
+  std::vector<Totals> beside = merge_hosts(lead, secondaries.first(secondaries.size() / 2));
+  merge_each_beside(beside, merge_hosts(lead, secondaries.subspan(secondaries.size() / 2)));
   return beside;
 }
 
@@ -162,9 +162,9 @@ Nanos time_offset(const Run& lead, const Run& other) {
   return median_of(std::move(offsets));
 }
 
-void join_guests(Run& lead, std::span<const GuestRun> guests) {
-  if (guests.empty()) return;
-  merge_each_beside(lead.intervals, take_in(lead, guests));
+void merge_secondaries(Run& lead, std::span<const SecondaryRun> secondaries) {
+  if (secondaries.empty()) return;
+  merge_each_beside(lead.intervals, merge_hosts(lead, secondaries));
   put_notes_in_order(lead);
 }
 
@@ -174,10 +174,10 @@ Run join_runs(std::vector<Run> runs) {
   std::optional<Run> whole;
   for (const auto& hosts : attempts | std::views::values) {
     Run& lead = *hosts.begin()->second;
-    std::vector<GuestRun> guests;
+    std::vector<SecondaryRun> secondaries;
     for (Run* other : hosts | std::views::values | std::views::drop(1))
-      guests.push_back({.run = other, .offset = time_offset(lead, *other)});
-    join_guests(lead, guests);
+      secondaries.push_back({.run = other, .offset = time_offset(lead, *other)});
+    merge_secondaries(lead, secondaries);
     if (whole) {
       append_attempt(*whole, std::move(lead));
     } else {

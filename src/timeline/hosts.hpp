@@ -1,4 +1,4 @@
-// Makes one run of the records of several hosts.
+// Merges the recordings of several hosts into one run.
 #pragma once
 
 #include <span>
@@ -8,25 +8,25 @@
 
 namespace stallwatch {
 
-// How much to add to `other`'s times to get `lead`'s: by the steps that both made, and only failing that by their
+// Returns what to add to `other`'s times to get `lead`'s. It aligns the steps that both made, and falls back on their
 // clocks.
 Nanos time_offset(const Run& lead, const Run& other);
 
-struct GuestRun {
-  Run* run;  // is moved from
+struct SecondaryRun {
+  Run* run;  // Merging moves from this run.
   Nanos offset;
 };
 
-// They ran beside `lead`, whose intervals and times the result keeps.
-void join_guests(Run& lead, std::span<const GuestRun> guests);
+// Merges runs that ran at the same time as `lead`, whose intervals and times the result keeps.
+void merge_secondaries(Run& lead, std::span<const SecondaryRun> secondaries);
 
-// Any hosts and attempts of one job, at least one. The time between attempts is left out.
+// Merges any hosts and attempts of one job, leaving out the time between attempts. `runs` must not be empty.
 Run join_runs(std::vector<Run> runs);
 
-// Merges neighbouring intervals, but for the last few, until there are about `most`.
+// Merges neighbouring intervals, except the last few, until about `most` remain.
 void coarsen(Run& run, std::int64_t most);
 
-// The lowest rank that trained there, which decides who leads.
+// Returns the lowest rank that trained on the host. The host with the lowest one leads.
 std::int64_t lowest_rank(const Run& run);
 
 }  // namespace stallwatch

@@ -1,4 +1,4 @@
-// The machine of a run that was sent elsewhere, as it was last known.
+// The last known state of a remote run's machine. The members' names are keys in the stored state.
 #pragma once
 
 #include <cstdint>
@@ -8,38 +8,39 @@
 namespace stallwatch {
 
 struct Machine {
-  std::string target;  // its name in the settings
-  std::string kind;    // ssh, slurm or runpod
-  std::string state;   // docs/remote.md lists them
-  std::string id;      // of the pod, or of Slurm's job
+  std::string target;  // The target's name in stallwatch.toml.
+  std::string kind;    // This is ssh, slurm or runpod.
+  std::string state;   // docs/remote.md lists the states.
+  std::string id;      // The id of the pod or the Slurm job.
   std::string description;
-  std::string detail;       // why it is in that state
-  std::string trouble;      // what keeps failing, and is tried again
-  std::string fetch_error;  // why a result has not come; it is tried again at the job's end, and on request
+  std::string detail;   // Says why the machine is in that state.
+  std::string trouble;  // The error that is currently being retried.
+  // Says why a result could not be fetched. The fetch is retried at the job's end, and on request.
+  std::string fetch_error;
   std::string results_folder;
   std::optional<double> usd_per_hour;
   std::optional<double> stopped_usd_per_month;
-  // In Unix seconds.
+  // These three are in Unix seconds.
   std::optional<std::int64_t> began_at;
   std::optional<std::int64_t> ended_at;
   std::optional<std::int64_t> deadline;
-  std::int64_t earlier_uptime_s = 0;  // before it was last started
-  bool is_end_known = true;           // else it was gone when it was next looked for
+  std::int64_t earlier_uptime_s = 0;  // The uptime before the machine was last started.
+  bool is_end_known = true;           // This is false if the machine was already gone when it was next polled.
   bool has_job_started = false;
   bool is_job_over = false;
-  bool has_results = false;     // all of them are home
-  bool has_lost_files = false;  // some are known to have gone with the pod or its container
-  bool is_settled = false;      // nothing is left to follow
+  bool has_results = false;     // All results have been fetched.
+  bool has_lost_files = false;  // Some results are known to be lost with the pod or its container.
+  bool is_settled = false;      // The state is final, and nothing is left to follow.
   std::optional<std::int64_t> job_status;
-  std::string stop_reason;  // if the job did not end by itself
+  std::string stop_reason;  // This is set if the job did not end by itself.
 
-  // Worked out when it is read.
+  // These two are computed when the state is read.
   std::optional<double> uptime_s;
   bool is_followed = false;
 
   [[nodiscard]] bool is_rented() const { return kind == "runpod"; }
   [[nodiscard]] bool is_billing() const { return !is_settled || state == "stopped"; }
-  // Its job is over, and it is left running: it is kept, or holds results that could not be fetched.
+  // Returns whether the job is over but the machine still runs, because it is kept or holds unfetched results.
   [[nodiscard]] bool waits_for_user() const {
     return is_job_over && (state == "kept" || (state == "ready" && !fetch_error.empty()));
   }

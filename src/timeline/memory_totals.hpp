@@ -1,4 +1,4 @@
-// The rows of Totals that are about memory.
+// The rows of Totals that describe memory.
 #pragma once
 
 #include <algorithm>
@@ -11,18 +11,18 @@
 
 namespace stallwatch {
 
-// A stretch in which a pool hardly changed may have no row for it; the next one covers that too.
+// An interval in which the memory hardly changed may have no row. The next row then covers it too.
 struct MemoryTotals {
   MemoryKind kind{};
-  std::string name;  // of a process's stage, or a GPU's UUID
+  std::string name;  // A process's stage, or a GPU's UUID.
   std::int64_t rank = kNoRank;
   std::int64_t least_kib = 0;
   std::int64_t most_kib = 0;
   std::int64_t last_kib = 0;
-  std::optional<std::int64_t> room_kib;  // how much more there was to be had, at the last
-  std::int64_t pid = 0;                  // of the largest process
+  std::optional<std::int64_t> room_kib;  // How much more memory was available at the last reading.
+  std::int64_t pid = 0;                  // This identifies the largest process.
   std::int64_t processes = 0;
-  std::int64_t host = 0;  // not stored: its place among a run's hosts
+  std::int64_t host = 0;  // The host's index in the run. It is not stored.
 
   static MemoryTotals of(MemoryKind kind, std::int64_t bytes, std::optional<std::int64_t> room_bytes = std::nullopt) {
     return {.kind = kind,
@@ -50,13 +50,13 @@ inline void merge(MemoryTotals& into, const MemoryTotals& later) {
   into.most_kib = most;
 }
 
-// Signs that memory is short. A stretch with none has no row.
+// Signs of memory pressure. An interval without any has no row.
 struct MemoryPressure {
-  std::int64_t major_faults = 0;  // of the job
-  std::optional<Nanos> stall_ns;  // in which some task of its cgroup or machine waited for memory
-  std::int64_t swapped_kib = 0;   // the most
-  std::int64_t oom_kills = 0;     // on the machine, as a process of the job ended
-  std::int64_t host = 0;          // as above
+  std::int64_t major_faults = 0;  // These are the job's own faults.
+  std::optional<Nanos> stall_ns;  // The time in which some task of the cgroup or machine waited for memory.
+  std::int64_t swapped_kib = 0;   // This is the peak.
+  std::int64_t oom_kills = 0;     // These are counted machine-wide, when one of the job's processes ends.
+  std::int64_t host = 0;          // The host's index in the run. It is not stored.
 
   [[nodiscard]] auto key() const { return std::tie(host); }
   bool operator==(const MemoryPressure&) const = default;

@@ -1,4 +1,4 @@
-// The names of one recording, each held once.
+// Interns the names of one recording.
 #pragma once
 
 #include <string>
@@ -13,7 +13,7 @@ namespace stallwatch {
 class Names {
  public:
   static constexpr std::size_t kLimit = 20'000;
-  static constexpr NameId kOther = 1;  // stands for every name past the limit
+  static constexpr NameId kOther = 1;  // This stands for every name past the limit.
 
   Names();
   NameId intern(std::string_view text, std::string_view domain = {});

@@ -10,7 +10,7 @@
 namespace stallwatch {
 namespace {
 
-constexpr std::size_t kMostLoops = 512;  // of one thread, like the next
+constexpr std::size_t kMostLoops = 512;  // This limit and the next apply to each thread.
 constexpr std::size_t kDeepestSpan = 256;
 
 void note_advance(ThreadProgress& thread, Nanos time) {
@@ -32,8 +32,8 @@ void ProgressMeter::progress(ThreadProgress& thread, Nanos time, bool is_new_wor
   if (is_new_work) new_work_at_ = std::max(new_work_at_, time);
 }
 
-// A heartbeat or a logger goes on around a job that is stuck. So queue traffic, spans, metrics and requests are no
-// progress in a daemon thread, and beside a training loop they are none in any other thread.
+// A heartbeat or a logger keeps going while a job is stuck. So queue traffic, spans, metrics and requests do not count
+// as progress in a daemon thread, nor in any other thread beside a training loop.
 void ProgressMeter::move(ThreadProgress& thread, Nanos time, bool may_be_awaited, bool is_new_work) {
   const bool is_daemon = thread.role == Role::background;
   if (thread.trains || (!is_daemon && trainers_ == 0)) return progress(thread, time, is_new_work);
@@ -53,7 +53,7 @@ void ProgressMeter::move_item(ThreadProgress& thread, const Event& event) {
   } else if (thread.task != kNoName && !std::exchange(thread.has_taken_task, true)) {
     pools_[thread.task].tasks = event.subject;
   }
-  // The parent's ring may be read before the worker's, so a result is also known by who takes it.
+  // The parent's ring may be read before the worker's, so a result is also recognized by who takes it.
   const bool is_a_result = !is_put && thread.task == kNoName && (used.carries_results || used.put_at == 0);
   move(thread, event.time, !is_put && used.is_fed_by_foreground, !is_a_result);
 }
@@ -108,7 +108,7 @@ void ProgressMeter::apply(ThreadProgress& thread, const Event& event) {
       thread.has_waited_for_queue = thread.has_waited_for_queue || subject_is_channel(event.kind, event.arg);
       break;
     case Kind::gap:
-      // Events were dropped, so the thread was busy, and what was open may have ended.
+      // Events were dropped, so the thread was busy and its open spans may have ended.
       move(thread, event.time, true);
       thread.spans.clear();
       thread.task = kNoName;
@@ -182,7 +182,7 @@ void ProgressMeter::forget_ended_processes() {
 
 bool ProgressMeter::has_finished_a_part() const {
   if (std::ranges::any_of(threads_, [](const auto& entry) { return entry.second.task != kNoName; })) return false;
-  // Beside a training loop a pool may be a logger's, whose last task ends just after the loop has stuck.
+  // Beside a training loop, a pool may be a logger's, whose last task ends just after the loop gets stuck.
   return bar_filled_at_ >= new_work_at_ || (trainers_ == 0 && task_ended_at_ >= new_work_at_);
 }
 

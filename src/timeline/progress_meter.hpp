@@ -1,5 +1,5 @@
-// Follows a job's events for the guard's rules: when it last progressed, where each thread stands, and its losses.
-// docs/guard.md says what is progress. Memory is bounded by the live threads, the channels and the names.
+// Tracks a job's events for the guard's rules: when it last made progress, what each thread is doing, and its losses.
+// docs/guard.md defines progress. Memory is bounded by the live threads, the channels and the names.
 #pragma once
 
 #include <map>
@@ -19,45 +19,47 @@ struct ThreadProgress {
   NameId stage = kNoName;
   bool trains = false;
 
-  std::optional<Nanos> advanced_at;   // also by what is no progress of the job's, like a daemon's queue traffic
-  Nanos longest_gap_ns = 0;           // between two advances with no wait for a queue between
-  bool has_waited_for_queue = false;  // since it last advanced
-  std::optional<Nanos> worked_at;     // an advance that is no progress, but may be work that another thread awaits
-  std::optional<Nanos> polled_at;     // it last found a queue empty or full
+  // This includes activity that is not the job's progress, such as a daemon's queue traffic.
+  std::optional<Nanos> advanced_at;
+  Nanos longest_gap_ns = 0;           // The longest time between two advances, not counting waits for a queue.
+  bool has_waited_for_queue = false;  // This is reset at each advance.
+  // The last advance that was not progress, but that another thread may be waiting for.
+  std::optional<Nanos> worked_at;
+  std::optional<Nanos> polled_at;  // The last time that the thread found a queue empty or full.
 
   std::optional<WaitReason> waiting;
   ChannelId awaited = kNoChannel;
   std::set<ChannelId> puts_to;
   std::set<ChannelId> gets_from;
 
-  NameId task = kNoName;  // the pool's work that it is in
+  NameId task = kNoName;  // The pool task that the thread is running.
   bool has_taken_task = false;
 
-  std::vector<LoopRecord> loops;      // the newest last
-  std::vector<NameId> spans;          // open, the innermost last
-  std::map<NameId, int> spans_ended;  // counted up to two
+  std::vector<LoopRecord> loops;      // The newest comes last.
+  std::vector<NameId> spans;          // These are the open spans, innermost last.
+  std::map<NameId, int> spans_ended;  // Each count stops at two.
 };
 
 class ProgressMeter {
  public:
   explicit ProgressMeter(const Names& names) : names_(names) {}
 
-  // One thread's events, in order.
+  // Adds one thread's events, which must be in order.
   void add(ThreadId id, std::span<const Event> events);
   void add(ThreadId id, Advance what, NameId name, Nanos time);
   void add(ThreadId id, const LoopRecord& loop);
   void add(ThreadId id, const MetricPoint& point);
 
-  // Call once the rules have seen an interval.
+  // Call this after the rules have checked an interval.
   void forget_ended_processes();
 
-  // Empty until the job has progressed once.
+  // Returns nothing until the job has made progress once.
   [[nodiscard]] std::optional<Nanos> progressed_at() const { return progressed_at_; }
-  // Whether the latest progress filled a bar or drained a pool, which says nothing of the code that comes next.
+  // Returns whether the latest progress completed a bar or drained a pool, after which the next code may take any time.
   [[nodiscard]] bool has_finished_a_part() const;
-  // Whether the thread is in a pool's task, and another item of that work has finished since the work was handed out.
+  // Returns whether the thread is in a pool's task, and another item of that work has finished since it was submitted.
   [[nodiscard]] bool is_in_advancing_pool(const ThreadProgress& thread) const;
-  // By process and name, the metrics whose latest value is not finite, and how many such values came in a row.
+  // Maps each process and metric whose latest value is not finite to the number of such values in a row.
   [[nodiscard]] const auto& not_finite() const { return not_finite_; }
   [[nodiscard]] const std::map<ThreadId, ThreadProgress>& threads() const { return threads_; }
 

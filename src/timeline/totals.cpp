@@ -108,7 +108,7 @@ void merge_rows(std::vector<Row>& into, const std::vector<Row>& later) {
   std::ptrdiff_t place = 0;
   for (const Row& row : later) {
     const auto is_found = [&] { return place < known && into.begin()[place].key() == row.key(); };
-    // Most often it is the next one.
+    // Most often the matching row is the next one.
     const bool is_next = is_found();
     if (!is_next) place = std::lower_bound(into.begin(), into.begin() + known, row, kByKey) - into.begin();
     if (is_next || is_found()) {
@@ -134,7 +134,7 @@ void merge(MetricTotals& into, const MetricTotals& later) {
 
 void merge(RankTotals& into, const RankTotals& later) {
   const auto began_ns = into.began_ns;
-  // Of two processes with one rank, such as a job and a helper of its own, the one that is at work speaks.
+  // If two processes have the same rank, such as a job and its helper, keep the state of the one that is stepping.
   if (later.stepped_at_ns >= into.stepped_at_ns) static_cast<RankState&>(into) = later;
   into.began_ns = began_ns ? began_ns : later.began_ns;
   add_each(into.phase_ns, later.phase_ns);

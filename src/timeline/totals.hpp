@@ -1,4 +1,4 @@
-// What happened in one stretch of a run. Totals of neighbouring stretches add up to those of the whole.
+// What happened in one interval of a run. The totals of neighbouring intervals add up to those of the whole.
 #pragma once
 
 #include <array>
@@ -19,25 +19,25 @@ namespace stallwatch {
 // Times are summed over the stage's replicas.
 struct StageTotals {
   std::string name;
-  std::int64_t replicas = 0;  // the most at one moment
-  std::int64_t sampled = 0;   // 1 if no hook saw it
+  std::int64_t replicas = 0;  // The most replicas at one moment.
+  std::int64_t sampled = 0;   // This is 1 if no hook saw the stage.
   Nanos alive_ns = 0;
   Nanos cpu_ns = 0;
   Nanos run_queue_ns = 0;
   Nanos helper_cpu_ns = 0;
   Nanos helper_run_queue_ns = 0;
-  Nanos busiest_ns = 0;  // CPU and run-queue time of the busiest replica of each interval
+  Nanos busiest_ns = 0;  // The CPU and run-queue time of each interval's busiest replica.
   std::array<Nanos, kWaitReasons> wait_ns{};
   std::array<Nanos, kActivities> seen_ns{};
   std::int64_t task_items = 0;
   std::int64_t calls = 0;
   std::int64_t steps = 0;
-  std::int64_t background = 0;  // 1 if all its threads are daemons
-  std::int64_t on_channel = 0;  // 1 once it has put or got an item
-  // From a get or put that gave up to the next try on that channel, with nothing else between.
+  std::int64_t background = 0;  // This is 1 if all its threads are daemons.
+  std::int64_t on_channel = 0;  // This is 1 once it has put or got an item.
+  // Polling is the time from a failed get or put to the next attempt on that channel, with no other event between.
   Nanos polling_input_ns = 0;
   Nanos polling_output_ns = 0;
-  Nanos device_wait_ns = 0;  // which it mostly spends spinning
+  Nanos device_wait_ns = 0;  // A thread mostly spends this time spinning.
   // The number of cores that CPU affinity lets its threads use between them.
   std::optional<std::int64_t> allowed_cores;
 
@@ -50,11 +50,11 @@ struct StageTotals {
 // A channel that was empty and unused throughout has no row.
 struct ChannelTotals {
   std::int64_t id = 0;
-  std::string name;           // empty unless its owner named it
-  std::int64_t capacity = 0;  // 0: unbounded
+  std::string name;           // This is empty unless the channel's owner named it.
+  std::int64_t capacity = 0;  // 0 means unbounded.
   Nanos begin_ns = 0;
   Nanos end_ns = 0;
-  double item_ns = 0;  // depth, integrated over time
+  double item_ns = 0;  // The channel's depth, integrated over time.
   Nanos nonempty_ns = 0;
 
   [[nodiscard]] auto key() const { return std::tie(id); }
@@ -74,18 +74,18 @@ struct LinkTotals {
   bool operator==(const LinkTotals&) const = default;
 };
 
-// Spans and calls count in the stretch in which they end.
+// Spans and calls count in the interval in which they end.
 struct RangeTotals {
   std::string name;
   std::int64_t is_call = 0;
   std::int64_t count = 0;
   Nanos total_ns = 0;
   Histogram durations;
-  Nanos self_ns = 0;  // outside the spans within it
-  std::string stage;  // the one in which it last ended
+  Nanos self_ns = 0;  // This excludes the spans nested in it.
+  std::string stage;  // The stage in which it last ended.
   std::string domain;
   std::int64_t device = kHost;
-  Nanos pool_cpu_ns = 0;  // of the threads that serve a call, also between calls
+  Nanos pool_cpu_ns = 0;  // The CPU time of the threads that serve a call, including between calls.
 
   void add(Nanos duration) {
     ++count;
@@ -103,8 +103,8 @@ struct LoopTotals {
   std::int64_t iterations = 0;
   Nanos total_ns = 0;
   Histogram durations;
-  std::int64_t planned = 0;   // by its latest bar; 0 if not known
-  std::int64_t position = 0;  // of that bar
+  std::int64_t planned = 0;   // The latest bar's total, or 0 if it is unknown.
+  std::int64_t position = 0;  // That bar's position.
 
   [[nodiscard]] auto key() const { return std::tie(name); }
   bool operator==(const LoopTotals&) const = default;
@@ -112,22 +112,22 @@ struct LoopTotals {
 
 using PhaseValues = std::array<std::int64_t, kPhases>;
 
-// How a rank stood at the end of a stretch.
+// A rank's state at the end of an interval.
 struct RankState {
   std::int64_t rank = kNoRank;
   std::optional<std::int64_t> ranks;
   std::int64_t position = 0;
-  std::int64_t total_steps = 0;  // 0 if not known
+  std::int64_t total_steps = 0;  // This is 0 if unknown.
   double parameters = 0;
-  std::optional<Nanos> began_ns;  // its first phase; empty if only its steps are known
+  std::optional<Nanos> began_ns;  // The start of its first phase, or empty if only its steps are known.
   Phase phase = Phase::other;
-  Nanos moved_at_ns = 0;  // when it last stepped, started up, compiled, evaluated or saved
+  Nanos moved_at_ns = 0;  // The last time that it stepped, started up, compiled, evaluated or saved.
   Nanos stepped_at_ns = 0;
 
   bool operator==(const RankState&) const = default;
 };
 
-// A warm step counts whole in the stretch in which it ends, with the pauses that came before it.
+// A warm step counts entirely in the interval in which it ends, together with the pauses before it.
 struct RankTotals : RankState {
   PhaseValues phase_ns{};
   std::int64_t steps = 0;
@@ -136,10 +136,10 @@ struct RankTotals : RankState {
   std::int64_t tokens = 0;
   Nanos cold_ns = 0;
   PhaseValues warm_ns{};
-  std::int64_t warm_steps = 0;  // the skipped ones too
+  std::int64_t warm_steps = 0;  // This includes skipped steps.
   std::int64_t warm_samples = 0;
   std::int64_t warm_tokens = 0;
-  Histogram step_durations;  // without evaluations and checkpoints
+  Histogram step_durations;  // These exclude evaluations and checkpoints.
   // The warm steps that held an evaluation, checkpoint, recompile or worker start, and where the first and last were.
   PhaseValues pauses{};
   PhaseValues first_pause_at{};
@@ -158,7 +158,7 @@ struct MetricTotals {
   std::int64_t nonfinite = 0;
   double first = 0;
   double last = 0;
-  double min = 0;  // of the finite values; NaN if there is none
+  double min = 0;  // `min` and `max` cover the finite values, and are NaN if there are none.
   double max = 0;
   std::int64_t last_step = 0;
   std::int64_t rank = kNoRank;
@@ -168,7 +168,7 @@ struct MetricTotals {
   bool operator==(const MetricTotals&) const = default;
 };
 
-// A stage's stack samples that one line is to blame for. With no file: those that no line of the user's is.
+// A stage's stack samples that are attributed to one line. A row with no file holds those outside the user's code.
 struct LineTotals {
   std::string stage;
   std::string file;
@@ -178,7 +178,7 @@ struct LineTotals {
   std::int64_t samples = 0;
   Nanos weight_ns = 0;
   std::int64_t rank = kNoRank;
-  std::string part;  // the phase, kImports, or else the innermost span
+  std::string part;  // The phase, kImports, or else the innermost span.
   // The name of the known library frame that the stack held, such as anomaly detection's. It is empty if it held none.
   std::string known_frame;
 
@@ -193,9 +193,9 @@ struct JobTotals {
   std::int64_t dropped_events = 0;
   std::int64_t steps = 0;
   std::int64_t step_items = 0;
-  Nanos probe_ns = 0;  // what our events and hooks cost the job
+  Nanos probe_ns = 0;  // What our events and hooks cost the job.
   Nanos recorder_cpu_ns = 0;
-  std::optional<std::int64_t> cores;  // the job may run on
+  std::optional<std::int64_t> cores;  // The number of cores that the job may run on.
   std::optional<std::int64_t> quota_millicores;
   std::optional<std::int64_t> quota_periods;
   std::optional<std::int64_t> throttled_periods;
@@ -204,7 +204,7 @@ struct JobTotals {
   std::optional<std::int64_t> memory_limit_bytes;
   std::optional<std::int64_t> disk_read_bytes;
   std::optional<std::int64_t> disk_written_bytes;
-  std::optional<Nanos> idle_core_ns;  // of the cores that the job may run on
+  std::optional<Nanos> idle_core_ns;  // The idle time of the cores that the job may run on.
   std::int64_t unpaired_ranges = 0;
   // The cores that the job was started with, before it narrowed any thread's affinity.
   std::optional<std::int64_t> initial_cores;
@@ -219,7 +219,7 @@ struct JobTotals {
 struct Totals {
   Nanos begin_ns = 0;
   Nanos end_ns = 0;
-  Nanos covered_ns = 0;  // less than the stretch where a part of the record is missing
+  Nanos covered_ns = 0;  // This is less than the interval's length if part of the recording is missing.
   JobTotals job;
   std::vector<StageTotals> stages;
   std::vector<ChannelTotals> channels;
@@ -250,16 +250,16 @@ void for_each_list(const auto& use) {
 void merge(MetricTotals& into, const MetricTotals& later);
 void merge(RankTotals& into, const RankTotals& later);
 void merge(Totals& into, const Totals& later);
-// Leaves the times of `into` as they are.
+// Merges the rows, and leaves the times of `into` unchanged.
 void add_rows(Totals& into, const Totals& more);
-// For the same stretch on another host.
+// Merges the same interval from another host.
 void merge_beside(Totals& into, const Totals& other);
 void sort_rows(Totals& totals);
 
-// Null if it has no row there.
+// Returns null if the stage has no row.
 const StageTotals* find_stage(const Totals& totals, const std::string& name);
 
-// Into intervals of up to `longest`, but for the last few.
+// Merges intervals up to a length of `longest`, except the last few.
 void merge_neighbours(std::vector<Totals>& intervals, Nanos longest, std::int64_t last_few);
 
 }  // namespace stallwatch

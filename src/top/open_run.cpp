@@ -30,7 +30,7 @@ void OpenRun::guarded(const auto& step) {
 
 void OpenRun::poll() {
   guarded([&] {
-    if (!followed_.look()) return;
+    if (!followed_.poll()) return;
     view_.curves.clear();
     view_.error.clear();
     is_behind_ = true;
@@ -60,7 +60,7 @@ void OpenRun::update_curves() {
   if (!view_.report || !required_.is_charted) return;
   for (const MetricTotals& metric : view_.report->metrics) {
     const MetricKey key = key_of(metric.name);
-    const Curve* zoomed = metric.name == required_.zoomed_metric ? followed_.close_look(key, required_.zoom) : nullptr;
+    const Curve* zoomed = metric.name == required_.zoomed_metric ? followed_.zoomed_curve(key, required_.zoom) : nullptr;
     if (const Curve* whole = followed_.curve(key); whole != nullptr && whole->count() > 0)
       view_.curves[metric.name] = {.whole = whole, .zoomed = zoomed};
   }
@@ -119,7 +119,7 @@ bool OpenRun::read() {
   }
   if (!required_.is_charted || !view_.report) return false;
   return followed_.read_points() ||
-         (!required_.zoomed_metric.empty() && followed_.read_closely(key_of(required_.zoomed_metric), required_.zoom));
+         (!required_.zoomed_metric.empty() && followed_.read_zoomed(key_of(required_.zoomed_metric), required_.zoom));
 }
 
 bool OpenRun::work() {

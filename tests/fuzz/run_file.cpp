@@ -23,7 +23,7 @@ void use_run(const RunLocation& location) {
   out << render_text(report, {}) << render_json(report)
       << render_html({}, report, trace_history(run), read_curves(location, report, {}));
   FollowedRun followed(location);
-  followed.look();
+  followed.poll();
   while (followed.read_figures() || followed.read_points()) {
   }
   export_csv(location, out);

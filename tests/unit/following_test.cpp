@@ -13,7 +13,7 @@ namespace stallwatch::testing {
 namespace {
 
 void catch_up(FollowedSummary& followed) {
-  followed.look();
+  followed.poll();
   while (followed.read_figures() || followed.read_points()) {
   }
 }
@@ -92,7 +92,7 @@ TEST_CASE("a summary that is followed as it grows, or through its index, adds up
   write_index(path, open_to_read(path),
               {.run = at_once.run(), .curves = at_once.curves(), .points = {.offset = bytes.size()}});
   FollowedSummary indexed(path);
-  indexed.look();
+  indexed.poll();
   check(indexed);
   CHECK(indexed.curves().begin()->second.buckets() == at_once.curves().begin()->second.buckets());
   scratch.write("growing.summary", bytes.substr(0, 1000));

@@ -195,7 +195,7 @@ TEST_CASE_METHOD(Scratch, "past its budget the detail is thinned evenly, and kee
   std::vector<Nanos> kept;
   DetailReader reader(path / "host.summary", read_names);
   reader.read({.events = [&](const ThreadEvents& thread) { kept.push_back(thread.events[0].time); }});
-  CHECK(reader.has_met_a_gap());
+  CHECK(reader.has_gap());
   CHECK(kept.front() == 0);
   CHECK(kept.back() == kBlocks - 1);
   for (std::size_t i = 1; i < kept.size(); ++i) CHECK(kept[i] - kept[i - 1] < 3 * kBlocks / std::ssize(kept));

@@ -180,7 +180,7 @@ TEST_CASE("a host that failed fails the run that it joined") {
   Run lead = host(0, kSecond, 0);
   Run other = host(1, kSecond, 0);
   other.ending->exit_code = 3;
-  join_guests(lead, std::array{GuestRun{.run = &other, .offset = 0}});
+  merge_secondaries(lead, std::array{SecondaryRun{.run = &other, .offset = 0}});
   CHECK(analyze(lead).run.exit_code == 3);
   CHECK(lead.intervals.back().ranks.size() == 2);
 }

@@ -1,4 +1,4 @@
-// How the replicas of a stage take their items, and hand their results on in order.
+// How a stage's replicas take items in chunks, and deliver their results in order.
 #pragma once
 
 #include <map>
@@ -7,7 +7,7 @@
 
 namespace stallwatch::detail {
 
-// Quick items are taken several at a time, so that the lock costs little beside them. Slow ones go singly.
+// Sizes chunks so that fast items amortize the lock, while slow items are taken one at a time.
 class ChunkSize {
  public:
   ChunkSize(std::size_t capacity, const StageOptions& options)
@@ -29,13 +29,14 @@ class ChunkSize {
   std::size_t replicas_;
 };
 
-// Holds the results that are early, up to the channel's capacity, so that one slow item does not stop the others.
+// A reorder buffer. It holds early results, up to the channel's capacity, so that one slow item does not stall the
+// others.
 template <class T>
 class Sequencer {
  public:
   Sequencer(Channel<T>& output, Stage& stage) : output_(output), stage_(stage) {}
 
-  // `turn` counts from 0 with no gaps.
+  // `turn` counts from 0 without gaps.
   void hand_in(std::uint64_t turn, std::vector<T>& results) {
     std::unique_lock lock(mutex_);
     const auto may_go_on = [&] { return turn == next_ || held_ < output_.capacity() || is_cancelled_; };
@@ -64,7 +65,7 @@ class Sequencer {
     }
   }
 
-  // The first results of a turn, if that turn has come.
+  // Delivers a chunk's results so far, if its turn has come.
   void hand_in_early(std::uint64_t turn, std::vector<T>& results) {
     std::unique_lock lock(mutex_);
     if (turn != next_) return;

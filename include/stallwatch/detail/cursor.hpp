@@ -1,7 +1,7 @@
-// A thread's place in its ring. Spans write through it inline, since a call would add a fifth to their cost.
+// A thread's write position in its ring. Spans write through it inline, since a call would add a fifth to their cost.
 //
-// Programs are compiled against this layout, so it never changes. A library with another kind of ring gives them a
-// cursor that is always full, and they call the C ABI.
+// Programs are compiled against this layout, so it must never change. A future library with another kind of ring can
+// give them a cursor that is always full, which makes them call the C ABI.
 #pragma once
 
 #include <stallwatch/stallwatch.h>
@@ -9,7 +9,7 @@
 #include <cstddef>
 #include <cstdint>
 
-// From the thread pointer, and the same for every thread.
+// The cursor's offset from the thread pointer, which is the same for every thread.
 extern "C" __attribute__((visibility("default"))) std::ptrdiff_t stallwatch_cursor_offset;
 
 namespace stallwatch::detail {
@@ -20,11 +20,11 @@ struct Cursor {
   static constexpr std::uint8_t kSpanEnd = 7;
 
   std::uint64_t head = 0;
-  std::uint64_t limit = 0;         // of `head`; 0 unless the cycle counter is the clock
-  std::uint64_t* words = nullptr;  // two for each record
+  std::uint64_t limit = 0;         // This bounds `head`. It is 0 unless the clock is the cycle counter.
+  std::uint64_t* words = nullptr;  // Each record takes two words.
   std::uint64_t* published = nullptr;
 
-  // False if the library has to do it.
+  // Returns false if the caller must go through the library instead.
   bool write([[maybe_unused]] std::uint8_t kind, [[maybe_unused]] std::uint64_t payload) noexcept {
 #ifdef __x86_64__
     const std::uint64_t at = head;
@@ -44,7 +44,7 @@ struct Cursor {
 
 inline bool write_inline([[maybe_unused]] std::uint8_t kind, [[maybe_unused]] std::uint64_t payload) noexcept {
 #ifdef __x86_64__
-  // The compiler would keep a thread_local's address, but a fiber may end its span on another thread.
+  // The compiler would cache a thread_local's address, but a fiber may end its span on another thread.
   char* thread = nullptr;
   __asm__ volatile("mov {%%fs:0, %0|%0, QWORD PTR fs:0}" : "=r"(thread));
   return reinterpret_cast<Cursor*>(thread + stallwatch_cursor_offset)->write(kind, payload);

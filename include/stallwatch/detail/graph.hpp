@@ -1,4 +1,4 @@
-// A pipeline without its types: the threads of its stages, how they stop, and their totals.
+// The untyped core of a pipeline: its stages' threads, how they stop, and their totals.
 #pragma once
 
 #include <pthread.h>
@@ -17,10 +17,10 @@ namespace stallwatch::detail {
 
 struct Edge {
   std::shared_ptr<ChannelBase> channel;
-  std::string producer;  // empty for a channel that the caller fills
+  std::string producer;  // This is empty for a channel that the caller fills.
   std::string consumer;
   bool is_in_order = true;
-  ChannelCounts before;  // the run
+  ChannelCounts before;  // The channel's counts before the run.
 };
 
 struct Stage {
@@ -28,7 +28,7 @@ struct Stage {
   std::vector<std::function<void()>> replicas;
   std::function<void()> on_cancel;
   std::atomic<std::size_t> running{0};
-  std::atomic<std::size_t> out_of_turn{0};  // replicas that wait for an earlier item
+  std::atomic<std::size_t> out_of_turn{0};  // The number of replicas that are waiting for an earlier item.
   std::atomic<std::int64_t> alive_ns{0};
   std::atomic<std::int64_t> cpu_ns{0};
   std::atomic<std::int64_t> out_of_turn_ns{0};
@@ -38,10 +38,10 @@ class Graph {
  public:
   Stage& add_stage(std::string name) {
     const std::scoped_lock lock(mutex_);
-    if (has_run_) throw std::logic_error("the pipeline has run; make another");
+    if (has_run_) throw std::logic_error("the pipeline has already run; create a new one");
     if (name.empty()) throw std::invalid_argument("a stage needs a name");
     for (const Stage& stage : stages_) {
-      if (stage.name == name) throw std::invalid_argument("the pipeline has a stage named '" + name + "' already");
+      if (stage.name == name) throw std::invalid_argument("the pipeline already has a stage named '" + name + "'");
     }
     Stage& stage = stages_.emplace_back();
     stage.name = std::move(name);
@@ -56,7 +56,7 @@ class Graph {
   void connect(Edge* edge, const Stage& consumer) {
     const std::scoped_lock lock(mutex_);
     if (std::none_of(edges_.begin(), edges_.end(), [&](const Edge& own) { return &own == edge; }))
-      throw std::logic_error("the input of '" + consumer.name + "' is no stream of this pipeline");
+      throw std::logic_error("the input of '" + consumer.name + "' is not a stream of this pipeline");
     if (!edge->consumer.empty())
       throw std::logic_error("'" + edge->consumer + "' and '" + consumer.name +
                              "' read the same stream; put a fan_out before them");
@@ -65,7 +65,7 @@ class Graph {
 
   void cancel(std::exception_ptr error = nullptr) {
     const std::scoped_lock lock(mutex_);
-    if (is_cancelled_.exchange(true)) return;  // what fails after that is only an effect
+    if (is_cancelled_.exchange(true)) return;  // Only the first error is kept, since later ones are its effects.
     error_ = std::move(error);
     if (has_run_) stop_all();
     changed_.notify_all();
@@ -98,9 +98,9 @@ class Graph {
  private:
   void begin() {
     const std::scoped_lock lock(mutex_);
-    if (has_run_) throw std::logic_error("the pipeline has run; make another");
+    if (has_run_) throw std::logic_error("the pipeline has already run; create a new one");
     for (const Stage& stage : stages_) {
-      if (stage.replicas.empty()) throw std::logic_error("adding '" + stage.name + "' failed; make another pipeline");
+      if (stage.replicas.empty()) throw std::logic_error("adding '" + stage.name + "' failed; create a new pipeline");
     }
     for (Edge& edge : edges_) {
       if (edge.consumer.empty())
@@ -147,11 +147,11 @@ class Graph {
                        [&](const Edge& edge) { return !consumers.insert(edge.consumer).second; });
   }
 
-  // A join waits for ever where one of its branches drops or holds back more than the other has room for.
+  // A join deadlocks if one branch drops or holds back more items than the other has room for.
   void watch_for_deadlock() {
     std::unique_lock lock(mutex_);
     const auto is_over = [&] { return ended_stages_ == stages_.size() || is_cancelled_; };
-    // Channels are looked at one by one, so it takes two looks with no move between.
+    // Channels are read one at a time, so a deadlock needs two checks with no movement between them.
     for (std::optional<std::int64_t> before; !changed_.wait_for(lock, std::chrono::milliseconds(500), is_over);) {
       const std::optional<std::int64_t> now = moves_if_all_wait();
       if (std::exchange(before, now) != now || !now) continue;
@@ -188,7 +188,7 @@ class Graph {
                         stage.cpu_ns, 0, stage.out_of_turn_ns});
     for (const Edge& edge : edges_) {
       const ChannelCounts counts = edge.channel->counts();
-      // Whoever fills an input may be the one that sets the pace.
+      // The code that fills an input may itself be the bottleneck.
       if (edge.producer.empty()) {
         const bool is_first =
             std::find(feeders.begin(), feeders.end(), "the input of " + edge.consumer) == feeders.end();

@@ -54,7 +54,7 @@ Json pull(const RemoteLayout& layout, const Json& request) {
 // Condenses a summary file to a few hundred intervals, without its metric points.
 Json digest(const RemoteLayout& layout, const Json& request) {
   FollowedSummary summary(layout.record() / request.at("name").get<std::string>());
-  summary.look();
+  summary.poll();
   while (summary.read_figures()) {
   }
   const fs::path draft = layout.folder / std::format("digest-{}", getpid());

@@ -78,7 +78,7 @@ void submit_to_slurm(const RemoteLayout& layout, const Json& request) {
     return;
   }
   remove_pad(layout);
-  replace_file(layout.folder / "output", outcome.complaint + '\n');
+  replace_file(layout.folder / "output", outcome.error_output + '\n');
   replace_file(layout.folder / "ended", std::to_string(std::max(outcome.status, 1)));
 }
 

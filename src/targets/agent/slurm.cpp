@@ -129,7 +129,7 @@ SlurmStatus ask_slurm(const SlurmJob& job) {
             .restarts = parse_integer(fields[3]).value_or(0),
             .status = parse_exit_code(fields[4])};
   }
-  if (queue.status != 0 && !queue.complaint.contains("Invalid job id")) throw Error(queue.complaint);
+  if (queue.status != 0 && !queue.error_output.contains("Invalid job id")) throw Error(queue.error_output);
   // The queue forgets a job minutes after it ends. Accounting may be disabled, or may lag behind.
   const auto fields =
       fields_of(run_slurm_command(job, {"sacct", "-nXP", "-j", job.id, "-o", "State,ExitCode,NodeList"}).output);

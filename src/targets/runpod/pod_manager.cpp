@@ -25,7 +25,7 @@ std::string make_login_key(const fs::path& key) {
   if (!fs::exists(key)) run_program({"ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-C", "stallwatch", "-f", key});
   fs::remove(key.string() + ".pub");
   const Outcome outcome = run_program({"ssh-keygen", "-y", "-f", key});
-  if (outcome.status != 0) throw Error("ssh-keygen: " + outcome.complaint);
+  if (outcome.status != 0) throw Error("ssh-keygen: " + outcome.error_output);
   return std::string(trim(outcome.output));
 }
 

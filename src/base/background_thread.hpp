@@ -1,4 +1,5 @@
-// A thread of ours in someone else's process. It blocks every signal, so that the job's threads get them as before.
+// A thread that stallwatch runs inside the job's process. It blocks every signal, so that the job's threads still
+// receive them.
 #pragma once
 
 #include <chrono>
@@ -10,9 +11,9 @@
 
 namespace stallwatch {
 
-class GuestThread {
+class BackgroundThread {
  public:
-  // Does nothing while it runs. False if the system has no thread to give.
+  // Does nothing if the thread is already running. Returns false if it cannot be created.
   bool start(const auto& body) {
     if (thread_.joinable()) return true;
     sigset_t all;
@@ -39,8 +40,8 @@ class GuestThread {
     thread_.join();
   }
 
-  // For the body. False once it is to return.
-  bool rest(std::chrono::nanoseconds time) {
+  // The thread's body calls this to sleep. It returns false once the body must return.
+  bool sleep_for(std::chrono::nanoseconds time) {
     std::unique_lock lock(mutex_);
     return !stopping_.wait_for(lock, time, [this] { return is_stopping_; });
   }

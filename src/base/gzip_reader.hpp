@@ -1,4 +1,4 @@
-// Reads a file, gzipped or not, a piece ahead of its reader.
+// Reads a plain or gzipped file in pieces, decompressing the next piece in the background.
 #pragma once
 
 #include <zlib.h>
@@ -16,17 +16,17 @@
 
 namespace stallwatch {
 
-class Unpacker {
+class GzipReader {
  public:
-  // Throws bad_input.
-  explicit Unpacker(const std::filesystem::path& path) : file_(gzopen(path.c_str(), "rbe"), gzclose) {
+  // Throws bad_input if the file cannot be opened.
+  explicit GzipReader(const std::filesystem::path& path) : file_(gzopen(path.c_str(), "rbe"), gzclose) {
     if (!file_) throw bad_input(system_failure("cannot read " + path.string()).what());
     gzbuffer(file_.get(), 1 << 16);
-    is_packed_ = gzdirect(file_.get()) == 0;
+    is_compressed_ = gzdirect(file_.get()) == 0;
     read_ahead();
   }
 
-  // It lasts until the next call, and is empty at the end.
+  // Returns the next piece, which is valid until the next call and empty at the end.
   std::span<const char> next() {
     if (!ahead_.valid()) return {};
     const auto [size, code] = ahead_.get();
@@ -37,11 +37,11 @@ class Unpacker {
     return piece;
   }
 
-  [[nodiscard]] bool is_packed() const { return is_packed_; }
-  // What is wrong with the packing so far. Empty if nothing is.
+  [[nodiscard]] bool is_compressed() const { return is_compressed_; }
+  // Describes the read or decompression error so far, or returns an empty string.
   [[nodiscard]] std::string damage() const {
     if (code_ == Z_OK) return "";
-    return code_ == Z_BUF_ERROR ? "the gzip stream is cut"
+    return code_ == Z_BUF_ERROR ? "the gzip stream is truncated"
            : code_ == Z_ERRNO   ? "it cannot be read"
                                 : "the gzip stream is damaged";
   }
@@ -62,7 +62,7 @@ class Unpacker {
   std::size_t turn_ = 0;
   std::future<std::pair<int, int>> ahead_;
   int code_ = Z_OK;
-  bool is_packed_ = false;
+  bool is_compressed_ = false;
 };
 
 }  // namespace stallwatch
