@@ -182,8 +182,8 @@ def test_without_knows_every_hook_and_the_manual_lists_each(sw):
     known = set(sw("complete", "run", "--without", "").stdout.split())
     listing = "from stallwatch.hooks import HOOKS; print(*{hook[0] for each in HOOKS.values() for hook in each})"
     assert known - {"nvtx", "nvml", "hooks", "stacks"} == set(sw.bare(PYTHON, "-c", listing).stdout.split())
-    (row,) = (line for line in (ROOT / "docs/commands.md").read_text().splitlines() if "| `--without" in line)
-    assert [part for part in known if f"`{part}`" not in row] == []
+    table = (ROOT / "docs/commands.md").read_text().partition("| Part for `--without`")[2].partition("\n\n")[0]
+    assert [part for part in known if f"`{part}`" not in table] == []
 
 
 def test_a_run_is_private_and_holds_no_secret(sw):

@@ -51,7 +51,7 @@ def test_rm_follows_no_link(sw):
     before = names_in(sw.folder / "archive")
     for run in ("old", "runs/old", "runs/old/", "runs/old/.", f"runs/old/{before[-1]}"):
         assert "rm does not follow symlinks" in sw("rm", run).stderr
-    assert "left: " in sw("rm", "--older-than", "0s").stderr
+    assert "skipped: " in sw("rm", "--older-than", "0s").stderr
     assert (names_in(sw.folder / "archive"), names_in(sw.home)) == (before, ["old"])
 
 
@@ -82,5 +82,5 @@ def test_rm_older_than_goes_by_a_runs_last_write_and_leaves_what_is_live(sw):
     assert len(list(sw.home.iterdir())) == 5
     result = sw("rm", "--older-than", "7d")
     os.kill(live.recorder, signal.SIGCONT)
-    assert (result.returncode, "left: live is still being recorded" in result.stderr) == (0, True)
+    assert (result.returncode, "skipped: live is still being recorded" in result.stderr) == (0, True)
     assert sorted(path.name for path in sw.home.iterdir()) == ["live", "recent", "thesis"]

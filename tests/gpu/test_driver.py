@@ -146,7 +146,7 @@ def test_with_no_driver_there_is_one_message_and_a_remedy(sw):
     assert ["NVIDIA driver" in message["text"] for message in report["messages"]] == [True]
 
 
-@pytest.mark.parametrize(("quirk", "words"), [("new_cupti", "version 140000 is not known"), ("drops", "dropped")])
+@pytest.mark.parametrize(("quirk", "words"), [("new_cupti", "version 140000 is not supported"), ("drops", "dropped")])
 def test_a_trace_that_cannot_be_trusted_is_unknown(gpu, quirk, words):
     gpu.quirks(quirk)
     _, report = gpu.work("busy", 0.5, kernels=True)

@@ -224,7 +224,7 @@ def test_a_rule_that_trips_on_one_host_ends_the_others(sw):
         (["--alert-if", "slow=3m"], "not 'slow=3m'"),
         (["--max-cost", "5"], "--price"),
         (["--max-time", "0"], "greater than zero"),
-        (["--checkpoint-signal", "USR1"], "ahead of a cap"),
+        (["--checkpoint-signal", "USR1"], "before a limit"),
         (["--max-time", "1h", "--checkpoint-signal", "KILL"], "not 'KILL'"),
         (["--dry-run"], "--on TARGET"),
     ],

@@ -95,7 +95,7 @@ def test_auto_refuses_a_provider_whose_outputs_are_not_the_cpus(sw, with_openvin
     graphs.save("model.onnx", text, large=np.int64(1 << 20))
     model = described(sw, "model.onnx")
     refusals = {each["provider"]: each["refusal"] for each in model["candidates"]}
-    assert "output 'y' is not the CPU's" in refusals[OPENVINO]
+    assert "output 'y' does not match the CPU's" in refusals[OPENVINO]
     assert model["requested_providers"] == [CPU]
 
 
@@ -183,7 +183,7 @@ def test_a_real_profile_of_a_split_is_imported_whole_or_cut(sw, with_openvino):
     (model,) = sw.report()["models"]
     assert ([node["op"] for node in model["fallback_nodes"]], model["runs"]) == (["Det"], 20)
     profile.write_bytes(profile.read_bytes()[: profile.stat().st_size // 2])
-    assert "is cut" in sw("import", profile).stderr
+    assert "is truncated" in sw("import", profile).stderr
     assert 5 < sw.report()["models"][0]["runs"] < 15
 
 

@@ -49,7 +49,7 @@ def test_credentials_stay_here_and_the_plan_names_them(project, box, tmp_path):
     files, plan = sent(project)
     assert files == set(harmless)
     assert (
-        "Left out .aws/, .env, .env.production, .netrc, .ssh/, account.json, cloud, conf/prod.env, deploy, id_rsa, "
+        "Excluded .aws/, .env, .env.production, .netrc, .ssh/, account.json, cloud, conf/prod.env, deploy, id_rsa, "
         "kaggle.json, logins, sub/.config/gh/, tls/server.key (" in plan
     )
 
@@ -62,7 +62,7 @@ def test_a_credential_goes_only_if_send_names_it_and_not_its_folder(project, box
     project.aim(send=["*", ".env", ".aws/config", "certs/*.pem", "./deploy", "data/", "linked"])
     files, plan = sent(project)
     assert files == {".gitignore", ".env", ".aws/config", "certs/a.pem", "deploy", "data/x.bin", "linked/y.bin"}
-    assert "Left out .aws/credentials, .env.local, data/.netrc, linked/.env (" in plan
+    assert "Excluded .aws/credentials, .env.local, data/.netrc, linked/.env (" in plan
 
 
 @pytest.mark.parametrize("is_a_repository", [True, False])

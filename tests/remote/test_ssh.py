@@ -50,7 +50,7 @@ def test_a_job_gets_its_files_and_arguments_as_typed_and_its_results_come_home(p
     assert (report["cost"]["usd_per_hour"], report["quality"]["damaged_blocks"]) == (3.6, 0)
     assert not [path for path in project.home.parent.rglob("*") if path.is_file() and b"sesame-42" in path.read_bytes()]
     (site,) = (box.home / ".stallwatch").iterdir()
-    assert f"stays: box:{site}" in project("rm", "job").stderr
+    assert f"remains: box:{site}" in project("rm", "job").stderr
     assert (list(project.home.iterdir()), site.exists()) == ([], True)
 
 
@@ -190,7 +190,7 @@ def test_a_set_up_that_fails_starts_no_job(project, box):
     project.aim(setup=["echo no such package >&2", "(exit 7) && echo no", "echo went on"])
     result = project.run_there("--", "echo", "job")
     assert (result.returncode, result.stdout) == (7, "no such package\n")
-    assert "its set-up failed" in result.stderr
+    assert "its setup commands failed" in result.stderr
     assert project.report()["run"]["state"] == "failed"
 
 
@@ -207,7 +207,7 @@ def test_a_job_out_of_reach_is_not_called_stopped(project, box):
     box.relay.is_up = False
     box.relay.cut()
     (project.home / "job/remote.stop").touch()
-    eventually(lambda: "no link" in project.machine()["trouble"])
+    eventually(lambda: "connection failed" in project.machine()["trouble"])
     time.sleep(1)
     assert project.report()["run"]["state"] == "running"
     box.relay.is_up = True
@@ -222,7 +222,7 @@ def test_a_job_out_of_reach_is_not_called_stopped(project, box):
         ({"kind": "cloud"}, [], "ssh, slurm or runpod"),
         ({"results": ["../up"]}, [], "inside the project's folder"),
         ({"send": ["missing"]}, [], "`send` lists missing"),
-        ({"timeout": "soon"}, [], "line 2: timeout is wrong"),
+        ({"timeout": "soon"}, [], "line 2: timeout is invalid"),
         ({"kind": "runpod"}, [], "needs gpu"),
         ({"kind": "runpod", "min_cuda": "new"}, [], "min_cuda must be a version"),
         (
@@ -231,8 +231,8 @@ def test_a_job_out_of_reach_is_not_called_stopped(project, box):
             "secure cloud",
         ),
         ({"kind": "RunPod", "GPU": "A40", "image": "any"}, [], "RUNPOD_API_KEY"),
-        ({}, ["--max-cost", "5"], "needs the machine's price"),
-        ({}, ["--secret", "NO_SUCH_NAME"], "which is not set"),
+        ({}, ["--max-cost", "5"], "needs the machine's hourly price"),
+        ({}, ["--secret", "NO_SUCH_NAME"], "variable is not set"),
         ({}, ["--gpus", "2"], "--gpus applies only to Slurm and RunPod"),
     ],
 )
