@@ -180,7 +180,7 @@ def test_a_cut_or_malformed_trace_names_the_byte_and_keeps_what_came_before(sw):
         assert report["gpus"][0]["kernels"] == 2000
     packed = gzip.compress(text)
     report = imported(sw, save(sw, packed[: len(packed) // 2]))
-    assert "of the unpacked text: the gzip stream is cut" in report.unseen
+    assert "of the unpacked text: the gzip stream is truncated" in report.unseen
     assert 1000 < report["gpus"][0]["kernels"] < 3000
 
 

@@ -179,7 +179,7 @@ TEST_CASE("a mistake in the graph is named before anything runs") {
   CHECK_THROWS_WITH(count_to(pipeline, 3), ContainsSubstring("named 'count' already"));
   pipeline.sink("one", numbers, dawdle);
   CHECK_THROWS_WITH(pipeline.sink("two", numbers, dawdle), ContainsSubstring("fan_out"));
-  CHECK_THROWS_WITH(pipeline.sink("three", Stream<int>(), dawdle), ContainsSubstring("no stream of this pipeline"));
+  CHECK_THROWS_WITH(pipeline.sink("three", Stream<int>(), dawdle), ContainsSubstring("not a stream of this pipeline"));
   CHECK_THROWS_WITH(pipeline.run(), ContainsSubstring("adding 'two' failed"));
 }
 
@@ -187,7 +187,7 @@ TEST_CASE("a pipeline runs once") {
   Pipeline pipeline;
   pipeline.sink("end", count_to(pipeline, 3), dawdle);
   CHECK(pipeline.run().stages.size() == 2);
-  CHECK_THROWS_WITH(pipeline.run(), ContainsSubstring("has run"));
+  CHECK_THROWS_WITH(pipeline.run(), ContainsSubstring("has already run"));
 }
 
 TEST_CASE("with no recorder a pipeline names the stage that items queue for") {
@@ -204,7 +204,7 @@ TEST_CASE("with no recorder a pipeline names the stage that items queue for") {
   const Attribution attribution = pipeline.run();
   CHECK(attribution.bottleneck == slow);
   CHECK(attribution[slow].stall_ms_per_item > 2);
-  CHECK(to_string(attribution).starts_with(slow + " sets the pace"));
+  CHECK(to_string(attribution).starts_with(slow + " is the bottleneck"));
 }
 
 TEST_CASE("an empty stream ends every stage and blames none") {

@@ -92,7 +92,7 @@ TEST_CASE_METHOD(StoredRun, "damage to any byte costs only its block, and is rep
 
 TEST_CASE_METHOD(StoredRun, "a lost interval is named by its time") {
   const Run run = read_run(write("host.summary", bytes.substr(0, ends[2]) + bytes.substr(ends[3])));
-  CHECK(run.missing == std::vector<std::string>{"the record from 1.0 s to 2.0 s is missing"});
+  CHECK(run.missing == std::vector<std::string>{"the recording from 1.0 s to 2.0 s is missing"});
 }
 
 TEST_CASE_METHOD(StoredRun, "a half-written block is no damage while the file still grows") {
