@@ -60,7 +60,8 @@ void OpenRun::update_curves() {
   if (!view_.report || !required_.is_charted) return;
   for (const MetricTotals& metric : view_.report->metrics) {
     const MetricKey key = key_of(metric.name);
-    const Curve* zoomed = metric.name == required_.zoomed_metric ? followed_.zoomed_curve(key, required_.zoom) : nullptr;
+    const Curve* zoomed =
+        metric.name == required_.zoomed_metric ? followed_.zoomed_curve(key, required_.zoom) : nullptr;
     if (const Curve* whole = followed_.curve(key); whole != nullptr && whole->count() > 0)
       view_.curves[metric.name] = {.whole = whole, .zoomed = zoomed};
   }
