@@ -6,7 +6,21 @@ import os
 import sys
 import tempfile
 
-from . import dashboard, demo, devices, fleet, inference, primitives, probe, recorder, replay, scale, size, training
+from . import (
+    compare,
+    dashboard,
+    demo,
+    devices,
+    fleet,
+    inference,
+    primitives,
+    probe,
+    recorder,
+    replay,
+    scale,
+    size,
+    training,
+)
 from .verdicts import score
 
 BENCHMARKS = {
@@ -17,6 +31,7 @@ BENCHMARKS = {
     "recorder": recorder.dense_stream,
     "quiet": recorder.quiet_job,
     "replay": replay.report_time,
+    "compare": compare.error_rates,
     "demo": demo.throughput,
     "step": training.step,
     "profilers": training.step_of_profilers,

@@ -5,6 +5,8 @@
 #include <format>
 #include <set>
 
+#include "analysis/comparison/noise.hpp"
+#include "analysis/comparison/unit.hpp"
 #include "analysis/units.hpp"
 #include "base/error.hpp"
 #include "base/text.hpp"
@@ -13,20 +15,13 @@
 namespace stallwatch {
 namespace {
 
-// Two runs of one job differ by more than either shows within itself.
-constexpr double kDriftBetweenRuns = 0.03;
-
-const Throughput& rate_of(const Report& report) {
-  if (report.throughput && report.throughput->per_s > 0) return *report.throughput;
-  throw bad_input(report.run.name + " has no steady rate of steps or items, so its speed cannot be compared");
-}
-
 void add_differences(Comparison& comparison, const char* kind, const NamedValues& before, const NamedValues& after) {
   std::set<std::string> names;
   for (const NamedValues* facts : {&before, &after}) {
     for (const auto& [name, value] : *facts) names.insert(name);
   }
   for (const std::string& name : names) {
+    if (name.ends_with("_line")) continue;  // It says where a setting is made, which any edit moves.
     Difference difference{
         .kind = kind, .name = name, .before = find_value(before, name), .after = find_value(after, name)};
     if (difference.before != difference.after) comparison.differences.push_back(std::move(difference));
@@ -53,85 +48,139 @@ void add_phases(Comparison& comparison, const Training& before, const Training& 
   }
 }
 
-Figure own_ms_per_item(const StageReport& stage) {
-  if (!stage.busy_ms_per_item || stage.time.busy() <= 0) return std::nullopt;
-  return *stage.busy_ms_per_item * (stage.time.computing + stage.time.outside) / stage.time.busy();
-}
-
 void add_if_changed(std::vector<std::string>& changes, const std::string& key, const auto& before, const auto& after) {
   if (before && after && before != after) changes.push_back(std::format("{}={}", key, *after));
+}
+
+Waiting requests_of(const Report& report) {
+  return report.server ? report.server->requests.value_or(Waiting{}) : Waiting{};
+}
+
+ComparedRun describe_compared(ReportedRun recorded) {
+  const Report& report = recorded.report;
+  return {.summary = report.run,
+          .verdict = report.verdict,
+          .completion = completion_of(recorded),
+          .throughput = report.throughput,
+          .waiting_p50_ms = requests_of(report).waiting_p50_ms,
+          .service_p50_ms = requests_of(report).service_p50_ms};
+}
+
+struct NoisyTime {
+  double time_s = 0;
+  double noise = 0;
+};
+
+SpeedRatio ratio_of_times(NoisyTime before, NoisyTime after) {
+  return with_interval(before.time_s / after.time_s, before.noise, after.noise);
+}
+
+NoisyTime time_per_unit(ReportedRun recorded, CountedWork work) {
+  const double noise = noise_between_runs(work.steady_s(), measure_variation(recorded));
+  // Steps are timed one by one. Items are counted in a stretch whose ends may each cut one.
+  return {.time_s = 1 / work.per_s, .noise = recorded.report.training ? noise : std::hypot(noise, 0.5 / work.amount)};
+}
+
+// The wall time that the run would have had if it had done only `amount` of its work.
+NoisyTime wall_time_for(double amount, ReportedRun recorded, CountedWork work) {
+  const double wall_s = recorded.report.run.wall_s;
+  const double steady_s = std::min(work.steady_s(), wall_s) * amount / work.amount;
+  const double overhead_s = std::max(wall_s - work.steady_s(), 0.0);
+  const double noise_s =
+      (steady_s * time_per_unit(recorded, work).noise) + (overhead_s * noise_of_overhead(overhead_s));
+  return {.time_s = steady_s + overhead_s, .noise = noise_s / (steady_s + overhead_s)};
+}
+
+void compare_rates(Comparison& comparison, const CommonUnit& unit, ReportedRun before, ReportedRun after) {
+  comparison.unit = unit.name;
+  comparison.before.per_s = unit.before.per_s;
+  comparison.after.per_s = unit.after.per_s;
+  comparison.speedup = ratio_of_times(time_per_unit(before, unit.before), time_per_unit(after, unit.after));
+  // A server's wall time is mostly its wait for clients, and other sources do not see the job start.
+  const auto has_own_wall_time = [](const Report& report) {
+    return report.run.source == Source::run && report.run.wall_s > 0 &&
+           (report.training || requests_of(report).count == 0);
+  };
+  if (!has_own_wall_time(before.report) || !has_own_wall_time(after.report)) return;
+  const double amount = std::min(unit.before.amount, unit.after.amount);
+  comparison.whole_run =
+      ratio_of_times(wall_time_for(amount, before, unit.before), wall_time_for(amount, after, unit.after));
+}
+
+NoisyTime wall_time_of(const RunSummary& run) {
+  if (!run.is_timed || run.wall_s <= 0) {
+    throw bad_input(
+        std::format("cannot compare: the runs have no rate in common, and {} has no wall time either", run.name));
+  }
+  return {.time_s = run.wall_s, .noise = noise_of_overhead(run.wall_s)};
+}
+
+void compare_wall_times(Comparison& comparison, Fallback fallback) {
+  const NoisyTime before = wall_time_of(comparison.before.summary);
+  const NoisyTime after = wall_time_of(comparison.after.summary);
+  comparison.unit = "run";
+  comparison.fallback = fallback;
+  comparison.before.per_s = 1 / before.time_s;
+  comparison.after.per_s = 1 / after.time_s;
+  comparison.speedup = ratio_of_times(before, after);
+}
+
+// Empty for a job that is no server.
+std::optional<NoisyTime> service_time_of(const Report& report) {
+  const Waiting requests = requests_of(report);
+  if (report.training || !(requests.service_p50_ms > 0)) return std::nullopt;
+  const double time_s = *requests.service_p50_ms / 1000;
+  return NoisyTime{.time_s = time_s,
+                   .noise = noise_between_runs(time_s * static_cast<double>(requests.count), std::nullopt)};
 }
 
 }  // namespace
 
 std::vector<std::string> infer_changes(const Report& before, const Report& after) {
-  constexpr double kClearlyOther = 1.25;
-  std::vector<std::string> settings;
-  std::vector<std::string> speeds;
-  add_if_changed(settings, "cores", before.resources.cores, after.resources.cores);
-  if (before.resources.quota_cores && !after.resources.quota_cores) settings.emplace_back("without=cpu_quota");
-  if (find_value(before.run.settings, "persistent_workers") == "false" &&
-      find_value(after.run.settings, "persistent_workers") == "true")
-    settings.emplace_back("without=worker_restart");
+  std::vector<std::string> changes;
+  const auto setting = [](const Report& report, const char* name) { return find_value(report.run.settings, name); };
+  add_if_changed(changes, "cores", before.resources.cores, after.resources.cores);
+  if (before.resources.quota_cores && !after.resources.quota_cores) changes.emplace_back("without=cpu_quota");
+  if (setting(before, "persistent_workers") == "false" && setting(after, "persistent_workers") == "true")
+    changes.emplace_back("without=worker_restart");
   for (const StageReport& stage : before.stages) {
     const auto later = std::ranges::find(after.stages, stage.name, &StageReport::name);
     if (later == after.stages.end()) continue;
     if (stage.name == kLoader) {
-      add_if_changed(settings, "loader.replicas", find_value(before.run.settings, "workers"),
-                     find_value(after.run.settings, "workers"));
+      add_if_changed(changes, "loader.replicas", setting(before, "workers"), setting(after, "workers"));
     } else if (stage.carries_items && stage.name != kTrainer) {
-      add_if_changed(settings, stage.name + ".replicas", std::optional(stage.replicas), std::optional(later->replicas));
+      add_if_changed(changes, stage.name + ".replicas", std::optional(stage.replicas), std::optional(later->replicas));
     }
-    const double speed = ratio(own_ms_per_item(stage).value_or(0), own_ms_per_item(*later).value_or(0));
-    if (speed >= 0.01 && speed <= 1000 && std::max(speed, 1 / speed) >= kClearlyOther &&
-        std::max(stage.time.busy(), later->time.busy()) >= 0.3)
-      speeds.push_back(std::format("{}.speed={:.2f}", stage.name, speed));
   }
-  const bool has_other_workers =
-      find_value(before.run.settings, "workers") != find_value(after.run.settings, "workers");
+  // A loader's queue grows with its workers.
+  if (setting(before, "workers") != setting(after, "workers")) return changes;
   for (const ChannelReport& channel : before.channels) {
     const auto later = std::ranges::find(after.channels, channel.name, &ChannelReport::name);
-    if (later != after.channels.end() && !has_other_workers)
-      add_if_changed(settings, channel.name + ".capacity", std::optional(channel.capacity.value_or(INT32_MAX)),
+    if (later != after.channels.end())
+      add_if_changed(changes, channel.name + ".capacity", std::optional(channel.capacity.value_or(INT32_MAX)),
                      std::optional(later->capacity.value_or(INT32_MAX)));
   }
-  // Work that has moved to a new stage is no faster.
-  return settings.empty() && before.stages.size() == after.stages.size() ? speeds : settings;
+  return changes;
 }
 
-Comparison compare_runs(const Report& before, const Report& after) {
-  const Throughput& from = rate_of(before);
-  const Throughput& to = rate_of(after);
-  if (from.unit != to.unit) {
-    throw bad_input(before.run.name + " counts " + from.unit + "s and " + after.run.name + " counts " + to.unit +
-                    "s, so their speeds cannot be compared");
+Comparison compare_runs(ReportedRun before, ReportedRun after) {
+  Comparison comparison{.before = describe_compared(before), .after = describe_compared(after)};
+  if (const auto unit = choose_unit(before, after)) {
+    compare_rates(comparison, *unit, before, after);
+  } else {
+    compare_wall_times(comparison, unit.error());
   }
-  // A step's size may be what has changed.
-  const bool by_samples = from.samples_per_s && to.samples_per_s;
-  const auto describe = [&](const Report& report, const Throughput& rate) {
-    const Waiting requests = report.server ? report.server->requests.value_or(Waiting{}) : Waiting{};
-    return ComparedRun{.name = report.run.name,
-                       .per_s = (by_samples ? rate.samples_per_s : rate.per_s).value_or(0),
-                       .verdict = report.verdict,
-                       .wall_s = report.run.is_timed ? Figure(report.run.wall_s) : std::nullopt,
-                       .waiting_p50_ms = requests.waiting_p50_ms,
-                       .service_p50_ms = requests.service_p50_ms};
-  };
-  Comparison comparison{
-      .unit = by_samples ? "sample" : from.unit, .before = describe(before, from), .after = describe(after, to)};
-  comparison.speedup = comparison.after.per_s / comparison.before.per_s;
-  if (from.relative_error && to.relative_error) {
-    const double margin = std::exp(std::hypot(*from.relative_error, *to.relative_error, kDriftBetweenRuns));
-    comparison.low = comparison.speedup / margin;
-    comparison.high = comparison.speedup * margin;
-  }
-  add_differences(comparison, "setting", before.run.settings, after.run.settings);
-  add_differences(comparison, "version", before.run.versions, after.run.versions);
-  add_differences(comparison, "commit", commit_of(before), commit_of(after));
-  add_differences(comparison, "command", {{"command", join(before.run.command, " ")}},
-                  {{"command", join(after.run.command, " ")}});
-  add_differences(comparison, "machine", machine_of(before), machine_of(after));
-  if (before.training && after.training) add_phases(comparison, *before.training, *after.training);
+  const Report& from = before.report;
+  const Report& to = after.report;
+  if (const auto first = service_time_of(from), second = service_time_of(to); first && second)
+    comparison.service = ratio_of_times(*first, *second);
+  add_differences(comparison, "setting", from.run.settings, to.run.settings);
+  add_differences(comparison, "version", from.run.versions, to.run.versions);
+  add_differences(comparison, "commit", commit_of(from), commit_of(to));
+  add_differences(comparison, "command", {{"command", join(from.run.command, " ")}},
+                  {{"command", join(to.run.command, " ")}});
+  add_differences(comparison, "machine", machine_of(from), machine_of(to));
+  if (from.training && to.training) add_phases(comparison, *from.training, *to.training);
   return comparison;
 }
 

@@ -1,5 +1,6 @@
 #include "view/comparison.hpp"
 
+#include <algorithm>
 #include <format>
 
 #include "base/text.hpp"
@@ -12,18 +13,74 @@ namespace {
 constexpr std::size_t kMeasureWidth = 22;
 constexpr std::size_t kValueWidth = 27;
 
+std::string describe_ratio(const SpeedRatio& ratio) {
+  return std::format("{:.2f} times the speed ({:.2f} to {:.2f})", ratio.value, ratio.low, ratio.high);
+}
+
+// Whether a second measure shows a change that the main one does not.
+bool disagrees(const std::optional<SpeedRatio>& other, const SpeedRatio& main) {
+  return other && other->is_beyond_noise() && (!main.is_beyond_noise() || (other->value > 1) != (main.value > 1));
+}
+
 std::string headline(const Comparison& comparison) {
-  const std::string& after = comparison.after.name;
-  const std::string& before = comparison.before.name;
-  if (!comparison.low || !comparison.high) {
-    return std::format("{} ran at {:.2f} times the speed of {}. The runs are too short to tell that from noise.", after,
-                       comparison.speedup, before);
+  const std::string& after = comparison.after.summary.name;
+  const std::string& before = comparison.before.summary.name;
+  const SpeedRatio& speedup = comparison.speedup;
+  const auto direction = [](const SpeedRatio& ratio) { return ratio.value > 1 ? "faster" : "slower"; };
+  std::string text;
+  for (const ComparedRun* run : {&comparison.after, &comparison.before}) {
+    if (run->completion == Completion::failed)
+      text += std::format("{} did not finish ({}). ", run->summary.name, run->summary.outcome);
   }
-  const std::string figures =
-      std::format("{:.2f} times the speed ({:.2f} to {:.2f})", comparison.speedup, *comparison.low, *comparison.high);
-  if (!comparison.is_beyond_noise())
-    return std::format("{} and {} differ by no more than noise: {}.", after, before, figures);
-  return std::format("{} is {} than {}: {}.", after, comparison.speedup > 1 ? "faster" : "slower", before, figures);
+  if (disagrees(comparison.whole_run, speedup)) {
+    text += std::format("From start to exit, {} is {} than {}: {}. In {}s a second it has {}.", after,
+                        direction(*comparison.whole_run), before, describe_ratio(*comparison.whole_run),
+                        comparison.unit, describe_ratio(speedup));
+  } else if (disagrees(comparison.service, speedup)) {
+    text += std::format("{} serves a request {} than {}: {}.", after, direction(*comparison.service), before,
+                        describe_ratio(*comparison.service));
+  } else if (speedup.is_beyond_noise()) {
+    text += std::format("{} is {} than {}: {}.", after, direction(speedup), before, describe_ratio(speedup));
+  } else {
+    text += std::format("{} and {} differ by no more than noise: {}.", after, before, describe_ratio(speedup));
+  }
+  return text;
+}
+
+std::string explain_fallback(const Comparison& comparison) {
+  if (!comparison.fallback) return "";
+  const Throughput before = comparison.before.throughput.value_or(Throughput{});
+  const Throughput after = comparison.after.throughput.value_or(Throughput{});
+  const std::string advice = " To compare samples a second, call stallwatch.step(items=N) in the loop.";
+  switch (*comparison.fallback) {
+    case Fallback::no_rate:
+      return std::format("Wall time, because {} has no rate of steps or items.{}",
+                         (before.per_s > 0 ? comparison.after : comparison.before).summary.name, advice);
+    case Fallback::other_unit:
+      return std::format("Wall time, because one run counts {}s and the other {}s.", before.unit, after.unit);
+    case Fallback::other_size:
+      return std::format(
+          "Wall time, because the size of each {0} may have changed: the runs made {1} and {2}. If it has not, the "
+          "speed is {3:.2f} times.{4}",
+          before.unit, before.count, after.count, after.per_s.value_or(0) / before.per_s.value_or(1), advice);
+    case Fallback::dropped_events: break;
+  }
+  return "Wall time, because a run dropped events, so its counts are too low.";
+}
+
+// Names the phase that accounts for most of the change in a step's time, if one does.
+std::string explain_change(const Comparison& comparison) {
+  constexpr double kMost = 0.6;
+  const auto added_ms = [](const PhaseChange& change) { return change.after_ms - change.before_ms; };
+  double total_ms = 0;
+  for (const PhaseChange& change : comparison.phases) total_ms += added_ms(change);
+  // If steps got longer and the job faster, their size changed, and that is the explanation.
+  if (!comparison.speedup.is_beyond_noise() || (total_ms > 0) == (comparison.speedup.value > 1)) return "";
+  const auto largest = std::ranges::max_element(comparison.phases, {},
+                                                [&](const PhaseChange& change) { return added_ms(change) * total_ms; });
+  if (largest == comparison.phases.end() || added_ms(*largest) / total_ms < kMost) return "";
+  return std::format("{}: {} a step instead of {}", largest->phase, format_milliseconds(largest->after_ms),
+                     format_milliseconds(largest->before_ms));
 }
 
 std::string row(std::string_view label, std::string_view before, std::string_view after) {
@@ -32,8 +89,8 @@ std::string row(std::string_view label, std::string_view before, std::string_vie
   return text;
 }
 
-// From the first word that differs, since two commands mostly begin alike.
-std::pair<std::string, std::string> where_they_part(const Difference& difference) {
+// Two commands mostly begin alike, so they are shown from the first word that differs.
+std::pair<std::string, std::string> differing_parts(const Difference& difference) {
   const std::string before = difference.before.value_or("-");
   const std::string after = difference.after.value_or("-");
   const auto same = static_cast<std::size_t>(std::ranges::mismatch(before, after).in1 - before.begin());
@@ -46,7 +103,9 @@ std::pair<std::string, std::string> where_they_part(const Difference& difference
 
 std::string render_comparison(const Comparison& comparison, Style style) {
   Lines lines;
-  for (const std::string& line : wrap(headline(comparison), kScreenWidth, 4)) lines.push_back(style(Ink::bold, line));
+  for (const std::string& line : wrap(headline(comparison), kScreenWidth, 6)) lines.push_back(style(Ink::bold, line));
+  add_labelled(lines, "Compares", explain_fallback(comparison), 5, style);
+  add_labelled(lines, "Mostly", explain_change(comparison), 1, style);
   if (const auto& prediction = comparison.prediction) {
     add_labelled(lines, "Change", describe_changes(*prediction), 2, style);
     add_labelled(lines, "Predicted",
@@ -54,36 +113,60 @@ std::string render_comparison(const Comparison& comparison, Style style) {
                                   : "nothing: " + describe_decline(prediction->decline.value_or(Decline{})),
                  3, style);
     if (const auto& gain = prediction->gain) {
-      const bool holds = comparison.speedup >= gain->low && comparison.speedup <= gain->high;
+      const bool holds = comparison.speedup.value >= gain->low && comparison.speedup.value <= gain->high;
       add_labelled(
           lines, "Measured",
-          std::format("{:.2f} times, which is {} that range", comparison.speedup, holds ? "inside" : "outside"), 1,
-          style);
+          std::format("{:.2f} times, which is {} that range", comparison.speedup.value, holds ? "inside" : "outside"),
+          1, style);
     }
   }
   lines.emplace_back();
-  lines.push_back(style(Ink::dim, row("", comparison.before.name, comparison.after.name)));
-  lines.push_back(
-      row(comparison.unit + "s/s", format_rate(comparison.before.per_s), format_rate(comparison.after.per_s)));
-  const auto add_figure = [&](const char* label, Figure ComparedRun::* figure, std::string (*format)(double)) {
+  const RunSummary& first = comparison.before.summary;
+  const RunSummary& second = comparison.after.summary;
+  lines.push_back(style(Ink::dim, row("", first.name, second.name)));
+  if (!comparison.fallback)
+    lines.push_back(
+        row(comparison.unit + "s/s", format_rate(comparison.before.per_s), format_rate(comparison.after.per_s)));
+  if (first.is_timed && second.is_timed)
+    lines.push_back(row("wall time", format_duration(first.wall_s), format_duration(second.wall_s)));
+  const auto add_latency = [&](const char* label, Figure ComparedRun::* figure) {
     if (const Figure before = comparison.before.*figure, after = comparison.after.*figure; before && after)
-      lines.push_back(row(label, format(*before), format(*after)));
+      lines.push_back(row(label, format_milliseconds(*before), format_milliseconds(*after)));
   };
-  add_figure("whole run", &ComparedRun::wall_s, format_duration);
-  add_figure("request waits, p50", &ComparedRun::waiting_p50_ms, format_milliseconds);
-  add_figure("request is served, p50", &ComparedRun::service_p50_ms, format_milliseconds);
+  add_latency("request waits, p50", &ComparedRun::waiting_p50_ms);
+  add_latency("request is served, p50", &ComparedRun::service_p50_ms);
   lines.push_back(row("verdict", abridge(comparison.before.verdict), abridge(comparison.after.verdict)));
   for (const PhaseChange& change : comparison.phases)
     lines.push_back(
-        row(change.phase + ", a step", format_milliseconds(change.before_ms), format_milliseconds(change.after_ms)));
+        row(change.phase + " per step", format_milliseconds(change.before_ms), format_milliseconds(change.after_ms)));
   lines.emplace_back();
   lines.push_back(
       style(Ink::dim, comparison.differences.empty() ? "  No setting, version or commit differs." : "  What differs"));
   for (const Difference& difference : comparison.differences) {
-    const auto [before, after] = where_they_part(difference);
+    const auto [before, after] = differing_parts(difference);
     lines.push_back(row(difference.name, before, after));
   }
   return join_lines(lines);
+}
+
+std::string describe_gate(const Gate& gate, const Comparison& comparison) {
+  const RunSummary& after = comparison.after.summary;
+  const char* measure = gate.measure == Gate::Measure::whole_run ? " from start to exit"
+                        : gate.measure == Gate::Measure::service ? " to serve a request"
+                                                                 : "";
+  const std::string slower = std::format("{} is {:.1f}% slower{}, more than the {:g}% allowed", after.name,
+                                         gate.ratio.slower_pct(), measure, gate.allowed_pct);
+  switch (gate.result) {
+    case Gate::Result::passed: return "";
+    case Gate::Result::within_noise: return slower + ", but that is within noise; longer runs would tell";
+    case Gate::Result::slower: return slower;
+    case Gate::Result::too_noisy: return slower + "; the runs are too short or noisy to be sure, so use longer ones";
+    case Gate::Result::failed: return std::format("{} did not finish ({})", after.name, after.outcome);
+    case Gate::Result::incomplete: break;
+  }
+  return std::format(
+      "cannot check the speed: the runs have no rate in common, and {} is not a whole job from start to clean exit",
+      comparison.after.completion != Completion::whole ? after.name : comparison.before.summary.name);
 }
 
 }  // namespace stallwatch

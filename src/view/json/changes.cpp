@@ -6,12 +6,19 @@
 namespace stallwatch {
 
 Json json(const ComparedRun& run) {
-  return {{"name", run.name},
+  return {{"name", run.summary.name},
           {"per_s", json(run.per_s)},
           {"cause", name_of(run.verdict.cause)},
-          {"wall_s", json(run.wall_s)},
+          {"wall_s", run.summary.is_timed ? json(run.summary.wall_s) : Json()},
           {"waiting_p50_ms", json(run.waiting_p50_ms)},
           {"service_p50_ms", json(run.service_p50_ms)}};
+}
+
+Json json(const SpeedRatio& ratio) {
+  return {{"speedup", json(ratio.value)},
+          {"low", json(ratio.low)},
+          {"high", json(ratio.high)},
+          {"beyond_noise", json(ratio.is_beyond_noise())}};
 }
 
 Json json(const Difference& difference) {

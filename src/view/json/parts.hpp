@@ -57,6 +57,7 @@ Json json(const WorkReport& work);
 Json json(const ListedProcess& process);
 
 Json json(const ComparedRun& run);
+Json json(const SpeedRatio& ratio);
 Json json(const Difference& difference);
 Json json(const PhaseChange& change);
 Json json(const Prediction& prediction);
