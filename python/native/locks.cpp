@@ -89,8 +89,13 @@ bool is_true(PyObject* answer) {
 
 template <const PyMethodDef& IsTaken>
 PyObject* acquire(const BuiltinCall& call) {
-  const bool must_wait =
-      stallwatch_recording() != 0 && is_true(IsTaken.ml_meth(call.self, nullptr)) && call.may_block();
+  // A waiter that has just been given the lock marks it as taken only once it has the GIL again.
+  const auto is_taken = [&] {
+    const Contention& contention = contention_on(call.self);
+    return is_true(IsTaken.ml_meth(call.self, nullptr)) ||
+           (contention.lock == call.self && contention.waiters.load(std::memory_order_relaxed) > 0);
+  };
+  const bool must_wait = stallwatch_recording() != 0 && is_taken() && call.may_block();
   return note_hold(call.self, must_wait ? wait_for(call, &IsTaken == &semaphore_is_taken) : call.proceed());
 }
 
