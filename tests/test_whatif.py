@@ -219,3 +219,105 @@ def test_a_loop_whose_parts_take_turns_is_not_called_fine(sw):
     """)
     assert "fine" not in report["verdict"]["summary"]
     assert report["findings"]
+
+
+def holds(sw, changes, before, after, tolerance):
+    """Checks a prediction from the run `before` against the run `after`, in which the change was really made."""
+    answer = whatif(sw, before, *changes.split())
+    measured = sw.report(after)["throughput"]["per_s"] / sw.report(before)["throughput"]["per_s"]
+    assert answer["speedup"] == pytest.approx(measured, rel=tolerance), answer["reason"]
+    return answer
+
+
+@recorded
+def test_torchs_pool_grows_with_the_cores(sw):
+    script = sw.script("""
+        import torch
+        model = torch.nn.Sequential(*[torch.nn.Conv2d(48, 48, 3, padding=1) for _ in range(4)])
+        optimizer = torch.optim.SGD(model.parameters(), 1e-3)
+        images = torch.randn(8, 48, 32, 32)
+        for _ in range(60):
+            optimizer.zero_grad()
+            model(images).square().mean().backward()
+            optimizer.step()
+    """)
+    one_core = (
+        "import os, sys; os.sched_setaffinity(0, [min(os.sched_getaffinity(0))]); os.execv(sys.argv[1], sys.argv[1:])"
+    )
+    sw.record_command(PYTHON, "-c", one_core, PYTHON, script, options=["--name", "one"])
+    sw.record_command(PYTHON, script, options=["--name", "two"])
+    assert 1.3 < holds(sw, "cores=2", "one", "two", 0.2)["high"] < 2.05
+    holds(sw, "cores=1", "two", "one", 0.2)
+
+
+@recorded
+def test_workers_pay_for_starting_in_each_epoch_unless_they_are_persistent(sw):
+    source = """
+        import sys, time, torch
+        class Rows(torch.utils.data.Dataset):
+            def __len__(self): return 40
+            def __getitem__(self, index):
+                time.sleep(0.005)
+                return torch.randn(8), 0
+        torch.set_num_threads(1)
+        model = torch.nn.Linear(8, 2)
+        optimizer = torch.optim.SGD(model.parameters(), 0.01)
+        loader = torch.utils.data.DataLoader(Rows(), 4, num_workers=int(sys.argv[1]), persistent_workers=len(sys.argv) > 2)
+        for _ in range(10):
+            for values, labels in loader:
+                optimizer.zero_grad()
+                torch.nn.functional.cross_entropy(model(values), labels).backward()
+                optimizer.step()
+    """
+    for name, *arguments in (("none", "0"), ("restarted", "2"), ("persistent", "2", "on")):
+        sw.record(source, *arguments, options=["--name", name])
+    holds(sw, "num_workers=2", "none", "restarted", 0.12)
+    holds(sw, "num_workers=0", "restarted", "none", 0.12)
+    holds(sw, "num_workers=2 without=worker_restart", "none", "persistent", 0.12)
+    holds(sw, "without=worker_restart", "restarted", "persistent", 0.12)
+    # These workers sleep, so they may outnumber the two cores.
+    assert whatif(sw, "persistent", "num_workers=5")["speedup"] > 1.8
+
+
+@recorded
+def test_workers_that_compute_gain_no_more_than_the_cores_allow(sw):
+    source = """
+        import sys
+        from parts import *
+        def decode(_): sum(number * number for number in range(100_000))
+        model = Model(0, 0)
+        optimizer = sgd(model)
+        workers = int(sys.argv[1])
+        for batch in loader(100, decode, num_workers=workers):
+            step(model, optimizer, batch)
+    """
+    sw.record(source, "0", options=["--name", "none"])
+    sw.record(source, "2", options=["--name", "two"])
+    assert holds(sw, "num_workers=2", "none", "two", 0.15)["speedup"] <= 2
+    assert whatif(sw, "none", "num_workers=16")["speedup"] <= 2
+    assert whatif(sw, "two", "num_workers=16")["speedup"] < 1.1
+
+
+@recorded
+@pytest.mark.parametrize("indent", ["", "    "], ids=["put after", "put inside"])
+def test_a_lock_that_two_stages_share_gets_a_prediction(sw, indent):
+    source = f"""
+        import contextlib, queue, sys, threading, time
+        lock = threading.Lock() if sys.argv[1:] else contextlib.nullcontext()
+        items = queue.Queue()
+        def decode():
+            for item in range(120):
+                with lock:
+                    time.sleep(0.006)
+                {indent}items.put(item)
+        def write():
+            for _ in range(120):
+                items.get()
+                with lock:
+                    time.sleep(0.006)
+        for stage in (decode, write):
+            threading.Thread(target=stage).start()
+    """
+    assert sw.record(source, "shared", options=["--name", "shared"]).verdict == ("lock", "lock")
+    sw.record(source, options=["--name", "apart"])
+    holds(sw, "without=lock", "shared", "apart", 0.15)

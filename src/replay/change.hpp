@@ -1,4 +1,4 @@
-// A change that a user could make, as it is typed.
+// Parses the changes that `whatif` takes. Each Change prints as text that parses back to it.
 #pragma once
 
 #include <cstdint>
@@ -12,15 +12,15 @@ enum class ChangeKind : std::uint8_t { speed, replicas, capacity, cores, gpu_spe
 
 struct Change {
   ChangeKind kind{};
-  std::string name;  // of the stage, part, channel or cause
+  std::string name;  // This names the stage, part, channel or cause.
   double value = 0;
-  std::string other;  // the second part of an overlap
+  std::string other;  // This is the second part of an overlap.
 
   [[nodiscard]] std::string text() const;
   bool operator==(const Change&) const = default;
 };
 
-// The names that a run's changes may use.
+// These are the names that changes to one run may use.
 struct Vocabulary {
   std::vector<std::string> stages;
   std::vector<std::string> parts;

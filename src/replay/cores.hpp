@@ -1,4 +1,5 @@
-// Cores that runnable threads share, under a quota that is granted a period at a time.
+// Simulates cores that runnable threads share, under a quota that is granted a period at a time. Time only moves
+// forward.
 #pragma once
 
 #include <algorithm>
@@ -13,37 +14,39 @@ namespace stallwatch::replay {
 inline constexpr double kNever = std::numeric_limits<double>::infinity();
 
 // A kernel leaves a thread that hardly sleeps where it is, and puts those that wake on the other cores.
-enum Lane : std::uint8_t { kCommon, kSettled };
-using ByLane = std::array<double, 2>;
+enum CoreClass : std::uint8_t { kCommon, kSticky };
+using ByClass = std::array<double, 2>;
 
-// Every runnable thread of a lane gets the same service, so one clock of it serves them all.
+// Every runnable thread of a class gets the same service, so one clock for each class is enough.
 class Cores {
  public:
-  // `settling` goes from equal shares, at 0, to a core for each settled thread.
-  Cores(double cores, double quota, double settling)
-      : cores_(cores), quota_(quota < cores ? quota : 0), settling_(settling), budget_(quota * kPeriod) {}
+  // `stickiness` goes from equal shares, at 0, to a core for each sticky thread, at 1.
+  Cores(double cores, double quota, double stickiness)
+      : cores_(cores), quota_(quota < cores ? quota : 0), stickiness_(stickiness), budget_(quota * kPeriod) {}
 
   [[nodiscard]] double now() const { return now_; }
-  [[nodiscard]] double service(Lane lane) const { return service_[lane]; }
+  [[nodiscard]] double service(CoreClass core_class) const { return service_[core_class]; }
   [[nodiscard]] double queued_s() const { return queued_s_; }
   [[nodiscard]] bool has_one_idle() const { return load() + 0.5 < cores_; }
-  void add_load(Lane lane, double threads) { loads_[lane] += threads; }
+  void add_load(CoreClass core_class, double threads) { loads_[core_class] += threads; }
 
-  // Goes on to whichever comes first. Returns the lane whose service that was, if it was not the time.
-  std::optional<Lane> advance(ByLane until_service, double until_time) {
+  // Advances to whichever limit comes first. Returns the class that reached its limit, or nothing if the time did.
+  std::optional<CoreClass> advance(ByClass until_service, double until_time) {
     for (;;) {
       const bool is_stopped = quota_ > 0 && budget_ <= kNothing;
-      const ByLane rates = is_stopped ? ByLane{} : share_out();
+      const ByClass rates = is_stopped ? ByClass{} : share_out();
       const double use = is_stopped ? 0 : std::min(load(), cores_);
-      const auto served_at = [&](Lane lane) {
-        return rates[lane] > 0 ? now_ + (std::max(until_service[lane] - service_[lane], 0.0) / rates[lane]) : kNever;
+      const auto served_at = [&](CoreClass core_class) {
+        return rates[core_class] > 0
+                   ? now_ + (std::max(until_service[core_class] - service_[core_class], 0.0) / rates[core_class])
+                   : kNever;
       };
-      const Lane first = served_at(kSettled) < served_at(kCommon) ? kSettled : kCommon;
+      const CoreClass first = served_at(kSticky) < served_at(kCommon) ? kSticky : kCommon;
       const double first_at = served_at(first);
       const double changes_at =
           quota_ > 0 ? std::min(period_end_, use > kNothing ? now_ + (budget_ / use) : kNever) : kNever;
       const double next = std::max(std::min({first_at, until_time, changes_at}), now_);
-      for (const Lane lane : {kCommon, kSettled}) service_[lane] += rates[lane] * (next - now_);
+      for (const CoreClass core_class : {kCommon, kSticky}) service_[core_class] += rates[core_class] * (next - now_);
       // What other programs take of a core that has one thread slows it, but makes no queue.
       queued_s_ += (is_stopped ? load() : std::max(load() - std::ceil(cores_), 0.0)) * (next - now_);
       budget_ = next == changes_at ? 0 : budget_ - (use * (next - now_));
@@ -61,24 +64,24 @@ class Cores {
   static constexpr double kPeriod = 0.1;
   static constexpr double kNothing = 1e-9;
 
-  [[nodiscard]] double load() const { return loads_[kCommon] + loads_[kSettled]; }
+  [[nodiscard]] double load() const { return loads_[kCommon] + loads_[kSticky]; }
 
-  [[nodiscard]] ByLane share_out() const {
+  [[nodiscard]] ByClass share_out() const {
     if (load() <= cores_) return {1, 1};
     const double equal = cores_ / load();
-    if (loads_[kSettled] + 0.5 > cores_) return {equal, equal};
-    const double settled = std::lerp(equal, 1, settling_);
-    return {(cores_ - (settled * loads_[kSettled])) / loads_[kCommon], settled};
+    if (loads_[kSticky] + 0.5 > cores_) return {equal, equal};
+    const double sticky = std::lerp(equal, 1, stickiness_);
+    return {(cores_ - (sticky * loads_[kSticky])) / loads_[kCommon], sticky};
   }
 
   double cores_;
   double quota_;
-  double settling_;
+  double stickiness_;
   double budget_;
   double period_end_ = kPeriod;
-  ByLane loads_{};
+  ByClass loads_{};
   double now_ = 0;
-  ByLane service_{};
+  ByClass service_{};
   double queued_s_ = 0;
 };
 

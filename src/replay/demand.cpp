@@ -18,18 +18,18 @@ void raise(Demands& demands, Resource resource, const std::string& stage, double
   demand = std::max(demand, seconds);
 }
 
-void add_crew(Demands& demands, Shared& shared, const WorkerPool& worker_pool, const Workload& workload) {
+void add_pool(Demands& demands, Shared& shared, const WorkerPool& worker_pool, const Workload& workload) {
   std::map<NameId, double> by_stage;
   double all_s = 0;
   double paced_s = 0;
   std::vector<std::uint32_t> held;
   for (const Task& task : worker_pool.tasks | std::views::take(worker_pool.needed)) {
     for (const Op& op : task.ops) {
-      if (op.act == Act::lock) held.push_back(op.target);
-      if (op.act == Act::unlock) std::erase(held, op.target);
-      if (op.act == Act::launch) shared.devices[worker_pool.process] += op.wait_s;
-      if (op.act == Act::pace) paced_s = std::max(paced_s, op.wait_s);
-      if (op.act != Act::work && op.act != Act::get) continue;
+      if (op.kind == OpKind::lock) held.push_back(op.target);
+      if (op.kind == OpKind::unlock) std::erase(held, op.target);
+      if (op.kind == OpKind::launch) shared.devices[worker_pool.process] += op.wait_s;
+      if (op.kind == OpKind::pace) paced_s = std::max(paced_s, op.wait_s);
+      if (op.kind != OpKind::work && op.kind != OpKind::get) continue;
       all_s += op.alone_s();
       by_stage[op.stage] += op.alone_s();
       shared.cpu_s += op.gil_s + op.cpu_s;
@@ -50,7 +50,7 @@ void add_crew(Demands& demands, Shared& shared, const WorkerPool& worker_pool, c
 Demands measure_demands(const Workload& workload) {
   Demands demands;
   Shared shared;
-  for (const WorkerPool& worker_pool : workload.worker_pools) add_crew(demands, shared, worker_pool, workload);
+  for (const WorkerPool& worker_pool : workload.worker_pools) add_pool(demands, shared, worker_pool, workload);
   for (const double seconds : shared.gils | std::views::values) raise(demands, Resource::gil, "", seconds);
   for (const double seconds : shared.devices | std::views::values) raise(demands, Resource::gpu, "", seconds);
   for (const double seconds : shared.locks | std::views::values) raise(demands, Resource::lock, "", seconds);

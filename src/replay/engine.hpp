@@ -1,4 +1,5 @@
-// Plays a workload on finite channels, shared cores, a quota, locks, the GIL and devices. Pure and deterministic.
+// Simulates a workload on finite channels, shared cores, a quota, locks, the GIL and devices. The same workload always
+// gives the same outcome.
 #pragma once
 
 #include <array>
@@ -10,13 +11,13 @@ namespace stallwatch::replay {
 inline constexpr std::size_t kSlices = 10;
 
 struct Outcome {
-  // Of the crew that takes longest over its needed tasks, less its wait for the first item: a window is a piece of a
-  // flow, and pays for no filling.
+  // This is the time of the pool that takes longest over its needed tasks. Its wait for the first item is left out,
+  // because a window is cut from a pipeline that is already full.
   double time_s = 0;
-  double end_s = 0;  // with the filling
-  // For the pacer's tasks that ended in each tenth of the window.
+  double end_s = 0;  // This includes the wait for the first item.
+  // These are the times for the pacer's tasks that ended in each tenth of the window.
   std::array<double, kSlices> slice_s{};
-  double queued_s = 0;  // for cores, by all threads
+  double queued_s = 0;  // All threads together waited this long for cores.
   bool is_stuck = false;
 };
 

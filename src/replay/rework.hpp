@@ -1,4 +1,4 @@
-// Makes changes to a workload.
+// Applies changes to a workload. The result does not depend on the order of the changes.
 #pragma once
 
 #include <expected>
@@ -9,7 +9,7 @@
 
 namespace stallwatch::replay {
 
-// Ready to be played, also with no change. The error says why the record cannot tell about one.
+// Call this before every replay, also with no change. The error says why the record cannot answer a change.
 std::expected<Workload, std::string> rework(Workload workload, std::span<const Change> changes);
 
 }  // namespace stallwatch::replay

@@ -1,7 +1,7 @@
 #include "replay/scheduler.hpp"
 
 #include "replay/engine.hpp"
-#include "replay/threads.hpp"
+#include "replay/prefetch.hpp"
 
 namespace stallwatch::replay {
 namespace {
@@ -22,15 +22,15 @@ void fit(double& figure, const auto& is_enough) {
 void fit_scheduler(Workload& workload) {
   const double nearly_s = 0.99 * workload.length_s;
   Workload trial = workload;
-  restrain_loaders(trial);
+  limit_prefetching(trial);
   fit(trial.misplacement, [&] {
     const Outcome outcome = simulate(trial);
     return outcome.queued_s >= workload.queued_s || outcome.time_s >= nearly_s;
   });
   fit(trial.lateness, [&] { return simulate(trial).time_s >= 0.99 * nearly_s; });
   if (simulate(trial).time_s > 1.02 * workload.length_s)
-    fit(trial.settling, [&] { return simulate(trial).time_s <= 1.01 * workload.length_s; });
-  workload.settling = trial.settling;
+    fit(trial.stickiness, [&] { return simulate(trial).time_s <= 1.01 * workload.length_s; });
+  workload.stickiness = trial.stickiness;
   workload.misplacement = trial.misplacement;
   workload.lateness = trial.lateness;
 }

@@ -12,7 +12,7 @@
 #include "replay/engine.hpp"
 #include "replay/extract/channels.hpp"
 #include "replay/extract/costs.hpp"
-#include "replay/extract/habits.hpp"
+#include "replay/extract/patterns.hpp"
 #include "replay/rework.hpp"
 
 using namespace stallwatch::replay;
@@ -25,8 +25,8 @@ using Ops = std::vector<Op>;
 
 Op sleeps(double seconds) { return {.wait_s = seconds}; }
 Op computes(double seconds, double width = 1) { return {.cpu_s = seconds, .width = width}; }
-Op on(Act act, std::uint32_t target = 0, std::uint32_t count = 1) {
-  return {.act = act, .target = target, .count = count};
+Op on(OpKind kind, std::uint32_t target = 0, std::uint32_t count = 1) {
+  return {.kind = kind, .target = target, .count = count};
 }
 
 struct Job {
@@ -68,8 +68,8 @@ auto is_about(double value, double tolerance = 0.02) { return WithinRel(value, t
 TEST_CASE("two exponential stages with room for B between them make (B + 2) / (B + 3)") {
   const int room = GENERATE(1, 4, 16);
   Job job(20'000, {{.capacity = room}});
-  job.add("a", [&] { return Ops{sleeps(job.exponential(1)), on(Act::put)}; });
-  job.add("b", [&] { return Ops{on(Act::get), sleeps(job.exponential(1))}; });
+  job.add("a", [&] { return Ops{sleeps(job.exponential(1)), on(OpKind::put)}; });
+  job.add("b", [&] { return Ops{on(OpKind::get), sleeps(job.exponential(1))}; });
   CHECK_THAT(job.rate(), is_about((room + 2.0) / (room + 3)));
 }
 
@@ -78,16 +78,16 @@ TEST_CASE("N tokens in a loop of three exponential stages make N / (N + 2)") {
   Job job(20'000, {{.depth = tokens}, {}, {}});
   for (const std::uint32_t at : {0U, 1U, 2U})
     job.add(std::to_string(at),
-            [&] { return Ops{on(Act::get, at), sleeps(job.exponential(1)), on(Act::put, (at + 1) % 3)}; });
+            [&] { return Ops{on(OpKind::get, at), sleeps(job.exponential(1)), on(OpKind::put, (at + 1) % 3)}; });
   CHECK_THAT(job.rate(), is_about(tokens / (tokens + 2.0)));
 }
 
 TEST_CASE("a channel that drops loses what M/M/1/K does") {
   constexpr double kLoad = 1.25;
   Job job(40'000, {{.capacity = 2}});
-  job.add("a", [&] { return Ops{sleeps(job.exponential(1 / kLoad)), on(Act::offer)}; }).needed = 0;
+  job.add("a", [&] { return Ops{sleeps(job.exponential(1 / kLoad)), on(OpKind::try_put)}; }).needed = 0;
   job.items = 20'000;
-  job.add("b", [&] { return Ops{on(Act::get), sleeps(job.exponential(1))}; });
+  job.add("b", [&] { return Ops{on(OpKind::get), sleeps(job.exponential(1))}; });
   CHECK_THAT(job.rate(), is_about(kLoad * (1 - ((1 - kLoad) * std::pow(kLoad, 3) / (1 - std::pow(kLoad, 4))))));
 }
 
@@ -96,7 +96,9 @@ TEST_CASE("three threads at a lock, or at one core, are the machine repairman") 
   Job locked(20'000);
   locked.add(
       "a",
-      [&] { return Ops{sleeps(locked.exponential(1)), on(Act::lock), sleeps(locked.exponential(1)), on(Act::unlock)}; },
+      [&] {
+        return Ops{sleeps(locked.exponential(1)), on(OpKind::lock), sleeps(locked.exponential(1)), on(OpKind::unlock)};
+      },
       3);
   CHECK_THAT(locked.rate(), is_about(1 - kIdle));
   CHECK_THAT(locked.rate({"without=lock"}), is_about(1.5));
@@ -112,7 +114,7 @@ TEST_CASE("ranks that meet take the longest of their times") {
   for (const char* rank : {"a", "b", "c"}) {
     std::uint32_t step = 0;
     job.add(rank, [&] {
-      return Ops{sleeps(job.exponential(1)), {.act = Act::meet, .target = step++, .count = 3, .wait_s = 0.5}};
+      return Ops{sleeps(job.exponential(1)), {.kind = OpKind::barrier, .target = step++, .count = 3, .wait_s = 0.5}};
     });
   }
   constexpr double kLongestOfThree = 1 + (1.0 / 2) + (1.0 / 3);
@@ -154,43 +156,69 @@ TEST_CASE("the busiest stage may keep its core while the others share the rest")
   job.workload.cores = 2;
   // Shared equally, all three run at two thirds until the light ones are done.
   CHECK_THAT(job.rate(), is_about(100 / (67.5 + 55)));
-  job.workload.settling = 1;
+  job.workload.stickiness = 1;
   CHECK_THAT(job.rate(), is_about(1));
   CHECK_THAT(job.rate({"cores=1"}), is_about(1 / 1.9));
 }
 
 TEST_CASE("a device works while the host does, unless the host waits for it") {
   Job job(500);
-  job.add("host", {computes(0.002), {.act = Act::launch, .wait_s = 0.006}, computes(0.001), on(Act::sync)});
+  job.add("host", {computes(0.002), {.kind = OpKind::launch, .wait_s = 0.006}, computes(0.001), on(OpKind::sync)});
   CHECK_THAT(job.rate(), is_about(1 / 0.008));
   CHECK_THAT(job.rate({"without=device_sync"}), is_about(1 / 0.006));
   CHECK_THAT(job.rate({"gpu.speed=2"}), is_about(1 / 0.005));
   CHECK_THAT(job.rate({"gpu.speed=100"}), is_about(1 / 0.003));
 }
 
-TEST_CASE("a loader leaves the loop for workers, which start anew with each pass") {
+TEST_CASE("a loader leaves the loop for workers, which start again in each epoch") {
   Job job(1000);
   job.workload.names["loader"] = 9;
   WorkerPool& loop = job.add("trainer", {{.stage = 9, .cpu_s = 0.03}, computes(0.01)});
   loop.stages.emplace_back("loader");
   CHECK_THAT(job.rate(), is_about(25));
-  CHECK_THAT(job.rate({"loader.replicas=2"}), is_about(2 / 0.03));
+  // Sending a batch takes 1.45 ms on each side.
+  CHECK_THAT(job.rate({"loader.replicas=2"}), is_about(2 / 0.03145));
   CHECK_THAT(job.rate({"loader.replicas=8"}), is_about(1 / 0.0115));
-  CHECK_THAT(job.rate({"loader.replicas=2", "cores=1"}), is_about(25));
+  CHECK_THAT(job.rate({"loader.replicas=2", "cores=1"}), is_about(1 / 0.0429));
+  CHECK_THAT(job.rate({"loader.replicas=16", "cores=2"}), is_about(2 / 0.0429));
   for (std::size_t step = 0; step < job.items; step += 8)
-    loop.tasks[step].ops.insert(loop.tasks[step].ops.begin(), on(Act::pass));
-  CHECK_THAT(job.rate({"loader.replicas=8"}), is_about(8 / (0.03 + (8 * 0.0115))));
+    loop.tasks[step].ops.insert(loop.tasks[step].ops.begin(), on(OpKind::epoch));
+  constexpr double kEpochS = 0.03145 + (8 * 0.01145);
+  CHECK_THAT(job.rate({"loader.replicas=8", "without=worker_restart"}), is_about(8 / kEpochS));
+  CHECK_THAT(job.rate({"loader.replicas=8"}), is_about(8 / (kEpochS + 0.058)));
+  job.workload.process_gib = 4;
+  CHECK(job.rate({"loader.replicas=8"}) < 0.5 * 8 / (kEpochS + 0.058));
+}
+
+TEST_CASE("a library's pool follows the cores, as far as its operators are large") {
+  const auto speedup = [](double gil_s, int threads, bool follows_cores, const std::string& change) {
+    Job job(100);
+    job.workload.names["forward"] = 9;
+    job.workload.cores = threads;
+    WorkerPool& loop =
+        job.add("trainer", {{.part = 9, .gil_s = gil_s, .cpu_s = 0.01 * threads, .width = 1.0 * threads}});
+    loop.library_threads = threads;
+    loop.library_follows_cores = follows_cores;
+    return job.rate({change}) / job.rate();
+  };
+  const double doubled = speedup(0, 1, true, "cores=2");
+  CHECK((doubled > 1.5 && doubled < 2));
+  CHECK_THAT(speedup(0, 2, true, "cores=1"), is_about(1 / doubled));
+  CHECK(speedup(0, 2, true, "cores=4") < doubled);
+  CHECK_THAT(speedup(0.01, 1, true, "cores=2"), is_about(1));
+  CHECK_THAT(speedup(0, 1, false, "cores=2"), is_about(1));
+  CHECK_THAT(speedup(0, 2, false, "cores=1"), is_about(0.5));
 }
 
 TEST_CASE("a wait for the GIL is kept if no other thread of the replay could cause it") {
   const auto replayed_s = [](Gil holders) {
-    Track track{.end = stallwatch::kSecond, .deeds = {{.end = stallwatch::kSecond, .op = {.cpu_s = 0.9}}}};
-    auto& samples = track.looks[{}].counts;
+    Track track{.end = stallwatch::kSecond, .operations = {{.end = stallwatch::kSecond, .op = {.cpu_s = 0.9}}}};
+    auto& samples = track.samples[{}].counts;
     samples[static_cast<std::size_t>(stallwatch::Activity::native)] = 98;
     samples[static_cast<std::size_t>(stallwatch::Activity::gil)] = 2;
     split_costs(std::array{&track}, {}, holders);
     CHECK_THAT(track.unexplained_s, WithinRel(holders == Gil::own ? 0.02 : 0, 1e-6));
-    return track.deeds.front().op.alone_s();
+    return track.operations.front().op.alone_s();
   };
   CHECK_THAT(replayed_s(Gil::own), WithinRel(1.0, 1e-6));
   CHECK_THAT(replayed_s(Gil::shared), WithinRel(0.9, 1e-6));
@@ -203,14 +231,14 @@ TEST_CASE("a slow producer's brief waits do not make its channel full") {
     Track producer;
     Track consumer;
     for (Nanos at = 0; at < kSecond; at += 50 * kMillisecond) {
-      producer.deeds.push_back({.begin = at, .end = at, .op = {.act = Act::put, .target = 1}});
+      producer.operations.push_back({.begin = at, .end = at, .op = {.kind = OpKind::put, .target = 1}});
       producer.waits.push_back({.begin = at, .end = at + wait, .reason = WaitReason::put, .subject = 1});
-      consumer.deeds.push_back({.begin = at + wait, .end = at + wait, .op = {.act = Act::get, .target = 1}});
+      consumer.operations.push_back({.begin = at + wait, .end = at + wait, .op = {.kind = OpKind::get, .target = 1}});
     }
-    ReplayConfig brief;
-    brief.channels[1] = {.capacity = 2};
+    ReplayConfig config;
+    config.channels[1] = {.capacity = 2};
     Workload workload;
-    number_channels(std::array{&producer, &consumer}, brief, workload);
+    number_channels(std::array{&producer, &consumer}, config, workload);
     return workload.channels.front().depth;
   };
   CHECK(depth_with_waits_of(2 * kMillisecond) == 0);
@@ -229,11 +257,11 @@ TEST_CASE("fifty items tell a clock from fixed sleeps") {
       Track track;
       for (int item = 0; item < 50; ++item) {
         const Nanos end = (has_a_clock ? item * kPeriod : track.end) + kPeriod + std::llround(delay(chance));
-        track.deeds.push_back({.begin = track.end, .end = end, .op = {.wait_s = 0.02}, .ends_item = true});
+        track.operations.push_back({.begin = track.end, .end = end, .op = {.wait_s = 0.02}, .ends_item = true});
         track.end = end;
       }
       find_pace(track, {.from = 0, .to = track.end});
-      paced += has(track, Act::pace) ? 1 : 0;
+      paced += has(track, OpKind::pace) ? 1 : 0;
     }
     return paced / kRuns;
   };
@@ -243,9 +271,9 @@ TEST_CASE("fifty items tell a clock from fixed sleeps") {
 
 TEST_CASE("too little room on a bypass is a deadlock, not a speed") {
   Job job(400, {{.name = "a->b", .capacity = 8}, {}});
-  job.add("a", {sleeps(1), on(Act::put, 0), on(Act::put, 1)});
+  job.add("a", {sleeps(1), on(OpKind::put, 0), on(OpKind::put, 1)});
   job.items = 100;
-  job.add("b", {on(Act::get, 1, 4), on(Act::get, 0, 4)});
+  job.add("b", {on(OpKind::get, 1, 4), on(OpKind::get, 0, 4)});
   CHECK_THAT(job.rate(), is_about(0.25));
   job.workload.channels[0].capacity = 2;
   CHECK(simulate(job.workload).is_stuck);
@@ -267,9 +295,9 @@ TEST_CASE("no replay of a random pipeline beats its busiest resource, or takes l
       const double seconds = job.exponential(mean);
       in_turn_s += seconds;
       Ops ops{kind == 0 ? sleeps(seconds) : kind == 1 ? Op{.gil_s = seconds} : computes(seconds, kind == 2 ? 3 : 1)};
-      if (kind == 4) ops = {on(Act::lock), ops[0], on(Act::unlock)};
-      if (at > 0) ops.insert(ops.begin(), on(Act::get, at - 1));
-      if (at + 1 < stages) ops.push_back(on(Act::put, at));
+      if (kind == 4) ops = {on(OpKind::lock), ops[0], on(OpKind::unlock)};
+      if (at > 0) ops.insert(ops.begin(), on(OpKind::get, at - 1));
+      if (at + 1 < stages) ops.push_back(on(OpKind::put, at));
       return ops;
     };
     job.add(std::to_string(at), make, 1 + pick(3)).has_gil = true;

@@ -7,13 +7,13 @@
 namespace stallwatch::replay {
 namespace {
 
-// As the first move that tells it says; else the least that the gets allow.
-std::int64_t depth_at_start(const std::vector<Deed*>& moves) {
+// Takes the depth from the first put or get that recorded one, or else the least that the gets allow.
+std::int64_t depth_at_start(const std::vector<Operation*>& moves) {
   std::int64_t gained = 0;
   std::int64_t least = 0;
-  for (const Deed* move : moves) {
-    if (move->op.act == Act::offer && move->depth_plus_one == 0) continue;
-    gained += move->op.act == Act::get ? -std::int64_t{move->op.count} : std::int64_t{move->op.count};
+  for (const Operation* move : moves) {
+    if (move->op.kind == OpKind::try_put && move->depth_plus_one == 0) continue;
+    gained += move->op.kind == OpKind::get ? -std::int64_t{move->op.count} : std::int64_t{move->op.count};
     if (move->depth_plus_one != 0) return std::max<std::int64_t>(move->depth_plus_one - 1 - gained, 0);
     least = std::max(least, -gained);
   }
@@ -21,32 +21,32 @@ std::int64_t depth_at_start(const std::vector<Deed*>& moves) {
 }
 
 // A wait that is brief beside an item's time is the cost of passing it on, or of being asked for the next.
-bool often_lacks_room(const std::vector<Deed*>& moves, const std::vector<Nanos>& put_waits) {
+bool often_lacks_room(const std::vector<Operation*>& moves, const std::vector<Nanos>& put_waits) {
   const Nanos each_item = 2 * (moves.back()->end - moves.front()->end) / std::ssize(moves);
   const Nanos brief = std::max(kMillisecond, each_item / 20);
   return 4 * std::ranges::count_if(put_waits, [&](Nanos wait) { return wait > brief; }) > std::ssize(moves);
 }
 
 // A producer that had to wait found the channel full.
-std::int64_t depth_if_full(const std::vector<Deed*>& moves, std::int64_t capacity) {
+std::int64_t depth_if_full(const std::vector<Operation*>& moves, std::int64_t capacity) {
   std::int64_t gained = 0;
   std::int64_t most = 0;
-  for (const Deed* move : moves)
-    most = std::max(most,
-                    gained += move->op.act == Act::get ? -std::int64_t{move->op.count} : std::int64_t{move->op.count});
+  for (const Operation* move : moves)
+    most = std::max(
+        most, gained += move->op.kind == OpKind::get ? -std::int64_t{move->op.count} : std::int64_t{move->op.count});
   return capacity - most;
 }
 
-// The usual wake-up. One that is longer still has queued for a core, which the replay does by itself.
+// Measures the usual wake-up. A longer one has also queued for a core, which the replay does by itself.
 void measure_wakes(Workload& workload, std::span<Track* const> tracks,
-                   const std::map<ChannelId, std::vector<Deed*>>& moves) {
+                   const std::map<ChannelId, std::vector<Operation*>>& moves) {
   constexpr Nanos kLongest = 200 * kMicrosecond;
   std::vector<Nanos> delays;
   for (const Track* track : tracks) {
-    for (const Waited& wait : track->waits) {
+    for (const RecordedWait& wait : track->waits) {
       const auto channel = wait.reason <= WaitReason::put ? moves.find(wait.subject) : moves.end();
       if (channel == moves.end() || channel->second.front()->depth_plus_one == 0) continue;
-      const auto after = std::ranges::lower_bound(channel->second, wait.end, {}, &Deed::end);
+      const auto after = std::ranges::lower_bound(channel->second, wait.end, {}, &Operation::end);
       if (after != channel->second.begin() && after[-1]->end > wait.begin) delays.push_back(wait.end - after[-1]->end);
     }
   }
@@ -59,15 +59,15 @@ void measure_wakes(Workload& workload, std::span<Track* const> tracks,
 }
 
 // Between processes an item takes time to come through a pipe, which shows as a wait though it has been put.
-void find_hand_overs(const std::vector<Deed*>& moves, std::int64_t depth,
-                     const std::map<const Deed*, std::vector<Waited>>& waits) {
+void find_transfer_times(const std::vector<Operation*>& moves, std::int64_t depth,
+                         const std::map<const Operation*, std::vector<RecordedWait>>& waits) {
   std::deque<Nanos> put_at(static_cast<std::size_t>(std::min<std::int64_t>(depth, std::ssize(moves))), 0);
-  for (Deed* move : moves) {
+  for (Operation* move : moves) {
     if (move->op.count != 1) return;
-    if (move->op.act == Act::put) put_at.push_back(move->end);
-    if (move->op.act != Act::get || put_at.empty()) continue;
+    if (move->op.kind == OpKind::put) put_at.push_back(move->end);
+    if (move->op.kind != OpKind::get || put_at.empty()) continue;
     if (const auto own = waits.find(move); own != waits.end()) {
-      for (const Waited& wait : own->second)
+      for (const RecordedWait& wait : own->second)
         move->op.wait_s +=
             static_cast<double>(std::max<Nanos>(wait.end - std::max(wait.begin, put_at.front()), 0)) / kSecond;
     }
@@ -75,16 +75,16 @@ void find_hand_overs(const std::vector<Deed*>& moves, std::int64_t depth,
   }
 }
 
-// By the get that each ended in.
-std::map<const Deed*, std::vector<Waited>> sort_waits(std::span<Track* const> tracks) {
-  std::map<const Deed*, std::vector<Waited>> waits;
+// Groups the waits by the get that each ended in.
+std::map<const Operation*, std::vector<RecordedWait>> sort_waits(std::span<Track* const> tracks) {
+  std::map<const Operation*, std::vector<RecordedWait>> waits;
   for (const Track* track : tracks) {
-    for (const Waited& wait : track->waits) {
+    for (const RecordedWait& wait : track->waits) {
       if (wait.reason != WaitReason::get || wait.end == wait.begin) continue;
-      const auto later = std::ranges::lower_bound(track->deeds, wait.end, {}, &Deed::end);
-      const auto next = std::find_if(later, later + std::min<std::ptrdiff_t>(track->deeds.end() - later, 64),
-                                     [](const Deed& deed) { return deed.op.is_on_channel(); });
-      if (next != track->deeds.end() && next->op.act == Act::get && next->op.target == wait.subject &&
+      const auto later = std::ranges::lower_bound(track->operations, wait.end, {}, &Operation::end);
+      const auto next = std::find_if(later, later + std::min<std::ptrdiff_t>(track->operations.end() - later, 64),
+                                     [](const Operation& operation) { return operation.op.is_on_channel(); });
+      if (next != track->operations.end() && next->op.kind == OpKind::get && next->op.target == wait.subject &&
           next->depth_plus_one == 0)
         waits[&*next].push_back(wait);
     }
@@ -100,41 +100,42 @@ struct Traffic {
 
 }  // namespace
 
-void number_channels(std::span<Track* const> tracks, const ReplayConfig& brief, Workload& workload) {
-  std::map<ChannelId, std::vector<Deed*>> moves;
+void number_channels(std::span<Track* const> tracks, const ReplayConfig& config, Workload& workload) {
+  std::map<ChannelId, std::vector<Operation*>> moves;
   std::map<ChannelId, std::vector<Nanos>> put_waits;
   for (Track* track : tracks) {
-    for (Deed& deed : track->deeds) {
-      if (deed.op.is_on_channel()) moves[deed.op.target].push_back(&deed);
+    for (Operation& operation : track->operations) {
+      if (operation.op.is_on_channel()) moves[operation.op.target].push_back(&operation);
     }
-    for (const Waited& wait : track->waits) {
+    for (const RecordedWait& wait : track->waits) {
       if (wait.reason == WaitReason::put) put_waits[wait.subject].push_back(wait.end - wait.begin);
     }
   }
-  for (auto& deeds : moves | std::views::values) std::ranges::stable_sort(deeds, {}, &Deed::end);
+  for (auto& operations : moves | std::views::values) std::ranges::stable_sort(operations, {}, &Operation::end);
   measure_wakes(workload, tracks, moves);
   const auto waits = sort_waits(tracks);
   std::map<std::string, std::uint32_t> numbers;
-  for (const auto& [id, deeds] : moves) {
-    const auto known = brief.channels.find(id);
-    const Channel own = known != brief.channels.end() ? known->second : Channel{};
+  for (const auto& [id, operations] : moves) {
+    const auto known = config.channels.find(id);
+    const Channel own = known != config.channels.end() ? known->second : Channel{};
     // Queues with the same ends, one for each worker, serve as one. Those of ranks do not.
-    const std::string key = brief.trains || own.name.empty() ? std::to_string(id) : "named " + own.name;
+    const std::string key = config.trains || own.name.empty() ? std::to_string(id) : "named " + own.name;
     const auto [entry, is_new] = numbers.emplace(key, workload.channels.size());
     if (is_new) workload.channels.push_back({.name = own.name, .capacity = 0});
     Channel& channel = workload.channels[entry->second];
     channel.capacity =
         own.capacity == kUnbounded || channel.capacity == kUnbounded ? kUnbounded : channel.capacity + own.capacity;
-    const bool was_full =
-        deeds.front()->depth_plus_one == 0 && own.capacity != kUnbounded && often_lacks_room(deeds, put_waits[id]);
-    const std::int64_t depth = std::max(depth_at_start(deeds), was_full ? depth_if_full(deeds, own.capacity) : 0);
+    const bool was_full = operations.front()->depth_plus_one == 0 && own.capacity != kUnbounded &&
+                          often_lacks_room(operations, put_waits[id]);
+    const std::int64_t depth =
+        std::max(depth_at_start(operations), was_full ? depth_if_full(operations, own.capacity) : 0);
     channel.depth += depth;
-    find_hand_overs(deeds, depth, waits);
-    for (Deed* deed : deeds) deed->op.target = entry->second;
+    find_transfer_times(operations, depth, waits);
+    for (Operation* operation : operations) operation->op.target = entry->second;
   }
 }
 
-void discount_surplus(Workload& workload) {
+void exclude_backlog(Workload& workload) {
   constexpr double kBusy = 0.6;
   const std::size_t worker_pools = workload.worker_pools.size();
   std::vector<Traffic> traffic(workload.channels.size());
@@ -145,9 +146,9 @@ void discount_surplus(Workload& workload) {
       busy_s[at] += op.alone_s() / workload.worker_pools[at].replicas;
       if (!op.is_on_channel()) return;
       Traffic& channel = traffic[op.target];
-      (op.act == Act::get ? channel.taken : channel.offered) += op.count;
-      if (op.act == Act::get && !std::ranges::contains(channel.consumers, at)) channel.consumers.push_back(at);
-      if (op.act != Act::get && !std::ranges::contains(outputs[at], op.target)) outputs[at].push_back(op.target);
+      (op.kind == OpKind::get ? channel.taken : channel.offered) += op.count;
+      if (op.kind == OpKind::get && !std::ranges::contains(channel.consumers, at)) channel.consumers.push_back(at);
+      if (op.kind != OpKind::get && !std::ranges::contains(outputs[at], op.target)) outputs[at].push_back(op.target);
     });
   }
   std::vector<double> shares(worker_pools, 1);

@@ -1,4 +1,4 @@
-// The channels of a window, from the puts and gets in it.
+// Builds a window's channels from the puts and gets in it.
 #pragma once
 
 #include <span>
@@ -8,10 +8,10 @@
 
 namespace stallwatch::replay {
 
-// Makes the workload's channels, with the depths that they start from, and gives the deeds their numbers.
-void number_channels(std::span<Track* const> tracks, const ReplayConfig& brief, Workload& workload);
+// Makes the workload's channels, with the depths that they start from, and gives the operations their numbers.
+void number_channels(std::span<Track* const> tracks, const ReplayConfig& config, Workload& workload);
 
 // Work that only piled up in front of a busy stage, or was dropped there, does not hold the job back.
-void discount_surplus(Workload& workload);
+void exclude_backlog(Workload& workload);
 
 }  // namespace stallwatch::replay

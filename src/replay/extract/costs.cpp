@@ -13,9 +13,9 @@ using enum Activity;
 
 double share(double part, double whole) { return whole > 0 ? part / whole : 0; }
 
-// All the work in one place. CPU and run-queue time are exact; samples divide what is left.
-struct Account {
-  Looks looks;
+// This sums all the work in one place. CPU and run-queue time are exact, and samples divide what is left.
+struct PlaceTime {
+  SampleCounts samples;
   double wall_s = 0;
   double cpu_s = 0;
   double queued_s = 0;
@@ -27,21 +27,21 @@ struct Account {
   double width = 1;
 
   [[nodiscard]] double off_core_s() const { return std::max(wall_s - cpu_s, 0.0); }
-  // When its helpers may have been at work for it.
+  // Returns the time in which its helper threads may have worked for it.
   [[nodiscard]] double native_s() const {
-    return wall_s * (looks.all() > 0 ? looks.of({native, thread, pipe, child}) / looks.all() : 1);
+    return wall_s * (samples.all() > 0 ? samples.of({native, thread, pipe, child}) / samples.all() : 1);
   }
 
   // Waking from a recorded wait also queues for a core, so the run queue only bounds the time that it was blocked.
   void divide(double run_queue_s, Gil holders) {
-    const double blocked = looks.all() - looks.running();
+    const double blocked = samples.all() - samples.running();
     const double least_s = std::max(off_core_s() - run_queue_s, 0.0);
-    const double blocked_s = std::clamp(wall_s * share(blocked, looks.all()), least_s, off_core_s());
+    const double blocked_s = std::clamp(wall_s * share(blocked, samples.all()), least_s, off_core_s());
     queued_s = off_core_s() - blocked_s;
-    on_threads_s = blocked_s * share(looks.of({thread}), blocked);
-    on_children_s = blocked_s * share(looks.of({pipe, child}), blocked);
+    on_threads_s = blocked_s * share(samples.of({thread}), blocked);
+    on_children_s = blocked_s * share(samples.of({pipe, child}), blocked);
     // The replay makes its own waits for the GIL, but only among its own threads.
-    const double on_gil_s = holders == Gil::own ? 0 : blocked_s * share(looks.of({gil}), blocked);
+    const double on_gil_s = holders == Gil::own ? 0 : blocked_s * share(samples.of({gil}), blocked);
     outside_s = blocked_s - on_threads_s - on_gil_s;
   }
 
@@ -57,41 +57,42 @@ struct Account {
 
   // A sample cannot tell a thread that wakes to ask for the GIL from one in native code, so a few count for nothing.
   [[nodiscard]] double gil_share() const {
-    const double held = looks.running() > 0 ? looks.of({python}) / looks.running() : helper_cpu_s > cpu_s ? 0 : 1;
+    const double held = samples.running() > 0 ? samples.of({python}) / samples.running() : helper_cpu_s > cpu_s ? 0 : 1;
     return held > 0.8 ? 1 : held;
   }
 };
 
-using Accounts = std::map<Place, Account>;
+using PlaceTimes = std::map<Place, PlaceTime>;
 
-// Returns the time in which helpers were runnable with no work of the crew's to help with.
-double share_out_help(Accounts& accounts, const Help& help) {
+// Returns the time in which helper threads were runnable while the pool had no work for them.
+double share_out_help(PlaceTimes& place_times, const HelperTime& help) {
   double native_s = 0;
   double wall_s = 0;
-  for (const Account& account : accounts | std::views::values) {
-    native_s += account.native_s();
-    wall_s += account.wall_s;
+  for (const PlaceTime& place_time : place_times | std::views::values) {
+    native_s += place_time.native_s();
+    wall_s += place_time.wall_s;
   }
   const double runnable_s = help.cpu_s + help.run_queue_s;
-  // The chores of Python code, such as pickling for a queue, have no native call to go with.
+  // Helper work for Python code, such as pickling for a queue, has no native call to go with.
   const bool is_native = native_s * help.threads >= runnable_s / 8;
   const double at_work = std::min(share(help.threads * (is_native ? native_s : wall_s), runnable_s), 1.0);
-  for (Account& account : accounts | std::views::values) {
-    const double part = at_work * (is_native ? share(account.native_s(), native_s) : share(account.wall_s, wall_s));
-    account.add_help(help.cpu_s * part, runnable_s * part);
+  for (PlaceTime& place_time : place_times | std::views::values) {
+    const double part =
+        at_work * (is_native ? share(place_time.native_s(), native_s) : share(place_time.wall_s, wall_s));
+    place_time.add_help(help.cpu_s * part, runnable_s * part);
   }
   return runnable_s * (1 - at_work);
 }
 
-// For as long after each piece of work as makes up that time.
+// Finds how long the helpers must spin after each piece of work to use up `spare_s`.
 Spin fit_spin(std::span<Track* const> tracks, double spare_s, double threads) {
   constexpr double kLongest = 1;
   std::vector<double> gaps;
   for (const Track* track : tracks) {
     Nanos since = track->end;
-    for (const Deed& deed : track->deeds) {
-      if (deed.op.uses_a_pool())
-        gaps.push_back(static_cast<double>(deed.begin - std::exchange(since, deed.end)) / kSecond);
+    for (const Operation& operation : track->operations) {
+      if (operation.op.uses_a_pool())
+        gaps.push_back(static_cast<double>(operation.begin - std::exchange(since, operation.end)) / kSecond);
     }
   }
   std::erase_if(gaps, [](double gap) { return gap <= 0; });
@@ -105,64 +106,67 @@ Spin fit_spin(std::span<Track* const> tracks, double spare_s, double threads) {
   return {.threads = threads, .length_s = left_s / static_cast<double>(longer)};
 }
 
-void split(Deed& deed, const Account& account, bool has_gil, bool keeps_brief_waits) {
-  constexpr double kTooShortToLetGo = 100e-6;
-  Op& op = deed.op;
-  op.wait_s = account.outside_s * share(std::max(deed.length_s() - op.cpu_s, 0.0), account.off_core_s());
-  if (deed.length_s() < kTooShortToLetGo && has_gil) {
+void split_operation(Operation& operation, const PlaceTime& place_time, bool has_gil, bool keeps_brief_waits) {
+  constexpr double kTooShortToReleaseGil = 100e-6;
+  Op& op = operation.op;
+  op.wait_s = place_time.outside_s * share(std::max(operation.length_s() - op.cpu_s, 0.0), place_time.off_core_s());
+  if (operation.length_s() < kTooShortToReleaseGil && has_gil) {
     op.gil_s = std::exchange(op.cpu_s, 0) + std::exchange(op.wait_s, 0);
     return;
   }
-  op.gil_s = has_gil ? op.cpu_s * account.gil_share() : 0;
-  op.cpu_s += (account.helper_cpu_s * share(deed.length_s(), account.wall_s)) - op.gil_s;
+  op.gil_s = has_gil ? op.cpu_s * place_time.gil_share() : 0;
+  op.cpu_s += (place_time.helper_cpu_s * share(operation.length_s(), place_time.wall_s)) - op.gil_s;
   // The width is of all its time on a core, and what holds the GIL runs alone.
-  const double alone_s = ((op.gil_s + op.cpu_s) / account.width) - op.gil_s;
-  op.width = std::clamp(alone_s > 0 ? op.cpu_s / alone_s : account.width, 1.0, 2 * account.width);
-  const double late_s = op.uses_a_pool()    ? account.on_pool_s + account.queued_s
-                        : keeps_brief_waits ? account.on_threads_s
+  const double alone_s = ((op.gil_s + op.cpu_s) / place_time.width) - op.gil_s;
+  op.width = std::clamp(alone_s > 0 ? op.cpu_s / alone_s : place_time.width, 1.0, 2 * place_time.width);
+  const double late_s = op.uses_a_pool()    ? place_time.on_pool_s + place_time.queued_s
+                        : keeps_brief_waits ? place_time.on_threads_s
                                             : 0;
-  op.late_s = late_s * share(deed.length_s(), account.wall_s);
+  op.late_s = late_s * share(operation.length_s(), place_time.wall_s);
   // Time that no sample saw blocked was taken from it while it ran, as by a hypervisor, and frees no GIL.
-  if (op.cpu_s == 0 && account.looks.all() - account.looks.running() == account.looks.of({gil}) &&
+  if (op.cpu_s == 0 && place_time.samples.all() - place_time.samples.running() == place_time.samples.of({gil}) &&
       op.wait_s < op.gil_s / 4)
     op.gil_s += std::exchange(op.wait_s, 0);
 }
 
 }  // namespace
 
-Spin split_costs(std::span<Track* const> tracks, const Help& help, Gil holders) {
-  Accounts accounts;
+Spin split_costs(std::span<Track* const> tracks, const HelperTime& help, Gil holders) {
+  PlaceTimes place_times;
   double run_queue_s = 0;
   double off_core_s = 0;
   for (const Track* track : tracks) {
     run_queue_s += track->run_queue_s;
-    for (const auto& [place, looks] : track->looks)
-      std::ranges::transform(looks.counts, accounts[place].looks.counts, accounts[place].looks.counts.begin(),
-                             std::plus{});
-    for (const Deed& deed : track->deeds) {
-      if (deed.op.act != Act::work) continue;
-      Account& account = accounts[deed.place()];
-      account.wall_s += deed.length_s();
-      account.cpu_s += deed.op.cpu_s;
+    for (const auto& [place, samples] : track->samples)
+      std::ranges::transform(samples.counts, place_times[place].samples.counts,
+                             place_times[place].samples.counts.begin(), std::plus{});
+    for (const Operation& operation : track->operations) {
+      if (operation.op.kind != OpKind::work) continue;
+      PlaceTime& place_time = place_times[operation.place()];
+      place_time.wall_s += operation.length_s();
+      place_time.cpu_s += operation.op.cpu_s;
     }
   }
-  for (const Account& account : accounts | std::views::values) off_core_s += account.off_core_s();
-  for (Account& account : accounts | std::views::values)
-    account.divide(run_queue_s * share(account.off_core_s(), off_core_s), holders);
-  const double spare_s = share_out_help(accounts, help);
+  for (const PlaceTime& place_time : place_times | std::views::values) off_core_s += place_time.off_core_s();
+  for (PlaceTime& place_time : place_times | std::views::values)
+    place_time.divide(run_queue_s * share(place_time.off_core_s(), off_core_s), holders);
+  const double spare_s = share_out_help(place_times, help);
   double on_threads_s = 0;
-  for (const Account& account : accounts | std::views::values) on_threads_s += account.on_threads_s;
+  for (const PlaceTime& place_time : place_times | std::views::values) on_threads_s += place_time.on_threads_s;
   tracks.front()->unexplained_s += on_threads_s;
-  // Kept as a sleep, much of it would promise a gain from more threads.
+  // If much of this wait were kept as a sleep, it would promise a gain from more threads.
   if (holders == Gil::own) {
-    for (const Account& account : accounts | std::views::values)
-      tracks.front()->unexplained_s += account.wall_s * share(account.looks.of({gil}), account.looks.all());
+    for (const PlaceTime& place_time : place_times | std::views::values)
+      tracks.front()->unexplained_s +=
+          place_time.wall_s * share(place_time.samples.of({gil}), place_time.samples.all());
   }
   for (Track* track : tracks) {
-    // A little is the cost of a queue's own mutex. More is a dependence, which must not pass for a fixed sleep.
+    // A short wait is the cost of a queue's own mutex. A long one is a dependency, which must not pass for a fixed
+    // sleep.
     const bool is_little = 10 * on_threads_s < seconds(track->end - track->begin) * static_cast<double>(tracks.size());
-    for (Deed& deed : track->deeds) {
-      if (deed.op.act == Act::work) split(deed, accounts[deed.place()], holders != Gil::none, is_little);
+    for (Operation& operation : track->operations) {
+      if (operation.op.kind == OpKind::work)
+        split_operation(operation, place_times[operation.place()], holders != Gil::none, is_little);
     }
   }
   return fit_spin(tracks, spare_s, help.threads);
@@ -176,9 +180,9 @@ std::multimap<NameId, Shares> share_among_functions(std::span<Track* const> trac
   for (const StackSample& sample : detail.stacks) {
     const auto track = by_id.find(sample.thread);
     if (track == by_id.end() || sample.weight_ns == 0) continue;
-    const auto look = track->second->looks_by_time.find(sample.time_ns);
-    if (look == track->second->looks_by_time.end()) continue;
-    auto [place, activity] = look->second;
+    const auto seen = track->second->samples_by_time.find(sample.time_ns);
+    if (seen == track->second->samples_by_time.end()) continue;
+    auto [place, activity] = seen->second;
     if (place.second == kNoName) place = {};
     if (activity == gil || (place != Place{} && !detail.names[place.first].ends_with(kLoader))) continue;
     const auto [own, function, inside] = blame(sample.stack);

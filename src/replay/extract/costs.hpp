@@ -7,20 +7,20 @@
 
 namespace stallwatch::replay {
 
-// What a stage's helper threads and child programs did, in the window.
-struct Help {
+// This is what a stage's helper threads and child programs did in the window.
+struct HelperTime {
   double cpu_s = 0;
   double run_queue_s = 0;
-  double threads = 1;  // for each replica
+  double threads = 1;  // Each replica has this many.
 };
 
-// Whether a crew's threads take turns at the GIL with others that are replayed, or with helpers alone.
+// This says whether a pool's threads share the GIL with other replayed threads, or only with helpers.
 enum class Gil : std::uint8_t { none, own, shared };
 
-// For the tracks of one crew.
-Spin split_costs(std::span<Track* const> tracks, const Help& help, Gil holders);
+// Splits the ops of one pool's tracks in place, and returns how its helper threads spin.
+Spin split_costs(std::span<Track* const> tracks, const HelperTime& help, Gil holders);
 
-// Of the work that is in no span, by the user's function that each sample was in.
+// Divides the work that is in no span among the user's functions, by the stack samples.
 std::multimap<NameId, Shares> share_among_functions(std::span<Track* const> tracks, Detail& detail);
 
 }  // namespace stallwatch::replay

@@ -7,26 +7,27 @@ namespace stallwatch::replay {
 namespace {
 
 // Ranks and their loaders share names, but not their work.
-std::int64_t set_apart(const Track& track, bool trains) {
-  if (track.trains || has(track, Act::meet)) return -std::int64_t{track.id.tid};
-  const auto put = std::ranges::find(track.deeds, Act::put, [](const Deed& deed) { return deed.op.act; });
-  return trains && put != track.deeds.end() ? put->op.target : 0;
+std::int64_t group_key(const Track& track, bool trains) {
+  if (track.trains || has(track, OpKind::barrier)) return -std::int64_t{track.id.tid};
+  const auto put =
+      std::ranges::find(track.operations, OpKind::put, [](const Operation& operation) { return operation.op.kind; });
+  return trains && put != track.operations.end() ? put->op.target : 0;
 }
 
 }  // namespace
 
-void adopt_helpers_moves(std::vector<Track>& tracks) {
+void reassign_helper_transfers(std::vector<Track>& tracks) {
   for (Track& helper : tracks) {
-    if (!helper.assists || helper.deeds.empty()) continue;
+    if (!helper.is_helper || helper.operations.empty()) continue;
     const auto owner = std::ranges::find_if(tracks, [&](const Track& track) {
-      return !track.assists && track.stage == helper.stage && track.id.pid == helper.id.pid;
+      return !track.is_helper && track.stage == helper.stage && track.id.pid == helper.id.pid;
     });
     if (owner == tracks.end()) continue;
-    std::ranges::copy_if(std::exchange(helper.deeds, {}), std::back_inserter(owner->deeds),
-                         [](const Deed& deed) { return deed.op.is_on_channel(); });
+    std::ranges::copy_if(std::exchange(helper.operations, {}), std::back_inserter(owner->operations),
+                         [](const Operation& operation) { return operation.op.is_on_channel(); });
     // It may have waited throughout.
-    owner->deeds.push_back({.begin = owner->end, .end = owner->end, .op = {.stage = owner->stage}});
-    std::ranges::stable_sort(owner->deeds, {}, &Deed::end);
+    owner->operations.push_back({.begin = owner->end, .end = owner->end, .op = {.stage = owner->stage}});
+    std::ranges::stable_sort(owner->operations, {}, &Operation::end);
   }
 }
 
@@ -35,11 +36,11 @@ std::vector<Group> group_tracks(std::vector<Track>& tracks, bool trains) {
   std::set<NameId> known;
   for (Track& track : tracks) {
     Group own{.tracks = {&track}};
-    for (const Deed& deed : track.deeds) {
-      if (deed.op.act == Act::work) own.stages.insert(deed.op.stage);
+    for (const Operation& operation : track.operations) {
+      if (operation.op.kind == OpKind::work) own.stages.insert(operation.op.stage);
     }
     if (own.stages.empty()) continue;
-    auto& groups = sets[set_apart(track, trains)];
+    auto& groups = sets[group_key(track, trains)];
     const std::size_t known_before = known.size();
     known.insert(own.stages.begin(), own.stages.end());
     if (known.size() == known_before + own.stages.size()) {
@@ -61,13 +62,13 @@ double time_in_native_code(const Group& group) {
   double seconds = 0;
   for (const Track* track : group.tracks) {
     double running_s = 0;
-    for (const Deed& deed : track->deeds) {
-      const auto looks = track->looks.find(deed.place());
-      if (deed.op.act != Act::work || looks == track->looks.end()) continue;
-      running_s += deed.length_s() * looks->second.of({Activity::native}) / looks->second.all();
-      seconds += deed.length_s() * looks->second.of({Activity::thread}) / looks->second.all();
+    for (const Operation& operation : track->operations) {
+      const auto samples = track->samples.find(operation.place());
+      if (operation.op.kind != OpKind::work || samples == track->samples.end()) continue;
+      running_s += operation.length_s() * samples->second.of({Activity::native}) / samples->second.all();
+      seconds += operation.length_s() * samples->second.of({Activity::thread}) / samples->second.all();
     }
-    // A thread whose timer rings with the sampler's is seen awake too often. Its clocks do not err so.
+    // A thread whose timer fires together with the sampler's is seen awake too often, so its CPU clock is the bound.
     seconds += std::min(running_s, track->cpu_s + track->run_queue_s);
   }
   return std::max(seconds, 1e-6);
@@ -77,7 +78,7 @@ int count_replicas(const Group& group) {
   std::vector<std::pair<Nanos, int>> changes;
   // The end of a process may be noticed late, when the next has begun.
   for (const Track* track : group.tracks)
-    changes.insert(changes.end(), {{track->deeds.front().begin, 1}, {track->deeds.back().end, -1}});
+    changes.insert(changes.end(), {{track->operations.front().begin, 1}, {track->operations.back().end, -1}});
   std::ranges::sort(changes);
   int now = 0;
   int most = 1;

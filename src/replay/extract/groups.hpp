@@ -1,4 +1,4 @@
-// Which threads work together.
+// Groups the recorded threads into worker pools. A group points into the tracks that it was made from.
 #pragma once
 
 #include <set>
@@ -12,14 +12,14 @@ struct Group {
   std::vector<Track*> tracks;
   bool is_in_flow = false;
   Spin pool_spin;
-  Help help;         // by the totals
-  double claim = 0;  // on the helpers of its process
+  HelperTime help;   // This comes from the totals.
+  double claim = 0;  // This is its weight when the helper threads of its process are shared out.
 };
 
 // A pool's own thread hands out the tasks for whoever asked, so its puts become that thread's.
-void adopt_helpers_moves(std::vector<Track>& tracks);
+void reassign_helper_transfers(std::vector<Track>& tracks);
 
-// Stages that share a thread share them all.
+// Stages that share one thread are put in one group, with all of their threads.
 std::vector<Group> group_tracks(std::vector<Track>& tracks, bool trains);
 
 double time_in_native_code(const Group& group);

@@ -44,11 +44,11 @@ std::set<ChannelId> find_dropping(std::span<const Event> events) {
   return dropping;
 }
 
-class Clarifier {
+class Normalizer {
  public:
-  explicit Clarifier(std::span<const Event> events) : events_(events), dropping_(find_dropping(events)) {}
+  explicit Normalizer(std::span<const Event> events) : events_(events), dropping_(find_dropping(events)) {}
 
-  Clarified run() {
+  NormalizedEvents run() {
     for (std::size_t at = 0; at < events_.size(); ++at) {
       const Event& event = events_[at];
       if (&event == polls_until_ && event.kind != Kind::miss) end_polling(event);
@@ -56,22 +56,22 @@ class Clarifier {
         add_miss(at);
       } else if (event.kind == Kind::device_wait) {
         const Nanos begin = event.time - (event.arg * kMicrosecond);
-        clear_.insert(std::ranges::upper_bound(clear_, begin, {}, &Event::time),
-                      {.time = begin, .kind = Kind::device_wait});
-        clear_.push_back({.time = event.time, .kind = Kind::wait_end});
+        normal_.insert(std::ranges::upper_bound(normal_, begin, {}, &Event::time),
+                       {.time = begin, .kind = Kind::device_wait});
+        normal_.push_back({.time = event.time, .kind = Kind::wait_end});
       } else if (&event != evicted_) {
         if (event.kind == Kind::get || event.kind == Kind::put) moved_at_ = event.time;
         if (event.kind == Kind::get) got_at_ = event.time;
-        clear_.push_back(event);
-        if (event.kind == Kind::put && dropping_.contains(event.subject)) clear_.back().kind = Kind::miss;
+        normal_.push_back(event);
+        if (event.kind == Kind::put && dropping_.contains(event.subject)) normal_.back().kind = Kind::miss;
       }
     }
-    return {.events = std::move(clear_), .drains = drains_};
+    return {.events = std::move(normal_), .drains = drains_};
   }
 
  private:
   void end_polling(const Event& event) {
-    if (std::exchange(is_polling_, false)) clear_.push_back({.time = event.time, .kind = Kind::wait_end});
+    if (std::exchange(is_polling_, false)) normal_.push_back({.time = event.time, .kind = Kind::wait_end});
   }
 
   void add_miss(std::size_t at) {
@@ -82,13 +82,13 @@ class Clarifier {
     });
     const bool tries_again = next != later.end() && is_on_channel(*next);
     if (tries_again && miss.arg == kPut && next->kind == Kind::get && next->subject == miss.subject) {
-      evicted_ = &*next;  // it drops the oldest item to make room
+      evicted_ = &*next;  // It drops the oldest item to make room.
       dropping_.insert(miss.subject);
     } else if (miss.arg == kPut && dropping_.contains(miss.subject)) {
-      clear_.push_back({.time = miss.time, .kind = Kind::miss, .subject = miss.subject});
+      normal_.push_back({.time = miss.time, .kind = Kind::miss, .subject = miss.subject});
     } else if (tries_again && is_a_pause(miss, *next)) {
       if (!std::exchange(is_polling_, true))
-        clear_.push_back({.time = miss.time, .kind = Kind::wait_begin, .subject = miss.subject, .arg = miss.arg});
+        normal_.push_back({.time = miss.time, .kind = Kind::wait_begin, .subject = miss.subject, .arg = miss.arg});
       polls_until_ = &*next;
       return;
     } else if (miss.arg != kPut && next != later.end() && 10 * (miss.time - got_at_) < next->time - miss.time) {
@@ -111,7 +111,7 @@ class Clarifier {
 
   std::span<const Event> events_;
   std::set<ChannelId> dropping_;
-  std::vector<Event> clear_;
+  std::vector<Event> normal_;
   const Event* polls_until_ = nullptr;
   const Event* evicted_ = nullptr;
   bool is_polling_ = false;
@@ -123,6 +123,6 @@ class Clarifier {
 
 }  // namespace
 
-Clarified clarify(const std::vector<Event>& events) { return Clarifier(events).run(); }
+NormalizedEvents normalize_events(const std::vector<Event>& events) { return Normalizer(events).run(); }
 
 }  // namespace stallwatch::replay

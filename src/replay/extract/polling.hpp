@@ -1,4 +1,4 @@
-// Says in plain events what a thread's failed puts and gets, and its waits for a device, meant.
+// Rewrites a thread's failed puts and gets, and its waits for a device, as the plain events that they amount to.
 #pragma once
 
 #include <algorithm>
@@ -8,13 +8,13 @@
 
 namespace stallwatch::replay {
 
-struct Clarified {
+struct NormalizedEvents {
   std::vector<Event> events;
-  int drains = 0;  // times that it took all that was waiting, and then worked
+  int drains = 0;  // This counts the times that it took all that was waiting, and then worked.
 };
 
-// Afterwards polling is a wait, a miss is a put that may drop its item, and a device_wait stands at the wait's
-// beginning.
-Clarified clarify(const std::vector<Event>& events);
+// In the result, polling is a wait, a miss is a put that may drop its item, and a device_wait marks the start of a
+// wait.
+NormalizedEvents normalize_events(const std::vector<Event>& events);
 
 }  // namespace stallwatch::replay

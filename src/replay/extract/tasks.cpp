@@ -6,27 +6,28 @@ namespace stallwatch::replay {
 
 void cut_tasks(WorkerPool& worker_pool, std::vector<std::pair<Nanos, Task>>& tasks, const Track& track,
                TimeRange window) {
-  const auto act_of = [](const Deed& deed) { return deed.op.act; };
-  const auto input = std::ranges::find(track.deeds, Act::get, act_of);
+  const auto kind_of = [](const Operation& operation) { return operation.op.kind; };
+  const auto input = std::ranges::find(track.operations, OpKind::get, kind_of);
   const bool by_steps = track.trains && !track.steps.empty();
-  const bool by_gets = !by_steps && input != track.deeds.end();
-  const bool by_puts = !by_steps && !by_gets && (has(track, Act::put) || has(track, Act::offer));
-  const bool has_ends = std::ranges::contains(track.deeds, true, &Deed::ends_item);
+  const bool by_gets = !by_steps && input != track.operations.end();
+  const bool by_puts = !by_steps && !by_gets && (has(track, OpKind::put) || has(track, OpKind::try_put));
+  const bool has_ends = std::ranges::contains(track.operations, true, &Operation::ends_item);
   worker_pool.has_items = worker_pool.has_items || by_gets || by_puts || has_ends;
   bool is_over = true;
   int locks = 0;
-  for (const Deed& deed : track.deeds) {
-    const Op& op = deed.op;
+  for (const Operation& operation : track.operations) {
+    const Op& op = operation.op;
     const bool begins =
-        by_gets ? op.act == Act::get && op.target == input->op.target : is_over && !(by_puts && op.is_on_channel());
-    if (&deed == track.deeds.data() || (begins && locks == 0)) tasks.emplace_back(deed.begin, Task{});
-    is_over = by_puts ? op.is_on_channel() : deed.ends_item || !has_ends;
-    locks += op.act == Act::lock ? 1 : op.act == Act::unlock ? -1 : 0;
+        by_gets ? op.kind == OpKind::get && op.target == input->op.target : is_over && !(by_puts && op.is_on_channel());
+    if (&operation == track.operations.data() || (begins && locks == 0)) tasks.emplace_back(operation.begin, Task{});
+    // An item that ends under a lock ends its task at the release.
+    is_over = (is_over && locks > 0) || (by_puts ? op.is_on_channel() : operation.ends_item || !has_ends);
+    locks += op.kind == OpKind::lock ? 1 : op.kind == OpKind::unlock ? -1 : 0;
     Task& task = tasks.back().second;
-    task.ended_s = seconds(deed.end - window.from);
+    task.ended_s = seconds(operation.end - window.from);
     Op* last = task.ops.empty() ? nullptr : &task.ops.back();
-    if (last == nullptr || op.act != Act::work || last->act != Act::work ||
-        deed.place() != Place{last->stage, last->part}) {
+    if (last == nullptr || op.kind != OpKind::work || last->kind != OpKind::work ||
+        operation.place() != Place{last->stage, last->part}) {
       task.ops.push_back(op);
       continue;
     }
@@ -38,14 +39,15 @@ void cut_tasks(WorkerPool& worker_pool, std::vector<std::pair<Nanos, Task>>& tas
   }
 }
 
-void stand_aside(Track& track) {
-  std::erase_if(track.deeds, [](const Deed& deed) { return deed.op.is_on_channel(); });
+void turn_waits_into_sleeps(Track& track) {
+  std::erase_if(track.operations, [](const Operation& operation) { return operation.op.is_on_channel(); });
   Nanos since = track.begin;
-  for (const Deed& deed : std::exchange(track.deeds, {})) {
-    if (deed.begin > since && deed.op.act != Act::lock)
-      track.deeds.push_back({.begin = since, .end = deed.begin, .op = {.wait_s = seconds(deed.begin - since)}});
-    track.deeds.push_back(deed);
-    since = deed.end;
+  for (const Operation& operation : std::exchange(track.operations, {})) {
+    if (operation.begin > since && operation.op.kind != OpKind::lock)
+      track.operations.push_back(
+          {.begin = since, .end = operation.begin, .op = {.wait_s = seconds(operation.begin - since)}});
+    track.operations.push_back(operation);
+    since = operation.end;
   }
 }
 

@@ -1,4 +1,4 @@
-// One thread's record, cut into deeds.
+// Reads one thread's events into a Track: its operations in time order, its waits and its samples.
 #pragma once
 
 #include <array>
@@ -10,8 +10,8 @@ namespace stallwatch::replay {
 
 inline double seconds(Nanos time) { return static_cast<double>(time) / kSecond; }
 
-// Samples of what a thread was doing, counted by Activity.
-struct Looks {
+// These are samples of what a thread was doing, counted by Activity.
+struct SampleCounts {
   std::array<double, kActivities> counts{};
 
   [[nodiscard]] double of(std::initializer_list<Activity> activities) const {
@@ -23,56 +23,56 @@ struct Looks {
   [[nodiscard]] double running() const { return of({Activity::python, Activity::native}); }
 };
 
-// The stage, and the part of it.
+// A place is a stage and a part of that stage.
 using Place = std::pair<NameId, NameId>;
 
-struct Deed {
+struct Operation {
   Nanos begin = 0;
   Nanos end = 0;
-  Op op;  // of work, cpu_s is all of the thread's own CPU time until the costs are split
+  Op op;  // Until the costs are split, a work op's cpu_s is all of the thread's own CPU time.
   std::uint32_t depth_plus_one = 0;
-  bool ends_item = false;  // a step, a lap or a model's call
+  bool ends_item = false;  // It ends a step, an iteration or a model's call.
 
   [[nodiscard]] double length_s() const { return static_cast<double>(end - begin) / kSecond; }
   [[nodiscard]] Place place() const { return {op.stage, op.part}; }
 };
 
-struct Waited {
+struct RecordedWait {
   Nanos begin = 0;
   Nanos end = 0;
   WaitReason reason{};
   std::uint32_t subject = 0;
-  std::size_t next = 0;  // the deed after it
+  std::size_t next = 0;  // This indexes the operation that follows it.
 };
 
 struct Track {
   ThreadId id;
-  NameId stage = kNoName;  // its last
-  bool assists = true;     // it was never more than a helper: only its puts and gets are deeds
+  NameId stage = kNoName;  // This is the last stage that it served.
+  bool is_helper = true;   // It was only ever a helper, so only its puts and gets are operations.
   bool trains = false;
   bool drains_input = false;
   Nanos begin = 0;
   Nanos end = 0;
-  std::vector<Deed> deeds;  // the targets are the run's own ids
-  std::vector<Waited> waits;
-  std::vector<Nanos> steps;  // or laps
-  std::map<Place, Looks> looks;
-  std::map<Nanos, std::pair<Place, Activity>> looks_by_time;
+  std::vector<Operation> operations;  // Their targets are still the run's own ids.
+  std::vector<RecordedWait> waits;
+  std::vector<Nanos> steps;  // These are the ends of its steps or iterations.
+  std::map<Place, SampleCounts> samples;
+  std::map<Nanos, std::pair<Place, Activity>> samples_by_time;
   double cpu_s = 0;
   double run_queue_s = 0;
-  double spun_s = 0;  // CPU time inside its waits
+  double spun_s = 0;  // It used this much CPU time inside its waits.
   double unexplained_s = 0;
   double idle_width = 0;
 };
 
-inline bool has(const Track& track, Act act) {
-  return std::ranges::any_of(track.deeds, [&](const Deed& deed) { return deed.op.act == act; });
+inline bool has(const Track& track, OpKind kind) {
+  return std::ranges::any_of(track.operations, [&](const Operation& operation) { return operation.op.kind == kind; });
 }
 
 // Names are those of `names`, without their domains. Samples count only within `window`.
 Track read_track(ThreadEvents thread, Names& names, TimeRange window);
 
-// Cuts it to the window.
+// Cuts the track to the window.
 void clip(Track& track, TimeRange window);
 
 }  // namespace stallwatch::replay
