@@ -140,6 +140,8 @@ std::vector<std::string> infer_changes(const Report& before, const Report& after
   std::vector<std::string> changes;
   const auto setting = [](const Report& report, const char* name) { return find_value(report.run.settings, name); };
   add_if_changed(changes, "cores", before.resources.cores, after.resources.cores);
+  // With other cores, torch changes its threads by itself, and the prediction for the cores allows for that.
+  if (changes.empty()) add_if_changed(changes, "threads", setting(before, "threads"), setting(after, "threads"));
   if (before.resources.quota_cores && !after.resources.quota_cores) changes.emplace_back("without=cpu_quota");
   if (setting(before, "persistent_workers") == "false" && setting(after, "persistent_workers") == "true")
     changes.emplace_back("without=worker_restart");

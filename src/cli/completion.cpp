@@ -66,7 +66,9 @@ Candidates changes_among(const std::vector<std::string>& words) {
   Candidates changes{flag + "cores=4"};
   for (const StageReport& stage : analyze(open_run(find_run(runs_home(), run))).stages) {
     changes.insert(changes.end(), {flag + stage.name + ".replicas=2", flag + stage.name + ".speed=2"});
-    if (stage.name == kLoader) changes.push_back(flag + "num_workers=4");
+    if (stage.name == kLoader)
+      changes.insert(changes.end(),
+                     {flag + "num_workers=4", flag + "persistent_workers=on", flag + "prefetch_factor=4"});
   }
   return changes;
 }

@@ -1,4 +1,5 @@
 #include "analysis/cost.hpp"
+#include "analysis/prediction/estimates.hpp"
 #include "analysis/units.hpp"
 #include "cli/arguments.hpp"
 #include "cli/commands.hpp"
@@ -11,7 +12,7 @@ namespace stallwatch::cli {
 
 int whatif(WhatIfOptions options) {
   const auto price = options.price.transform(parse_price);
-  // A mistyped change is better told as that than as a run that is not there.
+  // A mistyped change should get the error for a change, and not the one for a missing run.
   std::string wanted;
   auto& words = options.words;
   if (!words.empty() && !words[0].contains('=') && !words[0].ends_with(".speed") && !words[0].ends_with(".replicas") &&
@@ -22,8 +23,15 @@ int whatif(WhatIfOptions options) {
   const TimeRange range = parse_range(options.from, options.to);
   const auto [report, predictor] = open_analysis(choose_run(wanted), range);
   const double length_s = std::min(seconds(range.to), report.run.wall_s) - seconds(range.from);
-  const WhatIf answer = price_prediction(predictor.predict(replay::parse_changes(words, predictor.vocabulary())),
-                                         report, length_s, price);
+  const Changes changes = replay::parse_changes(words, predictor.vocabulary());
+  Prediction prediction = predictor.predict(changes);
+  const Fix* fix = prediction.gain ? nullptr : find_fix_for(report.fixes, changes);
+  if (fix != nullptr) {
+    prediction.gain = fix->prediction.gain;
+    prediction.decline.reset();
+  }
+  WhatIf answer = price_prediction(std::move(prediction), report, length_s, price);
+  answer.is_estimate = fix != nullptr && fix->basis == Basis::estimated;
   print_data(options.json ? render_json(answer) : render_text(answer, style_for(stdout)));
   return 0;
 }

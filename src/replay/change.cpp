@@ -5,6 +5,7 @@
 #include <charconv>
 #include <cmath>
 #include <format>
+#include <optional>
 
 #include "base/error.hpp"
 #include "base/text.hpp"
@@ -16,8 +17,8 @@ namespace {
 using Texts = std::vector<std::string>;
 
 constexpr const char* kForms =
-    "a change is STAGE.speed=FACTOR, STAGE.replicas=N, num_workers=N, CHANNEL.capacity=N, cores=N, gpu.speed=FACTOR, "
-    "overlap=PART,PART or without=CAUSE";
+    "give num_workers=N, persistent_workers=on, prefetch_factor=N, threads=N, cores=N, gpu.speed=FACTOR, "
+    "STAGE.speed=FACTOR, STAGE.replicas=N, CHANNEL.capacity=N, overlap=PART,PART or without=CAUSE";
 
 const Texts& causes() {
   static const Texts all{"gil",        "lock",           "cpu_quota", "small_buffer",  "paced_source",
@@ -27,17 +28,12 @@ const Texts& causes() {
   return all;
 }
 
-std::string_view trimmed(std::string_view text) {
-  const std::size_t first = text.find_first_not_of(' ');
-  return first == std::string_view::npos ? "" : text.substr(first, text.find_last_not_of(' ') - first + 1);
-}
-
 std::string choose(std::string_view typed, const Texts& valid, const char* kind, const std::string& hint = "") {
-  typed = trimmed(typed);
+  typed = trim(typed);
   if (std::ranges::contains(valid, typed)) return std::string(typed);
   const auto is_alike = [&](const std::string& name) { return lowercase(name) == lowercase(typed); };
   if (std::ranges::count_if(valid, is_alike) == 1) return *std::ranges::find_if(valid, is_alike);
-  throw bad_input(std::format("there is no {} '{}'; {}{}", kind, typed,
+  throw bad_input(std::format("unknown {} '{}'; {}{}", kind, typed,
                               valid.empty() ? "this run has none" : "the valid ones are " + join(valid, ", "), hint));
 }
 
@@ -69,10 +65,24 @@ Change parse_overlap(std::string_view value, const Vocabulary& vocabulary) {
   throw bad_input("overlap takes two different parts with a comma between; the valid ones are " + join(valid, ", "));
 }
 
+// Takes Python's spelling too, and a framework's prefix such as "dataloader_".
+std::optional<Change> parse_setting(const std::string& key, std::string_view text, const Vocabulary& vocabulary) {
+  const std::string name = key.starts_with("dataloader_") ? key.substr(key.find('_') + 1) : key;
+  const std::string typed = lowercase(text);
+  const std::string value = typed == "true" ? "on" : typed == "false" ? "off" : typed;
+  if (name == "threads") return Change{.kind = ChangeKind::threads, .value = parse_number(key, text, 1, 4096, true)};
+  if (name == "prefetch_factor")
+    return Change{.kind = ChangeKind::prefetch, .value = parse_number(key, text, 1, 4096, true)};
+  if (name == "persistent_workers" && choose(value, {"on", "off"}, "value of persistent_workers") == "on")
+    return Change{.kind = ChangeKind::without, .name = "worker_restart"};
+  if (value.empty() || !std::ranges::contains(vocabulary.settings, name)) return std::nullopt;
+  return Change{.kind = ChangeKind::setting, .name = name, .other = value};
+}
+
 Change parse_change(std::string_view text, const Vocabulary& vocabulary) {
   const std::size_t equals = text.rfind('=');
-  const std::string_view key = trimmed(text.substr(0, equals));
-  const std::string_view value = equals == std::string_view::npos ? "" : trimmed(text.substr(equals + 1));
+  const std::string_view key = trim(text.substr(0, equals));
+  const std::string_view value = equals == std::string_view::npos ? "" : trim(text.substr(equals + 1));
   const std::size_t dot = key.rfind('.');
   const std::string setting = lowercase(key.substr(dot + 1));
   const std::string_view name = key.substr(0, dot == std::string_view::npos ? 0 : dot);
@@ -83,6 +93,7 @@ Change parse_change(std::string_view text, const Vocabulary& vocabulary) {
   if (name.empty() && setting == "overlap") return parse_overlap(value, vocabulary);
   if (name.empty() && setting == "without")
     return {.kind = ChangeKind::without, .name = choose(value, causes(), "removable cause")};
+  if (const auto change = name.empty() ? parse_setting(setting, value, vocabulary) : std::nullopt) return *change;
   if (!name.empty() && setting == "speed") {
     const double factor = parse_number(key, value, 0.01, 1000, false);
     if (vocabulary.has_gpu && lowercase(name) == "gpu")
@@ -106,7 +117,7 @@ Change parse_change(std::string_view text, const Vocabulary& vocabulary) {
             .value = parse_number(key, value, 1, INT32_MAX, true)};
   }
   throw bad_input(
-      std::format("'{}' cannot be predicted{}; {}. The stages are {}", text,
+      std::format("unknown change '{}'{}; {}. The stages are {}", text,
                   text.ends_with('-') ? " (put a channel's name in quotes, or the shell takes its '>')" : "", kForms,
                   join(vocabulary.stages, ", ")));
 }
@@ -118,6 +129,9 @@ std::string Change::text() const {
     case ChangeKind::replicas: return std::format("{}.replicas={:.0f}", name, value);
     case ChangeKind::capacity: return std::format("{}.capacity={:.0f}", name, value);
     case ChangeKind::cores: return std::format("cores={:.0f}", value);
+    case ChangeKind::threads: return std::format("threads={:.0f}", value);
+    case ChangeKind::prefetch: return std::format("prefetch_factor={:.0f}", value);
+    case ChangeKind::setting: return name + '=' + other;
     case ChangeKind::overlap: return std::format("overlap={},{}", name, other);
     case ChangeKind::without: return "without=" + name;
     default: return std::format("{}.speed={}", name, value);
@@ -128,13 +142,13 @@ std::vector<Change> parse_changes(const std::vector<std::string>& texts, const V
   std::vector<Change> changes;
   for (const std::string& text : texts) {
     // A fix of several changes is printed with spaces between them. A name may hold spaces too, but a value does not.
-    for (std::string_view rest = trimmed(text); !rest.empty();) {
+    for (std::string_view rest = trim(text); !rest.empty();) {
       const std::size_t equals = rest.find('=');
       const bool is_last = equals == rest.rfind('=');
       const std::size_t end =
           is_last ? rest.size() : std::min(rest.find(' ', rest.find_first_not_of(" =", equals)), rest.size());
       const Change change = parse_change(rest.substr(0, end), vocabulary);
-      rest = trimmed(rest.substr(end));
+      rest = trim(rest.substr(end));
       const auto same = std::ranges::find_if(
           changes, [&](const Change& each) { return each.kind == change.kind && each.name == change.name; });
       if (same != changes.end())
@@ -143,7 +157,7 @@ std::vector<Change> parse_changes(const std::vector<std::string>& texts, const V
     }
   }
   if (changes.empty())
-    throw bad_input(std::format("no change is given; {}. The stages are {}", kForms, join(vocabulary.stages, ", ")));
+    throw bad_input(std::format("no change to predict; {}. The stages are {}", kForms, join(vocabulary.stages, ", ")));
   return changes;
 }
 

@@ -8,13 +8,25 @@
 
 namespace stallwatch::replay {
 
-enum class ChangeKind : std::uint8_t { speed, replicas, capacity, cores, gpu_speed, overlap, without };
+// Changes are applied in this order. `setting` stands for any setting that the replay cannot simulate.
+enum class ChangeKind : std::uint8_t {
+  speed,
+  replicas,
+  prefetch,
+  capacity,
+  cores,
+  threads,
+  gpu_speed,
+  overlap,
+  without,
+  setting
+};
 
 struct Change {
   ChangeKind kind{};
   std::string name;  // This names the stage, part, channel or cause.
   double value = 0;
-  std::string other;  // This is the second part of an overlap.
+  std::string other;  // This is the second part of an overlap, or a `setting`'s value.
 
   [[nodiscard]] std::string text() const;
   bool operator==(const Change&) const = default;
@@ -25,6 +37,7 @@ struct Vocabulary {
   std::vector<std::string> stages;
   std::vector<std::string> parts;
   std::vector<std::string> channels;
+  std::vector<std::string> settings;
   bool has_gpu = false;
 };
 

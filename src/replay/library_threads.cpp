@@ -53,14 +53,10 @@ void resize_pool(Workload& workload, WorkerPool& pool, int threads) {
 
 }  // namespace
 
-bool set_library_threads(Workload& workload, int threads) {
-  bool has_found = false;
+void set_library_threads(Workload& workload, int threads) {
   for (WorkerPool& pool : workload.worker_pools) {
-    if (pool.library_threads == 0) continue;
-    has_found = true;
-    resize_pool(workload, pool, threads);
+    if (pool.library_threads > 0) resize_pool(workload, pool, threads);
   }
-  return has_found;
 }
 
 void fit_library_threads_to(Workload& workload, double cores) {

@@ -6,8 +6,7 @@
 
 namespace stallwatch::replay {
 
-// Returns false if no such pool was seen.
-bool set_library_threads(Workload& workload, int threads);
+void set_library_threads(Workload& workload, int threads);
 
 // Resizes each pool that a library sized to the recorded cores, as the library would on that many.
 void fit_library_threads_to(Workload& workload, double cores);

@@ -182,6 +182,16 @@ void set_workers(Workload& workload, int workers, bool are_persistent) {
   }
 }
 
+bool set_prefetch_factor(Workload& workload, int batches_per_worker) {
+  bool has_found = false;
+  for (const WorkerPool& worker_pool : workload.worker_pools) {
+    const auto batches = batches_of(worker_pool);
+    if (batches) workload.channels[*batches].capacity = std::int64_t{batches_per_worker} * worker_pool.replicas;
+    has_found = has_found || batches;
+  }
+  return has_found;
+}
+
 void limit_prefetching(Workload& workload) {
   for (WorkerPool& worker_pool : workload.worker_pools) {
     const auto batches = batches_of(worker_pool);

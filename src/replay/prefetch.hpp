@@ -15,6 +15,9 @@ WorkerPool& move_to_prefetch_threads(Workload& workload, std::size_t worker_pool
 // Workers that are added start again in each epoch, unless they are persistent.
 void set_workers(Workload& workload, int workers, bool are_persistent);
 
+// Returns false if no loader has workers.
+bool set_prefetch_factor(Workload& workload, int batches_per_worker);
+
 // A loader's workers start on an epoch only when the loop asks for it, and hold a place in the channel while they work.
 void limit_prefetching(Workload& workload);
 

@@ -57,6 +57,11 @@ std::string describe_removal(const std::string& cause, Framework framework) {
   return words.contains(cause) ? words.at(cause) : "no " + cause;
 }
 
+std::string describe_count(Setting setting, const PredictedChange& change, Framework framework) {
+  const std::string text = std::format("{}={}", option_name(setting, framework), change.value);
+  return change.before > 0 ? std::format("{} instead of {}", text, change.before) : text;
+}
+
 std::string describe_change(const PredictedChange& change, const Prediction& prediction) {
   switch (change.kind) {
     case ChangeKind::speed: return std::format("{} {}", change.name, as_fast(change.value));
@@ -65,6 +70,9 @@ std::string describe_change(const PredictedChange& change, const Prediction& pre
     case ChangeKind::capacity: return describe_capacity(change, prediction);
     case ChangeKind::overlap: return std::format("{} and {} side by side", change.name, change.other);
     case ChangeKind::without: return describe_removal(change.name, prediction.framework);
+    case ChangeKind::prefetch: return describe_count(Setting::prefetch_factor, change, prediction.framework);
+    case ChangeKind::threads: return describe_count(Setting::threads, change, prediction.framework);
+    case ChangeKind::setting: return change.text();
     case ChangeKind::cores: break;
   }
   const std::string cores = format_count(static_cast<std::int64_t>(change.value), "core");
@@ -111,6 +119,13 @@ std::string code_of(const Fix& fix) {
   const Prediction& prediction = fix.prediction;
   if (fix.setting == Setting::capacity)
     return prediction.is_python ? std::format("Queue(maxsize={})", fix.to) : std::format("{{.capacity = {}}}", fix.to);
+  if (fix.setting == Setting::num_workers && prediction.changes.size() > 1 &&
+      prediction.changes[1].kind == ChangeKind::without) {
+    // Both are arguments of the same call.
+    std::string code = code_for(fix.setting, prediction.framework, fix.to);
+    return code.insert(code.size() - 1,
+                       std::format(", {}=True", option_name(Setting::persistent_workers, prediction.framework)));
+  }
   if (fix.setting != Setting::replicas) return code_for(fix.setting, prediction.framework, fix.to);
   std::vector<std::string> lines;
   lines.reserve(prediction.changes.size());
@@ -148,6 +163,9 @@ std::string describe_decline(const Decline& decline) {
     case Why::inaccurate:
       return std::format("the simulation is {:.1f}% off the measured speed", 100 * std::abs(amount));
     case Why::deadlock: return "the simulation deadlocks with that, and the job may too";
+    case Why::unseen_threads:
+      return std::format("{} computes in native code, and a run on one core does not show whether that would use more",
+                         subject);
     case Why::refused: break;
   }
   return subject;

@@ -5,6 +5,7 @@
 
 #include "base/text.hpp"
 #include "view/prediction.hpp"
+#include "view/run_summary.hpp"
 #include "view/text.hpp"
 
 namespace stallwatch {
@@ -30,7 +31,7 @@ std::string headline(const Comparison& comparison) {
   std::string text;
   for (const ComparedRun* run : {&comparison.after, &comparison.before}) {
     if (run->completion == Completion::failed)
-      text += std::format("{} did not finish ({}). ", run->summary.name, run->summary.outcome);
+      text += std::format("{} did not finish ({}). ", run->summary.name, name_outcome(run->summary));
   }
   if (disagrees(comparison.whole_run, speedup)) {
     text += std::format("From start to exit, {} is {} than {}: {}. In {}s a second it has {}.", after,
@@ -161,7 +162,7 @@ std::string describe_gate(const Gate& gate, const Comparison& comparison) {
     case Gate::Result::within_noise: return slower + ", but that is within noise; longer runs would tell";
     case Gate::Result::slower: return slower;
     case Gate::Result::too_noisy: return slower + "; the runs are too short or noisy to be sure, so use longer ones";
-    case Gate::Result::failed: return std::format("{} did not finish ({})", after.name, after.outcome);
+    case Gate::Result::failed: return std::format("{} did not finish ({})", after.name, name_outcome(after));
     case Gate::Result::incomplete: break;
   }
   return std::format(

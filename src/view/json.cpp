@@ -59,6 +59,7 @@ std::string render_json(const Comparison& comparison) {
 std::string render_json(const WhatIf& whatif) {
   Json document{{"schema", 1}, {"run", json(whatif.run)}};
   document.update(json(whatif.prediction));
+  document["basis"] = !whatif.prediction.gain ? Json() : Json(whatif.is_estimate ? "estimated" : "replayed");
   return dump(document);
 }
 

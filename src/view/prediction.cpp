@@ -142,6 +142,15 @@ std::string render_text(const WhatIf& whatif, Style style) {
         1, style);
     add_labelled(lines, "Cost", describe_money(whatif, *gain), 2, style);
     add_labelled(lines, "Limit", describe_bound(prediction), 3, style);
+    if (whatif.is_estimate)
+      add_labelled(lines, "Basis", "An estimate from the measured shares, not a simulation.", 1, style);
+    if (prediction.fixed_threads_speedup)
+      add_labelled(
+          lines, "Assumes",
+          std::format(
+              "The library sizes its thread pool to the cores. If the job sets the number of threads: {:.2f} times.",
+              *prediction.fixed_threads_speedup),
+          2, style);
     if (adds_replicas(prediction))
       add_labelled(lines, "Assumes", "No lock, disk or server that the replicas share limits them.", 1, style);
   }

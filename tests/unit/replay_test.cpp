@@ -8,12 +8,12 @@
 #include <functional>
 #include <random>
 
+#include "replay/apply.hpp"
 #include "replay/demand.hpp"
 #include "replay/engine.hpp"
 #include "replay/extract/channels.hpp"
 #include "replay/extract/costs.hpp"
 #include "replay/extract/patterns.hpp"
-#include "replay/rework.hpp"
 
 using namespace stallwatch::replay;
 using Catch::Matchers::ContainsSubstring;
@@ -49,7 +49,8 @@ struct Job {
   [[nodiscard]] double rate(const std::vector<std::string>& changes = {}) const {
     Vocabulary vocabulary{.channels = {"a->b"}, .has_gpu = true};
     for (const auto& [name, id] : workload.names) vocabulary.stages.push_back(name);
-    const auto changed = rework(workload, changes.empty() ? std::vector<Change>{} : parse_changes(changes, vocabulary));
+    const auto changed =
+        apply_changes(workload, changes.empty() ? std::vector<Change>{} : parse_changes(changes, vocabulary));
     REQUIRE(changed);
     const Outcome outcome = simulate(*changed);
     REQUIRE_FALSE(outcome.is_stuck);

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <cmath>
 
+#include "analysis/facts/steady.hpp"
 #include "analysis/guard/rule.hpp"
 #include "analysis/report.hpp"
-#include "analysis/facts/steady.hpp"
 #include "analysis/units.hpp"
 
 namespace stallwatch {

@@ -108,7 +108,7 @@ Facts::Facts(const Run& recorded) : run(recorded), whole(sum_of(run.intervals)) 
   if (const auto found = steady.covered_ns >= kShortestJudged ? find_limit(steady, pipeline) : std::nullopt)
     limit.emplace(*found);
   measured = {.run = summarize_run(run),
-              .throughput = measure_throughput(whole, steady_intervals, steady, pipeline),
+              .throughput = measure_throughput(whole, steady, pipeline),
               .stages = pipeline.stages,
               .channels = pipeline.channels,
               .ranges = measure_ranges(whole),

@@ -67,7 +67,6 @@ struct Throughput {
   Figure samples_per_s;
   Figure tokens_per_s;  // without padding, where `padding_share` is known
   Figure padding_share;
-  Figure relative_error;  // half the width of the rate's 95% interval
 };
 
 // Shares of a stretch, as the mean over a stage's replicas. They add up to 1.

@@ -4,7 +4,6 @@
 #include <map>
 
 #include "analysis/facts/placement.hpp"
-#include "analysis/facts/throughput.hpp"
 #include "analysis/units.hpp"
 
 namespace stallwatch {
@@ -56,8 +55,7 @@ void add_models(Measurements& measured, const Run& run, const Totals& whole) {
   };
   measured.throughput = {.unit = "item",
                          .count = count_inferences(whole),
-                         .per_s = measured.models.front().runs > 0 ? Figure(per_second(whole)) : std::nullopt,
-                         .relative_error = relative_error(run.intervals, per_second)};
+                         .per_s = measured.models.front().runs > 0 ? Figure(per_second(whole)) : std::nullopt};
   if (!run.inference.benches.empty())
     measured.bench = {
         .facts = run.inference.benches.front(), .trials = run.inference.trials, .usd_per_hour = run.start.usd_per_hour};

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "analysis/facts/throughput.hpp"
 #include "analysis/units.hpp"
 
 namespace stallwatch {
@@ -130,10 +129,6 @@ Throughput measure_step_rate(const TrainingLoop& loop, const RankTotals& lead) {
   throughput.tokens_per_s = rate_of(&RankTotals::warm_tokens);
   if (lead.warm_padding && lead.warm_tokens + *lead.warm_padding > 0)
     throughput.padding_share = ratio(*lead.warm_padding, lead.warm_tokens + *lead.warm_padding);
-  throughput.relative_error = relative_error(training_part(loop.run.intervals), [&](const Totals& slice) {
-    const RankTotals* row = find_rank(slice, lead.rank);
-    return row != nullptr ? ratio(lead.warm_samples > 0 ? row->warm_samples : row->warm_steps, warm_s(*row)) : 0;
-  });
   return throughput;
 }
 

@@ -5,7 +5,6 @@
 
 #include "analysis/facts/hot_lines.hpp"
 #include "analysis/facts/steady.hpp"
-#include "analysis/facts/throughput.hpp"
 #include "analysis/units.hpp"
 #include "events/serving.hpp"
 
@@ -137,8 +136,7 @@ void add_server(Measurements& measured, const Facts& facts) {
   };
   measured.throughput = {.unit = "item",
                          .count = server.requests->count,
-                         .per_s = count_requests(facts.steady) > 0 ? Figure(per_second(facts.steady)) : std::nullopt,
-                         .relative_error = relative_error(facts.steady_intervals, per_second)};
+                         .per_s = count_requests(facts.steady) > 0 ? Figure(per_second(facts.steady)) : std::nullopt};
 }
 
 }  // namespace stallwatch

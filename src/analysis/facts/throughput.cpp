@@ -1,7 +1,6 @@
 #include "analysis/facts/throughput.hpp"
 
 #include <algorithm>
-#include <cmath>
 
 #include "analysis/facts/graph.hpp"
 #include "analysis/units.hpp"
@@ -42,35 +41,8 @@ std::int64_t items_sent_to(const StageReport& stage, const Totals& steady, const
 
 }  // namespace
 
-Figure relative_error(std::span<const Totals> intervals, const std::function<double(const Totals&)>& rate_in) {
-  constexpr std::size_t kMostSlices = 10;
-  constexpr std::size_t kFewestSlices = 3;
-  if (intervals.empty()) return std::nullopt;
-  const Nanos begin = intervals.front().begin_ns;
-  const Nanos length = intervals.back().end_ns - begin;
-  std::vector<Totals> slices(kMostSlices);
-  for (const Totals& interval : intervals) {
-    const double place = ratio(interval.begin_ns + (interval.covered_ns / 2) - begin, length);
-    merge(slices[std::min(static_cast<std::size_t>(std::max(place, 0.0) * kMostSlices), kMostSlices - 1)], interval);
-  }
-  double count = 0;
-  double sum = 0;
-  double squares = 0;
-  for (const Totals& slice : slices) {
-    const double rate = rate_in(slice);
-    if (rate <= 0) continue;
-    ++count;
-    sum += std::log(rate);
-    squares += std::log(rate) * std::log(rate);
-  }
-  if (count < kFewestSlices) return std::nullopt;
-  const double freedom = count - 1;
-  const double students_t = 1.96 + (2.4 / freedom) + (4.5 / (freedom * freedom));
-  return students_t * std::sqrt(std::max(squares - (sum * sum / count), 0.0) / freedom / count);
-}
-
-std::optional<Throughput> measure_throughput(const Totals& whole, std::span<const Totals> steady_intervals,
-                                             const Totals& steady, const PipelineReport& pipeline) {
+std::optional<Throughput> measure_throughput(const Totals& whole, const Totals& steady,
+                                             const PipelineReport& pipeline) {
   const auto rate = [&](std::int64_t count) {
     return count > 0 ? Figure(ratio(count, seconds(steady.covered_ns))) : std::nullopt;
   };
@@ -78,10 +50,7 @@ std::optional<Throughput> measure_throughput(const Totals& whole, std::span<cons
     return Throughput{.unit = "step",
                       .count = whole.job.steps,
                       .per_s = rate(steady.job.steps),
-                      .samples_per_s = rate(steady.job.step_items),
-                      .relative_error = relative_error(steady_intervals, [](const Totals& slice) {
-                        return ratio(std::max(slice.job.step_items, slice.job.steps), slice.covered_ns);
-                      })};
+                      .samples_per_s = rate(steady.job.step_items)};
   }
   const Wiring wiring(pipeline.channels);
   const StageReport* stage = last_stage(pipeline, wiring);
@@ -91,14 +60,7 @@ std::optional<Throughput> measure_throughput(const Totals& whole, std::span<cons
   // A map's results are collected in one go at its end; they were made during the steady stretch.
   if (in_steady * 2 < count && stage->time.busy() < 0.5)
     in_steady = std::max(in_steady, items_sent_to(*stage, steady, wiring));
-  return Throughput{.unit = "item",
-                    .count = count,
-                    .per_s = rate(in_steady),
-                    .relative_error = relative_error(steady_intervals, [&](const Totals& slice) {
-                      return ratio(std::max(count_items(slice, stage->name, wiring).value_or(0),
-                                            items_sent_to(*stage, slice, wiring)),
-                                   slice.covered_ns);
-                    })};
+  return Throughput{.unit = "item", .count = count, .per_s = rate(in_steady)};
 }
 
 }  // namespace stallwatch

@@ -48,27 +48,46 @@ class Search {
     if (Prediction replayed = predictor_.predict(changes); replayed.gain) tried_.push_back(std::move(replayed));
   }
 
-  // The least of the rising values that gets nearly all of the gain.
-  void add_least(ChangeKind kind, const std::string& name, const std::vector<std::int64_t>& values) {
+  // Finds the least of the rising values that gets nearly all of the gain, when made together with `others`.
+  [[nodiscard]] Prediction find_least(ChangeKind kind, const std::string& name, const std::vector<std::int64_t>& values,
+                                      const Changes& others = {}) const {
+    const auto predict_with = [&](std::int64_t value) {
+      Changes changes = others;
+      changes.insert(changes.begin(), {.kind = kind, .name = name, .value = static_cast<double>(value)});
+      return predictor_.predict(changes);
+    };
     Prediction best;
     for (const std::int64_t value : values) {
-      Prediction replayed = predictor_.predict({{.kind = kind, .name = name, .value = static_cast<double>(value)}});
+      Prediction replayed = predict_with(value);
       if (replayed.speedup() < kLeastGain * best.speedup() &&
           (kind == ChangeKind::replicas || best.speedup() >= kLeastGain))
         break;
       best = std::move(replayed);
     }
-    if (!best.gain) return;
+    if (!best.gain) return best;
     const double enough = best.speedup() / 1.02;
     auto too_few = static_cast<std::int64_t>(best.changes[0].value) / 2;
     for (auto count = 2 * too_few; kind == ChangeKind::replicas && enough >= kLeastGain &&
                                    count - too_few > std::max<std::int64_t>(count / 8, 1);) {
       const std::int64_t middle = (too_few + count) / 2;
-      Prediction replayed = predictor_.predict({{.kind = kind, .name = name, .value = static_cast<double>(middle)}});
+      Prediction replayed = predict_with(middle);
       (replayed.speedup() >= enough ? count : too_few) = middle;
       if (count == middle) best = std::move(replayed);
     }
-    tried_.push_back(std::move(best));
+    return best;
+  }
+
+  void add_least(ChangeKind kind, const std::string& name, const std::vector<std::int64_t>& values) {
+    constexpr double kWorthASecondSetting = 1.1;
+    const Prediction best = find_least(kind, name, values);
+    if (!best.gain) return;
+    tried_.push_back(best);
+    // With short epochs, new workers gain much more if they stay from one epoch to the next.
+    if (name != kLoader || current_value(facts_.measured.run, Setting::persistent_workers) != kOff) return;
+    const Change persistent{.kind = ChangeKind::without, .name = name_of(Cause::worker_restart)};
+    const double alone = std::max(best.speedup(), predictor_.predict({persistent}).speedup());
+    if (Prediction both = find_least(kind, name, values, {persistent}); both.speedup() > kWorthASecondSetting * alone)
+      tried_.push_back(std::move(both));
   }
 
   [[nodiscard]] std::int64_t replicas_of(const std::string& stage) const {

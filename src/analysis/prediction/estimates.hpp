@@ -10,4 +10,7 @@ namespace stallwatch {
 // `predictor` is null for a report that goes by the totals alone.
 std::vector<Prediction> estimate_gains(Findings& findings, const Facts& facts, const Predictor* predictor);
 
+// Returns the fix with a gain that makes just this change, or null. `whatif` answers with it where the replay cannot.
+const Fix* find_fix_for(const std::vector<Fix>& fixes, const Changes& changes);
+
 }  // namespace stallwatch

@@ -39,7 +39,8 @@ struct Decline {
     no_detail,
     inaccurate,  // `amount` is the unchanged replay's relative error.
     deadlock,
-    refused,  // `subject` is the replay's own reason.
+    unseen_threads,  // `subject` is the stage.
+    refused,         // `subject` is the replay's own reason.
   };
 
   Why why{};
@@ -56,7 +57,8 @@ enum class ReplicaKind : std::uint8_t { native, thread, process, pool_worker };
 
 // A change, with how the thing that it changes stood in the record.
 struct PredictedChange : replay::Change {
-  std::int64_t before = 0;  // The replicas, capacity or cores. It is 0 if there is no bound or they are not known.
+  std::int64_t before =
+      0;  // The replicas, capacity, threads or cores. It is 0 if there is no bound or they are not known.
   ReplicaKind replica_kind{};
   std::int64_t loader_workers = 0;  // It is above 0 only for the capacity of a DataLoader's queue.
 };
@@ -76,6 +78,8 @@ struct Prediction {
   std::optional<Gain> gain;
   std::optional<Decline> decline;
   std::vector<SliceTimes> slices;
+  // If the gain assumes that a library resizes its pool to the cores, this is the speedup should it not.
+  Figure fixed_threads_speedup;
 
   [[nodiscard]] double speedup() const { return gain ? gain->speedup : 0; }
   // Whether it is a single change of that kind, and of that name if one is given.
@@ -94,6 +98,7 @@ struct ReplayCheck {
 
 struct WhatIf {
   std::string run;
+  bool is_estimate = false;  // The gain comes from a formula, and not from the replay.
   Prediction prediction;
   Figure per_s;  // This is the rate as it was recorded.
   double wall_s = 0;

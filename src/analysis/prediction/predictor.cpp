@@ -2,13 +2,14 @@
 
 #include <cmath>
 #include <ranges>
+#include <utility>
 
 #include "analysis/facts/loop.hpp"
 #include "analysis/facts/steady.hpp"
 #include "analysis/prediction/replay_config.hpp"
 #include "analysis/prediction/windows.hpp"
 #include "analysis/units.hpp"
-#include "replay/rework.hpp"
+#include "replay/apply.hpp"
 
 namespace stallwatch {
 namespace {
@@ -19,6 +20,8 @@ using replay::Resource;
 constexpr double kWorstMiss = 0.05;
 constexpr double kMostUnexplained = 0.1;
 constexpr std::size_t kFewestItems = 6;
+// Time that a change adds or removes by a rule of thumb may be off by this share.
+constexpr double kErrorOfEstimates = 0.4;
 
 void add_demands(replay::Demands& shares, const replay::Workload& workload, double whole_s) {
   for (const auto& [resource, seconds] : replay::measure_demands(workload)) shares[resource] += ratio(seconds, whole_s);
@@ -29,8 +32,8 @@ double share_of(const replay::Demands& demands, Resource resource) {
   return found != demands.end() ? found->second : 0;
 }
 
-// The standard error of the mean ratio, as a share of it. Only the steps between neighbours count: a bottleneck that
-// moves is no noise.
+// Returns the standard error of the mean ratio, as a share of it. Only the steps between neighbours count: a bottleneck
+// that moves is no noise.
 double spread_of(const std::vector<SliceTimes>& slices) {
   double before = 0;
   double after = 0;
@@ -57,7 +60,7 @@ double doubt_of(double speedup, const replay::Demands& before, const replay::Dem
          (0.06 * std::abs(crowding(after, 1 / speedup) - crowding(before, 1)));
 }
 
-// A function's share of the time is only sampled. 0 if no change names one.
+// A function's share of the time is only sampled. Returns the number of samples, or 0 if no change names a function.
 double count_samples(const replay::Workload& workload, const Changes& changes) {
   for (const replay::WorkerPool& worker_pool : workload.worker_pools) {
     const auto is_sampled = [&](const std::string& name) {
@@ -75,6 +78,8 @@ double count_samples(const replay::Workload& workload, const Changes& changes) {
 Setup find_setup(const Facts& facts) {
   const Measurements& measured = facts.measured;
   Setup setup{.cores = facts.steady.job.cores.value_or(0), .framework = framework_of(measured.run)};
+  setup.threads = current_count(measured.run, Setting::threads).value_or(0);
+  setup.prefetch_factor = current_count(measured.run, Setting::prefetch_factor).value_or(0);
   for (const StageTotals& stage : facts.steady.stages)
     setup.stages[stage.name] = {.replicas = stage.replicas,
                                 .kind = stage.task_items > 0 ? ReplicaKind::pool_worker : ReplicaKind::native};
@@ -93,6 +98,8 @@ PredictedChange with_current_value(const replay::Change& change, const Setup& se
     return setup.stages.contains(name) ? setup.stages.at(name) : Setup::Stage{.replicas = name == kLoader ? 0 : 1};
   };
   if (change.kind == ChangeKind::cores) return {change, setup.cores};
+  if (change.kind == ChangeKind::threads) return {change, setup.threads};
+  if (change.kind == ChangeKind::prefetch) return {change, setup.prefetch_factor};
   if (change.kind == ChangeKind::replicas)
     return {change, stage_named(change.name).replicas, stage_named(change.name).kind};
   if (change.kind != ChangeKind::capacity || !setup.capacities.contains(change.name)) return {change};
@@ -100,6 +107,12 @@ PredictedChange with_current_value(const replay::Change& change, const Setup& se
           setup.capacities.at(change.name),
           {},
           change.name == "loader->trainer" ? stage_named(kLoader).replicas : 0};
+}
+
+bool computes_in_native_code(const replay::Workload& workload) {
+  double cpu_s = 0;
+  replay::for_each_op(workload.worker_pools[workload.pacer], [&](const replay::Op& op) { cpu_s += op.cpu_s; });
+  return 2 * cpu_s > workload.length_s;
 }
 
 // `demands` and `time` are shares of the unchanged time.
@@ -137,6 +150,9 @@ void Predictor::read_windows(const Facts& facts, const DetailSource& source) {
       windows_.push_back({.workload = std::move(*workload)});
   }
   if (windows_.empty()) check_.decline = {.why = Decline::Why::no_detail};
+  if (!windows_.empty() && setup_.cores == 1 && !config.trainer_threads && !config.has_fixed_threads &&
+      computes_in_native_code(windows_.front().workload))
+    may_start_threads_ = config.pacer;
   if (windows.size() < 2 || !config.trains) return;
   for (const Phase phase : {Phase::evaluation, Phase::checkpoint, Phase::recompile})
     pauses_[name_of(phase)] = warm_share(facts.whole.ranks.back(), phase);
@@ -149,12 +165,12 @@ void Predictor::check_windows(const Facts& facts) {
   std::size_t items = 0;
   for (auto& [workload, unchanged] : windows_) {
     const replay::WorkerPool& pacer = workload.worker_pools[workload.pacer];
-    unchanged = replay::simulate(*replay::rework(workload, {}));
+    unchanged = replay::simulate(*replay::apply_changes(workload, {}));
     error += (unchanged.is_stuck ? 1 : ratio(workload.length_s, unchanged.time_s) - 1) / windows;
     unexplained += ratio(pacer.unexplained_s, pacer.replicas * workload.length_s) / windows;
     items += pacer.has_items ? pacer.tasks.size() : kFewestItems;
     check_.replayed_s += workload.length_s;
-    const auto plain = replay::rework(workload, without_pauses({}));
+    const auto plain = replay::apply_changes(workload, without_pauses({}));
     if (!pauses_.empty()) unchanged = replay::simulate(*plain);
     add_demands(demands_, *plain, windows * unchanged.time_s);
   }
@@ -203,6 +219,9 @@ void Predictor::learn_names(const Facts& facts) {
   std::ranges::copy(pauses_ | std::views::keys, std::inserter(parts, parts.end()));
   vocabulary_.parts.assign(parts.begin(), parts.end());
   for (const ChannelReport& channel : facts.pipeline.channels) vocabulary_.channels.push_back(channel.name);
+  // The table ends with the settings of pipelines, which need the name of a stage or channel.
+  for (std::uint8_t row = 0; row < std::to_underlying(Setting::replicas); ++row)
+    vocabulary_.settings.emplace_back(traits_of(Setting{row}).name);
   vocabulary_.has_gpu = demands_.contains({Resource::gpu, ""}) || (windows_.empty() && !facts.whole.gpus.empty());
 }
 
@@ -227,45 +246,69 @@ double Predictor::with_pauses(double share, const Changes& changes) const {
   return (rest * share) + paused;
 }
 
-Prediction Predictor::predict(const Changes& changes) const {
-  Prediction prediction{
-      .framework = setup_.framework, .is_python = setup_.is_python, .unit = setup_.unit, .decline = check_.decline};
-  for (const replay::Change& change : changes) prediction.changes.push_back(with_current_value(change, setup_));
-  if (prediction.decline) return prediction;
+std::expected<Predictor::Replayed, Decline> Predictor::replay_windows(const Changes& changes,
+                                                                      bool fixes_threads) const {
   const auto windows = static_cast<double>(windows_.size());
-  double share = 0;
-  double samples = 0;
-  replay::Demands demands;
+  Replayed replayed;
   for (const auto& [workload, unchanged] : windows_) {
-    const auto changed = replay::rework(workload, without_pauses(changes));
-    const replay::Outcome outcome = changed ? replay::simulate(*changed) : replay::Outcome{};
-    if (!changed || outcome.is_stuck) {
-      prediction.decline = changed ? Decline{.why = Decline::Why::deadlock}
-                                   : Decline{.why = Decline::Why::refused, .subject = changed.error()};
-      return prediction;
-    }
-    samples += count_samples(workload, changes);
-    share += ratio(outcome.time_s, unchanged.time_s) / windows;
-    add_demands(demands, *changed, windows * unchanged.time_s);
+    replay::Workload start = workload;
+    for (replay::WorkerPool& worker_pool : start.worker_pools) worker_pool.library_follows_cores &= !fixes_threads;
+    const auto changed = replay::apply_changes(std::move(start), without_pauses(changes));
+    if (!changed) return std::unexpected(Decline{.why = Decline::Why::refused, .subject = changed.error()});
+    const replay::Outcome outcome = replay::simulate(*changed);
+    if (outcome.is_stuck) return std::unexpected(Decline{.why = Decline::Why::deadlock});
+    replayed.samples += count_samples(workload, changes);
+    replayed.time += ratio(outcome.time_s, unchanged.time_s) / windows;
+    replayed.estimated += ratio(changed->estimated_s, unchanged.time_s) / windows;
+    for (const auto& [before, after] : std::views::zip(workload.worker_pools, changed->worker_pools))
+      replayed.resizes_threads = replayed.resizes_threads || before.library_threads != after.library_threads;
+    add_demands(replayed.demands, *changed, windows * unchanged.time_s);
     for (std::size_t slice = 0; slice < replay::kSlices; ++slice) {
       const double at_s = workload.begin_s + (workload.length_s * (static_cast<double>(slice) + 0.5) / replay::kSlices);
       if (unchanged.slice_s[slice] > 0)
-        prediction.slices.emplace_back(at_s, unchanged.slice_s[slice], outcome.slice_s[slice]);
+        replayed.slices.emplace_back(at_s, unchanged.slice_s[slice], outcome.slice_s[slice]);
     }
   }
-  // The discount for filling must not beat a bound. That of the unchanged replay cancels out.
+  // Leaving out the wait for the first item must not beat a resource's bound. The unchanged replay's own excess cancels
+  // out.
   const auto busiest = [](const replay::Demands& all) {
     return all.empty() ? 0 : std::ranges::max(all | std::views::values);
   };
-  share = std::max({share, busiest(demands) / std::max(busiest(demands_), 1.0), 1e-4});
-  const double speedup = 1 / with_pauses(share, changes);
-  const double doubt = std::hypot(doubt_of(speedup, demands_, demands),
-                                  ratio(2.5 * std::min(std::abs(std::log(speedup)), 1.0), std::sqrt(samples)));
+  replayed.time = std::max({replayed.time, busiest(replayed.demands) / std::max(busiest(demands_), 1.0), 1e-4});
+  return replayed;
+}
+
+Prediction Predictor::predict(const Changes& changes) const {
+  Prediction prediction{.framework = setup_.framework, .is_python = setup_.is_python, .unit = setup_.unit};
+  for (const replay::Change& change : changes) prediction.changes.push_back(with_current_value(change, setup_));
+  const auto replayed = check_.decline ? std::unexpected(*check_.decline) : replay_windows(changes, false);
+  if (!replayed) {
+    prediction.decline = replayed.error();
+    return prediction;
+  }
+  const double speedup = 1 / with_pauses(replayed->time, changes);
+  if (may_start_threads_ && prediction.is_only(ChangeKind::cores) && changes[0].value > 1 && speedup < kLeastGain) {
+    prediction.decline = {.why = Decline::Why::unseen_threads, .subject = *may_start_threads_};
+    return prediction;
+  }
+  if (replayed->resizes_threads && !std::ranges::contains(changes, ChangeKind::threads, &replay::Change::kind)) {
+    if (const auto fixed = replay_windows(changes, true))
+      prediction.fixed_threads_speedup = 1 / with_pauses(fixed->time, changes);
+  }
+  prediction.slices = replayed->slices;
+  const double doubt =
+      std::hypot(doubt_of(speedup, demands_, replayed->demands),
+                 ratio(2.5 * std::min(std::abs(std::log(speedup)), 1.0), std::sqrt(replayed->samples)));
   const double margin =
-      std::exp(std::hypot(std::min(spread_of(prediction.slices), 0.1), check_.error_pct.value_or(0) / 100, doubt));
-  Gain& gain = prediction.gain.emplace(speedup, speedup / margin, speedup * margin, steady_s_ * (1 - (1 / speedup)));
+      std::hypot(std::min(spread_of(prediction.slices), 0.1), check_.error_pct.value_or(0) / 100, doubt);
+  const double wide = std::hypot(margin, kErrorOfEstimates * std::min(replayed->estimated / replayed->time, 1.0));
+  // However wrong an estimate is, the job gets no faster than with all of its cores busy.
+  const double spare_cores = -std::log(std::max(share_of(replayed->demands, Resource::cores) / replayed->time, 1e-4));
+  const double upwards = std::clamp(spare_cores, margin, wide);
+  Gain& gain = prediction.gain.emplace(speedup, speedup / std::exp(wide), speedup * std::exp(upwards),
+                                       steady_s_ * (1 - (1 / speedup)));
   gain.per_s = setup_.per_s.transform([&](double per_s) { return per_s * speedup; });
-  set_next_bottleneck(gain, demands, share);
+  set_next_bottleneck(gain, replayed->demands, replayed->time);
   return prediction;
 }
 

@@ -1,6 +1,8 @@
 // Replays a run unchanged, and if that comes out right, with any changes.
 #pragma once
 
+#include <expected>
+
 #include "analysis/prediction/prediction.hpp"
 #include "replay/change.hpp"
 #include "replay/demand.hpp"
@@ -22,6 +24,8 @@ struct Setup {
   std::map<std::string, Stage> stages;
   std::map<std::string, std::int64_t> capacities;
   std::int64_t cores = 0;
+  std::int64_t threads = 0;  // This is the size of torch's pool, or 0 if it is not known.
+  std::int64_t prefetch_factor = 0;
   Framework framework{};
   bool is_python = false;
   std::string unit;
@@ -47,6 +51,17 @@ class Predictor {
     replay::Outcome unchanged;
   };
 
+  // These are summed over the windows. Each time is a share of the unchanged time.
+  struct Replayed {
+    double time = 0;
+    double estimated = 0;
+    double samples = 0;
+    bool resizes_threads = false;
+    replay::Demands demands;
+    std::vector<SliceTimes> slices;
+  };
+
+  [[nodiscard]] std::expected<Replayed, Decline> replay_windows(const Changes& changes, bool fixes_threads) const;
   void read_windows(const Facts& facts, const DetailSource& source);
   void check_windows(const Facts& facts);
   void learn_names(const Facts& facts);
@@ -61,6 +76,8 @@ class Predictor {
   double steady_s_ = 0;
   // Rare pauses fall into a window by luck, so for a long run their shares come from the totals.
   std::map<std::string, double> pauses_;
+  // On one core, this stage computes in native code that may start threads once it has more cores.
+  std::optional<std::string> may_start_threads_;
 };
 
 }  // namespace stallwatch

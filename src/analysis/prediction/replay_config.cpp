@@ -46,6 +46,9 @@ replay::ReplayConfig make_replay_config(const Facts& facts) {
                               .trains = facts.loop.has_value(),
                               .device_busy = device_busy_share(facts)};
   config.tensors_per_batch = parse_integer(find_value(facts.measured.run.settings, "tensors_per_batch").value_or(""));
+  const RunSummary& run = facts.measured.run;
+  if (find_value(run.settings, "device") == "cpu") config.trainer_threads = current_count(run, Setting::threads);
+  config.has_fixed_threads = find_value(run.settings, "thread_variable").has_value();
   for (const StageReport& stage : facts.pipeline.stages) {
     // With no channel to go by, the job waits for whatever computes all along.
     const bool computes =

@@ -234,11 +234,13 @@ Proof prove(const Simulations& simulations, const PipelineReport& pipeline, cons
         {Cause::cores, simulations.best(ChangeKind::cores)},
         {Cause::small_buffer, simulations.best(ChangeKind::capacity)}}) {
     if (freed == nullptr) continue;
-    if (freed->speedup() < kLeastGain) proof.ruled_out.push_back(cause);
-    if (freed->speedup() < std::max({kWorthNaming, (2 + best_gain) / 3, kLeastGain * proof.speedup})) continue;
+    // That a library would use more cores does not show that the job's own threads lack them.
+    const double gain = freed->fixed_threads_speedup.value_or(freed->speedup());
+    if (gain < kLeastGain) proof.ruled_out.push_back(cause);
+    if (gain < std::max({kWorthNaming, (2 + best_gain) / 3, kLeastGain * proof.speedup})) continue;
     proof.cause = cause;
     proof.channel = freed->changes[0].name;
-    proof.speedup = freed->speedup();
+    proof.speedup = gain;
   }
   return proof;
 }

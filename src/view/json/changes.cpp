@@ -35,8 +35,8 @@ Json json(const PhaseChange& change) {
 Json json(const Prediction& prediction) {
   const auto is_a_setting = [](const replay::Change& change) {
     using enum replay::ChangeKind;
-    return change.kind == replicas || change.kind == capacity ||
-           (change.kind == without && change.name == name_of(Cause::worker_restart));
+    return change.kind == replicas || change.kind == capacity || change.kind == prefetch || change.kind == threads ||
+           change.kind == setting || (change.kind == without && change.name == name_of(Cause::worker_restart));
   };
   std::vector<std::string> changes;
   changes.reserve(prediction.changes.size());

@@ -10,6 +10,6 @@
 namespace stallwatch::replay {
 
 // Call this before every replay, also with no change. The error says why the record cannot answer a change.
-std::expected<Workload, std::string> rework(Workload workload, std::span<const Change> changes);
+std::expected<Workload, std::string> apply_changes(Workload workload, std::span<const Change> changes);
 
 }  // namespace stallwatch::replay

@@ -1,4 +1,4 @@
-#include "replay/rework.hpp"
+#include "replay/apply.hpp"
 
 #include <format>
 #include <optional>
@@ -113,6 +113,22 @@ Obstacle set_replicas(Workload& workload, const std::string& stage, int replicas
   return std::nullopt;
 }
 
+// Threads that outnumber the cores wait for each other at every operator, at a cost that no record of fewer shows.
+Obstacle set_threads(Workload& workload, int threads) {
+  int recorded = 0;
+  int wanted = 0;
+  for (const WorkerPool& worker_pool : workload.worker_pools) {
+    recorded += worker_pool.library_threads * worker_pool.replicas;
+    wanted += worker_pool.library_threads > 0 ? threads * worker_pool.replicas : 0;
+  }
+  if (recorded == 0) return "no library was seen to compute on a pool of CPU threads";
+  if (std::max(recorded, wanted) > workload.cores)
+    return std::format("{} threads on {:.0f} cores slow each other down by an amount that is not simulated",
+                       std::max(recorded, wanted), workload.cores);
+  set_library_threads(workload, threads);
+  return std::nullopt;
+}
+
 // Whichever comes first in an item runs ahead, as a prefetching thread would.
 Obstacle overlap(Workload& workload, const Change& change) {
   const NameId one = workload.id_of(change.name);
@@ -148,6 +164,13 @@ Obstacle make(Workload& workload, const Change& change, std::span<const Change> 
         if (channel.name == change.name) channel.capacity = static_cast<std::int64_t>(change.value);
       }
       break;
+    case ChangeKind::prefetch:
+      if (!set_prefetch_factor(workload, static_cast<int>(change.value)))
+        return "the job has no loader workers to prefetch; give num_workers=N with it";
+      break;
+    case ChangeKind::threads: return set_threads(workload, static_cast<int>(change.value));
+    case ChangeKind::setting:
+      return std::format("{} is not simulated; run the job with it, and use `stallwatch compare`", change.name);
     case ChangeKind::cores:
       fit_library_threads_to(workload, change.value);
       workload.cores = change.value;
@@ -159,7 +182,7 @@ Obstacle make(Workload& workload, const Change& change, std::span<const Change> 
 
 }  // namespace
 
-std::expected<Workload, std::string> rework(Workload workload, std::span<const Change> changes) {
+std::expected<Workload, std::string> apply_changes(Workload workload, std::span<const Change> changes) {
   // They are applied by kind, so that the order of typing makes no difference.
   std::vector<Change> ordered(changes.begin(), changes.end());
   std::ranges::stable_sort(ordered, {}, &Change::kind);
