@@ -248,6 +248,9 @@ def test_torchs_pool_grows_with_the_cores(sw):
     sw.record_command(PYTHON, script, options=["--name", "two"])
     assert 1.3 < holds(sw, "cores=2", "one", "two", 0.2)["high"] < 2.05
     holds(sw, "cores=1", "two", "one", 0.2)
+    holds(sw, "threads=1", "two", "one", 0.2)
+    assert "4 threads on 2 cores" in whatif(sw, "two", "threads=4")["reason"]
+    assert "Assumes   The library sizes" in sw("whatif", "one", "cores=2").stdout
 
 
 @recorded
@@ -273,8 +276,12 @@ def test_workers_pay_for_starting_in_each_epoch_unless_they_are_persistent(sw):
         sw.record(source, *arguments, options=["--name", name])
     holds(sw, "num_workers=2", "none", "restarted", 0.12)
     holds(sw, "num_workers=0", "restarted", "none", 0.12)
-    holds(sw, "num_workers=2 without=worker_restart", "none", "persistent", 0.12)
-    holds(sw, "without=worker_restart", "restarted", "persistent", 0.12)
+    holds(sw, "num_workers=2 persistent_workers=True", "none", "persistent", 0.12)
+    holds(sw, "persistent_workers=on", "restarted", "persistent", 0.12)
+    assert sw.report("none")["fixes"][0]["code"].endswith(", persistent_workers=True)")
+    assert whatif(sw, "persistent", "prefetch_factor=8")["speedup"] == pytest.approx(1, abs=0.05)
+    assert "no loader workers" in whatif(sw, "none", "prefetch_factor=8")["reason"]
+    assert "not simulated" in whatif(sw, "none", "precision=bf16")["reason"]
     # These workers sleep, so they may outnumber the two cores.
     assert whatif(sw, "persistent", "num_workers=5")["speedup"] > 1.8
 
@@ -321,3 +328,24 @@ def test_a_lock_that_two_stages_share_gets_a_prediction(sw, indent):
     assert sw.record(source, "shared", options=["--name", "shared"]).verdict == ("lock", "lock")
     sw.record(source, options=["--name", "apart"])
     holds(sw, "without=lock", "shared", "apart", 0.15)
+
+
+@recorded
+def test_native_code_on_one_core_is_not_said_to_gain_nothing_from_two(sw):
+    sw.record("""
+        import os
+        os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+        import numpy, stallwatch
+        matrix = numpy.ones((900, 900))
+        for _ in range(40):
+            matrix @ matrix
+            stallwatch.step()
+    """)
+    assert "native code" in whatif(sw, "cores=2")["reason"]
+
+
+def test_a_setting_that_is_not_simulated_gets_the_estimate_of_its_fix(sw):
+    run = str(next(RECORDED.glob("findings/a_planted_fault*evaluation/*/host.summary")).parent)
+    fix = next(fix for fix in sw.report(run)["fixes"] if fix["basis"] == "estimated")
+    answer = whatif(sw, run, fix["change"])
+    assert (answer["speedup"], answer["basis"]) == (fix["speedup"], "estimated")

@@ -2,6 +2,7 @@
 
 #include <ranges>
 
+#include "analysis/causes.hpp"
 #include "analysis/facts/parts.hpp"
 
 namespace stallwatch {
