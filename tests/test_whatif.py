@@ -265,7 +265,8 @@ def test_workers_pay_for_starting_in_each_epoch_unless_they_are_persistent(sw):
         torch.set_num_threads(1)
         model = torch.nn.Linear(8, 2)
         optimizer = torch.optim.SGD(model.parameters(), 0.01)
-        loader = torch.utils.data.DataLoader(Rows(), 4, num_workers=int(sys.argv[1]), persistent_workers=len(sys.argv) > 2)
+        workers, stay = int(sys.argv[1]), len(sys.argv) > 2
+        loader = torch.utils.data.DataLoader(Rows(), 4, num_workers=workers, persistent_workers=stay)
         for _ in range(10):
             for values, labels in loader:
                 optimizer.zero_grad()

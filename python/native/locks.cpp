@@ -1,4 +1,4 @@
-// Records a wait whenever a lock, reentrant lock or semaphore is not free, and the holds that follow such a wait.
+// Records a wait whenever a lock, reentrant lock or semaphore is not free, and the holds during and after such a wait.
 // A lock that nobody has waited for lately records nothing.
 #include <atomic>
 
@@ -60,7 +60,16 @@ void charge_the_request(Nanos began) {
   PyErr_Clear();
 }
 
+void start_recording_holds(PyObject* lock, bool is_shared) {
+  Contention& contention = contention_on(lock);
+  contention.lock = lock;
+  contention.holds_to_record = STALLWATCH_HOLDS_AFTER_A_WAIT;
+  contention.is_shared = is_shared;
+}
+
 PyObject* wait_for(const BuiltinCall& call, bool is_shared = false) {
+  // The holder may take the lock again and again before this thread gets it, and those holds explain the wait.
+  if (is_the_jobs_own()) start_recording_holds(call.self, is_shared);
   if (!begin_wait({.reason = STALLWATCH_WAIT_LOCK}, lock_id(call.self))) return call.proceed();
   // On a channel, the put or the get is the wake.
   const stallwatch_wait reason = this_thread.label.value_or(Label{}).reason;
@@ -71,12 +80,7 @@ PyObject* wait_for(const BuiltinCall& call, bool is_shared = false) {
   waiters_on(call.self) -= counts;
   end_wait(result == Py_False);
   if (began != 0 && result != nullptr) charge_the_request(began);
-  if (result == Py_True && is_the_jobs_own()) {
-    Contention& contention = contention_on(call.self);
-    contention.lock = call.self;
-    contention.holds_to_record = STALLWATCH_HOLDS_AFTER_A_WAIT;
-    contention.is_shared = is_shared;
-  }
+  if (result == Py_True && is_the_jobs_own()) start_recording_holds(call.self, is_shared);
   return result;
 }
 
@@ -122,7 +126,7 @@ PyObject* acquire_reentrant(const BuiltinCall& call) { return note_hold(call.sel
 PyObject* release(const BuiltinCall& call) {
   if (records_holds(call.self)) {
     Contention& contention = contention_on(call.self);
-    --contention.holds_to_record;
+    if (contention.waiters.load(std::memory_order_relaxed) == 0) --contention.holds_to_record;
     stallwatch_hook_lock(Kind::release, call.self, contention.is_shared);
   }
   if (waiters_on(call.self).load(std::memory_order_relaxed) > 0)

@@ -7,6 +7,8 @@
 namespace stallwatch::replay {
 namespace {
 
+constexpr Nanos kSendingIndices = 10 * kMillisecond;
+
 void trim_worker(Track& worker, const std::set<Nanos>& epochs, NameId worker_start, TimeRange window) {
   auto& operations = worker.operations;
   const auto is_of_a_batch = [](const Operation& each) { return each.op.part != kNoName || each.op.is_on_channel(); };
@@ -16,17 +18,19 @@ void trim_worker(Track& worker, const std::set<Nanos>& epochs, NameId worker_sta
     operations.erase(last.empty() ? operations.begin() : last.begin() + 1, operations.end());
   }
   if (worker.begin <= window.from || epochs.empty()) return;
-  // The loop asks for its first batch about when the last worker's process begins, a little before it or after.
-  const auto epoch = std::ranges::min_element(epochs, {}, [&](Nanos time) { return std::abs(time - worker.begin); });
+
   const auto first = std::ranges::find_if(operations, is_of_a_batch);
   for (const Operation& dropped : std::span(operations.begin(), first))
     worker.run_queue_s = std::max(worker.run_queue_s - (dropped.length_s() - dropped.op.cpu_s), 0.0);
   operations.erase(operations.begin(), first);
   if (operations.empty()) return;
   const Nanos ready = operations.front().begin;
+  // The loop begins to wait just after it has sent the first indices, so a worker may be ready a moment before that.
+  const auto later = epochs.upper_bound(ready + kSendingIndices);
+  const Nanos asked = later == epochs.begin() ? worker.begin : std::max(*std::prev(later), worker.begin);
   operations.insert(
       operations.begin(),
-      {.begin = std::min(*epoch, ready), .end = ready, .op = {.stage = worker.stage, .part = worker_start}});
+      {.begin = std::min(asked, ready), .end = ready, .op = {.stage = worker.stage, .part = worker_start}});
 }
 
 }  // namespace
