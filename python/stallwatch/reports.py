@@ -76,6 +76,7 @@ class Verdict:
     summary: str
     confidence: str
     stage: str | None
+    error: str | None
     evidence: str
     remedy: str
     elsewhere: str
@@ -479,6 +480,7 @@ class Fix(Prediction):
     code: str | None
     line: Frame | None
     effect_on_results: str
+    precondition: str | None
 
 
 @dataclass(frozen=True)

@@ -68,7 +68,6 @@ struct InputWait {
   std::optional<InputOnset> onset;
   Workers workers{};
   double workers_busy_share = 0;
-  bool needs_sharding = false;  // More workers would each yield the whole of an IterableDataset.
   bool is_seen_on_gpu = false;
 };
 

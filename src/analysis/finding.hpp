@@ -18,7 +18,9 @@ struct Fix {
   Basis basis = Basis::untested;
   // This holds the gain, unless the fix is untested, and the fix as the replay's changes, if it can be put so.
   Prediction prediction;
-  std::optional<Frame> line;  // This is where the change is made.
+  std::optional<Frame> line;                 // This is where the change is made.
+  std::optional<std::string> value_in_code;  // It is set if the framework's option has another unit than `to`.
+  bool needs_sharding = false;               // Each worker would otherwise yield the whole of an IterableDataset.
 };
 
 enum class Confidence : std::uint8_t { none, low, high };
@@ -34,6 +36,8 @@ struct Finding {
   std::any evidence;                  // Any further numbers are in one of the structs of evidence.hpp.
   std::optional<BlamedLine> line;
   std::vector<Fix> fixes;
+  std::vector<Cause> explains;        // Findings of these causes are only symptoms of this one, and are left out.
+  std::optional<Prediction> ceiling;  // This is the simulated gain without the cause, which no one setting gives.
   // These two are set only where they differ from those of the job's steady stretch.
   std::optional<Confidence> confidence;
   std::optional<Seconds> stretch;

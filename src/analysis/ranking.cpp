@@ -70,6 +70,11 @@ void list_fixes(Report& report, std::vector<Prediction> tried) {
 
 void rank(Report& report, Findings findings, std::vector<Prediction> tried, const Facts& facts) {
   for (Finding& finding : findings) finding.stage = bottleneck_stage(finding, facts);
+  std::vector<Cause> symptoms;
+  for (const Finding& finding : findings) std::ranges::copy(finding.explains, std::back_inserter(symptoms));
+  std::erase_if(findings, [&](const Finding& each) {
+    return each.priority != Priority::bound && std::ranges::contains(symptoms, each.cause);
+  });
   std::ranges::stable_sort(findings, {}, [](const Finding& each) { return std::pair{each.priority, -each.lost_s}; });
   Finding& verdict = report.verdict = findings.front();
   verdict.confidence = verdict.cause == Cause::unknown ? Confidence::none

@@ -4,7 +4,7 @@
 
 namespace stallwatch {
 
-std::vector<Unchecked> find_unchecked(const Facts& facts) {
+std::vector<Unchecked> find_unchecked(const Facts& facts, const std::vector<Fix>& fixes) {
   const Measurements& measured = facts.measured;
   const bool has_operators =
       !measured.kernels.empty() || measured.run.source == Source::trace ||
@@ -12,6 +12,7 @@ std::vector<Unchecked> find_unchecked(const Facts& facts) {
   const bool runs_torch = facts.loop || (!measured.models.empty() && facts.run.inference.models.empty() &&
                                          find_value(measured.run.versions, "torch"));
   std::vector<Unchecked> unchecked;
+  const auto is_a_fix = [&](Setting setting) { return std::ranges::contains(fixes, setting, &Fix::setting); };
   const auto add_if = [&](bool applies, Unchecked what) {
     if (applies) unchecked.push_back(what);
   };
@@ -20,9 +21,11 @@ std::vector<Unchecked> find_unchecked(const Facts& facts) {
   // Ultralytics has mixed precision only on a GPU.
   const bool has_precision =
       framework_of(measured.run) != Framework::ultralytics || find_value(measured.run.settings, "device") != "cpu";
-  add_if(runs_torch && has_precision && current_value(measured.run, Setting::precision) == "float32",
+  add_if(runs_torch && has_precision && current_value(measured.run, Setting::precision) == "float32" &&
+             !is_a_fix(Setting::precision),
          Unchecked::precision);
-  add_if(facts.loop && has_a_recorder(facts.run) && !facts.loop->has_compiled(), Unchecked::compile);
+  add_if(facts.loop && has_a_recorder(facts.run) && !facts.loop->has_compiled() && !is_a_fix(Setting::compile),
+         Unchecked::compile);
   add_if(facts.device && !has_operators, Unchecked::kernels);
   add_if(!facts.device && !has_operators && (runs_torch || !measured.models.empty()), Unchecked::operators);
   add_if(facts.simulations() == nullptr && !facts.loop && !measured.server && measured.run.source != Source::log,

@@ -6,7 +6,8 @@
 
 namespace stallwatch {
 
-// Returns at least one entry, the likeliest to matter first. It leaves out whatever the job is known to do already.
-std::vector<Unchecked> find_unchecked(const Facts& facts);
+// Returns at least one entry, the likeliest to matter first. It leaves out what the job does already, and what is one
+// of `fixes`.
+std::vector<Unchecked> find_unchecked(const Facts& facts, const std::vector<Fix>& fixes);
 
 }  // namespace stallwatch

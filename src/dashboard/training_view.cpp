@@ -217,7 +217,9 @@ Element draw_diagnosis(const RunView& run, Size size) {
 
 }  // namespace
 
-const Message* find_fatal_error(const Report& report) { return has_died(report) ? find_error(report) : nullptr; }
+const Message* find_fatal_error(const Report& report) {
+  return has_died(report) && !report.final_errors.empty() ? report.final_errors.data() : nullptr;
+}
 
 Element draw_training(const State& state, Size size, HitMap& hit_map) {
   constexpr int kFewestChartRows = 6;

@@ -92,13 +92,15 @@ struct JobMonitor {
 JobEnd wait_for_job(int job, Nanos origin, JobMonitor monitor) {
   sigset_t all;
   sigfillset(&all);
+  Nanos interrupted_at = 0;
   while (true) {
     siginfo_t change{};
     waitid(P_PID, job, &change, WEXITED | WNOHANG | WNOWAIT);
     const Nanos age = monotonic_now() - origin;
     if (change.si_pid == job) {
-      return change.si_code == CLD_EXITED ? JobEnd{.wall_ns = age, .exit_code = change.si_status}
-                                          : JobEnd{.wall_ns = age, .signal = change.si_status};
+      return change.si_code == CLD_EXITED
+                 ? JobEnd{.wall_ns = age, .exit_code = change.si_status, .interrupted_at_ns = interrupted_at}
+                 : JobEnd{.wall_ns = age, .signal = change.si_status};
     }
     if (monitor.trial && age >= *monitor.trial) return {.wall_ns = age, .trial_is_over = true};
     if (monitor.cap && age >= monitor.cap->at) {
@@ -121,6 +123,8 @@ JobEnd wait_for_job(int job, Nanos origin, JobMonitor monitor) {
       if (const auto reason = monitor.handle_alarms(job))
         return {.wall_ns = age, .is_stopped = true, .reason = *reason};
     } else if (monitor.relay != nullptr) {
+      if (signal.si_signo == SIGINT || signal.si_signo == SIGTERM || signal.si_signo == SIGHUP)
+        interrupted_at = monotonic_now() - origin;
       monitor.relay->forward(signal, job);
     }
   }

@@ -26,6 +26,7 @@ RunEnding ending_of(const JobEnd& end) {
   if (end.is_stopped && ending.stop_reason.empty()) ending.stop_reason = "on request";
   if (end.exit_code >= 0) ending.exit_code = end.exit_code;
   if (end.signal != 0) ending.signal = end.signal;
+  if (end.interrupted_at_ns > 0) ending.interrupted_at_ns = end.interrupted_at_ns;
   return ending;
 }
 

@@ -32,7 +32,8 @@ struct JobEnd {
   int signal = 0;
   bool trial_is_over = false;
   bool is_stopped = false;
-  FixedString reason;  // The guard's reason, or empty if the user stopped the job.
+  Nanos interrupted_at_ns = 0;  // It is 0 if the job was sent no signal to stop.
+  FixedString reason;           // The guard's reason, or empty if the user stopped the job.
 };
 
 // An Alarm in the form that the recorder sends to the launcher.

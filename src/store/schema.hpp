@@ -19,8 +19,8 @@ template <>
 struct Schema<RunEnding> {
   using R = RunEnding;
   static constexpr int id = 2;
-  static constexpr std::tuple columns{&R::wall_ns,     &R::exit_code,    &R::signal,
-                                      &R::stop_reason, &R::detail_bytes, &R::is_cut};
+  static constexpr std::tuple columns{&R::wall_ns,      &R::exit_code, &R::signal,           &R::stop_reason,
+                                      &R::detail_bytes, &R::is_cut,    &R::interrupted_at_ns};
 };
 
 template <>

@@ -37,6 +37,8 @@ struct RunEnding {
   std::string stop_reason;                   // This is empty unless stallwatch ended the job.
   std::optional<std::int64_t> detail_bytes;  // The detail left on disk. It is unknown if the recorder did not finish.
   std::int64_t is_cut = 0;                   // This is 1 if an imported file could not be read to its end.
+  // This is when the job was last sent SIGINT, SIGTERM or SIGHUP through the launcher or its process group.
+  std::optional<Nanos> interrupted_at_ns;
 };
 
 struct Note {

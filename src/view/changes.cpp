@@ -107,6 +107,11 @@ std::vector<std::string> changes_of(const Fix& fix) {
 }
 
 std::string describe_fix(const Fix& fix) {
+  if (fix.setting == Setting::gc) return "gc.freeze() after set-up";
+  if (fix.setting == Setting::eval_interval || fix.setting == Setting::save_interval) {
+    return std::format("{} every {} steps instead of {}",
+                       fix.setting == Setting::eval_interval ? "evaluating" : "saving", fix.to, fix.from.value_or("1"));
+  }
   if (!fix.prediction.changes.empty()) return describe_changes(fix.prediction);
   if (const char* words = traits_of(fix.setting).words) return words;
   const bool is_a_switch = fix.to == kOn || fix.to == kOff;
@@ -126,7 +131,8 @@ std::string code_of(const Fix& fix) {
     return code.insert(code.size() - 1,
                        std::format(", {}=True", option_name(Setting::persistent_workers, prediction.framework)));
   }
-  if (fix.setting != Setting::replicas) return code_for(fix.setting, prediction.framework, fix.to);
+  if (fix.setting != Setting::replicas)
+    return code_for(fix.setting, prediction.framework, fix.value_in_code.value_or(fix.to));
   std::vector<std::string> lines;
   lines.reserve(prediction.changes.size());
   for (const PredictedChange& change : prediction.changes) lines.push_back(code_for_replicas(change));

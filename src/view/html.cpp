@@ -37,7 +37,7 @@ Json describe(const Tracks& tracks) {
 }  // namespace
 
 std::string render_html(const PageParts& parts, const Report& report, const History& history, const Tracks& metrics) {
-  const Message* error = has_died(report) ? find_error(report) : nullptr;
+  const Message* error = has_died(report) && !report.final_errors.empty() ? report.final_errors.data() : nullptr;
   const Json extras{{"error", error != nullptr ? Json(error->text) : Json()},
                     {"metrics", describe(metrics)},
                     {"phases", describe(history.phases)},

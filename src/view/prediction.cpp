@@ -20,8 +20,9 @@ std::string describe_next(const std::string& bottleneck) {
                                                             {"gil", "the GIL is"},
                                                             {"cores", "the cores are"},
                                                             {"cpu_quota", "the CPU quota is"}};
+  if (bottleneck == kTrainer) return "the training loop is the bottleneck";
   const auto known = resources.find(bottleneck);
-  return (known != resources.end() ? known->second : bottleneck + " is") + " the limit";
+  return (known != resources.end() ? known->second : bottleneck + " is") + " the bottleneck";
 }
 
 bool adds_replicas(const Prediction& prediction) {
@@ -39,7 +40,7 @@ std::string describe_result(const Fix& fix, const Report& report) {
   const bool has_price = gain.saves_usd && report.cost;
   return std::format("{}, {}{}. It saves {} of {}{}", describe_gain(gain),
                      fix.basis == Basis::replayed ? "simulated" : "estimated",
-                     waits ? ", if what it waits for keeps up" : "",
+                     waits ? ", if its storage or server can take the load" : "",
                      has_price ? format_dollars(*gain.saves_usd) : format_duration(gain.saves_s),
                      has_price ? format_dollars(report.cost->spent_usd) : format_duration(report.run.wall_s),
                      gain.next_bottleneck.empty() ? "" : "; then " + describe_next(gain.next_bottleneck));
@@ -56,13 +57,12 @@ std::string describe_code(const Fix& fix) {
 std::string describe_no_gain(const Report& report) {
   using replay::ChangeKind;
   std::vector<std::string> words;
-  for (const auto& [kind, name] :
-       {std::pair{ChangeKind::gpu_speed, ""}, {ChangeKind::replicas, kLoader}, {ChangeKind::cores, ""}}) {
-    const auto found =
-        std::ranges::find_if(report.no_gain, [&](const Prediction& each) { return each.is_only(kind, name); });
-    if (found != report.no_gain.end() && words.size() < 2) words.push_back(describe_changes(*found));
+  for (const auto& [kind, what] :
+       {std::pair{ChangeKind::gpu_speed, "a faster GPU"}, {ChangeKind::cores, "more cores"}}) {
+    if (std::ranges::any_of(report.no_gain, [&](const Prediction& each) { return each.is_only(kind); }))
+      words.emplace_back(what);
   }
-  return words.empty() ? "" : join(words, "; ") + '.';
+  return words.empty() ? "" : std::format("Without that fix, {} would not help.", join(words, " or "));
 }
 
 std::string describe_money(const WhatIf& whatif, const Gain& gain) {
@@ -85,7 +85,16 @@ std::string describe_gain(const Gain& gain) {
 std::string describe_lack_of_fixes(const Report& report) {
   if (!report.replay || !is_about_speed(report.verdict.cause)) return "";
   const auto& decline = report.replay->decline;
-  if (!decline) return "Simulated more workers and larger queues: none gains 5%.";
+  if (!decline) {
+    std::vector<std::string> tried;
+    for (const auto& [kind, what] :
+         {std::pair{replay::ChangeKind::replicas, "more workers"}, {replay::ChangeKind::capacity, "larger queues"}}) {
+      const auto is_of_kind = [&](const Prediction& each) { return each.is_only(kind); };
+      if (std::ranges::any_of(report.no_gain, is_of_kind) && std::ranges::none_of(report.what_if, is_of_kind))
+        tried.emplace_back(what);
+    }
+    return tried.empty() ? "" : std::format("Simulated {}: none gains 5%.", join(tried, " and "));
+  }
   // Nobody expects a prediction for a server, a trace or a job with no verdict.
   const bool is_expected = !report.server && report.verdict.cause != Cause::unknown && !report.quality.hooks.empty();
   return decline->casts_doubt() || is_expected ? "No prediction: " + describe_decline(*decline) + '.' : "";
@@ -95,13 +104,20 @@ void draw_fixes(Lines& lines, const Report& report, Style style) {
   const bool is_waste = report.verdict.priority != Priority::bound;
   // The verdict's own fix comes first, since it is the one that the headline is about.
   const std::vector<Fix>& fixes = report.verdict.fixes;
-  if (fixes.empty() && (!is_waste || is_general(report.verdict.cause)) && !report.training)
-    add_labelled(lines, "Fix", describe_lack_of_fixes(report), 2, style);
-  if (fixes.empty() || (!is_waste && !fixes.front().prediction.gain)) return;
+  if (const auto& ceiling = report.verdict.ceiling; fixes.empty() && ceiling && ceiling->gain) {
+    add_labelled(lines, "Gain",
+                 std::format("With {}: {}, simulated.", describe_changes(*ceiling), describe_gain(*ceiling->gain)), 2,
+                 style);
+  } else if (fixes.empty() && (!is_waste || is_general(report.verdict.cause)) && !report.training) {
+    add_labelled(lines, "Gain", describe_lack_of_fixes(report), 2, style);
+  }
+  if (fixes.empty()) return;
   const Fix& best = fixes.front();
-  add_labelled(lines, is_waste ? "Fix" : "Faster",
+  add_labelled(lines, is_waste || !best.prediction.gain ? "Fix" : "Faster",
                std::format("{}: {}.", describe_fix(best), describe_result(best, report)), 4, style);
-  add_labelled(lines, "Code", describe_code(best), 2, style);
+  add_labelled(lines, "Code",
+               describe_code(best) + (best.needs_sharding ? ", once the dataset is split among the workers" : ""), 3,
+               style);
   const auto second = std::ranges::find_if(
       report.fixes, [&](const Fix& each) { return each.prediction.gain && changes_of(each) != changes_of(best); });
   if (second != report.fixes.end())

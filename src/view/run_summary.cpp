@@ -74,16 +74,6 @@ std::string describe_outcome(const RunSummary& run) {
 
 std::string describe_death(const RunSummary& run) { return (run.state == "killed" ? "was " : "") + name_outcome(run); }
 
-const Message* find_error(const Measurements& measured) {
-  // A job may outlive a thread's error by hours, and that error is then not why it ended.
-  constexpr double kShutdownS = 60;
-  const auto last = std::ranges::find_last(measured.messages, "error", &Message::level);
-  if (last.empty()) return nullptr;
-  return &*std::ranges::find_if(measured.messages, [&](const Message& message) {
-    return message.level == "error" && message.time_s >= last.front().time_s - kShutdownS;
-  });
-}
-
 std::string describe_event(const LastEvent& event, const std::vector<ChannelReport>& channels) {
   const auto channel = std::ranges::find_if(
       channels, [&](const ChannelReport& each) { return std::ranges::contains(each.ids, event.channel); });

@@ -12,9 +12,6 @@ std::string describe_outcome(const RunSummary& run);
 // Returns what follows "The job", such as "was killed by SIGKILL".
 std::string describe_death(const RunSummary& run);
 
-// Returns the error that ended the job, or null if none was seen. Of several, the first is the likeliest cause.
-const Message* find_error(const Measurements& measured);
-
 std::string describe_event(const LastEvent& event, const std::vector<ChannelReport>& channels);
 
 // Returns what could not be recorded, each as a phrase.

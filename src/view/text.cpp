@@ -83,7 +83,7 @@ void draw_unchecked(Lines& lines, const Report& report, Style style) {
 Lines draw_verdict(const Report& report, Style style) {
   const Finding& verdict = report.verdict;
   const Explanation text = explain_verdict(report);
-  const Message* error = ended_badly(report) ? find_error(report) : nullptr;
+  const Message* error = ended_badly(report) && !report.final_errors.empty() ? report.final_errors.data() : nullptr;
   const bool is_the_error = verdict.cause == Cause::failed && !verdict.target;
   Lines lines;
   if (is_the_error) {
@@ -102,7 +102,8 @@ Lines draw_verdict(const Report& report, Style style) {
   for (const char* label = "Threads";
        const std::string& place : summarize_stacks(report.stacks) | std::views::take(most_threads))
     add_labelled(lines, std::exchange(label, ""), place, 1, style);
-  const bool has_a_gain = !verdict.fixes.empty() && verdict.fixes.front().prediction.gain;
+  const bool has_a_gain =
+      verdict.fixes.empty() ? verdict.ceiling.has_value() : verdict.fixes.front().prediction.gain.has_value();
   if (verdict.lost_s > 0 && report.run.is_timed && !has_a_gain && verdict.cause != Cause::failed) {
     add_labelled(lines, "Wasted",
                  std::format("Up to {} of {}{}.", format_duration(verdict.lost_s), format_duration(report.run.wall_s),

@@ -80,6 +80,39 @@ TEST_CASE("a job that was interrupted or preempted keeps its verdict on speed, u
   CHECK(cause_after({.exit_code = 2}) == Cause::failed);
 }
 
+TEST_CASE("a job that exits with an error status after Ctrl-C has not failed") {
+  Run run = training_run(9);
+  run.ending->exit_code = 1;
+  run.ending->interrupted_at_ns = secs(9);
+  CHECK(analyze(run).verdict.cause == Cause::input);
+}
+
+TEST_CASE("an error that the job outlived is not blamed for its crash") {
+  Run run = training_run(9);
+  run.intervals[0].end_ns = run.recorded_ns = secs(3600);
+  run.ending = RunEnding{.wall_ns = secs(3600), .signal = SIGSEGV};
+  run.notes.push_back({.time_ns = secs(5), .kind = NoteKind::error, .text = "in a thread: KeyError"});
+  CHECK(analyze(run).final_errors.empty());
+}
+
+TEST_CASE("a job that raises an error and is slow to exit has failed, and does not hang") {
+  Run run = training_run(9);
+  Job exiting(8);
+  exiting.stage(kTrainer);
+  exiting.totals().begin_ns = secs(10);
+  exiting.totals().end_ns = run.recorded_ns = secs(18);
+  run.intervals.push_back(exiting.totals());
+  run.ending = RunEnding{.wall_ns = secs(18), .exit_code = 1};
+  CHECK(analyze(run).verdict.cause == Cause::failed);
+  run.ending = RunEnding{.wall_ns = secs(18), .signal = SIGKILL};
+  CHECK(analyze(run).verdict.cause == Cause::hang);
+}
+
+TEST_CASE("more workers for an iterable data set come with their precondition") {
+  CHECK(analyze(training_run(9, {"iterable_dataset true"})).fixes.at(0).needs_sharding);
+  CHECK_FALSE(analyze(training_run(9)).fixes.at(0).needs_sharding);
+}
+
 TEST_CASE("a job that died at its limit of file descriptors is told so, and one that finished there is not") {
   Run run = training_run(9);
   run.intervals[0].job.open_files = 510;

@@ -11,15 +11,16 @@ namespace {
 
 constexpr Nanos kLastMinute = 60 * kSecond;
 
-// The last error, or what was raised just before a bad end, if it holds one of the words.
-const Note* find_error(const Run& run, std::initializer_list<std::string_view> words) {
-  const bool has_errors = std::ranges::contains(run.notes, NoteKind::error, &Note::kind);
-  const auto found = std::ranges::find_last_if(run.notes, [&](const Note& note) {
-    const bool is_final = has_errors ? note.kind == NoteKind::error
-                                     : note.kind == NoteKind::warning && note.time_ns > run.recorded_ns - (5 * kSecond);
-    return is_final && std::ranges::any_of(words, [&](std::string_view word) { return note.text.contains(word); });
+// Looks in the final errors or, if there are none, in what was raised and caught just before the end.
+bool error_mentions(const Measurements& measured, std::initializer_list<std::string_view> words) {
+  constexpr double kJustBeforeS = 5;
+  const auto mentions = [&](const Message& message) {
+    return std::ranges::any_of(words, [&](std::string_view word) { return message.text.contains(word); });
+  };
+  if (!measured.final_errors.empty()) return std::ranges::any_of(measured.final_errors, mentions);
+  return std::ranges::any_of(measured.messages, [&](const Message& message) {
+    return message.level == "warning" && message.time_s > measured.run.wall_s - kJustBeforeS && mentions(message);
   });
-  return found.empty() ? nullptr : &found.front();
 }
 
 std::vector<MemoryMoment> last_moments(const Run& run, MemoryKind kind, std::int64_t host) {
@@ -43,22 +44,22 @@ std::vector<MemoryMoment> last_moments(const Run& run, MemoryKind kind, std::int
 
 }  // namespace
 
-std::optional<MemoryExhaustion> find_exhaustion(const Run& run, const RunSummary& summary, const MemoryReport& memory) {
+std::optional<MemoryExhaustion> find_exhaustion(const Run& run, const Measurements& measured,
+                                                const MemoryReport& memory) {
   using Where = MemoryExhaustion::Where;
-  const bool has_died = summary.state == "failed" || summary.state == "killed";
-  const Note* error =
-      find_error(run, {"CUDA out of memory", "CUDA error: out of memory", "HIP out of memory",
-                       "CUDA_ERROR_OUT_OF_MEMORY", "cudaErrorMemoryAllocation", "_STATUS_ALLOC_FAILED"});
+  const bool has_died = measured.run.state == "failed" || measured.run.state == "killed";
+  const bool names_the_gpu =
+      error_mentions(measured, {"CUDA out of memory", "CUDA error: out of memory", "HIP out of memory",
+                                "CUDA_ERROR_OUT_OF_MEMORY", "cudaErrorMemoryAllocation", "_STATUS_ALLOC_FAILED"});
   // ONNX Runtime and JAX say the same of any device.
-  const Note* anywhere =
-      find_error(run, {"Failed to allocate memory for requested buffer", "RESOURCE_EXHAUSTED: Out of memory"});
-  if (error == nullptr && std::ranges::any_of(run.intervals, [](const Totals& each) { return !each.gpus.empty(); }))
-    error = anywhere;
-  if (has_died && error != nullptr)
+  const bool names_no_device =
+      error_mentions(measured, {"Failed to allocate memory for requested buffer", "RESOURCE_EXHAUSTED: Out of memory"});
+  const bool has_a_gpu = std::ranges::any_of(run.intervals, [](const Totals& each) { return !each.gpus.empty(); });
+  if (has_died && (names_the_gpu || (names_no_device && has_a_gpu)))
     return {{Where::vram,
              last_moments(run, memory.torch_peak_allocated_mib ? MemoryKind::allocated : MemoryKind::vram, 0)}};
-  if (has_died && find_error(run, {"out of shared memory", "insufficient shared memory",
-                                   "unable to allocate shared memory", "to file </torch_"}) != nullptr) {
+  if (has_died && error_mentions(measured, {"out of shared memory", "insufficient shared memory",
+                                            "unable to allocate shared memory", "to file </torch_"})) {
     return {{Where::shm, last_moments(run, MemoryKind::shm, 0)}};
   }
   const MemoryPressure* kill = nullptr;
@@ -69,9 +70,9 @@ std::optional<MemoryExhaustion> find_exhaustion(const Run& run, const RunSummary
       kill = &*row;
   }
   // A job that ends well as the kernel kills someone else has lost nothing.
-  if (summary.state == "finished") kill = nullptr;
+  if (measured.run.state == "finished") kill = nullptr;
   const bool was_refused =
-      has_died && (anywhere != nullptr || find_error(run, {"MemoryError", "can't allocate memory"}) != nullptr);
+      has_died && (names_no_device || error_mentions(measured, {"MemoryError", "can't allocate memory"}));
   if (kill != nullptr) return {{Where::killed, last_moments(run, MemoryKind::ram, kill->host)}};
   if (!was_refused) return std::nullopt;
   // The machine's free memory was not the limit.

@@ -116,6 +116,7 @@ Facts::Facts(const Run& recorded) : run(recorded), whole(sum_of(run.intervals)) 
               .quality = assess_quality(run, whole),
               .messages = collect_messages(run),
               .last_events = run.last_events};
+  measured.final_errors = find_final_errors(run, measured.messages);
   add_metrics(measured, whole);
   if (run.start.source == Source::log) {
     add_gpus(measured, whole);

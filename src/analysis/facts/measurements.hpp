@@ -46,6 +46,7 @@ struct RunSummary {
   std::string state;
   std::string reason;  // This says why stallwatch stopped the job, or why the run is lost.
   bool has_ending = false;
+  bool was_interrupted = false;  // It was sent a signal to stop shortly before it ended.
   std::vector<std::string> command;
   std::optional<std::int64_t> exit_code;
   std::optional<std::int64_t> signal;
@@ -401,6 +402,7 @@ struct Measurements {
   std::optional<ServerReport> server;
   Quality quality;
   std::vector<Message> messages;
+  std::vector<Message> final_errors;  // These came together at the end of a run that did not finish, in order.
   std::vector<LastEvent> last_events;
   std::vector<UnjudgedTime> unjudged;
 };

@@ -73,7 +73,7 @@ Intervals after_startup(const Run& run, Intervals steady) {
 
 MemoryReport measure_memory(const Run& run, const Measurements& measured, const Totals& whole, Intervals steady) {
   MemoryReport memory = measure_peaks(whole);
-  if (!run.is_excerpt) memory.exhaustion = find_exhaustion(run, measured.run, memory);
+  if (!run.is_excerpt) memory.exhaustion = find_exhaustion(run, measured, memory);
   add_growth(memory, after_startup(run, steady), measured.throughput ? measured.throughput->per_s : std::nullopt,
              memory.exhaustion && !run.live);
   return memory;

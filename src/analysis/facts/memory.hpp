@@ -18,6 +18,7 @@ Intervals after_startup(const Run& run, Intervals steady);
 
 // These are the parts of measure_memory(). The first sets `growth` and `is_trend_known`.
 void add_growth(MemoryReport& memory, Intervals intervals, Figure steps_per_s, bool has_run_out);
-std::optional<MemoryExhaustion> find_exhaustion(const Run& run, const RunSummary& summary, const MemoryReport& memory);
+std::optional<MemoryExhaustion> find_exhaustion(const Run& run, const Measurements& measured,
+                                                const MemoryReport& memory);
 
 }  // namespace stallwatch

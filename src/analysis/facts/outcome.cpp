@@ -1,11 +1,14 @@
 #include "analysis/facts/outcome.hpp"
 
 #include <algorithm>
+#include <ranges>
 
 #include "analysis/units.hpp"
 
 namespace stallwatch {
 namespace {
+
+constexpr Nanos kLongestShutdown = 60 * kSecond;
 
 const char* state_of(const Run& run) {
   if (run.live) return "running";
@@ -20,17 +23,19 @@ const char* state_of(const Run& run) {
 }  // namespace
 
 RunSummary summarize_run(const Run& run) {
-  RunSummary facts{.name = run.start.name,
-                   .state = state_of(run),
-                   .reason = run.ending ? run.ending->stop_reason : "",
-                   .has_ending = run.ending.has_value(),
-                   .command = run.start.command,
-                   .exit_code = run.ending ? run.ending->exit_code : std::nullopt,
-                   .signal = run.ending ? run.ending->signal : std::nullopt,
-                   .source = run.start.source,
-                   .wall_s = seconds(run.ending ? run.ending->wall_ns : run.recorded_ns),
-                   .is_timed = run.start.is_untimed == 0,
-                   .machine = run.machine};
+  RunSummary facts{
+      .name = run.start.name,
+      .state = state_of(run),
+      .reason = run.ending ? run.ending->stop_reason : "",
+      .has_ending = run.ending.has_value(),
+      .was_interrupted = run.ending && run.ending->interrupted_at_ns > run.ending->wall_ns - kLongestShutdown,
+      .command = run.start.command,
+      .exit_code = run.ending ? run.ending->exit_code : std::nullopt,
+      .signal = run.ending ? run.ending->signal : std::nullopt,
+      .source = run.start.source,
+      .wall_s = seconds(run.ending ? run.ending->wall_ns : run.recorded_ns),
+      .is_timed = run.start.is_untimed == 0,
+      .machine = run.machine};
   if (!run.start.host.empty()) facts.hosts = {run.start.host};
   for (const OtherHost& host : run.other_hosts) {
     // Each rank of an imported trace has a file of its own.
@@ -52,6 +57,25 @@ RunSummary summarize_run(const Run& run) {
     }
   }
   return facts;
+}
+
+std::vector<Message> find_final_errors(const Run& run, const std::vector<Message>& messages) {
+  constexpr double kLongestGapS = 10;
+  // A job may outlive a thread's error by hours. But one that has stopped working may be waiting for that thread.
+  const auto at_work = std::ranges::find_last_if(run.intervals, [](const Totals& interval) {
+    Nanos cpu_ns = 0;
+    for (const StageTotals& stage : interval.stages) cpu_ns += stage.cpu_ns + stage.helper_cpu_ns;
+    return interval.job.steps > 0 || ratio(cpu_ns, interval.covered_ns) > 0.2;
+  });
+  double from_s = seconds((at_work.empty() ? 0 : at_work.front().end_ns) - kLongestShutdown);
+  std::vector<Message> errors;
+  if (run.ending && run.ending->exit_code == 0) return errors;
+  for (const Message& message : messages | std::views::reverse) {
+    if (message.level != "error" || message.time_s < from_s) continue;
+    errors.insert(errors.begin(), message);
+    from_s = message.time_s - kLongestGapS;
+  }
+  return errors;
 }
 
 }  // namespace stallwatch

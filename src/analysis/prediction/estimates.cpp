@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "analysis/facts/facts.hpp"
+#include "base/text.hpp"
 
 namespace stallwatch {
 
@@ -13,11 +14,18 @@ std::vector<Prediction> estimate_gains(Findings& findings, const Facts& facts, c
       const Prediction removal =
           predictor->predict({{.kind = replay::ChangeKind::without, .name = name_of(finding.cause)}});
       if (removal.gain) tried.push_back(removal);
+      if (removal.speedup() >= kLeastGain) finding.ceiling = removal;
       for (Fix& fix : finding.fixes) {
         if (!removal.gain || !fix.prediction.is_only(replay::ChangeKind::without, name_of(finding.cause))) continue;
         fix.prediction = removal;
         fix.basis = Basis::replayed;
       }
+    }
+    for (Fix& fix : finding.fixes) {
+      // A job that has several workers already must have split its data among them.
+      fix.needs_sharding = fix.setting == Setting::num_workers && parse_integer(fix.to) > 1 &&
+                           current_count(facts.measured.run, Setting::num_workers) < 2 &&
+                           find_value(facts.measured.run.settings, "iterable_dataset") == "true";
     }
     std::erase_if(finding.fixes, [](const Fix& fix) {
       return fix.from == fix.to || (fix.prediction.gain && fix.prediction.speedup() < kLeastGain);

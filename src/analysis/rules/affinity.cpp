@@ -61,6 +61,7 @@ Findings find_affinity(const Facts& facts) {
                                           .initial_cores = *job.initial_cores,
                                           .ready_threads = running + threads(time.queued_ns)},
                   .fixes = {estimated_fix(facts, Setting::affinity, kOff, saved)},
+                  .explains = {Cause::input},
                   .confidence = time.covered_ns >= kSecond ? Confidence::high : Confidence::low};
   return exposed(facts, std::move(finding));
 }

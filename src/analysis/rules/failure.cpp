@@ -8,9 +8,8 @@ namespace stallwatch {
 namespace {
 
 bool has_error_with(const Measurements& measured, std::initializer_list<std::string_view> words) {
-  return std::ranges::any_of(measured.messages, [&](const Message& message) {
-    return message.level == "error" &&
-           std::ranges::any_of(words, [&](std::string_view word) { return message.text.contains(word); });
+  return std::ranges::any_of(measured.final_errors, [&](const Message& message) {
+    return std::ranges::any_of(words, [&](std::string_view word) { return message.text.contains(word); });
   });
 }
 
@@ -54,7 +53,7 @@ bool has_failed(const Measurements& measured) {
   constexpr std::array kFromOutside{SIGHUP, SIGINT, SIGQUIT, SIGKILL, SIGUSR1, SIGUSR2, SIGPIPE, SIGTERM};
   constexpr std::int64_t kShellSignalBase = 128;
   const std::int64_t signal = measured.run.signal.value_or(measured.run.exit_code.value_or(0) - kShellSignalBase);
-  return has_died(measured) && !std::ranges::contains(kFromOutside, signal) &&
+  return has_died(measured) && !measured.run.was_interrupted && !std::ranges::contains(kFromOutside, signal) &&
          !has_error_with(measured, {"KeyboardInterrupt", "SignalException"});
 }
 

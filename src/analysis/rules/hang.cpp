@@ -1,5 +1,6 @@
 // The record ends with the job making no progress: no steps for long, or every stage waiting for another.
 #include "analysis/facts/time_split.hpp"
+#include "analysis/report.hpp"
 #include "analysis/rules/rules.hpp"
 
 namespace stallwatch {
@@ -86,7 +87,12 @@ Findings find_stuck_steps(const TrainingLoop& loop) {
 
 Findings find_hang(const Facts& facts) {
   if (facts.measured.run.state == "finished") return {};
-  return facts.loop ? find_stuck_steps(*facts.loop) : find_stuck_stages(facts.run.intervals);
+  Findings hang = facts.loop ? find_stuck_steps(*facts.loop) : find_stuck_stages(facts.run.intervals);
+  // A job that raised an error may take a while to exit, as it uploads its logs or joins its workers.
+  constexpr double kSlowExitS = 60;
+  const bool only_exits = facts.measured.run.state == "failed" && has_failed(facts.measured) && !hang.empty() &&
+                          hang.front().lost_s < kSlowExitS;
+  return only_exits ? Findings{} : hang;
 }
 
 }  // namespace stallwatch

@@ -94,15 +94,6 @@ std::vector<Fix> loader_fixes(const Facts& facts, const TrainingLoop& loop, cons
                         ratio(input_s + own_s - after_s, warm_s(rank)))};
 }
 
-// While the cores are short, the loader is not at fault, and more workers would make it worse.
-bool are_cores_short(const Facts& facts) {
-  return !find_affinity(facts).empty() ||
-         std::ranges::contains(find_cpu_shortage(facts), Cause::cpu_quota, &Finding::cause) ||
-         std::ranges::any_of(find_oversubscription(facts), [](const Finding& finding) {
-           return finding.get_if<CrowdedCores>() != nullptr && finding.target != kTrainer;
-         });
-}
-
 std::optional<Finding> find_starved_gpu(const Facts& facts, const TrainingLoop& loop) {
   const DeviceView* device = timeline_to_judge(facts);
   if (device == nullptr || device->shares.idle_for(Idle::input) < 0.15) return std::nullopt;
@@ -152,8 +143,7 @@ Finding explain_input_wait(const Facts& facts, const TrainingLoop& loop, const R
                                  .workers = keeps_up ? keep_up
                                             : waits  ? wait_outside
                                                      : compute,
-                                 .workers_busy_share = time.busy(),
-                                 .needs_sharding = *workers < 2 && loop.setting("iterable_dataset") == "true"};
+                                 .workers_busy_share = time.busy()};
     if (!keeps_up) finding.fixes = loader_fixes(facts, loop, rank, *workers, waits);
     return finding;
   }
@@ -162,7 +152,7 @@ Finding explain_input_wait(const Facts& facts, const TrainingLoop& loop, const R
 }
 
 Findings find_input(const Facts& facts) {
-  if (!facts.loop || are_cores_short(facts)) return {};
+  if (!facts.loop) return {};
   const TrainingLoop& loop = *facts.loop;
   if (const auto starved = find_starved_gpu(facts, loop)) return {*starved};
   if (facts.steady_loop() == nullptr) return {};

@@ -45,7 +45,9 @@ Findings find_crowded_cores(const Facts& facts) {
               .lost_s = facts.stretch.length() * std::min(2 * pools_queued, queued) / (running + queued),
               .evidence = CrowdedCores{.ready_threads = running + queued, .queued_pool_threads = pools_queued},
               .line = hottest_line(steady, stage.name, [&](const LineTotals& row) { return row.stage == stage.name; }),
-              .fixes = {fix}});
+              .fixes = {fix},
+              // If the pools are in the workers, more workers would make it worse.
+              .explains = stage.name != kTrainer ? std::vector{Cause::input} : std::vector<Cause>{}});
 }
 
 std::optional<Finding> find_spinning_pool(const Facts& facts, const ModelFacts& model) {

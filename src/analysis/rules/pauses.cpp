@@ -2,18 +2,28 @@
 #include <cmath>
 
 #include "analysis/rules/rules.hpp"
+#include "base/text.hpp"
 
 namespace stallwatch {
 namespace {
 
 // Suggests the least of 2, 5 and 10 times the interval that brings the pauses well below the threshold.
-Fix longer_interval(const Facts& facts, Setting setting, double period_steps, double share, double threshold) {
+std::vector<Fix> longer_interval(const Facts& facts, Setting setting, double period_steps, double share,
+                                 double threshold) {
+  // These two count their intervals in epochs.
+  const Framework framework = framework_of(facts.measured.run);
+  if (framework == Framework::ultralytics || framework == Framework::keras) return {};
   double factor = 10;
   for (const double each : {5.0, 2.0}) factor = share / each / (1 - share) <= threshold / 2 ? each : factor;
   const std::int64_t period = std::max<std::int64_t>(std::llround(period_steps), 1);
   Fix fix = estimated_fix(facts, setting, std::to_string(period * std::llround(factor)), share * (1 - (1 / factor)));
   fix.from = std::to_string(period);
-  return fix;
+  if (framework == Framework::lightning && setting == Setting::eval_interval) {
+    // Lightning counts this one in batches.
+    const auto batches = parse_integer(find_value(facts.measured.run.settings, "gradient_accumulation").value_or(""));
+    fix.value_in_code = std::to_string(period * std::llround(factor) * batches.value_or(1));
+  }
+  return {fix};
 }
 
 Findings find_pause(const Facts& facts, Cause cause, Phase phase, Setting interval, double worth_fixing) {
@@ -47,7 +57,7 @@ Findings find_pause(const Facts& facts, Cause cause, Phase phase, Setting interv
            .count = count,
            .evidence = pause,
            .line = std::move(line),
-           .fixes = {longer_interval(facts, interval, pause.period_steps, warm_share(rank, phase), worth_fixing)}}};
+           .fixes = longer_interval(facts, interval, pause.period_steps, warm_share(rank, phase), worth_fixing)}};
 }
 
 }  // namespace

@@ -286,6 +286,15 @@ Finding judge_pipeline(const Facts& facts) {
   if (simulations == nullptr) return diagnose_stage(facts, *facts.limit, {});
   Finding finding = diagnose_with_replay(facts, *facts.limit, *simulations);
   finding.fixes = replayed_fixes(facts);
+  // More workers or an overlap would only work around a shared resource, so they are not its fix.
+  std::erase_if(finding.fixes, [&](const Fix& fix) {
+    return finding.cause == Cause::small_buffer ? fix.setting != Setting::capacity
+                                                : finding.priority == Priority::waste && !is_general(finding.cause);
+  });
+  const Prediction* freed = finding.cause == Cause::cores
+                                ? simulations->best(ChangeKind::cores)
+                                : simulations->best(ChangeKind::without, name_of(finding.cause));
+  if (freed != nullptr && freed->speedup() >= kLeastGain) finding.ceiling = *freed;
   // Balanced stages that gain only if all are widened waste nothing.
   const auto single =
       std::ranges::find_if(finding.fixes, [](const Fix& fix) { return fix.prediction.changes.size() == 1; });
@@ -303,6 +312,8 @@ Findings find_cpu_shortage(const Facts& facts) {
   Finding finding = diagnose_stage(facts, *facts.limit, {});
   if (finding.cause != Cause::cpu_quota && !blames_other_programs(finding)) return {};
   finding.confidence.reset();
+  // Under a quota the loader is not at fault, and more workers would make it worse.
+  if (finding.cause == Cause::cpu_quota) finding.explains = {Cause::input};
   return exposed(facts, std::move(finding));
 }
 

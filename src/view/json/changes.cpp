@@ -78,6 +78,7 @@ Json json(const Fix& fix) {
                  {"basis", kBases[static_cast<std::size_t>(fix.basis)]},
                  {"code", unless_empty(code_of(fix))},
                  {"line", json(fix.line)},
+                 {"precondition", fix.needs_sharding ? Json("sharded_dataset") : Json()},
                  {"effect_on_results", kEffects[static_cast<std::size_t>(traits_of(fix.setting).effect)]}});
   return object;
 }

@@ -14,6 +14,7 @@ Json verdict_json(const Report& report) {
           {"summary", text.summary},
           {"confidence", kConfidences[static_cast<std::size_t>(verdict.confidence.value_or(Confidence::none))]},
           {"stage", json(verdict.stage)},
+          {"error", has_died(report) && !report.final_errors.empty() ? Json(report.final_errors.front().text) : Json()},
           {"evidence", text.evidence},
           {"remedy", text.remedy},
           {"elsewhere", describe_elsewhere(report)},

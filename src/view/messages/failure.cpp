@@ -39,7 +39,14 @@ Explanation explain_failed(const Finding& finding, const Report& report) {
                   ".clone() any that you keep."
                 : "Close the files and sockets that it opens, or raise the limit with `ulimit -n`."};
   }
-  if (const Message* error = find_error(report)) return {"The job failed: " + error->text, when, ""};
+  if (const auto& errors = report.final_errors; !errors.empty()) {
+    const std::string& last = errors.back().text;
+    return {"The job failed: " + errors.front().text,
+            last == errors.front().text
+                ? when
+                : std::format("{} Its last error was {}", when, last.substr(0, last.find('\n'))),
+            ""};
+  }
   return {
       std::format("The job {}.", describe_death(report.run)), when + " It raised no Python exception that was seen.",
       report.run.signal ? "Run it with PYTHONFAULTHANDLER=1 to see where it was." : "Its own output should say why."};

@@ -10,7 +10,8 @@ Explanation explain_model_bound(const Finding& finding, const ModelBound& bound)
   const bool computes = finding.cause == Cause::stage_cpu;
   const std::string in_model = std::format("{} of {} is in the model", format_percent(finding.share),
                                            bound.is_on_gpu ? "the host's time" : "each step");
-  return {.summary = !computes ? std::format("The training loop mostly waits rather than computes; {}.", in_model)
+  return {.summary = !computes ? std::format("The training loop is mostly blocked (sleep or I/O), not computing; {}.",
+                                             in_model)
                      : finding.share >= 0.5 ? std::format("Compute-bound: {}.", in_model)
                                             : std::format("The loop's own code is the bottleneck: only {}.", in_model),
           .evidence = std::format(
@@ -24,7 +25,7 @@ std::string advise_on_input(const Finding& finding, const InputWait& wait, const
   using Workers = InputWait::Workers;
   const std::string work = finding.line ? finding.line->line.place.function : "the loading";
   if (const Fix* fix = fix_for(finding, Setting::num_workers)) {
-    if (wait.needs_sharding) {
+    if (fix->needs_sharding) {
       return std::format(
           "Set {} once each worker takes its own part of the IterableDataset (get_worker_info). Otherwise each one "
           "yields all of it.",
@@ -132,8 +133,9 @@ Explanation explain_worker_restart(const Finding& finding, const Report& report)
                       format_percent(finding.share)),
           std::format("{} times, an epoch's first batch came from new workers and took {}. Making a batch takes {}.",
                       finding.count, format_duration(restart.first_batch_s), format_duration(restart.batch_s)),
-          is_persistent
-              ? "Make the DataLoader once, outside the loop. Its workers persist only as long as it does."
+          is_persistent ? "Make the DataLoader once, outside the loop. Its workers persist only as long as it does."
+          : fix_for(finding, Setting::persistent_workers) == nullptr
+              ? "Make the workers start faster. In the simulation, persistent workers gain under 5%."
               : std::format("Set {}=True, and make the loader only once. The gain begins with the second epoch.",
                             option_name(Setting::persistent_workers, framework_of(report.run)))};
 }
