@@ -15,7 +15,7 @@ class AddressMap {
  public:
   using Removed = Map::node_type;
 
-  // Null if there is none.
+  // Returns null if there is none.
   Value* find(const void* address) {
     const Recent& recent = recent_for(address);
     return recent.address == address ? recent.value : find_slowly(address);

@@ -21,7 +21,7 @@ struct ArrayInterface {
 };
 static_assert(sizeof(Py_intptr_t) == sizeof(std::int64_t));
 
-constexpr int kPlain = 0x1 | 0x100 | 0x200;  // in C's order, aligned, in this machine's byte order
+constexpr int kPlain = 0x1 | 0x100 | 0x200;  // These flags say C order, aligned, and native byte order.
 constexpr int kWritable = 0x400;
 
 struct Element {
@@ -96,7 +96,7 @@ void set_numpy(PyObject* asarray, PyObject* array_type) {
 
 bool ModelInputs::read_array(PyObject* array, stallwatch_tensor& tensor) {
   if (reinterpret_cast<PyObject*>(Py_TYPE(array)) != numpy_array_type) return false;
-  PyObject* capsule = PyObject_GetAttr(array, interface_name);  // which holds the array
+  PyObject* capsule = PyObject_GetAttr(array, interface_name);  // The capsule keeps the array alive.
   if (capsule == nullptr) return false;
   held_.emplace_back(capsule);
   const auto& interface = *static_cast<const ArrayInterface*>(PyCapsule_GetPointer(capsule, nullptr));

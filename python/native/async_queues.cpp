@@ -15,15 +15,15 @@ namespace {
 enum class Happening : std::uint8_t { offered, asked, put, got };
 
 constexpr Nanos kTimingPeriod = 50 * kMillisecond;
-constexpr std::uint32_t kTimedCalls = 1024;  // in a period; an item takes about four
+constexpr std::uint32_t kTimedCalls = 1024;  // This many are timed in a period. An item takes about four.
 constexpr std::uint32_t kCallsForEachLook = 16;
 
 struct AsyncQueue {
   Reference timer;
-  Reference channel;                  // null until both of its ends are known
-  const PyObject* getters = nullptr;  // only ever compared
+  Reference channel;                  // It is null until both of its ends are known.
+  const PyObject* getters = nullptr;  // It is only ever compared.
   Nanos period_began = 0;
-  std::uint32_t calls = 0;  // in this period
+  std::uint32_t calls = 0;  // It counts the calls of this period.
   std::uint32_t depth = 0;
   std::uint32_t unreported_puts = 0;
   bool has_skipped = false;
@@ -33,7 +33,7 @@ struct AsyncQueue {
 };
 
 auto& async_queues = SideTable<AsyncQueue>::make();
-PyObject* make_timer = nullptr;  // a guard: (queue) -> its timer
+PyObject* make_timer = nullptr;  // This guard takes a queue and returns its timer.
 // A guard: (timer, queue, Happening, whether calls were skipped) -> its Channel, None if not yet, or False for never.
 PyObject* tell_timer = nullptr;
 PyObject* async_items_name = nullptr;
@@ -60,7 +60,7 @@ void report_puts(AsyncQueue& queue) {
                           hook_time());
 }
 
-// False with an exception that belongs to the job.
+// Returns false with an exception that belongs to the job.
 [[gnu::noinline]] bool tell(PyObject* object, AsyncQueue& queue, Happening happening) {
   if (!queue.timer) queue.timer = ask(make_timer, positional({object}));
   const Reference number(queue.timer ? PyLong_FromLong(static_cast<long>(happening)) : nullptr);
@@ -95,7 +95,7 @@ PyObject* on_ask(const FunctionCall& call) {
   return report(object, *queue, Happening::asked) ? call.proceed() : nullptr;
 }
 
-// False with an exception that belongs to the job.
+// Returns false with an exception that belongs to the job.
 bool count_move(PyObject* object, AsyncQueue& queue, const PyObject* woken) {
   if (queue.getters == nullptr) [[unlikely]] {
     const Reference getters(PyObject_GetAttrString(object, "_getters"));

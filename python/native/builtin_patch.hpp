@@ -13,13 +13,13 @@ struct BuiltinCall {
   const PyMethodDef& original;
   PyObject* self;
   std::array<void*, 4> words;
-  void* context = nullptr;  // as patch_function was given it
+  void* context = nullptr;  // It is what patch_function was given.
 
   [[nodiscard]] PyObject* proceed() const;
   [[nodiscard]] bool has_arguments() const;
   // The positional one, or null. Only for a method that takes a vector of arguments.
   [[nodiscard]] PyObject* first_argument() const;
-  // False if its `block` or `blocking` argument, which comes first, is false.
+  // Returns false if its `block` or `blocking` argument, which comes first, is false.
   [[nodiscard]] bool may_block() const;
 };
 
@@ -31,7 +31,7 @@ PyMethodDef find_builtin(PyObject* type, const char* name);
 // Passes over a method that this version lacks. False if one cannot be patched.
 bool patch_builtin(PyObject* type, const char* name, BuiltinHook hook);
 
-// The same for a function of an extension module.
+// Does the same for a function of an extension module.
 bool patch_function(PyObject* function, BuiltinHook hook, void* context = nullptr);
 
 }  // namespace stallwatch::native

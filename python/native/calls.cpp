@@ -4,7 +4,7 @@
 // NOLINTNEXTLINE(readability-redundant-declaration): only some versions of the headers declare it
 extern "C" PyObject* PyVectorcall_Call(PyObject* callable, PyObject* args, PyObject* keywords);
 
-// From CPython 3.11.
+// CPython has these from 3.11.
 extern "C" [[gnu::weak]] void PyThreadState_EnterTracing(PyThreadState* thread);
 extern "C" [[gnu::weak]] void PyThreadState_LeaveTracing(PyThreadState* thread);
 

@@ -11,10 +11,10 @@ namespace stallwatch::native {
 struct Arguments {
   PyObject* const* values = nullptr;
   std::size_t count_and_flag = 0;
-  PyObject* keywords = nullptr;  // a tuple of names, or null
+  PyObject* keywords = nullptr;  // It is a tuple of names, or null.
 
   [[nodiscard]] Py_ssize_t count() const { return static_cast<Py_ssize_t>(count_and_flag & (SIZE_MAX >> 1)); }
-  // Null if there are not that many positional arguments.
+  // Returns null if there are not that many positional arguments.
   [[nodiscard]] PyObject* at(Py_ssize_t index) const { return index < count() ? values[index] : nullptr; }
 };
 

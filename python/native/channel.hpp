@@ -13,7 +13,7 @@ struct Channel {
 // A capacity that is not above 0 is unbounded.
 Channel* new_channel(stallwatch_name name, long long capacity, std::uint64_t shared_key);
 
-// Null if the object is no Channel.
+// Returns null if the object is not a Channel.
 stallwatch_channel* channel_in(PyObject* object);
 
 }  // namespace stallwatch::native

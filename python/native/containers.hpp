@@ -7,12 +7,12 @@
 
 namespace stallwatch::native {
 
-// Borrowed. Null for what is no tuple, or is too short.
+// Returns a borrowed reference, or null if the object is not a tuple or is too short.
 inline PyObject* item_at(PyObject* tuple, Py_ssize_t index) {
   return tuple != nullptr && PyTuple_Check(tuple) && index < Py_SIZE(tuple) ? PyTuple_GetItem(tuple, index) : nullptr;
 }
 
-// Known only for a list, a tuple or a deque.
+// The length is known only for a list, a tuple or a deque.
 inline std::uint32_t length_of(PyObject* items) {
   static const PyTypeObject* deque_type = nullptr;
   if (items == nullptr) return STALLWATCH_UNKNOWN_DEPTH;
@@ -22,7 +22,7 @@ inline std::uint32_t length_of(PyObject* items) {
   return is_known ? clamp_count(Py_SIZE(items)) : STALLWATCH_UNKNOWN_DEPTH;
 }
 
-// Null if there is none. No __getattr__ is asked.
+// Returns null if there is none. No __getattr__ is asked.
 inline Reference plain_attribute(PyObject* object, PyObject* name) {
   Reference value(object != nullptr ? PyObject_GenericGetAttr(object, name) : nullptr);
   if (!value) PyErr_Clear();

@@ -13,7 +13,7 @@ namespace {
 
 constexpr Nanos kShortestWait = 50 * kMicrosecond;
 
-// As watch_device_waits was given them.
+// watch_device_waits sets these three.
 PyObject* tensor_type = nullptr;
 PyObject* is_overridden = nullptr;
 PyObject* after_wait = nullptr;

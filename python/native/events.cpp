@@ -71,7 +71,7 @@ bool is_a_fork() {
 
 PyObject* announce_process(PyObject*, PyObject*) {
   this_thread = {.muted = this_thread.muted};
-  if (is_a_fork() && is_loop_thread()) stallwatch_assist(stallwatch_intern("trainer", 7));  // and no second trainer
+  if (is_a_fork() && is_loop_thread()) stallwatch_assist(stallwatch_intern("trainer", 7));  // It is no second trainer.
   emit_address(Kind::gil, gil_address);
   emit_address(Kind::python_code, python_code);
   announce_thread();
@@ -93,7 +93,7 @@ void flush() noexcept {
   stallwatch_hook_flush();
 }
 
-// For the thread that ends the process. It runs before the probe's own destructor.
+// This flushes the thread that ends the process, and runs before the probe's own destructor.
 [[gnu::destructor]] void flush_at_exit() { this_thread.moves.flush(); }
 
 PyObject* stage(PyObject*, PyObject* args) {

@@ -4,7 +4,7 @@
 
 #include "address_map.hpp"
 
-// From CPython 3.12. It also tells the interpreter to stop inlining calls of the function.
+// CPython has it from 3.12. It also tells the interpreter to stop inlining calls of the function.
 extern "C" [[gnu::weak]] void PyFunction_SetVectorcall(PyObject* function, stallwatch::native::VectorCall call);
 
 namespace stallwatch::native {

@@ -11,7 +11,7 @@ struct FunctionCall;
 using FunctionHook = PyObject* (*)(const FunctionCall&);
 
 struct FunctionPatch {
-  FunctionHook hook = nullptr;  // null for the function itself, at the end of the chain
+  FunctionHook hook = nullptr;  // It is null for the function itself, at the end of the chain.
   void* context = nullptr;
   const FunctionPatch* inner = nullptr;
   VectorCall original = nullptr;
@@ -32,10 +32,10 @@ struct FunctionCall {
 bool is_python_function(PyObject* object);
 
 // A later hook runs around the earlier ones, and the same hook and context are put on only once. The function is not
-// kept alive. False, with an exception set, for what is no Python function.
+// kept alive. It returns false, with an exception set, for anything but a Python function.
 bool patch_python_function(PyObject* function, FunctionHook hook, void* context = nullptr);
 
-// The same for the function that `owner` has under `name`.
+// Does the same for the function that `owner` has under `name`.
 bool patch_method(PyObject* owner, const char* name, FunctionHook hook, void* context = nullptr);
 
 }  // namespace stallwatch::native

@@ -20,7 +20,7 @@ class HookClock {
   }
 
  private:
-  static constexpr std::uint64_t kMostTicks = 1 << 27;  // some 50 ms
+  static constexpr std::uint64_t kMostTicks = 1 << 27;  // That is about 50 ms.
 
   [[gnu::noinline]] Nanos set() {
     // The rate is in memory that the job can write to, and time that has run ahead cannot be taken back.
@@ -49,8 +49,8 @@ inline Nanos hook_time() {
   return clock.now();
 }
 
-// Owns up to the time of its scope, by timing one in eight at random. Anything over 50 µs is the thread losing its core
-// or the GIL, not our doing.
+// Reports the time of its scope as overhead, by timing one in eight at random. Anything over 50 µs is the thread losing
+// its core or the GIL, not our doing.
 class HookCost {
  public:
   HookCost() = default;

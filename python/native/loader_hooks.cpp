@@ -125,7 +125,7 @@ void end_fetch(const PassObject& own, bool has_batch) {
   return raise_if_interrupted(batch);
 }
 
-// (loader, dataset, settings, batch_size, workers)
+// Takes the loader, its dataset, its settings, its batch size and its number of workers.
 PyObject* attach(PyObject* self, PyObject* args) {
   PyObject* loader = nullptr;
   PyObject* dataset = nullptr;

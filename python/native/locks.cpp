@@ -15,11 +15,11 @@ PyMethodDef semaphore_is_taken;
 PyMethodDef reentrant_acquire;
 PyMethodDef reentrant_release;
 PyObject* only_false = nullptr;
-PyObject* current_request = nullptr;  // a ContextVar's get
+PyObject* current_request = nullptr;  // It is the `get` of a ContextVar.
 
-// For the locks that hash here.
+// This is shared by the locks that hash to it.
 struct Contention {
-  std::atomic<int> waiters;  // so that a release knows whether it wakes one
+  std::atomic<int> waiters;  // It tells a release whether it wakes a thread.
   const PyObject* lock = nullptr;
   int holds_to_record = 0;
   bool is_shared = false;
@@ -117,7 +117,7 @@ PyObject* take_reentrant(const BuiltinCall& call) {
   if (stallwatch_recording() == 0 || !call.may_block()) return call.proceed();
   if (!try_reentrant(call.self)) return wait_for(call);
   if (!call.has_arguments()) return Py_NewRef(Py_True);
-  is_true(reentrant_release.ml_meth(call.self, nullptr));  // so that the real call checks its arguments
+  is_true(reentrant_release.ml_meth(call.self, nullptr));  // The real call then checks the arguments.
   return call.proceed();
 }
 

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "containers.hpp"
+#include "function_patch.hpp"
 #include "progress.hpp"
 #include "tensors.hpp"
 #include "training.hpp"
@@ -152,30 +153,51 @@ std::optional<double> number_in_place(PyObject* value) {
   return array ? array->number() : std::nullopt;
 }
 
-// (values, step, earlier): publishes each number in the dict that `earlier` does not hold too, and returns a dict of
-// the dicts among the values, or None.
-PyObject* log_values(PyObject*, PyObject* const* args, Py_ssize_t count) {
-  if (count != 3 || !PyDict_Check(args[0])) return none();
-  const long long step = PyLong_AsLongLong(args[1]);
-  if (PyErr_Occurred() != nullptr) return nullptr;
-  Reference nested;
+// Publishes each number in `values`, but not the very objects that `earlier` holds under the same names.
+void log_numbers(PyObject* values, std::int64_t step, PyObject* earlier = nullptr) {
   PyObject* key = nullptr;
-  PyObject* entry = nullptr;
-  for (Py_ssize_t at = 0; PyDict_Next(args[0], &at, &key, &entry) != 0;) {
-    if (!PyUnicode_Check(key) || (PyDict_Check(args[2]) && PyDict_GetItem(args[2], key) == entry)) continue;
-    if (PyDict_Check(entry)) {
-      if (!nested) nested.reset(PyDict_New());
-      if (!nested || PyDict_SetItem(nested.get(), key, entry) != 0) return nullptr;
-      continue;
-    }
+  PyObject* value = nullptr;
+  for (Py_ssize_t at = 0; PyDict_Next(values, &at, &key, &value) != 0;) {
+    if (!PyUnicode_Check(key) || (earlier != nullptr && PyDict_GetItem(earlier, key) == value)) continue;
     const Reference name(Py_NewRef(key));
-    const std::optional<Reading> reading = read_number(Reference(Py_NewRef(entry)).get());
+    const std::optional<Reading> reading = read_number(Reference(Py_NewRef(value)).get());
     if (!reading) continue;
     if (const stallwatch_name id = intern(name.get()); id != kNoName) publish(id, step, {&*reading, 1}, 1);
     note_advance(Advance::mark);
   }
   if (!tracker.has_begun()) publish_arrivals();
-  return raise_if_interrupted(nested ? nested.release() : none());
+}
+
+// Takes a dict of values and their step.
+PyObject* log_values(PyObject*, PyObject* const* args, Py_ssize_t count) {
+  if (count == 2 && PyDict_Check(args[0]) && PyLong_Check(args[1])) log_numbers(args[0], PyLong_AsLongLong(args[1]));
+  return PyErr_Occurred() != nullptr ? nullptr : raise_if_interrupted(none());
+}
+
+bool ignores_logging_methods = false;
+
+// The patch's context is the name of the dict, on the method's object, that the method adds numbers to.
+[[gnu::hot]] PyObject* on_logging_method(const FunctionCall& call) {
+  if (stallwatch_recording() == 0 || ignores_logging_methods) return call.proceed();
+  const Reference values = plain_attribute(call.arguments.at(0), static_cast<PyObject*>(call.patch.context));
+  if (!values || !PyDict_Check(values.get())) return call.proceed();
+  const Reference earlier(PyDict_Copy(values.get()));
+  PyObject* result = earlier ? call.proceed() : nullptr;
+  if (result != nullptr) log_numbers(values.get(), tracker.has_begun() ? tracker.position() : -1, earlier.get());
+  return raise_if_interrupted(result);
+}
+
+// Takes a method, and the name of the dict that it adds to.
+PyObject* watch_logging_method(PyObject*, PyObject* args) {
+  PyObject* function = nullptr;
+  PyObject* attribute = nullptr;
+  if (PyArg_ParseTuple(args, "OU", &function, &attribute) == 0) return nullptr;
+  return patch_python_function(function, on_logging_method, Py_NewRef(attribute)) ? none() : nullptr;
+}
+
+PyObject* ignore_logging_methods(PyObject*, PyObject* ignores) {
+  ignores_logging_methods = ignores == Py_True;
+  return none();
 }
 
 }  // namespace
@@ -239,7 +261,10 @@ void forget_pending_metrics() {
 }
 
 bool add_metrics(PyObject* module) {
-  static PyMethodDef functions[] = {{"log_values", method(log_values), METH_FASTCALL}, {}};
+  static PyMethodDef functions[] = {{"log_values", method(log_values), METH_FASTCALL},
+                                    {"watch_logging_method", watch_logging_method, METH_VARARGS},
+                                    {"ignore_logging_methods", ignore_logging_methods, METH_O},
+                                    {}};
   return PyModule_AddFunctions(module, functions) == 0;
 }
 

@@ -190,6 +190,8 @@ void begin_call() {
   if (phases.has_unused_batch()) {
     if (phases.is_in_forward()) return;
     if (has_gradients()) return phases.begin_forward();
+  } else if (phases.is_in_forward() && !tracker.watches_parameters() && has_gradients()) {
+    return;
   }
   look_at_call();
 }

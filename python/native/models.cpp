@@ -1,4 +1,4 @@
-// model.h for stallwatch.models, which checks the arguments. The GIL is let go for all that may take long.
+// Binds model.h for stallwatch.models, which checks the arguments. The GIL is released for all that may take long.
 #include <span>
 
 #include "arrays.hpp"
@@ -7,7 +7,7 @@
 namespace stallwatch::native {
 namespace {
 
-PyObject* make_error = nullptr;  // (code, message, name, expected, given) -> exception
+PyObject* make_error = nullptr;  // It makes an exception from (code, message, name, expected, given).
 
 auto without_gil(const auto& work) {
   PyThreadState* state = PyEval_SaveThread();
@@ -91,7 +91,7 @@ PyObject* list(PyObject*, PyObject*) {
   return PyErr_Occurred() == nullptr ? all.release() : nullptr;
 }
 
-// Of a tuple of tuples, which keeps their text alive.
+// Reads a tuple of tuples, which keeps their text alive.
 template <class Item>
 bool read_items(PyObject* tuple, std::vector<Item>& items, const auto& parse) {
   items.resize(static_cast<std::size_t>(PyTuple_Size(tuple)));
@@ -146,7 +146,7 @@ PyObject* unload(PyObject*, PyObject* model) {
   return none();
 }
 
-// (model, feed, is_prepared, a tuple of wanted names, a dict to fill). False if the feed must first be prepared.
+// Takes (model, feed, is_prepared, wanted names, a dict to fill). Returns False if the feed must first be prepared.
 PyObject* run(PyObject*, PyObject* const* args, Py_ssize_t) {
   ModelInputs feed;
   if (!feed.read(args[1], args[2] == Py_True)) return PyErr_Occurred() != nullptr ? nullptr : Py_NewRef(Py_False);

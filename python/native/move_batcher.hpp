@@ -43,7 +43,7 @@ class MoveBatcher {
 
  private:
   static constexpr Nanos kQuick = 2 * kMicrosecond;
-  static constexpr int kHot = 2048;  // quick moves in a row
+  static constexpr int kHot = 2048;  // Batching begins after this many quick moves in a row.
   static constexpr int kCooling = 16;
   static constexpr std::uint32_t kMostItems = 128;
 

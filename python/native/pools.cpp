@@ -12,7 +12,7 @@ namespace {
 
 // The way of one function's items through the pools of one process. hooks/tasks.py keeps what it points to alive.
 struct Lane {
-  PyObject* stage = nullptr;  // null for work that is not the job's
+  PyObject* stage = nullptr;  // It is null for work that is not the job's.
   stallwatch_name name = kNoName;
   stallwatch_channel* tasks = nullptr;
   stallwatch_channel* results = nullptr;
@@ -38,24 +38,24 @@ struct Variant {
 
 struct KnownFunction {
   Variant variant;
-  Reference qualified_name;  // so that its address is not used again
+  Reference qualified_name;  // It is held so that its address is not used again.
   Runner runner = Runner::none;
   Lane lane;
 };
 
 auto& known_functions = SideTable<KnownFunction>::make();
-auto& uncollected = SideTable<Task>::make();  // by future, or by a pool's result
+auto& uncollected = SideTable<Task>::make();  // Its keys are futures and pools' results.
 
-PyObject* classify = nullptr;  // (function, owner) -> a Runner, None, or (stage, tasks' Channel, results' Channel)
-PyObject* current = nullptr;   // stages.current
+PyObject* classify = nullptr;  // It maps (function, owner) to a Runner, None, or a stage and its two Channels.
+PyObject* current = nullptr;   // It is stages.current.
 PyTypeObject* partial_type = nullptr;
 PyTypeObject* bound_method_type = nullptr;
 long this_process = 0;
 
 struct PoolThread {
-  long owner = 0;  // in a worker, the process that hands out the tasks
+  long owner = 0;  // In a worker, it is the process that hands out the tasks.
   Task running;
-  long long job = -1;  // in a pool's task handler, that of the latest task
+  long long job = -1;  // In a pool's task handler, it is the latest task's job.
   const PyObject* result_of_job = nullptr;
 };
 constinit thread_local PoolThread pool_thread;
@@ -78,7 +78,7 @@ const PoolNames& pool_names() {
   return interned;
 }
 
-// False with an exception.
+// Returns false with an exception set.
 bool look_up(PyObject* function, long owner, Runner& runner, Lane& lane) {
   Variant variant{.owner = owner};
   Reference key(Py_NewRef(function));
@@ -110,7 +110,7 @@ bool look_up(PyObject* function, long owner, Runner& runner, Lane& lane) {
 // Finds the job's function inside partials and the standard library's runners. False with an exception.
 bool find_task(PyObject* outermost, PyObject* args, long owner, Task& task) {
   Reference function(outermost != nullptr ? Py_NewRef(outermost) : nullptr);
-  Reference bound;  // the arguments of the partial around it
+  Reference bound;  // It holds the arguments of the partial around the function.
   while (function) {
     if (Py_TYPE(function.get()) == partial_type) {
       bound = plain_attribute(function.get(), pool_names().args);
@@ -134,7 +134,7 @@ bool find_task(PyObject* outermost, PyObject* args, long owner, Task& task) {
   return true;
 }
 
-// For an event that reports items but no depth.
+// This serves an event that reports items but no depth.
 void move_items(decltype(stallwatch_put) move, stallwatch_channel* channel, std::uint32_t items) {
   move(channel, items, STALLWATCH_UNKNOWN_DEPTH);
 }
@@ -164,7 +164,7 @@ bool is_in_state(PyObject* future, const char* state) {
   return value && PyUnicode_Check(value.get()) && PyUnicode_CompareWithASCIIString(value.get(), state) == 0;
 }
 
-// Before _WorkItem.__init__(item, future, function, args, keywords). From Python 3.14 a thread's has one tuple for
+// Runs before _WorkItem.__init__(item, future, function, args, keywords). From Python 3.14 a thread's has one tuple for
 // those.
 PyObject* submit_task(PyObject*, PyObject* const* values, Py_ssize_t count, PyObject*) {
   if (count < 3) return none();
@@ -180,7 +180,7 @@ PyObject* submit_task(PyObject*, PyObject* const* values, Py_ssize_t count, PyOb
   return none();
 }
 
-// Before a thread's _WorkItem.run(item).
+// Runs before a thread's _WorkItem.run(item).
 PyObject* run_task(PyObject*, PyObject* const* values, Py_ssize_t count, PyObject*) {
   const Reference future = plain_attribute(count > 0 ? values[0] : nullptr, pool_names().future);
   const Task* task = uncollected.find(future.get());
@@ -214,8 +214,8 @@ PyObject* collect_next(PyObject*, PyObject* const* values, Py_ssize_t) {
   return none();
 }
 
-// Before a pool's handler sends a task: (find_result, (job, index, function, args, keywords)). The first is asked once
-// for each job.
+// Runs before a pool's handler sends a task: (find_result, (job, index, function, args, keywords)). The first is asked
+// once for each job.
 PyObject* send_task(PyObject*, PyObject* const* values, Py_ssize_t count, PyObject*) {
   PyObject* job = count == 2 ? item_at(values[1], 0) : nullptr;
   if (job == nullptr || !PyLong_CheckExact(job)) return none();
@@ -252,7 +252,7 @@ PyObject* receive_task(PyObject*, PyObject* const* values, Py_ssize_t) {
   return found ? begin_task(task) : nullptr;
 }
 
-// For mapstar((function, items)) and _process_chunk(function, items). The context gives what to call for each item.
+// Hooks mapstar((function, items)) and _process_chunk(function, items). The context gives what to call for each item.
 PyObject* run_chunk(const FunctionCall& call) {
   PyObject* first = call.arguments.at(0);
   const bool is_pair = call.arguments.count() == 1;

@@ -12,7 +12,7 @@
 namespace stallwatch::native {
 namespace {
 
-PyObject* find_loops = nullptr;  // (Advance)
+PyObject* find_loops = nullptr;  // It takes an Advance.
 
 // The first few advances of a kind all pass, so that a brief loop is seen. After that one passes in each period.
 class RateLimit {
@@ -79,7 +79,7 @@ PyObject* pool_item_finished(PyObject*, PyObject* const*, Py_ssize_t) {
   return none();
 }
 
-// (bar, n=1). A loop that waits may call update(0) to keep the bar's clock going.
+// Takes (bar, n=1). A loop that waits may call update(0) to keep the bar's clock going.
 PyObject* bar_updated(PyObject*, PyObject* args, PyObject* keywords) {
   PyObject* by = PyTuple_Size(args) > 1 ? PyTuple_GetItem(args, 1) : nullptr;
   if (by == nullptr && keywords != nullptr) by = PyDict_GetItemString(keywords, "n");
@@ -90,7 +90,7 @@ PyObject* bar_updated(PyObject*, PyObject* args, PyObject* keywords) {
 
 std::uint64_t address_of_code(PyObject* frame) {
   PyObject* code = PyObject_GetAttrString(frame, "f_code");
-  Py_XDECREF(code);  // the frame keeps it alive
+  Py_XDECREF(code);  // The frame keeps it alive.
   return reinterpret_cast<std::uintptr_t>(code);
 }
 
@@ -112,7 +112,7 @@ PyObject* declare_loop(PyObject*, PyObject* args) {
   return none();
 }
 
-// None before Python 3.12. There the only way is f_locals, whose copy would keep the frame's tensors alive.
+// Returns None before Python 3.12. There the only way is f_locals, whose copy would keep the frame's tensors alive.
 PyObject* variable_id(PyObject*, PyObject* args) {
   static const auto get_variable =
       reinterpret_cast<PyObject* (*)(PyObject*, PyObject*)>(dlsym(RTLD_DEFAULT, "PyFrame_GetVar"));

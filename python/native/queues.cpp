@@ -15,13 +15,13 @@ namespace {
 
 struct Queue {
   QueueUse use;
-  Reference channel;  // there is one by the time that the queue counts
+  Reference channel;  // It is set by the time that the queue counts.
 
   [[nodiscard]] stallwatch_channel* counted() const { return use.counts() ? channel_in(channel.get()) : nullptr; }
 };
 
 struct QueueKind {
-  PyObject* describe = nullptr;  // a guard: (queue) -> (the Owner of its caller, its capacity, its shared key)
+  PyObject* describe = nullptr;  // This guard maps a queue to its caller's Owner, its capacity and its shared key.
   std::uint32_t (*depth_of)(PyObject* queue) = [](PyObject*) { return STALLWATCH_UNKNOWN_DEPTH; };
 };
 
@@ -44,7 +44,7 @@ QueueKind managed_queues;
 
 stallwatch_wait reason_for(bool is_put) { return is_put ? STALLWATCH_WAIT_PUT : STALLWATCH_WAIT_GET; }
 
-// False with an exception that belongs to the job.
+// Returns false with an exception that belongs to the job.
 [[gnu::noinline]] bool ask_about_caller(const QueueKind& kind, PyObject* object, Queue& queue, bool is_put) {
   const Reference answer = ask(kind.describe, positional({object}));
   if (!answer || answer.get() == Py_None) return answer != nullptr;
@@ -106,7 +106,7 @@ template <bool IsPut>
                 [&] { return call.proceed(); });
 }
 
-// For full() and empty(). A true answer is a put or a get that would have had to wait.
+// Hooks full() and empty(). A true answer is a put or a get that would have had to wait.
 template <bool IsPut>
 PyObject* on_poll(const FunctionCall& call) {
   PyObject* object = call.arguments.at(0);
@@ -120,7 +120,7 @@ PyObject* on_poll(const FunctionCall& call) {
   return answer;
 }
 
-// For a proxy's _callmethod(name, args).
+// Hooks a proxy's _callmethod(name, args).
 PyObject* on_remote_call(const FunctionCall& call) {
   PyObject* name = call.arguments.at(1);
   const auto is = [&](const char* text) {

@@ -17,13 +17,13 @@ class SideTable {
   // Hooks run until the process has gone, when no Python object may be released any more, so a table is never freed.
   static SideTable& make() { return *new SideTable; }
 
-  // Null if there is none.
+  // Returns null if there is none.
   Value* find(const PyObject* object) {
     Entry* entry = entries_.find(object);
     return entry != nullptr && entry->is_alive() ? &entry->value : nullptr;
   }
 
-  // Null, with no exception set, for an object that takes no weak references.
+  // Returns null, with no exception set, for an object that takes no weak references.
   Value* find_or_add(PyObject* object) {
     Value* known = find(object);
     return known != nullptr ? known : add(object);

@@ -51,7 +51,7 @@ void destroy(PyObject* self) {
   free_object(self);
 }
 
-// For copy and pickle.
+// copy and pickle call this.
 PyObject* arguments_of(PyObject* self, PyObject*) { return PyTuple_Pack(1, reinterpret_cast<Span*>(self)->text); }
 
 PyObject* enter(PyObject* self, PyObject*) {

@@ -187,7 +187,7 @@ PyObject* begin_update_group(PyObject*, PyObject*) {
   return none();
 }
 
-// (optimizer, skipped): the optimizer is None if the group raised.
+// Takes (optimizer, skipped). The optimizer is None if the group raised.
 PyObject* end_update_group(PyObject*, PyObject* const* args, Py_ssize_t) {
   std::optional<steps::Update> update;
   if (args[0] != Py_None) {
@@ -198,7 +198,7 @@ PyObject* end_update_group(PyObject*, PyObject* const* args, Py_ssize_t) {
   return raise_if_interrupted(none());
 }
 
-// (losses, divisor): a backward pass has run without its hook, inside a CUDA graph.
+// Takes the losses and the divisor of a backward pass that has run without its hook, inside a CUDA graph.
 PyObject* count_backward(PyObject*, PyObject* const* args, Py_ssize_t) {
   if (tracker.ignores_backward() || !follows_backward(args[0], true)) return raise_if_interrupted(none());
   tracker.begin_backward({.loss = identity_of(args[0])}, [&](bool) {

@@ -64,7 +64,7 @@ ElementType element_type(const DlTensor& tensor) {
 }
 
 [[gnu::cold]] std::optional<Array> view_by_python(PyObject* tensor) {
-  const Reference answer = ask(Callback::describe_tensor, {tensor});  // (address, ElementType, shape, strides)
+  const Reference answer = ask(Callback::describe_tensor, {tensor});  // It is (address, type, shape, strides).
   PyObject* shape = item_at(answer.get(), 2);
   PyObject* strides = item_at(answer.get(), 3);
   if (strides == nullptr) return std::nullopt;
@@ -169,7 +169,7 @@ BatchSize measure_entries(const Entries& entries, std::int64_t batch_size, int d
   return {.samples = shorter > 0 ? shorter : batch_size};
 }
 
-// (Tensor, UserDict, DLPack's capsule or None)
+// Takes the types Tensor and UserDict, and DLPack's capsule or None.
 PyObject* describe_tensors(PyObject*, PyObject* args) {
   PyObject* capsule = nullptr;
   if (PyArg_ParseTuple(args, "O!O!O", &PyType_Type, &tensor_type, &PyType_Type, &user_dict_type, &capsule) == 0) {

@@ -17,7 +17,7 @@ bool is_plain_tensor(PyObject* object);
 // storage, and before torch 2.10.
 std::optional<steps::Array> view_in_place(PyObject* object);
 
-// As view_in_place, but asks Python where that fails. The hook must return through `raise_if_interrupted`.
+// Works as view_in_place, but asks Python where that fails. The hook must return through `raise_if_interrupted`.
 std::optional<steps::Array> view_of(PyObject* object);
 
 // Measures a loader's batch, or a model's arguments with their `keywords`. `batch_size` is the loader's own, or 0.

@@ -14,19 +14,19 @@ namespace stallwatch::native {
 
 struct Label {
   stallwatch_wait reason = STALLWATCH_WAIT_LOCK;
-  stallwatch_channel channel{};  // by value: a greenlet may never come back to take its label off
+  stallwatch_channel channel{};  // It is a copy, as a greenlet may never come back to take its label off.
 };
 
 struct ThreadState {
   std::optional<Label> label;
   bool waiting = false;
   bool waiting_for_input = false;
-  bool muted = false;       // a library's own thread
-  bool is_pythons = false;  // and not one that native code started
+  bool muted = false;       // A library's own thread is muted.
+  bool is_pythons = false;  // It is false for a thread that native code started.
   bool loads_batches = false;
-  stallwatch_name stage_if_it_works = kNoName;  // a muted thread becomes this stage when it moves an item of the job's
+  stallwatch_name stage_if_it_works = kNoName;  // A muted thread becomes this stage when it moves a job's item.
   std::uint32_t number = 0;                     // 0 until a queue needs to tell it from others
-  const PyObject* task_stage = nullptr;         // what a task last set stages.current.stage to, unless that has changed
+  const PyObject* task_stage = nullptr;         // A task set stages.current.stage to this, unless it is null.
   MoveBatcher moves;
 
   [[nodiscard]] bool is_heard() const { return !muted && stallwatch_recording() != 0; }

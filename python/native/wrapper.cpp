@@ -19,12 +19,12 @@ namespace {
 struct Wrapper {
   PyObject base;
   PyObject* function;
-  PyObject* before;    // (*args, **keywords) -> token; None skips the rest. A Channel names the wait's channel.
-  PyObject* after;     // (token, result, error); an IterationCounter that it returns replaces the result
-  PyObject* is_fault;  // (error) -> False for one that belongs to the job, such as Ctrl-C
-  int reason;          // what a wait inside the call is for; -1 for no label
-  int blocks;          // the whole call is that wait
-  int phase;           // of a training loop, for the length of the call; -1 for none
+  PyObject* before;    // It maps the arguments to a token. None skips the rest, and a Channel names the wait's.
+  PyObject* after;     // It takes (token, result, error). An IterationCounter that it returns replaces the result.
+  PyObject* is_fault;  // It returns False for an error that belongs to the job, such as Ctrl-C.
+  int reason;          // It labels a wait inside the call, unless it is -1.
+  int blocks;          // If it is set, the whole call is that wait.
+  int phase;           // The call is this phase of a training loop, unless it is -1.
   bool turned_off;
   VectorCall vector_call;
   PyObject* weak_references;
@@ -35,7 +35,7 @@ struct Wrapper {
 PyObject* wrapper_type = nullptr;
 PyObject* method_type = nullptr;
 const void* interrupted_thread = nullptr;
-PyObject* swap_frame_compiler = nullptr;  // (compiler) -> the one before
+PyObject* swap_frame_compiler = nullptr;  // It takes a compiler, and returns the one before.
 
 // In a compiled function, torch would compile our callbacks too.
 class Uncompiled {
@@ -61,7 +61,7 @@ class Uncompiled {
 bool is_wrapper(PyObject* object) { return reinterpret_cast<PyObject*>(Py_TYPE(object)) == wrapper_type; }
 Wrapper& wrapper_of(PyObject* self) { return *reinterpret_cast<Wrapper*>(self); }
 
-// None after a fault of ours; null only with an exception that belongs to the job.
+// Returns None after a fault of ours, and null only with an exception that belongs to the job.
 PyObject* call_back(Wrapper& wrapper, PyObject* callback, Arguments arguments) {
   const HookCost cost;
   const Uncompiled uncompiled;
@@ -79,11 +79,11 @@ PyObject* call_back(Wrapper& wrapper, PyObject* callback, Arguments arguments) {
     return none();
   }
   PyObject* is_ours = PyObject_CallFunctionObjArgs(wrapper.is_fault, error, nullptr);
-  Py_XDECREF(is_ours);  // True or False, so still alive
+  Py_XDECREF(is_ours);  // It is True or False, and so stays alive.
   if (is_ours == Py_False) return raise_again(error);
   Py_DECREF(error);
   if (is_ours == nullptr && PyErr_ExceptionMatches(PyExc_Exception) == 0) return nullptr;
-  PyErr_Clear();  // as at the recursion limit, which passes
+  PyErr_Clear();  // This happens at the recursion limit, which passes.
   wrapper.turned_off = is_ours != nullptr;
   return none();
 }
@@ -145,7 +145,8 @@ PyObject* call_in_builtin(const BuiltinCall& call) {
   return call_around(*static_cast<Wrapper*>(call.context), arguments, [&] { return call.proceed(); });
 }
 
-// False if it can only stand in for its function. Of a built-in's arguments the callbacks can be given only a sole one.
+// Returns False if the wrapper can only stand in for its function. Callbacks fit a built-in only if it has one
+// argument.
 PyObject* put_inside(PyObject*, PyObject* self) {
   if (!is_wrapper(self)) return PyErr_Format(PyExc_TypeError, "%R is no Wrapper", self);
   Wrapper& wrapper = wrapper_of(self);
@@ -214,7 +215,7 @@ int set_attribute(PyObject* self, PyObject* name, PyObject* value) {
 
 PyObject* describe(PyObject* self) { return PyObject_Repr(wrapper_of(self).function); }
 
-// By name, as functions are, so that the pickle loads where we are not installed.
+// It is pickled by name, as functions are, so that the pickle loads where we are not installed.
 PyObject* reduce(PyObject* self, PyObject*) {
   return PyObject_GetAttrString(wrapper_of(self).function, "__qualname__");
 }

@@ -15,8 +15,8 @@ PyObject* raise_again(PyObject* error);
 // that belongs to the job, such as Ctrl-C.
 Reference ask(PyObject* guard, Arguments arguments);
 
-// As `ask`, for a caller that cannot pass an exception on. It never gives null, and an exception that is being raised
-// stays so. One that belongs to the job is kept for `raise_if_interrupted`.
+// Works as `ask`, for a caller that cannot pass an exception on. It never gives null, and an exception that is being
+// raised stays so. One that belongs to the job is kept for `raise_if_interrupted`.
 Reference ask_later_raising(PyObject* guard, Arguments arguments);
 
 inline constinit PyObject* kept_interruption = nullptr;

@@ -46,7 +46,7 @@ def _beginning(_handler: Any, args: Any, state: Any, *_: Any, **__: Any) -> None
 
 
 def _ending_step(_handler: Any, _args: Any, state: Any, *_: Any, **__: Any) -> None:
-    _native.log_values({"epoch": state.epoch}, state.global_step, None)
+    _native.log_values({"epoch": state.epoch}, state.global_step)
 
 
 def _logging(_handler: Any, _args: Any, state: Any, _control: Any, logs: Any, *_: Any, **__: Any) -> None:

@@ -29,7 +29,8 @@ def install(trainer: Any) -> None:
     patch(trainer._FitLoop, "on_advance_start", after=_beginning_epoch)
     loggers.relays(trainer._LoggerConnector, "log_metrics")
     for name in ("on_batch_end", "on_epoch_end"):
-        patch(trainer._LoggerConnector, name, lambda own: (own, own._callback_metrics.copy()), _publish_news)
+        _native.watch_logging_method(getattr(trainer._LoggerConnector, name), "_callback_metrics")
+    patch(trainer.Trainer, "_run_sanity_check", _checking_sanity, lambda *_: _native.ignore_logging_methods(False))
     if request := find_request():
 
         def save(epoch_loop: Any, _result: None, error: BaseException | None) -> None:
@@ -37,6 +38,11 @@ def install(trainer: Any) -> None:
                 _save_last(epoch_loop.trainer)
 
         patch(sys.modules[package + ".loops.training_epoch_loop"]._TrainingEpochLoop, "on_advance_end", after=save)
+
+
+def _checking_sanity(_trainer: Any) -> bool:
+    _native.ignore_logging_methods(True)
+    return True
 
 
 def _save_last(trainer: Any) -> None:
@@ -64,9 +70,3 @@ def _beginning_epoch(fit_loop: Any, _result: None, error: BaseException | None) 
             position + math.ceil((batches - done) / accumulation) + later_epochs * math.ceil(batches / accumulation)
         )
     plan.declare(position, min(limits, default=0))
-
-
-def _publish_news(before: tuple[Any, dict[str, Any]], _result: None, error: BaseException | None) -> None:
-    connector, old = before
-    if error is None and connector._callback_metrics and not connector.trainer.sanity_checking:
-        loggers.publish_all(connector._callback_metrics, earlier=old)

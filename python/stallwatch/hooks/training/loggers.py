@@ -25,15 +25,17 @@ def relays(owner: object, name: str) -> None:
     patch(owner, name, lambda *_, **__: count(1), lambda *_: count(-1))
 
 
-def publish_all(values: Any, step: Any = None, earlier: Any = None, depth: int = 0) -> None:
-    """Publishes the numbers in a dict and in the dicts inside it, but not the very objects that `earlier` holds too."""
-    given = readings.read_number(step) if step is not None else None
+def publish_all(values: Any, step: Any = None, depth: int = 0) -> None:
+    """Publishes the numbers in a dict, and those in the dicts inside it."""
+    if not isinstance(values, dict) or depth > _DEEPEST:
+        return
+    given = readings.read_number(step)
     is_given = isinstance(given, float) and 0 <= given < 2**53
-    at = int(given) if is_given else _native.position() if _native.is_training() else -1  # type: ignore[arg-type]
-    nested = _native.log_values(values, at, earlier)
-    for prefix, inner in nested.items() if nested and depth < _DEEPEST else ():
-        named = {f"{prefix}/{name}": value for name, value in dict.items(inner) if isinstance(name, str)}
-        publish_all(named, step, depth=depth + 1)
+    _native.log_values(values, int(given) if is_given else _native.position() if _native.is_training() else -1)  # type: ignore[arg-type]
+    for prefix, inner in dict.items(values):
+        if isinstance(prefix, str) and isinstance(inner, dict):
+            named = {f"{prefix}/{name}": value for name, value in dict.items(inner) if isinstance(name, str)}
+            publish_all(named, step, depth + 1)
 
 
 def _publish_own(values: Any, step: Any) -> None:
