@@ -69,6 +69,14 @@ def openvino() -> Path:
     return folder
 
 
+def training_libraries() -> Path:
+    """Returns a folder for PYTHONPATH with DeepSpeed and torchdata, which are installed when it is first asked for."""
+    folder = STATE / "training"
+    options = ("--no-deps", "--no-build-isolation", "--target", folder)
+    _install_when_changed("training-packages.txt", lambda pins: _install_from_pypi(pins, *options))
+    return folder
+
+
 def peers() -> Path:
     """Returns the PYTHONPATH folder of the benchmarks' peers, installing them on first use. Programs are in `bin`."""
     folder = STATE / "peers"
