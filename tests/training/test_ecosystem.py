@@ -5,9 +5,10 @@ import json
 import textwrap
 
 import pytest
-from devtool import environment
 from pytest import approx  # noqa: PT013
 from support import PYTHON
+
+from devtool import environment
 
 # Each loop is a run of its own in one process, since torch takes seconds to import.
 LOOPS = {
@@ -37,6 +38,18 @@ LOOPS = {
             graph.replay()
             losses.append(loss.item())
     """,
+    "device": """
+        # As on a GPU, a copy to the host arrives only after later steps have been queued.
+        class OnDevice(torch.Tensor):
+            is_cpu, is_cuda = False, True
+            __torch_function__ = torch._C._disabled_torch_function_impl
+        event = lambda: SimpleNamespace(query=lambda due=len(losses) + 2: len(losses) >= min(due, 8))
+        torch.cuda.is_current_stream_capturing = lambda: False
+        torch.cuda.current_stream = lambda _: SimpleNamespace(record_event=event)
+        optimizer, scaler = torch.optim.AdamW(model.parameters(), fused=True), torch.amp.GradScaler("cpu")
+        optimizer.register_step_post_hook(lambda it, *_: setattr(it, "found_inf", it.found_inf.as_subclass(OnDevice)))
+        scaled_steps(model, optimizer, scaler, losses, OnDevice)
+    """,
     "reset": """
         optimizer = sgd(model)
         for _ in range(4):
@@ -56,12 +69,13 @@ LOOPS = {
 PREAMBLE = """
 import gc, json, stallwatch, torch
 from parts import *
+from types import SimpleNamespace
 truth = {}
-def scaled_steps(model, optimizer, scaler, losses):
+def scaled_steps(model, optimizer, scaler, losses, kind=torch.Tensor):
     for number, batch in enumerate(loader(8)):
         loss = loss_of(model, batch)
         losses.append(loss.item())
-        scaler.scale(loss).backward()
+        scaler.scale(loss.as_subclass(kind)).backward()
         if number == 5:
             next(model.parameters()).grad[0] = float("inf")
         scaler.step(optimizer), scaler.update(), optimizer.zero_grad()
@@ -84,7 +98,7 @@ def test_each_library_gives_its_true_steps_and_losses(sw):
     reports = {name: sw.report(name) for name in LOOPS}
     for name, losses in json.loads(done.stdout).items():
         training, throughput = reports[name]["training"], reports[name]["throughput"]
-        skipped = int(name in ("fused", "sharded"))
+        skipped = int(name in ("fused", "sharded", "device"))
         assert (name, training["steps"], training["skipped_steps"]) == (name, 8 - skipped, skipped)
         assert losses_of(sw, name) == approx(losses, rel=1e-6), name
         assert throughput["samples_per_s"] == approx(4 * throughput["per_s"]), name
