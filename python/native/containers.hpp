@@ -7,9 +7,17 @@
 
 namespace stallwatch::native {
 
+// The Limited API's own checks call into the interpreter, which is a cache miss in the middle of a training step.
+inline bool has_type_flag(PyObject* object, unsigned long flag) {
+  return (layout_of(Py_TYPE(object)).flags & flag) != 0;
+}
+inline bool is_tuple(PyObject* object) { return has_type_flag(object, Py_TPFLAGS_TUPLE_SUBCLASS); }
+inline bool is_list(PyObject* object) { return has_type_flag(object, Py_TPFLAGS_LIST_SUBCLASS); }
+inline bool is_dict(PyObject* object) { return has_type_flag(object, Py_TPFLAGS_DICT_SUBCLASS); }
+
 // Returns a borrowed reference, or null if the object is not a tuple or is too short.
 inline PyObject* item_at(PyObject* tuple, Py_ssize_t index) {
-  return tuple != nullptr && PyTuple_Check(tuple) && index < Py_SIZE(tuple) ? PyTuple_GetItem(tuple, index) : nullptr;
+  return tuple != nullptr && is_tuple(tuple) && index < Py_SIZE(tuple) ? PyTuple_GetItem(tuple, index) : nullptr;
 }
 
 // The length is known only for a list, a tuple or a deque.

@@ -17,6 +17,8 @@ struct PassObject {
   PyObject base;
   PyObject* channel;  // It is null for a loader with no workers.
   std::int64_t batch_size;
+  bool fills_batches;  // torch fills every batch but the last, unless the dataset is a stream.
+  bool is_alike;       // The latest batch was full and had no tokens, so the next need not be measured.
   std::shared_ptr<steps::LoaderPass> pass;
 };
 
@@ -95,7 +97,7 @@ void end_fetch(const PassObject& own, bool has_batch) {
     if (has_batch) stallwatch_get(channel, 1, STALLWATCH_UNKNOWN_DEPTH);
   } else if (is_loop_thread()) {
     fetch_marks.end(names().stage_of(own), has_batch ? 1 : 0);
-    stallwatch_stage(names().trainer);
+    emit_inline(Kind::stage, names().trainer, static_cast<std::uint32_t>(Role::replica));
   } else {
     stallwatch_span_end(names().loader);
     this_thread.loads_batches = false;
@@ -103,21 +105,36 @@ void end_fetch(const PassObject& own, bool has_batch) {
   tracker.end_fetch(*own.pass);
 }
 
+[[gnu::noinline]] steps::BatchSize look_at_batch(PassObject& own, PyObject* batch) {
+  if (own.pass->fetched == 0) {
+    const Reference length = ask(Callback::look_at_first_batch, {&own.base, batch});
+    if (own.pass->length == 0) own.pass->length = count_in(length.get());
+  }
+  const steps::BatchSize size = measure_batch(batch, own.batch_size);
+  own.is_alike = own.fills_batches && size == steps::BatchSize{.samples = own.batch_size};
+  return size;
+}
+
+bool is_pass(PyObject* object) {
+  static const PyTypeObject* known = nullptr;
+  if (object == nullptr || Py_TYPE(object) == known) return object != nullptr;
+  if (PyObject_TypeCheck(object, reinterpret_cast<PyTypeObject*>(pass_type)) == 0) return false;
+  known = reinterpret_cast<PyTypeObject*>(Py_NewRef(reinterpret_cast<PyObject*>(Py_TYPE(object))));
+  return true;
+}
+
 [[gnu::hot]] PyObject* on_fetch(const FunctionCall& call) {
   if (stallwatch_recording() == 0) return call.proceed();
   const Reference found = plain_attribute(call.arguments.at(0), names().attribute);
-  if (!found || PyObject_TypeCheck(found.get(), reinterpret_cast<PyTypeObject*>(pass_type)) == 0) return call.proceed();
-  const PassObject& own = pass_object(found.get());
+  if (!is_pass(found.get())) return call.proceed();
+  PassObject& own = pass_object(found.get());
   begin_fetch(own);
   PyObject* batch = call.proceed();
   const HookCost cost;
   end_fetch(own, batch != nullptr);
   if (batch != nullptr) {
-    if (own.pass->fetched == 0) {
-      const Reference length = ask(Callback::look_at_first_batch, {found.get(), batch});
-      if (own.pass->length == 0) own.pass->length = count_in(length.get());
-    }
-    tracker.add_batch(own.pass, measure_batch(batch, own.batch_size));
+    const bool is_known = own.is_alike && own.pass->fetched > 0 && own.pass->fetched + 1 != own.pass->length;
+    tracker.add_batch(own.pass, is_known ? steps::BatchSize{.samples = own.batch_size} : look_at_batch(own, batch));
     note_advance(Advance::batch);
   } else if (PyErr_ExceptionMatches(PyExc_StopIteration) != 0) {
     tracker.end_pass(own.pass);
@@ -125,14 +142,16 @@ void end_fetch(const PassObject& own, bool has_batch) {
   return raise_if_interrupted(batch);
 }
 
-// Takes the loader, its dataset, its settings, its batch size and its number of workers.
+// Takes the loader, its dataset, its settings, its batch size, its workers, and whether it is a stream.
 PyObject* attach(PyObject* self, PyObject* args) {
   PyObject* loader = nullptr;
   PyObject* dataset = nullptr;
   PyObject* settings = nullptr;
   PyObject* batch_size = nullptr;
   PyObject* workers = nullptr;
-  if (PyArg_ParseTuple(args, "OOOOO", &loader, &dataset, &settings, &batch_size, &workers) == 0) return nullptr;
+  int is_stream = 0;
+  if (PyArg_ParseTuple(args, "OOOOOp", &loader, &dataset, &settings, &batch_size, &workers, &is_stream) == 0)
+    return nullptr;
   steps::LoaderPass& pass = *pass_object(self).pass;
   if (std::shared_ptr<steps::Loader>* known = loaders.find_or_add(loader)) {
     if (!*known) *known = pass.loader;
@@ -143,6 +162,7 @@ PyObject* attach(PyObject* self, PyObject* args) {
   pass.workers = count_in(workers);
   pass.is_starting_workers = pass.workers > 0;
   pass_object(self).batch_size = count_in(batch_size);
+  pass_object(self).fills_batches = count_in(batch_size) > 0 && is_stream == 0;
   return none();
 }
 

@@ -38,7 +38,7 @@ const Keys& keys() {
 class Copies {
  public:
   std::uint64_t add(Reference handle) {
-    if (copies_.size() == kMostCopies) drop_first();
+    if (copies_.size() >= kMostCopies) drop_first();
     copies_.push_back({.handle = std::move(handle)});
     return end() - 1;
   }
@@ -148,7 +148,7 @@ std::optional<Reading> reading_in(PyObject* answer) {
 }
 
 std::optional<double> number_in_place(PyObject* value) {
-  if (PyFloat_Check(value)) return PyFloat_AsDouble(value);
+  if (PyFloat_CheckExact(value)) return PyFloat_AsDouble(value);
   const std::optional<steps::Array> array = view_in_place(value);
   return array ? array->number() : std::nullopt;
 }
@@ -170,7 +170,7 @@ void log_numbers(PyObject* values, std::int64_t step, PyObject* earlier = nullpt
 
 // Takes a dict of values and their step.
 PyObject* log_values(PyObject*, PyObject* const* args, Py_ssize_t count) {
-  if (count == 2 && PyDict_Check(args[0]) && PyLong_Check(args[1])) log_numbers(args[0], PyLong_AsLongLong(args[1]));
+  if (count == 2 && is_dict(args[0]) && PyLong_Check(args[1])) log_numbers(args[0], PyLong_AsLongLong(args[1]));
   return PyErr_Occurred() != nullptr ? nullptr : raise_if_interrupted(none());
 }
 
@@ -180,7 +180,7 @@ bool ignores_logging_methods = false;
 [[gnu::hot]] PyObject* on_logging_method(const FunctionCall& call) {
   if (stallwatch_recording() == 0 || ignores_logging_methods) return call.proceed();
   const Reference values = plain_attribute(call.arguments.at(0), static_cast<PyObject*>(call.patch.context));
-  if (!values || !PyDict_Check(values.get())) return call.proceed();
+  if (!values || !is_dict(values.get())) return call.proceed();
   const Reference earlier(PyDict_Copy(values.get()));
   PyObject* result = earlier ? call.proceed() : nullptr;
   if (result != nullptr) log_numbers(values.get(), tracker.has_begun() ? tracker.position() : -1, earlier.get());
@@ -226,9 +226,9 @@ PyObject* ignore_logging_methods(PyObject*, PyObject* ignores) {
 [[gnu::hot]] steps::Update read_update(PyObject* optimizer) {
   steps::Update update{.optimizer = identity_of(optimizer)};
   const Reference groups = plain_attribute(optimizer, keys().param_groups);
-  const bool has_group = groups && PyList_Check(groups.get()) && Py_SIZE(groups.get()) > 0;
+  const bool has_group = groups && is_list(groups.get()) && Py_SIZE(groups.get()) > 0;
   PyObject* first = has_group ? PyList_GetItem(groups.get(), 0) : Py_None;
-  if (const Reference rate(PyDict_Check(first) ? Py_XNewRef(PyDict_GetItem(first, keys().lr)) : nullptr); rate)
+  if (const Reference rate(is_dict(first) ? Py_XNewRef(PyDict_GetItem(first, keys().lr)) : nullptr); rate)
     update.learning_rate = read_number(rate.get());
   return update;
 }

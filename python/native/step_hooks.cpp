@@ -59,7 +59,8 @@ bool is_deferred_to_graph(Phase event, PyObject* subject) {
 
 // A Ctrl-C that came during a callback is raised in place of the call.
 PyObject* proceed(const FunctionCall& call) {
-  return Reference(raise_if_interrupted(none())) ? call.proceed() : nullptr;
+  if (kept_interruption != nullptr && !Reference(raise_interruption(none()))) return nullptr;
+  return call.proceed();
 }
 
 // A gradient that is the job's result, and no way to train, does not make its thread the trainer.
@@ -93,7 +94,7 @@ bool follows_backward(PyObject* outputs, bool trains) {
   Reference hook_to_remove;
   {
     const HookCost cost;
-    PyObject* loss = PyList_Check(outputs) && Py_SIZE(outputs) > 0 ? PyList_GetItem(outputs, 0) : item_at(outputs, 0);
+    PyObject* loss = is_list(outputs) && Py_SIZE(outputs) > 0 ? PyList_GetItem(outputs, 0) : item_at(outputs, 0);
     if (exchange.queue_callback != nullptr && trains && loss != nullptr) {
       exchange.is_queued = false;
       if (!std::exchange(exchange.parameter_hook_ran, false)) hook_to_remove = ask(Callback::mark_exchange, {loss});

@@ -82,14 +82,14 @@ class Entries {
   explicit Entries(PyObject* batch) { add_all(batch); }
 
   void add_all(PyObject* batch) {
-    if (PyTuple_Check(batch)) {
+    if (is_tuple(batch)) {
       for (Py_ssize_t i = 0; i < std::min(Py_SIZE(batch), kMostInSequence); ++i) add(PyTuple_GetItem(batch, i));
-    } else if (PyList_Check(batch)) {
+    } else if (is_list(batch)) {
       for (Py_ssize_t i = 0; i < std::min(Py_SIZE(batch), kMostInSequence); ++i) add(PyList_GetItem(batch, i));
-    } else if (PyDict_Check(batch)) {
+    } else if (is_dict(batch)) {
       add_named(batch);
     } else if (const Reference inner(is_user_dict(batch) ? plain_attribute(batch, keys().data) : nullptr);
-               inner && PyDict_Check(inner.get())) {
+               inner && is_dict(inner.get())) {
       add_named(inner.get());
     } else {
       add(batch);

@@ -36,7 +36,7 @@ constexpr std::array kCallbackNames{
 static_assert(kCallbackNames.size() == static_cast<std::size_t>(Callback::record_in_graph) + 1);
 std::array<PyObject*, kCallbackNames.size()> callbacks{};
 
-// Python reviews the total of steps and the GPU's memory this often, and at every step while it asks to.
+// Python reviews the total of steps, the GPU's memory and its copies this often, and at every step while it asks to.
 constexpr Nanos kTimeBetweenReviews = 100 * kMillisecond;
 
 ProbeHost host;
@@ -200,6 +200,7 @@ void ProbeHost::enter_on_autograd_thread(Phase phase) { stallwatch_hook_device_p
 
 [[gnu::hot]] void ProbeHost::prepare_step(std::optional<double> steps_in_epoch) {
   if (tracker.phases().time() < next_review) return;
+  publish_arrivals();
   const Reference length(PyFloat_FromDouble(steps_in_epoch.value_or(0)));
   const bool wants_next_step = length && ask(Callback::review_progress, {length.get()}).get() == Py_True;
   next_review = wants_next_step ? 0 : now() + kTimeBetweenReviews;
@@ -212,7 +213,6 @@ void ProbeHost::enter_on_autograd_thread(Phase phase) { stallwatch_hook_device_p
   emit_inline(step.skipped ? Kind::skipped_step : Kind::step, 0, clamp_count(size.samples));
   if (size.padding) note_padding(size);
   if (times_a_device) stallwatch_hook_device_step();
-  publish_arrivals();
   note_advance(Advance::step);
 }
 
@@ -227,11 +227,8 @@ void ProbeHost::train_also_on(const steps::LoaderPass& pass) {
   ask(Callback::describe_loader, {settings_of(&pass), Py_None});
 }
 
-std::optional<double> ProbeHost::value_of(const steps::Reading& reading) {
-  if (reading.is_pending()) publish_arrivals();
-  return arrived_value(reading);
-}
-
+void ProbeHost::collect_readings() { publish_arrivals(); }
+std::optional<double> ProbeHost::value_of(const steps::Reading& reading) { return arrived_value(reading); }
 bool ProbeHost::model_is_in_training_mode() { return ask(Callback::model_is_in_training_mode).get() != Py_False; }
 bool ProbeHost::gradients_were_dropped() { return ask(Callback::gradients_were_dropped).get() == Py_True; }
 std::int64_t ProbeHost::parameter_version() { return count_in(ask(Callback::parameter_version).get()); }

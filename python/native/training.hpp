@@ -61,6 +61,7 @@ struct ProbeHost : steps::Host {
     if (is_loop_thread()) return steps::Caller::loop;
     return this_thread.is_pythons ? steps::Caller::other : steps::Caller::native;
   }
+  static void collect_readings();
   static std::optional<double> value_of(const steps::Reading& reading);
   static bool model_is_in_training_mode();
   static bool gradients_were_dropped();

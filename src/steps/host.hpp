@@ -81,7 +81,8 @@ struct Host {
   static void train_also_on(const LoaderPass&) {}
 
   static Caller caller() { return Caller::loop; }
-  // It is empty while the reading has not arrived.
+  static void collect_readings() {}
+  // It is empty until the reading has arrived and been collected. Like `publish`, it must let no other call in.
   static std::optional<double> value_of(const Reading& reading) { return reading.value; }
   static bool model_is_in_training_mode() { return true; }
   static bool gradients_were_dropped() { return false; }

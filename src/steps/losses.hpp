@@ -70,12 +70,13 @@ class StepLoss {
   [[nodiscard]] bool has_parts() const { return !parts_.empty(); }
   void discard_parts() { parts_.clear(); }
 
-  // A job may leave out each step whose loss is not finite, and go on so for ever. If a whole step's parts show that,
-  // this keeps only those and returns true.
+  // A job may leave out each step whose loss is not finite, and go on so for ever.
+  [[nodiscard]] bool has_whole_step() const { return parts_.size() >= usual_parts(); }
+
+  // If a whole step's parts show such a loss, this keeps only those and returns true.
   bool keep_abandoned_step(const auto& value_of) {
-    const std::size_t usual = most_parts_ > 0 ? most_parts_ : kMostPartsOfFirstStep;
-    if (parts_.size() < usual) return false;
-    const auto first = parts_.end() - static_cast<std::ptrdiff_t>(usual);
+    if (!has_whole_step()) return false;
+    const auto first = parts_.end() - static_cast<std::ptrdiff_t>(usual_parts());
     if (std::all_of(first, parts_.end(), [&](Reading part) { return std::isfinite(value_of(part).value_or(0)); }))
       return false;
     parts_.erase(parts_.begin(), first);
@@ -118,6 +119,8 @@ class StepLoss {
   static bool is_about(double divisor, std::size_t count) {
     return std::abs(divisor - static_cast<double>(count)) < 1e-3 * static_cast<double>(count);
   }
+
+  [[nodiscard]] std::size_t usual_parts() const { return most_parts_ > 0 ? most_parts_ : kMostPartsOfFirstStep; }
 
   std::optional<Reading> take(const Loss& loss) {
     is_of_elements_ = loss.is_of_elements;

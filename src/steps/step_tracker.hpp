@@ -1,8 +1,8 @@
 // Works out a training loop's steps, phases and metrics from what happens in it. It knows no framework.
 //
 // A source calls one method for each event: a batch is fetched, a model is called, a backward pass runs, an optimizer
-// updates, code is compiled. The results go to the host, whose members steps/host.hpp describes. Calls must not
-// overlap, but they may come from any thread, and the host may report a garbage collection from inside one.
+// updates, code is compiled. The results go to the host, whose members steps/host.hpp describes. Calls may come from
+// any thread, one at a time. A host may let other calls in while it answers, so no iterator is held across a question.
 // docs/training.md has the rules in the user's terms.
 #pragma once
 
@@ -142,6 +142,7 @@ class StepTracker {
   void begin_backward(const Backward& pass, const auto& read) {
     has_gone_backward_ = true;
     finish_evaluation();
+    if (loss_.has_whole_step()) host_.collect_readings();
     if (loss_.keep_abandoned_step([&](Reading part) { return host_.value_of(part); })) finish_loss(position_ + 1);
     if (parameters_have_changed() && passes_ > 0 && !updated_since_backward_) count_update(host_.compiled_update());
     updated_since_backward_ = false;

@@ -53,8 +53,10 @@ def _wrapped_model(model: Any, _result: None, error: BaseException | None) -> No
     torch = sys.modules["torch"]
     _native.watch_exchange(torch.autograd.Variable._execution_engine.queue_callback)
     trained = [each for each in torch.nn.Module.parameters(model) if each.requires_grad] if error is None else []
-    if trained and readings.is_readable(trained[-1]) and torch.is_grad_enabled() and not _is_autograd_compiled():
-        node = torch.autograd.graph.get_gradient_edge(trained[-1]).node
+    # A hook can make autograd copy the parameter's gradient, so it goes on the smallest.
+    smallest = min(reversed(trained), key=torch.Tensor.numel, default=None)
+    if readings.is_readable(smallest) and torch.is_grad_enabled() and not _is_autograd_compiled():
+        node = torch.autograd.graph.get_gradient_edge(smallest).node
         _parameter_hooks.append(node.register_prehook(_native.queue_exchange_from_parameter))
 
 

@@ -33,11 +33,12 @@ class LoaderPass(_native.LoaderPass):
         dataset, batcher = own.get("dataset"), own.get("batch_sampler")
         self.settings = {name: own.get(name) for name in _SETTINGS}
         self.settings["workers"] = own.get("num_workers")
-        self.settings["iterable_dataset"] = isinstance(dataset, torch.utils.data.IterableDataset) or None
+        is_stream = isinstance(dataset, torch.utils.data.IterableDataset)
+        self.settings["iterable_dataset"] = is_stream or None
         self.settings["loader_line"] = configuration.find_loader_line(dataset)
         self.batcher = weakref.ref(batcher) if type(batcher).__name__ == "BatchSampler" else lambda: None
         self.channel_name = ""
-        self.attach(loader, dataset, self.settings, own.get("batch_size"), own.get("num_workers"))
+        self.attach(loader, dataset, self.settings, own.get("batch_size"), own.get("num_workers"), is_stream)
         self.begin(torch.is_grad_enabled())
         if not _native.is_training():
             describe_loader(self.settings, own.get("batch_size"))

@@ -50,8 +50,8 @@ def is_readable(tensor: Any) -> bool:
     return is_plain and is_readable_now()
 
 
-@unseen
 def _read_tensor(tensor: Any) -> Reading | None:
+    """Call it unseen."""
     torch = sys.modules["torch"]
     if not is_readable(tensor) or tensor.numel() != 1:
         return None
@@ -83,7 +83,8 @@ def read_number(value: Any) -> Reading | None:
         return float(value) if not isinstance(value, int) or value.bit_length() < 1000 else None
     torch, numpy = sys.modules.get("torch"), sys.modules.get("numpy")
     if torch is not None and isinstance(value, torch.Tensor):
-        return _read_tensor(value)
+        with torch._C.DisableTorchFunction():
+            return _read_tensor(value)
     if numpy is not None and isinstance(value, (numpy.generic, numpy.ndarray)):
         return float(value.item()) if value.size == 1 and value.dtype.kind in "biuf" else None
     return None
@@ -95,11 +96,11 @@ def read_losses(outputs: Any) -> tuple[Reading | None, bool] | None:
     """Returns the sum of their means, which is finite only if every element is, and whether any is a matrix."""
     torch = sys.modules["torch"]
     tensors = outputs if type(outputs) in (list, tuple) else (outputs,)
+    if len(tensors) == 1 and (reading := _read_tensor(tensors[0])) is not None:
+        return reading, False
     if not tensors or not all(map(is_readable, tensors)):
         return None
     first = tensors[0]
-    if len(tensors) == 1 and first.numel() == 1:
-        return _read_tensor(first), False
     for each in tensors:
         is_dense = each.layout == torch.strided and not each.is_nested
         if not (is_dense and each.is_floating_point() and each.numel() and each.device == first.device):
