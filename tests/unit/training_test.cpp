@@ -198,14 +198,19 @@ TEST_CASE("the usual four metrics are known by any of their spellings, and no ot
 
 TEST_CASE("a loss that blows up has diverged; one that spikes, recovers or has no scale has not") {
   const auto diverges = [](const std::vector<double>& values) {
-    std::vector<Totals> intervals;
-    Totals whole;
+    Run run;
     for (const double value : values) {
       const double finite = std::isfinite(value) ? value : std::nan("");
-      const MetricTotals row{.name = "loss", .count = 5, .first = value, .last = value, .min = finite, .max = finite};
-      merge(whole, intervals.emplace_back(Totals{.covered_ns = 1, .metrics = {row}}));
+      const MetricTotals row{.name = "loss",
+                             .count = 5,
+                             .first = value,
+                             .last = value,
+                             .min = finite,
+                             .max = finite,
+                             .last_step = 5 * (std::ssize(run.intervals) + 1)};
+      run.intervals.push_back({.covered_ns = 1, .metrics = {row}});
     }
-    return find_divergence(intervals, whole).has_value();
+    return analyze(run).verdict.cause == Cause::divergence;
   };
   CHECK(diverges({2, 1, 30, 900}));
   CHECK(diverges({2, 1, INFINITY}));
