@@ -400,7 +400,7 @@ def test_the_api_marks_spans_metrics_steps_and_queues(sw):
 def test_without_switches_a_hook_off(sw):
     job = "from work import *; chain(items=9)"
     report = sw.record(job, options=["--without", "Queue,locks"])
-    assert (report["channels"], report["quality"]["hooks"]) == ([], ["threading", "messages"])
+    assert (report["channels"], report["quality"]["hooks"]) == ([], ["threading", "messages", "settings"])
     assert sw.record(job, options=["--without=hooks"])["quality"]["hooks"] == []
 
 

@@ -58,10 +58,15 @@ def test_the_demos_script_gives_the_same_vectors_watched(sw):
     assert [(model["name"], model["runs"]) for model in report["models"]] == [("model.onnx", 10)]
 
 
+def gains(sw):
+    report = sw.report("demo")
+    return report["fixes"] + report["what_if"]
+
+
 def test_the_demo_runs_again_just_when_it_predicts_a_gain(sw):
     done = sw("demo", "--name", "demo", "--paragraphs", "200", timeout=600)
     assert done.returncode == 0, done.stderr
-    if any(re.fullmatch(r"\w+\.replicas=\d+", fix["change"]) for fix in sw.report("demo")["fixes"]):
+    if any(re.fullmatch(r"\w+\.replicas=\d+", fix["change"]) for fix in gains(sw)):
         assert done.stdout == "embedded 200 paragraphs\n" * 2
         assert re.search(r"(?s)predicted for \w+\.replicas=\d+.*demo-fixed is", done.stderr)
     else:
@@ -71,7 +76,7 @@ def test_the_demo_runs_again_just_when_it_predicts_a_gain(sw):
 @recorded
 def test_the_demo_predicts_a_change_makes_it_and_compares(sw):
     assert demo(sw, "--name", "demo", "--paragraphs", "300") == "embedded 300 paragraphs\n" * 2
-    change = next(fix["change"] for fix in sw.report("demo")["fixes"] if ".replicas=" in fix["change"])
+    change = next(fix["change"] for fix in gains(sw) if ".replicas=" in fix["change"])
     assert change == f"embed.replicas={sw.report('demo-fixed').stages['embed']['replicas']}"
     assert re.search(r"(?s)Predicted .*Measured ", sw("compare", "demo", "demo-fixed", "--change", change).stdout)
 

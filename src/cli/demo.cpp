@@ -44,15 +44,18 @@ int run_in_a_child(const RunOptions& options) {
 // Applies the best predicted change that the script has an option for, and compares the result with the prediction.
 int check_prediction(RunOptions options) {
   const Report report = open_report(find_run(runs_home(), ""));
-  const auto fix = std::ranges::find_if(
-      report.fixes, [](const Fix& each) { return each.prediction.is_only(replay::ChangeKind::replicas); });
-  if (fix == report.fixes.end()) {
+  std::vector<Prediction> gains = report.what_if;
+  for (const Fix& each : report.fixes) gains.push_back(each.prediction);
+  std::ranges::stable_sort(gains, std::greater{}, &Prediction::speedup);
+  const auto fix =
+      std::ranges::find_if(gains, [](const Prediction& each) { return each.is_only(replay::ChangeKind::replicas); });
+  if (fix == gains.end()) {
     tell("more threads are not predicted to help on this machine, so the demo skips its second run");
     return 0;
   }
-  const std::string change = fix->prediction.changes[0].text();
+  const std::string change = fix->changes[0].text();
   std::fputs("\n", stderr);
-  tell(std::format("predicted for {}: {}", change, describe_gain(fix->prediction.gain.value_or(Gain{}))));
+  tell(std::format("predicted for {}: {}", change, describe_gain(fix->gain.value_or(Gain{}))));
   tell("running again with that change");
   options.command.insert(options.command.end(),
                          {"--replicas", change.substr(0, change.find('.')) + change.substr(change.find('='))});

@@ -196,12 +196,16 @@ void MemorySampler::publish(Nanos now, Bytes room, bool is_last) {
 void MemorySampler::sample(Nanos now, const CgroupLimits& limits, bool is_last) {
   constexpr Nanos kLongestBlamed = 2 * kSecond;
   MemoryPressure pressure = follow_processes();
+  if (std::exchange(own_cgroup_, limits.own_memory_folder) != limits.own_memory_folder)
+    own_oom_kills_ = read_cgroup_oom_kills(own_cgroup_);
   // The counter is the machine's, so it is the job's only if one of its processes has just ended.
   const bool has_lost_one = is_last || std::ranges::any_of(tree_.processes | std::views::values, &WatchedProcess::gone);
   if (has_lost_one || now - oom_kills_read_at_ > kLongestBlamed) {
     const auto kills = read_oom_kills();
     const bool is_new = kills && oom_kills_ && kills > oom_kills_;
-    if (is_new && has_lost_one) pressure.oom_kills = *kills - *oom_kills_;
+    // Where the job's cgroup counts kills too, that rules out a neighbour's.
+    const bool is_elsewhere = is_new && own_oom_kills_ && read_cgroup_oom_kills(own_cgroup_) == own_oom_kills_;
+    if (is_new && has_lost_one && !is_elsewhere) pressure.oom_kills = *kills - *oom_kills_;
     // A large process takes a while to die.
     if (!is_new || has_lost_one || now - oom_kills_read_at_ > 5 * kLongestBlamed) {
       oom_kills_ = kills;

@@ -73,6 +73,8 @@ class MemorySampler {
   std::string stall_folder_;
   std::optional<std::int64_t> oom_kills_ = read_oom_kills();
   Nanos oom_kills_read_at_ = 0;
+  std::string own_cgroup_;
+  std::optional<std::int64_t> own_oom_kills_;  // This is that cgroup's count when the job was first seen in it.
 };
 
 }  // namespace stallwatch

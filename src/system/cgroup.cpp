@@ -82,12 +82,24 @@ CgroupLimits read_cgroup_limits(int pid, const std::string& root) {
     }
   }
   for (const std::string& folder : folders_of("memory", memberships, mounts, root)) {
+    limits.own_memory_folder = folder;
     if (const auto limit = memory_limit_in(folder); limit && (!limits.memory_bytes || limit < limits.memory_bytes)) {
       limits.memory_bytes = limit;
       limits.memory_folder = folder;
     }
   }
   return limits;
+}
+
+std::optional<std::int64_t> read_cgroup_oom_kills(const std::string& folder) {
+  if (folder.empty()) return std::nullopt;
+  auto events = read_file(folder + "/memory.events");
+  if (!events) events = read_file(folder + "/memory.oom_control");
+  for (const std::string_view line : split(events ? std::string_view(*events) : "", "\n")) {
+    constexpr std::string_view kKey = "oom_kill ";
+    if (line.starts_with(kKey)) return parse_integer(line.substr(kKey.size()));
+  }
+  return std::nullopt;
 }
 
 std::optional<Throttling> read_throttling(const std::string& quota_folder) {

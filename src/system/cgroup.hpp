@@ -17,10 +17,14 @@ struct CgroupLimits {
   std::optional<double> quota_cores;  // the tightest, which may sit on a parent
   std::string quota_folder;           // where it sits
   std::optional<std::int64_t> memory_bytes;
-  std::string memory_folder;  // where that sits
+  std::string memory_folder;      // where that sits
+  std::string own_memory_folder;  // This is the process's own cgroup, whether or not it has a limit.
 };
 
 CgroupLimits read_cgroup_limits(int pid, const std::string& root = "");
+
+// Returns how many of the cgroup's processes any out-of-memory killer has ended, or nothing if it does not tell.
+std::optional<std::int64_t> read_cgroup_oom_kills(const std::string& folder);
 
 // Totals since the cgroup was made.
 std::optional<Throttling> read_throttling(const std::string& quota_folder);

@@ -176,7 +176,7 @@ TEST_CASE("a mistake in the graph is named before anything runs") {
   Pipeline pipeline;
   const auto numbers = count_to(pipeline, 3);
   CHECK_THROWS_WITH(pipeline.run(), ContainsSubstring("no stage reads what 'count' makes"));
-  CHECK_THROWS_WITH(count_to(pipeline, 3), ContainsSubstring("named 'count' already"));
+  CHECK_THROWS_WITH(count_to(pipeline, 3), ContainsSubstring("already has a stage named 'count'"));
   pipeline.sink("one", numbers, dawdle);
   CHECK_THROWS_WITH(pipeline.sink("two", numbers, dawdle), ContainsSubstring("fan_out"));
   CHECK_THROWS_WITH(pipeline.sink("three", Stream<int>(), dawdle), ContainsSubstring("not a stream of this pipeline"));

@@ -5,6 +5,7 @@
 #include "analysis/facts/trend.hpp"
 #include "analysis/rules/rules.hpp"
 #include "support.hpp"
+#include "system/cgroup.hpp"
 #include "system/memory.hpp"
 
 namespace stallwatch::testing {
@@ -98,6 +99,14 @@ TEST_CASE("a collection in each forked worker is no leak, unlike as much copied 
   };
   CHECK(!finds([](std::int64_t at) { return at < 8 ? 0 : at < 10 ? 130 : 260; }));
   CHECK(finds([](std::int64_t at) { return 13 * at; }));
+}
+
+TEST_CASE_METHOD(Scratch, "a cgroup's out-of-memory kills are read in either version") {
+  write("v2/memory.events", "max 9\noom 4\noom_kill 2\noom_group_kill 0\n");
+  write("v1/memory.oom_control", "oom_kill_disable 0\nunder_oom 0\noom_kill 3\n");
+  CHECK(read_cgroup_oom_kills(path / "v2") == 2);
+  CHECK(read_cgroup_oom_kills(path / "v1") == 3);
+  CHECK(!read_cgroup_oom_kills(path / "none"));
 }
 
 TEST_CASE_METHOD(Scratch, "a cgroup's memory is read without its file cache, in either version") {

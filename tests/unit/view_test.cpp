@@ -38,6 +38,7 @@ TEST_CASE("the text report fits one screen whatever the run holds") {
          {std::string("s"), std::string(200, 'w'), std::string("解码解码解码解码解码解码解码")}) {
       Report report = chain_of(stages, prefix);
       report.run.state = "killed";
+      report.run.signal = 9;
       report.run.name = prefix;
       report.last_events.assign(stages, {.stage = prefix, .kind = Kind::span_end, .name = prefix});
       report.quality.unseen.assign(stages == 4 ? 2 : stages, std::string(60, 'u') + ' ' + std::string(60, 'v'));

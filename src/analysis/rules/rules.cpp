@@ -50,14 +50,14 @@ Fix estimated_fix(const Facts& facts, Setting setting, std::string value, double
   constexpr double kBetweenRuns = 1.1;
   const double saved = std::clamp(saved_share, 0.0, 0.99);
   const double speedup = 1 / (1 - saved);
-  const Figure per_s = facts.measured.throughput ? facts.measured.throughput->per_s : std::nullopt;
   Fix fix = untested_fix(facts, setting, std::move(value));
   fix.basis = Basis::estimated;
   fix.prediction.gain = {.speedup = speedup,
                          .low = 1 / (1 - (kLeastPartSaved * saved)),
                          .high = kBetweenRuns * speedup,
-                         .saves_s = saved * facts.stretch.length(),
-                         .per_s = per_s.transform([&](double rate) { return rate * speedup; })};
+                         .saves_s = saved * facts.stretch.length()};
+  if (const auto& throughput = facts.measured.throughput; throughput && throughput->per_s)
+    fix.prediction.gain->per_s = *throughput->per_s * speedup;
   return fix;
 }
 
