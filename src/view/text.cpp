@@ -188,7 +188,7 @@ Lines draw_footer(const Report& report, Style style) {
   const auto unseen = describe_unseen(report);
   const std::size_t listed = unseen.size() > kMostListed ? kMostListed - 1 : unseen.size();
   for (std::size_t i = 0; i < listed; ++i)
-    add_labelled(lines, i == 0 ? "Not seen" : "", unseen[i], unseen.size() < kMostListed ? 2 : 1, style);
+    add_labelled(lines, i == 0 ? "Not seen" : "", unseen[i], i == 0 && unseen.size() < kMostListed ? 2 : 1, style);
   if (listed < unseen.size())
     add_labelled(lines, "", std::format("and {} more: see report --json", unseen.size() - listed), 1, style);
   return lines;
