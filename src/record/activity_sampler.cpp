@@ -90,7 +90,7 @@ std::optional<Activity> ActivitySampler::look_at(const WatchedProcess& process, 
     // A thread that is on its way out cannot be looked at either.
     if (++refusals_ >= kRefusalsThatTell) {
       journal_.note(now_, NoteKind::unseen,
-                    "what threads wait for, the GIL included: the system forbids looking (see stallwatch doctor)");
+                    "what threads wait for, including the GIL: permission denied (see stallwatch doctor)");
     }
     return std::nullopt;
   }

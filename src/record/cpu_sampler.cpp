@@ -48,7 +48,7 @@ void CpuSampler::sample_thread(WatchedProcess& process, WatchedThread& thread) {
   thread.sampled_at = now_;
   record_cpu(process, thread, times->cpu_ns);
   if (!times->run_queue_ns) {
-    journal_.note(now_, NoteKind::unseen, "this kernel does not tell how long threads wait for a core");
+    journal_.note(now_, NoteKind::unseen, "how long threads wait for a core: this kernel does not report it");
   } else if (const Nanos waited =
                  std::min<Nanos>((*times->run_queue_ns - thread.run_queue_ns) / kMicrosecond, UINT32_MAX);
              waited > 0) {
@@ -100,8 +100,9 @@ void CpuSampler::sample_process(WatchedProcess& process, bool is_last) {
   if (!is_final && !process.checked_for_hooks && now_ - process.found_at >= kTimeToLoadHooks) {
     process.checked_for_hooks = true;
     if (const auto why = explain_missing_hooks(proc_, process.pid, process.has_probe))
-      journal_.note(now_, NoteKind::unseen,
-                    tree_.has_nested_run() ? "a `stallwatch run` inside this one has the record of its own job" : *why);
+      journal_.note(
+          now_, NoteKind::unseen,
+          tree_.has_nested_run() ? "a `stallwatch run` inside this one records its job as a separate run" : *why);
   }
 
   const Nanos total = process_cpu_ns(process.pid).value_or(0);

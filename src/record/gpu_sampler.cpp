@@ -118,7 +118,7 @@ void GpuSampler::add_row(const Reading& reading, GpuTotals row, const std::vecto
   }
   if (!unknown.empty())
     journal_.note(now, NoteKind::unseen,
-                  std::format("the driver does not tell a GPU's {} (see stallwatch doctor)", join(unknown, ", ")));
+                  std::format("the driver does not report a GPU's {} (see stallwatch doctor)", join(unknown, ", ")));
 }
 
 void GpuSampler::record(const Round& round, Nanos now) {

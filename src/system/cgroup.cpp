@@ -11,7 +11,7 @@ namespace {
 
 bool lists(std::string_view commas, std::string_view word) { return std::ranges::contains(split(commas, ","), word); }
 
-// An empty controller stands for the v2 hierarchy.
+// An empty `controller` selects the v2 hierarchy.
 std::optional<std::string_view> group_of(std::string_view memberships, std::string_view controller) {
   for (const std::string_view line : split(memberships, "\n")) {
     const std::size_t first = line.find(':');
@@ -23,7 +23,7 @@ std::optional<std::string_view> group_of(std::string_view memberships, std::stri
   return std::nullopt;
 }
 
-// The process's folder in the controller's hierarchy, and each one above it.
+// Returns the process's folder in the controller's hierarchy, and every folder above it.
 std::vector<std::string> folders_of(std::string_view controller, std::string_view memberships, std::string_view mounts,
                                     const std::string& root) {
   if (!group_of(memberships, controller)) controller = {};
@@ -63,7 +63,7 @@ std::optional<double> quota_in(const std::string& folder) {
 }
 
 std::optional<std::int64_t> memory_limit_in(const std::string& folder) {
-  constexpr std::int64_t kUnlimited = std::int64_t{1} << 60;  // v1 spells "none" as a huge number
+  constexpr std::int64_t kUnlimited = std::int64_t{1} << 60;  // cgroup v1 writes "unlimited" as a huge number.
   auto limit = positive_number(folder + "/memory.max");
   if (!limit) limit = positive_number(folder + "/memory.limit_in_bytes");
   return limit < kUnlimited ? limit : std::nullopt;

@@ -77,7 +77,7 @@ std::optional<std::int64_t> read_oom_kills(const std::string& root) {
 std::optional<std::int64_t> read_memory_stall_ns(const std::string& cgroup_folder, const std::string& root) {
   auto pressure = cgroup_folder.empty() ? std::nullopt : read_file(cgroup_folder + "/memory.pressure");
   if (!pressure) pressure = text_of(root + "/proc/pressure/memory");
-  // "some avg10=0.00 avg60=0.00 avg300=0.00 total=MICROSECONDS"
+  // The first line is "some avg10=0.00 avg60=0.00 avg300=0.00 total=MICROSECONDS".
   const auto words = split(*pressure, " =\n");
   if (words.size() < 9) return std::nullopt;
   return parse_integer(words[8]).transform([](std::int64_t microseconds) { return microseconds * 1000; });

@@ -20,25 +20,26 @@ using Query = Imported<Function, NVML_ERROR_FUNCTION_NOT_FOUND>;
 void* open_library() { return dlopen("libnvidia-ml.so.1", RTLD_NOW | RTLD_LOCAL); }
 
 template <class Value = unsigned int>
-std::optional<std::int64_t> ask(const auto& query, auto... arguments) {
+std::optional<std::int64_t> query_number(const auto& query, auto... arguments) {
   Value value = 0;
   if (query(arguments..., &value) != NVML_SUCCESS) return std::nullopt;
   return static_cast<std::int64_t>(value);
 }
 
-std::string ask_text(const auto& query, auto... arguments) {
+std::string query_text(const auto& query, auto... arguments) {
   std::array<char, NVML_DEVICE_NAME_V2_BUFFER_SIZE> text{};
   return query(arguments..., text.data(), text.size() - 1) == NVML_SUCCESS ? text.data() : "";
 }
 
 const char* explain(nvmlReturn_t failure) {
   switch (failure) {
-    case NVML_ERROR_DRIVER_NOT_LOADED: return "the NVIDIA driver is not loaded; load it, or give the container --gpus";
+    case NVML_ERROR_DRIVER_NOT_LOADED:
+      return "the NVIDIA driver is not loaded. Load it, or start the container with --gpus";
     case NVML_ERROR_LIB_RM_VERSION_MISMATCH:
-      return "the NVIDIA driver and its library differ in version; restart the machine";
-    case NVML_ERROR_NO_PERMISSION: return "the NVIDIA driver refuses this user; grant access to /dev/nvidia*";
-    case NVML_ERROR_FUNCTION_NOT_FOUND: return "the NVIDIA driver is too old; install 460 or later";
-    default: return "the NVIDIA driver does not answer; see what nvidia-smi says";
+      return "the NVIDIA driver and its library have different versions. Restart the machine";
+    case NVML_ERROR_NO_PERMISSION: return "permission denied by the NVIDIA driver. Grant access to /dev/nvidia*";
+    case NVML_ERROR_FUNCTION_NOT_FOUND: return "the NVIDIA driver is too old. Install version 460 or later";
+    default: return "the NVIDIA driver is not responding. Check nvidia-smi";
   }
 }
 
@@ -66,7 +67,7 @@ struct Nvml::Functions {
   STALLWATCH_QUERY(clock, nvmlDeviceGetClockInfo);
   STALLWATCH_QUERY(max_clock, nvmlDeviceGetMaxClockInfo);
   STALLWATCH_QUERY(reasons, nvmlDeviceGetCurrentClocksEventReasons);
-  // The header deprecates these two, which older drivers have alone.
+  // The header deprecates these two functions, but older drivers have no others.
   Query<decltype(nvmlDeviceGetCurrentClocksEventReasons)> older_reasons{library,
                                                                         "nvmlDeviceGetCurrentClocksThrottleReasons"};
   Query<nvmlReturn_t(nvmlDevice_t, nvmlTemperatureSensors_t, unsigned int*)> temperature{library,
@@ -86,7 +87,7 @@ struct Nvml::Functions {
     rows.resize(std::min<std::size_t>(size, rows.size()));
     std::vector<GpuProcess> listed;
     for (const auto& row : rows) {
-      const auto bytes = static_cast<std::int64_t>(row.usedGpuMemory);  // all ones: not known
+      const auto bytes = static_cast<std::int64_t>(row.usedGpuMemory);  // All bits are set if the value is unknown.
       listed.push_back({.pid = static_cast<int>(row.pid), .bytes = bytes >= 0 ? std::optional(bytes) : std::nullopt});
     }
     return listed;
@@ -114,20 +115,20 @@ bool Nvml::is_installed() { return open_library() != nullptr; }
 Nvml::Nvml() {
   auto call = std::make_shared<Functions>();
   if (call->library == nullptr)
-    throw Error("no NVIDIA driver was found (libnvidia-ml.so.1); install one, or give the container --gpus");
+    throw Error("no NVIDIA driver was found (libnvidia-ml.so.1). Install one, or start the container with --gpus");
   if (const nvmlReturn_t status = call->init(); status != NVML_SUCCESS) throw Error(explain(status));
-  const auto count = static_cast<int>(ask(call->count).value_or(0));
+  const auto count = static_cast<int>(query_number(call->count).value_or(0));
   for (int index = 0; index < count; ++index) {
     nvmlDevice_t device = nullptr;
-    if (call->handle(index, &device) != NVML_SUCCESS) continue;  // one that a cgroup hides
+    if (call->handle(index, &device) != NVML_SUCCESS) continue;  // A cgroup can hide a device.
     call->devices[index] = device;
-    gpus_.push_back({.index = index, .uuid = ask_text(call->uuid, device), .name = ask_text(call->name, device)});
+    gpus_.push_back({.index = index, .uuid = query_text(call->uuid, device), .name = query_text(call->name, device)});
   }
-  if (gpus_.empty()) throw Error("the NVIDIA driver shows no GPU; see what nvidia-smi says");
+  if (gpus_.empty()) throw Error("the NVIDIA driver lists no GPU. Check nvidia-smi");
   call_ = std::move(call);
 }
 
-std::string Nvml::driver_version() const { return ask_text(call_->driver_version); }
+std::string Nvml::driver_version() const { return query_text(call_->driver_version); }
 
 GpuMemory Nvml::memory(const Gpu& gpu) const {
   nvmlDevice_t device = call_->devices.at(gpu.index);
@@ -147,13 +148,14 @@ GpuMemory Nvml::memory(const Gpu& gpu) const {
 
 GpuLoad Nvml::load(const Gpu& gpu) const {
   nvmlDevice_t device = call_->devices.at(gpu.index);
-  GpuLoad load{.power_mw = ask(call_->power, device),
-               .power_limit_mw = ask(call_->power_limit, device),
-               .clock_mhz = ask(call_->clock, device, NVML_CLOCK_SM),
-               .max_clock_mhz = ask(call_->max_clock, device, NVML_CLOCK_SM),
-               .temperature_c = ask(call_->temperature, device, NVML_TEMPERATURE_GPU)};
+  GpuLoad load{.power_mw = query_number(call_->power, device),
+               .power_limit_mw = query_number(call_->power_limit, device),
+               .clock_mhz = query_number(call_->clock, device, NVML_CLOCK_SM),
+               .max_clock_mhz = query_number(call_->max_clock, device, NVML_CLOCK_SM),
+               .temperature_c = query_number(call_->temperature, device, NVML_TEMPERATURE_GPU)};
   if (nvmlUtilization_t rates{}; call_->utilization(device, &rates) == NVML_SUCCESS) load.utilization_pct = rates.gpu;
-  if (const auto reasons = ask<unsigned long long>(call_->reasons ? call_->reasons : call_->older_reasons, device)) {
+  if (const auto reasons =
+          query_number<unsigned long long>(call_->reasons ? call_->reasons : call_->older_reasons, device)) {
     load.knows_throttling = true;
     load.is_power_capped = (*reasons & nvmlClocksEventReasonSwPowerCap) != 0;
     load.is_too_hot =
@@ -166,13 +168,13 @@ GpuLoad Nvml::load(const Gpu& gpu) const {
 }
 
 std::vector<Gpu> visible_gpus(const std::vector<Gpu>& all, const std::optional<std::string>& visible) {
-  if (!visible || visible->starts_with("MIG-")) return all;  // a slice does not name its GPU
+  if (!visible || visible->starts_with("MIG-")) return all;  // A MIG slice's name does not identify its GPU.
   std::vector<Gpu> left;
   for (const std::string_view entry : split(*visible, ", ")) {
     const auto gpu = std::ranges::find_if(all, [&](const Gpu& each) {
       return entry.starts_with("GPU-") ? each.uuid.starts_with(entry) : parse_integer(entry) == each.index;
     });
-    if (gpu == all.end()) break;  // as CUDA does
+    if (gpu == all.end()) break;  // CUDA also stops at the first invalid entry.
     left.push_back(*gpu);
   }
   return left;

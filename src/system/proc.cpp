@@ -12,7 +12,7 @@
 namespace stallwatch {
 namespace {
 
-// The fields of a stat file, numbered as in proc(5). The name may hold spaces and brackets.
+// Splits a stat file into fields, numbered as in proc(5). The process name may contain spaces and parentheses.
 class StatFields {
  public:
   explicit StatFields(std::string_view text) {
@@ -149,13 +149,13 @@ std::uint64_t Proc::caught_signals(int pid) const {
 
 std::map<int, std::string> Proc::descriptors(int pid) const {
   std::map<int, std::string> targets;
-  // By their links, since a look at a file itself would hang with its file system.
+  // Only the links are read, because a stat of the file itself would block on a hung file system.
   for (const int each : numbers_in(path(pid, "fd"))) targets[each] = link(pid, "fd/" + std::to_string(each));
   return targets;
 }
 
 std::optional<std::int64_t> Proc::count_descriptors(int pid) const {
-  // Since Linux 6.2 the folder's size is their number, which saves listing them.
+  // Since Linux 6.2, the folder's size is the number of descriptors, so they need not be listed.
   struct stat folder{};
   if (root_.empty() && ::stat(path(pid, "fd").c_str(), &folder) == 0 && folder.st_size > 0) return folder.st_size;
   const auto listed = std::ssize(numbers_in(path(pid, "fd")));
@@ -205,7 +205,7 @@ std::map<int, std::int64_t> Proc::idle_ns() const {
     const auto core = parse_integer(words[0].substr(3));
     if (!core || words.size() < 6) continue;
     const std::int64_t ticks =
-        parse_integer(words[4]).value_or(0) + parse_integer(words[5]).value_or(0);  // with iowait
+        parse_integer(words[4]).value_or(0) + parse_integer(words[5]).value_or(0);  // iowait counts as idle.
     idle[static_cast<int>(*core)] = ticks * (1'000'000'000 / sysconf(_SC_CLK_TCK));
   }
   return idle;

@@ -3,7 +3,7 @@
 namespace stallwatch {
 namespace {
 
-// Pairs of bytes: how many bytes of code, and the signed change of line, or -128 for none.
+// Decodes Python 3.10's table. Each pair of bytes holds a length of code and a signed line delta (-128 for no line).
 std::int64_t line_in_pairs(std::string_view table, std::int64_t index) {
   std::int64_t line = 0;
   std::int64_t end = 0;
@@ -14,7 +14,7 @@ std::int64_t line_in_pairs(std::string_view table, std::int64_t index) {
   return line;
 }
 
-// Six bits to a byte, lowest first; the value's lowest bit is its sign.
+// Each byte holds six bits, least significant first. The value's lowest bit is its sign.
 std::int64_t signed_varint(std::string_view bytes) {
   std::int64_t value = 0;
   for (std::size_t i = 0; i < bytes.size() && i < 6; ++i) {
@@ -24,7 +24,8 @@ std::int64_t signed_varint(std::string_view bytes) {
   return (value & 1) != 0 ? -(value >> 1) : value >> 1;
 }
 
-// An entry starts at each byte whose top bit is set: four bits of form, then the count of instructions less 1.
+// Decodes the table of Python 3.11 and later. A byte with its top bit set starts an entry, and holds a four-bit form
+// and the instruction count minus 1.
 std::int64_t line_in_entries(std::string_view table, std::int64_t index) {
   std::int64_t line = 0;
   std::int64_t end = 0;

@@ -10,13 +10,13 @@
 namespace stallwatch {
 namespace {
 
-// The same in every version.
+// These offsets are the same in every supported version.
 constexpr int kObjectType = 8;
 constexpr int kObjectLength = 16;
 constexpr int kBytesData = 32;
 constexpr int kTextState = 32;
 constexpr std::uint8_t kFirstMarkerOwner = 3;
-constexpr std::uint32_t kSuspends = 0x20 | 0x80 | 0x200;  // the flags of generators and coroutines
+constexpr std::uint32_t kSuspends = 0x20 | 0x80 | 0x200;  // These flags mark generators and coroutines.
 
 constexpr std::size_t kFrameBytes = 104;
 constexpr std::size_t kCodeBytes = 144;
@@ -29,7 +29,7 @@ T field(const std::byte* object, int offset) {
   return value;
 }
 
-// A caller's frame mostly lies just below its callee's, so one read serves many.
+// Caches a page of frames. A caller's frame is usually just below its callee's, so one read covers many frames.
 class FrameWindow {
  public:
   explicit FrameWindow(int pid) : pid_(pid) {}
@@ -80,7 +80,7 @@ std::optional<std::string> PythonStackReader::read_text(std::uint64_t address) c
   if (!units || is_ascii) return units;
   std::u32string points(length, U'\0');
   for (std::size_t i = 0; i < length; ++i) std::memcpy(&points[i], units->data() + (i * width), width);
-  // A file name that is not UTF-8 is held with lone surrogates.
+  // Python stores a file name that is not valid UTF-8 with lone surrogates.
   std::ranges::replace_if(
       points, [](char32_t point) { return (point >= 0xd800 && point < 0xe000) || point > 0x10ffff; }, U'\ufffd');
   return std::filesystem::path(points).string();
@@ -98,7 +98,8 @@ std::optional<std::vector<PythonStackReader::RawFrame>> PythonStackReader::walk(
     if (frame == nullptr) return std::nullopt;
     next = field<std::uint64_t>(frame, layout.frame_previous);
     if (layout.frame_owner >= 0 && field<std::uint8_t>(frame, layout.frame_owner) >= kFirstMarkerOwner) continue;
-    const std::uint64_t code = field<std::uint64_t>(frame, layout.frame_code) & ~std::uint64_t{3};  // tagged from 3.14
+    // Python 3.14 and later keep tag bits in this pointer.
+    const std::uint64_t code = field<std::uint64_t>(frame, layout.frame_code) & ~std::uint64_t{3};
     const std::int64_t instruction =
         layout.code_instructions < 0 ? field<std::int32_t>(frame, layout.frame_instruction)
                                      : static_cast<std::int64_t>(field<std::uint64_t>(frame, layout.frame_instruction) -
@@ -138,7 +139,7 @@ std::optional<Stack> PythonStackReader::read(std::uint64_t thread_state, std::ve
   std::ranges::transform(*frames, addresses.begin(), &RawFrame::code);
   std::vector<std::byte> headers(addresses.size() * kCodeBytes);
   if (!gather_process_memory(pid_, addresses, headers)) return std::nullopt;
-  // A generator that yields while we look is cut off from its caller.
+  // A generator that yields during the walk loses its link to its caller, so the stack would be incomplete.
   if (!frames->empty() &&
       (field<std::uint32_t>(&headers[headers.size() - kCodeBytes], layout_->code_flags) & kSuspends) != 0 &&
       frames->size() < kDeepest / 2) {

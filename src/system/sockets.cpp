@@ -20,14 +20,14 @@ namespace {
 
 constexpr std::uint32_t kOpenStates = (1U << TCP_ESTABLISHED) | (1U << TCP_LISTEN);
 
-// The start of the kernel's tcp_info is fixed, and old headers end before its counters.
+// This mirrors the fixed start of the kernel's tcp_info, because old headers lack its byte counters.
 struct TcpCounters {
   std::array<char, 120> before;
   std::int64_t sent;
   std::int64_t received;
 };
 
-// Calls `use` with each socket's Answer and its attribute of that type, which is all zeros if it has none.
+// Calls `use` with each socket's Answer and its attribute of `attribute_type`, which is zeroed if it is absent.
 template <class Answer, class Attribute, class Request>
 void list_sockets(const Request& body, int attribute_type, const auto& use) {
   const Descriptor kernel(socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC, NETLINK_SOCK_DIAG));
@@ -60,7 +60,7 @@ void list_sockets(const Request& body, int attribute_type, const auto& use) {
 }  // namespace
 
 std::map<std::int64_t, SocketInfo> read_tcp_sockets() {
-  using Ports = std::pair<int, int>;  // its own and its peer's, which is 0 for a listener
+  using Ports = std::pair<int, int>;  // These are the local and peer ports. A listener's peer port is 0.
   std::map<std::int64_t, SocketInfo> sockets;
   std::multimap<Ports, std::int64_t> local;
   for (const std::uint8_t family : {AF_INET, AF_INET6}) {

@@ -88,12 +88,12 @@ ThreadWait WaitReader::on_descriptors(int pid, const std::vector<int>& descripto
     wait.kind = std::max(wait.kind, one.kind);
     std::ranges::copy(one.peers, std::back_inserter(wait.peers));
   }
-  // An event loop always listens to itself, so with a time-out this is its way to sleep.
+  // An event loop always watches its own wakeup descriptor, so waiting only on that with a timeout is a sleep.
   if (is_timed && wait.kind == WaitKind::thread) wait.kind = WaitKind::sleep;
   return wait;
 }
 
-// With no positive `child`, any of them ends the wait.
+// If `child` is not positive, any child can end the wait.
 ThreadWait WaitReader::on_children(int pid, int child) const {
   ThreadWait wait{.kind = WaitKind::process};
   for (const int other : descriptors_ | std::views::keys) {

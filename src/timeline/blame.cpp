@@ -9,7 +9,7 @@
 namespace stallwatch {
 namespace {
 
-// "/env/lib/python3.12/site-packages/torch" for a file anywhere in torch; empty outside installed packages.
+// Returns the package folder of a frame, such as ".../site-packages/torch", or nothing outside installed packages.
 std::string_view package_of(const Frame& frame) {
   constexpr std::string_view kMarker = "-packages/";
   const std::string_view file = frame.file;
@@ -32,8 +32,8 @@ bool is_users(const Frame& frame) {
   return !is_pythons && !is_entry_point && !is_ours(frame) && package_of(frame).empty();
 }
 
-// As `YOLO(...).train()` does: the loop, the data and the model are all the package's. A general framework runs the
-// user's own parts, so there the user's line is kept.
+// Detects a call such as `YOLO(...).train()`, where the loop, the data and the model all belong to the package. A
+// general framework runs the user's own code, so there the user's line is kept.
 bool runs_the_whole_job(const Frame& called) {
   constexpr std::array kEntries{"train", "fit", "main", "run"};
   constexpr std::array kFrameworks{"/torch", "/transformers", "/lightning", "/pytorch_lightning",
@@ -49,7 +49,7 @@ bool is_of_a_server(const Frame& frame) {
   return std::ranges::any_of(kServers, [&](const char* name) { return package.ends_with(name); });
 }
 
-// Whatever started a server's event loop is not what the loop is doing.
+// Drops the frames that started a server's event loop, because they do not describe what the loop is doing.
 std::span<const Frame> without_launcher(const Stack& stack) {
   if (std::ranges::none_of(stack, is_of_a_server)) return stack;
   return {stack.begin(), std::ranges::find_if(stack, [](const Frame& frame) {

@@ -9,8 +9,8 @@ namespace {
 
 struct KnownFrame {
   std::string_view name;
-  std::string_view file;      // the end of its path
-  std::string_view function;  // empty for any function of the file
+  std::string_view file;      // This matches the end of the frame's path.
+  std::string_view function;  // An empty name matches any function in the file.
 };
 
 // A frame belongs here only if all the time inside it is of that kind. One that wraps the job's own work does not.

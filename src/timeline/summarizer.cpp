@@ -11,7 +11,7 @@
 namespace stallwatch {
 namespace {
 
-bool is_deed(const Event& event) { return event.kind >= Kind::task_begin && event.kind <= Kind::step; }
+bool is_operation(const Event& event) { return event.kind >= Kind::task_begin && event.kind <= Kind::step; }
 
 }  // namespace
 
@@ -85,7 +85,7 @@ void Summarizer::add_sample(Thread& thread, const Event& event) {
 }
 
 void Summarizer::end_polling(Thread& thread, const Event& event) {
-  if (!thread.missed || !is_deed(event) || event.kind == Kind::count) return;
+  if (!thread.missed || !is_operation(event) || event.kind == Kind::count) return;
   const Event missed = *std::exchange(thread.missed, std::nullopt);
   if (!thread.is_replica() || !subject_is_channel(event.kind, event.arg) || event.subject != missed.subject) return;
   StageTotals& totals = thread.stage->totals;
@@ -96,8 +96,8 @@ void Summarizer::end_polling(Thread& thread, const Event& event) {
 void Summarizer::end_wait(Thread& thread, const Event& event) {
   account(thread, event.time);
   const bool timed_out = event.kind == Kind::wait_end && event.arg != 0;
-  // Waiting for a signal that never comes is a way to sleep. Earlier intervals have counted a part
-  // of it already, so this one may go below 0 to put the sum right.
+  // A condition wait that times out counts as sleep. Earlier intervals have already counted part of it as a wait, so
+  // this interval's wait may go negative to correct the sum.
   if (std::exchange(thread.waiting, std::nullopt) == WaitReason::condition && timed_out && thread.is_replica()) {
     const Nanos slept = thread.since - thread.waiting_since;
     thread.stage->totals.wait_ns[static_cast<std::size_t>(WaitReason::condition)] -= slept;
@@ -244,7 +244,7 @@ void Summarizer::add(ThreadId id, std::span<const Event> events) {
   }
   for (const Event& event : events) apply(thread, event);
 
-  const auto last = std::ranges::find_if(events | std::views::reverse, is_deed);
+  const auto last = std::ranges::find_if(events | std::views::reverse, is_operation);
   if (last != events.rend() && thread.is_replica() && last->time >= thread.stage->last.time) {
     thread.stage->last = *last;
     thread.stage->last_inside = thread.spans.empty() ? kNoName : thread.spans.back().name;
@@ -337,7 +337,7 @@ void Summarizer::close_stages(Totals& interval) {
   for (auto& [name, stage] : stages_) {
     StageTotals totals = std::exchange(stage.totals, {});
     totals.replicas = stage.replicas_now;
-    // Threads' events come ring by ring, so only now are they in order.
+    // Events arrive one ring at a time, so they can be put in time order only now.
     std::ranges::stable_sort(stage.comings_and_goings, {}, &std::pair<Nanos, int>::first);
     for (const auto& [time, change] : std::exchange(stage.comings_and_goings, {}))
       totals.replicas = std::max(totals.replicas, stage.replicas_now += change);
@@ -399,7 +399,7 @@ std::vector<LastEvent> Summarizer::last_events() const {
   std::vector<LastEvent> events;
   for (const auto& [name, stage] : stages_) {
     const Event& last = stage.last;
-    if (!is_deed(last)) continue;
+    if (!is_operation(last)) continue;
     events.push_back({.stage = names_[name],
                       .time_ns = last.time,
                       .kind = last.kind,

@@ -121,7 +121,7 @@ def test_an_unsupported_query_is_null_with_one_message(gpu, sw):
     _, report = gpu.work("busy", 1)
     (used,) = report["gpus"]
     assert (used["utilization_pct"], used["busy_share"], used["vram_scope"]) == (None, None, "device-wide")
-    assert unseen(report) == ["the driver does not tell a GPU's utilization (see stallwatch doctor)"]
+    assert unseen(report) == ["the driver does not report a GPU's utilization (see stallwatch doctor)"]
     assert "MIG" in sw("doctor").stdout
 
 
