@@ -8,7 +8,7 @@ groups:
         annotations:
           summary: "{{ $labels.run }} makes no progress; see `stallwatch stacks`"
       - alert: LossIsNotFinite
-        # NaN is the one value that differs from itself, and infinity less itself is NaN.
+        # This matches NaN and infinity: NaN never equals itself, and infinity minus itself is NaN.
         expr: (stallwatch_loss - stallwatch_loss) != 0
         for: 1m
         annotations:

@@ -44,7 +44,7 @@ def model_file(model: str, name: str) -> str:
 
 
 def paragraphs(files: list[Path]) -> Iterator[str]:
-    """Those of the files, or else of Python's reference manual, which every install has."""
+    """Returns the paragraphs of the given files, or by default of Python's built-in reference manual."""
     texts = (path.read_text(errors="replace") for path in files) if files else pydoc_data.topics.topics.values()
     for text in texts:
         yield from (" ".join(part.split()) for part in text.split("\n\n") if part.strip())
@@ -57,14 +57,14 @@ def read(source: Iterator[str], turn: threading.Lock, texts: queue.Queue[Any], s
         if not batch:
             return
         if slow:
-            time.sleep(DELAY_S)  # as if from a far store
+            time.sleep(DELAY_S)  # This simulates slow remote storage.
         texts.put(batch)
 
 
 def tokenize(tokenizer: Any, texts: queue.Queue[Any], tokens: queue.Queue[Any], slow: bool) -> None:
     while (batch := texts.get()) is not None:
         if slow:
-            sum(number % 7 for number in range(4_000_000))  # as if cleaning the text in pure Python
+            sum(number % 7 for number in range(4_000_000))  # This simulates text cleaning in pure Python.
         encodings = tokenizer.encode_batch(batch)
         tokens.put(
             {
@@ -85,14 +85,14 @@ def embed(session: Any, tokens: queue.Queue[Any], vectors: queue.Queue[Any]) -> 
 def write(vectors: queue.Queue[Any], output: BinaryIO, counts: list[int], slow: bool) -> None:
     while (batch := vectors.get()) is not None:
         if slow:
-            time.sleep(DELAY_S)  # as if to a far database
+            time.sleep(DELAY_S)  # This simulates a slow remote database.
         output.write(batch.tobytes())
         counts.append(len(batch))
 
 
 def load(model: str, threads: int = 0) -> tuple[Any, Any]:
     tokenizer: Any = tokenizers.Tokenizer.from_file(model_file(model, "tokenizer.json"))
-    if hasattr(tokenizer, "compile"):  # from 1.0, which transformers does not take yet
+    if hasattr(tokenizer, "compile"):  # tokenizers 1.0 and later have this method.
         tokenizer.truncation = tokenizers.Truncation(max_length=64)
         tokenizer.padding = tokenizers.Padding()
         tokenizer = tokenizer.compile()
@@ -140,7 +140,7 @@ def parse_replicas(text: str) -> tuple[str, int]:
 
 
 def fail_with(failure: threading.ExceptHookArgs) -> None:
-    """The other stages would wait for a failed one for ever."""
+    """Exits if a stage fails, because the other stages would wait for it forever."""
     threading.__excepthook__(failure)
     os._exit(1)
 

@@ -31,7 +31,7 @@ class Paragraphs(torch.utils.data.Dataset[dict[str, list[int]]]):
 
     def __getitem__(self, index: int) -> dict[str, list[int]]:
         if self.slow:
-            time.sleep(0.25)  # as if the text came from a database
+            time.sleep(0.25)  # This simulates reading the text from a database.
         ids = self.tokenizer(self.texts[index], truncation=True, max_length=TOKENS)["input_ids"]
         return {"input_ids": ids, "labels": ids}
 

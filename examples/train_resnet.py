@@ -26,7 +26,7 @@ RANK = int(os.environ.get("RANK", "0"))
 
 
 def draw_pictures(folder: Path, count: int) -> None:
-    """Stripes that lean one of four ways, under noise."""
+    """Generates noisy images of stripes, with one class for each of four angles."""
     chance = np.random.default_rng(0)
     rows, columns = np.mgrid[:192, :192]
     for number in range(count):
@@ -55,14 +55,14 @@ class Pictures(Dataset[tuple[torch.Tensor, int]]):
 
     def __getitem__(self, index: int) -> tuple[torch.Tensor, int]:
         if self.slow == "storage" or (self.slow == "one-rank" and RANK == 1):
-            time.sleep(0.04)  # as if the file came over a slow network
+            time.sleep(0.04)  # This simulates a slow network file system.
         picture = augment(Image.open(self.paths[index]).convert("RGB"), self.slow == "augment")
         pixels = torch.from_numpy(np.array(picture)).permute(2, 0, 1) / 255
         return pixels, self.classes.index(self.paths[index].parent.name)
 
 
 def open_index(_worker: int) -> None:
-    time.sleep(1.5)  # as if each worker read a large index
+    time.sleep(1.5)  # This simulates each worker loading a large index.
 
 
 def train(options: argparse.Namespace, pictures: Pictures, output: Path) -> None:

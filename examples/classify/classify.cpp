@@ -56,7 +56,7 @@ Photo decode(const fs::path& path) {
   return photo;
 }
 
-// The middle square, each pixel the mean of those that it covers, in planes scaled as ImageNet's models expect.
+// Crops the center square, downsamples it by averaging, and normalizes each color plane as ImageNet models expect.
 Numbers resize(const Photo& photo) {
   constexpr std::array kMean{123.675F, 116.28F, 103.53F};
   constexpr std::array kDeviation{58.395F, 57.12F, 57.375F};
