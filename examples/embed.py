@@ -1,6 +1,6 @@
 """Embeds paragraphs of text with all-MiniLM-L6-v2: read -> tokenize -> embed -> write, a thread each.
 
-An ordinary script, with nothing of stallwatch in it:
+This is an ordinary script that does not import stallwatch:
 
     stallwatch run -- python embed.py --slow tokenizer
 """

@@ -1,6 +1,6 @@
 """Fine-tunes distilgpt2 on Python's own manual with Hugging Face's Trainer.
 
-An ordinary script, with nothing of stallwatch in it:
+This is an ordinary script that does not import stallwatch:
 
     stallwatch run -- python finetune_gpt2.py --save-steps 2
 """
