@@ -1,4 +1,4 @@
-"""Real cgroups for a job to join. Each yields the file to write a pid to, or skips the test."""
+"""Creates real cgroups for a job to join. Each helper yields the file to write a pid to, or skips the test."""
 
 import contextlib
 import os
@@ -15,7 +15,7 @@ def half_a_core():
 
 
 def little_memory():
-    """It has 300 MiB, and lies inside the cgroup that the tests are in."""
+    """Creates a cgroup limited to 300 MiB, inside the cgroup that the tests run in."""
     groups = dict(line.split(":", 2)[1:] for line in Path("/proc/self/cgroup").read_text().splitlines())
     top, limit = ("memory", "memory.limit_in_bytes") if "memory" in groups else ("", "memory.max")
     return _first_of((TOP / top / groups.get(top, "").lstrip("/"), limit, str(300 << 20)))

@@ -22,7 +22,7 @@ import pytest
 import run_files
 from support import RECORDED, ROOT, Stallwatch
 
-# A recording is refused if other programs and the hypervisor took more than this on average.
+# A recording is rejected if other programs and the hypervisor used more cores than this on average.
 MOST_FOREIGN_CORES = 0.2
 ATTEMPTS = 3
 PR_SET_CHILD_SUBREAPER = 36
@@ -135,7 +135,7 @@ class Recording(Replaying):
     def _without_paths(self, text):
         # Cached bytecode can name another environment than this one, if it was copied from there.
         text = re.sub(rb"/[\w./-]+(?=/lib/python3)", b"/env", text)
-        # A folder comes before any that may hold it.
+        # A subfolder must be replaced before the folder that contains it.
         folders = [self.folder, sys.prefix, ROOT, Path.home(), tempfile.gettempdir()]
         for folder, name in zip(folders, [b"/job", b"/env", b"/project", b"/user", b"/temp"], strict=True):
             text = re.sub(re.escape(os.fsencode(folder)) + rb"(?![a-z])", name, text)
@@ -159,7 +159,7 @@ def _with_foreign_cores(action):
     def foreign_seconds():
         ours = {f"cpu{core}" for core in os.sched_getaffinity(0)}
         rows = [row[1:9] for row in map(str.split, Path("/proc/stat").read_text().splitlines()) if row[0] in ours]
-        busy = sum(sum(map(int, row)) - int(row[3]) - int(row[4]) for row in rows)  # less idle and iowait
+        busy = sum(sum(map(int, row)) - int(row[3]) - int(row[4]) for row in rows)  # Idle and iowait time are not busy.
         return busy / os.sysconf("SC_CLK_TCK") - sum(os.times()[:4])
 
     began, before = time.monotonic(), foreign_seconds()

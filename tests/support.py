@@ -20,7 +20,7 @@ RELEASED = ROOT / "tests" / "released"
 RECORDED = ROOT / "tests" / "recorded"
 BUILT = ROOT / "build" / "release" / "tests"
 PYTHON = sys.executable
-OTHER_RUNTIME = Path(sys.prefix, "lib", "libonnxruntime.so")  # older than the one that Python imports
+OTHER_RUNTIME = Path(sys.prefix, "lib", "libonnxruntime.so")  # This is older than the runtime that Python imports.
 recorded = pytest.mark.recorded
 needs_samples = pytest.mark.skipif(not SAMPLES.exists(), reason="needs ../shared/samples")
 two_cores = pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two cores")
@@ -151,7 +151,7 @@ class Stallwatch:
 
 
 def state_of(pid):
-    """As /proc has it; X once the process is gone."""
+    """Returns the process's state letter from /proc, or X once it is gone."""
     try:
         return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0]
     except OSError:
@@ -167,7 +167,7 @@ def eventually(condition, seconds=180):
 
 @functools.cache
 def other_pythons():
-    """Those that pyenv and the system have, by version."""
+    """Returns the Python interpreters that pyenv and the system provide, keyed by version."""
     found = {}
     versions = Path(os.environ.get("PYENV_ROOT", Path.home() / ".pyenv"), "versions")
     for python in [*versions.glob("*/bin/python"), *Path("/usr/bin").glob("python3")]:

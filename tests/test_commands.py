@@ -1,4 +1,4 @@
-"""The commands, as a user meets them."""
+"""Tests the commands through the command line."""
 
 import json
 import re

@@ -37,7 +37,7 @@ def compare(sw, version, suite, *options):
 
 @pytest.mark.parametrize(("suite", "part"), [("queue", "*SimpleQueueTest*"), ("threading", "*LockTests*")])
 def test_a_slice(sw, suite, part):
-    compare(sw, "3.12", suite, "--match", part, "--ignore", "*timeout*")  # those need an idle machine
+    compare(sw, "3.12", suite, "--match", part, "--ignore", "*timeout*")  # The timeout tests need an idle machine.
 
 
 @pytest.mark.soak
@@ -45,4 +45,5 @@ def test_a_slice(sw, suite, part):
 @pytest.mark.parametrize("version", ["3.10", "3.11", "3.12", "3.13"])
 @pytest.mark.parametrize("suite", SUITES)
 def test_a_whole_suite(sw, suite, version):
-    compare(sw, version, suite, "--ignore", "test_print_exception_gh_102056")  # it can spin for ever, unwatched too
+    # The ignored test can spin forever even without stallwatch.
+    compare(sw, version, suite, "--ignore", "test_print_exception_gh_102056")

@@ -1,4 +1,4 @@
-"""Whatever befalls the recording, the job finishes; whatever befalls the job, its record opens."""
+"""The job finishes whatever happens to the recording, and the run opens whatever happens to the job."""
 
 import os
 import resource

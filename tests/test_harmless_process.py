@@ -151,7 +151,7 @@ def test_a_terminal_stays_a_terminal_and_pdb_has_its_history(sw, terminal):
     job.sendline("6 * 7")
     job.expect("42")
     job.expect_exact("(Pdb) ")
-    job.sendline("\x1b[A0")  # the up arrow, then one more digit
+    job.sendline("\x1b[A0")  # This sends the up arrow and then a digit.
     job.expect("420")
     job.sendline("c")
     job.expect("finished")

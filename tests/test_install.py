@@ -39,7 +39,7 @@ def check(sw, jobs_python, runs_the_demo):
     stallwatch("run", "--name", "chain", "--", jobs_python, job)
     assert [sw.report().stages[name]["items"] for name in ("read", "decode", "write")] == [60] * 3
     assert "chain" in stallwatch("top", "--once")
-    if runs_the_demo:  # only in the soak, whose cores are idle
+    if runs_the_demo:  # Only the soak runs the demo, because it needs idle cores.
         assert "decode waits" in stallwatch("top", "--once")
         assert "embed is the bottleneck" in stallwatch("demo", "--paragraphs", "100")
 

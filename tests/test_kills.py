@@ -1,4 +1,4 @@
-"""Whoever is killed, and when: the run opens, at most its last second is missing, and nothing is left behind."""
+"""Whichever process is killed, the run opens, lacks at most its last second, and leaves nothing behind."""
 
 import contextlib
 import itertools
@@ -26,7 +26,7 @@ VICTIMS = [[JOB], [RECORDER], [LAUNCHER], [JOB, RECORDER], [LAUNCHER, RECORDER],
 
 
 def processes_of(sw):
-    """Those that this trial has started, with their names."""
+    """Returns the processes that this trial started, with their names."""
     found = {}
     for folder in Path("/proc").glob("[0-9]*"):
         with contextlib.suppress(OSError):
@@ -39,7 +39,7 @@ def trial(folder, seed):
     """Kills some processes of a run, checks what is left, and returns the seconds that are missing from it."""
     chance = random.Random(seed)
     victims = VICTIMS[seed % len(VICTIMS)]
-    # While it starts, while its intervals are short, and when they have their lasting length.
+    # The kill comes during startup, during the short early intervals, or once intervals have their final length.
     (latest_s,) = chance.choices([0.05, 2, 12], [20, 75, 5])
     (folder / str(seed)).mkdir()
     sw = Stallwatch(folder / str(seed))

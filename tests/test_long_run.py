@@ -8,7 +8,7 @@ from support import ROOT
 
 
 def anonymous_mib(pid):
-    """Without the pages of files, which the kernel takes and gives as it likes."""
+    """Excludes file-backed pages, which the kernel can reclaim at any time."""
     status = dict(line.split(":") for line in Path(f"/proc/{pid}/status").read_text().splitlines())
     return sum(int(status[kind].split()[0]) for kind in ("RssAnon", "RssShmem")) / 1024
 

@@ -48,7 +48,8 @@ def test_the_lines_in_python(capsys):
         "  x: RAM 1 MB → 1 MB (+0 MB)",
         "  x: VRAM 30 MB → 10 MB (-20 MB) [device-wide]",
     ]
-    assert (nameless[0] - before) == memory.Delta(-99)  # the scopes differ, and neither tells the other's
+    # The snapshots have different scopes, so they cannot be compared per process.
+    assert (nameless[0] - before) == memory.Delta(-99)
 
 
 def test_the_lines_and_a_region_in_cpp(sw):

@@ -88,7 +88,7 @@ def test_the_wheel_needs_only_glibc_and_holds_no_path_of_this_machine(built_whee
     needs = dict(re.findall(r"(\S+) with versions \{(.*?)\}", audit))
     assert max(map(int, re.findall(r"GLIBC_2\.(\d+)", audit))) <= 28
     with zipfile.ZipFile(built_wheel) as archive:
-        # Its own tag is no guide: it counts the C++ runtime that the wheel carries as the system's.
+        # The wheel's tag cannot be trusted here, because it counts the bundled C++ runtime as a system library.
         outside = [name for name in needs if f"stallwatch/lib/{name}" not in archive.namelist()]
         assert "libc.so.6" in outside
         assert {"stallwatch/py.typed", "stallwatch/_native.pyi"} <= set(archive.namelist())

@@ -6,7 +6,7 @@ import shutil
 import pytest
 from support import RELEASED
 
-# What was recorded, as against what is judged or predicted from it, which may get better.
+# These keys hold recorded data. Verdicts and predictions are left out, because they may improve.
 RECORDED = {
     "run": "name state command exit_code signal wall_s hosts started_at versions settings",
     "stages": "name replicas",

@@ -8,13 +8,13 @@ from pathlib import Path
 import pytest
 from support import PYTHON, eventually, state_of
 
-VALUE = "q7Zk-29fL-x81m"  # of no shape that would give it away
+VALUE = "q7Zk-29fL-x81m"  # This matches no known secret format.
 MAKE = f"value = {VALUE[::-1]!r}[::-1]"
 WAIT = "until [ -e go ]; do sleep 0.05; done"
 
 
 def all_that_is_written(sw):
-    """The run's files, and each view of them, since most are compressed."""
+    """Returns the run's files and every rendering of them, because most of the files are compressed."""
     texts = [path.read_bytes() for path in sw.home.rglob("*") if path.is_file()]
     views = [["report", "--json"], ["report", "--full"], ["report", "--html", "page.html"], ["ls", "--json"], ["logs"]]
     views += [["stacks"], *(["export", "-o", "-", "--to", name] for name in ("perfetto", "speedscope", "csv"))]

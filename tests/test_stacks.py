@@ -1,4 +1,4 @@
-"""Which line a stage spends its time on, and where each thread stands."""
+"""Tests which line a stage spends its time on, and each thread's last stack."""
 
 import json
 

@@ -52,7 +52,8 @@ def test_a_watch_ends_and_the_job_goes_on(sw, start):
     assert 80 < report["memory"]["peak_pss_mib"] < 110
     if sw.is_recorded:
         assert report.verdict[0] == "stage_cpu"
-        assert report["stages"][0]["cpu_share"] == pytest.approx(1, abs=0.2)  # none from before the watch
+        # CPU time from before `watch` attached is not counted.
+        assert report["stages"][0]["cpu_share"] == pytest.approx(1, abs=0.2)
 
 
 def test_ctrl_c_ends_only_the_watch(sw, start):

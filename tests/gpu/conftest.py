@@ -21,7 +21,7 @@ class MachineUnderTest(Machine):
 
 @pytest.fixture
 def gpu(sw):
-    """A machine whose driver, CUPTI and NVML are the stand-ins. Its `quirks(...)` sets theirs."""
+    """Provides a machine with a mock driver, CUPTI and NVML. `quirks(...)` changes how the mocks behave."""
     sw.env.update(LD_LIBRARY_PATH=str(BUILT / "stand_ins"), STAND_IN_STATE=str(sw.folder / "gpu"))
     sw.env.pop("CUDA_VISIBLE_DEVICES", None)
     return MachineUnderTest(sw)

@@ -1,4 +1,4 @@
-"""The checks that gpu-check makes on a real GPU, against the stand-ins."""
+"""Runs the checks of gpu-check against the mock driver."""
 
 import json
 
@@ -6,7 +6,7 @@ import pytest
 from check import CHECKS
 from support import PYTHON, ROOT, recorded
 
-# These count, and assert no share or verdict. Those left out altogether time things, or need torch's own CUDA.
+# These checks only count events. The checks in neither list measure time or need torch's own CUDA.
 LIVE = ["snapshots", "profiler_before", "profiler_after", "train_graph"]
 JUDGED = [
     "driver",
@@ -68,7 +68,7 @@ def test_check(gpu, sw, name):
         assert report["memory"]["torch_peak_reserved_mib"] == 64
     if name == "train_leak":
         assert report["memory"]["growth_mib_per_step"] == pytest.approx(8, rel=0.15)
-        room_mib = 16384 - 1200 - report["memory"]["torch_peak_allocated_mib"]  # others hold 1,200
+        room_mib = 16384 - 1200 - report["memory"]["torch_peak_allocated_mib"]  # Other processes hold 1,200 MiB.
         assert report["memory"]["full_in_s"] == pytest.approx(
             room_mib / report["memory"]["growth_mib_per_hour"] * 3600, rel=0.05
         )

@@ -1,4 +1,4 @@
-"""What NVML and CUPTI give, and what happens where they give less."""
+"""Tests what NVML and CUPTI report, and what happens when they fail or lack a value."""
 
 import contextlib
 import json
@@ -16,7 +16,7 @@ def listed(sw, pid):
 
 @contextlib.contextmanager
 def busy_job(gpu, sw):
-    """A job that stallwatch did not start, once it is on the GPU."""
+    """Starts a job without stallwatch, and waits until it uses the GPU."""
     with subprocess.Popen([gpu.workload, "busy", "600"], env=gpu.env, stdout=subprocess.DEVNULL) as job:
         try:
             eventually(lambda: listed(sw, job.pid).get("vram_mib"))

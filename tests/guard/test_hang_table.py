@@ -17,7 +17,7 @@ sys.path.insert(0, str(FOLDER))
 common, healthy, stuck = map(importlib.import_module, ("common", "healthy", "stuck"))
 sys.path.remove(str(FOLDER))
 
-# One of the heavy programs for each hook that only they reach.
+# CI runs one heavy program for each hook that no light program reaches.
 HEAVY_IN_CI = {
     "evaluates_in_a_thread",
     "accumulates_many_backward_passes",

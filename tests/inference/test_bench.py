@@ -51,7 +51,7 @@ def test_other_programs_on_the_cores_draw_a_warning(sw):
 
 def test_open_loop_latency_counts_from_the_scheduled_time(sw):
     graphs.dense("model.onnx")
-    # Whether 200 a second are kept up with depends on the machine's load.
+    # Whether the model sustains 200 requests/s depends on the machine's load.
     assert bench(sw, "model.onnx", "--rate", "200", *FIXED, statuses=(0, 1))["trials"][-1]["offered_per_s"] == 200
     closed, swamped = bench(sw, "model.onnx", "--rate", "1000000", *FIXED, statuses=(1,))["trials"]
     assert swamped["p50_ms"] > 100 * closed["p50_ms"]

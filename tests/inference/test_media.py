@@ -1,4 +1,4 @@
-"""Text and audio into and out of models."""
+"""Tests text and audio as model inputs and outputs."""
 
 import json
 import shutil

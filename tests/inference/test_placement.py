@@ -1,4 +1,4 @@
-"""What really ran, and what else slows a model, in recorded jobs and imported profiles."""
+"""Tests provider placement and other causes of slow models, in recorded jobs and imported profiles."""
 
 import json
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""A server of the standard library's, loaded on loopback."""
+"""Tests a standard-library HTTP server under load on loopback."""
 
 import contextlib
 import http.client

@@ -61,7 +61,7 @@ def enter(disk, mounts):
 
 
 def run_for_ever(command):
-    """RunPod starts a container again when it exits."""
+    """Restarts the command whenever it exits, as RunPod restarts a container."""
     signal.signal(signal.SIGTERM, lambda *_: os.kill(first, signal.SIGTERM))
     while True:
         if (first := os.fork()) == 0:

@@ -1,4 +1,4 @@
-"""Real servers on loopback, each under a keeper that can end all that it has started."""
+"""Runs real servers on loopback, each under a parent process that can kill everything that it started."""
 
 import contextlib
 import getpass
@@ -89,7 +89,7 @@ def listens(port):
 
 
 class Relay:
-    """The network between here and a port: it counts bytes, and can break."""
+    """A TCP proxy that counts the bytes that pass, and can drop the connection."""
 
     def __init__(self, port):
         self._server = socket.create_server(("127.0.0.1", 0))
@@ -97,7 +97,7 @@ class Relay:
         self.port = self._server.getsockname()[1]
         self.bytes = 0
         self.is_up = True
-        self.breaks_at = None  # that count of bytes
+        self.breaks_at = None  # The connection drops after this many bytes.
         self.stalls_at = None
         threading.Thread(target=self._accept, args=(port,), daemon=True).start()
 
@@ -138,7 +138,7 @@ class Relay:
 
 
 class SshServer:
-    """`config` is a user's ssh configuration that calls it `box`."""
+    """A real sshd. `config` is an ssh client configuration that names it `box`."""
 
     def __init__(self, folder, variables=""):
         folder.mkdir()

@@ -1,4 +1,4 @@
-"""The stand-in's pod: a real container that runs what its request holds, and no more."""
+"""The mock RunPod's pod: a real container that runs exactly what its request specifies."""
 
 import dataclasses
 import functools
@@ -18,7 +18,7 @@ from daemons import SSHD, USER, Tree, free_port, kill, listens
 from support import eventually
 
 CONTAINER = [sys.executable, "-S", str(Path(__file__).with_name("container.py"))]
-SERVER = ["sh", "-c", "sleep 9999", "server"]  # every image's entrypoint, which ignores its arguments
+SERVER = ["sh", "-c", "sleep 9999", "server"]  # This is every image's entrypoint. It ignores its arguments.
 ACTIONS = {"EXITED": ["start"], "ERROR": ["start"], "RUNNING": ["stop", "restart"], "PROVISIONING": ["stop"]}
 
 
@@ -61,7 +61,7 @@ class Pod:
 
     @property
     def site(self):
-        """The run's folder, as this machine sees it."""
+        """Returns the path on this machine of the pod's run folder."""
         folder = Path(self.request["env"]["STALLWATCH_FOLDER"])
         return self.volume / folder.name if self.mounts else self.disk / folder.relative_to("/")
 
@@ -99,7 +99,7 @@ class Pod:
         self.status = "RUNNING"
 
     def halt(self, status):
-        """With no warning, since RunPod promises none."""
+        """Stops the pod without warning, because RunPod promises none."""
         if self.tree:
             self.tree.end()
         shutil.rmtree(self.disk, ignore_errors=True)
@@ -118,7 +118,7 @@ class Pod:
             kill(pid)
 
     def backdate(self, *marks):
-        """Makes the watchdog's marks an hour old, in place of waiting for it."""
+        """Makes the watchdog's timestamps an hour old, so that a test need not wait."""
         eventually((self.site / marks[0]).exists)
         for path in filter(Path.exists, (self.site / mark for mark in marks)):
             os.utime(path, (time.time() - 3600,) * 2)

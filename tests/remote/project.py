@@ -42,7 +42,7 @@ class Project(Stallwatch):
         assert (result.returncode, result.stdout) == (0, "job\n"), result.stderr
 
     def machine(self):
-        """As it is stored, which starts no supervisor."""
+        """Reads the machine's stored state directly, so that no supervisor is started."""
         return json.loads((self.home / "job" / "remote.json").read_text())["machine"]
 
     def wait_for(self, **facts):
@@ -55,13 +55,13 @@ class Project(Stallwatch):
         return {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
     def kill_supervisors(self):
-        """Returns once they have let go of their locks, which a killed process does a moment later."""
+        """Kills the supervisors and waits until their locks are released, which happens a moment later."""
         for lock in self.home.glob("*/remote.lock"):
             with lock.open() as file:
                 eventually(lambda file=file: self._signal_supervisors() or _is_free(file))
 
     def _signal_supervisors(self):
-        """They are known by their hold on a lock in this project's own runs."""
+        """Signals the supervisors, which it identifies by the locks that they hold in this project's runs."""
         for process in Path("/proc").glob("[0-9]*"):
             with contextlib.suppress(OSError):
                 is_supervisor = (process / "comm").read_text() == "sw-supervisor\n"

@@ -39,7 +39,7 @@ _REQUESTS = {
     "PodActionRequest": _object("action", action={"enum": ["start", "stop", "restart", "terminate"]}),
 }
 
-# With a copy of RunPod's own openapi.json, requests and the stand-in's answers are held against that too.
+# If a copy of RunPod's openapi.json is given, requests and mock responses are also validated against it.
 _PUBLISHED = json.loads(Path(os.environ["RUNPOD_OPENAPI"]).read_text()) if "RUNPOD_OPENAPI" in os.environ else None
 
 

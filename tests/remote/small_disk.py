@@ -12,7 +12,7 @@ needs_small_disk = pytest.mark.skipif(os.getuid() != 0 or needs_containers.args[
 
 @contextlib.contextmanager
 def small_disk(folder, size):
-    """Yields the words that run a command which sees that disk at `folder`. Nothing else sees it."""
+    """Yields a command prefix that mounts a small disk at `folder`, visible only to that command."""
     folder.mkdir(exist_ok=True)
     script = f'mount -t tmpfs -o size={size} small "$0" && echo && read _'
     pipe = subprocess.PIPE

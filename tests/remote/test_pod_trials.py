@@ -14,7 +14,7 @@ from support import eventually
 pytestmark = needs_containers
 
 CREATE = ("POST", "/v2/pods")
-LATENESS = 5  # seconds, for the watchdog's look, its list of files and its calls
+LATENESS = 5  # These seconds allow for the watchdog's poll, its file listing and its API calls.
 KEYS = {
     "any": lambda interface, action: True,
     "GraphQL only": lambda interface, action: interface == "graphql",
@@ -24,7 +24,7 @@ KEYS = {
 JOB = "sleep 1; mkdir checkpoints /out; echo 42 >answer; echo 7 >/out/model; touch /run/shared/wrote"
 MOMENTS = {
     "planned": lambda machine: True,
-    "creating": lambda machine: False,  # these two come from the provider, while it holds the call
+    "creating": lambda machine: False,  # The provider triggers these two while it handles the call.
     "deleting": lambda machine: False,
     "created": lambda machine: machine["state"] == "created",
     "ready": lambda machine: machine["state"] == "ready",

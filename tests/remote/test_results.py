@@ -11,7 +11,7 @@ WAITS = "until [ -e ../../go ]; do sleep 0.1; done"
 
 @pytest.fixture
 def there(project, tmp_path):
-    """The folder of runs on a machine that is reached by a shell in place of ssh, which test_ssh.py covers."""
+    """Returns the runs folder of a target that is reached through a local shell. test_ssh.py covers real ssh."""
     (tmp_path / "ssh").write_text(f'#!/bin/bash\nHOME={tmp_path} exec bash -c "${{@: -1}}"\n')
     project.aim(host="box", ssh=["bash", str(tmp_path / "ssh")])
     yield tmp_path / ".stallwatch"

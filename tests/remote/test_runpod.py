@@ -13,7 +13,7 @@ pytestmark = needs_containers
 WRITES = ["--", "sh", "-c", "echo 42 >answer"]
 WRITES_BOTH = "echo 42 >answer; mkdir /out; echo 7 >/out/model"
 BOTH = {"answer": b"42\n", "_disk/out/model": b"7\n"}
-TWO_LOOKS = 2.5  # seconds, in which a watchdog that should do nothing gets the chance to
+TWO_LOOKS = 2.5  # These seconds cover two polls of a watchdog that is expected to do nothing.
 CREATE = ("POST", "/v2/pods")
 
 
@@ -23,7 +23,7 @@ def on_create(cloud, *faults):
 
 
 def close_laptop(project, cloud, job, goes_on=False):
-    """Runs the job with nothing following it, and returns its pod once it has done its writing."""
+    """Runs the job with no client attached, and returns its pod once the job has written its output."""
     script = f"until [ -e /run/shared/go ]; do sleep 0.1; done; {job}; touch /run/shared/wrote; sleep {999 * goes_on}"
     project.detach("--", "sh", "-c", script)
     project.wait_for(has_job_started=True)
@@ -347,7 +347,7 @@ def test_the_cost_cap_ends_the_job_in_time_to_fetch_its_last_checkpoint(project,
     # The deadline is real, so it leaves a loaded machine time to start the job.
     result = project.run_there("--max-cost", "45", "--checkpoint-signal", "usr1", "--", "sh", "-c", job)
     assert cloud.pods[0].deadline - cloud.pods[0].made_at <= 45, "at a dollar a second"
-    if cloud.living():  # a slow machine may need more than the grace
+    if cloud.living():  # A slow machine may need longer than the grace period.
         project("fetch", "job")
     assert (project.machine()["job_status"], project.results()) == (124, {"last": b"saved\n"}), result.stderr
     assert project.report()["run"]["outcome"] == "stopped: it reached --max-cost $45.00"

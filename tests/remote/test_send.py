@@ -24,7 +24,7 @@ def git(folder, *words):
 
 
 def sent(project, **options):
-    """Returns the names that arrived, other than that of the settings, and the plan on one line."""
+    """Returns the files that arrived, excluding the settings file, and the plan as one line."""
     result = project.run_there("--", "find", ".", "!", "-type", "d", "-printf", r"%P\n", **options)
     assert result.returncode == 0, result.stderr
     return set(result.stdout.splitlines()) - {"stallwatch.toml"}, " ".join(result.stderr.split())

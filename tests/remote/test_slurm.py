@@ -24,7 +24,7 @@ STEPS = """\
 
 @pytest.fixture(scope="module")
 def cluster():
-    with tempfile.TemporaryDirectory() as folder:  # a short path, for its sockets
+    with tempfile.TemporaryDirectory() as folder:  # Socket paths must be short.
         slurm = Slurm(Path(folder))
         try:
             eventually(lambda: slurm("sinfo", "-h", "-o", "%D %T") == "2 idle")
@@ -35,7 +35,8 @@ def cluster():
 
 @pytest.fixture
 def slurm(cluster, project, tmp_path):
-    project.env |= cluster.variables | {"HOME": str(tmp_path)}  # so that no shell reads the real .bashrc
+    # A temporary HOME keeps shells from reading the real .bashrc.
+    project.env |= cluster.variables | {"HOME": str(tmp_path)}
     project.aim(kind="slurm", folder=str(tmp_path / "scratch"))
     yield cluster
     cluster("scancel", "--partition=all")
@@ -44,7 +45,7 @@ def slurm(cluster, project, tmp_path):
 def requeue(slurm, job):
     slurm("scontrol", "requeue", job)
     eventually(lambda: slurm("squeue", "-h", "-j", job, "-o", "%T") == "PENDING")
-    time.sleep(1.1)  # Slurm drops a job that starts again in the second in which its credential was revoked
+    time.sleep(1.1)  # Slurm drops a job that restarts within the second in which its credential was revoked.
 
 
 @needs_sshd

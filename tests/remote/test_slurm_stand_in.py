@@ -59,7 +59,7 @@ def test_a_failed_job_does_not_replace_the_good_checkpoint(project, slurm, tmp_p
     ("state", "exit_code", "status"),
     [
         ("FAILED", "0:9", 137),
-        ("FAILED", "768", 3),  # as 22.05 prints it
+        ("FAILED", "768", 3),  # Slurm 22.05 prints the status this way.
         ("FAILED", "", 1),
         ("OUT_OF_MEMORY", "0:125", 137),
         ("NODE_FAIL", "0:0", 1),
@@ -189,7 +189,7 @@ def test_slurm_is_given_no_secret_and_the_job_gets_it_even_with_no_export(projec
         "sesame",
         "k3yk3y",
         "t0k3n",
-    ):  # the stand-in stores the submit line and the environment, as Slurm does
+    ):  # The mock stores the submit command and the environment, as Slurm does.
         assert [path for path in tmp_path.rglob("*") if path.is_file() and value.encode() in path.read_bytes()] == []
     assert not (site_in(tmp_path) / "pad").exists()
 

@@ -1,4 +1,4 @@
-"""What the guard's table of programs shares. A program is a function, run as `python healthy.py NAME`."""
+"""Shared code for the guard's test programs. Each program is a function, run as `python healthy.py NAME`."""
 
 import sys
 import time
@@ -82,7 +82,7 @@ def request(port):
 
 
 def outside_port():
-    """Of the tests' own server, which is no part of the job. It answers a number after that many seconds."""
+    """Returns the port of a test server outside the job. Sent a number, it replies after that many seconds."""
     import os
 
     return int(os.environ["SLOW_SERVER_PORT"])

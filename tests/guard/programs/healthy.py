@@ -1,4 +1,4 @@
-"""Programs that go for longer than the hang rule's duration without the usual signs of life, and then finish."""
+"""Healthy programs that show no usual progress for longer than the hang rule's duration, and then finish."""
 
 import asyncio
 import contextlib
@@ -54,7 +54,7 @@ def ask_outside(seconds):
         connection.recv(1)
 
 
-# Nothing to go by.
+# These programs give no signal of progress.
 
 
 @program
@@ -94,7 +94,7 @@ def waits_for_a_coroutine_on_another_thread():
     asyncio.run_coroutine_threadsafe(asyncio.sleep(LONG_S), loop).result()
 
 
-# The loop is over.
+# These programs keep working after their main loop.
 
 
 @program
@@ -245,7 +245,7 @@ def reads_a_file_and_then_works_in_the_first_round():
         time.sleep(LONG_S * bool(rows))
 
 
-# Progress that stores no event.
+# These programs make progress that records no event.
 
 
 @program
@@ -312,7 +312,7 @@ def uploads_within_its_loop():
                 time.sleep(0.1)
 
 
-# Pools and queues.
+# These programs use pools and queues.
 
 
 @program
@@ -496,7 +496,7 @@ def waits_for_a_consumer_process_to_write_its_summary():
     child.join()
 
 
-# Requests.
+# These programs send or serve requests.
 
 
 def call_twice_with_a_pause(port):
@@ -567,7 +567,7 @@ def ends_after_an_idle_timeout():
             items.get(timeout=LONG_S)
 
 
-# Other processes.
+# These programs wait for other processes.
 
 
 @program
@@ -646,7 +646,7 @@ def is_suspended_in_its_loop():
             os.kill(os.getpid(), signal.SIGSTOP)
 
 
-# Training.
+# These programs train a model.
 
 
 @program(heavy=True)

@@ -58,7 +58,7 @@ def beat(action):
     in_thread(run, daemon=True)
 
 
-# In a loop.
+# These programs are stuck in a loop.
 
 
 @program
@@ -179,7 +179,7 @@ def waits_for_a_script_that_is_stuck():
     subprocess.run(f"{sys.executable} {__file__} sleeps_in_its_loop; true", shell=True, check=True)
 
 
-# In a pool or a pipeline.
+# These programs are stuck in a pool or a pipeline.
 
 
 @program
@@ -249,7 +249,7 @@ def has_a_stuck_producer_process():
     drain(items)
 
 
-# Deadlocks.
+# These programs deadlock.
 
 
 @program
@@ -328,7 +328,7 @@ def awaits_an_item_that_never_comes():
     asyncio.run(consume())
 
 
-# Training.
+# These programs are stuck in training.
 
 
 def train_until(get_stuck):
