@@ -1,6 +1,6 @@
 """Embeds paragraphs of text with all-MiniLM-L6-v2: read -> tokenize -> embed -> write, a thread each.
 
-This is an ordinary script that does not import stallwatch:
+This is an ordinary script with no stallwatch code in it:
 
     stallwatch run -- python embed.py --slow tokenizer
 """

@@ -1,6 +1,6 @@
 """Fine-tunes distilgpt2 on Python's own manual with Hugging Face's Trainer.
 
-This is an ordinary script that does not import stallwatch:
+This is an ordinary script with no stallwatch code in it:
 
     stallwatch run -- python finetune_gpt2.py --save-steps 2
 """

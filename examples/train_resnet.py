@@ -1,6 +1,6 @@
 """Trains resnet18 on JPEG files that its loader decodes and augments.
 
-This is an ordinary script that does not import stallwatch. It also runs under torchrun:
+This is an ordinary script with no stallwatch code in it. It also runs under torchrun:
 
     stallwatch run -- python train_resnet.py --slow augment --workers 0
 """
