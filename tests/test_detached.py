@@ -72,7 +72,7 @@ def test_stopping_a_watch_leaves_the_job_alone(sw):
 def test_why_a_detached_job_failed_is_in_the_dashboard_without_its_secrets(sw):
     sw("run", "--detach", "--", "sh", "-c", "echo bad token=hunter2 >&2; exit 3")
     assert "exit status 3" in sw("logs", "-f").stdout
-    assert "Error: its last output: bad token=***" in sw("top", "--once").stdout
+    assert "its last output: bad token=***" in sw("top", "--once").stdout
 
 
 def test_a_job_that_only_logs_has_steps_a_time_left_and_can_diverge(sw):

@@ -119,8 +119,8 @@ def test_a_training_page_has_its_start_up_its_fix_and_the_same_colours_as_any_ot
 
 
 def test_the_page_of_a_failed_job_starts_with_the_whole_error(sw, browser):
-    job = sw.script("raise ValueError('<b>first\\n  ' + 'long ' * 400 + '\\nlast')")
+    job = sw.script("class Text(str): pass\nraise ValueError(Text('<b>first\\n  ' + 'long ' * 400 + '\\nlast'))")
     assert sw("run", "--", "python", job).returncode == 1
-    assert "Fixes" not in open_page(sw, browser)
+    assert not {"Fixes", "Other findings"} & set(open_page(sw, browser))
     error = browser.find_element(By.CSS_SELECTOR, "h1.danger + pre").get_attribute("textContent")
     assert f"ValueError: <b>first\n  {'long ' * 400}\nlast" in error

@@ -100,7 +100,7 @@ Elements list_best_fix(const Report& report, int width) {
 Elements list_unchecked(const Report& report, int width) {
   const auto names =
       describe_unchecked(report) | std::views::transform(&UncheckedText::what) | std::ranges::to<std::vector>();
-  if (names.empty()) return {};
+  if (names.empty() || has_failed(report)) return {};
   return {labelled_row("Unchecked", join(names, ", ") + "; `stallwatch report` says how", width)};
 }
 
@@ -154,10 +154,11 @@ Element draw_lr_and_grad_norm(const RunView& run, Size size) {
 }
 
 Elements list_messages(const Report& report, int width, std::size_t most) {
+  const Message* error = find_fatal_error(report);
   Elements rows;
   for (const Message& message : report.messages | std::views::reverse) {
     if (rows.size() >= most) break;
-    if (&message == find_fatal_error(report)) continue;
+    if (error != nullptr && message.text == error->text) continue;
     const Element row = label(std::format("  {} {}", format_clock(message.time_s), message.text), width - 1);
     rows.insert(rows.begin(), message.level == "error" ? row | color(Color::Red) : row | dim);
   }

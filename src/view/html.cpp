@@ -3,7 +3,6 @@
 #include "base/text.hpp"
 #include "view/json.hpp"
 #include "view/json/parts.hpp"
-#include "view/run_summary.hpp"
 #include "view/text.hpp"
 
 namespace stallwatch {
@@ -37,9 +36,7 @@ Json describe(const Tracks& tracks) {
 }  // namespace
 
 std::string render_html(const PageParts& parts, const Report& report, const History& history, const Tracks& metrics) {
-  const Message* error = has_died(report) && !report.final_errors.empty() ? report.final_errors.data() : nullptr;
-  const Json extras{{"error", error != nullptr ? Json(error->text) : Json()},
-                    {"metrics", describe(metrics)},
+  const Json curves{{"metrics", describe(metrics)},
                     {"phases", describe(history.phases)},
                     {"cores", describe(history.cores)},
                     {"memory", describe(history.memory)},
@@ -48,7 +45,7 @@ std::string render_html(const PageParts& parts, const Report& report, const Hist
       {"title", as_markup(printable(report.run.name))},
       {"text", as_markup(render_text(report, {}))},
       {"report", as_script_data(render_json(report))},
-      {"extras", as_script_data(extras.dump(-1, ' ', true, Json::error_handler_t::replace))},
+      {"curves", as_script_data(curves.dump(-1, ' ', true, Json::error_handler_t::replace))},
       {"style", parts.style},
       {"script", parts.script},
       {"chart_library", parts.chart_library}};

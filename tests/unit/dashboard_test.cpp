@@ -159,6 +159,7 @@ TEST_CASE("each state of the dashboard is its golden frame") {
          report.run.exit_code = 1;
          report.verdict = {.cause = Cause::failed};
          report.messages.push_back({.time_s = 545, .level = "error", .text = "RuntimeError: the loss is NaN"});
+         report.final_errors = {report.messages.back()};
          sample.add_metric(sample.run(), "loss", 1, [](double step) { return step > 1100 ? NAN : 300 / (step + 150); });
        }},
       {"overlaid",
@@ -197,6 +198,7 @@ TEST_CASE("a failed job's error comes first, and all of it can be scrolled to") 
   std::string error = "RuntimeError: in a worker";
   for (int line = 0; line < 25; ++line) error += "\n  File data.py";
   report.messages = {{.level = "error", .text = error + "\n" + std::string(90, 'x') + "KeyError: 7"}};
+  report.final_errors = report.messages;
   const auto frame = [&] { return join_lines(draw_frame(sample.state, ColourMode::text).rows); };
   CHECK(frame().contains("The job failed.\n  RuntimeError: in a worker\n    File data.py"));
   CHECK_FALSE(frame().contains("KeyError: 7"));

@@ -48,7 +48,9 @@ def describe_error(error: object, *, whole: bool = False) -> str:
     """From its arguments, since its `__str__` may be the job's own code."""
     if not isinstance(error, BaseException):
         return error if isinstance(error, str) else type(error).__name__
-    words = ", ".join(str(each) for each in error.args if type(each) in (str, int, float))
+    # torch puts a loader worker's KeyError in a subclass of str, which `join` reads without calling its methods.
+    texts = (str(each) if type(each) in (int, float) else each for each in error.args)
+    words = ", ".join(each for each in texts if issubclass(type(each), str))
     if not whole and len(words) > _LONGEST_WARNING:
         words = words[:_LONGEST_WARNING] + "…"  # by which the recorder knows the start of a secret
     return f"{type(error).__name__}: {words}" if words else type(error).__name__

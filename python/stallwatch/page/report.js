@@ -1,6 +1,7 @@
 // Builds the page's sections from the JSON that docs/report.md describes. A section with nothing to show is left out.
 const report = JSON.parse(document.getElementById("report-data").textContent);
-const {error: fatalError, ...curves} = JSON.parse(document.getElementById("extra-data").textContent);
+const curves = JSON.parse(document.getElementById("curve-data").textContent);
+const fatalError = report.verdict.error;
 
 const isKnown = (value) => value !== null && value !== undefined;
 // The JSON writes a number that is not finite as a string.
@@ -63,12 +64,14 @@ function overTime(title, tracks, options = {}) {
 }
 const chartGrid = (...charts) => charts.some(Boolean) && el("div", {class: "charts"}, charts);
 
-const isTheVerdict = (finding) => finding.cause === report.verdict.cause && finding.target === report.verdict.target;
+const isDanger = ["failed", "hang", "divergence", "out_of_memory", "memory_growth", "memory_pressure"].includes(
+    report.verdict.cause);
+const isTheVerdict = (finding) =>
+    finding.cause === report.verdict.cause && finding.target === (report.verdict.target ?? "job");
 const timeAndCost = (seconds, usd) =>
     isKnown(seconds) && seconds > 0 && duration(seconds) + (isKnown(usd) ? ` (${dollars(usd)})` : "");
 
 function headline({run, verdict, findings}) {
-  const dangers = ["failed", "hang", "divergence", "out_of_memory", "memory_growth", "memory_pressure"];
   const started = run.started_at?.replace("T", " ").replace("Z", " UTC");
   const finding = findings?.find(isTheVerdict);
   // The summary of a plain failure contains the error, which is shown below it with its own line breaks.
@@ -76,8 +79,7 @@ function headline({run, verdict, findings}) {
   const wasted = !isTheError && finding && timeAndCost(finding.lost_s, finding.lost_usd);
   return [
     el("p", {class: "faint"}, [run.name, run.outcome, run.hosts?.join(", "), started].filter(Boolean).join(" · ")),
-    el("h1", dangers.includes(verdict.cause) ? {class: "danger"} : {},
-       isTheError ? "The job failed." : prose(verdict.summary)),
+    el("h1", isDanger ? {class: "danger"} : {}, isTheError ? "The job failed." : prose(verdict.summary)),
     fatalError && el("pre", {class: "traceback"}, fatalError),
     facts([
       ["Evidence", prose(verdict.evidence)],
@@ -106,7 +108,8 @@ function keyFigures({run, throughput, training, cost}) {
   ]);
 }
 
-function fixesSection({fixes, no_gain, replay}) {
+function fixesSection({fixes, no_gain, replay, verdict}) {
+  if (!fixes?.length && (isDanger || verdict.cause === "unknown")) return null;
   const bases = {measured: "measured", replayed: "simulated", estimated: "estimated", untested: "not tested"};
   const effects = {
     none: "none",
@@ -142,6 +145,7 @@ function otherFindingsSection({findings}) {
 }
 
 function notCheckedSection({quality}) {
+  if (fatalError) return null;
   return section(
       "Not checked", table(["What", "How to check it"], quality.not_checked, (each) => [each.what, prose(each.how)]));
 }

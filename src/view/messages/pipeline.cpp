@@ -96,7 +96,11 @@ std::string describe_lack(const NoVerdict& lack, const Finding& finding, const R
       return "no stage was busy. All waited for a signal, a timer or each other, so record whatever feeds them.";
     case Why::cut_trace: return "the trace ends before any work on a GPU. Import the whole trace.";
     case Why::no_operators: return "the profile has no operators. Profile a session that runs the model.";
-    case Why::idle_gpu: return "the GPU is mostly idle, but for no one reason.";
+    case Why::idle_gpu:
+      return report.gpu_time && report.gpu_time->idle[index_of(Idle::queued)] >= 0.5
+                 ? "the GPU mostly sits idle with its next work already launched, so the host is not the cause. Look "
+                   "for a stream that waits for an event, a copy or another process."
+                 : "the GPU is mostly idle, but for no one reason.";
     case Why::logs: break;
   }
   const bool has_gpu =
