@@ -18,6 +18,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator
+from types import SimpleNamespace
 from typing import Any
 
 import torch
@@ -96,12 +97,23 @@ def make_models(slices: Slices) -> dict[bool, Any]:
         model = torch.compile(make_model(), backend="aot_eager") if loop == "compiled" else make_model()
         return {False: model, True: model}
     # stallwatch leaves a hook in DDP's graph, which the other model must not pay for.
-    torch.distributed.init_process_group("gloo", store=torch.distributed.HashStore(), rank=0, world_size=1)
+    distributed: Any = torch.distributed
+    distributed.init_process_group("gloo", store=distributed.HashStore(), rank=0, world_size=1)
     models = {}
     for is_on in (False, True):
         slices.switch(is_on)
         models[is_on] = torch.nn.parallel.DistributedDataParallel(make_model())
     return models
+
+
+def pretend_gpu() -> Callable[[Any], Any]:
+    """Returns what makes a loss pass for a GPU's. It takes stallwatch's way for one, but CUDA's own calls are free."""
+    members = {"is_cpu": False, "is_cuda": True, "__torch_function__": torch._C._disabled_torch_function_impl}
+    on_device = type("OnDevice", (torch.Tensor,), members)
+    event = SimpleNamespace(query=lambda: True)
+    stream = SimpleNamespace(record_event=lambda: event)
+    vars(torch.cuda).update(is_current_stream_capturing=bool, current_stream=lambda _device: stream)
+    return lambda loss: loss.as_subclass(on_device)
 
 
 def make_step(slices: Slices) -> Callable[[], None]:
@@ -110,6 +122,8 @@ def make_step(slices: Slices) -> Callable[[], None]:
     batches = itertools.repeat(rows[:4]) if loop == "no loader" else iter(make_loader())
     scaler = torch.amp.GradScaler("cpu")
     parts = 4 if loop == "accumulation" else 1
+    prepare: dict[str, Callable[[Any], Any]] = {"scaler": scaler.scale, "accumulation": lambda loss: loss / parts}
+    finish_loss = pretend_gpu() if loop == "pretend GPU" else prepare.get(loop, lambda loss: loss)
     traceml = importlib.import_module("traceml_ai") if watcher == "traceml" else None
     if traceml:
         traceml.init(mode="auto")
@@ -121,8 +135,7 @@ def make_step(slices: Slices) -> Callable[[], None]:
             optimizer.zero_grad()
             for _ in range(parts):
                 values, labels = next(batches)
-                loss = criterion(model(values), labels)
-                (scaler.scale(loss) if loop == "scaler" else loss / parts if parts > 1 else loss).backward()
+                finish_loss(criterion(model(values), labels)).backward()
             if loop == "scaler":
                 scaler.step(optimizer)
                 scaler.update()

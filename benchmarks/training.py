@@ -42,6 +42,8 @@ def step() -> Iterator[Figure]:
         ours, traceml = (_measure_step(watcher, loop) for watcher in ("stallwatch", "traceml"))
         beside = f"{ours['added_us']:.1f} µs added to {ours['bare_us']:.0f}; TraceML {traceml['added_us']:.0f}"
         yield Figure(f"step, {loop}: over TraceML's", ours["added_us"] / traceml["added_us"], "×", beside, 0.1)
+    added_us = _measure_step("stallwatch", "pretend GPU")["added_us"]
+    yield Figure("step, loss on a pretend GPU: time added", added_us, "µs", "without CUDA's own copy and event")
 
 
 def step_of_profilers() -> Iterator[Figure]:
