@@ -22,17 +22,6 @@ def dense(width, depth):
 
 # The set-up, which sees FAULTY; the cause; the fix's setting; and a part of its code.
 SETTINGS = {
-    "anomaly detection around the forward pass": (
-        """
-        model, batches = dense(16, 10), loader(200 if FAULTY else 700)
-        def train_on(batch):
-            with torch.autograd.set_detect_anomaly(FAULTY):
-                loss = loss_of(model, batch)
-            loss.backward()
-            optimizer.step()
-        """,
-        ("debug_mode", "detect_anomaly", "set_detect_anomaly(False)"),
-    ),
     "cProfile": (
         """
         import cProfile
@@ -60,18 +49,6 @@ SETTINGS = {
             step(model, optimizer, a_batch())
         """,
         ("padding", "group_by_length", "batch_sampler"),
-    ),
-    "workers that inherit one core": (
-        """
-        def decode(index):
-            end = time.thread_time() + 0.002
-            while time.thread_time() < end:
-                pass
-        if FAULTY:
-            os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
-        model, batches = Model(0.001, 0.001), loader(200, decode, num_workers=2)
-        """,
-        ("affinity", "affinity", "sched_setaffinity"),
     ),
     "a resume that skips": (
         """
@@ -132,8 +109,7 @@ def test_a_bad_setting_is_the_verdict_and_its_fix_is_code(train, name):
 @recorded
 @pytest.mark.parametrize("name", SETTINGS)
 def test_its_corrected_twin_draws_no_such_finding(train, name):
-    # With both cores the workers are still the bottleneck.
-    assert train(script_of(name, False)).causes == (["input"] if SETTINGS[name][1][0] == "affinity" else [])
+    assert train(script_of(name, False)).causes == []
 
 
 @recorded

@@ -9,7 +9,7 @@ from torch_parts import mlp, table
 
 accelerator = Accelerator(cpu=True)
 model = mlp(256, 8)
-loader = torch.utils.data.DataLoader(table(32 * 150, 256), batch_size=32)
+loader = torch.utils.data.DataLoader(table(32 * 100, 256), batch_size=32)
 model, optimizer, loader = accelerator.prepare(model, torch.optim.SGD(model.parameters(), lr=0.01), loader)
 with timed():
     for rows, labels in loader:

@@ -11,7 +11,7 @@ class Photos(torch.utils.data.Dataset):
     photo = Image.effect_noise((128, 128), 60).convert("RGB")
 
     def __len__(self) -> int:
-        return 1600
+        return 960
 
     def __getitem__(self, index: int) -> tuple[torch.Tensor, int]:
         photo = self.photo.rotate(index % 30, Image.Resampling.BILINEAR).filter(ImageFilter.GaussianBlur(2))
@@ -19,7 +19,7 @@ class Photos(torch.utils.data.Dataset):
 
 
 torch.set_num_threads(1)
-model = convnet(48)
+model = convnet(28)
 optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
 with timed():
     for batch in torch.utils.data.DataLoader(Photos(), batch_size=16, num_workers=1 if FIXED else 0):

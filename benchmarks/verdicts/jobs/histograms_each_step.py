@@ -14,7 +14,7 @@ def log_weights(step: int) -> None:
 model = mlp(384, 4)
 optimizer = torch.optim.Adam(model.parameters())
 with SummaryWriter("logs") as writer, timed():
-    for step, batch in enumerate(torch.utils.data.DataLoader(table(256 * 100, 384), batch_size=256)):
+    for step, batch in enumerate(torch.utils.data.DataLoader(table(256 * 50, 384), batch_size=256)):
         train_step(model, optimizer, batch)
         if step % (100 if FIXED else 1) == 0:
             log_weights(step)

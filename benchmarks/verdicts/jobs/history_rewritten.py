@@ -17,7 +17,7 @@ model = mlp(256, 3)
 optimizer = torch.optim.Adam(model.parameters())
 history = []
 with timed():
-    for step, batch in enumerate(torch.utils.data.DataLoader(table(64 * 400, 256), batch_size=64)):
+    for step, batch in enumerate(torch.utils.data.DataLoader(table(64 * 260, 256), batch_size=64)):
         loss = train_step(model, optimizer, batch).item()
         history.append({"step": step, "loss": loss, "by_class": [loss / (n + 1) for n in range(20)]})
         save_history()

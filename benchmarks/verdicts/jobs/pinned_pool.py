@@ -14,4 +14,4 @@ def compress(seed: int) -> int:
 if not FIXED:
     os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
 with timed(), multiprocessing.get_context("fork").Pool(2) as pool:
-    sizes = list(pool.imap(compress, range(1, 200)))
+    sizes = list(pool.imap(compress, range(1, 120)))

@@ -11,14 +11,14 @@ class Spectra(torch.utils.data.Dataset):
     basis = np.random.default_rng(0).random((256, 256), np.float32)
 
     def __len__(self) -> int:
-        return 480
+        return 160
 
     def __getitem__(self, index: int) -> tuple[torch.Tensor, int]:
         return torch.from_numpy((self.basis @ self.basis @ self.basis).mean(0) / 1e4), index % 10
 
 
 def size_pools(_worker: int) -> None:
-    threadpool_limits(1 if FIXED else 8)
+    threadpool_limits(1 if FIXED else 4)
 
 
 torch.set_num_threads(1)

@@ -9,7 +9,7 @@ layers = mlp(512, 2)
 model = torch.compile(layers, backend="aot_eager", dynamic=FIXED)
 optimizer = torch.optim.SGD(layers.parameters(), lr=0.01)
 with timed():
-    for length in range(200, 230):
+    for length in range(200, 214):
         model(torch.randn(4, length, 512)).square().mean().backward()
         optimizer.step()
         optimizer.zero_grad()

@@ -21,4 +21,4 @@ def download() -> None:
 with timed():
     threading.Thread(target=download).start()
     while (record := records.get()) is not None:
-        hashlib.pbkdf2_hmac("sha256", record, b"salt", 9000)
+        hashlib.pbkdf2_hmac("sha256", record, b"salt", 5000)

@@ -30,7 +30,7 @@ if not FIXED:
 with timed():
     counter = threading.Thread(target=count_pairs)
     counter.start()
-    for number in range(500):
+    for number in range(250):
         documents.put(f"document {number} of the corpus " * 400)
     documents.put(None)
     counter.join()

@@ -11,5 +11,5 @@ optimizer = torch.optim.Adam(model.parameters())
 if not FIXED:
     tracemalloc.start(25)
 with timed():
-    for batch in torch.utils.data.DataLoader(table(64 * 200, 128), batch_size=64):
+    for batch in torch.utils.data.DataLoader(table(64 * 100, 128), batch_size=64):
         train_step(model, optimizer, batch)

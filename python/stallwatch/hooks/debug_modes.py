@@ -42,6 +42,8 @@ def read_in_loop() -> str:
 
 def _find() -> str:
     modes = _options | _find_tracers() | _find_in_torch()
+    if "torch_profiler" in modes:
+        modes.discard("setprofile")  # It sets one to record stacks.
     if "lightning_profiler" in modes:
         modes -= {"cprofile", "torch_profiler"}  # which it has started
     if (allocations := sys.modules.get("_tracemalloc")) and allocations.is_tracing():
