@@ -25,7 +25,7 @@ constexpr auto kSettings = std::to_array<SettingTraits>({
     {"spinning", nullptr, Effect::none, {R"(options.add_session_config_entry("session.intra_op.allow_spinning", "0"))"}},
     {"gc", nullptr, Effect::none, {"gc.freeze()"}},
     {"trim_padding", nullptr, Effect::rounding,
-     {R"(tokenizer(batch, padding="longest"))", "Trainer(data_collator=DataCollatorWithPadding(tokenizer))"}},
+     {R"(tokenizer(batch, padding="longest")  # or pad_sequence(rows) in collate_fn)", "Trainer(data_collator=DataCollatorWithPadding(tokenizer))"}},
     {"optimizer", nullptr, Effect::rounding,
      {"torch.optim.AdamW(..., fused=True)", R"(TrainingArguments(optim="adamw_torch_fused"))"}},
     {"attention", "attention", Effect::rounding, {R"(from_pretrained(..., attn_implementation="{0}"))"}},

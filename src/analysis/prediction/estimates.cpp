@@ -28,7 +28,8 @@ std::vector<Prediction> estimate_gains(Findings& findings, const Facts& facts, c
                            find_value(facts.measured.run.settings, "iterable_dataset") == "true";
     }
     std::erase_if(finding.fixes, [](const Fix& fix) {
-      return fix.from == fix.to || (fix.prediction.gain && fix.prediction.speedup() < kLeastGain);
+      const auto& gain = fix.prediction.gain;
+      return fix.from == fix.to || (gain && (gain->speedup < kLeastGain || gain->low < 1));
     });
     std::ranges::stable_sort(finding.fixes, std::greater{}, [](const Fix& fix) { return fix.prediction.speedup(); });
   }

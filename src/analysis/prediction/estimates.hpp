@@ -6,8 +6,8 @@
 
 namespace stallwatch {
 
-// Drops the fixes that the job has made already or that gain under 5%. Returns every change that was simulated.
-// `predictor` is null for a report that goes by the totals alone.
+// Drops the fixes that the job has made already, that gain under 5%, or whose range holds a slowdown. Returns every
+// change that was simulated. `predictor` is null for a report that goes by the totals alone.
 std::vector<Prediction> estimate_gains(Findings& findings, const Facts& facts, const Predictor* predictor);
 
 // Returns the fix with a gain that makes just this change, or null. `whatif` answers with it where the replay cannot.

@@ -70,9 +70,13 @@ Findings find_debug_mode(const Facts& facts) {
     Fix fix =
         is_measured ? estimated_fix(facts, mode.setting, kOff, own_share) : untested_fix(facts, mode.setting, kOff);
     fix.from = kOn;
+    // Its checks for NaN run in native code, so its frames show only a part of its cost.
+    const bool is_always_costly = mode.setting == Setting::detect_anomaly;
     Finding finding{
         .cause = Cause::debug_mode,
-        .priority = share >= kWorthFixing ? Priority::root_cause : Priority::minor,
+        .priority = share >= kWorthFixing ? Priority::root_cause
+                    : is_always_costly    ? Priority::waste
+                                          : Priority::minor,
         .target = traits_of(mode.setting).name,
         .stage = stage.name,
         .lost_s = share * facts.stretch.length(),
