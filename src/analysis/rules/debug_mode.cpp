@@ -7,7 +7,7 @@ namespace stallwatch {
 namespace {
 
 // The time that a mode slows, besides what is seen in its own frames.
-enum class Slows : std::uint8_t { nothing_else, python, gil, everything };
+enum class Slows : std::uint8_t { nothing_else, python, operators, gil, everything };
 
 struct DebugModeRow {
   Setting setting;  // Its name is the one that hooks/debug_modes.py notes.
@@ -26,8 +26,8 @@ constexpr auto kDebugModes = std::to_array<DebugModeRow>({
     {Setting::cprofile, Slows::python},
     {Setting::dev_mode, Slows::python},
     {Setting::tracemalloc, Slows::python, known_frame::kTracemalloc},
-    {Setting::torch_profiler, Slows::python, known_frame::kTorchProfiler},
-    {Setting::lightning_profiler, Slows::python, known_frame::kLightningProfiler},
+    {Setting::torch_profiler, Slows::operators, known_frame::kTorchProfiler},
+    {Setting::lightning_profiler, Slows::operators, known_frame::kLightningProfiler},
     {Setting::memory_metrics, Slows::gil},
     {Setting::onnx_profiler, Slows::nothing_else},
     {Setting::cuda_launch_blocking, Slows::everything},
@@ -38,6 +38,11 @@ constexpr auto kDebugModes = std::to_array<DebugModeRow>({
 double slowed_share(const Facts& facts, Slows slows) {
   const Limit& limit = *facts.limit;
   switch (slows) {
+    case Slows::operators: {
+      // Each operator is called from Python, and its record costs at least as much again outside the GIL.
+      const double calling = limit.stage.time.computing * python_share(limit.totals);
+      return std::min(2 * calling, limit.stage.time.computing);
+    }
     case Slows::python: return limit.stage.time.gil + (limit.stage.time.computing * python_share(limit.totals));
     case Slows::gil: return limit.stage.time.gil + limit.stage.time.core_wait;
     case Slows::everything:

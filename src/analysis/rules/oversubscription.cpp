@@ -8,6 +8,7 @@ namespace {
 
 Findings find_crowded_cores(const Facts& facts) {
   constexpr double kCrowded = 1.5;  // This is in threads for each core.
+  constexpr double kNegligibleCores = 0.2;
   constexpr double kPoolsQueue = 0.25;
   const Totals& steady = facts.steady;
   const bool is_judged = facts.loop ? facts.steady_loop() != nullptr : facts.limit.has_value();
@@ -33,7 +34,7 @@ Findings find_crowded_cores(const Facts& facts) {
 
   const double left_for_the_model = cores - (running - threads(stage.cpu_ns + stage.helper_cpu_ns));
   const std::int64_t fitting =
-      std::max<std::int64_t>(std::llround(std::floor(ratio(left_for_the_model, stage.replicas))), 1);
+      std::max<std::int64_t>(std::llround(std::floor(ratio(left_for_the_model + kNegligibleCores, stage.replicas))), 1);
   // Spinning looks like work, so the record cannot tell how much fewer threads would gain.
   Fix fix = pool || stage.name == kTrainer ? untested_fix(facts, Setting::threads, std::to_string(fitting))
                                            : untested_fix(facts, Setting::worker_threads, "1");

@@ -273,6 +273,26 @@ Finding diagnose_with_replay(const Facts& facts, const Limit& limit, const Simul
   return proven.cause != Cause::unknown ? proven : by_totals;
 }
 
+// Outside training, a DataLoader with no workers is a serial part of the stage that reads it.
+std::optional<Fix> workers_for_loader(const Facts& facts, const StageReport& stage) {
+  constexpr double kMuchOfItsTime = 0.2;
+  constexpr double kMostWorkers = 16;
+  const auto loader = std::ranges::find(stage.parts, std::string(kLoader), &Part::name);
+  if (loader == stage.parts.end() || loader->share < kMuchOfItsTime ||
+      current_count(facts.measured.run, Setting::num_workers) != 0 ||
+      find_value(facts.measured.run.settings, "iterable_dataset") == "true")
+    return std::nullopt;
+  const double loading = loader->share * stage.time.busy();
+  const double rest = 1 - loading;
+  const bool waits = 2 * stage.time.outside > loading;
+  const double cores = facts.limit->cores().value_or(1);
+  const double workers = std::clamp(std::ceil(loading / std::max(rest, 0.01)), 1.0,
+                                    waits ? kMostWorkers : std::max(std::floor(cores), 1.0));
+  const double after = std::max({rest, loading / workers, facts.limit->cores_used() / cores});
+  if (after * kLeastGain > 1) return std::nullopt;
+  return estimated_fix(facts, Setting::num_workers, std::to_string(std::llround(workers)), 1 - after);
+}
+
 }  // namespace
 
 Finding judge_pipeline(const Facts& facts) {
@@ -291,13 +311,17 @@ Finding judge_pipeline(const Facts& facts) {
     return finding.cause == Cause::small_buffer ? fix.setting != Setting::capacity
                                                 : finding.priority == Priority::waste && !is_general(finding.cause);
   });
+  if (const auto workers = is_general(finding.cause) ? workers_for_loader(facts, facts.limit->stage) : std::nullopt) {
+    std::erase_if(finding.fixes, [](const Fix& fix) { return fix.setting == Setting::overlap; });
+    finding.fixes.insert(finding.fixes.begin(), *workers);
+  }
   const Prediction* freed = finding.cause == Cause::cores
                                 ? simulations->best(ChangeKind::cores)
                                 : simulations->best(ChangeKind::without, name_of(finding.cause));
   if (freed != nullptr && freed->speedup() >= kLeastGain) finding.ceiling = *freed;
   // Balanced stages that gain only if all are widened waste nothing.
   const auto single =
-      std::ranges::find_if(finding.fixes, [](const Fix& fix) { return fix.prediction.changes.size() == 1; });
+      std::ranges::find_if(finding.fixes, [](const Fix& fix) { return fix.prediction.changes.size() <= 1; });
   const Gain best = single != finding.fixes.end() ? single->prediction.gain.value_or(Gain{}) : Gain{};
   if (finding.priority == Priority::bound && finding.cause != Cause::unknown && best.speedup >= kWorthFixing) {
     finding.priority = Priority::waste;

@@ -65,6 +65,9 @@ Explanation in_its_pipeline(Explanation text, const Finding& finding, const Repo
   } else if (limit.takes_turns) {
     text.remedy = std::format("{} and {} work in turn. Keep more items in flight, so that they overlap.", stage.name,
                               limit.next_stage);
+  } else if (const Fix* workers = fix_for(finding, Setting::num_workers)) {
+    text.remedy =
+        std::format("Set {}, so that batches are loaded while the rest of the loop runs.", assignment(*workers));
   } else if (!finding.fixes.empty() && finding.fixes.front().setting == Setting::overlap &&
              finding.priority == Priority::waste) {
     text.remedy = std::format("Run {}, with a thread that works ahead. Now they take turns.",

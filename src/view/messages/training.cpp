@@ -155,7 +155,7 @@ Explanation explain_oversubscription(const Finding& finding, const Report& repor
           std::format(
               "On average {:.1f} threads were ready to run on {}, and {:.1f} of those waiting were pool threads of {}.",
               crowd.ready_threads, cores, crowd.queued_pool_threads, target),
-          threads != nullptr ? std::format("Leave cores for the rest of the job: {}.", code_of(*threads))
+          threads != nullptr ? std::format("Use no more threads than there are free cores: {}.", code_of(*threads))
           : fix_for(finding, Setting::worker_threads) != nullptr
               ? "Use one thread in each worker: cv2.setNumThreads(0), torch.set_num_threads(1), or OMP_NUM_THREADS=1."
               : "Another library's pool is at fault. Limit it with that library's own call, such as "
