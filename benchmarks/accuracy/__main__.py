@@ -8,6 +8,7 @@ import json
 import os
 import sys
 import tempfile
+import time
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
@@ -36,6 +37,9 @@ def measure_generated(seed: int, family: str, language: str, run: str, repeats: 
 
 def plan(options: argparse.Namespace) -> Iterator[tuple[str, str, Callable[[], Measured]]]:
     for family, language in families.kinds_of_job():
+        languages = families.FAMILIES[family][1]
+        if options.one_language and language != languages[list(families.FAMILIES).index(family) % len(languages)]:
+            continue
         run = f"{family}-{language.replace('+', 'p')}-{options.seed}"
         yield family, run, partial(measure_generated, options.seed, family, language, run, options.repeats)
     for name in real.PROGRAMS:
@@ -93,13 +97,25 @@ def main() -> None:
     groups = ["generated", "real", *families.FAMILIES, *real.PROGRAMS]
     parser.add_argument("--only", nargs="+", choices=groups, metavar="NAME", help=f"of: {', '.join(groups)}")
     parser.add_argument("--keep", type=Path, metavar="FOLDER", help="for runs and truths; those there are used again")
+    parser.add_argument("--one-language", action="store_true", help="one job for each family, Python and C++ in turn")
+    parser.add_argument(
+        "--measure-for", type=float, metavar="SECONDS", help="start no job after this long, and only fill --keep"
+    )
     options = parser.parse_args()
+    if options.measure_for is not None and not options.keep:
+        parser.error("--measure-for needs --keep")
     if len(os.sched_getaffinity(0)) < 2:
         parser.error("this needs two cores")
     with tempfile.TemporaryDirectory() as scratch:
         folder = (options.keep or Path(scratch)).absolute()
         folder.mkdir(parents=True, exist_ok=True)
         os.environ["STALLWATCH_HOME"] = str(folder)
+        if options.measure_for is not None:
+            deadline = time.monotonic() + options.measure_for
+            for _ in measure_all(options, folder):
+                if time.monotonic() > deadline:
+                    break
+            return
         results = []
         for job in measure_all(options, folder):
             results.append(score(job, folder))

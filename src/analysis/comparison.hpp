@@ -33,7 +33,7 @@ enum class Fallback : std::uint8_t {
 };
 
 struct Difference {
-  std::string kind;  // setting, version, commit, command or machine
+  std::string kind;  // It is setting, version, commit, command or machine.
   std::string name;
   std::optional<std::string> before;
   std::optional<std::string> after;
@@ -57,21 +57,21 @@ struct ComparedRun {
   RunSummary summary;
   Finding verdict;
   Completion completion{};
-  double per_s = 0;  // in the comparison's unit
+  double per_s = 0;  // This is in the comparison's unit.
   std::optional<Throughput> throughput;
-  Figure waiting_p50_ms;  // of a server's requests
+  Figure waiting_p50_ms;  // This and the next are of a server's requests.
   Figure service_p50_ms;
 };
 
 struct Comparison {
-  std::string unit;                  // token, sample, row, step, item, or run for whole wall time
-  std::optional<Fallback> fallback;  // set if the unit is run
+  std::string unit;                  // It is token, sample, row, step, item, or run for wall time.
+  std::optional<Fallback> fallback;  // It is set if the unit is run.
   ComparedRun before;
   ComparedRun after;
-  SpeedRatio speedup;  // in the unit
-  // From start to exit, for the same amount of work. It sees what a rate misses: start-up, a final save, a stall.
+  SpeedRatio speedup;  // This is by the unit.
+  // This compares start to exit for the same amount of work, so it sees a slower start-up, a final save or a stall.
   std::optional<SpeedRatio> whole_run;
-  // By the time to serve a request, since a server's rate may only be its clients'.
+  // This compares the time to serve a request, since a server's rate may only be its clients'.
   std::optional<SpeedRatio> service;
   std::vector<Difference> differences;
   std::vector<PhaseChange> phases;
@@ -97,7 +97,7 @@ struct Gate {
   enum class Measure : std::uint8_t { speedup, whole_run, service };
 
   Result result = Result::passed;
-  Measure measure = Measure::speedup;  // the one that decided
+  Measure measure = Measure::speedup;  // This measure decided the result.
   SpeedRatio ratio;
   double allowed_pct = 0;
 

@@ -9,8 +9,8 @@ namespace stallwatch {
 
 // One run's work in the chosen unit. Both figures are above 0.
 struct CountedWork {
-  double per_s = 0;   // in the steady stretch
-  double amount = 0;  // in the whole run
+  double per_s = 0;   // This is the rate in the steady stretch.
+  double amount = 0;  // This is the total of the whole run.
 
   [[nodiscard]] double steady_s() const { return amount / per_s; }
 };
