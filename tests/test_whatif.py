@@ -314,15 +314,15 @@ def test_a_lock_that_two_stages_share_gets_a_prediction(sw, indent):
         lock = threading.Lock() if sys.argv[1:] else contextlib.nullcontext()
         items = queue.Queue()
         def decode():
-            for item in range(120):
+            for item in range(60):
                 with lock:
-                    time.sleep(0.006)
+                    time.sleep(0.012)
                 {indent}items.put(item)
         def write():
-            for _ in range(120):
+            for _ in range(60):
                 items.get()
                 with lock:
-                    time.sleep(0.006)
+                    time.sleep(0.012)
         for stage in (decode, write):
             threading.Thread(target=stage).start()
     """
