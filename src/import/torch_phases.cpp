@@ -56,6 +56,7 @@ std::vector<Stretch> outermost(std::vector<Stretch> all) {
 }
 
 // Plays a trace's events to the step tracker at their own times, and collects what it finds.
+// NOLINTBEGIN(bugprone-derived-method-shadowing-base-method): the tracker takes its host as a template argument.
 struct TraceHost : steps::Host {
   Nanos time = 0;
   std::vector<PhaseStart> phases;
@@ -66,6 +67,7 @@ struct TraceHost : steps::Host {
   void enter(Phase phase) { phases.push_back({.time = time, .phase = phase}); }
   void end_step(const steps::Step& step) { step_ends.push_back(step.end); }
 };
+// NOLINTEND(bugprone-derived-method-shadowing-base-method)
 
 // A trace shows no model calls, so the computing that leads up to a backward pass stands for one. Where the profiler
 // has marked the steps, `marks` has their ends, and the optimizer's calls are only a phase.

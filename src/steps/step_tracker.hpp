@@ -214,7 +214,8 @@ class StepTracker {
 
   // `update` is empty if the group raised.
   void end_update_group(std::optional<Update> update) {
-    if (group_depth_ == 0 || --group_depth_ > 0) return;
+    if (group_depth_ == 0) return;
+    if (--group_depth_ > 0) return;
     // An update that raised inside the group has left its scope open.
     if (!update && !updating_.empty()) updating_.pop_back(), leave(Phase::optimizer);
     leave(Phase::optimizer);

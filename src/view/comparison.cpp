@@ -155,8 +155,8 @@ std::string describe_gate(const Gate& gate, const Comparison& comparison) {
   const char* measure = gate.measure == Gate::Measure::whole_run ? " from start to exit"
                         : gate.measure == Gate::Measure::service ? " to serve a request"
                                                                  : "";
-  const std::string slower = std::format("{} is {:.1f}% slower{}, more than the {:g}% allowed", after.name,
-                                         gate.ratio.slower_pct(), measure, gate.allowed_pct);
+  std::string slower = std::format("{} is {:.1f}% slower{}, more than the {:g}% allowed", after.name,
+                                   gate.ratio.slower_pct(), measure, gate.allowed_pct);
   switch (gate.result) {
     case Gate::Result::passed: return "";
     case Gate::Result::within_noise: return slower + ", but that is within noise; longer runs would tell";

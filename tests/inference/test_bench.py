@@ -61,7 +61,7 @@ def test_open_loop_latency_counts_from_the_scheduled_time(sw):
     ("words", "why"),
     [
         (["absent.onnx"], "cannot read absent.onnx"),
-        (["model.onnx", "--max-latency", "20"], "as in 20ms"),
+        (["model.onnx", "--max-latency", "20"], "such as 20ms"),
         (["model.onnx", "--rate", "fast"], "requests a second"),
         (["model.onnx", "--threads", "0"], "from 1 to"),
         (["model.onnx", "--size", "rows=3"], "batch"),

@@ -183,7 +183,7 @@ def test_a_real_profile_of_a_split_is_imported_whole_or_cut(sw, with_openvino):
     (model,) = sw.report()["models"]
     assert ([node["op"] for node in model["fallback_nodes"]], model["runs"]) == (["Det"], 20)
     profile.write_bytes(profile.read_bytes()[: profile.stat().st_size // 2])
-    assert "is cut" in sw("import", profile).stderr
+    assert "is truncated" in sw("import", profile).stderr
     assert 5 < sw.report()["models"][0]["runs"] < 15
 
 

@@ -101,7 +101,7 @@ def test_a_follower_far_behind_shows_the_newest_figures_and_counts_the_points_to
     box.relay.stalls_at = box.relay.bytes + 1_000_000
     report = project.report_once(lambda report: report["metrics"] and report["metrics"]["loss"]["last"] == 7)
     assert report["run"]["state"] == "running"
-    assert re.search(r"\d points not here yet", project("top", "--once", "--size", "160x40").stdout)
+    assert re.search(r"\d points still loading", project("top", "--once", "--size", "160x40").stdout)
     box.relay.stalls_at = None
     assert project("stop", "job").returncode == 0
     assert project("export", "--to", "csv").stdout.count("\n") == 1 + report["metrics"]["loss"]["count"]

@@ -300,8 +300,8 @@ def check_stream(train, every, sleep_s, width):
     assert "mostly waiting" in report["verdict"]["evidence"]
     assert report["run"]["settings"]["tensors_per_batch"] == 0
     # A single worker needs no sharding.
-    remedy = report["verdict"]["remedy"]
-    assert ("its own part of the IterableDataset" in remedy) != ("num_workers=1 " in remedy)
+    adds_several = any(fix["setting"] == "num_workers" and int(fix["new_value"]) > 1 for fix in report["fixes"])
+    assert ("its own part of the IterableDataset" in report["verdict"]["remedy"]) == adds_several
 
 
 @recorded

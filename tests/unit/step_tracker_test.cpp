@@ -8,6 +8,7 @@ namespace stallwatch::steps {
 namespace {
 
 // Keeps what the tracker says, and answers its questions from fields that a test sets.
+// NOLINTBEGIN(bugprone-derived-method-shadowing-base-method): the tracker takes its host as a template argument.
 struct ScriptHost : Host {
   Nanos time = 1;
   Caller thread = Caller::loop;
@@ -38,6 +39,7 @@ struct ScriptHost : Host {
   [[nodiscard]] bool gradients_were_dropped() const { return has_dropped_gradients; }
   [[nodiscard]] std::int64_t parameter_version() const { return version; }
 };
+// NOLINTEND(bugprone-derived-method-shadowing-base-method)
 
 // Plays a loop in which a fetch takes 1 ns, a model's call 10, a backward pass 100 and an update 1,000.
 struct Script {
@@ -118,6 +120,7 @@ struct Script {
   template <class Value>
   [[nodiscard]] std::vector<Value> each_step(Value (*read)(const Step&)) const {
     std::vector<Value> found;
+    found.reserve(host.steps.size());
     for (const Step& step : host.steps) found.push_back(read(step));
     return found;
   }
