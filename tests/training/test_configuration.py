@@ -40,7 +40,8 @@ def test_an_error_is_stored_to_its_end_with_its_cause_and_a_childs(sw):
             raise RuntimeError("a frame\\n" * 20_000 + "the last line") from error
     """
     sw("run", "--", PYTHON, sw.script(source))
-    child, parent = (each["text"] for each in sw.report()["messages"] if each["level"] == "error")
+    # Messages from two processes may be stored in either order.
+    parent, child = sorted(each["text"] for each in sw.report()["messages"] if each["level"] == "error")
     assert child.startswith("in a child process: JSONDecodeError")
     assert parent.startswith("RuntimeError: a frame")
     assert parent.endswith("the last line (job.py:8)\ncaused by KeyError: name (job.py:6)")

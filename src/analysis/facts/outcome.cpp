@@ -59,7 +59,9 @@ RunSummary summarize_run(const Run& run) {
   return facts;
 }
 
-std::vector<Message> find_final_errors(const Run& run, const std::vector<Message>& messages) {
+std::vector<Message> find_final_errors(const Run& run, std::vector<Message> messages) {
+  // Messages from two processes may be stored in either order.
+  std::ranges::stable_sort(messages, {}, &Message::time_s);
   constexpr double kLongestGapS = 10;
   // A job may outlive a thread's error by hours. But one that has stopped working may be waiting for that thread.
   const auto at_work = std::ranges::find_last_if(run.intervals, [](const Totals& interval) {

@@ -8,6 +8,6 @@ namespace stallwatch {
 RunSummary summarize_run(const Run& run);
 
 // Returns the errors that came together as the job stopped working. The first is the likeliest cause.
-std::vector<Message> find_final_errors(const Run& run, const std::vector<Message>& messages);
+std::vector<Message> find_final_errors(const Run& run, std::vector<Message> messages);
 
 }  // namespace stallwatch
