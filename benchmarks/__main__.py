@@ -21,6 +21,7 @@ from . import (
     size,
     training,
 )
+from .tune import score as tune
 from .verdicts import score
 
 BENCHMARKS = {
@@ -51,6 +52,7 @@ BENCHMARKS = {
     "merge": fleet.merge,
     "scale": scale.tenfold,
     "verdicts": score.figures,
+    "tune": tune.figures,
 }
 
 

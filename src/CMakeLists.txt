@@ -26,19 +26,22 @@ layer(net USES base LINKS http_headers static::mbedtls nlohmann_json::nlohmann_j
 layer(timeline USES base events)
 layer(replay USES timeline)
 layer(analysis USES replay)
+layer(tuning USES analysis)
+layer(undo USES base)
 layer(inference USES system analysis
       LINKS onnxruntime_headers rapidjson_headers nlohmann_json::nlohmann_json static::z static::xxhash ${CMAKE_DL_LIBS})
 layer(sdk USES probe inference LINKS onnxruntime_headers)
 layer(store USES timeline LINKS static::zstd static::xxhash)
 layer(runs USES store analysis LINKS toml_headers nlohmann_json::nlohmann_json Threads::Threads)
 layer(record USES system net runs LINKS Threads::Threads)
+layer(trials USES record tuning undo LINKS nlohmann_json::nlohmann_json)
 layer(targets USES net runs LINKS nlohmann_json::nlohmann_json static::xxhash)
 layer(import USES steps runs inference LINKS rapidjson_headers boost_headers messages static::z Threads::Threads)
 layer(export USES runs LINKS messages nlohmann_json::nlohmann_json)
-layer(view USES analysis LINKS nlohmann_json::nlohmann_json)
+layer(view USES tuning LINKS nlohmann_json::nlohmann_json)
 layer(dashboard USES view LINKS ftxui::dom)
 layer(top USES dashboard runs LINKS nlohmann_json::nlohmann_json Threads::Threads)
-layer(cli USES record targets import export view LINKS CLI11::CLI11 onnxruntime_headers)
+layer(cli USES trials targets import export view LINKS CLI11::CLI11 onnxruntime_headers)
 
 # Every event passes through these files, which are worth the larger code.
 set_source_files_properties(record/ring_decoder.cpp timeline/summarizer.cpp timeline/channel_meter.cpp
@@ -47,8 +50,8 @@ target_compile_options(layer_probe PRIVATE -fno-exceptions -fno-rtti -fno-plt)
 foreach(layer cli net)
   target_compile_definitions(layer_${layer} PRIVATE STALLWATCH_VERSION="${PROJECT_VERSION}")
 endforeach()
-# These wait for the network, so a quick build is worth more than quick code.
-foreach(layer net targets)
+# These wait for the network or for a job, so a quick build is worth more than quick code.
+foreach(layer net targets trials tuning)
   target_compile_options(layer_${layer} PRIVATE $<$<CONFIG:Release>:-O0>)
 endforeach()
 

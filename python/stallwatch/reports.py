@@ -34,6 +34,14 @@ class Machine:
 
 
 @dataclass(frozen=True)
+class AppliedSetting:
+    setting: str
+    value: str
+    took_effect: bool
+    reason: str | None
+
+
+@dataclass(frozen=True)
 class RunFacts:
     name: str
     state: str
@@ -47,6 +55,7 @@ class RunFacts:
     git_commit: str | None
     versions: dict[str, str]
     settings: dict[str, Any] | None
+    applied: list[AppliedSetting]
     machine: Machine | None
 
 

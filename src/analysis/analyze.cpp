@@ -40,6 +40,7 @@ Report diagnose(const Facts& facts, const Predictor* predictor) {
   if (const auto* server = report.verdict.get_if<ServerKeepsUp>(); server != nullptr && report.server)
     report.server->is_idle = server->is_idle;
   report.not_checked = find_unchecked(facts, report.fixes);
+  report.can_be_tuned = can_be_tuned(facts, report);
   add_costs(report, facts.run, facts.whole.covered_ns);
   return report;
 }

@@ -41,16 +41,12 @@ bool is_explained_by(const Finding& finding, const Finding& other) {
          (is_general(finding.cause) || finding.cause == Cause::cores) && finding.stage == other.stage;
 }
 
-bool has_same_changes(const Prediction& one, const Prediction& other) {
-  return !one.changes.empty() && std::ranges::equal(one.changes, other.changes, std::equal_to<replay::Change>{});
-}
-
 void list_fixes(Report& report, std::vector<Prediction> tried) {
   const auto add_fixes_of = [&](const Finding& finding) {
     for (const Fix& fix : finding.fixes) {
       const auto is_the_same = [&](const Fix& listed) {
         return listed.setting == fix.setting &&
-               (fix.prediction.changes.empty() || has_same_changes(listed.prediction, fix.prediction));
+               (fix.prediction.changes.empty() || listed.prediction.makes(fix.prediction.changes));
       };
       if (std::ranges::none_of(report.fixes, is_the_same)) report.fixes.push_back(fix);
     }
@@ -61,7 +57,7 @@ void list_fixes(Report& report, std::vector<Prediction> tried) {
   std::ranges::stable_sort(report.fixes, std::greater{}, [](const Fix& fix) { return fix.prediction.speedup(); });
   std::ranges::stable_sort(tried, std::greater{}, &Prediction::speedup);
   for (Prediction& each : tried) {
-    if (std::ranges::none_of(report.fixes, [&](const Fix& fix) { return has_same_changes(fix.prediction, each); }))
+    if (std::ranges::none_of(report.fixes, [&](const Fix& fix) { return fix.prediction.makes(each.changes); }))
       (each.speedup() >= kLeastGain ? report.what_if : report.no_gain).push_back(std::move(each));
   }
 }

@@ -34,6 +34,7 @@ struct Report : Measurements {
   std::optional<ReplayCheck> replay;
   std::vector<Period> periods;
   std::vector<Unchecked> not_checked;
+  bool can_be_tuned = false;  // `stallwatch tune` has settings for this job, and has not been applied to it.
   std::optional<Cost> cost;
   std::vector<StackSample> stacks;  // These show where each thread is, in a job that hangs or ran out of memory.
 };

@@ -8,70 +8,77 @@
 namespace stallwatch {
 namespace {
 
+constexpr const char* kSwitch = "on off";
+
 // clang-format off
 constexpr auto kSettings = std::to_array<SettingTraits>({
-    {"num_workers", "workers", Effect::random_stream,
+    {"num_workers", "workers", "0 256", Effect::random_stream,
      {"DataLoader(..., num_workers={0})", "TrainingArguments(dataloader_num_workers={0})", nullptr, "model.train(workers={0})",
       "keras.utils.PyDataset(workers={0})"}},
-    {"persistent_workers", "persistent_workers", Effect::random_stream,
+    {"persistent_workers", "persistent_workers", kSwitch, Effect::random_stream,
      {"DataLoader(..., persistent_workers={1})", "TrainingArguments(dataloader_persistent_workers={1})"}},
-    {"prefetch_factor", "prefetch_factor", Effect::none,
+    {"prefetch_factor", "prefetch_factor", "1 256", Effect::none,
      {"DataLoader(..., prefetch_factor={0})", "TrainingArguments(dataloader_prefetch_factor={0})"}},
-    {"pin_memory", "pin_memory", Effect::none,
+    {"pin_memory", "pin_memory", kSwitch, Effect::none,
      {"DataLoader(..., pin_memory={1})", "TrainingArguments(dataloader_pin_memory={1})"}},
-    {"threads", "threads", Effect::rounding,
+    {"threads", "threads", "1 1024", Effect::rounding,
      {"torch.set_num_threads({0})", nullptr, nullptr, nullptr, nullptr, "options.intra_op_num_threads = {0}", "OMP_NUM_THREADS={0}"}},
-    {"worker_threads", nullptr, Effect::none, {"OMP_NUM_THREADS={0} MKL_NUM_THREADS={0} OPENBLAS_NUM_THREADS={0}"}},
-    {"spinning", nullptr, Effect::none, {R"(options.add_session_config_entry("session.intra_op.allow_spinning", "0"))"}},
-    {"gc", nullptr, Effect::none, {"gc.freeze()"}},
-    {"trim_padding", nullptr, Effect::rounding,
+    {"worker_threads", nullptr, "1 1024", Effect::none, {"OMP_NUM_THREADS={0} MKL_NUM_THREADS={0} OPENBLAS_NUM_THREADS={0}"}},
+    {"spinning", nullptr, kSwitch, Effect::none, {R"(options.add_session_config_entry("session.intra_op.allow_spinning", "0"))"}},
+    {"gc", nullptr, kSwitch, Effect::none, {"gc.freeze()"}},
+    {"empty_cache", nullptr, kSwitch, Effect::none, {"# Remove torch.cuda.empty_cache() from the loop.", "TrainingArguments(torch_empty_cache_steps=None)"}},
+    {"cudnn_benchmark", "cudnn_benchmark", kSwitch, Effect::rounding, {"torch.backends.cudnn.benchmark = {1}", nullptr, "Trainer(benchmark={1})"}},
+    {"channels_last", nullptr, kSwitch, Effect::rounding, {"model(images.to(memory_format=torch.channels_last))"}},
+    {"cuda_graphs", nullptr, kSwitch, Effect::rounding,
+     {R"(model = torch.compile(model, mode="reduce-overhead"))", R"(TrainingArguments(torch_compile_mode="reduce-overhead"))"}},
+    {"trim_padding", nullptr, kSwitch, Effect::rounding,
      {R"(tokenizer(batch, padding="longest")  # or pad_sequence(rows) in collate_fn)", "Trainer(data_collator=DataCollatorWithPadding(tokenizer))"}},
-    {"optimizer", nullptr, Effect::rounding,
+    {"optimizer", nullptr, "fused", Effect::rounding,
      {"torch.optim.AdamW(..., fused=True)", R"(TrainingArguments(optim="adamw_torch_fused"))"}},
-    {"attention", "attention", Effect::rounding, {R"(from_pretrained(..., attn_implementation="{0}"))"}},
-    {"gradient_checkpointing", "gradient_checkpointing", Effect::none,
+    {"attention", "attention", "sdpa eager", Effect::rounding, {R"(from_pretrained(..., attn_implementation="{0}"))"}},
+    {"gradient_checkpointing", "gradient_checkpointing", kSwitch, Effect::none,
      {"model.gradient_checkpointing_disable()", "TrainingArguments(gradient_checkpointing={1})"}},
-    {"compile", "compile", Effect::rounding,
+    {"compile", "compile", kSwitch, Effect::rounding,
      {"model = torch.compile(model)", "TrainingArguments(torch_compile={1})", nullptr, "model.train(compile={1})",
       "model.compile(jit_compile={1})"}},
-    {"precision", "precision", Effect::precision,
+    {"precision", "precision", "tf32 bf16", Effect::precision,
      {"with torch.autocast(device, torch.bfloat16):", "TrainingArguments(bf16=True)", R"(Trainer(precision="bf16-mixed"))", "model.train(amp=True)",
       R"(keras.mixed_precision.set_global_policy("mixed_bfloat16"))"}},
-    {"eval_interval", nullptr, Effect::outputs,
+    {"eval_interval", nullptr, nullptr, Effect::outputs,
      {"if step % {0} == 0: evaluate()", R"(TrainingArguments(eval_strategy="steps", eval_steps={0}))",
       "Trainer(check_val_every_n_epoch=None, val_check_interval={0})"}},
-    {"save_interval", nullptr, Effect::outputs,
+    {"save_interval", nullptr, nullptr, Effect::outputs,
      {"if step % {0} == 0: save()", R"(TrainingArguments(save_strategy="steps", save_steps={0}))",
       "ModelCheckpoint(every_n_train_steps={0})"}},
-    {"log_interval", nullptr, Effect::outputs,
+    {"log_interval", nullptr, nullptr, Effect::outputs,
      {"if step % {0} == 0: log()", "TrainingArguments(logging_steps={0})", "Trainer(log_every_n_steps={0})"}},
-    {"group_by_length", nullptr, Effect::random_stream,
+    {"group_by_length", nullptr, nullptr, Effect::random_stream,
      {"DataLoader(..., batch_sampler=batches_of_similar_length)", R"(TrainingArguments(train_sampling_strategy="group_by_length"))"},
      "batches of similar length"},
-    {"affinity", nullptr, Effect::none, {"os.sched_setaffinity(0, range(os.cpu_count()))"}, "all cores for every thread"},
-    {"data_skip", nullptr, Effect::random_stream,
-     {"loader = StatefulDataLoader(...); loader.load_state_dict(saved)", "TrainingArguments(ignore_data_skip=True)"},
+    {"affinity", nullptr, kSwitch, Effect::none, {"os.sched_setaffinity(0, range(os.cpu_count()))"}, "all cores for every thread"},
+    {"data_skip", nullptr, nullptr, Effect::random_stream,
+     {"DataLoader(Subset(dataset, order[batches_done * batch_size:]), ...)", "TrainingArguments(ignore_data_skip=True)"},
      "resuming without loading the skipped batches"},
-    {"growing_work", nullptr, Effect::none, {}, "keeping every step as fast as the first ones"},
-    {"detect_anomaly", "detect_anomaly", Effect::none, {"torch.autograd.set_detect_anomaly(False)", nullptr, "Trainer(detect_anomaly=False)"}},
-    {"overflow_check", nullptr, Effect::none, {R"(TrainingArguments(debug=""))"}},
-    {"settrace", nullptr, Effect::none, {"sys.settrace(None); threading.settrace(None)"}},
-    {"setprofile", nullptr, Effect::none, {"sys.setprofile(None)"}},
-    {"monitoring", nullptr, Effect::none, {"sys.monitoring.set_events(tool, 0)"}},
-    {"coverage", nullptr, Effect::none, {"run python without coverage"}},
-    {"debugger", nullptr, Effect::none, {"run without the debugger"}},
-    {"cprofile", nullptr, Effect::none, {"run without cProfile"}},
-    {"dev_mode", nullptr, Effect::none, {"run without -X dev and PYTHONDEVMODE"}},
-    {"tracemalloc", nullptr, Effect::none, {"tracemalloc.stop()"}},
-    {"torch_profiler", nullptr, Effect::none, {"torch.profiler.profile(schedule=torch.profiler.schedule(wait=5, warmup=1, active=3, repeat=1))"}},
-    {"lightning_profiler", nullptr, Effect::none, {"Trainer(profiler=None)"}},
-    {"memory_metrics", nullptr, Effect::none, {"TrainingArguments(skip_memory_metrics=True)"}},
-    {"onnx_profiler", nullptr, Effect::none, {"options.enable_profiling = False"}},
-    {"cuda_launch_blocking", nullptr, Effect::none, {"unset CUDA_LAUNCH_BLOCKING"}},
-    {"distributed_debug", nullptr, Effect::none, {"unset TORCH_DISTRIBUTED_DEBUG"}},
-    {"replicas", nullptr, Effect::none, {}},
-    {"capacity", nullptr, Effect::none, {}},
-    {"overlap", nullptr, Effect::none, {}},
+    {"growing_work", nullptr, nullptr, Effect::none, {}, "keeping every step as fast as the first ones"},
+    {"detect_anomaly", "detect_anomaly", kSwitch, Effect::none, {"torch.autograd.set_detect_anomaly(False)", nullptr, "Trainer(detect_anomaly=False)"}},
+    {"overflow_check", nullptr, nullptr, Effect::none, {R"(TrainingArguments(debug=""))"}},
+    {"settrace", nullptr, nullptr, Effect::none, {"sys.settrace(None); threading.settrace(None)"}},
+    {"setprofile", nullptr, nullptr, Effect::none, {"sys.setprofile(None)"}},
+    {"monitoring", nullptr, nullptr, Effect::none, {"sys.monitoring.set_events(tool, 0)"}},
+    {"coverage", nullptr, nullptr, Effect::none, {"run python without coverage"}},
+    {"debugger", nullptr, nullptr, Effect::none, {"run without the debugger"}},
+    {"cprofile", nullptr, nullptr, Effect::none, {"run without cProfile"}},
+    {"dev_mode", nullptr, nullptr, Effect::none, {"run without -X dev and PYTHONDEVMODE"}},
+    {"tracemalloc", nullptr, nullptr, Effect::none, {"tracemalloc.stop()"}},
+    {"torch_profiler", nullptr, nullptr, Effect::none, {"torch.profiler.profile(schedule=torch.profiler.schedule(wait=5, warmup=1, active=3, repeat=1))"}},
+    {"lightning_profiler", nullptr, nullptr, Effect::none, {"Trainer(profiler=None)"}},
+    {"memory_metrics", nullptr, nullptr, Effect::none, {"TrainingArguments(skip_memory_metrics=True)"}},
+    {"onnx_profiler", nullptr, nullptr, Effect::none, {"options.enable_profiling = False"}},
+    {"cuda_launch_blocking", nullptr, nullptr, Effect::none, {"unset CUDA_LAUNCH_BLOCKING"}},
+    {"distributed_debug", nullptr, nullptr, Effect::none, {"unset TORCH_DISTRIBUTED_DEBUG"}},
+    {"replicas", nullptr, nullptr, Effect::none, {}},
+    {"capacity", nullptr, nullptr, Effect::none, {}},
+    {"overlap", nullptr, nullptr, Effect::none, {}},
 });
 // clang-format on
 static_assert(kSettings.size() == static_cast<std::size_t>(Setting::overlap) + 1);
@@ -85,6 +92,20 @@ std::string_view template_for(Setting setting, Framework framework) {
 }  // namespace
 
 const SettingTraits& traits_of(Setting setting) { return kSettings[static_cast<std::size_t>(setting)]; }
+
+std::span<const SettingTraits> all_settings() { return kSettings; }
+
+const char* name_of(Effect effect) {
+  constexpr std::array kEffects{"none", "random_stream", "rounding", "precision", "outputs"};
+  return kEffects[static_cast<std::size_t>(effect)];
+}
+
+std::vector<std::string> spell_settings(const std::map<Setting, std::string>& settings) {
+  std::vector<std::string> words;
+  words.reserve(settings.size());
+  for (const auto& [setting, value] : settings) words.push_back(std::format("{}={}", traits_of(setting).name, value));
+  return words;
+}
 
 std::optional<Setting> find_setting(std::string_view name) {
   const auto* row = std::ranges::find(kSettings, name, &SettingTraits::name);
@@ -117,7 +138,10 @@ std::optional<std::int64_t> current_count(const RunSummary& run, Setting setting
 std::optional<Frame> line_of(const RunSummary& run, Setting setting) {
   const bool is_the_loaders = setting <= Setting::pin_memory;
   if (!is_the_loaders && setting != Setting::threads) return std::nullopt;
-  const std::string place = find_value(run.settings, is_the_loaders ? "loader_line" : "threads_line").value_or("");
+  return find_value(run.settings, is_the_loaders ? "loader_line" : "threads_line").and_then(parse_place);
+}
+
+std::optional<Frame> parse_place(const std::string& place) {
   const std::size_t colon = place.rfind(':');
   const auto line = parse_integer(place.substr(colon + 1));
   return line ? std::optional(Frame{.file = place.substr(0, colon), .line = *line}) : std::nullopt;
@@ -125,6 +149,10 @@ std::optional<Frame> line_of(const RunSummary& run, Setting setting) {
 
 std::string code_for(Setting setting, Framework framework, const std::string& value) {
   if (setting == Setting::compile && value == "dynamic") return "torch.compile(model, dynamic=True)";
+  if (setting == Setting::compile && value == kOff) return "# Remove torch.compile.";
+  if (setting == Setting::precision && value == "tf32")
+    return framework == Framework::transformers ? "TrainingArguments(tf32=True)" : R"(torch.set_float32_matmul_precision("high"))";
+  if (setting == Setting::spinning && value == kOn) return "# Remove the entry session.intra_op.allow_spinning.";
   const std::string literal = value == kOn ? "True" : value == kOff ? "False" : value;
   return std::vformat(template_for(setting, framework), std::make_format_args(value, literal));
 }

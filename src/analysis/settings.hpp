@@ -1,6 +1,8 @@
 // The table of settings: the things that a user can change to make a job faster.
 #pragma once
 
+#include <span>
+
 #include "analysis/facts/measurements.hpp"
 
 namespace stallwatch {
@@ -15,6 +17,10 @@ enum class Setting : std::uint8_t {
   worker_threads,
   spinning,
   gc,
+  empty_cache,
+  cudnn_benchmark,
+  channels_last,
+  cuda_graphs,
   trim_padding,
   optimizer,
   attention,
@@ -60,6 +66,9 @@ enum class Framework : std::uint8_t { torch, transformers, lightning, ultralytic
 struct SettingTraits {
   const char* name;         // This is how `whatif` and the JSON spell it.
   const char* recorded_as;  // This key of `run.settings` holds its current value. It is null if no hook sees that.
+  // These are the words that `--set` takes, or else the least and the greatest count. It is null for a setting that
+  // python/stallwatch/settings cannot apply.
+  const char* values;
   Effect effect;
   // The code that sets it, for each Framework, where {0} is the value and {1} is the value as a Python literal. A
   // framework with no option of its own has null, and uses torch's.
@@ -71,6 +80,10 @@ inline constexpr const char* kOn = "on";
 inline constexpr const char* kOff = "off";
 
 const SettingTraits& traits_of(Setting setting);
+std::span<const SettingTraits> all_settings();
+const char* name_of(Effect effect);
+// Returns each as NAME=VALUE.
+std::vector<std::string> spell_settings(const std::map<Setting, std::string>& settings);
 std::optional<Setting> find_setting(std::string_view name);
 Framework framework_of(const RunSummary& run);
 
@@ -80,6 +93,8 @@ std::optional<std::int64_t> current_count(const RunSummary& run, Setting setting
 
 // Returns the line of the job's where the setting is given, if a hook saw it.
 std::optional<Frame> line_of(const RunSummary& run, Setting setting);
+// Parses FILE:LINE.
+std::optional<Frame> parse_place(const std::string& place);
 
 // Returns code such as "TrainingArguments(dataloader_num_workers=4)", or "" if no one line makes the change.
 std::string code_for(Setting setting, Framework framework, const std::string& value);

@@ -10,4 +10,7 @@ namespace stallwatch {
 // of `fixes`.
 std::vector<Unchecked> find_unchecked(const Facts& facts, const std::vector<Fix>& fixes);
 
+// Whether `stallwatch tune` is a next step for this job.
+bool can_be_tuned(const Facts& facts, const Report& report);
+
 }  // namespace stallwatch

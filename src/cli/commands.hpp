@@ -4,6 +4,7 @@
 #include <array>
 #include <cstdio>
 #include <filesystem>
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -37,12 +38,28 @@ struct RunOptions {
   std::optional<std::string> gpus;
   std::vector<std::string> env;
   std::vector<std::string> secrets;
+  std::optional<std::string> apply;
+  std::vector<std::string> set;
+  // `tune --on` sets these two: files to fetch whatever the target's `results` say, and who is told their folder.
+  std::vector<std::string> more_results;
+  std::function<void(const std::filesystem::path&)> when_fetched;
+  bool allows_precision = false;
   bool keep = false;
   bool dry_run = false;
   bool no_verdict = false;
   bool kernels = false;
   bool detach = false;
   bool quiet = false;
+};
+
+struct TuneOptions {
+  RunOptions job;
+  std::string budget = "10m";
+  std::vector<std::string> only;
+  std::vector<std::string> skip;
+  std::string output = "stallwatch-tuned.toml";
+  std::optional<std::string> json_file;
+  bool json = false;
 };
 
 struct WatchOptions {
@@ -136,6 +153,7 @@ void print_comparison(const CompareOptions& options, std::FILE* stream);
 
 // Each returns the exit status, or throws Error.
 int run(const RunOptions& options);
+int tune(const TuneOptions& options);
 int whatif(WhatIfOptions options);
 int report(const ReportOptions& options);
 int stacks(const std::string& wanted);

@@ -10,6 +10,7 @@
 #include "cli/output.hpp"
 #include "runs/open.hpp"
 #include "runs/settings.hpp"
+#include "runs/tuned_file.hpp"
 
 namespace stallwatch::cli {
 namespace {
@@ -49,6 +50,7 @@ Candidates values_of(const CLI::Option& option) {
     return list_runs(runs_home()) | std::views::transform(&RunLocation::name) | std::ranges::to<std::vector>();
   const std::string type = option.get_type_name();
   if (type == "PART,...") return {kParts.begin(), kParts.end()};
+  if (type == "SETTING,..." || type == "SETTING=VALUE") return tunable_settings();
   if (type == "TARGET") return list_targets(std::filesystem::current_path());
   if (type == "RULE") return {"hang=10m", "idle-gpu=10m", "nan"};
   if (!type.contains('{')) return {};

@@ -27,14 +27,15 @@ bool succeeds(const std::vector<std::string>& command) {
   return status == 0;
 }
 
-// Runs in a child process because the launcher hands its standard streams to the job, and the second run needs them
-// too.
-int run_in_a_child(const RunOptions& options) {
+// The launcher hands its standard streams to the job, and the demo's later parts need them too.
+int in_a_child(const std::function<int()>& part) {
   const int pid = fork();
   if (pid < 0) throw system_failure("cannot start a process");
   if (pid == 0) {
     prctl(PR_SET_PDEATHSIG, SIGTERM);
-    _exit(run(options));
+    const int status = exit_status_of(part);
+    std::fflush(nullptr);
+    _exit(status);
   }
   int status = 1;
   waitpid(pid, &status, 0);
@@ -83,9 +84,16 @@ int demo(RunOptions options) {
   options.command.insert(options.command.begin(), {python, package_folder() / "examples" / "embed.py"});
   if (!runs_twice) return run(options);
   const std::size_t runs_before = list_runs(runs_home()).size();
-  const int status = run_in_a_child(options);
+  const int status = in_a_child([&] { return run(options); });
   const bool is_recorded = status == 0 && list_runs(runs_home()).size() > runs_before;
-  return is_recorded ? check_prediction(options) : status;
+  if (!is_recorded) return status;
+  const std::filesystem::path tuned = find_run(runs_home(), "").folder() / "stallwatch-tuned.toml";
+  if (const int second = in_a_child([&] { return check_prediction(options); }); second != 0) return second;
+  std::fputs("\n", stderr);
+  tell("`stallwatch tune` finds and measures a fix by itself, with no option in the script");
+  // The demo's stdout is the script's alone.
+  dup2(STDERR_FILENO, STDOUT_FILENO);
+  return tune({.job = {.command = options.command, .price = options.price}, .budget = "2m", .output = tuned});
 }
 
 }  // namespace stallwatch::cli

@@ -4,12 +4,14 @@
 #include <iostream>
 
 #include "base/error.hpp"
+#include "base/exit.hpp"
 #include "base/text.hpp"
 #include "cli/completion.hpp"
 #include "cli/parser.hpp"
 #include "cli/remote.hpp"
 #include "cli/suggestion.hpp"
 #include "targets/agent/batch.hpp"
+#include "trials/trial_folder.hpp"
 
 namespace stallwatch::cli {
 namespace {
@@ -52,7 +54,7 @@ int dispatch(std::vector<std::string> words) {
   // The arguments after `--` belong to the job, so the parser must not see them.
   std::vector<std::string> after_dashes;
   if (const auto dashes = std::ranges::find(words, "--");
-      dashes != words.end() && (words[0] == "run" || words[0] == "demo" || words[0] == "ssh")) {
+      dashes != words.end() && (words[0] == "run" || words[0] == "tune" || words[0] == "demo" || words[0] == "ssh")) {
     after_dashes.assign(dashes + 1, words.end());
     words.erase(dashes, words.end());
   }
@@ -70,15 +72,18 @@ int dispatch(std::vector<std::string> words) {
     throw bad_input(std::format("{}. See {}", error.what(), help_command(parsed)));
   }
   auto& command = parser.job.command;
-  command = app.get_subcommand(app.got_subcommand("run") ? "run" : "demo")->remaining();
-  if (app.got_subcommand("run") && !command.empty()) {
-    if (command.front().starts_with('-')) throw unknown_option(*app.get_subcommand("run"), command.front());
+  const bool runs_a_job = app.got_subcommand("run") || app.got_subcommand("tune");
+  const CLI::App& chosen = runs_a_job ? *app.get_subcommands().front() : *app.get_subcommand("demo");
+  command = chosen.remaining();
+  if (runs_a_job && !command.empty()) {
+    if (command.front().starts_with('-')) throw unknown_option(chosen, command.front());
     if (!after_dashes.empty()) command.emplace_back("--");
   }
   command.insert(command.end(), after_dashes.begin(), after_dashes.end());
   for (const char* name : {"ls", "top", "report", "logs", "serve", "restart-supervisors"}) {
     if (app.got_subcommand(name)) restart_supervisors();
   }
+  if (runs_a_job || app.got_subcommand("ls") || app.got_subcommand("report")) recover_trials(tell);
   if (parser.action) return parser.action();
   std::cerr << app.help();
   return 2;

@@ -50,6 +50,22 @@ void add_recording_options(CLI::App& command, RunOptions& options) {
   command.add_flag("--quiet", options.quiet, "Print only the job's own output");
 }
 
+void add_setting_options(CLI::App& command, RunOptions& options) {
+  command.option_defaults()->group("Make the job faster, with no change to its code");
+  command.add_option("--apply", options.apply, "Apply the settings in a file that `stallwatch tune` wrote")->type_name("FILE");
+  command.add_flag("--allow-precision", options.allows_precision, "Also apply the file's lower precision");
+  add_repeatable(command, "--set", options.set, "SETTING=VALUE", "Apply one setting, such as num_workers=4");
+}
+
+void add_tune_options(CLI::App& command, TuneOptions& options) {
+  command.add_option("--budget", options.budget, "Take at most this long (default: 10m)")->type_name("DURATION");
+  add_repeatable(command, "--only", options.only, "SETTING,...", "Try only these settings, such as num_workers,compile");
+  add_repeatable(command, "--skip", options.skip, "SETTING,...", "Do not try these settings");
+  command.add_option("-o,--output", options.output, "The file to write (default: stallwatch-tuned.toml)")->type_name("FILE");
+  command.add_flag("--json", options.json, kJsonHelp);
+  command.add_option("--json-to", options.json_file)->group("");
+}
+
 void add_guard_options(CLI::App& command, RunOptions& options) {
   command.option_defaults()->group("Stop a job that hangs, diverges or costs too much (exit status 124)");
   command.add_option("--max-cost", options.max_cost, "Stop the job at this cost")->type_name("USD");
@@ -76,7 +92,6 @@ void add_target_options(CLI::App& command, RunOptions& options) {
   add_repeatable(command, "--env", options.env, "NAME=VALUE", "Set an environment variable for the job");
   add_repeatable(command, "--secret", options.secrets, "NAME",
                  "Pass a local environment variable to the job, and mask its value");
-  command.add_flag("--keep", options.keep, "Keep the pod, with no time limit, once the job has started");
   command.add_flag("--dry-run", options.dry_run, "Print the plan and the price, and start nothing");
 }
 
@@ -158,8 +173,10 @@ void Parser::add_diagnosis_commands() {
   run_command
       .add_option("--join", job.join, "Add this host to the run with this id (automatic under torchrun and Slurm)")
       ->type_name("ID");
+  add_setting_options(run_command, job);
   add_guard_options(run_command, job);
   add_target_options(run_command, job);
+  run_command.add_flag("--keep", job.keep, "Keep the pod, with no time limit, once the job has started");
 
   auto& report_command = command("report", "Show a run's bottleneck, the evidence and the fixes",
                                  "report train --from 30s --full", [&] { return report(report_); });
@@ -169,6 +186,17 @@ void Parser::add_diagnosis_commands() {
   report_command.add_option("--html", report_.html, "Write a self-contained HTML page")->type_name("FILE");
   add_price_option(report_command, report_.price, "The machine's hourly price (default: the one given to `run`)");
   add_range_options(report_command, report_.from, report_.to);
+
+  auto& tune_command = command("tune", "Try fixes on a job, measure them, and write the winners to a file",
+                               "tune --budget 5m -- python train.py", [&] {
+                                 tune_.job = job;
+                                 return tune(tune_);
+                               });
+  tune_command.usage("stallwatch tune [OPTIONS] -- COMMAND...")->prefix_command();
+  add_tune_options(tune_command, tune_);
+  add_price_option(tune_command, job.price, "The machine's hourly price, used to report savings");
+  add_target_options(tune_command, job);
+  tune_command.add_option("--max-cost", job.max_cost, "Stop the remote machine at this cost")->type_name("USD");
 
   auto& whatif_command = command("whatif", "Predict a run's speed and cost after a change",
                                  "whatif train num_workers=4 gpu.speed=2 --price 4", [&] { return whatif(whatif_); });
@@ -297,7 +325,7 @@ void Parser::add_run_management_commands() {
 
 void Parser::add_setup_commands() {
   heading_ = "Get set up";
-  auto& demo_command = command("demo", "Record a sample embedding pipeline, fix it, and check the prediction",
+  auto& demo_command = command("demo", "Record, diagnose and tune a sample embedding pipeline",
                                "demo --slow tokenizer", [&] { return demo(job); });
   demo_command.usage("stallwatch demo [OPTIONS] [--slow reader|tokenizer|writer] [--model FOLDER] [TEXT_FILE...]");
   add_recording_options(*demo_command.allow_extras(), job);

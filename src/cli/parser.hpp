@@ -16,7 +16,7 @@ class Parser {
 
   CLI::App app{"Finds what slows a machine-learning job down, with no change to its code.", "stallwatch"};
   Action action;
-  RunOptions job;  // `run`, `demo` and `ssh` share these.
+  RunOptions job;  // `run`, `tune`, `demo` and `ssh` share these.
 
  private:
   // Adds a command under the current heading. --help lists the commands in the order in which they are added.
@@ -31,6 +31,7 @@ class Parser {
   void add_hidden_commands();
 
   std::string heading_;
+  TuneOptions tune_;
   ReportOptions report_;
   WhatIfOptions whatif_;
   CompareOptions compare_;

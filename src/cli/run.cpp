@@ -7,6 +7,7 @@
 #include "base/text.hpp"
 #include "cli/arguments.hpp"
 #include "cli/installation.hpp"
+#include "cli/job_options.hpp"
 #include "cli/output.hpp"
 #include "cli/remote.hpp"
 #include "record/detaching.hpp"
@@ -17,6 +18,7 @@
 #include "runs/remote.hpp"
 #include "runs/secrets.hpp"
 #include "targets/agent/script.hpp"
+#include "trials/live_job.hpp"
 #include "view/text.hpp"
 
 namespace stallwatch::cli {
@@ -51,6 +53,7 @@ std::vector<std::string> flags_of(const RunOptions& options) {
   for (const std::string& rule : options.stop_if) words.push_back("--stop-if=" + rule);
   for (const std::string& rule : options.alert_if) words.push_back("--alert-if=" + rule);
   if (!options.without.empty()) words.push_back("--without=" + join(options.without, ","));
+  for (const std::string& setting : options.set) words.push_back(kSetOption + setting);
   if (options.kernels) words.emplace_back("--kernels");
   return words;
 }
@@ -63,42 +66,6 @@ std::vector<std::string> flags_to_store(const RunOptions& options, Secrets secre
   for (const std::string& entry : secrets.mask_command(options.env)) words.push_back("--env=" + entry);
   for (const std::string& name : options.secrets) words.push_back("--secret=" + name);
   return words;
-}
-
-std::map<std::string, std::string> parse_environment(const RunOptions& options) {
-  std::map<std::string, std::string> environment;
-  for (const std::string& entry : options.env) {
-    const std::size_t equals = entry.find('=');
-    if (equals == 0 || equals == std::string::npos)
-      throw bad_input("--env expects NAME=VALUE. To pass on a local variable, use --secret NAME");
-    environment[entry.substr(0, equals)] = entry.substr(equals + 1);
-  }
-  for (const std::string& name : options.secrets) {
-    if (name.contains('='))
-      throw bad_input("--secret expects only a variable's name, which keeps its value off the command line");
-    const char* value = std::getenv(name.c_str());
-    if (value == nullptr)
-      throw bad_input(
-          std::format("--secret {}: this environment variable is not set", mask_secrets({name}, {}).front()));
-    environment[name] = value;
-  }
-  if (!options.secrets.empty()) {
-    const std::string inherited = environment_variable(kSecretsVariable);
-    environment[kSecretsVariable] = join(options.secrets, ",") + (inherited.empty() ? "" : ',' + inherited);
-  }
-  return environment;
-}
-
-// Collects the secrets that are known before the job starts.
-Secrets secrets_of(const Launch& job) {
-  std::vector<std::string> variables = current_environment();
-  for (const auto& [name, value] : job.environment) variables.push_back(std::format("{}={}", name, value));
-  variables.push_back(std::format("{}={}", kNotifyVariable, job.guard.notify));
-  Secrets secrets(variables);
-  std::error_code is_gone;
-  secrets.add_dotenv_files(std::filesystem::current_path(is_gone));
-  secrets.add_command(job.command);
-  return secrets;
 }
 
 int parse_signal(const std::string& text) {
@@ -131,11 +98,6 @@ void add_guard(Launch& job, const RunOptions& options) {
   }
 }
 
-bool is_disabled() {
-  const std::string value = environment_variable("STALLWATCH_DISABLE");
-  return !value.empty() && value != "0";
-}
-
 }  // namespace
 
 void print_verdict(const std::filesystem::path& folder) {
@@ -143,7 +105,7 @@ void print_verdict(const std::filesystem::path& folder) {
 }
 
 int run(const RunOptions& given) {
-  const RunOptions options = given.on ? with_defaults_of_target(given) : given;
+  RunOptions options = given.on ? with_defaults_of_target(given) : given;
   if (options.command.empty()) throw bad_input("no command to run. Example: stallwatch run -- python script.py");
   if (options.name) check_run_name(*options.name);
   if (options.join) check_run_name(*options.join);
@@ -168,6 +130,10 @@ int run(const RunOptions& given) {
   if (job.traces_kernels && std::ranges::contains(job.without, "hooks"))
     throw bad_input("--kernels needs the hooks, so it cannot be combined with --without hooks");
   add_guard(job, options);
+  const tuning::Config settings = parse_settings(options, job.warn);
+  if (!settings.empty() && std::ranges::contains(job.without, "hooks"))
+    throw bad_input("--apply and --set need the hooks, so they cannot be combined with --without hooks");
+  options.set = spell_settings(settings);
   job.environment = parse_environment(options);
   job.secrets = secrets_of(job);
   job.options = flags_to_store(options, job.secrets);
@@ -175,6 +141,8 @@ int run(const RunOptions& given) {
   if (options.on) return run_remote(options, job, flags_of(options));
   if (options.gpus || options.keep || options.dry_run)
     throw bad_input("--gpus, --keep and --dry-run require --on TARGET");
+  if (!settings.empty()) pass_settings(job, settings);
+  if (is_disabled() && !settings.empty()) job.warn("STALLWATCH_DISABLE is set, so no setting is applied");
   for (const auto& [name, value] : job.environment) setenv(name.c_str(), value.c_str(), 1);
   if (is_disabled() && (job.max_time || job.max_cost || !job.guard.rules.empty()))
     job.warn("STALLWATCH_DISABLE is set, so the limits and rules are disabled too");

@@ -74,6 +74,8 @@ Submission make_submission(const RunOptions& options, const Launch& job, std::ve
   if (!job.guard.notify.empty()) submission.environment[kNotifyVariable] = job.guard.notify;
   mark_secrets_in_use(submission, job.secrets);
   submission.start_in = fs::current_path().lexically_relative(target.project);
+  for (const std::string& file : target.results.empty() ? target.results : options.more_results)
+    submission.target.results.push_back((fs::path(submission.start_in) / file).lexically_normal());
   targets::check_sbatch_options(target.sbatch);
   return submission;
 }
@@ -262,7 +264,11 @@ int run_remote(const RunOptions& options, const Launch& job, std::vector<std::st
   start.options = job.options;
   submission.is_kept = options.keep;
   const fs::path folder = targets::submit(start, submission);
-  if (!options.detach) return follow_remote_run(folder, job, options.quiet);
+  if (!options.detach) {
+    const int status = follow_remote_run(folder, job, options.quiet);
+    if (options.when_fetched) options.when_fetched(fs::path(read_machine(folder).value().results_folder) / submission.start_in);
+    return status;
+  }
   print_data(folder.filename().string() + '\n');
   job.warn("submitted; see `stallwatch top`, `stallwatch logs -f` and `stallwatch stop " +
            quote_for_shell({folder.filename()}) + '`');

@@ -88,7 +88,11 @@ NameId RecordReader::name_kernel(const char* mangled) {
   // A plain name such as "f" would demangle as a type.
   const std::unique_ptr<char, decltype(&std::free)> plain(
       entry->first.starts_with("_Z") ? abi::__cxa_demangle(mangled, nullptr, nullptr, nullptr) : nullptr, std::free);
-  return entry->second = intern(plain ? plain.get() : entry->first.c_str());
+  std::string name = plain ? plain.get() : entry->first;
+  // Templates make most real kernels' names longer than a name may be, and some differ only at the end.
+  if (constexpr std::size_t kLongest = 220; name.size() > kLongest)
+    name = name.substr(0, kLongest) + "... #" + std::to_string(std::hash<std::string>{}(name) % 1'000'000);
+  return entry->second = intern(name);
 }
 
 void RecordReader::send_work(const auto& record, Work work, NameId name, std::uint64_t bytes) {

@@ -11,6 +11,8 @@ namespace stallwatch {
 namespace {
 
 constexpr Nanos kTimeForEachSpent = 500;
+// A real driver takes milliseconds to answer, and a short run still needs enough readings for a mean and a trend.
+constexpr Nanos kFewestReadings = 40;
 constexpr Nanos kLongestRest = 5 * kSecond;
 constexpr Nanos kLongestAnswer = 20 * kSecond;
 
@@ -162,8 +164,7 @@ void GpuSampler::record(const Round& round, Nanos now) {
 void GpuSampler::sample(Nanos now, bool is_last) {
   if (has_failed_) return;
   // The first answer includes opening the driver.
-  const Nanos rest =
-      recorded_at_ == 0 || now < kSecond ? 0 : std::min(kTimeForEachSpent * errand_.cost(), kLongestRest);
+  const Nanos rest = recorded_at_ == 0 ? 0 : std::min({kTimeForEachSpent * errand_.cost(), now / kFewestReadings, kLongestRest});
   if (!errand_.is_running() && !is_last && now - asked_at_ >= rest) ask(now);
   try {
     if (const auto round = errand_.take()) record(*round, now);

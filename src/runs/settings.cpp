@@ -1,16 +1,14 @@
 #include "runs/settings.hpp"
 
-#include <toml.hpp>
-
 #include <algorithm>
 #include <format>
-#include <fstream>
 #include <functional>
 #include <map>
 
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "events/event.hpp"
+#include "runs/toml_file.hpp"
 
 namespace stallwatch {
 namespace {
@@ -19,50 +17,21 @@ namespace fs = std::filesystem;
 
 constexpr const char* kJobExample = R"(a line [job], and under it command = "python train.py")";
 
-struct SortedKeys : toml::type_config {
-  template <class Key, class Mapped>
-  using table_type = std::map<Key, Mapped>;
-};
-using Value = toml::basic_value<SortedKeys>;
-using SettingsTable = Value::table_type;
-
 struct Settings {
   fs::path path;
-  SettingsTable table;
+  TomlTable table;
 };
 
 bool is_among(std::string_view word, std::string_view list) { return std::ranges::contains(split(list, ", "), word); }
 
-// Gives the line and the cause in terms that need no knowledge of TOML's grammar.
-std::string explain(const toml::error_info& error) {
-  std::size_t line = 1;
-  for (const auto& [place, remark] : error.locations()) line = std::max(line, place.first_line_number());
-  const std::string& title = error.title();
-  return std::format(
-      ", line {}: {}", line,
-      title.contains("already")
-          ? "this name is defined twice"
-          : R"(invalid syntax. Write [NAME] or NAME = VALUE, with text and durations in quotes, such as "10m")");
-}
-
-SettingsTable parse_settings(const fs::path& path) {
-  constexpr std::size_t kMostBytes = 1 << 16;
-  constexpr int kMostBrackets = 500;  // The parser recurses for each bracket.
-  std::ifstream file(path);
-  if (!file) throw system_failure("cannot read " + path.string());
-  std::string text(kMostBytes + 1, 0);
-  text.resize(static_cast<std::size_t>(file.read(text.data(), std::ssize(text)).gcount()));
-  if (text.size() > kMostBytes || std::ranges::count(text, '[') + std::ranges::count(text, '{') > kMostBrackets)
-    throw bad_input(std::format("{} is too large: the limit is {} KiB and {} brackets", path.string(), kMostBytes >> 10,
-                                kMostBrackets));
-  auto parsed = toml::try_parse_str<SortedKeys>(text);
-  if (parsed.is_err()) throw bad_input(path.string() + explain(parsed.unwrap_err().front()));
-  for (const auto& [key, value] : parsed.unwrap().as_table()) {
+TomlTable parse_settings(const fs::path& path) {
+  TomlTable table = read_toml(path);
+  for (const auto& [key, value] : table) {
     if (!is_among(lowercase(key), "job, targets, target"))
       throw bad_input(std::format("{}, line {}: unknown section or key '{}'. Settings go under [job] or [targets.NAME]",
                                   path.string(), value.location().first_line_number(), key));
   }
-  return std::move(parsed.unwrap().as_table());
+  return table;
 }
 
 Settings read_settings(const fs::path& folder, const std::string& example) {
@@ -75,7 +44,7 @@ Settings read_settings(const fs::path& folder, const std::string& example) {
   }
 }
 
-const SettingsTable* find_table(const fs::path& path, const SettingsTable* within, const std::string& name) {
+const TomlTable* find_table(const fs::path& path, const TomlTable* within, const std::string& name) {
   if (within == nullptr) return nullptr;
   for (const auto& [key, value] : *within) {
     if (lowercase(key) != lowercase(name)) continue;
@@ -86,15 +55,15 @@ const SettingsTable* find_table(const fs::path& path, const SettingsTable* withi
   return nullptr;
 }
 
-const SettingsTable* find_targets(const fs::path& path, const SettingsTable& settings) {
-  const SettingsTable* targets = find_table(path, &settings, "targets");
+const TomlTable* find_targets(const fs::path& path, const TomlTable& settings) {
+  const TomlTable* targets = find_table(path, &settings, "targets");
   return targets != nullptr ? targets : find_table(path, &settings, "target");
 }
 
 // One key and its value. Every accessor throws bad_input, naming the file and line, if the value has the wrong form.
 class Entry {
  public:
-  Entry(const fs::path& path, const std::string& key, const Value& value)
+  Entry(const fs::path& path, const std::string& key, const TomlValue& value)
       : name(lowercase(key)),
         place_(std::format("{}, line {}: {}", path.string(), value.location().first_line_number(), key)),
         value_(value) {
@@ -110,7 +79,7 @@ class Entry {
   [[nodiscard]] std::vector<std::string> words() const {
     std::vector<std::string> words;
     if (value_.is_array()) {
-      for (const Value& each : value_.as_array()) words.push_back(word_of(each));
+      for (const TomlValue& each : value_.as_array()) words.push_back(word_of(each));
     } else {
       words.push_back(word_of(value_));
     }
@@ -187,7 +156,7 @@ class Entry {
 
  private:
   // Returns an empty string if the value is neither a string nor a number.
-  static std::string word_of(const Value& value) {
+  static std::string word_of(const TomlValue& value) {
     if (value.is_integer()) return std::to_string(value.as_integer());
     if (value.is_floating()) return std::format("{}", value.as_floating());
     return value.is_string() ? value.as_string() : "";
@@ -204,7 +173,7 @@ class Entry {
   }
 
   std::string place_;
-  const Value& value_;
+  const TomlValue& value_;
 };
 
 void apply(const Entry& setting, Job& job) {
@@ -265,7 +234,7 @@ void apply(const Entry& setting, Target& target) {
 
 Job find_job(const fs::path& folder) {
   const auto [path, settings] = read_settings(folder, kJobExample);
-  const SettingsTable* table = find_table(path, &settings, "job");
+  const TomlTable* table = find_table(path, &settings, "job");
   if (table == nullptr) throw bad_input(std::format("{} defines no job. Add {}", path.string(), kJobExample));
   Job job{.folder = path.parent_path()};
   for (const auto& [key, value] : *table) apply(Entry(path, key, value), job);
@@ -275,7 +244,7 @@ Job find_job(const fs::path& folder) {
 
 std::vector<std::string> list_targets(const fs::path& folder) {
   const auto [path, settings] = read_settings(folder, "a line [targets.NAME]");
-  const SettingsTable* targets = find_targets(path, settings);
+  const TomlTable* targets = find_targets(path, settings);
   if (targets == nullptr) return {};
   return *targets | std::views::keys | std::ranges::to<std::vector>();
 }
@@ -287,8 +256,8 @@ Target find_target(const fs::path& folder, const std::string& name) {
                                           : name == "slurm" ? R"(sbatch = ["--time=1:00:00"])"
                                                             : R"(host = "NAME")");
   const auto [path, settings] = read_settings(folder, example);
-  const SettingsTable* targets = find_targets(path, settings);
-  const SettingsTable* table = find_table(path, targets, name);
+  const TomlTable* targets = find_targets(path, settings);
+  const TomlTable* table = find_table(path, targets, name);
   if (table == nullptr) {
     std::string others;
     if (targets != nullptr) {

@@ -95,11 +95,7 @@ std::optional<std::int64_t> read_cgroup_oom_kills(const std::string& folder) {
   if (folder.empty()) return std::nullopt;
   auto events = read_file(folder + "/memory.events");
   if (!events) events = read_file(folder + "/memory.oom_control");
-  for (const std::string_view line : split(events ? std::string_view(*events) : "", "\n")) {
-    constexpr std::string_view kKey = "oom_kill ";
-    if (line.starts_with(kKey)) return parse_integer(line.substr(kKey.size()));
-  }
-  return std::nullopt;
+  return keyed_number(events.value_or(""), "oom_kill");
 }
 
 std::optional<Throttling> read_throttling(const std::string& quota_folder) {

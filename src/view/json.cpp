@@ -4,11 +4,6 @@
 #include "view/json/parts.hpp"
 
 namespace stallwatch {
-namespace {
-
-std::string dump(const Json& document) { return document.dump(2, ' ', true, Json::error_handler_t::replace) + '\n'; }
-
-}  // namespace
 
 std::string render_json(const Report& report) {
   return dump({{"schema", 1},

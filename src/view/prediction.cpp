@@ -146,6 +146,12 @@ std::string render_text(const WhatIf& whatif, Style style) {
                                     describe_decline(prediction.decline.value_or(Decline{})));
   Lines lines;
   for (const std::string& line : wrap(headline, kScreenWidth, 6)) lines.push_back(style(Ink::bold, line));
+  const auto is_tunable = [](const PredictedChange& change) {
+    using enum replay::ChangeKind;
+    return change.kind == threads || change.kind == prefetch || change.kind == setting || change.name == kLoader;
+  };
+  if (!prediction.gain && std::ranges::any_of(prediction.changes, is_tunable))
+    add_labelled(lines, "Next", "`stallwatch tune -- COMMAND` measures settings instead.", 1, style);
   if (const auto& gain = prediction.gain) {
     if (gain->per_s && whatif.per_s)
       add_labelled(

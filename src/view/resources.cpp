@@ -109,6 +109,7 @@ Lines describe_ranges(const Report& report, bool wants_all) {
   for (const RangeReport& host : report.ranges) {
     if (lines.size() == kMostShown && !wants_all) break;
     if (host.device != kHost || host.domain == kDeviceWaits || host.name == "ProfilerStep") continue;
+    if (host.domain == "CCCL" && !wants_all) continue;  // CUDA's own sorts and scans mark these.
     const auto device = device_sides.find({host.name, host.domain});
     if (!wants_all && device == device_sides.end() && !std::ranges::contains(report.quality.hooks, "nvtx")) continue;
     lines.push_back(std::format("{} on the host{} ×{} {}", each(host),

@@ -19,6 +19,7 @@
 #include "view/server.hpp"
 #include "view/stacks.hpp"
 #include "view/stage_chart.hpp"
+#include "view/tuning.hpp"
 
 namespace stallwatch {
 namespace {
@@ -76,7 +77,7 @@ void draw_unchecked(Lines& lines, const Report& report, Style style) {
   unchecked.resize(std::min(unchecked.size(), kMostListed));
   for (const char* label = "Unchecked"; const UncheckedText& each : unchecked)
     add_labelled(lines, std::exchange(label, ""), std::format("{}: {}", each.what, each.how), 2, style);
-  if (std::ranges::any_of(unchecked, &UncheckedText::needs_a_second_run))
+  if (!report.can_be_tuned && std::ranges::any_of(unchecked, &UncheckedText::needs_a_second_run))
     add_labelled(lines, "Next", "To measure a gain, " + describe_second_run(report) + '.', 2, style);
 }
 
@@ -95,7 +96,7 @@ Lines draw_verdict(const Report& report, Style style) {
     if (error != nullptr) draw_error(lines, error->text, Ink::red, style);
   }
   add_labelled(lines, "Evidence", text.evidence, 3, style);
-  if (verdict.line && report.stacks.empty()) add_labelled(lines, "Line", describe_line(*verdict.line), 1, style);
+  if (verdict.line && report.stacks.empty()) add_labelled(lines, "Line", describe_line(*verdict.line), 2, style);
   add_labelled(lines, "Parts", describe_parts(report), 1, style);
   add_labelled(lines, "Last held", describe_last_moments(report.memory), 1, style);
   const std::size_t most_threads = verdict.cause == Cause::hang ? 4 : 2;
@@ -117,6 +118,8 @@ Lines draw_verdict(const Report& report, Style style) {
   add_labelled(lines, "Try", text.remedy, 4, style);
   add_labelled(lines, "Also", describe_other_findings(report), 2, style);
   if (verdict.priority == Priority::bound && verdict.cause != Cause::unknown) draw_unchecked(lines, report, style);
+  if (report.can_be_tuned)
+    add_labelled(lines, "Next", "`stallwatch tune -- COMMAND` tries the fixes and measures the gain.", 1, style);
   return lines;
 }
 
@@ -166,6 +169,8 @@ Lines draw_footer(const Report& report, Style style) {
   Lines lines;
   add_labelled(lines, "Run", run.name + ": " + describe_outcome(run), 2, style);
   add_labelled(lines, "", describe_pace(report), 1, style);
+  for (const char* label = "Applied"; const std::string& text : describe_applied(run))
+    add_labelled(lines, std::exchange(label, ""), text, 3, style);
   add_labelled(lines, "Training", describe_progress(report), 2, style);
   add_labelled(lines, "Metrics", describe_metrics(report), 3, style);
   if (const auto& cost = report.cost) {

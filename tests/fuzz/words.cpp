@@ -1,4 +1,5 @@
-// The bytes are what a user types: changes, a duration, a price, a rule, a command line or stallwatch.toml.
+// The bytes are what a user types: changes, a duration, a price, a rule, a command line, stallwatch.toml or a
+// tuned file. They are also read as a trial's journal.
 #include <ranges>
 #include "analysis/guard/rule.hpp"
 #include "base/files.hpp"
@@ -7,7 +8,9 @@
 #include "runs/secrets.hpp"
 #include "runs/settings.hpp"
 #include "runs/title.hpp"
+#include "runs/tuned_file.hpp"
 #include "targets.hpp"
+#include "undo/records.hpp"
 
 namespace stallwatch::fuzz {
 
@@ -25,5 +28,8 @@ void read_words(std::string_view bytes, const std::filesystem::path& folder) {
   write_all(open_to_append(folder / "stallwatch.toml"), bytes, folder);
   may_refuse([&] { return find_job(folder); });
   may_refuse([&] { return find_target(folder, "box"); });
+  may_refuse([&] { return read_tuned_file(folder / "stallwatch.toml"); });
+  may_refuse([&] { return parse_setting_value(parse_tunable_setting(text.substr(0, text.find('='))), text.substr(text.find('=') + 1)); });
+  undo::decode(bytes);
 }
 }  // namespace stallwatch::fuzz

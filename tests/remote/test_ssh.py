@@ -267,3 +267,20 @@ def test_bad_toml_is_refused_by_its_line(project, text, complaint):
     (project.folder / "stallwatch.toml").write_bytes(text.encode())
     result = project.run_there("--dry-run", "--", "true")
     assert (result.returncode, complaint in result.stderr, "toml::" in result.stderr) == (2, True, False), result.stderr
+
+
+def test_tune_runs_on_the_target_and_its_file_comes_home(project, box):
+    project.aim(results=["out/**"])
+    project.script("""\
+        import torch
+        model = torch.nn.Linear(4, 1)
+        open("left-by-a-trial", "w").close()
+        while True:
+            model(torch.ones(2, 4))
+    """)
+    done = project("tune", "--on", "box", "--only", "attention", "--json", "-o", "fast.toml", "--", PYTHON, "job.py")
+    assert done.returncode == 0, done.stderr
+    assert json.loads(done.stdout)["machine"] in (project.folder / "fast.toml").read_text()
+    assert not list(box.home.rglob("left-by-a-trial"))
+    applied = project.run_there("--apply", "fast.toml", "--set", "gc=off", "--", "printenv", "STALLWATCH_SETTINGS")
+    assert applied.stdout == "gc=off\n"

@@ -55,7 +55,7 @@ SETTINGS = {
         first = 150 if FAULTY else 0
         batches = loader(first + 40, lambda index: time.sleep(0.003 * (index < 4 * first)))
         """,
-        ("resume", "data_skip", "StatefulDataLoader"),
+        ("resume", "data_skip", "Subset(dataset"),
     ),
     "a mean of all the losses so far": (
         """

@@ -1,6 +1,7 @@
 """Checks stallwatch on a GPU, with no network: python3 check.py [--output FILE] [NAME...]
 
-The checks of training need a python3 whose torch has CUDA, and are recorded as skipped without one.
+The checks of training need a python3 whose torch has CUDA, and are recorded as skipped without one. Those of `tune`
+also need a zoo.py in this folder, which trains the model that it is given and prints the milliseconds of a step.
 """
 
 from __future__ import annotations
@@ -41,7 +42,7 @@ class Machine:
         self.folder, self.env, self.workload, self.backend = folder, env, workload, backend
 
     def call(self, *command: str | Path, status: int = 0) -> str:
-        done = subprocess.run(command, env=self.env, cwd=self.folder, capture_output=True, text=True, timeout=100)
+        done = subprocess.run(command, env=self.env, cwd=self.folder, capture_output=True, text=True, timeout=500)
         if done.returncode != status:
             raise CheckError(f"exit status {done.returncode}: {done.stderr[-2000:]}")
         return done.stdout
@@ -166,6 +167,30 @@ def overhead(machine: Machine) -> Figures:
     return expect(figures["step_pct"] < 1, figures)
 
 
+def settings(machine: Machine) -> Figures:
+    words = ["pin_memory=on", "cudnn_benchmark=on", "precision=tf32", "empty_cache=off", "optimizer=fused"]
+    words += ["channels_last=on", "cuda_graphs=on"]
+    job = [sys.executable, str(HERE / "settings_job.py")]
+    bare = json.loads(machine.call(*job))
+    tuned = json.loads(machine.call("stallwatch", "run", "--quiet", *(f"--set={each}" for each in words), "--", *job))
+    applied = json.loads(machine.call("stallwatch", "report", "--json"))["run"]["applied"]
+    worst = max(abs(one / other - 1) for one, other in zip(tuned["losses"], bare["losses"], strict=True))
+    is_seen = all(tuned["seen"].values()) and not any(bare["seen"].values()) and tuned["saves_plainly"]
+    figures = {"loss_difference": worst, "applied": applied, "tuned": tuned["seen"], "bare": bare["seen"]}
+    return expect(is_seen and worst < 0.01 and all(each["took_effect"] for each in applied), figures)
+
+
+def tuning(model: str, machine: Machine) -> Figures:
+    """Tunes one of zoo.py's models, and then times it in separate runs, untuned and with all the winners."""
+    job = [sys.executable, str(HERE / "zoo.py"), *model.split()]
+    tuned = json.loads(machine.call("stallwatch", "tune", "--json", "--budget=7m", "--", *job, "seconds=3600"))
+    apply = ["stallwatch", "run", "--quiet", "--apply", tuned["file"], "--allow-precision", "--"]
+    before_ms, after_ms = (float(machine.call(*launcher, *job, "seconds=2")) for launcher in ([], apply))
+    claimed = (tuned["with_precision"] or tuned)["speedup"]
+    figures = {"claimed": claimed, "measured": before_ms / after_ms, **tuned}
+    return expect(claimed > 1 and abs(claimed * after_ms / before_ms - 1) < 0.15, figures)
+
+
 CHECKS: dict[str, Callable[[Machine], Figures]] = {
     "driver": driver,
     "snapshots": snapshots,
@@ -190,6 +215,10 @@ CHECKS: dict[str, Callable[[Machine], Figures]] = {
     "train_out_of_memory": out_of_memory,
     "train_profiler": torch_profiler,
     "train_overhead": overhead,
+    "train_settings": settings,
+    "tune_resnet18": partial(tuning, "resnet18 precision=bf16"),
+    "tune_gpt2": partial(tuning, "gpt2 attention=eager recompute=1"),
+    "tune_bert": partial(tuning, "bert precision=bf16 empty_cache=1 optimizer=loop"),
 }
 
 
@@ -227,7 +256,8 @@ def main() -> int:
         has_torch = subprocess.run(question, capture_output=True).returncode == 0
         results: Figures = {}
         for name in options.names or CHECKS:
-            is_possible = has_torch or not name.startswith("train")
+            has_models = has_torch and (HERE / "zoo.py").exists()
+            is_possible = has_models if name.startswith("tune") else has_torch or not name.startswith("train")
             results[name] = attempt(CHECKS[name], machine) if is_possible else {"result": "skipped"}
             print(f"{results[name]['result']:<8}{name}", flush=True)
             options.output.write_text(json.dumps({"doctor": machine.call("stallwatch", "doctor"), **results}, indent=1))

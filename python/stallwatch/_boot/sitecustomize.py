@@ -20,6 +20,11 @@ if __name__ == "sitecustomize":  # pragma: no cover
         sys.modules["_stallwatch"] = package
         native = __import__("_stallwatch._native")._native
         native.call_untraced(lambda: __import__("_stallwatch.hooks").hooks.start())
+        is_trial = "STALLWATCH_TRIAL" in os.environ
+        if is_trial or os.environ.get("STALLWATCH_SETTINGS"):
+            __import__("_stallwatch.settings").settings.start(os.environ.get("STALLWATCH_SETTINGS", ""), is_trial)
+        if is_trial:
+            __import__("_stallwatch.trials").trials.start()
 
     _here = os.path.dirname(os.path.abspath(__file__))
     sys.path[:] = [entry for entry in sys.path if os.path.abspath(entry) != _here]

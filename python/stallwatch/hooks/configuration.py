@@ -30,7 +30,7 @@ _THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS
 # These make their loaders from their own arguments, so the line that calls them is not the one to change.
 _MAKE_THEIR_OWN_LOADERS = ("transformers", "accelerate", "lightning", "pytorch_lightning", "ultralytics", "keras")
 
-_OUR_FOLDER = os.path.dirname(__file__)
+_OUR_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
 
 class _Looks:

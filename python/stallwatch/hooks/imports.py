@@ -12,14 +12,20 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Iterable
     from typing import Any
 
-_awaited: dict[str, Callable[[str], None]] = {}
+_awaited: dict[str, list[Callable[[str], None]]] = {}
+_is_patched = False
 
 
 def watch(names: Iterable[str], imported: Callable[[str], None]) -> None:
-    _awaited.update(dict.fromkeys(names, imported))
-    # The first patch sees every loader. The second sees a file that is run by other means, such as a LazyLoader.
-    patch(sys.modules["_frozen_importlib"], "_load_unlocked", _loading, _loaded)
-    patch(sys.modules["_frozen_importlib_external"]._LoaderBasics, "exec_module", _executing, _loaded)
+    """The callbacks for one module run in the order in which they were given."""
+    global _is_patched
+    for name in names:
+        _awaited.setdefault(name, []).append(imported)
+    if not _is_patched:
+        _is_patched = True
+        # The first patch sees every loader. The second sees a file that is run by other means, such as a LazyLoader.
+        patch(sys.modules["_frozen_importlib"], "_load_unlocked", _loading, _loaded)
+        patch(sys.modules["_frozen_importlib_external"]._LoaderBasics, "exec_module", _executing, _loaded)
     catch_up()
 
 
@@ -40,5 +46,5 @@ def _executing(loader: Any, module: Any) -> str | None:
 
 
 def _loaded(name: str, _result: object, error: BaseException | None) -> None:
-    if error is None and name in sys.modules and (imported := _awaited.pop(name, None)):
+    for imported in _awaited.pop(name, ()) if error is None and name in sys.modules else ():
         imported(name)

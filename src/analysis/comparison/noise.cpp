@@ -18,7 +18,8 @@ constexpr double kMostDrift = 0.04;
 // Brief disturbances, in a run of one second. They fall with the square root of its length.
 constexpr double kInOneSecond = 0.05;
 constexpr double kProcessStartS = 0.03;
-constexpr double kNormal95 = 1.96;
+// A CI job may fail by chance at most once in 50, and it tests up to three speeds, so each interval is of 99%.
+constexpr double kNormal99 = 2.58;
 
 constexpr double kChunks = 24;
 constexpr std::size_t kFewestChunks = 6;
@@ -110,7 +111,7 @@ double noise_of_overhead(double length_s) {
 }
 
 SpeedRatio with_interval(double speedup, double noise_before, double noise_after) {
-  const double margin = std::exp(kNormal95 * std::hypot(noise_before, noise_after));
+  const double margin = std::exp(kNormal99 * std::hypot(noise_before, noise_after));
   return {.value = speedup, .low = speedup / margin, .high = speedup * margin};
 }
 

@@ -70,9 +70,13 @@ void add_timing(GpuReport& report, const DeviceTotals& device, const Totals& who
   report.kernel_ms = milliseconds(kernels.total_ns);
 }
 
-bool has_a_trace(const Totals& whole, const DeviceTotals& device) {
+// A trace sees more than events do, unless the only window that was kept is of the start-up.
+bool has_a_better_source(const Totals& whole, const DeviceTotals& device) {
+  const auto merit = [](const DeviceTotals& each) {
+    return each.timing == Timing::events ? 1 : 2 * each.phase_ns[index_of(Phase::startup)] > each.span_ns ? 0 : 2;
+  };
   return std::ranges::any_of(whole.devices, [&](const DeviceTotals& each) {
-    return each.timing == Timing::trace && each.rank == device.rank && each.device == device.device;
+    return each.rank == device.rank && each.device == device.device && each.span_ns > 0 && merit(each) > merit(device);
   });
 }
 
@@ -80,7 +84,7 @@ bool has_a_trace(const Totals& whole, const DeviceTotals& device) {
 std::vector<GpuReport> describe_gpus(const Totals& whole) {
   std::vector<GpuReport> gpus;
   for (const DeviceTotals& device : whole.devices) {
-    if (device.span_ns <= 0 || (device.timing == Timing::events && has_a_trace(whole, device))) continue;
+    if (device.span_ns <= 0 || has_a_better_source(whole, device)) continue;
     const GpuTotals* gpu = find_gpu(whole, device.uuid);
     gpus.push_back(gpu != nullptr ? describe(*gpu) : GpuReport{.index = device.device, .uuid = known(device.uuid)});
     add_timing(gpus.back(), device, whole);

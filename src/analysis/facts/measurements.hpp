@@ -41,6 +41,16 @@ struct BlamedLine {
   HotLine line;
 };
 
+// A run's options hold each setting of --apply and --set after this.
+inline constexpr const char* kSetOption = "--set=";
+
+struct RequestedSetting {
+  std::string name;
+  std::string value;
+  bool took_effect = false;
+  std::optional<std::string> reason;  // This says why the job's Python declined it.
+};
+
 struct RunSummary {
   std::string name;
   std::string state;
@@ -58,6 +68,7 @@ struct RunSummary {
   std::optional<std::string> git_commit;
   NamedValues versions;
   NamedValues settings;
+  std::vector<RequestedSetting> requested;
   std::optional<Machine> machine;
 };
 

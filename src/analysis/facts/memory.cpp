@@ -68,7 +68,16 @@ Intervals after_startup(const Run& run, Intervals steady) {
   const std::span<const Totals> rest(steady.data(), std::to_address(run.intervals.end()));
   const auto importing = std::ranges::find_last_if(
       rest, [](const Totals& interval) { return 2 * time_in_imports(interval) > interval.covered_ns; });
-  return importing.empty() ? rest : std::span(importing).subspan(1);
+  const Intervals imported = importing.empty() ? rest : std::span(importing).subspan(1);
+  // The first step allocates the activations, the gradients and the optimizer's state, however long it takes.
+  const auto is_in_first_step = [](const Totals& interval) {
+    return std::ranges::any_of(interval.ranks, [](const RankTotals& rank) {
+      return rank.phase_ns[index_of(Phase::forward)] + rank.phase_ns[index_of(Phase::backward)] > 0;
+    });
+  };
+  const auto has_a_step = [](const Totals& interval) { return interval.job.steps > 0; };
+  const bool has_begun_training = std::ranges::any_of(run.intervals, is_in_first_step);
+  return has_begun_training && std::ranges::none_of(run.intervals, has_a_step) ? Intervals() : imported;
 }
 
 MemoryReport measure_memory(const Run& run, const Measurements& measured, const Totals& whole, Intervals steady) {

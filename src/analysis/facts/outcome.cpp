@@ -20,6 +20,20 @@ const char* state_of(const Run& run) {
   return run.ending->exit_code == 0 ? "finished" : "failed";
 }
 
+void add_requested_settings(RunSummary& run, const std::vector<std::string>& options) {
+  for (std::string_view option : options) {
+    if (!option.starts_with(kSetOption)) continue;
+    option.remove_prefix(std::string_view(kSetOption).size());
+    const std::string name(option.substr(0, option.find('=')));
+    const auto reason = find_value(run.settings, "declined." + name);
+    run.requested.push_back({.name = name,
+                             .value = std::string(option.substr(option.find('=') + 1)),
+                             .took_effect = !reason && find_value(run.settings, "applied." + name),
+                             .reason = reason});
+  }
+  std::erase_if(run.settings, [](const auto& each) { return each.first.starts_with("declined."); });
+}
+
 }  // namespace
 
 RunSummary summarize_run(const Run& run) {
@@ -56,6 +70,7 @@ RunSummary summarize_run(const Run& run) {
       facts.settings.emplace_back(name, note.text.substr(space + 1));
     }
   }
+  add_requested_settings(facts, run.start.options);
   return facts;
 }
 

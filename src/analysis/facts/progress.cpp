@@ -151,13 +151,13 @@ std::optional<Training> measure_steps_of_loss(const Run& run, const Measurements
   if (loss == measured.metrics.end() || loss->last_step <= 0) return std::nullopt;
   Training training{.steps = loss->last_step, .total_steps = run.start.total_steps};
   if (!training.total_steps) return training;
-  std::vector<std::pair<Nanos, std::int64_t>> sightings;
+  std::vector<std::pair<Nanos, std::int64_t>> readings;
   for (const Totals& interval : run.intervals) {
     const auto row = std::ranges::find(interval.metrics, measured.stored_names.at("loss"), &MetricTotals::name);
-    if (row != interval.metrics.end()) sightings.emplace_back(interval.end_ns, row->last_step);
+    if (row != interval.metrics.end()) readings.emplace_back(interval.end_ns, row->last_step);
   }
-  const auto [then, step_then] = sightings[(sightings.size() - 1) / 2];
-  const auto [now, step_now] = sightings.back();
+  const auto [then, step_then] = readings[(readings.size() - 1) / 2];
+  const auto [now, step_now] = readings.back();
   if (measured.run.state == "finished") training.eta_s = 0;
   if (measured.run.state != "finished" && step_now > step_then)
     training.eta_s =

@@ -43,7 +43,7 @@ class Search {
 
   void add(const Changes& changes) {
     if (std::ranges::any_of(tried_, [&](const Prediction& each) {
-          return std::ranges::equal(each.changes, changes, std::equal_to<Change>{});
+          return each.makes(changes);
         }))
       return;
     if (Prediction replayed = predictor_.predict(changes); replayed.gain) tried_.push_back(std::move(replayed));

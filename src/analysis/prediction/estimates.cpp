@@ -38,7 +38,7 @@ std::vector<Prediction> estimate_gains(Findings& findings, const Facts& facts, c
 
 const Fix* find_fix_for(const std::vector<Fix>& fixes, const Changes& changes) {
   const auto makes_them = [&](const Fix& fix) {
-    if (std::ranges::equal(fix.prediction.changes, changes, std::equal_to<replay::Change>{})) return true;
+    if (fix.prediction.makes(changes)) return true;
     const std::string name =
         fix.setting == Setting::num_workers ? std::string(kLoader) + ".replicas" : traits_of(fix.setting).name;
     return changes.size() == 1 && fix.prediction.changes.size() <= 1 && changes[0].text() == name + '=' + fix.to;

@@ -1,6 +1,8 @@
 // What the replay predicts for a set of changes, or why it declines to. view/prediction.hpp puts these into words.
 #pragma once
 
+#include <algorithm>
+
 #include "analysis/settings.hpp"
 #include "replay/change.hpp"
 
@@ -8,6 +10,9 @@ namespace stallwatch {
 
 // A smaller speedup than this is not worth a change.
 inline constexpr double kLeastGain = 1.05;
+
+// An overlap means restructuring the loop, which only this speedup is worth.
+inline constexpr double kLeastGainOfOverlap = 1.25;
 
 struct Gain {
   double speedup = 1;
@@ -82,6 +87,9 @@ struct Prediction {
   Figure fixed_threads_speedup;
 
   [[nodiscard]] double speedup() const { return gain ? gain->speedup : 0; }
+  [[nodiscard]] bool makes(const auto& others) const {
+    return !changes.empty() && std::ranges::equal(changes, others, std::equal_to<replay::Change>{});
+  }
   // Whether it is a single change of that kind, and of that name if one is given.
   [[nodiscard]] bool is_only(replay::ChangeKind kind, std::string_view name = {}) const {
     return changes.size() == 1 && changes[0].kind == kind && (name.empty() || changes[0].name == name);

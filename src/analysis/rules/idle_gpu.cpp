@@ -38,7 +38,8 @@ Findings find_launch(const Facts& facts) {
                                     .period_ms = ratio(device->timed->span_ns, kernels.count) / kMillisecond};
   }
   if (!facts.loop) return {finding};
-  if (!facts.loop->has_compiled()) finding.fixes.push_back(untested_fix(facts, Setting::compile, kOn));
+  if (!facts.loop->has_compiled())
+    finding.fixes = {untested_fix(facts, Setting::compile, kOn), untested_fix(facts, Setting::cuda_graphs, kOn)};
   if (facts.loop->setting("fused_optimizer") == "false")
     finding.fixes.push_back(untested_fix(facts, Setting::optimizer, "fused"));
   return {finding};

@@ -80,9 +80,8 @@ std::vector<Fix> replayed_fixes(const Facts& facts) {
   if (!facts.replay) return fixes;
   for (const Prediction& each : facts.replay->tried) {
     const replay::ChangeKind kind = each.changes.front().kind;
-    // An overlap means restructuring the loop, which only a large gain is worth.
     if (((kind == replicas || kind == capacity) && each.speedup() >= kLeastGain) ||
-        (kind == overlap && each.speedup() >= 1.25))
+        (kind == overlap && each.speedup() >= kLeastGainOfOverlap))
       fixes.push_back(as_fix(each, facts.measured.run));
   }
   return fixes;

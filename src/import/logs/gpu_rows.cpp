@@ -30,15 +30,25 @@ std::string field_of(std::string_view cell) {
   return std::ranges::contains(kCharted, dotted) || dotted == "memory.total" ? dotted : name;
 }
 
+// A spreadsheet may put a no-break space between a number and its unit.
+std::string with_plain_spaces(std::string_view cell) {
+  std::string text(cell);
+  for (const std::string_view space : {"\u00A0", "\u202F"}) {
+    for (std::size_t at = 0; (at = text.find(space)) != std::string::npos;) text.replace(at, space.size(), " ");
+  }
+  return std::string(trim(text));
+}
+
 // Returns an empty string unless the cell is a number with a unit.
 std::string unit_of(std::string_view cell) {
   const std::size_t digit = cell.find_last_of("0123456789");
-  const std::string unit = digit != std::string_view::npos ? lowercase(trim(cell.substr(digit + 1))) : "";
+  const std::string unit = digit != std::string_view::npos ? lowercase(with_plain_spaces(cell.substr(digit + 1))) : "";
   return unit == "%" || unit == "mib" || unit == "w" || unit == "mhz" ? unit : "";
 }
 
-std::optional<double> amount_of(std::string_view cell, char decimal_mark) {
-  cell = trim(cell.substr(0, cell.size() - unit_of(cell).size()));
+std::optional<double> amount_of(std::string_view given, char decimal_mark) {
+  const std::string text = with_plain_spaces(given);
+  const std::string_view cell = trim(std::string_view(text).substr(0, text.size() - unit_of(text).size()));
   const auto amount = parse_number(cell, find_decimal_mark(cell) == ',' ? ',' : decimal_mark);
   return amount >= 0.0 && amount < 1e9 ? amount : std::nullopt;
 }

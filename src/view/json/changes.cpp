@@ -66,7 +66,6 @@ Json json(const ReplayCheck& check) {
 
 Json json(const Fix& fix) {
   constexpr std::array kBases{"measured", "replayed", "estimated", "untested"};
-  constexpr std::array kEffects{"none", "random_stream", "rounding", "precision", "outputs"};
   Json object = json(fix.prediction);
   object.update({{"change", join(changes_of(fix), " ")},
                  {"changes", json(changes_of(fix))},
@@ -79,7 +78,7 @@ Json json(const Fix& fix) {
                  {"code", unless_empty(code_of(fix))},
                  {"line", json(fix.line)},
                  {"precondition", fix.needs_sharding ? Json("sharded_dataset") : Json()},
-                 {"effect_on_results", kEffects[static_cast<std::size_t>(traits_of(fix.setting).effect)]}});
+                 {"effect_on_results", name_of(traits_of(fix.setting).effect)}});
   return object;
 }
 

@@ -11,6 +11,8 @@ namespace stallwatch {
 
 using Json = nlohmann::ordered_json;
 
+inline std::string dump(const Json& document) { return document.dump(2, ' ', true, Json::error_handler_t::replace) + '\n'; }
+
 inline Json json(bool value) { return value; }
 inline Json json(std::int64_t value) { return value; }
 inline Json json(const std::string& text) { return text; }
@@ -22,6 +24,7 @@ inline Json json(double value) {
 }
 
 Json json(const Machine& machine);
+Json json(const RequestedSetting& setting);
 Json json(const RunSummary& run);
 Json json(const Frame& frame);
 Json json(const StackSample& thread);

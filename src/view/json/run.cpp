@@ -44,6 +44,10 @@ Json json(const Machine& machine) {
           {"has_results", machine.has_results}};
 }
 
+Json json(const RequestedSetting& setting) {
+  return {{"setting", setting.name}, {"value", setting.value}, {"took_effect", setting.took_effect}, {"reason", json(setting.reason)}};
+}
+
 Json json(const RunSummary& run) {
   Json versions = Json::object();
   for (const auto& [name, version] : run.versions) versions.emplace(name, version);
@@ -60,6 +64,7 @@ Json json(const RunSummary& run) {
           {"git_commit", json(run.git_commit)},
           {"versions", versions},
           {"settings", settings(run.settings)},
+          {"applied", json(run.requested)},
           {"machine", run.machine ? json(*run.machine) : Json()}};
 }
 
