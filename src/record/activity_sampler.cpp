@@ -11,14 +11,14 @@
 namespace stallwatch {
 namespace {
 
-// The head of CPython's _gil_runtime_state. The hooks check this layout before they give its address.
+// This mirrors the start of CPython's _gil_runtime_state. The hooks verify the layout before they report its address.
 struct Gil {
   std::uint64_t interval = 0;
   std::uint64_t holder = 0;
   std::int32_t locked = 0;
 };
-constexpr std::uint64_t kGilBytes = 256;  // with its mutexes and conditions
-constexpr int kRefusalsThatTell = 20;
+constexpr std::uint64_t kGilBytes = 256;  // This covers the GIL's mutexes and condition variables.
+constexpr int kFailedReadsToReport = 20;
 
 bool takes_a_descriptor(std::int64_t number) {
   constexpr std::array kCalls{SYS_read,     SYS_write,  SYS_readv,   SYS_writev,   SYS_pread64,
@@ -26,7 +26,7 @@ bool takes_a_descriptor(std::int64_t number) {
   return std::ranges::contains(kCalls, number);
 }
 
-// An event loop's own wait. Blocking sockets use poll or select.
+// An event loop waits in epoll, whereas a blocking socket waits in poll or select.
 bool is_epoll(std::int64_t number) {
 #ifdef SYS_epoll_wait
   if (number == SYS_epoll_wait) return true;
@@ -56,7 +56,7 @@ Activity classify_system_call(std::int64_t number, std::string_view file) {
     case SYS_clock_nanosleep: return Activity::sleep;
     case SYS_wait4:
     case SYS_waitid: return Activity::child;
-    case -1:  // a page fault
+    case -1:  // The kernel reports -1 during a page fault.
     case SYS_openat:
     case SYS_close:
     case SYS_fsync:
@@ -83,23 +83,23 @@ Activity classify_system_call(std::int64_t number, std::string_view file) {
   }
 }
 
-std::optional<Activity> ActivitySampler::look_at(const WatchedProcess& process, const WatchedThread& thread) {
+std::optional<Activity> ActivitySampler::read_activity(const WatchedProcess& process, const WatchedThread& thread) {
   const int tid = thread.label.id.tid;
   const auto call = proc_.system_call(process.pid, tid);
   if (!call) {
-    // A thread that is on its way out cannot be looked at either.
-    if (++refusals_ >= kRefusalsThatTell) {
+    // The read also fails for a thread that is exiting, so only repeated failures are reported.
+    if (++failed_reads_ >= kFailedReadsToReport) {
       journal_.note(now_, NoteKind::unseen,
                     "what threads wait for, including the GIL: permission denied (see stallwatch doctor)");
     }
     return std::nullopt;
   }
-  refusals_ = 0;
+  failed_reads_ = 0;
   if (call->running) return holds_gil(process, thread) ? Activity::python : Activity::native;
   if (call->number == SYS_futex && process.gil_address != 0 && call->arguments[0] - process.gil_address < kGilBytes)
     return Activity::gil;
   if (thread.serves && is_epoll(call->number)) return Activity::requests;
-  // Python 3.10 and many C programs sleep by selecting on nothing.
+  // Python 3.10 and many C programs sleep by calling select with no descriptors.
   if (classify_system_call(call->number, "") == Activity::network && call->arguments[0] == 0) return Activity::sleep;
   const bool has_file = takes_a_descriptor(call->number);
   return classify_system_call(call->number,
@@ -122,13 +122,13 @@ void ActivitySampler::sample_group(Group& group, Nanos elapsed) {
   constexpr std::size_t kMostConsidered = 32;
   std::vector<Candidate> working;
   std::size_t considered = 0;
-  for (; considered < std::min(group.candidates.size(), kMostConsidered) && working.size() < group.looks_per_pass;
+  for (; considered < std::min(group.candidates.size(), kMostConsidered) && working.size() < group.samples_per_pass;
        ++considered) {
     const Candidate& candidate = group.candidates[group.next++ % group.candidates.size()];
     if (journal_.summarizer.is_working(candidate.thread->label.id)) working.push_back(candidate);
   }
   for (const auto [process, thread] : working) {
-    const auto activity = look_at(*process, *thread);
+    const auto activity = read_activity(*process, *thread);
     if (!activity) continue;
     const std::size_t stands_for =
         static_cast<std::size_t>(elapsed / kMicrosecond) * group.candidates.size() / considered;
@@ -142,13 +142,13 @@ void ActivitySampler::sample_group(Group& group, Nanos elapsed) {
 }
 
 void ActivitySampler::sample(Nanos now) {
-  constexpr std::size_t kCrowd = 64;
+  constexpr std::size_t kManyThreads = 64;
   now_ = now;
   regroup();
   for (Group& group : groups_) {
-    // One of a crowd of quiet threads says little about any stage, so it is worth fewer looks.
-    const bool is_quiet_crowd = &group == &groups_.front() && group.candidates.size() > kCrowd;
-    if (!is_quiet_crowd || now - group.sampled_at >= kSecond / 2)
+    // Among many quiet threads, each says little about its stage, so the group is sampled less often.
+    const bool is_large_quiet_group = &group == &groups_.front() && group.candidates.size() > kManyThreads;
+    if (!is_large_quiet_group || now - group.sampled_at >= kSecond / 2)
       sample_group(group, now - std::exchange(group.sampled_at, now));
   }
 }

@@ -1,4 +1,5 @@
-// Looks, from outside and without stopping them, at what a few working threads are doing.
+// Samples what a few working threads are doing (running, waiting for the GIL, blocked in a system call) by reading
+// /proc. It never stops a thread.
 #pragma once
 
 #include <array>
@@ -8,7 +9,7 @@
 
 namespace stallwatch {
 
-// `file` is what the call's first argument refers to, if that is a descriptor.
+// Classifies a blocked system call. If its first argument is a file descriptor, `file` is that descriptor's target.
 Activity classify_system_call(std::int64_t number, std::string_view file);
 
 class ActivitySampler {
@@ -27,9 +28,10 @@ class ActivitySampler {
     WatchedProcess* process;
     WatchedThread* thread;
   };
-  // Taken in turns, so that a hundred quiet threads do not crowd out one busy one.
+  // The threads of a group are sampled round-robin. Active and quiet threads are separate groups, so that a hundred
+  // quiet threads do not crowd out a busy one.
   struct Group {
-    std::size_t looks_per_pass;
+    std::size_t samples_per_pass;
     std::vector<Candidate> candidates;
     std::size_t next = 0;
     Nanos sampled_at = 0;
@@ -37,15 +39,16 @@ class ActivitySampler {
 
   void regroup();
   void sample_group(Group& group, Nanos elapsed);
-  std::optional<Activity> look_at(const WatchedProcess& process, const WatchedThread& thread);
+  std::optional<Activity> read_activity(const WatchedProcess& process, const WatchedThread& thread);
 
   const Proc& proc_;
   JobTree& tree_;
   Journal& journal_;
   Nanos now_ = 0;
   std::optional<std::size_t> threads_grouped_;
-  int refusals_ = 0;                                                                     // in a row
-  std::array<Group, 2> groups_{Group{.looks_per_pass = 1}, Group{.looks_per_pass = 4}};  // quiet, active
+  int failed_reads_ = 0;  // This counts consecutive failures to read a thread's system call.
+  // The first group holds the quiet threads, and the second holds the active ones.
+  std::array<Group, 2> groups_{Group{.samples_per_pass = 1}, Group{.samples_per_pass = 4}};
 };
 
 }  // namespace stallwatch

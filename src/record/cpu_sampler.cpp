@@ -10,14 +10,15 @@
 namespace stallwatch {
 namespace {
 
-// A new process gets this long to name its stages before its threads are taken for stages.
+// A new process has this long to declare its stages. After that, stages are inferred from its threads.
 constexpr Nanos kTimeToDeclare = 150 * kMillisecond;
 constexpr Nanos kTimeToLoadHooks = 400 * kMillisecond;
-// Reading a thread costs about 25 µs, so these keep a full scan to 0.05% of the time
-// and to a fortieth of the CPU time that it explains.
+// Reading a thread costs about 25 µs. These two limits keep full scans to 0.05% of wall time and to a fortieth of the
+// CPU time that they account for.
 constexpr Nanos kScanPeriodPerThread = 50 * kMillisecond;
 constexpr Nanos kUnexplainedPerThread = kMillisecond;
-// The kernel brings a running thread's figure up to date at each of its ticks, and a reaped child's is in hundredths.
+// CPU times can lag by this much: the kernel updates a running thread's at each tick, and reports a reaped child's in
+// hundredths of a second.
 constexpr Nanos kStaleness = 10 * kMillisecond;
 
 }  // namespace
@@ -29,15 +30,15 @@ void CpuSampler::record_cpu(WatchedProcess& process, WatchedThread& thread, Nano
   if (const auto event = JobTree::advance_cpu(process, thread, total_ns, now_)) tree_.record(thread, *event);
 }
 
-void CpuSampler::record_brief(WatchedProcess& process, int stand_in, Nanos unexplained_ns) {
-  WatchedThread& thread = JobTree::thread(process, stand_in);
+void CpuSampler::record_short_lived(WatchedProcess& process, int placeholder_tid, Nanos unexplained_ns) {
+  WatchedThread& thread = JobTree::thread(process, placeholder_tid);
   record_cpu(process, thread, thread.cpu_ns + unexplained_ns);
 }
 
 void CpuSampler::sample_thread(WatchedProcess& process, WatchedThread& thread) {
   const auto times = proc_.times(process.pid, thread.label.id.tid);
   if (!times) {
-    // It may have ended since the rings were drained; its last events get one more pass to come in.
+    // The thread may have ended after the rings were drained, so its last events get one more pass to arrive.
     thread.active = true;
     thread.sampled_at = now_;
     if (!std::exchange(thread.may_have_unread, false)) tree_.end_thread(thread, now_);
@@ -77,7 +78,7 @@ void CpuSampler::sample_threads(WatchedProcess& process, bool read_all) {
     if (tid > 0 && !thread.ended && (read_all || thread.active) && thread.sampled_at != now_)
       sample_thread(process, thread);
   }
-  // An ended thread is remembered for a while, since /proc may still list it.
+  // An ended thread is kept for a second, because /proc may still list it.
   std::erase_if(process.threads, [&](const auto& entry) {
     return entry.second.ended && entry.first != process.pid && entry.second.last_event + kSecond < now_;
   });
@@ -116,11 +117,11 @@ void CpuSampler::sample_process(WatchedProcess& process, bool is_last) {
   sample_threads(process, true);
   const auto running = std::ranges::count_if(process.threads | std::views::values,
                                              [](const auto& thread) { return thread.active && !thread.ended; });
-  const Nanos brief = total - process.cpu_recorded_ns - (process.gone ? 0 : running * kStaleness);
-  if (brief > kStaleness) record_brief(process, JobTree::kShortLivedThreads, brief);
+  const Nanos short_lived_ns = total - process.cpu_recorded_ns - (process.gone ? 0 : running * kStaleness);
+  if (short_lived_ns > kStaleness) record_short_lived(process, JobTree::kShortLivedThreads, short_lived_ns);
 }
 
-void CpuSampler::leave_out_the_past(int pid) {
+void CpuSampler::exclude_earlier_cpu_time(int pid) {
   std::vector<int> family = proc_.descendants(pid);
   family.push_back(pid);
   for (const int member : family) {
@@ -139,7 +140,7 @@ void CpuSampler::leave_out_the_past(int pid) {
 
 void CpuSampler::sample(Nanos now, bool is_last) {
   previous_ = std::exchange(now_, now);
-  // Parents before their children, as near as pids tell, so that no child is counted both alive and reaped.
+  // Pid order visits most parents before their children, so that no child is counted both as alive and as reaped.
   to_visit_ = tree_.processes | std::views::keys | std::ranges::to<std::vector>();
   // NOLINTNEXTLINE(modernize-loop-convert): it grows as children are found
   for (std::size_t next = 0; next < to_visit_.size(); ++next)
@@ -153,15 +154,15 @@ void CpuSampler::sample(Nanos now, bool is_last) {
     }
   }
   for (WatchedProcess& process : tree_.processes | std::views::values) {
-    const Nanos brief = process.stat.reaped_cpu_ns - process.reaped_recorded_ns;
-    // The children of a shim, such as pyenv's, are no stage of the program that it has become.
+    const Nanos short_lived_ns = process.stat.reaped_cpu_ns - process.reaped_recorded_ns;
+    // The children of a shim, such as pyenv's, are not a stage of the program that the shim later executes.
     if (const auto children = process.threads.find(JobTree::kShortLivedChildren);
         children != process.threads.end() && process.has_stages) {
       if (const auto role = tree_.guess_role(process, children->second, now_)) tree_.record(children->second, *role);
     }
-    if (brief <= kStaleness) continue;
-    process.reaped_recorded_ns += brief;
-    record_brief(process, JobTree::kShortLivedChildren, brief);
+    if (short_lived_ns <= kStaleness) continue;
+    process.reaped_recorded_ns += short_lived_ns;
+    record_short_lived(process, JobTree::kShortLivedChildren, short_lived_ns);
   }
 }
 

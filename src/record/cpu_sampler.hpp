@@ -1,7 +1,7 @@
 // Follows the process tree and records each thread's CPU time and run-queue wait.
 //
-// A quiet thread is not read on every pass. Its process's CPU clock, which is cheap, tells when the
-// threads that were read do not explain all the time, and only then are the others read too.
+// Quiet threads are not read on every pass. They are read when the process's CPU clock, which is cheap to read, shows
+// more time than the active threads account for.
 #pragma once
 
 #include "record/job_tree.hpp"
@@ -12,9 +12,9 @@ class CpuSampler {
  public:
   CpuSampler(const Proc& proc, JobTree& tree, Journal& journal) : proc_(proc), tree_(tree), journal_(journal) {}
 
-  // For a process that ran before the record began: the CPU time that it and its children have used is not counted.
-  void leave_out_the_past(int pid);
-  // Marks the processes that have ended as gone. The last pass reads every thread.
+  // Excludes the CPU time that a process and its descendants used before the recording began.
+  void exclude_earlier_cpu_time(int pid);
+  // Marks the processes that have ended as gone. With `is_last`, it reads every thread.
   void sample(Nanos now, bool is_last);
 
  private:
@@ -23,7 +23,7 @@ class CpuSampler {
   void sample_thread(WatchedProcess& process, WatchedThread& thread);
   void find_children(WatchedProcess& process, const WatchedThread& thread);
   void record_cpu(WatchedProcess& process, WatchedThread& thread, Nanos total_ns);
-  void record_brief(WatchedProcess& process, int stand_in, Nanos unexplained_ns);
+  void record_short_lived(WatchedProcess& process, int placeholder_tid, Nanos unexplained_ns);
 
   const Proc& proc_;
   JobTree& tree_;

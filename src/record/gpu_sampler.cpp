@@ -10,14 +10,15 @@
 namespace stallwatch {
 namespace {
 
-constexpr Nanos kTimeForEachSpent = 500;
-constexpr Nanos kLongestRest = 5 * kSecond;
-constexpr Nanos kLongestAnswer = 20 * kSecond;
+constexpr Nanos kIntervalPerQueryTime = 500;
+constexpr Nanos kLongestInterval = 5 * kSecond;
+constexpr Nanos kQueryTimeout = 20 * kSecond;
 
 bool is_unused(const GpuMemory& memory) { return memory.processes && memory.processes->empty(); }
 
-// Where the pids are the host's, only their number tells.
-bool has_strangers(const GpuMemory& memory, const std::vector<int>& pids) {
+// Returns whether processes outside the job use the GPU. If the driver lists host pids, as it does in a container, only
+// the process counts can be compared.
+bool has_other_processes(const GpuMemory& memory, const std::vector<int>& pids) {
   if (!memory.processes) return false;
   if (!memory.lists(pids)) return memory.processes->size() > pids.size();
   return std::ranges::any_of(*memory.processes,
@@ -25,7 +26,7 @@ bool has_strangers(const GpuMemory& memory, const std::vector<int>& pids) {
 }
 
 void add_load(GpuTotals& row, const GpuLoad& load, std::int64_t milliseconds) {
-  // An idle GPU lowers its clock, which is no throttling.
+  // An idle GPU lowers its clock, which is not throttling, so clocks are weighted by busy time.
   const std::int64_t at_work = milliseconds * load.utilization_pct.value_or(100) / 100;
   const auto share_of = [&](bool reason) { return load.knows_throttling ? weighted(reason ? 1 : 0, at_work) : Mean{}; };
   row.utilization_pct = weighted(load.utilization_pct, milliseconds);
@@ -48,9 +49,9 @@ GpuSampler::GpuSampler(const Proc& proc, const JobTree& tree, Journal& journal)
     journal_.note(0, NoteKind::info, "there is no NVIDIA driver, so no GPU is measured (see stallwatch doctor)");
 }
 
-void GpuSampler::ask(Nanos now) {
-  asked_at_ = now;
-  errand_.start([nvml = nvml_] {
+void GpuSampler::start_query(Nanos now) {
+  queried_at_ = now;
+  query_.start([nvml = nvml_] {
     Round round{.nvml = nvml ? nvml : std::make_shared<const Nvml>()};
     for (const Gpu& gpu : round.nvml->gpus()) {
       Reading& reading = round.readings.emplace_back(gpu, round.nvml->memory(gpu));
@@ -60,22 +61,23 @@ void GpuSampler::ask(Nanos now) {
   });
 }
 
-// In a container the driver gives the host's pids, which match nothing here.
+// In a container, the driver reports host pids that match none of the job's, so ownership has to be inferred.
 bool GpuSampler::may_be_ours(const Reading& reading) const {
   if (has_found_own_pid_ || !journal_.devices.claims().empty() ||
       !std::ranges::contains(visible_, reading.gpu.index, &Gpu::index))
     return false;
   const auto& listed = reading.memory.processes;
   return !listed || std::ranges::any_of(*listed, [&](const GpuProcess& each) {
-    // A host's pid may be that of any process here, but hardly of another user's or of one that uses CUDA.
+    // A host pid can collide with a local one. It is taken as local only if that process is another user's or uses
+    // CUDA.
     return !proc_.stat(each.pid) ||
            (proc_.has_loaded(each.pid, "[stack]") && !proc_.has_loaded(each.pid, "libcuda.so"));
   });
 }
 
 bool GpuSampler::has_loaded_cuda(Nanos now) {
-  if (has_cuda_ || now < cuda_sought_at_ + std::min(cuda_sought_at_ / 4, 60 * kSecond)) return has_cuda_;
-  cuda_sought_at_ = now;
+  if (has_cuda_ || now < cuda_checked_at_ + std::min(cuda_checked_at_ / 4, 60 * kSecond)) return has_cuda_;
+  cuda_checked_at_ = now;
   return has_cuda_ = std::ranges::any_of(tree_.processes | std::views::keys,
                                          [&](int pid) { return proc_.has_loaded(pid, "libcuda.so"); });
 }
@@ -92,7 +94,7 @@ void GpuSampler::add_row(const Reading& reading, GpuTotals row, const std::vecto
   if (own) row.rank = journal_.summarizer.rank_of(largest);
   const std::int64_t milliseconds = (now - recorded_at_) / kMillisecond;
   add_load(row, load, milliseconds);
-  const bool is_shared = has_strangers(memory, pids);
+  const bool is_shared = has_other_processes(memory, pids);
   row.shared = weighted(is_shared ? 1 : 0, milliseconds);
   Totals rows{.gpus = {row}};
   if (row.is_surely_ours != 0) {
@@ -127,7 +129,7 @@ void GpuSampler::record(const Round& round, Nanos now) {
   if (!std::exchange(nvml_, round.nvml)) {
     visible_ = visible_gpus(nvml_->gpus(), proc_.variable(pids.front(), "CUDA_VISIBLE_DEVICES"));
     journal_.note(now, NoteKind::version, "nvidia_driver " + nvml_->driver_version());
-    recorded_at_ = asked_at_;
+    recorded_at_ = queried_at_;
   }
   has_found_own_pid_ = has_found_own_pid_ || std::ranges::any_of(round.readings, [&](const Reading& each) {
                          return each.memory.lists(pids);
@@ -161,13 +163,13 @@ void GpuSampler::record(const Round& round, Nanos now) {
 
 void GpuSampler::sample(Nanos now, bool is_last) {
   if (has_failed_) return;
-  // The first answer includes opening the driver.
-  const Nanos rest =
-      recorded_at_ == 0 || now < kSecond ? 0 : std::min(kTimeForEachSpent * errand_.cost(), kLongestRest);
-  if (!errand_.is_running() && !is_last && now - asked_at_ >= rest) ask(now);
+  // The first query includes the cost of opening the driver, so that cost does not set the interval.
+  const Nanos interval =
+      recorded_at_ == 0 || now < kSecond ? 0 : std::min(kIntervalPerQueryTime * query_.cost(), kLongestInterval);
+  if (!query_.is_running() && !is_last && now - queried_at_ >= interval) start_query(now);
   try {
-    if (const auto round = errand_.take()) record(*round, now);
-    if (errand_.is_running() && now - asked_at_ > (is_last ? kSecond : kLongestAnswer))
+    if (const auto round = query_.take()) record(*round, now);
+    if (query_.is_running() && now - queried_at_ > (is_last ? kSecond : kQueryTimeout))
       journal_.note(now, NoteKind::unseen,
                     "the GPUs, for a while: their driver was slow to answer (see stallwatch doctor)");
   } catch (const Error& error) {

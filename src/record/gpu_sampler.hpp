@@ -1,4 +1,5 @@
-// Asks the driver about the GPUs that the job uses.
+// Samples the memory, utilization, power and clocks of the job's GPUs through NVML. Driver calls run in a background
+// task, so a slow driver does not delay the recorder.
 #pragma once
 
 #include <memory>
@@ -27,7 +28,7 @@ class GpuSampler {
     std::vector<Reading> readings;
   };
 
-  void ask(Nanos now);
+  void start_query(Nanos now);
   void record(const Round& round, Nanos now);
   [[nodiscard]] bool may_be_ours(const Reading& reading) const;
   bool has_loaded_cuda(Nanos now);
@@ -40,10 +41,10 @@ class GpuSampler {
   std::shared_ptr<const Nvml> nvml_;
   std::vector<Gpu> visible_;
   std::set<int> were_unused_;
-  BackgroundTask<Round> errand_;
-  Nanos asked_at_ = 0;
+  BackgroundTask<Round> query_;
+  Nanos queried_at_ = 0;
   Nanos recorded_at_ = 0;
-  Nanos cuda_sought_at_ = 0;
+  Nanos cuda_checked_at_ = 0;
   bool has_found_own_pid_ = false;
   bool has_cuda_ = false;
 };

@@ -1,8 +1,8 @@
-// Follows the memory of the job's processes, the room that is left, and signs that it is short.
+// Tracks the memory of the job's processes, the memory still available, and memory pressure.
 //
-// RSS is cheap, but counts a page once for each process that shares it. PSS is right, but slow. So a survey of PSS,
-// made when memory is on the move, tells how much of each process's RSS is shared, and RSS carries that on until the
-// next.
+// RSS is cheap to read, but counts a shared page once per process. PSS is accurate, but slow. A PSS scan therefore runs
+// only when memory use changes. It measures how much of each process's RSS is shared, and that amount is subtracted
+// from RSS until the next scan.
 #pragma once
 
 #include <map>
@@ -19,13 +19,13 @@ class MemorySampler {
  public:
   MemorySampler(const JobTree& tree, Journal& journal) : tree_(tree), journal_(journal) {}
 
-  // Between samples, so that they do not fall in step with a sawtooth.
-  void glance();
-  // Call while the processes that have just ended are still in the tree.
+  // Reads one process's RSS between samples, so that samples in phase with a sawtooth do not miss its peaks.
+  void poll_rss();
+  // Call this while the processes that have just ended are still in the tree.
   void sample(Nanos now, const CgroupLimits& limits, bool is_last);
 
  private:
-  // What is counted to other processes too.
+  // This is the part of a process's memory that is also counted for other processes.
   struct Shared {
     std::int64_t rss = 0;
     std::int64_t unreclaimable = 0;
@@ -42,30 +42,32 @@ class MemorySampler {
       return std::max<std::int64_t>(memory.unreclaimable - shared.unreclaimable, 0);
     }
   };
-  using Survey = std::map<int, Shared>;
+  using PssScan = std::map<int, Shared>;
 
   MemoryPressure follow_processes();
-  [[nodiscard]] MemoryTotals with_glances(MemoryTotals row) const;
-  void add_strain(MemoryPressure pressure, const CgroupLimits& limits);
-  void survey(Nanos now);
+  [[nodiscard]] MemoryTotals with_polled_range(MemoryTotals row) const;
+  void add_pressure(MemoryPressure pressure, const CgroupLimits& limits);
+  void scan_pss(Nanos now);
   [[nodiscard]] std::int64_t held() const;
   [[nodiscard]] bool has_a_guess() const;
   [[nodiscard]] std::vector<MemoryTotals> by_stage() const;
-  void publish(Nanos now, Bytes room, bool is_last);
+  void publish(Nanos now, Bytes available_bytes, bool is_last);
 
   const JobTree& tree_;
   Journal& journal_;
   std::map<int, Process> processes_;
-  int glanced_pid_ = 0;                                           // the process whose RSS last moved most
-  std::optional<std::pair<std::int64_t, std::int64_t>> glanced_;  // its least and most since the last sample
-  int next_glanced_pid_ = 0;
-  BackgroundTask<Survey> survey_;
-  Nanos surveyed_at_ = 0;
-  std::int64_t most_surveyed_ = -1;
-  std::int64_t maybe_copied_ = 0;  // faulted in since the last survey, by processes that share pages
-  int fruitless_surveys_ = 0;      // in a row
-  bool has_surveyed_ = false;
-  bool is_stale_ = false;  // a process that shared pages has ended since
+  int polled_pid_ = 0;  // This is the process whose RSS changed most at the last sample.
+  // These are that process's lowest and highest RSS since the last sample.
+  std::optional<std::pair<std::int64_t, std::int64_t>> polled_range_;
+  int next_polled_pid_ = 0;
+  BackgroundTask<PssScan> scan_;
+  Nanos scanned_at_ = 0;
+  std::int64_t most_scanned_ = -1;
+  // This counts the bytes that processes with shared pages have faulted in since the last scan.
+  std::int64_t maybe_copied_ = 0;
+  int scans_without_growth_ = 0;  // This counts consecutive scans that found no growth.
+  bool has_scanned_ = false;
+  bool is_stale_ = false;  // This is set when a process with shared pages has ended since the last scan.
   Totals unpublished_;
   Nanos published_at_ = 0;
   std::int64_t most_published_ = 0;

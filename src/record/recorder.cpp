@@ -37,7 +37,7 @@ void Recorder::watch(int pid, bool was_running) {
   resources_.take_initial_cores(was_running ? pid : 0);
   if (!was_running) return;
   if (rings_) rings_->start_in_mid_stream();
-  cpu_.leave_out_the_past(pid);
+  cpu_.exclude_earlier_cpu_time(pid);
   resources_.sample(0);
 }
 
@@ -72,7 +72,7 @@ void Recorder::close_interval(bool is_last) {
   journal_.close_interval(now, measured, is_last);
   interval_due_ = now + interval_length(age());
   if (interval_due_ >= detail_due_) {
-    if (activity_) activity_->stacks.survey(now);
+    if (activity_) activity_->stacks.snapshot_next_threads(now);
     journal_.flush_detail();
     detail_due_ = now + kLongestInterval;
   }
@@ -100,7 +100,7 @@ Nanos Recorder::tick() {
   const bool closes_interval = now + (period / 2) >= interval_due_;
   if (now >= activity_due_ || closes_interval) {
     if (activity_) activity_->sample(now);
-    memory_.glance();
+    memory_.poll_rss();
     // Jitter keeps the samples from locking onto the job's own period.
     activity_due_ = now + std::uniform_int_distribution<Nanos>(period / 2, period * 3 / 2)(jitter_);
   }

@@ -19,7 +19,7 @@ void add_cores(cpu_set_t& into, const cpu_set_t& more) { CPU_OR(&into, &into, &m
 
 void ResourceSampler::add_limits(JobTotals& totals, int pid, Nanos now) {
   if (now >= limits_due_) {
-    // Often at first, when a wrapper may still be moving the job into its cgroup.
+    // Limits are reread often at first, because a wrapper may still be moving the job into its cgroup.
     limits_due_ = now + std::min(now, 30 * kSecond);
     const std::string folder = std::exchange(limits_, read_cgroup_limits(pid)).quota_folder;
     if (folder != limits_.quota_folder) throttling_.reset();
@@ -39,8 +39,8 @@ void ResourceSampler::take_initial_cores(int pid) {
 }
 
 void ResourceSampler::add_open_files(JobTotals& totals, Nanos now) {
-  // Older kernels must list the descriptors, at about a microsecond each.
-  constexpr Nanos kRestForEach = 500 * kMicrosecond;
+  // On older kernels, counting descriptors means listing them, at about a microsecond each.
+  constexpr Nanos kIntervalPerDescriptor = 500 * kMicrosecond;
   if (now < open_files_due_) return;
   open_files_due_ = now;
   double fullest = 0;
@@ -49,7 +49,7 @@ void ResourceSampler::add_open_files(JobTotals& totals, Nanos now) {
     const auto count = proc_.count_descriptors(process.pid);
     const auto limit = proc_.descriptor_limit(process.pid);
     if (!count || limit <= 0) continue;
-    open_files_due_ += *count * kRestForEach;
+    open_files_due_ += *count * kIntervalPerDescriptor;
     if (const double fill = static_cast<double>(*count) / static_cast<double>(*limit); fill > fullest) {
       fullest = fill;
       totals.open_files = count;
@@ -58,13 +58,13 @@ void ResourceSampler::add_open_files(JobTotals& totals, Nanos now) {
   }
 }
 
-// Only the threads at work count: a shell that waits for a pinned child is not pinned itself.
+// Only active threads count, because a shell that waits for a pinned child is not pinned itself.
 cpu_set_t ResourceSampler::read_affinities() {
   cpu_set_t of_job{};
   std::map<NameId, cpu_set_t> of_stages;
   for (const WatchedProcess& process : tree_.processes | std::views::values) {
     if (process.gone) continue;
-    // OpenMP may bind each thread of a pool to a core of its own, so a pool's cores are also its callers'.
+    // OpenMP may bind each pool thread to its own core, so a pool's cores also count for the stages that call it.
     cpu_set_t of_pools{};
     std::set<NameId> stages;
     for (const WatchedThread& thread : process.threads | std::views::values) {

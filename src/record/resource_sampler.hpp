@@ -1,4 +1,4 @@
-// Samples what the job uses and is allowed as a whole: memory, disk, file descriptors, cores and CPU quota.
+// Samples the whole job's resource use and limits: memory, disk, file descriptors, cores and CPU quota.
 #pragma once
 
 #include <sched.h>
@@ -15,9 +15,9 @@ class ResourceSampler {
   ResourceSampler(const Proc& proc, const JobTree& tree, Summarizer& summarizer)
       : proc_(proc), tree_(tree), summarizer_(summarizer) {}
 
-  // Takes the cores that this process may use now as those that the job was given.
+  // Records this process's current CPU affinity as the cores that the job was given.
   void take_initial_cores(int pid);
-  // The figures for the time since the last call. It gives each stage's cores to the summarizer.
+  // Returns the totals since the last call, and reports each stage's allowed cores to the summarizer.
   JobTotals sample(Nanos now);
   [[nodiscard]] const CgroupLimits& limits() const { return limits_; }
 

@@ -1,4 +1,4 @@
-// Records Python stacks: weighted samples of threads at work, and now and then where every thread stands.
+// Records Python stacks: time-weighted samples of working threads, and periodic snapshots of all threads.
 #pragma once
 
 #include <set>
@@ -12,8 +12,8 @@ class StackSampler {
   StackSampler(JobTree& tree, Journal& journal) : tree_(tree), journal_(journal) {}
 
   void sample(WatchedProcess& process, const WatchedThread& thread, Nanos now, Nanos weight);
-  // Looks at the next few threads in turn, waiting or not, and records which have ended.
-  void survey(Nanos now);
+  // Snapshots the next few threads in round-robin order, including waiting ones, and records which threads have ended.
+  void snapshot_next_threads(Nanos now);
 
  private:
   void count_sample(bool is_cut, Nanos now);
@@ -21,7 +21,7 @@ class StackSampler {
   JobTree& tree_;
   Journal& journal_;
   std::set<ThreadId> on_record_;
-  ThreadId surveyed_up_to_;
+  ThreadId last_snapshot_thread_;
   std::size_t samples_ = 0;
   std::size_t cut_samples_ = 0;
 };
