@@ -1,4 +1,4 @@
-// Facts about this machine and its live processes that are not in a process's /proc folder.
+// Queries this machine and its live processes for what /proc/PID does not provide.
 #pragma once
 
 #include <sched.h>
@@ -12,19 +12,19 @@ namespace stallwatch {
 
 std::string host_name();
 
-// Of the repository that the current folder is in.
+// Returns the HEAD commit of the repository that contains the current folder.
 std::optional<std::string> git_commit();
 
-// The kernel keeps time by the cycle counter only where it is steady and the same on every core.
+// The kernel uses the cycle counter as its clock only if the counter is steady and in sync across cores.
 bool kernel_trusts_cycle_counter(const std::string& root = "");
 
-// Of all its threads, the ended ones too.
+// Returns the CPU time of all of a process's threads, including those that have ended.
 std::optional<std::int64_t> process_cpu_ns(int pid);
 
 std::optional<cpu_set_t> allowed_cores(int pid);
 
 bool read_process_memory(int pid, std::uint64_t address, std::span<std::byte> into);
-// An equal part of `into` from each address, in one call.
+// Fills equal parts of `into` from each address, in one system call.
 bool gather_process_memory(int pid, std::span<const std::uint64_t> addresses, std::span<std::byte> into);
 
 }  // namespace stallwatch

@@ -1,4 +1,4 @@
-// NVIDIA's management library as plain structs. Any one figure may be unsupported, and is then empty.
+// Wraps NVIDIA's management library (NVML) in plain structs. A value that the driver does not support is empty.
 #pragma once
 
 #include <cstdint>
@@ -10,18 +10,19 @@
 namespace stallwatch {
 
 struct GpuProcess {
-  int pid = 0;  // as the host numbers it, which a container does not
+  int pid = 0;  // This is the host's pid, which differs from the pid inside a container.
   std::optional<std::int64_t> bytes;
 };
 
 struct GpuMemory {
   std::optional<std::int64_t> total_bytes;
   std::optional<std::int64_t> free_bytes;
-  std::optional<std::int64_t> used_bytes;  // without what the driver reserves, where it tells that apart
+  // This excludes the driver's reserved memory if the driver reports it separately.
+  std::optional<std::int64_t> used_bytes;
   std::optional<std::vector<GpuProcess>> processes;
 
   [[nodiscard]] bool lists(const std::vector<int>& pids) const;
-  // Empty unless it lists one of them and knows what each of those holds.
+  // Returns the memory that `pids` hold. It is empty if none is listed, or if a listed one's use is unknown.
   [[nodiscard]] std::optional<std::int64_t> held_by(const std::vector<int>& pids) const;
 };
 
@@ -46,10 +47,10 @@ struct Gpu {
 
 class Nvml {
  public:
-  // Quick, unlike opening it.
+  // This is much cheaper than initializing the library.
   static bool is_installed();
 
-  // Throws Error, with the remedy.
+  // Throws an Error that names the remedy if the driver cannot be used.
   Nvml();
 
   [[nodiscard]] std::string driver_version() const;
@@ -63,7 +64,7 @@ class Nvml {
   std::vector<Gpu> gpus_;
 };
 
-// Those that a value of CUDA_VISIBLE_DEVICES leaves, in its order. Numbers are taken to count as NVML does.
+// Returns the GPUs that a value of CUDA_VISIBLE_DEVICES selects, in its order. Indices are assumed to match NVML's.
 std::vector<Gpu> visible_gpus(const std::vector<Gpu>& all, const std::optional<std::string>& visible);
 
 }  // namespace stallwatch

@@ -1,4 +1,4 @@
-// /proc as plain structs. Whatever cannot be read is empty: processes end at any moment.
+// Reads /proc into plain structs. A process can end at any moment, so a value that cannot be read is empty.
 #pragma once
 
 #include <array>
@@ -14,9 +14,9 @@ struct ProcessStat {
   std::string name;
   char state = '?';
   int parent = 0;
-  std::int64_t reaped_cpu_ns = 0;  // of the children that it has waited for
+  std::int64_t reaped_cpu_ns = 0;  // This is the CPU time of the children that the process has waited for.
   std::int64_t threads = 0;
-  std::int64_t start_ticks = 0;  // tells a process from a later one with the same pid
+  std::int64_t start_ticks = 0;  // This distinguishes a process from a later one with the same pid.
   std::int64_t rss_bytes = 0;
   std::int64_t major_faults = 0;
   std::int64_t minor_faults = 0;
@@ -35,14 +35,14 @@ struct DiskBytes {
   std::int64_t written = 0;
 };
 
-// Where a thread stands in the kernel.
+// Describes the system call that a thread is blocked in.
 struct SystemCall {
   bool running = false;
-  std::int64_t number = -1;  // -1: blocked outside any call, as in a page fault
+  std::int64_t number = -1;  // This is -1 if the thread is blocked outside a call, as in a page fault.
   std::array<std::uint64_t, 6> arguments{};
 };
 
-// The number in "socket:[12]" or "pipe:[12]", if the target of a descriptor is of that kind.
+// Returns the inode in a descriptor's target, such as "socket:[12]" or "pipe:[12]", if the target is of that kind.
 std::optional<std::int64_t> inode_in(std::string_view target, std::string_view kind);
 
 class Proc {
@@ -56,31 +56,31 @@ class Proc {
   [[nodiscard]] std::vector<int> descendants(int pid) const;
   [[nodiscard]] std::optional<ThreadTimes> times(int pid, int tid) const;
   [[nodiscard]] std::string thread_name(int pid, int tid) const;
-  // As ps shows it; '?' if it has ended.
+  // Returns the state letter that ps shows, or '?' if the thread has ended.
   [[nodiscard]] char thread_state(int pid, int tid) const;
-  // Bit N - 1 is set if it has a handler for signal N.
+  // Bit N - 1 is set if the process has a handler for signal N.
   [[nodiscard]] std::uint64_t caught_signals(int pid) const;
-  // What each open descriptor refers to.
+  // Returns the target of each open descriptor.
   [[nodiscard]] std::map<int, std::string> descriptors(int pid) const;
-  // Empty if they cannot be listed.
+  // The result is empty if the descriptors cannot be listed.
   [[nodiscard]] std::optional<std::int64_t> count_descriptors(int pid) const;
-  // The soft limit on them; empty if there is none.
+  // Returns the soft limit on open descriptors, or nothing if it is unlimited.
   [[nodiscard]] std::optional<std::int64_t> descriptor_limit(int pid) const;
   [[nodiscard]] bool is_open_to_write(int pid, int descriptor) const;
-  // Those that an epoll descriptor waits on.
+  // Returns the descriptors that an epoll instance watches.
   [[nodiscard]] std::vector<int> watched_descriptors(int pid, int epoll) const;
   [[nodiscard]] std::optional<SystemCall> system_call(int pid, int tid) const;
-  // Includes the children that it has waited for.
+  // The totals include the children that the process has waited for.
   [[nodiscard]] std::optional<DiskBytes> disk_bytes(int pid) const;
-  // The time since boot that each core was idle, by its number.
+  // Returns each core's idle time since boot, keyed by core number.
   [[nodiscard]] std::map<int, std::int64_t> idle_ns() const;
-  // "cmdline" or "environ".
+  // Reads a file of NUL-separated strings: "cmdline" or "environ".
   [[nodiscard]] std::vector<std::string> strings(int pid, const char* file) const;
   [[nodiscard]] std::optional<std::string> variable(int pid, std::string_view name) const;
-  // Whether the path of a file that it has mapped holds `name`.
+  // Returns whether the path of any file that the process has mapped contains `name`.
   [[nodiscard]] bool has_loaded(int pid, std::string_view name) const;
   [[nodiscard]] int process_of_thread(int tid) const;
-  // "exe", "fd/3" or "ns/pid".
+  // Returns the target of a link such as "exe", "fd/3" or "ns/pid".
   [[nodiscard]] std::string link(int pid, const std::string& name) const;
 
  private:

@@ -1,4 +1,4 @@
-// Where each 64-bit CPython keeps what a stack walk needs. The offsets are from its own headers.
+// Lists the struct offsets that a stack walk needs for each 64-bit CPython version, taken from CPython's headers.
 #pragma once
 
 #include <array>
@@ -9,18 +9,18 @@ namespace stallwatch {
 
 struct PythonLayout {
   int minor_version;
-  int thread_frame;  // in PyThreadState
-  int cframe_frame;  // in the _PyCFrame that it points to; -1 where it points at the frame itself
+  int thread_frame;  // This is an offset in PyThreadState.
+  int cframe_frame;  // This is an offset in _PyCFrame, or -1 if the thread state points directly at the frame.
   int frame_previous;
   int frame_code;
   int frame_instruction;
-  int frame_owner;  // -1 where no frame is a mere marker of a call from C
+  int frame_owner;  // This is -1 in versions that have no marker frames for calls from C.
   int code_flags;
   int code_first_line;
   int code_file;
   int code_name;
   int code_line_table;
-  int code_instructions;  // -1 where a frame holds an index rather than an address
+  int code_instructions;  // This is -1 in versions whose frames store an instruction index instead of an address.
   int ascii_text;
   int wide_text;
 };
@@ -35,7 +35,7 @@ inline constexpr std::array kPythonLayouts{
 };
 // clang-format on
 
-// The line, counted from the function's first, of the instruction at `index` in a code object with this line table.
+// Returns the line of the instruction at `index`, relative to the function's first line.
 std::int64_t line_offset(int minor_version, std::string_view table, std::int64_t index);
 
 }  // namespace stallwatch

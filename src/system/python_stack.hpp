@@ -1,7 +1,6 @@
-// Reads a CPython thread's stack out of another process, without stopping it or taking its GIL.
+// Reads a CPython thread's stack from another process, without stopping it or taking its GIL.
 //
-// The thread may move on meanwhile, so every pointer is suspect. A walk that meets anything but a
-// code object is given up.
+// The thread keeps running, so any pointer may be stale. A walk that finds anything but a code object is abandoned.
 #pragma once
 
 #include <array>
@@ -17,23 +16,23 @@ class PythonStackReader {
  public:
   static constexpr std::size_t kDeepest = 256;
 
-  // `code_type` is the address of PyCode_Type there.
+  // `code_type` is the address of PyCode_Type in the target process.
   PythonStackReader(int pid, const PythonLayout& layout, std::uint64_t code_type)
       : pid_(pid), layout_(&layout), code_type_(code_type) {}
 
-  // Where in its code a frame stands.
+  // Identifies a frame by its code object and current instruction.
   struct RawFrame {
     std::uint64_t code = 0;
     std::int64_t instruction = 0;
   };
 
-  // `raw` gets an entry for each frame of the stack.
+  // If `raw` is given, it receives one entry per frame of the stack.
   std::optional<Stack> read(std::uint64_t thread_state, std::vector<RawFrame>* raw = nullptr);
   [[nodiscard]] bool has_cut_the_last() const { return has_cut_the_last_; }
 
  private:
   struct Code {
-    std::array<std::uint64_t, 4> identity{};  // an address alone may be used again for other code
+    std::array<std::uint64_t, 4> identity{};  // The address alone is not enough, because it can be reused.
     std::string file;
     std::string function;
     std::string line_table;

@@ -1,4 +1,4 @@
-// The bytes that processes write, read from storage, and exchange over TCP.
+// Counts the bytes that processes write, read from storage, and exchange over TCP.
 #pragma once
 
 #include <cstdint>
@@ -9,7 +9,8 @@ namespace stallwatch {
 
 class TrafficMeter {
  public:
-  // Since the last call. Reads that storage does not serve are left out: a loop that polls /proc makes megabytes.
+  // Returns the bytes since the last call. Only reads from storage count, because a loop that polls /proc reads
+  // megabytes.
   std::int64_t count(const std::vector<int>& pids);
 
  private:

@@ -1,4 +1,4 @@
-// Tells what a job's threads wait for, and which of the job's processes could end each wait.
+// Determines what a job's threads are waiting for, and which of the job's processes could end each wait.
 #pragma once
 
 #include <map>
@@ -12,7 +12,7 @@
 
 namespace stallwatch {
 
-// It reads each table of descriptors once, so make a new one for each look at the job.
+// It caches each process's descriptor table, so create a new reader for each inspection of the job.
 class WaitReader {
  public:
   WaitReader(const Proc& proc, const std::vector<int>& job);
@@ -27,8 +27,9 @@ class WaitReader {
   std::optional<SocketInfo> socket_at(std::int64_t inode);
 
   const Proc& proc_;
-  std::map<int, std::map<int, std::string>> descriptors_;    // by process
-  std::multimap<std::string, std::pair<int, int>> holders_;  // the process and the descriptor, by what it refers to
+  std::map<int, std::map<int, std::string>> descriptors_;  // This is keyed by pid.
+  // This maps a descriptor's target to the processes and descriptors that refer to it.
+  std::multimap<std::string, std::pair<int, int>> holders_;
   std::optional<std::map<std::int64_t, SocketInfo>> sockets_;
 };
 

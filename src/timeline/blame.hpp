@@ -1,4 +1,4 @@
-// Which frame of a stack its user can do something about.
+// Attributes a stack to the frame that the user can change.
 #pragma once
 
 #include <string_view>
@@ -8,18 +8,19 @@
 namespace stallwatch {
 
 struct Blame {
-  const Frame* own = nullptr;     // null if the stack holds nothing but Python's and our own code
-  std::string_view function;      // its own, or for a comprehension the one that it is written in
-  const Frame* inside = nullptr;  // the library's innermost frame, if it went further
+  const Frame* own = nullptr;     // This is null if the stack has only Python's and stallwatch's code.
+  std::string_view function;      // For a comprehension, this is the enclosing function.
+  const Frame* inside = nullptr;  // This is the innermost library frame below `own`, if there is one.
 };
 
-// The innermost frame of the user's files. If they only start an installed package, that package's innermost.
+// Picks the innermost frame in the user's files. If those only launch an installed package, it picks that package's
+// innermost frame.
 Blame blame(const Stack& stack);
 
-// In the import of a library, and not in a module of the user's own.
+// Returns whether the stack is importing a library, as opposed to one of the user's own modules.
 bool is_importing(const Stack& stack);
 
-// The serial part that a blamed line is in: its function, or outside any the line itself.
+// Names the serial part that a line belongs to: its function, or the line itself at module level.
 std::string name_part(std::string_view file, std::int64_t line, std::string_view function);
 
 }  // namespace stallwatch

@@ -1,4 +1,4 @@
-// Library frames that tell what a stack sample's time went to, whichever line of the user's led there.
+// Recognizes library frames that identify what a sample's time was spent on, whichever user line called them.
 #pragma once
 
 #include <string_view>
@@ -7,7 +7,7 @@
 
 namespace stallwatch {
 
-// The values of `LineTotals::known_frame`. They are stored in run files, so they are never renamed.
+// These are the values of `LineTotals::known_frame`. They are stored in run files, so they are never renamed.
 namespace known_frame {
 inline constexpr std::string_view kAnomalyDetection = "anomaly_detection";
 inline constexpr std::string_view kTracer = "tracer";
@@ -25,7 +25,8 @@ inline constexpr std::string_view kPickling = "pickling";
 inline constexpr std::string_view kLogging = "logging";
 }  // namespace known_frame
 
-// The name of the stack's outermost known frame, or nothing. The compiler, for one, also pickles and logs.
+// Returns the name of the outermost known frame, or nothing. The outermost wins because a compiler also pickles and
+// logs.
 std::string_view find_known_frame(const Stack& stack);
 
 }  // namespace stallwatch

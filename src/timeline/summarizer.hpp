@@ -1,4 +1,4 @@
-// Folds events into the totals of one interval after another, in bounded memory.
+// Aggregates events into totals for one interval at a time, in bounded memory.
 #pragma once
 
 #include <map>
@@ -22,36 +22,36 @@ class Summarizer {
 
   void declare_channel(ChannelId id, NameId name, std::int64_t capacity);
 
-  // One thread's events, in order.
+  // Adds events from one thread, which must be in time order.
   void add(ThreadId id, std::span<const Event> events);
-  // These fill in the rank, and for a point with a negative step the number of steps so far.
+  // These fill in the rank. A point with a negative step also gets the current step number.
   void add(int pid, MetricPoint& point);
   void add(StackSample& sample);
-  // A child has its parent's rank until it says otherwise.
+  // A child inherits its parent's rank until it reports its own.
   void meet_child(int pid, int parent);
-  // The cores that CPU affinity lets a stage's working threads use in this interval.
+  // Sets how many cores the CPU affinity of a stage's working threads allows in this interval.
   void set_allowed_cores(NameId stage, std::int64_t cores);
-  // Call once every thread's events up to one moment are in.
+  // Call this once every thread's events up to the same moment have been added.
   void settle();
   Totals close_interval(Nanos end);
 
   [[nodiscard]] std::int64_t rank_of(int pid) const;
   [[nodiscard]] bool trains(ThreadId id) const;
-  // A replica, outside any recorded wait.
+  // Returns whether the thread is a replica of a stage and is not in a recorded wait.
   [[nodiscard]] bool is_working(ThreadId id) const;
-  // A step or a model call.
+  // Returns whether a training step or a model call has been seen.
   [[nodiscard]] bool has_seen_work() const { return steps_so_far_ > 0 || has_seen_a_call_; }
   [[nodiscard]] bool has_left_spans_out() const { return has_left_spans_out_; }
   [[nodiscard]] std::vector<LastEvent> last_events() const;
 
-  std::optional<ProgressMeter> progress;  // only the guard's rules need it
+  std::optional<ProgressMeter> progress;  // This is set only when the guard's rules need it.
 
  private:
   static constexpr std::size_t kDeepestSpan = 256;
 
   struct Stage {
     StageTotals totals;
-    std::int64_t replicas_now = 0;  // as the interval began
+    std::int64_t replicas_now = 0;  // This is the count at the start of the interval.
     std::vector<std::pair<Nanos, int>> comings_and_goings;
     std::optional<std::int64_t> allowed_cores;
     bool hooked = false;
@@ -80,16 +80,16 @@ class Summarizer {
   };
   struct Thread {
     Process* process = nullptr;
-    Stage* stage = nullptr;  // null for a helper of no one stage
-    NameId name = kNoName;   // of its stage, or of the call that it serves
+    Stage* stage = nullptr;  // This is null for a helper thread that belongs to no single stage.
+    NameId name = kNoName;   // This names the thread's stage, or the call that it serves.
     Role role = Role::helper;
-    Nanos since = 0;  // its time is accounted for up to here
+    Nanos since = 0;  // The thread's time has been accounted for up to this point.
     std::optional<WaitReason> waiting;
     Nanos waiting_since = 0;
     NameId call = kNoName;
-    std::optional<Event> missed;  // its last deed, if that was to give up on a channel
+    std::optional<Event> missed;  // This is set if the thread's last operation was a failed poll of a channel.
     std::uint32_t next_count = 1;
-    Nanos on_core_ns = 0;  // in this interval
+    Nanos on_core_ns = 0;  // This covers the current interval only.
     std::vector<OpenSpan> spans;
     std::size_t spans_too_deep = 0;
     bool trains = false;
@@ -126,7 +126,7 @@ class Summarizer {
   std::unordered_map<NameId, Stage> stages_;
   std::vector<ChannelMeter> channels_;
   std::vector<ChannelId> unsettled_;
-  std::vector<Range> ranges_;  // by name
+  std::vector<Range> ranges_;  // This is indexed by NameId.
   std::map<NameId, Loop> loops_;
   std::map<std::pair<std::string, std::int64_t>, MetricTotals> metrics_;
   std::vector<LineTotals> lines_;
