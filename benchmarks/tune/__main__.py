@@ -6,7 +6,9 @@ from pathlib import Path
 from .score import figures
 
 parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("jobs", nargs="*", metavar="JOB", help="a job's name, or `nothing` for the jobs with nothing to gain")
+parser.add_argument(
+    "jobs", nargs="*", metavar="JOB", help="a job's name, or `nothing` for the jobs with nothing to gain"
+)
 parser.add_argument("--keep", type=Path, metavar="FOLDER")
 options = parser.parse_args()
 for figure in figures(options.jobs, options.keep):

@@ -98,9 +98,13 @@ def score_jobs(jobs: list[str], folder: Path) -> Iterator[Figure]:
     near_twin = sum(share >= 0.9 for share in reached)
     yield Figure("tune: 90% of the twin's speed", near_twin, "jobs", f"of {count}", at_least=count * 11 // 12)
     ours, theirs = geometric_mean(gains), geometric_mean(peers_gains)
-    yield Figure("tune: gain over train-doctor's", ours / theirs, "times", f"{ours:.2f}x against {theirs:.2f}x", at_least=2)
+    yield Figure(
+        "tune: gain over train-doctor's", ours / theirs, "times", f"{ours:.2f}x against {theirs:.2f}x", at_least=2
+    )
     yield Figure("tune: most launches", max(launches), "", f"the median is {median(launches)}", at_most=6)
-    yield Figure("tune: error of the claim, median", 100 * median(errors), "%", f"at worst {max(errors):.0%}", at_most=10)
+    yield Figure(
+        "tune: error of the claim, median", 100 * median(errors), "%", f"at worst {max(errors):.0%}", at_most=10
+    )
     yield Figure("tune: the range holds", 100 * sum(held) / count, "%", f"{sum(held)} of {count}", at_least=90)
 
 

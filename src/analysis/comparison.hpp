@@ -14,7 +14,7 @@ struct ReportedRun {
   const Report& report;
 };
 
-// The second run's speed over the first's, with a 95% interval.
+// The second run's speed over the first's, with a 99% interval.
 struct SpeedRatio {
   double value = 1;
   double low = 1;

@@ -151,7 +151,8 @@ std::string code_for(Setting setting, Framework framework, const std::string& va
   if (setting == Setting::compile && value == "dynamic") return "torch.compile(model, dynamic=True)";
   if (setting == Setting::compile && value == kOff) return "# Remove torch.compile.";
   if (setting == Setting::precision && value == "tf32")
-    return framework == Framework::transformers ? "TrainingArguments(tf32=True)" : R"(torch.set_float32_matmul_precision("high"))";
+    return framework == Framework::transformers ? "TrainingArguments(tf32=True)"
+                                                : R"(torch.set_float32_matmul_precision("high"))";
   if (setting == Setting::spinning && value == kOn) return "# Remove the entry session.intra_op.allow_spinning.";
   const std::string literal = value == kOn ? "True" : value == kOff ? "False" : value;
   return std::vformat(template_for(setting, framework), std::make_format_args(value, literal));

@@ -38,8 +38,8 @@ std::vector<Unchecked> find_unchecked(const Facts& facts, const std::vector<Fix>
 bool can_be_tuned(const Facts& facts, const Report& report) {
   const auto is_tunable = [](const Fix& fix) { return traits_of(fix.setting).values != nullptr; };
   const bool has_steps = facts.loop || (!report.models.empty() && !report.server);
-  const bool has_settings = report.verdict.priority == Priority::bound || std::ranges::any_of(report.fixes, is_tunable) ||
-                            is_general(report.verdict.cause);
+  const bool has_settings = report.verdict.priority == Priority::bound ||
+                            std::ranges::any_of(report.fixes, is_tunable) || is_general(report.verdict.cause);
   return has_steps && has_settings && report.run.source == Source::run && report.run.requested.empty() &&
          is_about_speed(report.verdict.cause) && report.verdict.cause != Cause::unknown && !has_died(report);
 }

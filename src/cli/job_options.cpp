@@ -51,7 +51,8 @@ tuning::Config parse_settings(const RunOptions& options, const std::function<voi
     throw bad_input("--allow-precision requires --apply FILE");
   TunedFile file = options.apply.transform(read_tuned_file).value_or(TunedFile{});
   if (!options.on && !file.settings.empty() && !file.machine.empty() && !file.machine.starts_with(describe_processor()))
-    warn(std::format("these settings were measured on {}, and this machine has {}", file.machine, describe_processor()));
+    warn(
+        std::format("these settings were measured on {}, and this machine has {}", file.machine, describe_processor()));
   if (!options.allows_precision && file.settings.erase(Setting::precision) > 0)
     warn("the file also has a precision, which is applied only with --allow-precision");
   for (const std::string& word : options.set) {

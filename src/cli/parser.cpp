@@ -52,16 +52,19 @@ void add_recording_options(CLI::App& command, RunOptions& options) {
 
 void add_setting_options(CLI::App& command, RunOptions& options) {
   command.option_defaults()->group("Make the job faster, with no change to its code");
-  command.add_option("--apply", options.apply, "Apply the settings in a file that `stallwatch tune` wrote")->type_name("FILE");
+  command.add_option("--apply", options.apply, "Apply the settings in a file that `stallwatch tune` wrote")
+      ->type_name("FILE");
   command.add_flag("--allow-precision", options.allows_precision, "Also apply the file's lower precision");
   add_repeatable(command, "--set", options.set, "SETTING=VALUE", "Apply one setting, such as num_workers=4");
 }
 
 void add_tune_options(CLI::App& command, TuneOptions& options) {
   command.add_option("--budget", options.budget, "Take at most this long (default: 10m)")->type_name("DURATION");
-  add_repeatable(command, "--only", options.only, "SETTING,...", "Try only these settings, such as num_workers,compile");
+  add_repeatable(command, "--only", options.only, "SETTING,...",
+                 "Try only these settings, such as num_workers,compile");
   add_repeatable(command, "--skip", options.skip, "SETTING,...", "Do not try these settings");
-  command.add_option("-o,--output", options.output, "The file to write (default: stallwatch-tuned.toml)")->type_name("FILE");
+  command.add_option("-o,--output", options.output, "The file to write (default: stallwatch-tuned.toml)")
+      ->type_name("FILE");
   command.add_flag("--json", options.json, kJsonHelp);
   command.add_option("--json-to", options.json_file)->group("");
 }
@@ -325,8 +328,8 @@ void Parser::add_run_management_commands() {
 
 void Parser::add_setup_commands() {
   heading_ = "Get set up";
-  auto& demo_command = command("demo", "Record, diagnose and tune a sample embedding pipeline",
-                               "demo --slow tokenizer", [&] { return demo(job); });
+  auto& demo_command = command("demo", "Record, diagnose and tune a sample embedding pipeline", "demo --slow tokenizer",
+                               [&] { return demo(job); });
   demo_command.usage("stallwatch demo [OPTIONS] [--slow reader|tokenizer|writer] [--model FOLDER] [TEXT_FILE...]");
   add_recording_options(*demo_command.allow_extras(), job);
 

@@ -266,7 +266,8 @@ int run_remote(const RunOptions& options, const Launch& job, std::vector<std::st
   const fs::path folder = targets::submit(start, submission);
   if (!options.detach) {
     const int status = follow_remote_run(folder, job, options.quiet);
-    if (options.when_fetched) options.when_fetched(fs::path(read_machine(folder).value().results_folder) / submission.start_in);
+    if (options.when_fetched)
+      options.when_fetched(fs::path(read_machine(folder).value().results_folder) / submission.start_in);
     return status;
   }
   print_data(folder.filename().string() + '\n');

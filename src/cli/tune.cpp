@@ -12,6 +12,7 @@
 #include "cli/remote.hpp"
 #include "runs/remote.hpp"
 #include "runs/tuned_file.hpp"
+#include "system/machine.hpp"
 #include "trials/live_job.hpp"
 #include "tuning/search.hpp"
 #include "view/tuning.hpp"
@@ -32,7 +33,8 @@ std::vector<Setting> parse_setting_lists(const std::vector<std::string>& lists) 
 void check_tuned_path(const fs::path& path) {
   std::error_code absent;
   const fs::path folder = fs::absolute(path).parent_path();
-  const bool is_writable = fs::exists(path, absent) ? access(path.c_str(), W_OK) == 0 : access(folder.c_str(), W_OK) == 0;
+  const bool is_writable =
+      fs::exists(path, absent) ? access(path.c_str(), W_OK) == 0 : access(folder.c_str(), W_OK) == 0;
   if (!is_writable || fs::is_directory(path, absent))
     throw bad_input(std::format("cannot write {}. Choose another file with -o", path.string()));
   // A slip such as `-o train.py` must not cost the user a file.
@@ -54,8 +56,10 @@ void write_whole(const fs::path& path, const std::string& text) {
 int tune_remotely(const TuneOptions& options) {
   const std::string name = fs::path(options.output).filename();
   RunOptions job = options.job;
-  job.command = {"sh", "-c", R"(exec "${STALLWATCH_HOME%/*}/tool/bin/stallwatch" "$@")", "sh", "tune", "-o", name,
-                 "--json-to", name + ".json", "--budget", options.budget};
+  job.command = {"sh",       "-c",          R"(exec "${STALLWATCH_HOME%/*}/tool/bin/stallwatch" "$@")",
+                 "sh",       "tune",        "-o",
+                 name,       "--json-to",   name + ".json",
+                 "--budget", options.budget};
   for (const auto& [flag, lists] : {std::pair{"--only=", &options.only}, {"--skip=", &options.skip}}) {
     if (!lists->empty()) job.command.push_back(flag + join(*lists, ","));
   }
@@ -102,14 +106,16 @@ int tune(const TuneOptions& options) {
       .only = parse_setting_lists(options.only),
       .skipped = parse_setting_lists(options.skip),
       .trying = [&](const tuning::Trial& trial) { progress.show("trying " + name_trial(trial)); },
-      .tried = [&](const tuning::Trial& trial) { say(std::format("{}: {}", name_trial(trial), describe_outcome(trial))); },
+      .tried =
+          [&](const tuning::Trial& trial) { say(std::format("{}: {}", name_trial(trial), describe_outcome(trial))); },
       .confirming = [&](const tuning::Config& config) { say("confirming " + join(spell_settings(config), ", ")); }};
   check_tuned_path(options.output);
   if (options.job.on) return tune_remotely(options);
   if (options.job.gpus || options.job.dry_run) throw bad_input("--gpus and --dry-run require --on TARGET");
   if (is_disabled()) throw bad_input("STALLWATCH_DISABLE is set, and tune needs the hooks");
 
-  Launch job{.command = options.job.command, .package = package_folder(), .warn = say, .conclude = [](const fs::path&) {}};
+  Launch job{
+      .command = options.job.command, .package = package_folder(), .warn = say, .conclude = [](const fs::path&) {}};
   job.environment = parse_environment(options.job);
   job.secrets = secrets_of(job);
   say(std::format("trying settings for up to {}; Ctrl-C gives the best so far", format_duration(plan.budget_s)));

@@ -13,7 +13,7 @@ namespace {
 constexpr Nanos kIntervalPerQueryTime = 500;
 // A real driver takes milliseconds to answer, and a short run still needs enough readings for a mean and a trend.
 constexpr Nanos kFewestReadings = 40;
-constexpr Nanos kLongestInterval = 5 * kSecond;
+constexpr Nanos kLongestQueryInterval = 5 * kSecond;
 constexpr Nanos kQueryTimeout = 20 * kSecond;
 
 bool is_unused(const GpuMemory& memory) { return memory.processes && memory.processes->empty(); }
@@ -167,7 +167,9 @@ void GpuSampler::sample(Nanos now, bool is_last) {
   if (has_failed_) return;
   // The first query includes the cost of opening the driver, so that cost does not set the interval.
   const Nanos interval =
-      recorded_at_ == 0 ? 0 : std::min({kIntervalPerQueryTime * query_.cost(), now / kFewestReadings, kLongestInterval});
+      recorded_at_ == 0
+          ? 0
+          : std::min({kIntervalPerQueryTime * query_.cost(), now / kFewestReadings, kLongestQueryInterval});
   if (!query_.is_running() && !is_last && now - queried_at_ >= interval) start_query(now);
   try {
     if (const auto round = query_.take()) record(*round, now);

@@ -32,7 +32,8 @@ void add_entries(TunedFile& file, const std::filesystem::path& path, const TomlT
       if (!file.settings.emplace(setting, parse_setting_value(setting, text_of(value))).second)
         throw bad_input(key + " is given twice");
     } catch (const Error& error) {
-      throw bad_input(std::format("{}, line {}: {}", path.string(), value.location().first_line_number(), error.what()));
+      throw bad_input(
+          std::format("{}, line {}: {}", path.string(), value.location().first_line_number(), error.what()));
     }
   }
 }
@@ -63,13 +64,15 @@ std::string parse_setting_value(Setting setting, std::string_view text) {
   if (const auto least = parse_integer(choices.front())) {
     const auto count = parse_integer(value);
     if (count >= least && count <= parse_integer(choices.back())) return std::to_string(count.value_or(0));
-    throw bad_input(std::format("{} must be a whole number from {} to {}, not '{}'", traits.name, choices.front(), choices.back(), text));
+    throw bad_input(std::format("{} must be a whole number from {} to {}, not '{}'", traits.name, choices.front(),
+                                choices.back(), text));
   }
   if (value == "true" || value == "yes" || value == "1") value = kOn;
   if (value == "false" || value == "no" || value == "0") value = kOff;
   if (value == "bfloat16") value = "bf16";
   if (std::ranges::contains(choices, value)) return value;
-  throw bad_input(std::format("{} must be {}, not '{}'", traits.name, join({choices.begin(), choices.end()}, " or "), text));
+  throw bad_input(
+      std::format("{} must be {}, not '{}'", traits.name, join({choices.begin(), choices.end()}, " or "), text));
 }
 
 TunedFile read_tuned_file(const std::filesystem::path& path) {

@@ -19,7 +19,8 @@ std::string_view package_of(const Frame& frame) {
 
 bool is_ours(const Frame& frame) {
   return frame.file.contains("/stallwatch/hooks/") || frame.file.contains("/stallwatch/_boot/") ||
-         frame.file.contains("/stallwatch/settings/") || frame.file.contains("/stallwatch/trials/") || frame.file.contains("/stallwatch/models/") || frame.file.ends_with("/stallwatch/__init__.py");
+         frame.file.contains("/stallwatch/settings/") || frame.file.contains("/stallwatch/trials/") ||
+         frame.file.contains("/stallwatch/models/") || frame.file.ends_with("/stallwatch/__init__.py");
 }
 
 bool is_comprehension(const Frame& frame) { return frame.function == "<genexpr>" || frame.function.ends_with("comp>"); }

@@ -37,17 +37,26 @@ Figure free_host_share(std::int64_t transient_bytes) {
   const CgroupLimits limits = read_cgroup_limits(getpid());
   std::int64_t total = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
   Bytes free = read_available_memory();
-  if (const Bytes used = read_cgroup_memory_use(limits.memory_folder); used && limits.memory_bytes && *limits.memory_bytes < total) {
+  if (const Bytes used = read_cgroup_memory_use(limits.memory_folder);
+      used && limits.memory_bytes && *limits.memory_bytes < total) {
     total = *limits.memory_bytes;
     free = std::min(free.value_or(total), total - *used);
   }
-  return free.transform([&](std::int64_t bytes) { return ratio(std::max<std::int64_t>(bytes - transient_bytes, 0), total); });
+  return free.transform(
+      [&](std::int64_t bytes) { return ratio(std::max<std::int64_t>(bytes - transient_bytes, 0), total); });
 }
 
 Answer by_name(const tuning::Config& config) {
   Answer settings = Answer::object();
   for (const auto& [setting, value] : config) settings[traits_of(setting).name] = value;
   return settings;
+}
+
+tuning::Config loader_settings(tuning::Config config) {
+  std::erase_if(config, [](const auto& each) {
+    return each.first > Setting::pin_memory && each.first != Setting::worker_threads && each.first != Setting::affinity;
+  });
+  return config;
 }
 
 Setting setting_named(const std::string& name) { return find_setting(name).value(); }
@@ -71,7 +80,8 @@ std::string describe_processor() {
   return format_count(count_usable_cores(), "core") + (model.empty() ? "" : " of " + std::string(model));
 }
 
-LiveJob::LiveJob(Launch job, Nanos budget, bool is_asked_for) : job_(std::move(job)), budget_(budget), is_asked_for_(is_asked_for) {}
+LiveJob::LiveJob(Launch job, Nanos budget, bool is_asked_for)
+    : job_(std::move(job)), budget_(budget), is_asked_for_(is_asked_for) {}
 
 LiveJob::~LiveJob() = default;
 
@@ -81,26 +91,35 @@ void LiveJob::finish() {
   if (launch_) launch_->finish();
 }
 
-void LiveJob::launch(const tuning::Config& config) {
+void LiveJob::launch(const tuning::Config& config, Figure timeout_s) {
+  current_ = config;
   finish();
   pass_settings(job_, config);
   launch_ = std::make_unique<TrialLaunch>(job_, folder_, interruptions_, began_ + budget_);
-  launch_->await_ranks();
+  launch_->await_ranks(timeout_s);
   // An earlier launch has shown that the job trains, so any other loop that comes first is passed over.
   while (trains_ && launch_->greeting().at("trains") == false) {
     launch_->release_ranks();
-    launch_->await_ranks();
+    launch_->await_ranks(timeout_s);
   }
 }
 
 tuning::Block LiveJob::measure(const tuning::BlockRequest& request) {
-  const std::vector<Answer> answers = launch_->ask(
-      {{"do", "measure"}, {"settings", by_name(request.config)}, {"warm", request.warm_steps}, {"steps", request.steps}},
-      request.timeout_s);
+  // New workers all deliver their first batches at once. Every rank must wait for the same number of steps.
+  std::int64_t warm = request.warm_steps;
+  if (loader_settings(std::exchange(current_, request.config)) != loader_settings(request.config)) {
+    const auto workers = request.config.find(Setting::num_workers);
+    warm = std::max({warm, std::int64_t{1},
+                     workers != request.config.end() ? parse_integer(workers->second).value_or(0) : own_workers_});
+  }
+  const std::vector<Answer> answers =
+      launch_->ask({{"do", "measure"}, {"settings", by_name(request.config)}, {"warm", warm}, {"steps", request.steps}},
+                   request.timeout_s);
   trains_ = launch_->greeting().at("trains");
   gpu_ = text_in(launch_->greeting(), "gpu");
   // The ranks wait for each other in every step, and only the first is sure to know of an evaluation.
   const Answer& first = answers.front();
+  own_workers_ = first.value("own_workers", own_workers_);
   tuning::Block block{.seconds = first.at("seconds"),
                       .steps = first.at("steps"),
                       .paused_s = first.at("paused_s"),
@@ -108,7 +127,8 @@ tuning::Block LiveJob::measure(const tuning::BlockRequest& request) {
                       .steps_taken = first.at("steps_taken"),
                       .period = first.value("period", 1),
                       .lengths_vary = first.value("lengths_vary", false)};
-  for (const Answer& loss : first.value("losses", Answer::array())) block.losses.push_back(loss.is_null() ? NAN : loss.get<double>());
+  for (const Answer& loss : first.value("losses", Answer::array()))
+    block.losses.push_back(loss.is_null() ? NAN : loss.get<double>());
   std::int64_t transient_bytes = 0;
   double free_gpu_share = 1;
   for (const Answer& answer : answers) {
@@ -145,7 +165,8 @@ tuning::Diagnosis LiveJob::diagnose() {
 }
 
 std::vector<tuning::Offer> LiveJob::offers(const tuning::Config& config) {
-  const std::int64_t cores = std::max<std::int64_t>(count_usable_cores() / launch_->greeting().at("ranks").get<int>(), 1);
+  const std::int64_t cores =
+      std::max<std::int64_t>(count_usable_cores() / launch_->greeting().at("ranks").get<int>(), 1);
   const std::vector<Answer> answers =
       launch_->ask({{"do", "offer"}, {"settings", by_name(config)}, {"cores", cores}, {"is_asked_for", is_asked_for_}});
   std::vector<tuning::Offer> offers;
@@ -161,14 +182,23 @@ std::vector<tuning::Offer> LiveJob::offers(const tuning::Config& config) {
   return offers;
 }
 
-tuning::Check LiveJob::check(const tuning::Config& before, const tuning::Config& after, std::optional<Setting> setting) {
+tuning::Check LiveJob::check(const tuning::Config& before, const tuning::Config& after,
+                             std::optional<Setting> setting) {
+  constexpr double kLongestCheckS = 120;
   tuning::Check check;
   for (const Answer& answer : launch_->ask({{"do", "check"},
                                             {"before", by_name(before)},
                                             {"after", by_name(after)},
-                                            {"setting", setting ? Answer(traits_of(*setting).name) : Answer()}})) {
+                                            {"setting", setting ? Answer(traits_of(*setting).name) : Answer()}},
+                                           tuning::compiles(after) ? Figure() : kLongestCheckS)) {
+    for (const auto& [part, form] : answer.value("form", std::map<std::string, std::string>())) {
+      if (after.empty()) untuned_form_[part] = form;
+      if (untuned_form_.contains(part) && untuned_form_[part] != form)
+        check.problem = part + " would have another form";
+    }
     if (answer.contains("problem")) check.problem = job_.secrets.mask_message(text_in(answer, "problem"));
-    if (answer.contains("difference")) check.difference = std::max(check.difference.value_or(0), answer.at("difference").get<double>());
+    if (answer.contains("difference"))
+      check.difference = std::max(check.difference.value_or(0), answer.at("difference").get<double>());
     check.changes_random_stream = check.changes_random_stream || answer.value("changes_random_stream", false);
   }
   return check;

@@ -19,11 +19,12 @@ class LiveJob : public tuning::TrialJob {
   LiveJob(Launch job, Nanos budget, bool is_asked_for);
   ~LiveJob() override;
 
-  void launch(const tuning::Config& config) override;
+  void launch(const tuning::Config& config, Figure timeout_s) override;
   tuning::Block measure(const tuning::BlockRequest& request) override;
   tuning::Diagnosis diagnose() override;
   std::vector<tuning::Offer> offers(const tuning::Config& config) override;
-  tuning::Check check(const tuning::Config& before, const tuning::Config& after, std::optional<Setting> setting) override;
+  tuning::Check check(const tuning::Config& before, const tuning::Config& after,
+                      std::optional<Setting> setting) override;
   [[nodiscard]] double elapsed_s() const override;
 
   // Ends the last launch and undoes its writes. Throws Error if that fails.
@@ -40,6 +41,9 @@ class LiveJob : public tuning::TrialJob {
   TrialFolder folder_;
   std::unique_ptr<TrialLaunch> launch_;
   std::string gpu_;
+  tuning::Config current_;
+  std::int64_t own_workers_ = 0;
+  std::map<std::string, std::string> untuned_form_;
 };
 
 // Adds the variables through which the job's Python gets these settings.

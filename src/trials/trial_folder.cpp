@@ -2,12 +2,12 @@
 
 #include <sys/file.h>
 
-#include <array>
 #include <format>
 
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "runs/folder.hpp"
+#include "system/machine.hpp"
 #include "undo/records.hpp"
 #include "undo/rollback.hpp"
 
@@ -30,12 +30,6 @@ void remove_if_undone(const fs::path& folder) {
 
 }  // namespace
 
-std::string host_name() {
-  std::array<char, 256> name{};
-  gethostname(name.data(), name.size() - 1);
-  return name.data();
-}
-
 TrialFolder::TrialFolder() {
   std::error_code shows_below;
   fs::create_directories(trials_home(), shows_below);
@@ -52,10 +46,18 @@ void recover_trials(const std::function<void(const std::string&)>& tell) {
   try {
     std::error_code has_none;
     for (const fs::path& folder : fs::directory_iterator(trials_home(), has_none)) {
-      // The journal of another host that shares this folder names that host's files.
-      if (!folder.filename().native().starts_with(host_name() + '@')) continue;
       const Descriptor lock = lock_trial(folder, 0);
       if (!lock) continue;
+      // The journal of another host that shares this folder names that host's files.
+      if (!folder.filename().native().starts_with(host_name() + '@')) {
+        const auto marked = fs::last_write_time(folder / undo::kJournalFile, has_none);
+        if (!has_none && fs::file_time_type::clock::now() - marked > std::chrono::minutes(5))
+          tell(std::format(
+              "{} holds files that a killed `tune` on another host set aside. Run `stallwatch ls` there, or "
+              "rename it to {}@old if this host has the same files",
+              folder.string(), host_name()));
+        continue;
+      }
       const undo::Rollback result = undo::roll_back(folder, undo::Delay::unknown);
       if (result.undone > 0)
         tell(std::format("a killed `stallwatch tune` had left a trial's writes in place; went through its {}",

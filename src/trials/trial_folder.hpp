@@ -28,6 +28,4 @@ class TrialFolder {
 // Undoes the trials of any `tune` on this host that was killed along with its helper, and tells what it did.
 void recover_trials(const std::function<void(const std::string&)>& tell);
 
-std::string host_name();
-
 }  // namespace stallwatch

@@ -40,8 +40,13 @@ bool read_available(const Descriptor& source, std::string& into) {
 
 }  // namespace
 
-TrialLaunch::TrialLaunch(const Launch& job, const TrialFolder& folder, const Interruptions& interruptions, Nanos deadline)
-    : job_(job), interruptions_(interruptions), runs_(folder.path() / "runs"), deadline_(deadline), listener_(listen_in(folder.path())) {
+TrialLaunch::TrialLaunch(const Launch& job, const TrialFolder& folder, const Interruptions& interruptions,
+                         Nanos deadline)
+    : job_(job),
+      interruptions_(interruptions),
+      runs_(folder.path() / "runs"),
+      deadline_(deadline),
+      listener_(listen_in(folder.path())) {
   std::filesystem::remove_all(runs_);
   std::array<int, 2> ends{};
   if (pipe2(ends.data(), O_CLOEXEC) != 0) throw system_failure("cannot create a pipe");
@@ -52,6 +57,11 @@ TrialLaunch::TrialLaunch(const Launch& job, const TrialFolder& folder, const Int
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, nullptr);
     for (const auto& [name, value] : job.environment) setenv(name.c_str(), value.c_str(), 1);
+    for (const auto& [name, value] : {std::pair{"WANDB_MODE", "disabled"},
+                                      {"COMET_START_ONLINE", "0"},
+                                      {"NEPTUNE_MODE", "offline"},
+                                      {"CLEARML_OFFLINE_MODE", "1"}})
+      setenv(name, value, 1);
     setenv("STALLWATCH_HOME", runs_.c_str(), 1);
     setenv("STALLWATCH_TRIAL", folder.path().c_str(), 1);
     return launch(job);
@@ -95,8 +105,8 @@ std::string TrialLaunch::describe_failure(int status) const {
   const bool is_a_whole_error = text != last_errors_ && !text.contains("Original Traceback");
   const std::string_view line = lines.empty() ? "" : is_a_whole_error ? lines.front() : lines.back();
   Secrets secrets = job_.secrets;
-  return std::format("{}{}exit status {}{}", secrets.mask_message(line).substr(0, kLongest), line.empty() ? "" : " (", status,
-                     line.empty() ? "" : ")");
+  return std::format("{}{}exit status {}{}", secrets.mask_message(line).substr(0, kLongest), line.empty() ? "" : " (",
+                     status, line.empty() ? "" : ")");
 }
 
 void TrialLaunch::read_from(Rank& rank) {
@@ -105,7 +115,8 @@ void TrialLaunch::read_from(Rank& rank) {
   for (std::size_t end = 0; (end = rank.unread.find('\n')) != std::string::npos; rank.unread.erase(0, end + 1)) {
     Message message = Message::parse(rank.unread.substr(0, end));
     if (message.value("event", "") == "pause") {
-      is_paused_ = true;
+      is_paused_ = message.at("begins");
+      heard_ = monotonic_now();
     } else if (message.contains("event")) {
       rank.greeting = std::move(message);
     } else {
@@ -122,7 +133,8 @@ void TrialLaunch::adopt_newcomers() {
     const bool was_training = !greeting_.is_null() && greeting_.at("trains") == true;
     return each.greeting.at("trains") == true ? is_running && was_training : is_running || was_training;
   });
-  if (newcomers_.empty() || std::ranges::any_of(newcomers_, [](const Rank& each) { return each.greeting.is_null(); })) return;
+  if (newcomers_.empty() || std::ranges::any_of(newcomers_, [](const Rank& each) { return each.greeting.is_null(); }))
+    return;
   const Message& first = newcomers_.front().greeting;
   if (first.at("local_ranks") < first.at("ranks"))
     throw Error("the job runs on several hosts, and tune works on one. Tune it on one node, and apply the file on all");
@@ -163,8 +175,11 @@ void TrialLaunch::poll_once() {
   adopt_newcomers();
 }
 
-void TrialLaunch::await_ranks() {
-  while (!std::exchange(has_new_ranks_, false)) poll_once();
+void TrialLaunch::await_ranks(Figure timeout_s) {
+  while (!std::exchange(has_new_ranks_, false)) {
+    if (timeout_s && seconds(age()) > *timeout_s) end(Why::hung);
+    poll_once();
+  }
 }
 
 void TrialLaunch::wait(Nanos time) {
@@ -172,7 +187,7 @@ void TrialLaunch::wait(Nanos time) {
 }
 
 std::vector<TrialLaunch::Message> TrialLaunch::ask(const Message& request, Figure timeout_s) {
-  const Nanos asked = monotonic_now();
+  heard_ = monotonic_now();
   const bool was_training = greeting_.at("trains");
   const std::string line = request.dump() + '\n';
   is_paused_ = false;
@@ -185,7 +200,7 @@ std::vector<TrialLaunch::Message> TrialLaunch::ask(const Message& request, Figur
     while (!has_new_ranks_ && !std::ranges::all_of(ranks_, [](const Rank& rank) { return rank.answer.has_value(); })) {
       // An evaluation may take any time, and so may what the job does once its loop is over.
       const bool may_hang = timeout_s && !is_paused_ && ranks_.front().socket;
-      if (may_hang && seconds(monotonic_now() - asked) > *timeout_s) end(Why::hung);
+      if (may_hang && seconds(monotonic_now() - heard_) > *timeout_s) end(Why::hung);
       poll_once();
     }
     if (has_new_ranks_ && greeting_.at("trains") != was_training) {

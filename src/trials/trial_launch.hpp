@@ -26,7 +26,7 @@ class TrialLaunch {
   ~TrialLaunch() = default;
 
   // Returns once every rank has ended its first step.
-  void await_ranks();
+  void await_ranks(Figure timeout_s);
   // Lets the ranks run on, untimed.
   void release_ranks() { ranks_.clear(); }
   // Sends the request to every rank, and returns their answers in order.
@@ -59,6 +59,7 @@ class TrialLaunch {
   std::filesystem::path runs_;
   Nanos began_ = monotonic_now();
   Nanos deadline_;
+  Nanos heard_ = 0;  // A hang is timed from here.
   Descriptor listener_;
   Descriptor errors_;
   std::string last_errors_;  // This is the end of the job's stderr, which is kept out of files.

@@ -13,11 +13,8 @@ namespace {
 using Why = LaunchEnded::Why;
 
 constexpr std::int64_t kFewestSteps = 10;
+constexpr double kShortestHangS = 30;
 constexpr int kMostUnsteadyBlocks = 4;
-
-bool compiles(const Config& config) {
-  return config.contains(Setting::compile) || config.contains(Setting::cuda_graphs);
-}
 
 }  // namespace
 
@@ -30,7 +27,8 @@ void BlockTimer::launch(const Config& config) {
   steps_in_launch_ = 0;
   const double began_s = job_.elapsed_s();
   try {
-    job_.launch(config);
+    // The first launch may download or prepare data for any length of time.
+    job_.launch(config, launches_ == 1 || compiles(config) ? Figure() : (2 * kShortestHangS) + (3 * launch_s_));
   } catch (const LaunchEnded& end) {
     handle(end);
     return;
@@ -43,8 +41,10 @@ void BlockTimer::handle(const LaunchEnded& end) {
   is_running_ = end.why == Why::other_loop;
   if (end.why == Why::hung) throw Rejection(Trial::Outcome::hung);
   if (end.why == Why::crashed) {
-    // The same error under two different candidates is the job's own.
-    const bool is_repeated = std::exchange(last_error_, end.error) == end.error && starts_with_.empty();
+    // The same error at about the same step, and so under another candidate, is the job's own.
+    const bool is_repeated = end.error == last_error_ && starts_with_.empty() && !end.error.contains("memory") &&
+                             4 * std::abs(steps_in_launch_ - failed_at_step_) <= steps_in_launch_;
+    std::tie(last_error_, failed_at_step_) = std::tie(end.error, steps_in_launch_);
     if (!is_changed_ || is_repeated)
       throw Error("the job fails without any of our settings, so there is nothing to tune: " + end.error);
     throw Rejection(Trial::Outcome::crashed, end.error);
@@ -55,8 +55,9 @@ void BlockTimer::handle(const LaunchEnded& end) {
         "the job ended without a step to time. tune needs a PyTorch or ONNX Runtime loop of at least 10 steps; "
         "`stallwatch run` diagnoses other jobs");
   if (steps_in_launch_ < kFewestSteps && !is_changed_ && launches_ == 1)
-    throw Error(std::format("the job ended after too few steps to measure. Give it at least {}, and 100 or more if you can",
-                            kFewestSteps + 5));
+    throw Error(
+        std::format("the job ended after too few steps to measure. Give it at least {}, and 100 or more if you can",
+                    kFewestSteps + 5));
   expect_steps(std::max(steps_in_launch_, kFewestSteps));
 }
 
@@ -87,26 +88,31 @@ double BlockTimer::units_in(const Block& block) const {
 }
 
 Block BlockTimer::measure(const Config& config, std::int64_t warm_steps, std::int64_t steps) {
-  constexpr double kShortestHangS = 30;
   constexpr double kTimesSlower = 20;
-  Known& known = known_[config];
+  Timings& known = known_[config];
   Block block;
   ask([&] {
     const std::int64_t warm = known.warmed_in_launch == launches_ ? warm_steps : std::max<std::int64_t>(warm_steps, 1);
     const double expected_s = std::max(known.step_s, known_[{}].step_s) * static_cast<double>(warm + steps);
-    const bool may_take_long = config.empty() || compiles(config);
+    const bool may_take_long = !is_changed_ && config.empty();
+    const bool may_compile =
+        compiles(config) && (known.step_s == 0 || known.warmed_in_launch != launches_ || !known.is_steady);
     is_changed_ = is_changed_ || !config.empty();
     current_ = config;
-    block = job_.measure({.config = config,
-                          .warm_steps = warm,
-                          .steps = steps,
-                          .timeout_s = may_take_long ? Figure() : kShortestHangS + launch_s_ + (kTimesSlower * expected_s)});
+    block =
+        job_.measure({.config = config,
+                      .warm_steps = warm,
+                      .steps = steps,
+                      .timeout_s = may_take_long || may_compile ? Figure()
+                                                                : kShortestHangS + launch_s_ + (2 * known.one_off_s) +
+                                                                      (kTimesSlower * expected_s)});
   });
   steps_in_launch_ += block.steps_taken;
   known.warmed_in_launch = launches_;
   if (!block.declined.empty())
     throw Rejection(Trial::Outcome::rejected, block.declined.begin()->second, block.declined.begin()->first);
   known.applied = block.applied;
+  known.is_steady = block.is_steady;
   known.period = std::max<std::int64_t>(block.period, 1);
   if (block.free_memory_share)
     known.free_memory_share = std::min(known.free_memory_share.value_or(1), *block.free_memory_share);
@@ -122,7 +128,7 @@ Block BlockTimer::measure(const Config& config, std::int64_t warm_steps, std::in
 std::vector<double> BlockTimer::observe(double seconds, std::int64_t steps) {
   constexpr std::int64_t kFewestObserved = 4;
   const Config config = starts_with_;
-  const Known& known = known_[config];
+  const Timings& known = known_[config];
   Block block = measure(config, 1, 1);
   const std::int64_t in_launch = launches_;
   std::vector<double> losses = block.losses;
@@ -144,7 +150,7 @@ std::vector<double> BlockTimer::observe(double seconds, std::int64_t steps) {
   return losses;
 }
 
-std::int64_t BlockTimer::steps_for(const Known& known, double block_s) const {
+std::int64_t BlockTimer::steps_for(const Timings& known, double block_s) const {
   constexpr double kLongStepS = 1;
   constexpr std::int64_t kBlocksInALaunch = 24;
   const std::int64_t fewest = known.step_s > kLongStepS ? 1 : 2;
@@ -155,7 +161,7 @@ std::int64_t BlockTimer::steps_for(const Known& known, double block_s) const {
 
 double BlockTimer::time(const Config& config, double block_s) {
   constexpr double kShortStepS = 0.25;
-  Known& known = known_[config];
+  Timings& known = known_[config];
   if (known.step_s == 0) {
     // The first steps hold the one-off costs, and show how long a step now takes.
     double took_s = 0;
@@ -169,8 +175,10 @@ double BlockTimer::time(const Config& config, double block_s) {
     known.one_off_s = std::max(took_s - (static_cast<double>(steps) * known.step_s), 0.0);
   }
   for (int attempt = 1;; ++attempt) {
-    const Block block = measure(config, config != current_ && known.step_s < kShortStepS ? 1 : 0, steps_for(known, block_s));
-    if (block.steps > 0 && block.seconds > 0 && (block.is_steady || attempt >= kMostUnsteadyBlocks)) return known.unit_s;
+    const Block block =
+        measure(config, config != current_ && known.step_s < kShortStepS ? 1 : 0, steps_for(known, block_s));
+    if (block.steps > 0 && block.seconds > 0 && (block.is_steady || attempt >= kMostUnsteadyBlocks))
+      return known.unit_s;
   }
 }
 

@@ -37,6 +37,7 @@ class BlockTimer {
 
   // Forgets all speeds, because the job has gone on to another loop.
   void forget();
+  void start_later_launches_with(const Config& config) { starts_with_ = config; }
   void allow_launches(std::int64_t most) { most_launches_ = most; }
   void expect_steps(std::optional<std::int64_t> total) { total_steps_ = total_steps_ ? total_steps_ : total; }
 
@@ -48,25 +49,26 @@ class BlockTimer {
   [[nodiscard]] double paused_share() const { return paused_s_ / std::max(paused_s_ + timed_s_, 1e-9); }
 
   // What is known of the job under one set of settings.
-  struct Known {
+  struct Timings {
     double step_s = 0;
     double unit_s = 0;
     double one_off_s = 0;
     std::int64_t period = 1;
     std::int64_t warmed_in_launch = 0;
+    bool is_steady = true;
     Figure free_memory_share;
     std::vector<Setting> applied;
   };
-  const Known& known(const Config& config) { return known_[config]; }
+  const Timings& known(const Config& config) { return known_[config]; }
 
  private:
   Block measure(const Config& config, std::int64_t warm_steps, std::int64_t steps);
   void handle(const LaunchEnded& end);
-  [[nodiscard]] std::int64_t steps_for(const Known& known, double block_s) const;
+  [[nodiscard]] std::int64_t steps_for(const Timings& known, double block_s) const;
   [[nodiscard]] double units_in(const Block& block) const;
 
   TrialJob& job_;
-  std::map<Config, Known> known_;
+  std::map<Config, Timings> known_;
   Config starts_with_;
   Config current_;
   std::string unit_;
@@ -77,6 +79,7 @@ class BlockTimer {
   std::int64_t steps_in_launch_ = 0;
   std::optional<std::int64_t> total_steps_;
   std::string last_error_;
+  std::int64_t failed_at_step_ = 0;
   double launch_s_ = 0;
   double timed_s_ = 0;
   double paused_s_ = 0;

@@ -40,8 +40,8 @@ Speedup Pairs::speedup() const {
   double squares = 0;
   for (const auto& [before, after] : pairs_) squares += std::pow(std::log(before / after) - mean, 2);
   const double spread = count > 1 ? std::sqrt(squares / (count - 1)) : kAssumedSpread;
-  return around(mean, std::hypot(student_t(pairs_.size() - 1) * spread / std::sqrt(count),
-                                 are_separate_ ? kBetweenLaunches : 0));
+  return around(
+      mean, std::hypot(student_t(pairs_.size() - 1) * spread / std::sqrt(count), are_separate_ ? kBetweenLaunches : 0));
 }
 
 Speedup Pairs::claim() const {

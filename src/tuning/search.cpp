@@ -25,9 +25,7 @@ constexpr double kLeastFreeMemory = 0.1;
 // After a gain of this size the bottleneck has moved, so a setting that gained nothing before may gain now.
 constexpr double kWorthRetrying = 1.5;
 
-bool is_compiling(Setting setting, const std::string& value) {
-  return (setting == Setting::compile || setting == Setting::cuda_graphs) && value == kOn;
-}
+bool is_compiling(Setting setting, const std::string& value) { return compiles({{setting, value}}); }
 
 // cuDNN keeps the algorithm that it chose for each shape, whichever way it chose.
 bool needs_a_launch(Setting setting) { return setting == Setting::cudnn_benchmark; }
@@ -99,6 +97,7 @@ class Search {
       tuning_.framework = diagnosis_.framework;
       timer_.expect_steps(diagnosis_.total_steps);
       baseline_step_s_ = timer_.known({}).step_s;
+      timer_.ask([&] { job_.check({}, {}, std::nullopt); });
       while (const auto offer = next_offer()) try_offer(*offer);
     } catch (const Rejection& rejection) {
       unreached_ = rejection.outcome;
@@ -111,7 +110,8 @@ class Search {
   }
 
   [[nodiscard]] Figure run_s() const {
-    return timer_.total_steps().transform([&](std::int64_t steps) { return static_cast<double>(steps) * baseline_step_s_; });
+    return timer_.total_steps().transform(
+        [&](std::int64_t steps) { return static_cast<double>(steps) * baseline_step_s_; });
   }
 
   [[nodiscard]] const Diagnosis::Prediction* prediction_for(Setting setting) const {
@@ -144,7 +144,8 @@ class Search {
 
   [[nodiscard]] Trial begin_trial(const Offer& offer) const {
     Trial trial{.setting = offer.setting, .from = offer.from, .to = offer.to, .line = offer.line};
-    trial.effect = traits_of(offer.setting).effect == Effect::random_stream ? Effect::none : traits_of(offer.setting).effect;
+    trial.effect =
+        traits_of(offer.setting).effect == Effect::random_stream ? Effect::none : traits_of(offer.setting).effect;
     if (const Diagnosis::Prediction* predicted = prediction_for(offer.setting)) {
       if (predicted->to == offer.to) trial.predicted = predicted->speedup;
       if (!trial.line) trial.line = predicted->line;
@@ -164,12 +165,21 @@ class Search {
       plan_.trying(trial);
       judge(trial, before, after);
     } catch (const Rejection& rejection) {
+      if (const auto blamed = rejection.setting; blamed && blamed != offer.setting && before.contains(*blamed)) {
+        // An earlier winner has failed a later check of its own, so this offer is tried again without it.
+        gain_when_tried_.erase({offer.setting, offer.to});
+        drop([&](const Trial& each) { return each.setting == blamed; }, rejection);
+        return;
+      }
       trial.outcome = rejection.outcome;
       trial.detail = rejection.detail;
     }
+    if (needs_a_launch(offer.setting))
+      timer_.start_later_launches_with(trial.outcome == Outcome::kept ? after : before);
     if (trial.outcome == Outcome::no_gain && !is_compiling(offer.setting, offer.to) && !needs_a_launch(offer.setting))
       tried_at = tuning_.result.speedup.value;
-    std::erase_if(tuning_.trials, [&](const Trial& each) { return each.setting == trial.setting && each.to == trial.to; });
+    std::erase_if(tuning_.trials,
+                  [&](const Trial& each) { return each.setting == trial.setting && each.to == trial.to; });
     if (trial.outcome == Outcome::kept) keep(trial, offer, after);
     tuning_.trials.push_back(trial);
     plan_.tried(trial);
@@ -183,7 +193,8 @@ class Search {
   }
 
   // Where the settings cannot be switched in a running job, each side gets a launch of its own.
-  void compare_launches(const Config& before, const Config& after, Pairs& pairs, std::vector<double>* losses = nullptr) {
+  void compare_launches(const Config& before, const Config& after, Pairs& pairs,
+                        std::vector<double>* losses = nullptr) {
     std::array<double, kFewestConfirming> times{};
     if (timer_.launches() + 2 > kMostLaunches && losses == nullptr) throw Rejection(Outcome::no_launches);
     for (double& time : times) time = timer_.time(before, kConfirmingBlockS);
@@ -208,15 +219,15 @@ class Search {
       if (rejection.outcome != Outcome::no_launches || !pairs.is_a_gain()) throw;
       timer_.allow_launches(kMostLaunches - 1);  // The check of its results still needs the job.
     }
-    const BlockTimer::Known& known = timer_.known(after);
+    const BlockTimer::Timings& known = timer_.known(after);
     trial.speedup = pairs.speedup();
     trial.one_off_s = is_compiling(trial.setting, trial.to) ? known.one_off_s : 0;
     if (!std::ranges::contains(known.applied, trial.setting)) throw Rejection(Outcome::no_effect);
     if (!pairs.is_a_gain()) throw Rejection(Outcome::no_gain);
     if (run_s() && *run_s() / tuning_.result.speedup.value * (1 - (1 / trial.speedup->value)) < trial.one_off_s)
       throw Rejection(Outcome::not_repaid);
-    trial.amount = known.free_memory_share.value_or(1);
-    if (trial.amount < std::min(kLeastFreeMemory, timer_.known(before).free_memory_share.value_or(1) - 0.02))
+    trial.free_memory_share = known.free_memory_share.value_or(1);
+    if (trial.free_memory_share < std::min(kLeastFreeMemory, timer_.known(before).free_memory_share.value_or(1) - 0.02))
       throw Rejection(Outcome::low_memory);
     Check check;
     timer_.ask([&] { check = job_.check(before, after, trial.setting); });
@@ -282,6 +293,9 @@ class Search {
         timer_.launch(measured.config);
         losses = timer_.observe(tuning_.with_precision ? kObservedS : 0, loss_steps);
       }
+      const auto is_finite = [](double loss) { return std::isfinite(loss); };
+      if (std::ranges::all_of(first_losses_, is_finite) && !std::ranges::all_of(losses, is_finite))
+        throw Rejection(Outcome::rejected, "the loss was no longer finite");
       Check check;
       timer_.ask([&] { check = job_.check({}, measured.config, std::nullopt); });
       if (!check.problem.empty()) throw Rejection(Outcome::rejected, check.problem);
@@ -294,7 +308,11 @@ class Search {
     } catch (const Rejection& rejection) {
       if (rejection.outcome != Outcome::no_launches) throw;
     } catch (const LaunchEnded&) {
-      conclude();
+      if (pairs.size() >= 3 && pairs.claim().value < kLeastGain) {
+        cut_short_ = std::current_exception();
+        throw Rejection(Outcome::not_confirmed);
+      }
+      if (pairs.size() >= 3 && pairs.claim().low > 1) conclude();
       throw;
     }
     conclude();
@@ -307,6 +325,7 @@ class Search {
       if (!trial.is_kept() || !is_dropped(trial)) continue;
       trial.outcome = rejection.outcome;
       trial.detail = rejection.detail;
+      if (trial.setting != Setting::precision) tuning_.result.speedup.value /= trial.speedup.value_or(Speedup{}).value;
       tuning_.result.config.erase(trial.setting);
       if (tuning_.with_precision) tuning_.with_precision->config.erase(trial.setting);
     }
@@ -325,10 +344,13 @@ class Search {
         });
         const bool drops_all = rejection.outcome == Outcome::not_confirmed || !timer_.can_launch() || latest.empty();
         const Setting blamed = rejection.setting.value_or(latest.empty() ? Setting{} : latest.front().setting);
-        drop([&](const Trial& each) {
-          const bool is_blamed = each.setting == blamed || (each.outcome == Outcome::kept_along && each.partner == blamed);
-          return each.setting != Setting::precision && (drops_all || is_blamed);
-        }, rejection);
+        drop(
+            [&](const Trial& each) {
+              const bool is_blamed =
+                  each.setting == blamed || (each.outcome == Outcome::kept_along && each.partner == blamed);
+              return each.setting != Setting::precision && (drops_all || is_blamed);
+            },
+            rejection);
         first_losses_.clear();
       }
     }
@@ -337,6 +359,7 @@ class Search {
   void confirm_all() {
     timer_.allow_launches(kMostLaunches - (tuning_.with_precision && !kept().empty() ? 1 : 0));
     confirm_winners();
+    if (cut_short_) std::rethrow_exception(cut_short_);
     if (!tuning_.with_precision) return;
     timer_.allow_launches(kMostLaunches);
     Measured& lowered = *tuning_.with_precision;
@@ -347,7 +370,6 @@ class Search {
       const std::size_t steps = std::min(losses.size(), first_losses_.size());
       if (steps == 0) return;
       const double difference = std::abs((mean_of_first(losses, steps) / mean_of_first(first_losses_, steps)) - 1);
-      if (!std::isfinite(mean_of_first(losses, steps))) throw Rejection(Outcome::rejected, "the loss was not finite");
       tuning_.loss_steps = static_cast<std::int64_t>(steps);
       if (std::isfinite(difference)) tuning_.loss_difference = difference;
     } catch (const Rejection& rejection) {
@@ -357,7 +379,9 @@ class Search {
   }
 
   void list_untried() {
-    const auto is_listed = [&](Setting setting) { return std::ranges::contains(tuning_.trials, setting, &Trial::setting); };
+    const auto is_listed = [&](Setting setting) {
+      return std::ranges::contains(tuning_.trials, setting, &Trial::setting);
+    };
     for (const Offer& offer : offers_) {
       if (is_listed(offer.setting)) continue;
       tuning_.trials.push_back(begin_trial(offer));
@@ -377,6 +401,7 @@ class Search {
   std::vector<Offer> offers_;
   std::map<std::pair<Setting, std::string>, double> gain_when_tried_;
   std::vector<double> first_losses_;  // These are of a launch that began with the winners so far.
+  std::exception_ptr cut_short_;      // This holds the end of the search while unconfirmed winners are dropped.
   double baseline_step_s_ = 0;
   Outcome unreached_ = Outcome::no_time;
 };

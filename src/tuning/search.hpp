@@ -17,8 +17,8 @@ struct SearchPlan {
   std::function<void(const Config&)> confirming = [](const Config&) {};
 };
 
-// Throws Error if the job fails untuned or cannot be measured. When time runs out, or on an interruption, it returns the
-// best so far.
+// Throws Error if the job fails untuned or cannot be measured. When time runs out, or on an interruption, it returns
+// the best so far.
 Tuning search(TrialJob& job, const SearchPlan& plan);
 
 }  // namespace stallwatch::tuning

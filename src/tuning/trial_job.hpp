@@ -80,12 +80,13 @@ class TrialJob {
   virtual ~TrialJob() = default;
 
   // Ends any earlier launch, starts the job with these settings, and returns after its first step.
-  virtual void launch(const Config& config) = 0;
+  virtual void launch(const Config& config, Figure timeout_s) = 0;
   virtual Block measure(const BlockRequest& request) = 0;
   virtual Diagnosis diagnose() = 0;
   // Returns what is worth trying on top of `config`, the most promising first.
   virtual std::vector<Offer> offers(const Config& config) = 0;
-  // Compares the results under the two. With no setting, it compares the form of checkpoints and evaluations.
+  // Compares the results under the two. With no setting, it compares the form of checkpoints and evaluations under
+  // `after` with that at the first such call, which must come before any setting has been applied.
   virtual Check check(const Config& before, const Config& after, std::optional<Setting> setting) = 0;
   [[nodiscard]] virtual double elapsed_s() const = 0;
 };

@@ -1,6 +1,7 @@
 // What `stallwatch tune` found: each trial, and the confirmed gain of the winners. view/tuning.hpp puts it into words.
 #pragma once
 
+#include <algorithm>
 #include <map>
 
 #include "analysis/settings.hpp"
@@ -9,6 +10,12 @@ namespace stallwatch::tuning {
 
 // The settings that differ from the job's own, with their values as `--set` spells them.
 using Config = std::map<Setting, std::string>;
+
+inline bool compiles(const Config& config) {
+  return std::ranges::any_of(config, [](const auto& each) {
+    return (each.first == Setting::compile || each.first == Setting::cuda_graphs) && each.second == kOn;
+  });
+}
 
 struct Speedup {
   double value = 1;
@@ -27,7 +34,7 @@ struct Trial {
     rejected,       // `detail` is the job's own reason, such as results that differ.
     crashed,        // `detail` is the error.
     hung,
-    low_memory,  // `amount` is the share that was left free.
+    low_memory,
     no_effect,
     not_applicable,
     run_too_short,  // The run is over before compiling could pay, so it was not tried.
@@ -44,7 +51,7 @@ struct Trial {
   std::optional<Speedup> speedup;  // This is on top of the winners before it.
   Setting partner{};
   std::string detail;
-  double amount = 0;
+  double free_memory_share = 1;
   double one_off_s = 0;
   Effect effect{};
   Figure difference;  // This is the largest relative difference that the check of its results found.

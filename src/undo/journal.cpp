@@ -3,6 +3,7 @@
 #include <linux/fs.h>
 #include <sys/ioctl.h>
 
+#include <ctime>
 #include <format>
 
 #include "base/files.hpp"
@@ -13,14 +14,18 @@ namespace stallwatch::undo {
 namespace fs = std::filesystem;
 using Kind = Record::Kind;
 
-Journal::Journal(const fs::path& folder)
-    : folder_(folder), file_(open_to_append(folder / kJournalFile)), kept_(folder) {
+Journal::Journal(const fs::path& folder) : folder_(folder), file_(open_to_append(folder / kJournalFile)) {
   fs::create_directory(folder / kSavedFolder);
 }
 
 void Journal::mark_alive() const { futimens(file_.get(), nullptr); }
 
-void Journal::append(const Record& record) {
+bool Journal::is_ignored(const fs::path& path) const {
+  return is_within(path, folder_) || is_within(path, "/proc") || is_within(path, "/sys");
+}
+
+void Journal::append(Record record) {
+  record.written_s = std::time(nullptr);
   write_all(file_, encode(record), folder_ / kJournalFile);
   // After a power cut, a stray new file does no harm, but a lost record of an old one would.
   if (record.kind != Kind::created && !record.path.native().starts_with("/dev/shm/")) fdatasync(file_.get());
@@ -76,11 +81,11 @@ bool Journal::replace_with_empty_file(const fs::path& path, const struct stat& s
 }
 
 void Journal::before_opening(const fs::path& path, int flags) {
-  if (kept_.contains(path)) return;
+  if (is_ignored(path)) return;
   struct stat status{};
   if (lstat(path.c_str(), &status) != 0) {
     if ((flags & O_CREAT) == 0 || errno != ENOENT) return;
-    append({.kind = Kind::created, .path = path});
+    if (!caches_.contains(path)) append({.kind = Kind::created, .path = path});
     new_paths_.insert(path);
     return;
   }
@@ -100,21 +105,27 @@ void Journal::before_opening(const fs::path& path, int flags) {
 }
 
 void Journal::before_creating(const fs::path& path) {
-  if (struct stat status{}; kept_.contains(path) || lstat(path.c_str(), &status) == 0 || errno != ENOENT) return;
+  if (struct stat status{}; is_ignored(path) || lstat(path.c_str(), &status) == 0 || errno != ENOENT) return;
   forget_new_paths(path, false);
-  append({.kind = Kind::created, .path = path});
+  if (!caches_.contains(path)) append({.kind = Kind::created, .path = path});
 }
 
 void Journal::before_removing(const fs::path& path) {
   struct stat status{};
-  if (kept_.contains(path) || lstat(path.c_str(), &status) != 0) return;
-  if (S_ISDIR(status.st_mode)) return append({.kind = Kind::removed_folder, .path = path, .before = status});
-  const bool is_new = saved_of(path, status) == Saved::is_new;
+  if (is_ignored(path) || lstat(path.c_str(), &status) != 0) return;
+  if (S_ISDIR(status.st_mode)) {
+    if (!caches_.contains(path)) append({.kind = Kind::removed_folder, .path = path, .before = status});
+    return;
+  }
+  const Saved saved = saved_of(path, status);
   if (status.st_nlink == 1) saved_.erase({status.st_dev, status.st_ino});  // The inode's number may be used again.
-  if (is_new) return;
+  if (saved == Saved::is_new) return;
   fs::path aside = next_saved_path();
   if (linkat(AT_FDCWD, path.c_str(), AT_FDCWD, aside.c_str(), 0) != 0) {
     if (!S_ISREG(status.st_mode) && !S_ISLNK(status.st_mode)) return;  // A socket or a pipe holds nothing.
+    // A copy is a separate file, so undoing the earlier changes on it would miss the other links.
+    if (status.st_nlink > 1 && saved != Saved::nothing)
+      throw Error("it has other hard links, and is on another disk than STALLWATCH_HOME");
     aside = save_copy(path, status);
   }
   append({.kind = Kind::removed, .path = path, .other = aside, .before = status});
@@ -122,21 +133,27 @@ void Journal::before_removing(const fs::path& path) {
 
 bool Journal::is_disposable(const fs::path& path) {
   struct stat status{};
-  return kept_.contains(path) || lstat(path.c_str(), &status) != 0 || saved_of(path, status) == Saved::is_new;
+  return is_ignored(path) || lstat(path.c_str(), &status) != 0 || saved_of(path, status) == Saved::is_new;
 }
 
 void Journal::before_moving(const fs::path& from, const fs::path& to) {
   struct stat status{};
-  if (from == to || lstat(from.c_str(), &status) != 0 || (kept_.contains(to) && is_disposable(from))) return;
+  if (from == to || lstat(from.c_str(), &status) != 0) return;
+  const bool is_new = is_disposable(from);
   before_removing(to);
   forget_new_paths(from, true);
   forget_new_paths(to, false);
-  append({.kind = Kind::moved, .path = from, .other = to});
+  // Undoing tells a failed move by its source being there, which a new file's need not be: its removal has no record.
+  if (is_new && !caches_.contains(to) && !is_ignored(to)) append({.kind = Kind::created, .path = to});
+  if (!is_new && !(caches_.contains(from) && caches_.contains(to) && S_ISDIR(status.st_mode)))
+    append({.kind = Kind::moved, .path = from, .other = to, .before = status});
 }
 
 void Journal::before_changing_attributes(const fs::path& path) {
-  if (struct stat status{}; !is_disposable(path) && lstat(path.c_str(), &status) == 0)
-    append({.kind = Kind::attributes, .path = path, .before = status});
+  struct stat status{};
+  if (is_disposable(path) || lstat(path.c_str(), &status) != 0) return;
+  append({.kind = Kind::attributes, .path = path, .before = status});
+  saved_of(path, status) = std::max(saved_of(path, status), Saved::attributes);
 }
 
 }  // namespace stallwatch::undo

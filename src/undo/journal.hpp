@@ -5,7 +5,7 @@
 #include <set>
 
 #include "base/descriptor.hpp"
-#include "undo/kept_paths.hpp"
+#include "undo/caches.hpp"
 #include "undo/records.hpp"
 
 namespace stallwatch::undo {
@@ -23,7 +23,7 @@ class Journal {
   void before_removing(const std::filesystem::path& path);
   void before_moving(const std::filesystem::path& from, const std::filesystem::path& to);
   void before_changing_attributes(const std::filesystem::path& path);
-  // Whether the trial made this file, or may write there for good.
+  // Whether the trial made this file.
   bool is_disposable(const std::filesystem::path& path);
 
   // Notes that the trial is still running, which tells a later recovery whose changes a file holds.
@@ -31,18 +31,19 @@ class Journal {
 
  private:
   // Each level also covers those before it.
-  enum class Saved : std::uint8_t { nothing, length, contents, is_new };
+  enum class Saved : std::uint8_t { nothing, attributes, length, contents, is_new };
 
   Saved& saved_of(const std::filesystem::path& path, const struct stat& status);
   void forget_new_paths(const std::filesystem::path& folder, bool keeps_their_files);
   std::filesystem::path save_copy(const std::filesystem::path& path, const struct stat& status);
   bool replace_with_empty_file(const std::filesystem::path& path, const struct stat& status);
   std::filesystem::path next_saved_path();
-  void append(const Record& record);
+  [[nodiscard]] bool is_ignored(const std::filesystem::path& path) const;
+  void append(Record record);
 
   std::filesystem::path folder_;
   Descriptor file_;
-  KeptPaths kept_;
+  Caches caches_;
   std::set<std::filesystem::path> new_paths_;  // These were about to be created, so their inodes are not known yet.
   std::map<std::pair<dev_t, ino_t>, Saved> saved_;
   std::int64_t saved_files_ = 0;

@@ -28,7 +28,7 @@ class Tracer {
  public:
   explicit Tracer(const std::filesystem::path& folder) : journal_(folder) {}
 
-  void start(const std::function<int()>& body, int kept) {
+  void start(const std::function<int()>& body, int errors) {
     std::array<int, 2> ends{};
     if (pipe(ends.data()) != 0) throw system_failure("cannot create a pipe");
     const Descriptor waits(ends[0]);
@@ -36,11 +36,11 @@ class Tracer {
     first_ = fork();
     if (first_ < 0) throw system_failure("cannot start a process");
     if (first_ == 0) {
-      close_descriptors_except({STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO, kept, waits.get()});
+      close_descriptors_except({STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO, errors, waits.get()});
       if (char go = 0; read(waits.get(), &go, 1) != 1) _exit(1);
       close(waits.get());
-      dup2(kept, STDERR_FILENO);
-      close(kept);
+      dup2(errors, STDERR_FILENO);
+      close(errors);
       _exit(exit_status_of([&] {
         stop_at_file_changes();
         return body();
@@ -93,10 +93,12 @@ class Tracer {
     const int signal = WSTOPSIG(status);
     if (event == PTRACE_EVENT_SECCOMP) journal_call(thread, journal_);
     if (event == PTRACE_EVENT_EXEC) {
-      if (std::uint64_t former = 0; ptrace(PTRACE_GETEVENTMSG, thread, 0, &former) == 0 && std::cmp_not_equal(former, thread))
+      if (std::uint64_t former = 0;
+          ptrace(PTRACE_GETEVENTMSG, thread, 0, &former) == 0 && std::cmp_not_equal(former, thread))
         threads_.erase(static_cast<int>(former));
       if (const std::string program = program_of(thread); std::ranges::contains(kStartElsewhere, program))
-        throw Error(std::format("cannot follow what `{0}` starts, or undo its writes. Run `stallwatch tune` under {0} instead", program));
+        throw Error(std::format(
+            "cannot follow what `{0}` starts, or undo its writes. Run `stallwatch tune` under {0} instead", program));
     }
     const bool is_stopped_by_job_control = event == PTRACE_EVENT_STOP && signal != SIGTRAP;
     ptrace(is_stopped_by_job_control ? PTRACE_LISTEN : PTRACE_CONT, thread, 0, event == 0 ? signal : 0);
@@ -115,12 +117,12 @@ std::string describe(const Ending& ending) {
   return text;
 }
 
-int run_helper(const std::filesystem::path& folder, int parent, int kept, const std::function<int()>& body) {
+int run_helper(const std::filesystem::path& folder, int parent, int errors, const std::function<int()>& body) {
   Ending ending;
   std::optional<Tracer> tracer;
   try {
-    tracer.emplace(folder).start(body, kept);
-    close(kept);
+    tracer.emplace(folder).start(body, errors);
+    close(errors);
     ending.status = tracer->follow(parent);
   } catch (const std::exception& error) {
     ending.refusal = error.what();
@@ -135,11 +137,12 @@ int run_helper(const std::filesystem::path& folder, int parent, int kept, const 
 
 }  // namespace
 
-ProtectedProcess::ProtectedProcess(std::filesystem::path folder, const Descriptor& lock, const Descriptor& kept,
+ProtectedProcess::ProtectedProcess(std::filesystem::path folder, const Descriptor& lock, const Descriptor& errors,
                                    const std::function<int()>& body)
     : folder_(std::move(folder)) {
   std::array<int, 2> ends{};
-  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) throw system_failure("cannot create a socket");
+  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0)
+    throw system_failure("cannot create a socket");
   socket_ = Descriptor(ends[0]);
   const Descriptor other_end(ends[1]);
   std::fflush(nullptr);
@@ -156,8 +159,8 @@ ProtectedProcess::ProtectedProcess(std::filesystem::path folder, const Descripto
   for (const int stream : {STDOUT_FILENO, STDERR_FILENO}) dup2(null, stream);
   // Each launch reads a file on stdin from its start, but a terminal or a pipe cannot be read twice.
   if (lseek(STDIN_FILENO, 0, SEEK_SET) != 0 || isatty(STDIN_FILENO) != 0) dup2(null, STDIN_FILENO);
-  close_descriptors_except({STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO, lock.get(), kept.get(), other_end.get()});
-  _exit(exit_status_of([&] { return run_helper(folder_, other_end.get(), kept.get(), body); }));
+  close_descriptors_except({STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO, lock.get(), errors.get(), other_end.get()});
+  _exit(exit_status_of([&] { return run_helper(folder_, other_end.get(), errors.get(), body); }));
 }
 
 ProtectedProcess::~ProtectedProcess() {

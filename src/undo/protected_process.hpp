@@ -1,7 +1,7 @@
 // Runs a process tree whose changes to files are all undone when it ends.
 //
-// A helper process traces the tree and keeps the journal. If its parent dies, it ends the tree and undoes it at once. If
-// the helper itself dies, the kernel kills the tree, and the journal stays on disk for whoever comes next.
+// A helper process traces the tree and keeps the journal. If its parent dies, it ends the tree and undoes it at once.
+// If the helper itself dies, the kernel kills the tree, and the journal stays on disk for whoever comes next.
 #pragma once
 
 #include <functional>
@@ -21,8 +21,8 @@ struct Ending {
 class ProtectedProcess {
  public:
   // Forks a process that runs `body` in a session of its own. `folder` must exist, and takes the journal. The helper
-  // keeps `lock` open, and removes the folder if this process dies. Of the other descriptors, `body` gets only `kept`.
-  ProtectedProcess(std::filesystem::path folder, const Descriptor& lock, const Descriptor& kept,
+  // keeps `lock` open, and removes the folder if this process dies. `errors` becomes the stderr of `body`.
+  ProtectedProcess(std::filesystem::path folder, const Descriptor& lock, const Descriptor& errors,
                    const std::function<int()>& body);
   ProtectedProcess(const ProtectedProcess&) = delete;
   ProtectedProcess& operator=(const ProtectedProcess&) = delete;

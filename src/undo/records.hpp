@@ -28,7 +28,8 @@ struct Record {
   Kind kind{};
   std::filesystem::path path;
   std::filesystem::path other;
-  struct stat before{};    // Only the mode, the owner, the size and the times are stored.
+  struct stat before{};  // Only the inode, the mode, the owner, the size and the times are stored.
+  std::int64_t written_s = 0;
   std::size_t offset = 0;  // This is where the record begins in the file.
 };
 

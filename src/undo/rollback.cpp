@@ -61,7 +61,7 @@ class Undoer {
     using enum Record::Kind;
     const fs::path& path = record.path;
     if (record.kind == moved) return move_back(record);
-    if (has_changed_since(path)) return keep_both(record);
+    if (has_changed_since(path, record)) return keep_both(record);
     std::error_code is_not_empty;
     if (record.kind == created) fs::remove(path, is_not_empty);  // A folder may also hold a cache, or others' files.
     if (record.kind == removed_folder && !is_present(path)) fs::create_directory(path);
@@ -75,14 +75,17 @@ class Undoer {
 
  private:
   void touch(const fs::path& path) {
-    if (struct stat status{}; ended_ns_ && lstat(path.c_str(), &status) == 0) touched_.emplace(status.st_dev, status.st_ino);
+    if (struct stat status{}; ended_ns_ && lstat(path.c_str(), &status) == 0)
+      touched_.emplace(status.st_dev, status.st_ino);
   }
 
-  [[nodiscard]] bool has_changed_since(const fs::path& path) const {
+  [[nodiscard]] bool has_changed_since(const fs::path& path, const Record& record) const {
     struct stat status{};
-    return ended_ns_ && lstat(path.c_str(), &status) == 0 &&
-           (spared_.contains(path) || (!S_ISDIR(status.st_mode) && in_nanoseconds(status.st_ctim) > *ended_ns_ &&
-                                       !touched_.contains({status.st_dev, status.st_ino})));
+    if (!ended_ns_ || lstat(path.c_str(), &status) != 0) return false;
+    // A file in a folder that has been moved here keeps its old time, and so is older than anything the trial wrote.
+    const bool is_older = status.st_ctim.tv_sec < record.written_s && status.st_ino != record.before.st_ino;
+    return spared_.contains(path) || (!S_ISDIR(status.st_mode) && !touched_.contains({status.st_dev, status.st_ino}) &&
+                                      (is_older || in_nanoseconds(status.st_ctim) > *ended_ns_));
   }
 
   static void put_back(const fs::path& saved, const fs::path& path) {
@@ -95,10 +98,11 @@ class Undoer {
 
   void move_back(const Record& record) {
     if (!is_present(record.other)) return;
-    if (has_changed_since(record.other) || has_changed_since(record.path)) {
+    if (has_changed_since(record.other, record) || has_changed_since(record.path, record)) {
       spared_.insert(record.other);
-      return notify(record.other, std::format("{} stays where a trial moved it from {}, since one of the two has changed",
-                                              record.other.string(), record.path.string()));
+      return notify(record.other,
+                    std::format("{} stays where a trial moved it from {}, since one of the two has changed",
+                                record.other.string(), record.path.string()));
     }
     if (is_present(record.path)) return;  // The move failed.
     fs::rename(record.other, record.path);
@@ -113,7 +117,8 @@ class Undoer {
       return notify(path, std::format("{} has changed since a trial wrote it, so it stays", path.string()));
     if (record.kind == removed && !is_present(record.other)) return;
     fs::path original = path.native() + ".before-tune";
-    for (int count = 2; is_present(original); ++count) original = std::format("{}.before-tune-{}", path.native(), count);
+    for (int count = 2; is_present(original); ++count)
+      original = std::format("{}.before-tune-{}", path.native(), count);
     if (record.kind == removed) {
       put_back(record.other, original);
     } else {
@@ -151,13 +156,15 @@ Rollback roll_back(const fs::path& folder, Delay delay) {
       undoer.undo(record);
     } catch (const std::exception& error) {
       result.is_complete = false;
-      result.notices.push_back(std::format("cannot restore {} ({}). What was saved stays in {}, and the next tune tries again",
-                                           record.path.string(), error.what(), folder.string()));
+      result.notices.push_back(
+          std::format("cannot restore {} ({}). What was saved stays in {}, and the next tune tries again",
+                      record.path.string(), error.what(), folder.string()));
       return result;
     }
     ++result.undone;
     // Undoing a record twice is harmless only until an earlier one has been undone.
-    if (ftruncate(file.get(), static_cast<off_t>(record.offset)) != 0) throw system_failure("cannot shorten the journal");
+    if (ftruncate(file.get(), static_cast<off_t>(record.offset)) != 0)
+      throw system_failure("cannot shorten the journal");
     const std::array times{journal.st_atim, journal.st_mtim};
     if (delay == Delay::unknown) futimens(file.get(), times.data());
   }

@@ -31,7 +31,18 @@ namespace {
 
 namespace fs = std::filesystem;
 
-enum class Action : std::uint8_t { open, open_how, truncate, overwrite, create, bind, remove, move, attributes, extended };
+enum class Action : std::uint8_t {
+  open,
+  open_how,
+  truncate,
+  overwrite,
+  create,
+  bind,
+  remove,
+  move,
+  attributes,
+  extended
+};
 
 constexpr int kNone = -1;
 
@@ -108,7 +119,8 @@ constexpr auto kCalls = std::to_array<Call>({
 class StoppedCall {
  public:
   StoppedCall(int thread, const user_regs_struct& registers)
-      : thread_(thread), own_(std::format("/proc/{}", thread)),
+      : thread_(thread),
+        own_(std::format("/proc/{}", thread)),
         arguments_{registers.rdi, registers.rsi, registers.rdx, registers.r10, registers.r8} {}
 
   [[nodiscard]] std::uint64_t argument(int index) const {
@@ -163,7 +175,8 @@ class StoppedCall {
     const std::string bytes = read(argument(1), std::min<std::size_t>(argument(2), sizeof(sockaddr_un)));
     sockaddr_un address{};
     std::ranges::copy(bytes.substr(0, sizeof address - 1), reinterpret_cast<char*>(&address));
-    return address.sun_family == AF_UNIX && address.sun_path[0] != 0 ? resolve(own_ / "cwd" / address.sun_path, false) : "";
+    return address.sun_family == AF_UNIX && address.sun_path[0] != 0 ? resolve(own_ / "cwd" / address.sun_path, false)
+                                                                     : "";
   }
 
   void check_same_files() const {
@@ -211,7 +224,8 @@ void journal_change(const Call& call, const StoppedCall& stopped, const fs::path
 
 bool follows_links(const Call& call, const StoppedCall& stopped) {
   if (call.action <= Action::overwrite) return (open_flags(call, stopped) & (O_NOFOLLOW | O_EXCL)) == 0;
-  return call.action >= Action::attributes && call.follows_links && (stopped.argument(call.flags) & AT_SYMLINK_NOFOLLOW) == 0;
+  return call.action >= Action::attributes && call.follows_links &&
+         (stopped.argument(call.flags) & AT_SYMLINK_NOFOLLOW) == 0;
 }
 
 }  // namespace
@@ -226,23 +240,20 @@ void stop_at_file_changes() {
   };
   std::vector<sock_filter> filter{load(offsetof(seccomp_data, arch)),
                                   BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, AUDIT_ARCH_X86_64, 1, 0),
-                                  answer(SECCOMP_RET_TRACE | kOtherArchitecture),
-                                  load(offsetof(seccomp_data, nr)),
-                                  unless(BPF_JGE, kFirstOfX32, 1),
-                                  answer(SECCOMP_RET_TRACE | kOtherArchitecture),
+                                  answer(SECCOMP_RET_TRACE | kOtherArchitecture), load(offsetof(seccomp_data, nr)),
+                                  unless(BPF_JGE, kFirstOfX32, 1), answer(SECCOMP_RET_TRACE | kOtherArchitecture),
                                   // A ring's writes pass no filter. Its users fall back on plain calls without it.
-                                  unless(BPF_JEQ, kIoUringSetup, 1),
-                                  answer(SECCOMP_RET_ERRNO | ENOSYS)};
+                                  unless(BPF_JEQ, kIoUringSetup, 1), answer(SECCOMP_RET_ERRNO | ENOSYS)};
   for (const Call& call : kCalls) {
     if (call.action != Action::open) {
       filter.insert(filter.end(), {unless(BPF_JEQ, call.number, 1), answer(SECCOMP_RET_TRACE)});
       continue;
     }
     // Opening a file only to read it never stops, so loading data costs what it always does.
-    filter.insert(filter.end(), {unless(BPF_JEQ, call.number, 4),
-                                 load(offsetof(seccomp_data, args) + (sizeof(std::uint64_t) * call.flags)),
-                                 unless(BPF_JSET, O_ACCMODE | O_CREAT | O_TRUNC, 1), answer(SECCOMP_RET_TRACE),
-                                 answer(SECCOMP_RET_ALLOW)});
+    filter.insert(
+        filter.end(),
+        {unless(BPF_JEQ, call.number, 4), load(offsetof(seccomp_data, args) + (sizeof(std::uint64_t) * call.flags)),
+         unless(BPF_JSET, O_ACCMODE | O_CREAT | O_TRUNC, 1), answer(SECCOMP_RET_TRACE), answer(SECCOMP_RET_ALLOW)});
   }
   filter.push_back(answer(SECCOMP_RET_ALLOW));
   const sock_fprog program{.len = static_cast<std::uint16_t>(filter.size()), .filter = filter.data()};
@@ -256,13 +267,14 @@ void journal_call(int thread, Journal& journal) {
   user_regs_struct registers{};
   std::uint64_t detail = 0;
   if (ptrace(PTRACE_GETREGS, thread, 0, &registers) != 0 || ptrace(PTRACE_GETEVENTMSG, thread, 0, &detail) != 0) return;
-  if (detail == kOtherArchitecture) throw Error(std::format("cannot follow `{}`, a 32-bit program", program_of(thread)));
+  if (detail == kOtherArchitecture)
+    throw Error(std::format("cannot follow `{}`, a 32-bit program", program_of(thread)));
   const auto* call = std::ranges::find(kCalls, registers.orig_rax, &Call::number);
   if (call == kCalls.end()) return;
   const StoppedCall stopped(thread, registers);
   stopped.check_same_files();
-  const fs::path path =
-      call->action == Action::bind ? stopped.socket_path() : stopped.resolve(call->place, follows_links(*call, stopped));
+  const fs::path path = call->action == Action::bind ? stopped.socket_path()
+                                                     : stopped.resolve(call->place, follows_links(*call, stopped));
   try {
     if (!path.empty()) journal_change(*call, stopped, path, journal);
   } catch (const std::exception& error) {

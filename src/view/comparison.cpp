@@ -158,8 +158,13 @@ std::string describe_gate(const Gate& gate, const Comparison& comparison) {
   std::string slower = std::format("{} is {:.1f}% slower{}, more than the {:g}% allowed", after.name,
                                    gate.ratio.slower_pct(), measure, gate.allowed_pct);
   switch (gate.result) {
-    case Gate::Result::passed: return "";
-    case Gate::Result::within_noise: return slower + ", but that is within noise; longer runs would tell";
+    case Gate::Result::passed:
+      return comparison.fallback == Fallback::other_size ? "only the wall time was checked, since the steps may differ "
+                                                           "in size; call stallwatch.step(items=N) to check the rate"
+                                                         : "";
+    case Gate::Result::within_noise:
+      return std::format("{}, but these runs cannot tell less than {:.0f}% from noise", slower,
+                         100 * (1 - (gate.ratio.value / gate.ratio.high)));
     case Gate::Result::slower: return slower;
     case Gate::Result::too_noisy: return slower + "; the runs are too short or noisy to be sure, so use longer ones";
     case Gate::Result::failed: return std::format("{} did not finish ({})", after.name, name_outcome(after));

@@ -10,22 +10,25 @@
 namespace stallwatch {
 namespace {
 
-using tuning::Trial;
 using tuning::Tuning;
 
 std::string format_factor(double factor) { return std::format("{:.{}f}", factor, factor < 2 ? 2 : 1); }
 
 std::string describe_speedup(const tuning::Speedup& speedup) {
-  return std::format("{}x faster ({} to {})", format_factor(speedup.value), format_factor(speedup.low), format_factor(speedup.high));
+  return std::format("{}x faster ({} to {})", format_factor(speedup.value), format_factor(speedup.low),
+                     format_factor(speedup.high));
 }
 
-std::string format_difference(double share) { return share < 1e-4 ? "under 0.01%" : std::format("{:.2g}%", 100 * share); }
-
-std::string place_of(const Trial& trial) {
-  return trial.line ? std::format("{}:{}", trial.line->file.substr(trial.line->file.rfind('/') + 1), trial.line->line) : "";
+std::string format_difference(double share) {
+  return share < 1e-4 ? "under 0.01%" : std::format("{:.2g}%", 100 * share);
 }
 
-std::string describe_effect(const Trial& trial) {
+std::string place_of(const tuning::Trial& trial) {
+  return trial.line ? std::format("{}:{}", trial.line->file.substr(trial.line->file.rfind('/') + 1), trial.line->line)
+                    : "";
+}
+
+std::string describe_effect(const tuning::Trial& trial) {
   const std::string by = trial.difference ? ", by " + format_difference(*trial.difference) : "";
   if (trial.effect == Effect::random_stream) return "changes the random stream, as another seed would";
   if (trial.effect == Effect::precision) return "lowers precision";
@@ -33,7 +36,8 @@ std::string describe_effect(const Trial& trial) {
 }
 
 std::string describe_headline(const Tuning& result) {
-  const std::string launches = std::format("{} launch{} and {}", result.launches, result.launches == 1 ? "" : "es", format_duration(result.took_s));
+  const std::string launches = std::format("{} launch{} and {}", result.launches, result.launches == 1 ? "" : "es",
+                                           format_duration(result.took_s));
   const char* cut = result.was_interrupted ? "Interrupted. " : "";
   if (result.result.config.empty())
     return std::format("{}No setting{} made the job faster, in {}. Your files are unchanged.", cut,
@@ -41,7 +45,8 @@ std::string describe_headline(const Tuning& result) {
   if (!result.result.is_confirmed)
     return std::format("{}About {}x faster so far, not yet confirmed, after {}. Your files are unchanged.", cut,
                        format_factor(result.result.speedup.value), launches);
-  return std::format("{}{}, measured in {}. Your files are unchanged.", cut, describe_speedup(result.result.speedup), launches);
+  return std::format("{}{}, measured in {}. Your files are unchanged.", cut, describe_speedup(result.result.speedup),
+                     launches);
 }
 
 void add_wrapped(Lines& lines, const std::string& text, std::size_t indent, std::size_t hanging) {
@@ -49,14 +54,16 @@ void add_wrapped(Lines& lines, const std::string& text, std::size_t indent, std:
     lines.push_back(std::string(std::exchange(indent, hanging), ' ') + line);
 }
 
-void draw_winner(Lines& lines, const Trial& trial, const Tuning& result, Style style) {
+void draw_winner(Lines& lines, const tuning::Trial& trial, const Tuning& result, Style style) {
   constexpr std::size_t kIndent = 9;
   std::vector<std::string> names{name_trial(trial)};
-  for (const Trial& each : result.trials) {
-    if (each.outcome == Trial::Outcome::kept_along && each.partner == trial.setting) names.push_back(name_trial(each));
+  for (const tuning::Trial& each : result.trials) {
+    if (each.outcome == tuning::Trial::Outcome::kept_along && each.partner == trial.setting)
+      names.push_back(name_trial(each));
   }
   const std::string factor = format_factor(trial.speedup.value_or(tuning::Speedup{}).value) + 'x';
-  lines.push_back(std::format("  {}  {}{}", style(Ink::green, fit(factor, 5)), join(names, ", "), trial.line ? "  " + printable(place_of(trial)) : ""));
+  lines.push_back(std::format("  {}  {}{}", style(Ink::green, fit(factor, 5)), join(names, ", "),
+                              trial.line ? "  " + printable(place_of(trial)) : ""));
   lines.push_back(std::string(kIndent, ' ') + code_of(trial, result));
   std::vector<std::string> remarks;
   if (!describe_effect(trial).empty()) remarks.push_back(describe_effect(trial));
@@ -65,14 +72,15 @@ void draw_winner(Lines& lines, const Trial& trial, const Tuning& result, Style s
 }
 
 void draw_others(Lines& lines, const Tuning& result) {
-  using enum Trial::Outcome;
+  using enum tuning::Trial::Outcome;
   std::vector<std::string> no_gains;
   std::vector<std::string> untried;
   Lines rejections;
-  for (const Trial& trial : result.trials) {
+  for (const tuning::Trial& trial : result.trials) {
     if (trial.is_kept() || trial.outcome == replaced) continue;
     if (trial.outcome == no_gain) {
-      no_gains.push_back(std::format("{} ({}x)", name_trial(trial), format_factor(trial.speedup.value_or(tuning::Speedup{}).value)));
+      no_gains.push_back(
+          std::format("{} ({}x)", name_trial(trial), format_factor(trial.speedup.value_or(tuning::Speedup{}).value)));
     } else if (trial.outcome == no_time) {
       untried.push_back(name_trial(trial));
     } else {
@@ -82,31 +90,40 @@ void draw_others(Lines& lines, const Tuning& result) {
   if (!no_gains.empty()) add_wrapped(lines, "no gain: " + join(no_gains, ", "), 2, 4);
   lines.insert(lines.end(), rejections.begin(), rejections.end());
   if (!untried.empty())
-    add_wrapped(lines, std::format("not tried{}: {}", result.was_interrupted ? "" : " within the --budget", join(untried, ", ")), 2, 4);
+    add_wrapped(
+        lines,
+        std::format("not tried{}: {}", result.was_interrupted ? "" : " within the --budget", join(untried, ", ")), 2,
+        4);
 }
 
 std::string describe_speeds(const Tuning& result) {
   const tuning::Measured& measured = result.result;
   std::string text = measured.config.empty()
                          ? std::format("It runs at {} {}s/s.", format_rate(measured.baseline_per_s), result.unit)
-                         : std::format("From {} to {} {}s/s.", format_rate(measured.baseline_per_s), format_rate(measured.per_s()), result.unit);
+                         : std::format("From {} to {} {}s/s.", format_rate(measured.baseline_per_s),
+                                       format_rate(measured.per_s()), result.unit);
   if (result.paused_share >= 0.05)
-    text += std::format(" That leaves out evaluations and checkpoints, which took {} of the time.", format_percent(result.paused_share));
+    text += std::format(" That leaves out evaluations and checkpoints, which took {} of the time.",
+                        format_percent(result.paused_share));
   if (measured.config.empty() || !result.usd_per_hour) return text;
   const double saved = *result.usd_per_hour * (1 - (1 / measured.speedup.value));
-  return text + (result.run_s ? std::format(" That saves {} of each run's {}.", format_dollars(saved * *result.run_s / 3600),
-                                            format_dollars(*result.usd_per_hour * *result.run_s / 3600))
-                              : std::format(" That saves {} of each {} spent.", format_dollars(saved), format_dollars(*result.usd_per_hour)));
+  return text + (result.run_s
+                     ? std::format(" That saves {} of each run's {}.", format_dollars(saved * *result.run_s / 3600),
+                                   format_dollars(*result.usd_per_hour * *result.run_s / 3600))
+                     : std::format(" That saves {} of each {} spent.", format_dollars(saved),
+                                   format_dollars(*result.usd_per_hour)));
 }
 
 std::string describe_precision(const Tuning& result) {
   if (!result.with_precision) return "";
-  const std::string loss = result.loss_difference ? std::format("; the mean loss differed by {} over {} steps",
-                                                                format_difference(*result.loss_difference), result.loss_steps)
-                                                  : "";
+  const std::string loss = result.loss_difference
+                               ? std::format("; the mean loss differed by {} over {} steps",
+                                             format_difference(*result.loss_difference), result.loss_steps)
+                               : "";
   return std::format("{} {}x{} with precision={}{}.", result.result.config.empty() ? "It is" : "A further",
                      format_factor(result.with_precision->speedup.value / result.result.speedup.value),
-                     result.result.config.empty() ? " faster" : "", result.with_precision->config.at(Setting::precision), loss);
+                     result.result.config.empty() ? " faster" : "",
+                     result.with_precision->config.at(Setting::precision), loss);
 }
 
 std::string apply_command(const Tuning& result, bool allows_precision) {
@@ -116,10 +133,12 @@ std::string apply_command(const Tuning& result, bool allows_precision) {
 
 }  // namespace
 
-std::string name_trial(const Trial& trial) { return traits_of(trial.setting).name + (trial.to.empty() ? "" : '=' + trial.to); }
+std::string name_trial(const tuning::Trial& trial) {
+  return traits_of(trial.setting).name + (trial.to.empty() ? "" : '=' + trial.to);
+}
 
-std::string describe_outcome(const Trial& trial) {
-  using enum Trial::Outcome;
+std::string describe_outcome(const tuning::Trial& trial) {
+  using enum tuning::Trial::Outcome;
   const std::string factor = format_factor(trial.speedup.value_or(tuning::Speedup{}).value) + 'x';
   switch (trial.outcome) {
     case kept: return factor + " faster";
@@ -127,12 +146,15 @@ std::string describe_outcome(const Trial& trial) {
     case replaced: return factor + " faster, but a later trial gained more";
     case no_gain: return std::format("no gain ({})", factor);
     case not_repaid:
-      return std::format("{} faster, which does not repay {} of compiling in this run", factor, format_duration(trial.one_off_s));
+      return std::format("{} faster, which does not repay {} of compiling in this run", factor,
+                         format_duration(trial.one_off_s));
     case not_confirmed: return factor + " in its trial, but fresh measurements did not confirm a gain";
     case rejected: return "rejected, because " + trial.detail;
     case crashed: return "rejected, because the job crashed: " + trial.detail;
     case hung: return "rejected, because the job hung";
-    case low_memory: return std::format("rejected, because it left only {} of the memory free", format_percent(trial.amount));
+    case low_memory:
+      return std::format("rejected, because it left only {} of the memory free",
+                         format_percent(trial.free_memory_share));
     case no_effect: return "it had no effect on this job";
     case not_applicable: return "it does not apply to this job, or the job has it already";
     case run_too_short: return "not tried, because the run is too short to repay compiling";
@@ -142,12 +164,12 @@ std::string describe_outcome(const Trial& trial) {
   return "not tried within the budget";
 }
 
-std::string code_of(const Trial& trial, const Tuning& result) {
+std::string code_of(const tuning::Trial& trial, const Tuning& result) {
   if (trial.to.empty()) return "";
   std::string code = code_for(trial.setting, result.framework, trial.to);
-  for (const Trial& each : result.trials) {
+  for (const tuning::Trial& each : result.trials) {
     // Both are arguments of the same call.
-    if (each.outcome == Trial::Outcome::kept_along && each.partner == trial.setting && trial.is_kept())
+    if (each.outcome == tuning::Trial::Outcome::kept_along && each.partner == trial.setting && trial.is_kept())
       code.insert(code.size() - 1, std::format(", {}=True", option_name(each.setting, result.framework)));
   }
   return code;
@@ -155,15 +177,19 @@ std::string code_of(const Trial& trial, const Tuning& result) {
 
 std::string render_text(const Tuning& result, Style style) {
   Lines lines;
-  for (const std::string& line : wrap(describe_headline(result), kScreenWidth, INT_MAX)) lines.push_back(style(Ink::bold, line));
-  const auto wins = [](const Trial& trial) { return trial.outcome == Trial::Outcome::kept && trial.setting != Setting::precision; };
-  for (const Trial& trial : result.trials | std::views::filter(wins)) draw_winner(lines, trial, result, style);
+  for (const std::string& line : wrap(describe_headline(result), kScreenWidth, INT_MAX))
+    lines.push_back(style(Ink::bold, line));
+  const auto wins = [](const tuning::Trial& trial) {
+    return trial.outcome == tuning::Trial::Outcome::kept && trial.setting != Setting::precision;
+  };
+  for (const tuning::Trial& trial : result.trials | std::views::filter(wins)) draw_winner(lines, trial, result, style);
   draw_others(lines, result);
   add_wrapped(lines, describe_speeds(result), 0, 0);
   if (!result.result.config.empty()) lines.push_back("Apply it: " + apply_command(result, false));
   if (result.with_precision) {
     add_wrapped(lines, describe_precision(result), 0, 0);
-    lines.push_back(result.result.config.empty() ? "Apply it: " + apply_command(result, true) : "To apply that too, add --allow-precision.");
+    lines.push_back(result.result.config.empty() ? "Apply it: " + apply_command(result, true)
+                                                 : "To apply that too, add --allow-precision.");
   }
   return join_lines(lines);
 }
@@ -172,7 +198,8 @@ std::string render_tuned_file(const Tuning& result) {
   const auto comment = [](const std::string& text) { return "# " + printable(text); };
   std::string machine = result.machine;
   std::erase_if(machine, [](char each) { return each == '"' || each == '\\'; });
-  Lines lines{comment(std::format("Written by `stallwatch tune` on {}, {} UTC.", result.host, format_utc(result.measured_at_unix_s))),
+  Lines lines{comment(std::format("Written by `stallwatch tune` on {}, {} UTC.", result.host,
+                                  format_utc(result.measured_at_unix_s))),
               comment(describe_headline(result)),
               comment("Apply it: " + apply_command(result, false)),
               "",
@@ -180,12 +207,15 @@ std::string render_tuned_file(const Tuning& result) {
               std::format("machine = \"{}\"", printable(machine)),
               "",
               "[settings]"};
-  for (const Trial& trial : result.trials | std::views::filter(&Trial::is_kept)) {
+  for (const tuning::Trial& trial : result.trials | std::views::filter(&tuning::Trial::is_kept)) {
     const std::string effect = describe_effect(trial);
     lines.push_back(comment(describe_outcome(trial) + (effect.empty() ? "." : "; it " + effect + '.')));
-    if (trial.setting == Setting::precision) lines.push_back(comment(describe_precision(result) + " It is applied only with --allow-precision."));
-    lines.push_back(comment(std::format("In code{}: {}", trial.line ? ", at " + place_of(trial) : "", code_of(trial, result))));
-    lines.push_back(std::format("{0} = {1}{2}{1}", traits_of(trial.setting).name, parse_integer(trial.to) ? "" : "\"", trial.to));
+    if (trial.setting == Setting::precision)
+      lines.push_back(comment(describe_precision(result) + " It is applied only with --allow-precision."));
+    lines.push_back(
+        comment(std::format("In code{}: {}", trial.line ? ", at " + place_of(trial) : "", code_of(trial, result))));
+    lines.push_back(
+        std::format("{0} = {1}{2}{1}", traits_of(trial.setting).name, parse_integer(trial.to) ? "" : "\"", trial.to));
   }
   return join_lines(lines);
 }

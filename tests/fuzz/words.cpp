@@ -29,7 +29,9 @@ void read_words(std::string_view bytes, const std::filesystem::path& folder) {
   may_refuse([&] { return find_job(folder); });
   may_refuse([&] { return find_target(folder, "box"); });
   may_refuse([&] { return read_tuned_file(folder / "stallwatch.toml"); });
-  may_refuse([&] { return parse_setting_value(parse_tunable_setting(text.substr(0, text.find('='))), text.substr(text.find('=') + 1)); });
+  may_refuse([&] {
+    return parse_setting_value(parse_tunable_setting(text.substr(0, text.find('='))), text.substr(text.find('=') + 1));
+  });
   undo::decode(bytes);
 }
 }  // namespace stallwatch::fuzz

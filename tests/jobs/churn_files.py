@@ -54,6 +54,13 @@ def replace(path, other):
     draft.replace(path)
 
 
+def move_in(path, _):
+    """/dev/shm is another file system, so the rename fails and a copy follows."""
+    draft = Path(f"/dev/shm/churn-{os.getpid()}")
+    draft.write_text("new")
+    shutil.move(draft, path)
+
+
 def insert_row(path, _):
     with contextlib.closing(sqlite3.connect(Path(sys.argv[1], "data.db"))) as database, database:
         database.execute("pragma journal_mode=wal")
@@ -81,6 +88,7 @@ CHANGES = [
     write_mapped,
     append_and_cut,
     replace,
+    move_in,
     insert_row,
     shell('echo child > "$1"; echo more >> "$2"'),
     shell('cd "$1" && mv -f -- * "$2"'),

@@ -22,7 +22,9 @@ def train(model, batches, loss_of, optimizer=None):
 
 def run(sw, source, *settings):
     """Returns the JSON that the job prints last, and why each setting that had no effect had none."""
-    script = sw.script("import gc, json, os, torch\nfrom torch import nn\ntorch.manual_seed(0)\n" + TRAIN + textwrap.dedent(source))
+    script = sw.script(
+        "import gc, json, os, torch\nfrom torch import nn\ntorch.manual_seed(0)\n" + TRAIN + textwrap.dedent(source)
+    )
     done = sw("run", "--quiet", *(f"--set={each}" for each in settings), "--", PYTHON, script)
     assert done.returncode == 0, done.stderr
     report = sw.report()
@@ -51,7 +53,9 @@ def test_a_bad_tuned_file_is_refused_by_line_before_the_job_starts(sw, text, err
 
 
 def test_a_tuned_file_reads_as_people_type_it_and_precision_needs_its_flag(sw):
-    (sw.folder / "tuned.toml").write_bytes(b'\xef\xbb\xbf[Settings]\r\nNum-Workers = "2"\r\ncompile = true\r\nprecision = "BF16"\r\n')
+    (sw.folder / "tuned.toml").write_bytes(
+        b'\xef\xbb\xbf[Settings]\r\nNum-Workers = "2"\r\ncompile = true\r\nprecision = "BF16"\r\n'
+    )
 
     def passed(*options):
         return sw("run", "--quiet", "--apply", "tuned.toml", *options, "--", "printenv", "STALLWATCH_SETTINGS").stdout
@@ -126,6 +130,7 @@ def test_an_iterable_dataset_gets_workers_only_if_it_shards(sw, step, workers):
             def __iter__(self):
                 info = torch.utils.data.get_worker_info()
                 return iter(range(info.id, 6, {step}) if info else range(6))
+        torch.optim.SGD(nn.Linear(1, 1).parameters())
         loader = torch.utils.data.DataLoader(Stream())
         print(json.dumps([sorted(map(int, loader)), loader.num_workers]))
         """,
@@ -190,7 +195,7 @@ def test_padding_is_trimmed_only_from_training_calls_whose_loss_does_not_see_it(
         same, masked = lambda each, *_: each, lambda ids: ids.masked_fill(ids == 0, -100)
         inside, outside, labels_of = {
             "masked inside": (lambda logits, _, labels: entropy(logits, labels), same, masked),
-            "masked outside": (same, entropy, masked),
+            "masked outside": (same, lambda logits, labels: entropy(logits / logits.norm(dim=2, keepdim=True), labels), masked),
             "unmasked inside": (lambda logits, _, labels: entropy(logits, labels), same, same),
             "unmasked outside": (same, entropy, same),
             "mean inside": (lambda logits, *_: logits.mean(1), lambda pooled, _: pooled.square().mean(), same),
@@ -202,7 +207,14 @@ def test_padding_is_trimmed_only_from_training_calls_whose_loss_does_not_see_it(
             model(ids[0], ids[0])
         print(json.dumps([losses, model.widths[-2:]]))
     """
-    for case in ("masked inside", "masked outside", "unmasked inside", "unmasked outside", "mean inside", "mean outside"):
+    for case in (
+        "masked inside",
+        "masked outside",
+        "unmasked inside",
+        "unmasked outside",
+        "mean inside",
+        "mean outside",
+    ):
         (losses, widths), declined = run(sw, source % case, "trim_padding=on")
         if case.startswith("masked"):
             assert (widths, declined) == ([5, 16], {}), case

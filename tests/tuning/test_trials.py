@@ -28,7 +28,9 @@ class Ranks:
         with socket.create_server(f"/proc/self/fd/{folder}/socket", family=socket.AF_UNIX) as listener:
             os.close(folder)
             variables = sw.env | {"STALLWATCH_TRIAL": str(sw.folder), "STALLWATCH_CORES": cores}
-            self.job = subprocess.Popen([sw.command, "run", "--quiet", "--", *launcher, script], env=variables, cwd=sw.folder)
+            self.job = subprocess.Popen(
+                [sw.command, "run", "--quiet", "--", *launcher, script], env=variables, cwd=sw.folder
+            )
             listener.settimeout(300)
             self.streams = [listener.accept()[0].makefile("rw") for _ in range(count)]
         self.greetings = [json.loads(stream.readline()) for stream in self.streams]
@@ -89,6 +91,7 @@ def test_settings_switch_on_and_off_in_mid_epoch_and_pass_their_checks(trial):
     assert {"num_workers", "optimizer", "channels_last", "compile"} <= set(offers)
     assert not {"trim_padding", "attention", "cuda_graphs", "pin_memory", "detect_anomaly"} & set(offers)
     assert offers["num_workers"]["line"].endswith("job.py:12")
+    untuned_form = job.ask_all(do="check", setting=None, before={}, after={})
     settings = {"num_workers": "2", "persistent_workers": "on", "optimizer": "fused", "channels_last": "on"}
     for chosen in (settings, {}, settings):
         block = job.measure(steps=25, **chosen)
@@ -97,12 +100,15 @@ def test_settings_switch_on_and_off_in_mid_epoch_and_pass_their_checks(trial):
     assert job.check("channels_last", "on")["difference"] < 1e-3
     assert job.check("optimizer", "fused")["difference"] < 1e-2
     assert 1e-3 < job.check("precision", "bf16")["difference"] < 0.2
-    assert job.ask_all(do="check", setting=None, before={}, after=settings) == [{}]
+    assert job.ask_all(do="check", setting=None, before={}, after=settings) == untuned_form
+    assert len(untuned_form[0]["form"]) == 4
 
 
 def test_a_setting_that_changes_the_samples_or_the_outputs_fails_its_check(trial):
     source = rows_that("torch.full((3, 8, 8), index + (torch.utils.data.get_worker_info() is not None)).float()")
-    job = trial(source + "    model.register_forward_hook(lambda _, given, out: out * (2 - given[0].is_contiguous()))\n")
+    job = trial(
+        source + "    model.register_forward_hook(lambda _, given, out: out * (2 - given[0].is_contiguous()))\n"
+    )
     job.measure()
     assert "other samples" in job.check("num_workers", "2")["problem"]
     assert "outputs differ" in job.check("channels_last", "on")["problem"]
@@ -121,7 +127,7 @@ def test_a_dataset_that_workers_would_break_gets_none(trial, give, setup, obstac
 
 def test_all_ranks_switch_at_the_same_step(sw, trial):
     source = (
-        rows_that("torch.ones(3, 8, 8)")
+        rows_that("torch.randn(3, 8, 8)")
         + """
         torch.distributed.init_process_group("gloo")
         log = open(f"rank{os.environ['RANK']}", "w", buffering=1)

@@ -44,7 +44,9 @@ def test_tune_writes_a_file_that_run_applies(sw):
     assert result["machine"] in (sw.folder / "stallwatch-tuned.toml").read_text()
     assert sw("ls", "--json").stdout.strip() == "[]"
     assert sw("run", "--apply", "stallwatch-tuned.toml", "--", PYTHON, "job.py", "8").returncode == 0
-    assert {each["setting"]: each["value"] for each in sw.report()["run"]["applied"] if each["took_effect"]} == result["settings"]
+    assert {each["setting"]: each["value"] for each in sw.report()["run"]["applied"] if each["took_effect"]} == result[
+        "settings"
+    ]
 
 
 @pytest.mark.soak
@@ -54,7 +56,9 @@ def test_tune_overlaps_the_waits_for_slow_storage(sw):
 
 def test_ctrl_c_gives_the_best_so_far(sw):
     command = [sw.command, "tune", "--json", "--", PYTHON, sw.script(SLOW_STORAGE), "100000"]
-    with subprocess.Popen(command, env=sw.env, cwd=sw.folder, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as tune:
+    with subprocess.Popen(
+        command, env=sw.env, cwd=sw.folder, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
+    ) as tune:
         next(line for line in tune.stderr if "num_workers=" in line)
         tune.send_signal(signal.SIGINT)
         result = json.loads(tune.communicate()[0])
@@ -62,7 +66,9 @@ def test_ctrl_c_gives_the_best_so_far(sw):
     assert sorted(path.name for path in sw.folder.iterdir()) == ["job.py", "runs", "stallwatch-tuned.toml"]
 
 
-@pytest.mark.parametrize(("rows", "message"), [("3", "too few steps"), ("many", "nothing to tune: ValueError: invalid literal")])
+@pytest.mark.parametrize(
+    ("rows", "message"), [("3", "too few steps"), ("many", "nothing to tune: ValueError: invalid literal")]
+)
 def test_a_job_that_cannot_be_measured_gets_one_message(sw, rows, message):
     done = sw("tune", "--", PYTHON, sw.script(SLOW_STORAGE), rows)
     assert (done.returncode, done.stdout, "Traceback" in done.stderr) == (1, "", False)

@@ -29,7 +29,7 @@ class SimulatedJob : public tuning::TrialJob {
   std::optional<std::int64_t> fails_at_step;
   std::vector<Config> launches;
 
-  void launch(const Config& config) override {
+  void launch(const Config& config, Figure) override {
     launches.push_back(config);
     now_s_ += 5;
     step_ = 1;
@@ -56,7 +56,8 @@ class SimulatedJob : public tuning::TrialJob {
     if (now_s_ > interrupted_at_s) throw LaunchEnded(LaunchEnded::Why::interrupted);
     if (fails_at_step && step_ >= fails_at_step) throw LaunchEnded(LaunchEnded::Why::crashed, "its own");
     if (step_ > total_steps) throw LaunchEnded(LaunchEnded::Why::finished);
-    block.losses.assign(static_cast<std::size_t>(std::min<std::int64_t>(step_, 60)), launches.back().contains(Setting::precision) ? 2.02 : 2.0);
+    block.losses.assign(static_cast<std::size_t>(std::min<std::int64_t>(step_, 60)),
+                        launches.back().contains(Setting::precision) ? 2.02 : 2.0);
     return block;
   }
 
@@ -65,7 +66,8 @@ class SimulatedJob : public tuning::TrialJob {
   std::vector<tuning::Offer> offers(const Config& config) override {
     std::vector<tuning::Offer> all;
     for (const auto& [setting, gain] : gains) {
-      if (!config.contains(setting)) all.push_back({.setting = setting, .to = setting == Setting::precision ? "bf16" : kOn});
+      if (!config.contains(setting))
+        all.push_back({.setting = setting, .to = setting == Setting::precision ? "bf16" : kOn});
     }
     return all;
   }
@@ -111,7 +113,8 @@ TEST_CASE("tune claims a win for at most 1 in 50 jobs with nothing to gain, and 
     SimulatedJob idle(seed);
     SimulatedJob gaining(seed);
     idle.noise = gaining.noise = 0.02 * (1 + (seed % 5));
-    for (const Setting each : {Setting::pin_memory, Setting::gc, Setting::trim_padding, Setting::optimizer, Setting::attention})
+    for (const Setting each :
+         {Setting::pin_memory, Setting::gc, Setting::trim_padding, Setting::optimizer, Setting::attention})
       idle.gains[each] = gaining.gains[each] = 1;
     gaining.gains[Setting::gc] = 1.6;
     false_wins += tuning::search(idle, {}).result.config.empty() ? 0 : 1;
@@ -124,7 +127,8 @@ TEST_CASE("tune claims a win for at most 1 in 50 jobs with nothing to gain, and 
 
 TEST_CASE("tune rejects a setting that crashes, hangs, fills the memory or changes the results, and goes on") {
   SimulatedJob job;
-  for (const Setting each : {Setting::pin_memory, Setting::gc, Setting::trim_padding, Setting::optimizer, Setting::attention})
+  for (const Setting each :
+       {Setting::pin_memory, Setting::gc, Setting::trim_padding, Setting::optimizer, Setting::attention})
     job.gains[each] = 2;
   job.failures = {{Setting::pin_memory, LaunchEnded::Why::crashed}, {Setting::gc, LaunchEnded::Why::hung}};
   job.fills_memory = Setting::trim_padding;
@@ -162,7 +166,8 @@ TEST_CASE("tune weighs the time to compile against the length of the run") {
 
 TEST_CASE("tune launches a short job again, at most 6 times") {
   SimulatedJob job;
-  for (const Setting each : {Setting::pin_memory, Setting::gc, Setting::trim_padding, Setting::optimizer, Setting::attention})
+  for (const Setting each :
+       {Setting::pin_memory, Setting::gc, Setting::trim_padding, Setting::optimizer, Setting::attention})
     job.gains[each] = each == Setting::pin_memory ? 2 : 1;
   job.total_steps = 30;
   const tuning::Tuning result = tuning::search(job, {});

@@ -54,7 +54,9 @@ def lightning_trainer(whole: int = 1, **options):
         def on_train_batch_end(self, *_args):
             self.clock.tick()
 
-    return lightning.Trainer(callbacks=[Ticking()], enable_progress_bar=False, enable_checkpointing=False, logger=False, **options)
+    return lightning.Trainer(
+        callbacks=[Ticking()], enable_progress_bar=False, enable_checkpointing=False, logger=False, **options
+    )
 
 
 def mlp(width: int, depth: int) -> nn.Module:

@@ -10,7 +10,9 @@ model = nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(
 if TWIN:
     model = model.to(memory_format=torch.channels_last)
 optimizer, clock = torch.optim.SGD(model.parameters(), 0.01, momentum=0.9), Clock()
-loader = torch.utils.data.DataLoader(Remote(images, 0.004), 16, shuffle=True, num_workers=12 * TWIN, persistent_workers=TWIN)
+loader = torch.utils.data.DataLoader(
+    Remote(images, 0.004), 16, shuffle=True, num_workers=12 * TWIN, persistent_workers=TWIN
+)
 for _ in range(repeats(2)):
     for batch in loader:
         train_step(model, optimizer, batch)

@@ -165,7 +165,8 @@ def _find_users_line() -> str | None:
 
 
 def _made_loader(loader: Any, _result: None, error: BaseException | None) -> None:
-    if error is None and (line := _find_users_line()):
+    is_for_a_check = sys._getframe(1).f_code.co_filename.startswith(_OUR_FOLDER)
+    if error is None and not is_for_a_check and (line := _find_users_line()):
         if len(_loader_lines) >= _MOST_LOADERS:
             del _loader_lines[next(iter(_loader_lines))]
         _loader_lines[id(peek(loader, "dataset"))] = line

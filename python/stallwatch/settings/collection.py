@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import functools
 import gc
+import sys
 import time
 
 from . import state
@@ -15,7 +16,7 @@ _FIRST_THRESHOLD = 50_000
 _TIME_FOR_EACH_COLLECTION = 100  # The job's own collections may take a hundredth of its time.
 
 _own_thresholds: tuple[int, int, int] | None = None
-_collect_at = 0.0
+_collect_at: dict[tuple[str, int], float] = {}  # This says when each line of the job may next collect.
 
 
 def install() -> None:
@@ -25,13 +26,16 @@ def install() -> None:
 
     @functools.wraps(collect)
     def collect_rarely(generation: int = 2) -> int:
-        global _collect_at
-        began = time.perf_counter()
-        if _own_thresholds is not None and began < _collect_at:
+        if state.value("gc") != "off":
+            return collect(generation)
+        began, caller = time.perf_counter(), sys._getframe(1)
+        place = (caller.f_code.co_filename, caller.f_lineno)
+        if began < _collect_at.get(place, 0):
             return 0
+        thaw()
         found = collect(generation)
-        if _own_thresholds is not None:
-            _collect_at = began + _TIME_FOR_EACH_COLLECTION * (time.perf_counter() - began)
+        state.one_offs += 1
+        _collect_at[place] = began + _TIME_FOR_EACH_COLLECTION * (time.perf_counter() - began)
         return found
 
     gc.collect = collect_rarely
@@ -49,8 +53,14 @@ def freeze() -> None:
 
 
 def _release() -> None:
+    if state.value("gc") != "off":
+        thaw()
+
+
+def thaw() -> None:
+    """Lets the set-up's objects be collected again, as when the job moves on to another model."""
     global _own_thresholds
-    if _own_thresholds is not None and state.value("gc") != "off":
+    if _own_thresholds is not None:
         gc.set_threshold(*_own_thresholds)
         gc.unfreeze()
         _own_thresholds = None

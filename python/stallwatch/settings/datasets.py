@@ -3,11 +3,16 @@
 from __future__ import annotations
 
 import collections
+import contextlib
+import dis
+import functools
 import io
 import itertools
 import multiprocessing
+import os
 import random
 import sys
+import types
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -27,12 +32,32 @@ Snapshot = dict[str, object]
 
 def _is_entered(value: object) -> bool:
     file = getattr(sys.modules.get(type(value).__module__), "__file__", None)
-    return isinstance(value, torch.utils.data.Dataset) or (file is not None and not package_of(file))
+    is_a_transform = callable(value) and not isinstance(value, type)
+    return isinstance(value, torch.utils.data.Dataset) or is_a_transform or (file is not None and not package_of(file))
+
+
+@functools.lru_cache(256)
+def _globals_of(code: types.CodeType) -> list[str]:
+    is_the_jobs = not package_of(code.co_filename)
+    return [each.argval for each in dis.get_instructions(code) if is_the_jobs and each.opname == "LOAD_GLOBAL"]
+
+
+def _variables_of(function: object) -> dict[str, Any]:
+    """Returns the globals and the enclosed variables that one of the job's own functions reads."""
+    if not isinstance(function, types.FunctionType):
+        return {}
+    found = {name: function.__globals__.get(name) for name in _globals_of(function.__code__)}
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+        with contextlib.suppress(ValueError):  # The variable has no value yet.
+            found[name] = cell.cell_contents
+    return {name: value for name, value in found.items() if not isinstance(value, (types.ModuleType, type))}
 
 
 def _walk(owner: object, prefix: str = "", depth: int = 0) -> Iterator[tuple[str, Any]]:
-    """Yields the attributes of a dataset, of the datasets inside it, and of the job's own objects among them."""
-    for name, value in tuple(getattr(owner, "__dict__", {}).items()):
+    """Yields the attributes of a dataset, of the datasets inside it, and of its transforms and the job's objects."""
+    methods = (getattr(type(owner), name, None) for name in ("__getitem__", "__iter__", "__call__"))
+    variables = {name: value for each in (owner, *methods) for name, value in _variables_of(each).items()}
+    for name, value in {**variables, **getattr(owner, "__dict__", {})}.items():
         yield prefix + name, value
         inner = value[:8] if type(value) in (list, tuple) else (value,)
         for index, each in enumerate(inner if depth < _DEEPEST else ()):
@@ -43,14 +68,14 @@ def _walk(owner: object, prefix: str = "", depth: int = 0) -> Iterator[tuple[str
             yield prefix + name, method
 
 
-def _attributes(dataset: object) -> Iterator[tuple[str, Any]]:
-    return itertools.islice(_walk(dataset), _MOST_ATTRIBUTES)
+def _attributes(owner: object, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    return itertools.islice(_walk(owner, prefix), _MOST_ATTRIBUTES)
 
 
-def take_snapshot(dataset: object) -> Snapshot:
+def take_snapshot(loader: Any) -> Snapshot:
     """Returns a cheap summary of each attribute. That of a scalar is its repr, and any other is a tuple."""
     snapshot: Snapshot = {}
-    for name, value in _attributes(dataset):
+    for name, value in itertools.chain(_attributes(loader.dataset), _attributes(loader.collate_fn, "collate_fn.")):
         if isinstance(value, _SCALARS):
             snapshot[name] = repr(value)
         elif isinstance(value, _CONTAINERS):
@@ -74,7 +99,7 @@ def list_changes(before: Snapshot, after: Snapshot) -> list[str]:
 
 def reseed(dataset: object, seed: int) -> None:
     """torch seeds only the global generators, so every worker would repeat a dataset's own in every epoch."""
-    seeds = random.Random(seed)
+    seeds = random.Random(f"{seed} {os.environ.get('RANK')}")  # All ranks may have given torch the same seed.
     for _, value in _attributes(dataset):
         kind = type(value).__name__ if type(value).__module__.startswith("numpy") else ""
         if isinstance(value, torch.Generator):
@@ -85,17 +110,23 @@ def reseed(dataset: object, seed: int) -> None:
             value.bit_generator.state = type(value.bit_generator)(seeds.getrandbits(63)).state
 
 
-def find_obstacle_to_workers(loader: Any, iterate: Callable[[Any], Iterator[Any]]) -> str | None:
+def find_obstacle_to_workers(loader: Any, iterate: Callable[[Any], Iterator[Any]], trains: bool) -> str | None:
     """Returns why the loader must keep its number of workers. `iterate` is torch's own `DataLoader.__iter__`."""
     if multiprocessing.current_process().daemon:
         return "the job is a daemon process, which may not start workers"
     for name, value in _attributes(loader.dataset) if loader.num_workers == 0 else ():
         if isinstance(value, torch.Tensor) and not value.is_cpu:
             return f"the dataset's `{name}` is on the GPU, which a worker cannot use"
-        if isinstance(value, (io.BufferedReader, io.BufferedRandom, io.TextIOWrapper, io.FileIO)) and not value.closed:
+        if (
+            isinstance(value, (io.BufferedReader, io.BufferedRandom, io.TextIOWrapper, io.FileIO))
+            and not value.closed
+            and value.readable()
+        ):
             return f"workers would share the position of the dataset's open file `{name}`"
     if not isinstance(loader.dataset, torch.utils.data.IterableDataset):
         return None
+    if not trains:
+        return "workers would change the order of an IterableDataset, and so of the job's outputs"
     probe = torch.utils.data.DataLoader(
         loader.dataset,
         batch_size=None,

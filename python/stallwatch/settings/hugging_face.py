@@ -14,25 +14,31 @@ from . import recomputation, state
 
 
 def install(module: Any) -> None:
-    train = module.Trainer.train
+    train, make_loader = module.Trainer.train, module.Trainer.get_train_dataloader
 
     @functools.wraps(train)
     def train_tuned(trainer: Any, *args: Any, **keywords: Any) -> Any:
-        _set_options(trainer)
+        if state.value(recomputation.NAME) == "on":
+            trainer.args.gradient_checkpointing = True
+            state.took_effect(recomputation.NAME)
         return train(trainer, *args, **keywords)
 
+    @functools.wraps(make_loader)
+    def make_loader_first(trainer: Any) -> Any:
+        """The training loader is made with the job's own options, so that it gets ours just as it did in a trial."""
+        loader = make_loader(trainer)
+        _set_loader_options(trainer)
+        return loader
+
     if not state.is_trial:
-        module.Trainer.train = train_tuned
+        module.Trainer.train, module.Trainer.get_train_dataloader = train_tuned, make_loader_first
 
 
-def _set_options(trainer: Any) -> None:
+def _set_loader_options(trainer: Any) -> None:
     options = trainer.args
-    if state.value(recomputation.NAME) == "on":
-        options.gradient_checkpointing = True
-        state.took_effect(recomputation.NAME)
     # The loader's options also reach the evaluation sets, and a dataset of another kind may not be safe in workers.
-    kinds = {type(each) for each in (trainer.train_dataset, trainer.eval_dataset) if each is not None}
-    if len(kinds) != 1 or any(kind.__module__ != "datasets.arrow_dataset" for kind in kinds):
+    given = [each for each in (trainer.train_dataset, trainer.eval_dataset) if each is not None]
+    if any(type(each).__module__ != "datasets.arrow_dataset" or each.format["type"] == "custom" for each in given):
         return
     if (workers := state.value("num_workers")) and int(workers) > 0:
         options.dataloader_num_workers = int(workers)

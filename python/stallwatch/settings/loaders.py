@@ -19,7 +19,7 @@ _DEFAULT_PREFETCH = 2
 
 
 @dataclass
-class Known:
+class LoaderRecord:
     own: dict[str, Any]  # These are the options as the job gave them.
     obstacle: str | None = None
     is_examined: bool = False
@@ -27,7 +27,7 @@ class Known:
 
 
 iterate_plainly: Callable[[Any], Any] = torch.utils.data.DataLoader.__iter__
-_known: weakref.WeakKeyDictionary[Any, Known] = weakref.WeakKeyDictionary()
+_known: weakref.WeakKeyDictionary[Any, LoaderRecord] = weakref.WeakKeyDictionary()
 _training_types: set[type] = set()
 
 
@@ -54,25 +54,25 @@ def _feeds_steps(loader: Any) -> bool:
     return True
 
 
-def know(loader: Any) -> Known:
+def record_of(loader: Any) -> LoaderRecord:
     if loader not in _known:
-        _known[loader] = Known({name: getattr(loader, name) for name in (*OPTIONS, "timeout")})
+        _known[loader] = LoaderRecord({name: getattr(loader, name) for name in (*OPTIONS, "timeout")})
     return _known[loader]
 
 
 def find_obstacle(loader: Any) -> str | None:
-    known = know(loader)
+    known = record_of(loader)
     if not known.is_examined:
         known.is_examined = True
-        known.obstacle = datasets.find_obstacle_to_workers(loader, iterate_plainly)
+        known.obstacle = datasets.find_obstacle_to_workers(loader, iterate_plainly, models.has_optimizer)
     return known.obstacle
 
 
 def choose_options(loader: Any) -> dict[str, Any]:
-    options = dict(know(loader).own)
+    options = dict(record_of(loader).own)
     chosen = {name: text for name in OPTIONS if (text := state.value(name)) is not None}
     options |= {name: int(text) if text.isdecimal() else text == "on" for name, text in chosen.items()}
-    if options["num_workers"] != know(loader).own["num_workers"] and (obstacle := find_obstacle(loader)):
+    if options["num_workers"] != record_of(loader).own["num_workers"] and (obstacle := find_obstacle(loader)):
         state.decline("num_workers", obstacle)
         return choose_options(loader)
     if options["pin_memory"] and not torch.cuda.is_available() and "pin_memory" in chosen:
@@ -93,17 +93,18 @@ def choose_worker_start(loader: Any) -> workers.WorkerStart:
     is_indexed = not isinstance(loader.dataset, torch.utils.data.IterableDataset)
     return workers.WorkerStart(
         own=loader.worker_init_fn,
+        collate=loader.collate_fn,
         threads=int(threads) if threads else None,
         cores=workers.allowed_cores() if state.value("affinity") == "off" else None,
-        reseeds=is_indexed and know(loader).own["num_workers"] == 0,
+        reseeds=is_indexed and record_of(loader).own["num_workers"] == 0,
     )
 
 
 def open_iterator(loader: Any) -> Any:
-    known, options, start = know(loader), choose_options(loader), choose_worker_start(loader)
+    known, options, start = record_of(loader), choose_options(loader), choose_worker_start(loader)
     # Workers that the job restarts each epoch see what it has changed in the dataset since, and ours must too.
     is_our_persistence = options["persistent_workers"] and not known.own["persistent_workers"]
-    started_with = (options, start, datasets.take_snapshot(loader.dataset) if is_our_persistence else None)
+    started_with = (options, start, datasets.take_snapshot(loader) if is_our_persistence else None)
     if known.started_with != started_with:
         stop_workers(loader, loader._iterator)
     known.started_with = started_with

@@ -30,7 +30,7 @@ _CALLS_SEARCHED = 16
 _MOST_ROOTS = 256
 _SHARDING_WRAPPERS = ("FullyShardedDataParallel", "FSDPModule", "DeepSpeedEngine", "DataParallel")
 
-roots: list[Root] = []
+roots: weakref.WeakSet[Root] = weakref.WeakSet()  # Each is owned by its model.
 has_optimizer = False
 listeners: list[Callable[[Root, Any], None]] = []  # Each is told of every call, with its arguments.
 
@@ -64,6 +64,10 @@ class Root:
     def device(self) -> torch.device:
         return torch.device(next(self.model.parameters()).device)
 
+    def is_open(self) -> bool:
+        """A frozen model in a training job may be a teacher or an average that is evaluated, so it is left alone."""
+        return not self.is_sharded and (self.has_weights_to_train or not has_optimizer)
+
     def is_evaluating(self) -> bool:
         if not (has_optimizer and self.has_weights_to_train) or self.model is None:
             return False
@@ -80,7 +84,7 @@ class Root:
         state.enforce()
         collection.freeze()
         attention.choose(self.model, inputs[1])
-        if self.is_evaluating():
+        if self.is_evaluating() or (has_optimizer and not self.has_weights_to_train):
             return self._call(inputs)
         self.has_trained |= has_optimizer and torch.is_grad_enabled()
         self.has_been_in_training_mode |= self.model.training
@@ -155,7 +159,9 @@ def _call_channels_last(call: padding.Call, inputs: Any) -> Any:
     """Convolutions follow their input's layout, so the weights keep theirs, which safetensors requires."""
     if not has_images(inputs):
         return call(inputs)
-    outputs = call(map_tensors(lambda each: each.to(memory_format=torch.channels_last) if has_images(each) else each, inputs))
+    outputs = call(
+        map_tensors(lambda each: each.to(memory_format=torch.channels_last) if has_images(each) else each, inputs)
+    )
     state.took_effect("channels_last")
     return map_tensors(lambda each: each.contiguous() if each.dim() == 4 else each, outputs)
 
@@ -175,16 +181,25 @@ def has_trained() -> bool:
 
 
 def install(_torch: Any) -> None:
-    make_optimizer = torch.optim.Optimizer.__init__
+    make_optimizer, replicate = torch.optim.Optimizer.__init__, torch.nn.Module._replicate_for_data_parallel
 
     @functools.wraps(make_optimizer)
     def make_and_search(*args: Any, **keywords: Any) -> None:
         global has_optimizer
         make_optimizer(*args, **keywords)
         has_optimizer = True
+        collection.thaw()
         _search()
 
+    @functools.wraps(replicate)
+    def replicate_without_slot(module: torch.nn.Module) -> Any:
+        replica = replicate(module)
+        if isinstance(vars(replica).get(_SLOT), Root):
+            del vars(replica)[_SLOT]
+        return replica
+
     torch.optim.Optimizer.__init__ = make_and_search  # type: ignore[method-assign]
+    torch.nn.Module._replicate_for_data_parallel = replicate_without_slot  # type: ignore[method-assign,assignment]
     _search()
 
 
@@ -199,9 +214,8 @@ def _call_and_look(module: torch.nn.Module, /, *args: Any, **keywords: Any) -> A
     global _calls_left
     if torch.compiler.is_compiling() or _only_passes_on(module):
         return _call_plainly(module, *args, **keywords)
-    roots[:] = [root for root in roots if root.model is not None]
-    if not any(module is each for root in roots for each in root.model.modules()):
-        roots.append(Root(module))
+    if not any(module is each for root in roots if root.model is not None for each in root.model.modules()):
+        roots.add(Root(module))
         _calls_left = _CALLS_SEARCHED if len(roots) < _MOST_ROOTS else _calls_left
     _calls_left -= 1
     torch.nn.Module.__call__ = _call_plainly

@@ -16,14 +16,14 @@ Choice = tuple[int, str]  # This is the number of threads, and "1" or "0" for sp
 
 
 @dataclass
-class Known:
+class SessionRecord:
     own: Choice
     build: Callable[[Choice], Any]
     # A trial keeps one native session for each choice, since a session's options cannot change.
     built: dict[Choice, Any] = field(default_factory=dict)
 
 
-sessions: weakref.WeakKeyDictionary[Any, Known] = weakref.WeakKeyDictionary()
+sessions: weakref.WeakKeyDictionary[Any, SessionRecord] = weakref.WeakKeyDictionary()
 # Sessions may share their options, which then hold our choice and no longer the job's.
 _own_choices: dict[int, tuple[Any, Choice]] = {}
 
@@ -45,7 +45,7 @@ def install(module: Any) -> None:
         choice = _choose(own)
         native = build(choice, session)
         if state.is_trial:
-            sessions[session] = Known(own, build, {choice: native})
+            sessions[session] = SessionRecord(own, build, {choice: native})
 
     if state.may_be_wanted("threads") or state.may_be_wanted("spinning"):
         kind.__init__ = make_tuned

@@ -28,7 +28,11 @@ def find_obstacle(optimizer: Any) -> str | None:
     if any(group.get("differentiable") for group in optimizer.param_groups):
         return "the optimizer is differentiable"
     for weight in (each for group in optimizer.param_groups for each in group["params"]):
-        if type(weight) is not torch.nn.Parameter or not weight.is_floating_point() or weight.device.type not in ("cpu", "cuda"):
+        if (
+            type(weight) is not torch.nn.Parameter
+            or not weight.is_floating_point()
+            or weight.device.type not in ("cpu", "cuda")
+        ):
             return "not all of the weights are plain floating-point tensors on a CPU or a GPU"
     return None
 
@@ -66,7 +70,10 @@ def _may_fuse(optimizer: Any) -> bool:
         state.decline(_NAME, obstacle)
         return False
     # Fused SGD needs a momentum buffer for all of its weights or for none, which fails if only some have been used.
-    return type(optimizer) is not torch.optim.SGD or len(optimizer.state) in (0, sum(each.requires_grad for each in weights))
+    return type(optimizer) is not torch.optim.SGD or len(optimizer.state) in (
+        0,
+        sum(each.requires_grad for each in weights),
+    )
 
 
 def _move_step_counts(optimizer: Any) -> None:

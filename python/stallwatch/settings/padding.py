@@ -1,13 +1,15 @@
 """`trim_padding`: cuts the columns that hold only padding from a training call's inputs.
 
-The outputs are padded again with zeros, so the job sees the shapes that it expects. Trimming begins only once the
+The outputs are padded again, so the job sees the shapes that it expects. Trimming begins only once the
 model has given the same outputs both ways, and the loss has been seen not to depend on the columns that are cut.
 """
 
 from __future__ import annotations
 
+import functools
 import mmap
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -21,7 +23,6 @@ _FIRST_CHECKS = 2
 _LATER_CHECKS = (16, 256, 4096)
 _GPU_MULTIPLE = 8
 _TOLERANCE, _COARSE_TOLERANCE = 1e-4, 2e-2
-_LOSS_SEES_PADDING = "the loss depends on the outputs at padded positions"
 
 Call = Callable[[Any], Any]  # It takes the pair of a call's positional and keyword arguments.
 
@@ -50,12 +51,18 @@ def measure_batch(inputs: Any, fills: list[int | None]) -> tuple[int, int, int]:
     if len(matrices) != len(fills):
         return 0, 0, 0
     rows, width = matrices[0].shape
-    is_real = torch.stack([(each != fill).any(0) for each, fill in zip(matrices, fills, strict=True) if fill is not None])
+    is_real = torch.stack(
+        [(each != fill).any(0) for each, fill in zip(matrices, fills, strict=True) if fill is not None]
+    )
     kept = max(int((is_real.any(0) * torch.arange(1, width + 1, device=is_real.device)).max()), 2)
     return rows, width, min(-(-kept // _GPU_MULTIPLE) * _GPU_MULTIPLE if is_real.is_cuda else kept, width)
 
 
-class _PadAgain(torch.autograd.Function):
+def _repeat_last_column(tensor: torch.Tensor, width: int) -> torch.Tensor:
+    return torch.cat([tensor, tensor[:, -1:].detach().expand(-1, width - tensor.shape[1], *tensor.shape[2:])], 1)
+
+
+class _PadWithZeros(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, tensor: torch.Tensor, width: int) -> torch.Tensor:
         context.kept = tensor.shape[1]
@@ -74,12 +81,18 @@ class _PadAgain(torch.autograd.Function):
         return gradients[0][:, : context.kept], None
 
 
+@dataclass(frozen=True)
+class _Output:
+    is_padded: bool  # It has a column for each token.
+    ends_in_zeros: bool  # It is zero at padding, as a loss for each token is, so zeros restore it exactly.
+
+
 class Trimmer:
     """Trims the calls of one model."""
 
     def __init__(self) -> None:
         self.fills: list[int | None] | None = None
-        self.padded_outputs: list[bool] = []  # It says for each output tensor whether it has a column for each token.
+        self.outputs: list[_Output] = []
         self.calls = 0
         self.has_seen_backward = False
 
@@ -99,11 +112,19 @@ class Trimmer:
             if reason := self._compare(model, inputs, map_tensors(cut, inputs), plain):
                 state.decline(_NAME, reason)
                 return tuned(inputs)
-            return self._watch_gradients(plain(inputs), kept)
+            return self._watch_gradients(plain(inputs), width - kept)
         state.took_effect(_NAME)
-        is_padded = iter(self.padded_outputs)
         outputs = tuned(map_tensors(cut, inputs))
-        return map_tensors(lambda each: _PadAgain.apply(each, width) if next(is_padded) else each, outputs)
+        # A loss outside the model may divide by the outputs or take their logarithm, for which zeros would not do.
+        has_loss = any(each.dim() == 0 and each.requires_grad for each in list_tensors(outputs))
+        forms = iter(self.outputs)
+
+        def pad(output: torch.Tensor) -> Any:
+            form = next(forms)
+            restore: Any = _PadWithZeros.apply if has_loss or form.ends_in_zeros else _repeat_last_column
+            return restore(output, output.shape[1] + width - kept) if form.is_padded else output
+
+        return map_tensors(pad, outputs)
 
     def _compare(self, model: torch.nn.Module, whole: Any, trimmed: Any, plain: Call) -> str | None:
         outputs = []
@@ -118,10 +139,12 @@ class Trimmer:
                 return f"the model needs its full length ({state.describe(error)})"
             finally:
                 torch.set_autocast_cache_enabled(caches)
-        self.padded_outputs = [long.shape != short.shape for long, short in zip(*outputs, strict=True)]
         tolerance = _COARSE_TOLERANCE if is_rounding_coarse(model) else _TOLERANCE
-        for long, short, is_padded in zip(*outputs, self.padded_outputs, strict=True):
-            expected = long[:, : short.shape[1]] if is_padded and short.dim() >= 2 else long
+        self.outputs = []
+        for long, short in zip(*outputs, strict=True):
+            is_padded = long.shape != short.shape and short.dim() >= 2
+            self.outputs.append(_Output(is_padded, is_padded and not bool(long[:, short.shape[1] :].any())))
+            expected = long[:, : short.shape[1]] if is_padded else long
             if expected.shape != short.shape:
                 return "the shape of one of the model's outputs depends on the length"
             if (difference := relative_difference([expected], [short])) > tolerance:
@@ -129,15 +152,15 @@ class Trimmer:
                 return f"the model sees the padding: its {what} changes by {difference:.2%} without it"
         return None
 
-    def _watch_gradients(self, outputs: Any, kept: int) -> Any:
-        def look(gradient: torch.Tensor, is_padded: bool) -> None:
+    def _watch_gradients(self, outputs: Any, cut: int) -> Any:
+        def look(form: _Output, gradient: torch.Tensor | None) -> None:
             self.has_seen_backward = True
-            if is_padded and gradient is not None and bool(gradient[:, kept:].any()):
-                state.decline(_NAME, _LOSS_SEES_PADDING)
+            if form.is_padded and not form.ends_in_zeros and gradient is not None and bool(gradient[:, -cut:].any()):
+                state.decline(_NAME, "the loss depends on the outputs at padded positions")
 
-        watched = [pair for pair in zip(list_tensors(outputs), self.padded_outputs, strict=True) if pair[0].requires_grad]
-        for output, is_padded in watched:
-            output.register_hook(lambda gradient, is_padded=is_padded: look(gradient, is_padded))
+        watched = [pair for pair in zip(list_tensors(outputs), self.outputs, strict=True) if pair[0].requires_grad]
+        for output, form in watched:
+            output.register_hook(functools.partial(look, form))
         if not watched:
             state.decline(_NAME, "the model's outputs have no gradients to check the loss by")
         return outputs

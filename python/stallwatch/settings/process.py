@@ -12,6 +12,7 @@ from typing import Any
 import torch
 
 from . import state, workers
+from .tensors import allows_tf32
 
 cache_emptyings = 0
 
@@ -65,7 +66,7 @@ def install(_torch: Any) -> None:
     Override("threads", torch.get_num_threads, torch.set_num_threads, int).follow("set_num_threads")
     Override("detect_anomaly", torch.is_anomaly_enabled, torch.set_anomaly_enabled, is_on).follow("set_anomaly_enabled")
     Override("cudnn_benchmark", built_in._get_cudnn_benchmark, built_in._set_cudnn_benchmark, is_on)
-    Override("precision", built_in._get_cublas_allow_tf32, built_in._set_cublas_allow_tf32, {"tf32": True}.get)
+    Override("precision", allows_tf32, built_in._set_cublas_allow_tf32, {"tf32": True}.get)
     Override("affinity", lambda: os.sched_getaffinity(0), workers.confine, {"off": workers.allowed_cores()}.get)
     Override("compile", lambda: torch._dynamo.config.disable, _disable_compiler, {"off": True}.get)
     if state.may_be_wanted("empty_cache"):

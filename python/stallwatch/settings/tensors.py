@@ -38,6 +38,12 @@ def relative_difference(expected: Iterable[torch.Tensor], found: Iterable[torch.
     return math.sqrt(error / size) if size else math.inf if error else 0.0
 
 
+def allows_tf32() -> bool:
+    """The older flag raises if the job has used the newer one, which came with torch 2.9."""
+    matmul = torch.backends.cuda.matmul
+    return bool(matmul.fp32_precision == "tf32" if hasattr(torch.backends, "fp32_precision") else matmul.allow_tf32)
+
+
 def is_rounding_coarse(model: torch.nn.Module) -> bool:
     """Whether the model computes in 16 bits or in TF32, as a GPU's convolutions do by default."""
     weight = next(model.parameters())
@@ -47,9 +53,7 @@ def is_rounding_coarse(model: torch.nn.Module) -> bool:
     if "_original_forward" in vars(model):
         return True
     uses_cudnn = (torch.nn.modules.conv._ConvNd, torch.nn.RNNBase)
-    return weight.is_cuda and (
-        torch._C._get_cublas_allow_tf32() or any(isinstance(each, uses_cudnn) for each in model.modules())
-    )
+    return weight.is_cuda and (allows_tf32() or any(isinstance(each, uses_cudnn) for each in model.modules()))
 
 
 @contextlib.contextmanager

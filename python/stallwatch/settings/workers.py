@@ -27,6 +27,7 @@ class WorkerStart:
     """Stands for the job's `worker_init_fn`, and runs after it."""
 
     own: Callable[[int], None] | None
+    collate: object
     threads: int | None
     cores: frozenset[int] | None
     reseeds: bool
@@ -35,6 +36,7 @@ class WorkerStart:
         info = torch.utils.data.get_worker_info()
         if self.reseeds and info is not None:
             datasets.reseed(info.dataset, info.seed)
+            datasets.reseed(self.collate, info.seed + 1)
         if self.own is not None:
             self.own(worker)
         if self.threads is not None:

@@ -23,9 +23,6 @@ class Loop(Protocol):
 
     def introduce(self) -> Message: ...
     def drain(self) -> None: ...
-    def warm_steps(self) -> int:
-        """Returns how many steps the last switch needs before they are steady."""
-
     def begin_block(self) -> None: ...
     def end_block(self, block: dict[str, float]) -> Message: ...
     def offer(self, request: Message, usual: dict[str, float]) -> list[Message]: ...
@@ -35,7 +32,7 @@ class Loop(Protocol):
 class Agent:
     def __init__(self, loop: Loop) -> None:
         self.loop = loop
-        self.meter = Meter(loop.drain, lambda: self.send({"event": "pause"}))
+        self.meter = Meter(loop.drain, lambda begins: self.send({"event": "pause", "begins": begins}))
         self.usual: dict[str, dict[str, float]] = {}  # This holds the sums of all blocks, for each set of settings.
         self.is_answering = False
         self.pid = os.getpid()
@@ -80,8 +77,7 @@ class Agent:
     def measure(self, request: Message) -> Generator[None, None, Message]:
         began = time.perf_counter()
         state.switch(request["settings"])
-        warm = max(request["warm"], self.loop.warm_steps())
-        for _ in range(warm):
+        for _ in range(request["warm"]):
             yield
         self.loop.begin_block()
         self.meter.begin()
@@ -99,10 +95,12 @@ class Agent:
             **block,
             **details,
             "is_steady": is_steady,
-            "steps_taken": warm + request["steps"],
+            "steps_taken": request["warm"] + request["steps"],
             "took_s": time.perf_counter() - began,
             "transient_bytes": _take_transient_memory(),
-            "declined": {name: state.declined[name, value] for name, value in wanted if (name, value) in state.declined},
+            "declined": {
+                name: state.declined[name, value] for name, value in wanted if (name, value) in state.declined
+            },
             "applied": [name for name, value in wanted if (name, value) in state.applied],
         }
 

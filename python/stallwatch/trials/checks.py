@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import copy
+import hashlib
+import io
 import itertools
+import pickle
 import random
 import sys
 from collections.abc import Iterator
@@ -19,7 +22,7 @@ from . import loader_pass
 from .agent import Message
 
 if TYPE_CHECKING:
-    from .torch_loop import Call, TorchLoop
+    from .torch_loop import CapturedCall, TorchLoop
 
 # Each pair is the largest relative difference in the outputs, and in the gradients.
 _TOLERANCE = (1e-3, 2e-2)
@@ -29,21 +32,33 @@ _DATA_TOLERANCE = 1e-5  # Another number of threads may round a sum differently.
 _UPDATE_TOLERANCE = 1e-2
 _WEIGHTS_UPDATED = 8
 
-_MODEL_SETTINGS = ("threads", "attention", "gradient_checkpointing", "channels_last", "compile", "cuda_graphs", "precision")
+_MODEL_SETTINGS = (
+    "threads",
+    "attention",
+    "gradient_checkpointing",
+    "channels_last",
+    "compile",
+    "cuda_graphs",
+    "precision",
+)
 
 
 def check(loop: TorchLoop, request: Message) -> Message:
     """Compares the job under the settings `before` and `after`, which differ in `setting`."""
     name, before, after = request["setting"], request["before"], request["after"]
     if name is None:
-        return _check_saving(loop, before, after)
+        try:
+            form = _describe_saved(loop, after)
+        except Exception:
+            return {}  # The model cannot be called twice with the same inputs, as when it updates a cache.
+        return {"form": {part: hashlib.sha256(repr(each).encode()).hexdigest() for part, each in form.items()}}
     if name in loaders.NAMES and loader_pass.latest is not None:
         return _check_samples(loader_pass.latest, before, after)
     if name == "optimizer":
         return _check_updates(loop, before, after)
     results: list[Message] = []
     for root, call in loop.calls.items() if name in _MODEL_SETTINGS and not loop.is_captured else ():
-        if root.model is not None and not root.is_sharded:
+        if root.model is not None and root.is_open():
             results.append(_check_model(root, call, name, before, after))
     return max(results, key=lambda each: ("problem" in each, each.get("difference", 0)), default={})
 
@@ -62,7 +77,9 @@ def _is_same(one: Any, other: Any) -> bool:
         return not isinstance(one, (str, bytes, int, float)) or one == other or one != one
     if not isinstance(other, torch.Tensor) or (one.shape, one.dtype) != (other.shape, other.dtype):
         return False
-    return relative_difference([one], [other]) <= _DATA_TOLERANCE if one.is_floating_point() else torch.equal(one, other)
+    return (
+        relative_difference([one], [other]) <= _DATA_TOLERANCE if one.is_floating_point() else torch.equal(one, other)
+    )
 
 
 def _fetch(loader: Any, indices: list[Any] | None, count: int, settings: dict[str, str], seed: int) -> list[list[Any]]:
@@ -93,12 +110,17 @@ def _check_samples(epoch: loader_pass.Pass, before: dict[str, str], after: dict[
         batches = _fetch(loader, None, count, after, 1)
         if before.get("num_workers") == after.get("num_workers"):
             return {}
-        if any(len(one) == len(other) and all(map(_is_same, one, other)) for one, other in itertools.combinations(batches, 2)):
+        if any(
+            len(one) == len(other) and all(map(_is_same, one, other))
+            for one, other in itertools.combinations(batches, 2)
+        ):
             return {"problem": "two workers gave the same batch, so the dataset does not shard"}
         return {"changes_random_stream": True}
     indices = list(itertools.islice(loader._index_sampler, count))
-    state_before = datasets.take_snapshot(loader.dataset)
-    first, second, tuned = (_fetch(loader, indices, count, each, seed) for seed, each in enumerate((before, before, after)))
+    state_before = datasets.take_snapshot(loader)
+    first, second, tuned = (
+        _fetch(loader, indices, count, each, seed) for seed, each in enumerate((before, before, after))
+    )
     is_random = False
     for one, again, other in zip(first, second, tuned, strict=True):
         if len(one) != len(again):
@@ -110,7 +132,7 @@ def _check_samples(epoch: loader_pass.Pass, before: dict[str, str], after: dict[
         if len(other) != len(one) or not all(itertools.compress(map(_is_same, one, other), is_fixed)):
             return {"problem": "the loader gave other samples for the same indices"}
     if is_random and epoch.history.counts_its_reads:
-        changed = ", ".join(datasets.list_changes(state_before, datasets.take_snapshot(loader.dataset)))
+        changed = ", ".join(datasets.list_changes(state_before, datasets.take_snapshot(loader)))
         return {"problem": f"the samples may depend on the dataset's `{changed}`, which workers would not share"}
     return {"changes_random_stream": is_random}
 
@@ -127,7 +149,9 @@ def _with_fresh_gradients(model: Any) -> Iterator[None]:
             weight.grad = gradient
 
 
-def _run_model(root: models.Root, call: Call, settings: dict[str, str], seed: int = 0) -> tuple[list[Any], list[Any]]:
+def _run_model(
+    root: models.Root, call: CapturedCall, settings: dict[str, str], seed: int = 0
+) -> tuple[list[Any], list[Any]]:
     """Returns the outputs and the gradients for the captured batch, with the same random draws each time."""
     state.switch(settings)
     model = root.model
@@ -145,7 +169,9 @@ def _run_model(root: models.Root, call: Call, settings: dict[str, str], seed: in
         return [each.detach().cpu() for each in outputs], gradients
 
 
-def _check_model(root: models.Root, call: Call, name: str, before: dict[str, str], after: dict[str, str]) -> Message:
+def _check_model(
+    root: models.Root, call: CapturedCall, name: str, before: dict[str, str], after: dict[str, str]
+) -> Message:
     # The reference is not compiled, and dropout stays as it is if there is none, since each change compiles anew.
     eager = {each: value for each, value in before.items() if each not in ("compile", "cuda_graphs")}
     if name not in ("compile", "cuda_graphs"):
@@ -163,7 +189,9 @@ def _check_model(root: models.Root, call: Call, name: str, before: dict[str, str
         return {"problem": "the model has other outputs or gradients with it"}
     is_coarse = call.autocast is not None or is_rounding_coarse(root.model)
     tolerances = _LOWERED_TOLERANCE if name == "precision" else _COARSE_TOLERANCE if is_coarse else _TOLERANCE
-    in_outputs = max((relative_difference([one], [other]) for one, other in zip(expected[0], found[0], strict=True)), default=0)
+    in_outputs = max(
+        (relative_difference([one], [other]) for one, other in zip(expected[0], found[0], strict=True)), default=0
+    )
     differences = (in_outputs, relative_difference(expected[1], found[1]))
     for what, difference, tolerance in zip(("outputs", "gradients"), differences, tolerances, strict=True):
         if not difference <= tolerance:
@@ -193,32 +221,58 @@ def _check_updates(loop: TorchLoop, before: dict[str, str], after: dict[str, str
                 type(optimizer).step(twin)
                 updates.append([each.detach() - weight.detach() for weight, each in zip(weights, copies, strict=True)])
             worst = max(worst, relative_difference(*updates) if updates else 0)
-    is_coarse = any(group["params"][0].element_size() < 4 for each in loop.optimizers for group in each.param_groups if group["params"])
+    is_coarse = any(
+        group["params"][0].element_size() < 4
+        for each in loop.optimizers
+        for group in each.param_groups
+        if group["params"]
+    )
     if not worst <= (_COARSE_TOLERANCE[1] if is_coarse else _UPDATE_TOLERANCE):
         return {"problem": f"the optimizer's update differs by {worst:.2%}"}
     return {"difference": worst}
 
 
+def _match_sizes(output: torch.Tensor, call: CapturedCall) -> bool:
+    """Batches differ between launches, so this says only whether an output is as long as the model's input."""
+    given = next((each for each in list_tensors(call.inputs) if each.dim() == 2 and not each.is_floating_point()), None)
+    return given is None or output.dim() < 3 or output.shape[1] == given.shape[1]
+
+
 def _describe_saved(loop: TorchLoop, settings: dict[str, str]) -> dict[str, object]:
-    """Returns the form of what a checkpoint holds and of what an evaluation gives, after a step with those settings."""
+    """Returns the form of what a checkpoint holds and of what an evaluation gives, with those settings."""
     form: dict[str, object] = {}
     for number, (root, call) in enumerate(loop.calls.items()):
-        if root.model is None or root.is_sharded or loop.is_captured:
+        if root.model is None or not root.is_open() or loop.is_captured:
             continue
-        _run_model(root, call, settings)
+        state.switch(settings)
+        form[f"a pickle of model {number}"] = _pickles_alone(root.model)
         tensors = {name: each for name, each in root.model.state_dict().items() if isinstance(each, torch.Tensor)}
-        form[f"the checkpoint of model {number}"] = {name: (each.shape, each.dtype, each.is_contiguous()) for name, each in tensors.items()}
-        with torch.no_grad(), keeping_state(root.model):
-            with torch.autocast(root.device.type, call.autocast, enabled=call.autocast is not None):
-                outputs = list_tensors(root.run(call.inputs))
-        form[f"an evaluation's output of model {number}"] = [(each.shape, each.dtype) for each in outputs]
-    for number, optimizer in enumerate(loop.optimizers):
-        groups = optimizer.param_groups
-        form[f"the checkpoint of optimizer {number}"] = [(group.get("fused"), group.get("foreach")) for group in groups]
+        form[f"the checkpoint of model {number}"] = {
+            name: (each.shape, each.dtype, each.is_contiguous()) for name, each in tensors.items()
+        }
+        if not loop.trains:
+            continue
+        autocast = torch.autocast(root.device.type, call.autocast, enabled=call.autocast is not None)
+        with torch.no_grad(), keeping_state(root.model), autocast:
+            outputs = list_tensors(root.run(call.inputs))
+        form[f"an evaluation's output of model {number}"] = [
+            (each.dim(), each.dtype, _match_sizes(each, call)) for each in outputs
+        ]
+    groups = [group for optimizer in loop.optimizers for group in optimizer.param_groups]
+    form["the optimizer's checkpoint"] = sorted({repr((group.get("fused"), group.get("foreach"))) for group in groups})
     return form
 
 
-def _check_saving(loop: TorchLoop, before: dict[str, str], after: dict[str, str]) -> Message:
-    tuned, untuned = _describe_saved(loop, after), _describe_saved(loop, before)
-    changed = [name for name in untuned if untuned[name] != tuned[name]]
-    return {"problem": f"{changed[0]} would have another form"} if changed else {}
+class _PicklerWithoutTensors(pickle.Pickler):
+    def persistent_id(self, value: object) -> str | None:
+        return "tensor" if isinstance(value, torch.Tensor) else None
+
+
+def _pickles_alone(model: Any) -> bool:
+    """Whether `torch.save(model)` works, and gives a file that loads where stallwatch is not."""
+    pickled = io.BytesIO()
+    try:
+        _PicklerWithoutTensors(pickled).dump(model)
+    except Exception:
+        return False
+    return b"_stallwatch" not in pickled.getvalue()

@@ -107,7 +107,10 @@ class Pass:
         except Exception as error:
             if not (changed := [name for name in loaders.NAMES if state.value(name)]):
                 raise
-            state.decline(changed[-1] if "num_workers" not in changed else "num_workers", f"the loader failed ({state.describe(error)})")
+            state.decline(
+                changed[-1] if "num_workers" not in changed else "num_workers",
+                f"the loader failed ({state.describe(error)})",
+            )
             return next(self)
         self._count(time.perf_counter() - began, time.thread_time() - began_cpu)
         self._watch_dataset(is_before=False)
@@ -160,7 +163,7 @@ class Pass:
         if history.fetches >= _FETCHES_WATCHED or self.loader.num_workers > 0 or not self.is_indexed:
             return
         history.fetches += not is_before
-        before, history.snapshot = history.snapshot, datasets.take_snapshot(self.loader.dataset)
+        before, history.snapshot = history.snapshot, datasets.take_snapshot(self.loader)
         for name in datasets.list_changes(before, history.snapshot) if before and history.fetches > 1 else ():
             if is_before:
                 history.obstacle = f"the job changes the dataset's `{name}` in mid-epoch, which workers would not see"

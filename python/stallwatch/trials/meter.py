@@ -9,12 +9,13 @@ from collections.abc import Callable
 from typing import Any
 
 _FEWEST_STEPS_TO_JUDGE = 4
+_IDLE_DRAIN_S = 2e-4
 
 
 class Meter:
     """An evaluation or a checkpoint pauses the clock until the end of the next step, which is then not counted."""
 
-    def __init__(self, drain: Callable[[], None], tell_pause: Callable[[], None]) -> None:
+    def __init__(self, drain: Callable[[], None], tell_pause: Callable[[bool], None]) -> None:
         self.drain, self.tell_pause = drain, tell_pause
         self.all_steps = self.all_paused_steps = 0
         self.paused_at: float | None = None
@@ -25,6 +26,7 @@ class Meter:
     def begin(self) -> None:
         self.drain()
         self.began, self.paused_s, self.steps = time.perf_counter(), 0.0, 0
+        self.step_began = self.began
         # These are sums by name, such as samples or the seconds spent waiting for input. A count may be a tensor.
         self.totals: dict[str, Any] = defaultdict(int)
         self.in_step: dict[str, Any] = defaultdict(int)
@@ -36,9 +38,12 @@ class Meter:
         # What happens in most steps, such as a GAN's pass without gradients, is a part of them.
         is_usual = self.all_steps >= _FEWEST_STEPS_TO_JUDGE and 2 * self.all_paused_steps > self.all_steps
         if self.paused_at is None and not is_usual:
+            asked = time.perf_counter()
             self.drain()
-            self.paused_at = time.perf_counter()
-            self.tell_pause()
+            # Unless the device was still busy with the counted steps, the time since their end is no part of them.
+            was_idle = time.perf_counter() - asked < _IDLE_DRAIN_S
+            self.paused_at = self.step_began if was_idle else time.perf_counter()
+            self.tell_pause(True)
         self.in_step["pauses"] = 1
 
     def end_step(self) -> None:
@@ -52,7 +57,9 @@ class Meter:
             self.drain()
             self.paused_s += time.perf_counter() - self.paused_at
             self.paused_at = None
+            self.tell_pause(False)
         self.in_step.clear()
+        self.step_began = time.perf_counter()
 
     def finish(self) -> dict[str, float]:
         self.drain()

@@ -13,7 +13,7 @@ import torch
 
 from ..hooks import configuration
 from ..settings import attention, loaders, models, optimizers, padding, state, workers
-from ..settings.tensors import is_rounding_coarse
+from ..settings.tensors import allows_tf32, is_rounding_coarse
 from . import loader_pass
 from .agent import Message
 
@@ -43,7 +43,7 @@ class Job:
         self.options = loaders.choose_options(self.epoch.loader) if self.epoch else {"num_workers": 0}
         self.roots = [root for root in loop.calls if root.model is not None]
         self.is_on_gpu = any(root.device.type == "cuda" for root in self.roots)
-        self.open_roots = [] if loop.is_captured else [root for root in self.roots if not root.is_sharded]
+        self.open_roots = [] if loop.is_captured else [root for root in self.roots if root.is_open()]
 
     def share(self, name: str) -> float:
         return min(self.usual.get(name, 0) / max(self.usual.get("seconds", 0), 1e-9), 1)
@@ -95,7 +95,9 @@ def _num_workers(job: Job) -> Offer | None:
 
 def _persistent_workers(job: Job) -> Offer | None:
     restarts = job.options["num_workers"] and not job.options["persistent_workers"]
-    return job.for_loader("persistent_workers", ["on"], restarts and (job.spends_on("overhead_s") or job.spends_on("restart_s")))
+    return job.for_loader(
+        "persistent_workers", ["on"], restarts and (job.spends_on("overhead_s") or job.spends_on("restart_s"))
+    )
 
 
 def _prefetch_factor(job: Job) -> Offer | None:
@@ -109,7 +111,9 @@ def _pin_memory(job: Job) -> Offer | None:
 
 def _worker_threads(job: Job) -> Offer | None:
     threads = (len(os.listdir(f"/proc/{pid}/task")) for pid in job.worker_pids())
-    return Offer(None, [1]) if any(job.is_asked_for or count > _THREADS_OF_A_PLAIN_WORKER for count in threads) else None
+    return (
+        Offer(None, [1]) if any(job.is_asked_for or count > _THREADS_OF_A_PLAIN_WORKER for count in threads) else None
+    )
 
 
 def _affinity(job: Job) -> Offer | None:
@@ -120,7 +124,11 @@ def _affinity(job: Job) -> Offer | None:
 def _threads(job: Job) -> Offer | None:
     now = torch.get_num_threads()
     if job.is_on_gpu:
-        return Offer(now, [1]) if job.is_asked_for or (not job.options["num_workers"] and job.spends_on("input_s")) else None
+        return (
+            Offer(now, [1])
+            if job.is_asked_for or (not job.options["num_workers"] and job.spends_on("input_s"))
+            else None
+        )
     return Offer(now, [job.cores, max(job.cores // 2, 1), max(job.cores - job.options["num_workers"], 1)])
 
 
@@ -165,23 +173,31 @@ def _compile(job: Job) -> Offer | None:
     if not _is_compiled_by_job(job):
         return _switch("on", job.open_roots)
     # Compiled code is worth switching off only if it is compiled again and again.
-    return _switch("off", job.is_asked_for or torch._dynamo.utils.counters["stats"]["unique_graphs"] > 4 * len(job.roots))
+    return _switch(
+        "off", job.is_asked_for or torch._dynamo.utils.counters["stats"]["unique_graphs"] > 4 * len(job.roots)
+    )
 
 
 def _precision(job: Job) -> Offer | None:
     def is_full(root: models.Root) -> bool:
         is_wrapped = "_original_forward" in vars(root.model) and is_rounding_coarse(root.model)
-        return next(root.model.parameters()).dtype == torch.float32 and not job.loop.calls[root].autocast and not is_wrapped
+        return (
+            next(root.model.parameters()).dtype == torch.float32
+            and not job.loop.calls[root].autocast
+            and not is_wrapped
+        )
 
     if not job.open_roots or not all(map(is_full, job.open_roots)):
         return None
     if job.is_on_gpu:
         has_tensor_cores = torch.cuda.get_device_capability()[0] >= 8
-        values = ["bf16"] + ([] if torch._C._get_cublas_allow_tf32() else ["tf32"])
+        values = ["bf16"] + ([] if allows_tf32() else ["tf32"])
         return Offer("float32", values, obstacle=None if has_tensor_cores else "this GPU has neither bf16 nor tf32")
     with open("/proc/cpuinfo") as processors:
         is_fast = "bf16" in processors.read()
-    return Offer("float32", ["bf16"], obstacle=None if is_fast or job.is_asked_for else "this CPU has no bf16 instructions")
+    return Offer(
+        "float32", ["bf16"], obstacle=None if is_fast or job.is_asked_for else "this CPU has no bf16 instructions"
+    )
 
 
 # What is cheap to try and likely to gain comes first.
@@ -208,14 +224,28 @@ _OFFERS: dict[str, Callable[[Job], Offer | None]] = {
 }
 
 
+def _make_offer(name: str, job: Job) -> Offer | None:
+    try:
+        return _OFFERS[name](job)
+    except Exception as error:
+        return Offer(None, [""], obstacle=f"the job could not be inspected for it ({state.describe(error)})")
+
+
 def list_offers(job: Job) -> list[Message]:
     def spell(value: object) -> str | None:
         return None if value is None else ("on" if value else "off") if isinstance(value, bool) else str(value)
 
     return [
-        {"setting": name, "from": spell(offer.current), "to": to, "obstacle": offer.obstacle, "along": offer.along, "line": offer.line}
-        for name, make in _OFFERS.items()
-        if (offer := make(job))
+        {
+            "setting": name,
+            "from": spell(offer.current),
+            "to": to,
+            "obstacle": offer.obstacle,
+            "along": offer.along,
+            "line": offer.line,
+        }
+        for name in _OFFERS
+        if (offer := _make_offer(name, job))
         for to in dict.fromkeys(map(spell, offer.values))
         if to not in (spell(offer.current), state.wanted.get(name))
     ]

@@ -31,9 +31,6 @@ class OnnxLoop:
     def drain(self) -> None:
         """A session's run returns only once its device has finished."""
 
-    def warm_steps(self) -> int:
-        return 0
-
     def begin_block(self) -> None:
         """There is nothing to note beyond the meter's sums."""
 
@@ -55,10 +52,16 @@ class OnnxLoop:
         for settings in (request["before"], request["after"]):
             state.switch(settings)
             arrays = self.run(self.session(), *self.arguments)
-            outputs.append([each.astype(float) for each in arrays if isinstance(each, numpy.ndarray) and each.dtype.kind in "biuf"])
+            outputs.append(
+                [each.astype(float) for each in arrays if isinstance(each, numpy.ndarray) and each.dtype.kind in "biuf"]
+            )
         norm = numpy.linalg.norm
-        worst = max((float(norm(one - other) / (norm(one) or 1)) for one, other in zip(*outputs, strict=True)), default=0)
-        return {"difference": worst} if worst <= _TOLERANCE else {"problem": f"the model's outputs differ by {worst:.2%}"}
+        worst = max(
+            (float(norm(one - other) / (norm(one) or 1)) for one, other in zip(*outputs, strict=True)), default=0
+        )
+        return (
+            {"difference": worst} if worst <= _TOLERANCE else {"problem": f"the model's outputs differ by {worst:.2%}"}
+        )
 
     def see_run(self, session: Any, names: Any, inputs: dict[str, Any]) -> None:
         if self.session() is None and session in onnx_sessions.sessions:

@@ -26,7 +26,7 @@ _MOST_LOSSES = 60
 
 
 @dataclass
-class Call:
+class CapturedCall:
     """A model's latest call outside evaluation."""
 
     inputs: Any
@@ -39,7 +39,7 @@ class TorchLoop:
         self.trains = trains
         self.optimizers: weakref.WeakSet[Any] = weakref.WeakSet()
         self.first_optimizer: Callable[[], Any] = lambda: None
-        self.calls: dict[models.Root, Call] = {}
+        self.calls: dict[models.Root, CapturedCall] = {}
         self.is_captured = False  # The step is replayed as a CUDA graph, so no model setting reaches it.
         self.widths: set[int] = set()
         self.losses: list[Any] = []
@@ -64,12 +64,6 @@ class TorchLoop:
         if torch.cuda.is_initialized() and not torch.cuda.is_current_stream_capturing():
             torch.cuda.synchronize()
 
-    def warm_steps(self) -> int:
-        current = loader_pass.latest
-        if current is None or current.choice == loader_pass.current_choice():
-            return 0
-        return max(int(loaders.choose_options(current.loader)["num_workers"]), 1)
-
     def begin_block(self) -> None:
         self.ready_before = loader_pass.latest.ready_batches() if loader_pass.latest else 0
         self.counts_before = (process.cache_emptyings, recomputation.calls)
@@ -83,7 +77,9 @@ class TorchLoop:
         details: Message = {"losses": losses, "lengths_vary": len(self.widths) > 1}
         if torch.cuda.is_initialized():
             free, total = torch.cuda.mem_get_info()
-            details["gpu_free_share"] = (free + torch.cuda.memory_reserved() - torch.cuda.max_memory_allocated()) / total
+            details["gpu_free_share"] = (
+                free + torch.cuda.memory_reserved() - torch.cuda.max_memory_allocated()
+            ) / total
         if (current := loader_pass.latest) is None or not block["batches"]:
             return details
         if current.length:
@@ -95,7 +91,12 @@ class TorchLoop:
         is_steady = block["restart_s"] > 0 or used_up < max(2, 0.1 * block["batches"])
         batches_per_step = block["batches"] / block["steps"]
         period = current.length if current.length and current.length <= 8 else current.loader.num_workers
-        return {**details, "is_steady": is_steady, "period": math.ceil(period / batches_per_step)}
+        return {
+            **details,
+            "own_workers": loaders.record_of(current.loader).own["num_workers"],
+            "is_steady": is_steady,
+            "period": math.ceil(period / batches_per_step),
+        }
 
     def offer(self, request: Message, usual: dict[str, float]) -> list[Message]:
         return offers.list_offers(offers.Job(self, request, usual))
@@ -107,7 +108,7 @@ class TorchLoop:
         is_first_model = not self.calls or root is next(iter(self.calls))
         device = root.device.type
         autocast = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else None
-        self.calls[root] = Call(map_tensors(torch.Tensor.detach, inputs), autocast, torch.is_grad_enabled())
+        self.calls[root] = CapturedCall(map_tensors(torch.Tensor.detach, inputs), autocast, torch.is_grad_enabled())
         if (current := agent.current()) is None or not is_first_model:
             return
         tensors = [each for each in list_tensors(inputs) if each.dim() > 0]

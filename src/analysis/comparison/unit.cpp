@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "analysis/facts/parts.hpp"
 #include "analysis/facts/steady.hpp"
 #include "analysis/guard/rule.hpp"
 #include "analysis/report.hpp"
@@ -52,7 +53,10 @@ bool ran_until_a_deadline(const CommonUnit& unit) {
   const auto [fewer, more] = std::minmax(unit.before.amount, unit.after.amount);
   const double factor = std::round(more / fewer);
   const bool divides = factor > 1 && std::abs(more - (factor * fewer)) < factor;
-  return !divides && is_same_amount(unit.before.steady_s(), unit.after.steady_s());
+  // The last step may run past the deadline.
+  const double longest_step_s = 1 / std::min(unit.before.per_s, unit.after.per_s);
+  return !divides && (is_same_amount(unit.before.steady_s(), unit.after.steady_s()) ||
+                      std::abs(unit.before.steady_s() - unit.after.steady_s()) <= longest_step_s);
 }
 
 // A step or an item has no known size. If two whole jobs made different numbers of them, the size may have changed.
@@ -76,7 +80,11 @@ std::optional<CountedWork> count_rows(ReportedRun recorded) {
     if (count > 0 && steady_s > 0 && (!rows || amount > rows->amount))
       rows = {.per_s = amount / steady_s, .amount = amount};
   };
-  for (const LoopTotals& loop : whole.loops) consider(loop.iterations, seconds(loop.total_ns));
+  for (const LoopTotals& loop : whole.loops) {
+    // A brief bar, such as that of a model's loading, is not the job's work.
+    if (3 * loop.total_ns >= whole.covered_ns - time_in_imports(whole))
+      consider(loop.iterations, seconds(loop.total_ns));
+  }
   if (!has_a_rate(recorded.report)) return rows;
   const CountedWork last = work_in(*recorded.report.throughput, &Throughput::per_s);
   for (const StageReport& stage : recorded.report.stages) {

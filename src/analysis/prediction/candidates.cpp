@@ -42,10 +42,7 @@ class Search {
   using Busy = std::pair<double, std::string>;
 
   void add(const Changes& changes) {
-    if (std::ranges::any_of(tried_, [&](const Prediction& each) {
-          return each.makes(changes);
-        }))
-      return;
+    if (std::ranges::any_of(tried_, [&](const Prediction& each) { return each.makes(changes); })) return;
     if (Prediction replayed = predictor_.predict(changes); replayed.gain) tried_.push_back(std::move(replayed));
   }
 

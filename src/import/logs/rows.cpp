@@ -14,6 +14,7 @@ namespace stallwatch::logs {
 namespace {
 
 constexpr double kLargestStep = 1e18;
+constexpr std::int64_t kRowsThatShowTheColumns = 3;
 
 constexpr std::size_t at(Column column) { return static_cast<std::size_t>(column); }
 
@@ -65,7 +66,9 @@ std::int64_t Rows::add_earlier_epochs(std::int64_t step, const Cell* epoch, bool
   if (const auto known = offsets_.lower_bound(number); known != offsets_.end()) return step + known->second;
   if (!is_main) return step + so_far;
   const std::int64_t last = last_main_step();
-  const bool begins_again = !offsets_.empty() && step + so_far <= last && last < std::int64_t{1} << 60;
+  // An equal step is the same step logged again, unless the last epoch had only that one.
+  const bool goes_back = step + so_far < last || (step + so_far == last && step <= 1);
+  const bool begins_again = !offsets_.empty() && goes_back && last < std::int64_t{1} << 60;
   return step + (offsets_[number] = begins_again ? last + (step == 0 ? 1 : 0) : so_far);
 }
 
@@ -102,7 +105,17 @@ void Rows::find_total(const Special& cells, std::int64_t step) {
   if (total >= 1.0 && total < kLargestStep) log_.total_steps = static_cast<std::int64_t>(*total);
 }
 
-Nanos Rows::find_time(const Special& cells) {
+// A resumed job's clock starts again from zero.
+Nanos Rows::add_earlier_runs(Nanos elapsed) {
+  if (2 * elapsed < last_elapsed_ && elapsed_before_ < Nanos{1} << 60) {
+    elapsed_before_ += last_elapsed_;
+    ++log_.remarks["restarts of the elapsed time, which were added up"];
+  }
+  last_elapsed_ = elapsed;
+  return elapsed_before_ + elapsed;
+}
+
+Nanos Rows::find_time(const Special& cells, bool is_main) {
   for (const Column column : {Column::date, Column::time}) {
     const Cell* cell = cells[at(column)];
     if (cell == nullptr) continue;
@@ -115,8 +128,10 @@ Nanos Rows::find_time(const Special& cells) {
   for (const Column column : {Column::elapsed, Column::runtime}) {
     const Cell* cell = cells[at(column)];
     if (cell == nullptr || log_.began_at) continue;
-    if (cell->number >= 0.0 && cell->number < 1e9) return std::llround(*cell->number * 1e9);
-    if (const auto elapsed = parse_elapsed(cell->text)) return *elapsed;
+    const auto elapsed = cell->number >= 0.0 && cell->number < 1e9
+                             ? std::optional<Nanos>(std::llround(*cell->number * 1e9))
+                             : parse_elapsed(cell->text);
+    if (elapsed) return is_main ? add_earlier_runs(*elapsed) : *elapsed + elapsed_before_;
     ++log_.remarks["unreadable elapsed times (write them as seconds, 1:02:03 or 1h 2m 3s)"];
   }
   return kNoTime;
@@ -146,7 +161,10 @@ void Rows::add(std::span<const Cell> row) {
   const std::string mode = cells[at(Column::mode)] != nullptr ? lowercase(cells[at(Column::mode)]->text) : "";
   const bool evaluates = mode.starts_with("val") || mode.starts_with("eval") || mode == "test" || mode == "dev";
   const Cell* rank = cells[at(Column::rank)];
-  const std::string of_rank = is_a_count(rank) && rank->number > 0.0 ? std::format(" of rank {}", *rank->number) : "";
+  // The lowest rank seen has the plain names, also where the column is a LoRA's rank and never changes.
+  if (is_a_count(rank)) lowest_rank_ = std::min(lowest_rank_, *rank->number);
+  const std::string of_rank =
+      is_a_count(rank) && rank->number > lowest_rank_ ? std::format(" of rank {}", *rank->number) : "";
   const bool is_main = !evaluates && !is_long && of_rank.empty() && has_main_metric(row);
   const bool has_counter = find_counter(cells) != nullptr || cells[at(Column::epoch)] != nullptr;
   // A closing summary has no step of its own, and would replace the last real value.
@@ -161,8 +179,19 @@ void Rows::add(std::span<const Cell> row) {
     return;
   }
   ++rows_;
+  // pandas and orjson write a NaN as an empty cell or as null.
+  const bool logs_the_rest = std::ranges::any_of(
+      row, [&](const Cell& cell) { return cell.column == Column::metric && beside_main_.contains(cell.name); });
+  const bool has_other_metrics = std::ranges::any_of(
+      row, [&](const Cell& cell) { return cell.column == Column::metric && !beside_main_.contains(cell.name); });
+  if (is_main && rows_ <= kRowsThatShowTheColumns) {
+    for (const Cell& cell : row) beside_main_.insert(cell.name);
+  }
+  if (!is_main && !evaluates && of_rank.empty() && logs_the_rest && !has_other_metrics && *step > last_main_step() &&
+      is_a_training_loss(main_metric_))
+    ++log_.remarks[std::format("rows with an empty {}, which may stand for NaN", main_metric_)];
   if (is_main && *step < last_main_step()) log_.forget_from(*step + 1);
-  const Nanos time = find_time(cells);
+  const Nanos time = find_time(cells, is_main);
   if (!evaluates || cells[at(Column::total_steps)] != nullptr) find_total(cells, *step);
   for (const Cell& cell : row) {
     const Column column = cell.column;

@@ -38,7 +38,8 @@ class Rows {
   std::int64_t add_earlier_epochs(std::int64_t step, const Cell* epoch, bool is_main);
   std::optional<std::int64_t> find_step(const Special& cells, bool evaluates, bool is_main);
   void find_total(const Special& cells, std::int64_t step);
-  Nanos find_time(const Special& cells);
+  Nanos add_earlier_runs(Nanos elapsed);
+  Nanos find_time(const Special& cells, bool is_main);
   void add_point(const std::string& name, Point point, bool is_main);
 
   Log& log_;
@@ -53,6 +54,10 @@ class Rows {
   // In a log whose steps restart with each epoch, this maps an epoch to the number of steps before it.
   std::map<std::int64_t, std::int64_t> offsets_;
   std::int64_t repeats_ = 0;
+  std::set<std::string> beside_main_;  // These columns are in the first rows that have the main metric.
+  double lowest_rank_ = 1e18;
+  Nanos last_elapsed_ = 0;
+  Nanos elapsed_before_ = 0;
 };
 
 }  // namespace stallwatch::logs

@@ -63,17 +63,20 @@ struct Dialect {
 
 char choose_decimal_mark(std::string_view rows, char separator) {
   std::string unclear;
-  bool has_points = false;
+  std::int64_t points = 0;
+  std::int64_t commas = 0;
   for (Texts cells; !rows.empty();) {
     take_record(rows, separator, cells);
     for (const std::string& cell : cells) {
       const char mark = find_decimal_mark(cell);
-      if (mark == ',') return mark;
-      has_points = has_points || mark == '.';
+      commas += mark == ',' ? 1 : 0;
+      points += mark == '.' ? 1 : 0;
       if (mark == '?') unclear = cell;
     }
   }
-  if (has_points || unclear.empty()) return '.';
+  // Among decimal points, a cell such as "0,1" is a list.
+  if (commas > 0 && (points == 0 || (separator != ',' && commas > points))) return ',';
+  if (points > 0 || unclear.empty()) return '.';
   if (separator == ';') return ',';
   throw bad_input(std::format(
       "has the ambiguous number '{}': its comma may mark decimals or thousands; save the file with decimal points",

@@ -11,7 +11,9 @@ namespace stallwatch {
 
 using Json = nlohmann::ordered_json;
 
-inline std::string dump(const Json& document) { return document.dump(2, ' ', true, Json::error_handler_t::replace) + '\n'; }
+inline std::string dump(const Json& document) {
+  return document.dump(2, ' ', true, Json::error_handler_t::replace) + '\n';
+}
 
 inline Json json(bool value) { return value; }
 inline Json json(std::int64_t value) { return value; }

@@ -45,7 +45,10 @@ Json json(const Machine& machine) {
 }
 
 Json json(const RequestedSetting& setting) {
-  return {{"setting", setting.name}, {"value", setting.value}, {"took_effect", setting.took_effect}, {"reason", json(setting.reason)}};
+  return {{"setting", setting.name},
+          {"value", setting.value},
+          {"took_effect", setting.took_effect},
+          {"reason", json(setting.reason)}};
 }
 
 Json json(const RunSummary& run) {

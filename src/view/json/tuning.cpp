@@ -9,18 +9,15 @@ namespace {
 Json speeds_json(const tuning::Measured& measured, const std::string& unit) {
   Json settings = Json::object();
   for (const auto& [setting, value] : measured.config) settings[traits_of(setting).name] = value;
-  return {{"baseline_per_s", measured.baseline_per_s},
-          {"per_s", measured.per_s()},
-          {"unit", unit},
-          {"speedup", measured.speedup.value},
-          {"low", measured.speedup.low},
-          {"high", measured.speedup.high},
-          {"confirmed", measured.is_confirmed},
-          {"settings", settings}};
+  return {{"baseline_per_s", measured.baseline_per_s}, {"per_s", measured.per_s()},   {"unit", unit},
+          {"speedup", measured.speedup.value},         {"low", measured.speedup.low}, {"high", measured.speedup.high},
+          {"confirmed", measured.is_confirmed},        {"settings", settings}};
 }
 
 Json trial_json(const tuning::Trial& trial, const tuning::Tuning& result) {
-  const auto part = [&](double tuning::Speedup::* member) { return trial.speedup ? json((*trial.speedup).*member) : Json(); };
+  const auto part = [&](double tuning::Speedup::* member) {
+    return trial.speedup ? json((*trial.speedup).*member) : Json();
+  };
   return {{"setting", traits_of(trial.setting).name},
           {"from", json(trial.from)},
           {"to", unless_empty(trial.to)},

@@ -1,4 +1,4 @@
-// The places where a trial's writes stay: download and compile caches, and what is not a file at all.
+// The download and compile caches, where the files that a trial creates stay.
 #pragma once
 
 #include <filesystem>
@@ -6,10 +6,10 @@
 
 namespace stallwatch::undo {
 
-class KeptPaths {
+class Caches {
  public:
-  // Finds the caches from this process's environment. `own` is the trial's folder.
-  explicit KeptPaths(const std::filesystem::path& own);
+  // Finds the caches from this process's environment.
+  Caches();
 
   // `path` must be absolute, with no symbolic link before its last part.
   [[nodiscard]] bool contains(const std::filesystem::path& path) const;

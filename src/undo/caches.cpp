@@ -1,4 +1,4 @@
-#include "undo/kept_paths.hpp"
+#include "undo/caches.hpp"
 
 #include <algorithm>
 
@@ -14,7 +14,7 @@ bool is_within(const fs::path& path, const fs::path& folder) {
   return text.starts_with(folder.native()) && (text.size() == length || text[length] == '/' || length == 1);
 }
 
-KeptPaths::KeptPaths(const fs::path& own) : folders_{own, "/proc", "/sys"} {
+Caches::Caches() {
   const auto set_or = [](const char* variable, const fs::path& usual) {
     return environment_variable(variable).empty() ? usual : fs::path(environment_variable(variable));
   };
@@ -23,11 +23,12 @@ KeptPaths::KeptPaths(const fs::path& own) : folders_{own, "/proc", "/sys"} {
   const fs::path hugging_face = set_or("HF_HOME", cache / "huggingface");
   for (const fs::path& folder :
        {set_or("HF_HUB_CACHE", hugging_face / "hub"), set_or("HF_XET_CACHE", hugging_face / "xet"),
-        set_or("HF_DATASETS_CACHE", hugging_face / "datasets") / "downloads", set_or("TORCH_HOME", cache / "torch") / "hub",
-        cache / "torch" / "kernels", set_or("TORCH_EXTENSIONS_DIR", cache / "torch_extensions"),
-        set_or("TORCHINDUCTOR_CACHE_DIR", "/proc"), set_or("TRITON_CACHE_DIR", home / ".triton"),
-        set_or("CUDA_CACHE_PATH", home / ".nv" / "ComputeCache"), set_or("PIP_CACHE_DIR", cache / "pip"),
-        set_or("UV_CACHE_DIR", cache / "uv"), set_or("PYTHONPYCACHEPREFIX", "/proc")}) {
+        set_or("HF_DATASETS_CACHE", hugging_face / "datasets") / "downloads",
+        set_or("TORCH_HOME", cache / "torch") / "hub", cache / "torch" / "kernels",
+        set_or("TORCH_EXTENSIONS_DIR", cache / "torch_extensions"), set_or("TORCHINDUCTOR_CACHE_DIR", "/proc"),
+        set_or("TRITON_CACHE_DIR", home / ".triton"), set_or("CUDA_CACHE_PATH", home / ".nv" / "ComputeCache"),
+        set_or("PIP_CACHE_DIR", cache / "pip"), set_or("UV_CACHE_DIR", cache / "uv"),
+        set_or("PYTHONPYCACHEPREFIX", "/proc")}) {
     std::error_code unreadable;
     const fs::path real = fs::weakly_canonical(fs::absolute(folder) / "x", unreadable).parent_path();
     // A variable that names the project's folder, or the home folder, must not switch the protection off.
@@ -35,13 +36,15 @@ KeptPaths::KeptPaths(const fs::path& own) : folders_{own, "/proc", "/sys"} {
   }
 }
 
-bool KeptPaths::contains(const fs::path& path) const {
+bool Caches::contains(const fs::path& path) const {
   const std::string& text = path.native();
   // A lock file that a killed build leaves would block every later build of that extension.
-  if (path.filename() == "lock" && !is_within(path, folders_.front())) return false;
+  if (path.filename() == "lock") return false;
   // These are known by name, because a job may choose their folder itself.
-  const bool is_a_named_cache = text.contains("/models--") || text.contains("/datasets--") || text.contains("/torchinductor_");
-  const bool is_installed_bytecode = text.contains("/__pycache__") && (text.contains("-packages/") || text.contains("/lib/python"));
+  const bool is_a_named_cache =
+      text.contains("/models--") || text.contains("/datasets--") || text.contains("/torchinductor_");
+  const bool is_installed_bytecode =
+      text.contains("/__pycache__") && (text.contains("-packages/") || text.contains("/lib/python"));
   return is_a_named_cache || is_installed_bytecode ||
          std::ranges::any_of(folders_, [&](const fs::path& folder) { return is_within(path, folder); });
 }
