@@ -177,6 +177,7 @@ std::vector<tuning::Offer> LiveJob::offers(const tuning::Config& config) {
     const Answer along = each.value("along", Answer::object());
     for (const auto& [name, value] : along.items()) offer.along[setting_named(name)] = value;
     offer.line = parse_place(text_in(each, "line"));
+    offer.options_line = parse_place(text_in(answers.front(), "options_line"));
     offer.obstacle = job_.secrets.mask_message(text_in(each, "obstacle"));
   }
   return offers;

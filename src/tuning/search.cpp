@@ -24,6 +24,7 @@ constexpr double kShortestCompileS = 15;
 constexpr double kLeastFreeMemory = 0.1;
 // After a gain of this size the bottleneck has moved, so a setting that gained nothing before may gain now.
 constexpr double kWorthRetrying = 1.5;
+constexpr double kHarmless = 0.85;
 
 bool is_compiling(Setting setting, const std::string& value) { return compiles({{setting, value}}); }
 
@@ -148,8 +149,12 @@ class Search {
         traits_of(offer.setting).effect == Effect::random_stream ? Effect::none : traits_of(offer.setting).effect;
     if (const Diagnosis::Prediction* predicted = prediction_for(offer.setting)) {
       if (predicted->to == offer.to) trial.predicted = predicted->speedup;
-      if (!trial.line) trial.line = predicted->line;
+      if (predicted->line && offer.setting != Setting::gc) trial.line = predicted->line;
     }
+    const bool has_own_option =
+        traits_of(offer.setting).code[static_cast<std::size_t>(diagnosis_.framework)] != nullptr;
+    if (offer.options_line && (has_own_option || diagnosis_.framework == Framework::onnxruntime))
+      trial.line = offer.options_line;
     return trial;
   }
 
@@ -159,6 +164,7 @@ class Search {
     const Config after = with(before, offer);
     // Only a setting that gained nothing is tried again, and never one that takes long to try.
     double& tried_at = gain_when_tried_[{offer.setting, offer.to}] = INFINITY;
+    if (offer.from) gain_when_tried_.try_emplace({offer.setting, *offer.from}, INFINITY);
     try {
       if (!offer.obstacle.empty()) throw Rejection(Outcome::rejected, offer.obstacle);
       if (is_compiling(offer.setting, offer.to)) check_time_to_compile();
@@ -176,7 +182,8 @@ class Search {
     }
     if (needs_a_launch(offer.setting))
       timer_.start_later_launches_with(trial.outcome == Outcome::kept ? after : before);
-    if (trial.outcome == Outcome::no_gain && !is_compiling(offer.setting, offer.to) && !needs_a_launch(offer.setting))
+    if (trial.outcome == Outcome::no_gain && trial.speedup.value_or(Speedup{}).value > kHarmless &&
+        !is_compiling(offer.setting, offer.to) && !needs_a_launch(offer.setting))
       tried_at = tuning_.result.speedup.value;
     std::erase_if(tuning_.trials,
                   [&](const Trial& each) { return each.setting == trial.setting && each.to == trial.to; });

@@ -38,7 +38,8 @@ struct Offer {
   std::string to;
   Config along;
   std::optional<Frame> line;
-  std::string obstacle;  // This says why the setting would not be safe.
+  std::optional<Frame> options_line;  // The job gives its framework its options here.
+  std::string obstacle;               // This says why the setting would not be safe.
 };
 
 struct Check {

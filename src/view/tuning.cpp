@@ -166,6 +166,9 @@ std::string describe_outcome(const tuning::Trial& trial) {
 
 std::string code_of(const tuning::Trial& trial, const Tuning& result) {
   if (trial.to.empty()) return "";
+  // A line is known only where the job collects by itself.
+  if (trial.setting == Setting::gc && trial.line)
+    return "gc.freeze()  # after the set-up, and remove this gc.collect()";
   std::string code = code_for(trial.setting, result.framework, trial.to);
   for (const tuning::Trial& each : result.trials) {
     // Both are arguments of the same call.
@@ -176,9 +179,7 @@ std::string code_of(const tuning::Trial& trial, const Tuning& result) {
 }
 
 std::string render_text(const Tuning& result, Style style) {
-  Lines lines;
-  for (const std::string& line : wrap(describe_headline(result), kScreenWidth, INT_MAX))
-    lines.push_back(style(Ink::bold, line));
+  Lines lines{style(Ink::bold, describe_headline(result))};
   const auto wins = [](const tuning::Trial& trial) {
     return trial.outcome == tuning::Trial::Outcome::kept && trial.setting != Setting::precision;
   };

@@ -18,7 +18,7 @@ losses = []
 for images, labels in torch.utils.data.DataLoader(rows, 32):
     optimizer.zero_grad()
     loss = torch.nn.functional.cross_entropy(model(images.cuda()), labels.cuda())
-    loss.backward()  # type: ignore[no-untyped-call]
+    loss.backward()
     optimizer.step()
     losses.append(loss.detach())
     torch.empty(1 << 28, device="cuda")

@@ -18,6 +18,7 @@ JOB, LIBRARY, INTERNAL = range(3)
 
 _STANDARD = "<standard library>"
 _STANDARD_FILES = (os.__file__.rpartition("/")[0] + "/", "<frozen ")
+_OUR_PACKAGE = __file__.rpartition("/hooks/")[0] + "/"
 _ENTRY_FUNCTIONS = ("main", "run", "train", "fit")
 _QUEUE_MODULES = ("queue", "multiprocessing.queues", "multiprocessing.managers", "asyncio.queues")
 _QUEUE_METHODS = {"put", "put_nowait", "get", "get_nowait", "empty", "full"}
@@ -53,6 +54,11 @@ def package_of(file: str) -> str:
         installed = inside.partition("/")[0].removesuffix(".py")
         _packages[file] = installed if is_installed else _STANDARD if file.startswith(_STANDARD_FILES) else ""
     return _packages[file]
+
+
+def is_the_jobs(file: str) -> bool:
+    """Whether the user wrote the file. Our own package need not be installed among the others."""
+    return not package_of(file) and not file.startswith((_OUR_PACKAGE, "<"))
 
 
 def is_library(file: str) -> bool:

@@ -10,13 +10,15 @@ import gc
 import sys
 import time
 
+from ..hooks.ownership import is_the_jobs
 from . import state
 
 _FIRST_THRESHOLD = 50_000
 _TIME_FOR_EACH_COLLECTION = 100  # The job's own collections may take a hundredth of its time.
 
+last_caller: str | None = None
 _own_thresholds: tuple[int, int, int] | None = None
-_collect_at: dict[tuple[str, int], float] = {}  # This says when each line of the job may next collect.
+_collect_at: dict[str, float] = {}  # This says when each line of the job may next collect.
 
 
 def install() -> None:
@@ -26,10 +28,12 @@ def install() -> None:
 
     @functools.wraps(collect)
     def collect_rarely(generation: int = 2) -> int:
+        global last_caller
+        began, caller = time.perf_counter(), sys._getframe(1)
+        place = f"{caller.f_code.co_filename}:{caller.f_lineno}"
+        last_caller = place if is_the_jobs(caller.f_code.co_filename) else last_caller
         if state.value("gc") != "off":
             return collect(generation)
-        began, caller = time.perf_counter(), sys._getframe(1)
-        place = (caller.f_code.co_filename, caller.f_lineno)
         if began < _collect_at.get(place, 0):
             return 0
         thaw()

@@ -18,7 +18,7 @@ from typing import Any
 
 import torch
 
-from ..hooks.ownership import package_of
+from ..hooks.ownership import is_the_jobs
 from . import state
 
 _DEEPEST = 4
@@ -33,18 +33,17 @@ Snapshot = dict[str, object]
 def _is_entered(value: object) -> bool:
     file = getattr(sys.modules.get(type(value).__module__), "__file__", None)
     is_a_transform = callable(value) and not isinstance(value, type)
-    return isinstance(value, torch.utils.data.Dataset) or is_a_transform or (file is not None and not package_of(file))
+    return isinstance(value, torch.utils.data.Dataset) or is_a_transform or (file is not None and is_the_jobs(file))
 
 
 @functools.lru_cache(256)
 def _globals_of(code: types.CodeType) -> list[str]:
-    is_the_jobs = not package_of(code.co_filename)
-    return [each.argval for each in dis.get_instructions(code) if is_the_jobs and each.opname == "LOAD_GLOBAL"]
+    return [each.argval for each in dis.get_instructions(code) if each.opname == "LOAD_GLOBAL"]
 
 
 def _variables_of(function: object) -> dict[str, Any]:
     """Returns the globals and the enclosed variables that one of the job's own functions reads."""
-    if not isinstance(function, types.FunctionType):
+    if not isinstance(function, types.FunctionType) or not is_the_jobs(function.__code__.co_filename):
         return {}
     found = {name: function.__globals__.get(name) for name in _globals_of(function.__code__)}
     for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):

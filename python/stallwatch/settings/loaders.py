@@ -37,7 +37,7 @@ def install(_torch: Any) -> None:
         return begin_pass(loader) if _feeds_steps(loader) else begin_other_pass(loader)
 
     if any(map(state.may_be_wanted, NAMES)):
-        torch.utils.data.DataLoader.__iter__ = iterate  # type: ignore[method-assign,assignment]
+        torch.utils.data.DataLoader.__iter__ = iterate  # type: ignore[method-assign]
 
 
 def _feeds_steps(loader: Any) -> bool:

@@ -13,6 +13,7 @@ from typing import Any
 
 import torch
 
+from ..hooks.training.readings import is_being_traced
 from . import attention, collection, padding, recomputation, state
 from .tensors import list_tensors, map_tensors
 
@@ -25,6 +26,7 @@ _CALL_SETTINGS = {
     "precision": "bf16",
     recomputation.NAME: "off",
 }
+_MODULE: Any = torch.nn.Module
 _SLOT = "_compiled_call_impl"
 _CALLS_SEARCHED = 16
 _MOST_ROOTS = 256
@@ -74,7 +76,7 @@ class Root:
         return not torch.is_grad_enabled() or (self.has_been_in_training_mode and not self.model.training)
 
     def __call__(self, *args: Any, **keywords: Any) -> Any:
-        if torch.compiler.is_compiling() or torch.jit.is_tracing():
+        if torch.compiler.is_compiling() or is_being_traced():
             return self.model._call_impl(*args, **keywords)
         for listener in listeners:
             listener(self, (args, keywords))
@@ -181,7 +183,7 @@ def has_trained() -> bool:
 
 
 def install(_torch: Any) -> None:
-    make_optimizer, replicate = torch.optim.Optimizer.__init__, torch.nn.Module._replicate_for_data_parallel
+    make_optimizer, replicate = torch.optim.Optimizer.__init__, _MODULE._replicate_for_data_parallel
 
     @functools.wraps(make_optimizer)
     def make_and_search(*args: Any, **keywords: Any) -> None:
@@ -199,7 +201,7 @@ def install(_torch: Any) -> None:
         return replica
 
     torch.optim.Optimizer.__init__ = make_and_search  # type: ignore[method-assign]
-    torch.nn.Module._replicate_for_data_parallel = replicate_without_slot  # type: ignore[method-assign,assignment]
+    _MODULE._replicate_for_data_parallel = replicate_without_slot
     _search()
 
 
@@ -207,7 +209,7 @@ def _search() -> None:
     """Looks at the next few calls of any module, and then gets out of their way."""
     global _calls_left
     _calls_left = _CALLS_SEARCHED
-    torch.nn.Module.__call__ = _call_and_look
+    _MODULE.__call__ = _call_and_look
 
 
 def _call_and_look(module: torch.nn.Module, /, *args: Any, **keywords: Any) -> Any:
@@ -218,12 +220,12 @@ def _call_and_look(module: torch.nn.Module, /, *args: Any, **keywords: Any) -> A
         roots.add(Root(module))
         _calls_left = _CALLS_SEARCHED if len(roots) < _MOST_ROOTS else _calls_left
     _calls_left -= 1
-    torch.nn.Module.__call__ = _call_plainly
+    _MODULE.__call__ = _call_plainly
     try:
         return _call_plainly(module, *args, **keywords)
     finally:
         if _calls_left > 0:
-            torch.nn.Module.__call__ = _call_and_look
+            _MODULE.__call__ = _call_and_look
 
 
 def _only_passes_on(module: torch.nn.Module) -> bool:

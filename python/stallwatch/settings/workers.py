@@ -13,6 +13,7 @@ import torch
 
 from . import datasets
 
+_set_affinity = os.sched_setaffinity  # A trial follows the job's own calls of it.
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
 # NumPy and SciPy each rename the symbols of the OpenBLAS that they carry.
 _THREAD_SETTERS = (
@@ -57,7 +58,7 @@ def allowed_cores() -> frozenset[int]:
 def confine(cores: frozenset[int]) -> None:
     for thread in os.listdir("/proc/self/task"):
         with contextlib.suppress(ProcessLookupError):
-            os.sched_setaffinity(int(thread), cores)
+            _set_affinity(int(thread), cores)
 
 
 def _limit_threads(count: int) -> None:

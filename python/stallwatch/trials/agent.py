@@ -13,6 +13,7 @@ from collections.abc import Generator, Iterator
 from typing import Any, Protocol
 
 from ..settings import state
+from . import lines
 from .meter import Meter
 
 Message = dict[str, Any]
@@ -64,7 +65,12 @@ class Agent:
                 self.send((yield from self.measure(request)))
             elif request["do"] == "offer":
                 state.switch(request["settings"])
-                self.send({"offers": self.loop.offer(request, self.usual_for(request["settings"]))})
+                self.send(
+                    {
+                        "offers": self.loop.offer(request, self.usual_for(request["settings"])),
+                        "options_line": lines.found.get(lines.OPTIONS),
+                    }
+                )
             else:
                 try:
                     self.send(self.loop.check(request))

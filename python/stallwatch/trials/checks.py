@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import contextlib
 import copy
+import dataclasses
 import hashlib
 import io
 import itertools
+import math
 import pickle
 import random
 import sys
@@ -86,7 +88,7 @@ def _fetch(loader: Any, indices: list[Any] | None, count: int, settings: dict[st
     """Returns the leaves of each of a few batches, from a loader of our own that has those settings."""
     state.switch(settings)
     _seed(seed)
-    options = loaders.choose_options(loader) | {"persistent_workers": False}
+    options: dict[str, Any] = loaders.choose_options(loader) | {"persistent_workers": False}
     if indices is None:
         options["batch_size"] = loader.batch_size
     else:
@@ -169,6 +171,22 @@ def _run_model(
         return [each.detach().cpu() for each in outputs], gradients
 
 
+def _run_exactly(root: models.Root, call: CapturedCall, settings: dict[str, str]) -> tuple[list[Any], list[Any]]:
+    """Runs the model with no autocast and no TF32 convolutions, which shows the job's own rounding error."""
+    try:
+        with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+            return _run_model(root, dataclasses.replace(call, autocast=None), settings)
+    except RuntimeError:  # The model needs autocast, or memory has run out.
+        return [], []
+
+
+def _find_differences(expected: tuple[list[Any], list[Any]], found: tuple[list[Any], list[Any]]) -> tuple[float, float]:
+    if list(map(len, expected)) != list(map(len, found)):
+        return math.inf, math.inf
+    in_outputs = (relative_difference([one], [other]) for one, other in zip(expected[0], found[0], strict=True))
+    return max(in_outputs, default=0), relative_difference(expected[1], found[1])
+
+
 def _check_model(
     root: models.Root, call: CapturedCall, name: str, before: dict[str, str], after: dict[str, str]
 ) -> Message:
@@ -185,15 +203,15 @@ def _check_model(
                 stack.enter_context(inductor.patch(fallback_random=True))
             expected = _run_model(root, call, eager)
         found = _run_model(root, call, after)
+        is_coarse = call.autocast is not None or is_rounding_coarse(root.model)
+        own_errors = _find_differences(_run_exactly(root, call, eager), expected) if is_coarse else (0, 0)
     if list(map(len, expected)) != list(map(len, found)):
         return {"problem": "the model has other outputs or gradients with it"}
-    is_coarse = call.autocast is not None or is_rounding_coarse(root.model)
     tolerances = _LOWERED_TOLERANCE if name == "precision" else _COARSE_TOLERANCE if is_coarse else _TOLERANCE
-    in_outputs = max(
-        (relative_difference([one], [other]) for one, other in zip(expected[0], found[0], strict=True)), default=0
-    )
-    differences = (in_outputs, relative_difference(expected[1], found[1]))
-    for what, difference, tolerance in zip(("outputs", "gradients"), differences, tolerances, strict=True):
+    differences = _find_differences(expected, found)
+    for what, difference, least, own in zip(("outputs", "gradients"), differences, tolerances, own_errors, strict=True):
+        # A deep network amplifies rounding, and two equally good results can differ by the sum of their errors.
+        tolerance = max(least, 2 * own if own < 1 else 0)
         if not difference <= tolerance:
             return {"problem": f"the model's {what} differ by {difference:.2%}, and {tolerance:.1%} is allowed"}
     draws_differently = is_random and name in ("compile", "cuda_graphs", "attention", "channels_last")

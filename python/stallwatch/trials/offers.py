@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING, Any
 import torch
 
 from ..hooks import configuration
-from ..settings import attention, loaders, models, optimizers, padding, state, workers
+from ..settings import attention, collection, loaders, models, optimizers, padding, state, workers
 from ..settings.tensors import allows_tf32, is_rounding_coarse
-from . import loader_pass
+from . import lines, loader_pass
 from .agent import Message
 
 if TYPE_CHECKING:
@@ -43,7 +43,7 @@ class Job:
         self.options = loaders.choose_options(self.epoch.loader) if self.epoch else {"num_workers": 0}
         self.roots = [root for root in loop.calls if root.model is not None]
         self.is_on_gpu = any(root.device.type == "cuda" for root in self.roots)
-        self.open_roots = [] if loop.is_captured else [root for root in self.roots if root.is_open()]
+        self.open_roots: list[models.Root] = [] if loop.is_captured else [root for root in self.roots if root.is_open()]
 
     def share(self, name: str) -> float:
         return min(self.usual.get(name, 0) / max(self.usual.get("seconds", 0), 1e-9), 1)
@@ -72,8 +72,11 @@ def _num_workers(job: Job) -> Offer | None:
     now, waiting = job.options["num_workers"], job.share("input_s")
     if job.epoch is None:
         return None
+    # Sending a batch between processes can cost more than loading it.
+    none = [0] if loaders.record_of(job.epoch.loader).own["num_workers"] and not job.is_on_gpu else []
     if not job.spends_on("input_s"):
-        return job.for_loader("num_workers", [job.cores], now > job.cores and not state.value("num_workers"))
+        fewer = [job.cores] if now > job.cores and not state.value("num_workers") else []
+        return job.for_loader("num_workers", none + fewer, True)
     if now == 0:
         # Workers that mostly wait may outnumber the cores.
         computing = max(job.usual.get("input_cpu_s", 0) / max(job.usual.get("input_s", 0), 1e-9), 0.01)
@@ -82,7 +85,7 @@ def _num_workers(job: Job) -> Offer | None:
         values += [2] if values == [1] and job.cores > 1 and waiting > 0.3 else []
     else:
         values = [min(2 * now, _MOST_WORKERS)] + ([job.cores] if now != job.cores else [])
-        values += [] if state.value("num_workers") else [0]
+        values += none
     offer = job.for_loader("num_workers", values, True)
     assert offer is not None
     offer.obstacle = loaders.find_obstacle(job.epoch.loader) or job.epoch.history.obstacle
@@ -195,9 +198,7 @@ def _precision(job: Job) -> Offer | None:
         return Offer("float32", values, obstacle=None if has_tensor_cores else "this GPU has neither bf16 nor tf32")
     with open("/proc/cpuinfo") as processors:
         is_fast = "bf16" in processors.read()
-    return Offer(
-        "float32", ["bf16"], obstacle=None if is_fast or job.is_asked_for else "this CPU has no bf16 instructions"
-    )
+    return Offer("float32", ["bf16"]) if is_fast or job.is_asked_for else None
 
 
 # What is cheap to try and likely to gain comes first.
@@ -231,6 +232,14 @@ def _make_offer(name: str, job: Job) -> Offer | None:
         return Offer(None, [""], obstacle=f"the job could not be inspected for it ({state.describe(error)})")
 
 
+def _find_line(name: str, job: Job) -> str | None:
+    if name == "gc":
+        return collection.last_caller
+    if name in ("trim_padding", "worker_threads") and job.epoch:
+        return configuration.find_loader_line(job.epoch.loader.dataset)
+    return lines.found.get(name if name in ("optimizer", "detect_anomaly", "empty_cache", "affinity") else "model")
+
+
 def list_offers(job: Job) -> list[Message]:
     def spell(value: object) -> str | None:
         return None if value is None else ("on" if value else "off") if isinstance(value, bool) else str(value)
@@ -242,7 +251,7 @@ def list_offers(job: Job) -> list[Message]:
             "to": to,
             "obstacle": offer.obstacle,
             "along": offer.along,
-            "line": offer.line,
+            "line": offer.line or _find_line(name, job),
         }
         for name in _OFFERS
         if (offer := _make_offer(name, job))

@@ -12,7 +12,7 @@ from typing import Any
 import numpy
 
 from ..settings import onnx_sessions, state
-from . import agent
+from . import agent, lines
 from .agent import Message
 
 _TOLERANCE = 1e-3
@@ -86,3 +86,4 @@ def install(module: Any) -> None:
         return run(session, output_names, input_feed, *args, **keywords)
 
     module.InferenceSession.run = run_as_step
+    lines.follow(module.InferenceSession, "__init__", lines.OPTIONS)

@@ -19,7 +19,7 @@ from torch.optim.optimizer import register_optimizer_step_post_hook, register_op
 from .. import settings
 from ..settings import loaders, models, process, recomputation, workers
 from ..settings.tensors import list_tensors, map_tensors
-from . import agent, checks, loader_pass, offers
+from . import agent, checks, lines, loader_pass, offers
 from .agent import Message
 
 _MOST_LOSSES = 60
@@ -105,6 +105,7 @@ class TorchLoop:
         return checks.check(self, request)
 
     def see_call(self, root: models.Root, inputs: Any) -> None:
+        lines.note("model")
         is_first_model = not self.calls or root is next(iter(self.calls))
         device = root.device.type
         autocast = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else None
@@ -142,7 +143,26 @@ def install(_torch: Any) -> None:
     torch.autograd.backward = _after(_see_loss, torch.autograd.backward)
     torch.save = _after(_pause, torch.save)
     torch.cuda.CUDAGraph.replay = _after(_see_replay, torch.cuda.CUDAGraph.replay)  # type: ignore[method-assign]
+    for owner, attribute, name in (
+        (torch.optim.Optimizer, "__init__", "optimizer"),
+        (torch.autograd.set_detect_anomaly, "__init__", "detect_anomaly"),
+        (torch.autograd.detect_anomaly, "__init__", "detect_anomaly"),
+        (torch.cuda, "empty_cache", "empty_cache"),
+        (os, "sched_setaffinity", "affinity"),
+    ):
+        lines.follow(owner, attribute, name)
+    settings.install_with("transformers.training_args", __name__, "install_for_transformers")
+    for package in ("lightning.pytorch", "pytorch_lightning"):
+        settings.install_with(package + ".trainer.trainer", __name__, "install_for_lightning")
     settings.install_with("safetensors.torch", __name__, "install_for_safetensors")
+
+
+def install_for_transformers(module: Any) -> None:
+    lines.follow(module.TrainingArguments, "__post_init__", lines.OPTIONS)
+
+
+def install_for_lightning(module: Any) -> None:
+    lines.follow(module.Trainer, "__init__", lines.OPTIONS)
 
 
 def install_for_safetensors(module: Any) -> None:
