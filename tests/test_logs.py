@@ -470,3 +470,29 @@ def test_export_gives_the_metrics_back_whole_and_a_formula_stays_text(sw):
     assert sw("export", "--to", "csv", "-o", "all.csv").returncode == 0
     assert set(imported(sw, "all.csv")["metrics"]) == set(names)
     assert points(sw) == expected
+
+
+def test_a_step_that_is_logged_again_as_an_epoch_ends_does_not_restart_the_count(sw):
+    imported(sw, save(sw, "epoch,step,loss\n0,99,3\n0,100,2\n1,100,2\n1,101,1\n"))
+    assert [step for step, _ in points(sw)["loss"]] == [99, 100, 101]
+
+
+def test_the_elapsed_time_of_a_resumed_log_adds_up(sw):
+    report = imported(sw, save(sw, "step,loss,elapsed\n1,4,0\n2,3,3600\n3,2,10\n4,1,1800\n"))
+    assert report["run"]["wall_s"] == pytest.approx(5400)
+
+
+def test_a_list_in_one_cell_and_a_loras_rank_leave_the_loss_as_it_is(sw):
+    imported(sw, save(sw, 'step,gpus,rank,loss\n1,"0,1",8,2.345\n2,"0,1",8,0.987\n'))
+    assert points(sw)["loss"] == [(1, 2.345), (2, 0.987)]
+
+
+def test_a_loss_that_turns_to_null_is_remarked_on(sw):
+    rows = (json.dumps({"step": step, "lr": 0.1, "loss": 1 if step < 6 else None}) for step in range(10))
+    assert "empty loss, which may stand for NaN" in imported(sw, save(sw, "\n".join(rows), "log.jsonl")).unseen
+
+
+def test_a_no_break_space_before_a_unit_is_a_space(sw):
+    rows = "".join(f"2026/01/01 00:00:0{second}.000, 80\u00a0%, 1000\u00a0MiB\n" for second in range(5))
+    (gpu,) = imported(sw, save(sw, "timestamp, utilization.gpu [%], memory.used [MiB]\n" + rows))["gpus"]
+    assert (gpu["utilization_pct"], gpu["peak_vram_mib"]) == (80, 1000)

@@ -17,7 +17,7 @@ def _factors(report: Any, changes: str) -> dict[str, float]:
     return factors
 
 
-def level_one(report: Any, changes: str) -> float:
+def queue_pressure(report: Any, changes: str) -> float:
     """The job is as fast as the stage under most pressure."""
     pressed = max(
         report["stages"], key=lambda stage: (stage["pressure"] is not None, stage["pressure"] or 0, stage["cpu_share"])
@@ -36,4 +36,4 @@ def busiest_stage(report: Any, changes: str) -> float:
     return float(max(busy.values()) / max(share / factors[name] for name, share in busy.items()))
 
 
-BASELINES = {"level 1": level_one, "busiest stage": busiest_stage}
+BASELINES = {"queue pressure": queue_pressure, "busiest stage": busiest_stage}

@@ -27,6 +27,8 @@ std::array<stallwatch_name, kMetricNames.size()> interned_names{};
 struct Keys {
   PyObject* param_groups = PyUnicode_InternFromString("param_groups");
   PyObject* lr = PyUnicode_InternFromString("lr");
+  PyObject* epoch = PyUnicode_InternFromString("epoch");
+  PyObject* global_step = PyUnicode_InternFromString("global_step");
 };
 
 const Keys& keys() {
@@ -195,6 +197,24 @@ PyObject* watch_logging_method(PyObject*, PyObject* args) {
   return patch_python_function(function, on_logging_method, Py_NewRef(attribute)) ? none() : nullptr;
 }
 
+// transformers calls this at the end of each step, with (handler, args, state, control).
+[[gnu::hot]] PyObject* on_trainer_step(const FunctionCall& call) {
+  if (PyObject* state = call.arguments.at(2); stallwatch_recording() != 0 && state != nullptr) {
+    const Reference epoch = plain_attribute(state, keys().epoch);
+    const Reference step = plain_attribute(state, keys().global_step);
+    if (epoch && PyFloat_CheckExact(epoch.get()) && step && PyLong_CheckExact(step.get())) {
+      if (const stallwatch_name name = intern(keys().epoch); name != kNoName)
+        send(name, count_in(step.get()), PyFloat_AsDouble(epoch.get()));
+      note_advance(Advance::mark);
+    }
+  }
+  return call.proceed();
+}
+
+PyObject* watch_trainer_steps(PyObject*, PyObject* function) {
+  return patch_python_function(function, on_trainer_step) ? none() : nullptr;
+}
+
 PyObject* ignore_logging_methods(PyObject*, PyObject* ignores) {
   ignores_logging_methods = ignores == Py_True;
   return none();
@@ -263,6 +283,7 @@ void forget_pending_metrics() {
 bool add_metrics(PyObject* module) {
   static PyMethodDef functions[] = {{"log_values", method(log_values), METH_FASTCALL},
                                     {"watch_logging_method", watch_logging_method, METH_VARARGS},
+                                    {"watch_trainer_steps", watch_trainer_steps, METH_O},
                                     {"ignore_logging_methods", ignore_logging_methods, METH_O},
                                     {}};
   return PyModule_AddFunctions(module, functions) == 0;

@@ -32,7 +32,7 @@ constexpr auto kSettings = std::to_array<SettingTraits>({
     {"cuda_graphs", nullptr, kSwitch, Effect::rounding,
      {R"(model = torch.compile(model, mode="reduce-overhead"))", R"(TrainingArguments(torch_compile_mode="reduce-overhead"))"}},
     {"trim_padding", nullptr, kSwitch, Effect::rounding,
-     {R"(tokenizer(batch, padding="longest")  # or pad_sequence(rows) in collate_fn)", "Trainer(data_collator=DataCollatorWithPadding(tokenizer))"}},
+     {R"(tokenizer(batch, padding="longest")  # or pad_sequence(rows) in collate_fn)", "Trainer(data_collator=DataCollatorWithPadding(tokenizer))  # on unpadded rows"}},
     {"optimizer", nullptr, "fused", Effect::rounding,
      {"torch.optim.AdamW(..., fused=True)", R"(TrainingArguments(optim="adamw_torch_fused"))"}},
     {"attention", "attention", "sdpa eager", Effect::rounding, {R"(from_pretrained(..., attn_implementation="{0}"))"}},

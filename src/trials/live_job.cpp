@@ -164,11 +164,14 @@ tuning::Diagnosis LiveJob::diagnose() {
   return diagnosis;
 }
 
-std::vector<tuning::Offer> LiveJob::offers(const tuning::Config& config) {
+std::vector<tuning::Offer> LiveJob::offers(const tuning::Config& config, std::optional<std::int64_t> total_steps) {
   const std::int64_t cores =
       std::max<std::int64_t>(count_usable_cores() / launch_->greeting().at("ranks").get<int>(), 1);
-  const std::vector<Answer> answers =
-      launch_->ask({{"do", "offer"}, {"settings", by_name(config)}, {"cores", cores}, {"is_asked_for", is_asked_for_}});
+  const std::vector<Answer> answers = launch_->ask({{"do", "offer"},
+                                                    {"settings", by_name(config)},
+                                                    {"cores", cores},
+                                                    {"total_steps", total_steps ? Answer(*total_steps) : Answer()},
+                                                    {"is_asked_for", is_asked_for_}});
   std::vector<tuning::Offer> offers;
   for (const Answer& each : answers.front().at("offers")) {
     tuning::Offer& offer = offers.emplace_back(setting_named(each.at("setting")));

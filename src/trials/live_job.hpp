@@ -22,7 +22,7 @@ class LiveJob : public tuning::TrialJob {
   void launch(const tuning::Config& config, Figure timeout_s) override;
   tuning::Block measure(const tuning::BlockRequest& request) override;
   tuning::Diagnosis diagnose() override;
-  std::vector<tuning::Offer> offers(const tuning::Config& config) override;
+  std::vector<tuning::Offer> offers(const tuning::Config& config, std::optional<std::int64_t> total_steps) override;
   tuning::Check check(const tuning::Config& before, const tuning::Config& after,
                       std::optional<Setting> setting) override;
   [[nodiscard]] double elapsed_s() const override;

@@ -49,7 +49,7 @@ void BlockTimer::handle(const LaunchEnded& end) {
       throw Error("the job fails without any of our settings, so there is nothing to tune: " + end.error);
     throw Rejection(Trial::Outcome::crashed, end.error);
   }
-  if (end.why != Why::finished) throw end;
+  if (end.why != Why::finished) throw LaunchEnded(end.why);
   if (steps_in_launch_ == 0 && launches_ == 1)
     throw Error(
         "the job ended without a step to time. tune needs a PyTorch or ONNX Runtime loop of at least 10 steps; "

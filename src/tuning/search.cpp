@@ -82,8 +82,9 @@ class Search {
   // Returns the time to hold back for confirming the winners.
   double reserve_s() {
     const double pair_s = std::max(kConfirmingBlockS, timer_.known({}).step_s) * 4;
+    if (kept().empty() && !tuning_.with_precision) return std::min(kFewestConfirming * pair_s / 2, plan_.budget_s / 5);
     return std::min((launch_s(kept()) + (kFewestConfirming * pair_s)) * (tuning_.with_precision ? 2 : 1),
-                    plan_.budget_s / 2);
+                    plan_.budget_s / 3);
   }
 
   // Returns false if the job went on to its training loop, which is then the one to tune.
@@ -131,7 +132,7 @@ class Search {
   }
 
   std::optional<Offer> next_offer() {
-    timer_.ask([&] { offers_ = job_.offers(kept()); });
+    timer_.ask([&] { offers_ = job_.offers(kept(), timer_.total_steps()); });
     std::erase_if(offers_, [&](const Offer& offer) { return !is_allowed(offer.setting) || !is_new(offer); });
     for (Offer& offer : offers_) std::erase_if(offer.along, [&](const auto& each) { return !is_allowed(each.first); });
     // The predicted gains come first. Precision stays last, since it is measured on top of all the rest.

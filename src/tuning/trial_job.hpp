@@ -85,7 +85,7 @@ class TrialJob {
   virtual Block measure(const BlockRequest& request) = 0;
   virtual Diagnosis diagnose() = 0;
   // Returns what is worth trying on top of `config`, the most promising first.
-  virtual std::vector<Offer> offers(const Config& config) = 0;
+  virtual std::vector<Offer> offers(const Config& config, std::optional<std::int64_t> total_steps) = 0;
   // Compares the results under the two. With no setting, it compares the form of checkpoints and evaluations under
   // `after` with that at the first such call, which must come before any setting has been applied.
   virtual Check check(const Config& before, const Config& after, std::optional<Setting> setting) = 0;

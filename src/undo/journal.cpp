@@ -145,8 +145,8 @@ void Journal::before_moving(const fs::path& from, const fs::path& to) {
   forget_new_paths(to, false);
   // Undoing tells a failed move by its source being there, which a new file's need not be: its removal has no record.
   if (is_new && !caches_.contains(to) && !is_ignored(to)) append({.kind = Kind::created, .path = to});
-  if (!is_new && !(caches_.contains(from) && caches_.contains(to) && S_ISDIR(status.st_mode)))
-    append({.kind = Kind::moved, .path = from, .other = to, .before = status});
+  const bool stays_in_a_cache = caches_.contains(from) && caches_.contains(to) && S_ISDIR(status.st_mode);
+  if (!is_new && !stays_in_a_cache) append({.kind = Kind::moved, .path = from, .other = to, .before = status});
 }
 
 void Journal::before_changing_attributes(const fs::path& path) {

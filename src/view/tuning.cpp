@@ -71,6 +71,8 @@ void draw_winner(Lines& lines, const tuning::Trial& trial, const Tuning& result,
   if (!remarks.empty()) add_wrapped(lines, "It " + join(remarks, ", and ") + '.', kIndent, kIndent);
 }
 
+bool is_unclear(const tuning::Trial& trial) { return trial.speedup && trial.speedup->value >= 1.1; }
+
 void draw_others(Lines& lines, const Tuning& result) {
   using enum tuning::Trial::Outcome;
   std::vector<std::string> no_gains;
@@ -78,7 +80,7 @@ void draw_others(Lines& lines, const Tuning& result) {
   Lines rejections;
   for (const tuning::Trial& trial : result.trials) {
     if (trial.is_kept() || trial.outcome == replaced) continue;
-    if (trial.outcome == no_gain) {
+    if (trial.outcome == no_gain && !is_unclear(trial)) {
       no_gains.push_back(
           std::format("{} ({}x)", name_trial(trial), format_factor(trial.speedup.value_or(tuning::Speedup{}).value)));
     } else if (trial.outcome == no_time) {
@@ -144,7 +146,10 @@ std::string describe_outcome(const tuning::Trial& trial) {
     case kept: return factor + " faster";
     case kept_along: return std::format("measured together with {}", traits_of(trial.partner).name);
     case replaced: return factor + " faster, but a later trial gained more";
-    case no_gain: return std::format("no gain ({})", factor);
+    case no_gain:
+      return is_unclear(trial)
+                 ? std::format("perhaps {}, but the timings vary too much to be sure. Is the machine busy?", factor)
+                 : std::format("no gain ({})", factor);
     case not_repaid:
       return std::format("{} faster, which does not repay {} of compiling in this run", factor,
                          format_duration(trial.one_off_s));
@@ -187,6 +192,8 @@ std::string render_text(const Tuning& result, Style style) {
   draw_others(lines, result);
   add_wrapped(lines, describe_speeds(result), 0, 0);
   if (!result.result.config.empty()) lines.push_back("Apply it: " + apply_command(result, false));
+  if (result.result.config.empty() && !result.with_precision)
+    lines.emplace_back("`stallwatch run -- COMMAND` shows where its time goes.");
   if (result.with_precision) {
     add_wrapped(lines, describe_precision(result), 0, 0);
     lines.push_back(result.result.config.empty() ? "Apply it: " + apply_command(result, true)

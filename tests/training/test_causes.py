@@ -32,6 +32,25 @@ SETTINGS = {
         """,
         ("debug_mode", "cprofile", "cProfile"),
     ),
+    "anomaly detection": (
+        """
+        torch.set_num_threads(1)
+        torch.autograd.set_detect_anomaly(FAULTY)
+        model, batches = dense(32, 30), loader(200 if FAULTY else 1000)
+        """,
+        ("debug_mode", "detect_anomaly", "set_detect_anomaly(False)"),
+    ),
+    "workers on one core": (
+        """
+        def load(_):
+            until = time.thread_time() + 0.004
+            while time.thread_time() < until:
+                pass
+        confine = lambda _: FAULTY and os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+        model, batches = Model(0.005, 0.005), loader(200, load, num_workers=2, worker_init_fn=confine)
+        """,
+        ("affinity", "affinity", "sched_setaffinity"),
+    ),
     "a fixed length": (
         """
         mask = (torch.arange(60 if FAULTY else 16) < 15).long()

@@ -94,6 +94,8 @@ TEST_CASE("a loop that runs until a deadline is compared by its rate, not by its
   const SteppedRun slower{.steps = 154, .step_s = each_takes(0.13), .samples = 0};
   CHECK(compare(SteppedRun{.samples = 0}, slower).unit == "step");
   CHECK(gate(SteppedRun{.samples = 0}, slower).result == Gate::Result::slower);
+  const SteppedRun long_steps{.steps = 20, .step_s = each_takes(1), .samples = 0};
+  CHECK_FALSE(gate(long_steps, SteppedRun{.steps = 14, .step_s = each_takes(1.5), .samples = 0}).passes());
 }
 
 TEST_CASE("pauses slow a run down and do not widen its interval") {

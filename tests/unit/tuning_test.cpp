@@ -63,7 +63,7 @@ class SimulatedJob : public tuning::TrialJob {
 
   tuning::Diagnosis diagnose() override { return {.total_steps = total_steps}; }
 
-  std::vector<tuning::Offer> offers(const Config& config) override {
+  std::vector<tuning::Offer> offers(const Config& config, std::optional<std::int64_t>) override {
     std::vector<tuning::Offer> all;
     for (const auto& [setting, gain] : gains) {
       if (!config.contains(setting))

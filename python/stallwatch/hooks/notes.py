@@ -48,6 +48,8 @@ def describe_error(error: object, *, whole: bool = False) -> str:
     """From its arguments, since its `__str__` may be the job's own code."""
     if not isinstance(error, BaseException):
         return error if isinstance(error, str) else type(error).__name__
+    if type(error).__str__ is OSError.__str__ and type(getattr(error, "filename", None)) is str:
+        return f"{type(error).__name__}: {error}"[: None if whole else _LONGEST_WARNING]  # Its arguments lack the file.
     # torch puts a loader worker's KeyError in a subclass of str, which `join` reads without calling its methods.
     texts = (str(each) if type(each) in (int, float) else each for each in error.args)
     words = ", ".join(each for each in texts if issubclass(type(each), str))

@@ -14,8 +14,8 @@ from typing import Any
 import torch
 
 from ..hooks.training.readings import is_being_traced
-from . import attention, collection, padding, recomputation, state
-from .tensors import list_tensors, map_tensors
+from . import attention, collection, layout, padding, recomputation, state
+from .tensors import map_tensors
 
 # If a call fails, these are dropped in this order until it succeeds.
 _CALL_SETTINGS = {
@@ -52,6 +52,7 @@ class Root:
         self.has_weights_to_train = any(each.requires_grad for each in model.parameters())
         self.has_trained = self.has_been_in_training_mode = False
         self.trimmer = padding.Trimmer()
+        self.layout = layout.ChannelsLast(model)
         self.compiled: dict[str | None, Any] = {}
         vars(model)[_SLOT] = self
 
@@ -130,7 +131,7 @@ class Root:
         if "cuda_graphs" in names or "compile" in names:
             call = functools.partial(self._call_compiled, "reduce-overhead" if "cuda_graphs" in names else None)
         if "channels_last" in names:
-            call = functools.partial(_call_channels_last, call)
+            call = functools.partial(self.layout.call, call)
         if "precision" in names:
             call = functools.partial(_call_in_bfloat16, self.device.type, call)
         return self.trimmer.call(self.model, inputs, call, self._call) if "trim_padding" in names else call(inputs)
@@ -151,21 +152,6 @@ class Root:
             return outputs
         state.took_effect("cuda_graphs")
         return map_tensors(torch.clone, outputs)  # The next replay overwrites a graph's outputs.
-
-
-def has_images(inputs: Any) -> bool:
-    return any(each.dim() == 4 and each.is_floating_point() for each in list_tensors(inputs))
-
-
-def _call_channels_last(call: padding.Call, inputs: Any) -> Any:
-    """Convolutions follow their input's layout, so the weights keep theirs, which safetensors requires."""
-    if not has_images(inputs):
-        return call(inputs)
-    outputs = call(
-        map_tensors(lambda each: each.to(memory_format=torch.channels_last) if has_images(each) else each, inputs)
-    )
-    state.took_effect("channels_last")
-    return map_tensors(lambda each: each.contiguous() if each.dim() == 4 else each, outputs)
 
 
 def _call_in_bfloat16(device: str, call: padding.Call, inputs: Any) -> Any:

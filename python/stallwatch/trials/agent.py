@@ -65,12 +65,8 @@ class Agent:
                 self.send((yield from self.measure(request)))
             elif request["do"] == "offer":
                 state.switch(request["settings"])
-                self.send(
-                    {
-                        "offers": self.loop.offer(request, self.usual_for(request["settings"])),
-                        "options_line": lines.found.get(lines.OPTIONS),
-                    }
-                )
+                offers = self.loop.offer(request, self.usual_for(request["settings"]))
+                self.send({"offers": offers, "options_line": lines.found.get(lines.OPTIONS)})
             else:
                 try:
                     self.send(self.loop.check(request))

@@ -56,6 +56,9 @@ def check(loop: TorchLoop, request: Message) -> Message:
         return {"form": {part: hashlib.sha256(repr(each).encode()).hexdigest() for part, each in form.items()}}
     if name in loaders.NAMES and loader_pass.latest is not None:
         return _check_samples(loader_pass.latest, before, after)
+    if name == "trim_padding":  # It checks its own results, under `--apply` too.
+        calls = [(root, call) for root, call in loop.calls.items() if root.model is not None and root.is_open()]
+        return {"changes_random_stream": any(_is_random(root, call, {}) for root, call in calls)}
     if name == "optimizer":
         return _check_updates(loop, before, after)
     results: list[Message] = []
@@ -136,7 +139,8 @@ def _check_samples(epoch: loader_pass.Pass, before: dict[str, str], after: dict[
     if is_random and epoch.history.counts_its_reads:
         changed = ", ".join(datasets.list_changes(state_before, datasets.take_snapshot(loader)))
         return {"problem": f"the samples may depend on the dataset's `{changed}`, which workers would not share"}
-    return {"changes_random_stream": is_random}
+    # A loader draws a seed each time that it starts workers, so keeping them changes the order of later epochs.
+    return {"changes_random_stream": is_random or before.get("persistent_workers") != after.get("persistent_workers")}
 
 
 @contextlib.contextmanager
@@ -171,6 +175,10 @@ def _run_model(
         return [each.detach().cpu() for each in outputs], gradients
 
 
+def _is_random(root: models.Root, call: CapturedCall, settings: dict[str, str]) -> bool:
+    return relative_difference(*(_run_model(root, call, settings, seed)[0] for seed in (0, 1))) > _DATA_TOLERANCE
+
+
 def _run_exactly(root: models.Root, call: CapturedCall, settings: dict[str, str]) -> tuple[list[Any], list[Any]]:
     """Runs the model with no autocast and no TF32 convolutions, which shows the job's own rounding error."""
     try:
@@ -194,14 +202,13 @@ def _check_model(
     eager = {each: value for each, value in before.items() if each not in ("compile", "cuda_graphs")}
     if name not in ("compile", "cuda_graphs"):
         after = {each: value for each, value in after.items() if each in eager or each == name}
-    expected = _run_model(root, call, eager)
-    is_random = relative_difference(expected[0], _run_model(root, call, eager, seed=1)[0]) > _DATA_TOLERANCE
+    is_random = _is_random(root, call, eager)
     with contextlib.ExitStack() as stack:
         if is_random:
             stack.enter_context(without_dropout(root.model))
             if inductor := sys.modules.get("torch._inductor.config"):
                 stack.enter_context(inductor.patch(fallback_random=True))
-            expected = _run_model(root, call, eager)
+        expected = _run_model(root, call, eager)
         found = _run_model(root, call, after)
         is_coarse = call.autocast is not None or is_rounding_coarse(root.model)
         own_errors = _find_differences(_run_exactly(root, call, eager), expected) if is_coarse else (0, 0)

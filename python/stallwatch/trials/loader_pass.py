@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 import time
-import weakref
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -33,7 +32,7 @@ class LoaderHistory:
         return sorted(times)[(len(times) - 1) // 2]
 
 
-_histories: weakref.WeakKeyDictionary[Any, LoaderHistory] = weakref.WeakKeyDictionary()
+_histories: dict[object, LoaderHistory] = {}  # A job may make the same loader anew for each epoch.
 latest: Pass | None = None  # This is the pass that gave the last batch.
 
 
@@ -61,12 +60,12 @@ class _Rest:
 class Pass:
     def __init__(self, loader: Any) -> None:
         self.loader = loader
-        self.history = _histories.setdefault(loader, LoaderHistory())
         self.is_indexed = not isinstance(loader.dataset, torch.utils.data.IterableDataset)
         try:
             self.length: int | None = len(loader._index_sampler) if self.is_indexed else None
         except TypeError:
             self.length = None
+        self.history = _histories.setdefault((type(loader.dataset), self.length), LoaderHistory())
         if self.is_indexed:
             loaders.find_obstacle(loader)  # A file that the dataset opens at its first read is no obstacle.
         self.history.snapshot = None
@@ -164,7 +163,7 @@ class Pass:
             return
         history.fetches += not is_before
         before, history.snapshot = history.snapshot, datasets.take_snapshot(self.loader)
-        for name in datasets.list_changes(before, history.snapshot) if before and history.fetches > 1 else ():
+        for name in datasets.list_changes(before, history.snapshot) if before and self.delivered > 1 else ():
             if is_before:
                 history.obstacle = f"the job changes the dataset's `{name}` in mid-epoch, which workers would not see"
             elif isinstance(history.snapshot[name], str):

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import torch
 
 from ..hooks import configuration
-from ..settings import attention, collection, loaders, models, optimizers, padding, state, workers
+from ..settings import attention, collection, layout, loaders, models, optimizers, padding, state, workers
 from ..settings.tensors import allows_tf32, is_rounding_coarse
 from . import lines, loader_pass
 from .agent import Message
@@ -38,6 +38,7 @@ class Job:
     def __init__(self, loop: TorchLoop, request: Message, usual: dict[str, float]) -> None:
         self.loop, self.usual = loop, usual
         self.cores: int = request["cores"]
+        self.total_steps: int | None = request.get("total_steps")
         self.is_asked_for: bool = request["is_asked_for"]  # The user named the settings, so small parts count too.
         self.epoch = loader_pass.latest if usual.get("batches") else None
         self.options = loaders.choose_options(self.epoch.loader) if self.epoch else {"num_workers": 0}
@@ -77,14 +78,16 @@ def _num_workers(job: Job) -> Offer | None:
     if not job.spends_on("input_s"):
         fewer = [job.cores] if now > job.cores and not state.value("num_workers") else []
         return job.for_loader("num_workers", none + fewer, True)
+    # Each worker must load a few batches to repay its start, and a trial needs a few rounds of all of them.
+    most = max(min(_MOST_WORKERS, (job.epoch.length or _MOST_WORKERS * 4) // 4, (job.total_steps or 1000) // 20), 2)
     if now == 0:
         # Workers that mostly wait may outnumber the cores.
         computing = max(job.usual.get("input_cpu_s", 0) / max(job.usual.get("input_s", 0), 1e-9), 0.01)
         needed = math.ceil(1.25 * waiting / max(1 - waiting, 0.01))
-        values = [min(needed, max(round(job.cores / computing), 1), _MOST_WORKERS // 2)]
-        values += [2] if values == [1] and job.cores > 1 and waiting > 0.3 else []
+        first = min(needed, max(round(job.cores / computing), 1), max(2 * job.cores, 8), most)
+        values = [first] + ([first // 2] if first > 1 else [2] if job.cores > 1 and waiting > 0.3 else [])
     else:
-        values = [min(2 * now, _MOST_WORKERS)] + ([job.cores] if now != job.cores else [])
+        values = [max(min(2 * now, most), now)] + ([] if state.value("num_workers") else [job.cores])
         values += none
     offer = job.for_loader("num_workers", values, True)
     assert offer is not None
@@ -158,7 +161,7 @@ def _optimizer(job: Job) -> Offer | None:
 
 
 def _channels_last(job: Job) -> Offer | None:
-    has_images = any(models.has_images(job.loop.calls[root].inputs) for root in job.open_roots)
+    has_images = any(layout.has_images(job.loop.calls[root].inputs) for root in job.open_roots)
     return _switch("on", has_images and job.has_layer(torch.nn.Conv2d))
 
 

@@ -72,11 +72,14 @@ void add_timing(GpuReport& report, const DeviceTotals& device, const Totals& who
 
 // A trace sees more than events do, unless the only window that was kept is of the start-up.
 bool has_a_better_source(const Totals& whole, const DeviceTotals& device) {
-  const auto merit = [](const DeviceTotals& each) {
-    return each.timing == Timing::events ? 1 : 2 * each.phase_ns[index_of(Phase::startup)] > each.span_ns ? 0 : 2;
-  };
-  return std::ranges::any_of(whole.devices, [&](const DeviceTotals& each) {
-    return each.rank == device.rank && each.device == device.device && each.span_ns > 0 && merit(each) > merit(device);
+  return std::ranges::any_of(whole.devices, [&](const DeviceTotals& other) {
+    if (other.rank != device.rank || other.device != device.device || other.timing == device.timing ||
+        other.span_ns <= 0)
+      return false;
+    const DeviceTotals& trace = device.timing == Timing::trace ? device : other;
+    const DeviceTotals& events = device.timing == Timing::trace ? other : device;
+    const bool missed_the_work = 10 * ratio(trace.busy_ns, trace.span_ns) < ratio(events.busy_ns, events.span_ns);
+    return missed_the_work == (device.timing == Timing::trace);
   });
 }
 

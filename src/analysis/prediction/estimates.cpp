@@ -27,9 +27,12 @@ std::vector<Prediction> estimate_gains(Findings& findings, const Facts& facts, c
                            current_count(facts.measured.run, Setting::num_workers) < 2 &&
                            find_value(facts.measured.run.settings, "iterable_dataset") == "true";
     }
-    std::erase_if(finding.fixes, [](const Fix& fix) {
+    std::erase_if(finding.fixes, [&](const Fix& fix) {
       const auto& gain = fix.prediction.gain;
-      return fix.from == fix.to || (gain && (gain->speedup < kLeastGain || gain->low < 1));
+      const bool was_tried = std::ranges::any_of(facts.measured.run.requested, [&](const RequestedSetting& each) {
+        return each.name == traits_of(fix.setting).name && (each.reason || (each.took_effect && each.value == fix.to));
+      });
+      return was_tried || fix.from == fix.to || (gain && (gain->speedup < kLeastGain || gain->low < 1));
     });
     std::ranges::stable_sort(finding.fixes, std::greater{}, [](const Fix& fix) { return fix.prediction.speedup(); });
   }

@@ -25,6 +25,11 @@ double share_in_model(const Facts& facts) {
 }  // namespace
 
 Findings find_padding(const Facts& facts) {
+  // The batches still show padding that `--apply` trims, or that it has found the model to depend on.
+  const auto is_settled = [](const RequestedSetting& each) {
+    return each.name == "trim_padding" && (each.took_effect || each.reason);
+  };
+  if (std::ranges::any_of(facts.measured.run.requested, is_settled)) return {};
   constexpr double kWorthTrimming = 0.2;
   // Random batches of texts of mixed lengths are about a third padding, and sorting them has a price of its own.
   constexpr double kWorthGrouping = 0.4;

@@ -67,9 +67,10 @@ std::int64_t Rows::add_earlier_epochs(std::int64_t step, const Cell* epoch, bool
   if (!is_main) return step + so_far;
   const std::int64_t last = last_main_step();
   // An equal step is the same step logged again, unless the last epoch had only that one.
-  const bool goes_back = step + so_far < last || (step + so_far == last && step <= 1);
+  const bool goes_back = step + so_far < last || (step + so_far == last && last == first_in_epoch_);
   const bool begins_again = !offsets_.empty() && goes_back && last < std::int64_t{1} << 60;
-  return step + (offsets_[number] = begins_again ? last + (step == 0 ? 1 : 0) : so_far);
+  offsets_[number] = begins_again ? last + (step == 0 ? 1 : 0) : so_far;
+  return first_in_epoch_ = step + offsets_[number];
 }
 
 std::optional<std::int64_t> Rows::find_step(const Special& cells, bool evaluates, bool is_main) {

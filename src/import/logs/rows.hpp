@@ -53,6 +53,7 @@ class Rows {
   std::int64_t step_ = 0;
   // In a log whose steps restart with each epoch, this maps an epoch to the number of steps before it.
   std::map<std::int64_t, std::int64_t> offsets_;
+  std::int64_t first_in_epoch_ = 0;
   std::int64_t repeats_ = 0;
   std::set<std::string> beside_main_;  // These columns are in the first rows that have the main metric.
   double lowest_rank_ = 1e18;

@@ -26,7 +26,7 @@ def install_for_trainer(module: Any) -> None:
         patch(module.Trainer, name, phase=CHECKPOINT)
     events = module.CallbackHandler
     patch(events, "on_train_begin", _beginning)
-    patch(events, "on_step_end", _ending_step)
+    _native.watch_trainer_steps(events.on_step_end)
     loggers.relays(events, "on_log")
     patch(events, "on_log", _logging)
     if request := find_request():
@@ -43,10 +43,6 @@ def _beginning(_handler: Any, args: Any, state: Any, *_: Any, **__: Any) -> None
     plan.declare(state.global_step, state.max_steps)
     _native.expect_weighted_losses()
     note_setting("gradient_accumulation", args.gradient_accumulation_steps)
-
-
-def _ending_step(_handler: Any, _args: Any, state: Any, *_: Any, **__: Any) -> None:
-    _native.log_values({"epoch": state.epoch}, state.global_step)
 
 
 def _logging(_handler: Any, _args: Any, state: Any, _control: Any, logs: Any, *_: Any, **__: Any) -> None:
