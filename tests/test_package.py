@@ -66,6 +66,7 @@ def gains(sw):
 def test_the_demo_runs_again_just_when_it_predicts_a_gain(sw):
     done = sw("demo", "--name", "demo", "--paragraphs", "200", timeout=600)
     assert done.returncode == 0, done.stderr
+    assert "trying settings for up to" in done.stderr
     if any(re.fullmatch(r"\w+\.replicas=\d+", fix["change"]) for fix in gains(sw)):
         assert done.stdout == "embedded 200 paragraphs\n" * 2
         assert re.search(r"(?s)predicted for \w+\.replicas=\d+.*demo-fixed is", done.stderr)

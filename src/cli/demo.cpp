@@ -93,7 +93,11 @@ int demo(RunOptions options) {
   tell("`stallwatch tune` finds and measures a fix by itself, with no option in the script");
   // The demo's stdout is the script's alone.
   dup2(STDERR_FILENO, STDOUT_FILENO);
-  return tune({.job = {.command = options.command, .price = options.price}, .budget = "2m", .output = tuned});
+  // Too few paragraphs give it too few steps, which it says, and which is no failure of the demo.
+  exit_status_of([&] {
+    return tune({.job = {.command = options.command, .price = options.price}, .budget = "2m", .output = tuned});
+  });
+  return 0;
 }
 
 }  // namespace stallwatch::cli

@@ -24,6 +24,7 @@ void BlockTimer::launch(const Config& config) {
   starts_with_ = current_ = config;
   is_changed_ = !config.empty();
   is_running_ = true;
+  may_be_compiling_ = false;
   steps_in_launch_ = 0;
   const double began_s = job_.elapsed_s();
   try {
@@ -39,7 +40,7 @@ void BlockTimer::launch(const Config& config) {
 
 void BlockTimer::handle(const LaunchEnded& end) {
   is_running_ = end.why == Why::other_loop;
-  if (end.why == Why::hung) throw Rejection(Trial::Outcome::hung);
+  if (end.why == Why::hung) throw Rejection(may_be_compiling_ ? Trial::Outcome::no_time : Trial::Outcome::hung);
   if (end.why == Why::crashed) {
     // The same error at about the same step, and so under another candidate, is the job's own.
     const bool is_repeated = end.error == last_error_ && starts_with_.empty() && !end.error.contains("memory") &&
@@ -94,18 +95,16 @@ Block BlockTimer::measure(const Config& config, std::int64_t warm_steps, std::in
   ask([&] {
     const std::int64_t warm = known.warmed_in_launch == launches_ ? warm_steps : std::max<std::int64_t>(warm_steps, 1);
     const double expected_s = std::max(known.step_s, known_[{}].step_s) * static_cast<double>(warm + steps);
-    const bool may_take_long = !is_changed_ && config.empty();
-    const bool may_compile =
+    may_be_compiling_ =
         compiles(config) && (known.step_s == 0 || known.warmed_in_launch != launches_ || !known.is_steady);
     is_changed_ = is_changed_ || !config.empty();
     current_ = config;
-    block =
-        job_.measure({.config = config,
-                      .warm_steps = warm,
-                      .steps = steps,
-                      .timeout_s = may_take_long || may_compile ? Figure()
-                                                                : kShortestHangS + launch_s_ + (2 * known.one_off_s) +
-                                                                      (kTimesSlower * expected_s)});
+    // Until a setting has been applied, a long wait is the job's own.
+    Figure timeout_s;
+    if (is_changed_) timeout_s = kShortestHangS + launch_s_ + (2 * known.one_off_s) + (kTimesSlower * expected_s);
+    if (may_be_compiling_) timeout_s = std::max(compiling_ends_s_ - job_.elapsed_s(), kShortestHangS);
+    block = job_.measure({.config = config, .warm_steps = warm, .steps = steps, .timeout_s = timeout_s});
+    may_be_compiling_ = false;
   });
   steps_in_launch_ += block.steps_taken;
   known.warmed_in_launch = launches_;
@@ -180,6 +179,16 @@ double BlockTimer::time(const Config& config, double block_s) {
     if (block.steps > 0 && block.seconds > 0 && (block.is_steady || attempt >= kMostUnsteadyBlocks))
       return known.unit_s;
   }
+}
+
+std::vector<double> BlockTimer::compare_launches(const Config& before, const Config& after, Pairs& pairs) {
+  std::array<double, kFewestConfirming> times{};
+  for (double& each : times) each = time(before, kConfirmingBlockS);
+  launch(after);
+  std::vector<double> losses = observe(kObservedS);
+  pairs.mark_separate_launches();
+  for (const double each : times) pairs.add(each, time(after, kConfirmingBlockS));
+  return losses;
 }
 
 void BlockTimer::compare(const Config& before, const Config& after, double block_s, Pairs& pairs,

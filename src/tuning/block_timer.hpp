@@ -8,6 +8,11 @@
 
 namespace stallwatch::tuning {
 
+inline constexpr std::int64_t kMostLaunches = 6;
+inline constexpr double kObservedS = 2;
+inline constexpr double kConfirmingBlockS = 0.5;
+inline constexpr std::size_t kFewestConfirming = 6;
+
 // A candidate cannot be kept, or cannot be measured.
 struct Rejection : std::exception {
   explicit Rejection(Trial::Outcome why, std::string text = "", std::optional<Setting> blamed = {})
@@ -30,6 +35,8 @@ class BlockTimer {
   // Adds pairs until `is_enough`. Those that it has added stay if it throws.
   void compare(const Config& before, const Config& after, double block_s, Pairs& pairs,
                const std::function<bool()>& is_enough);
+  // Times `before` in this launch and `after` in a new one, whose first losses it returns.
+  std::vector<double> compare_launches(const Config& before, const Config& after, Pairs& pairs);
   // Returns the seconds for each unit in one steady block.
   double time(const Config& config, double block_s);
   // Calls the job, after launching it again if need be.
@@ -38,12 +45,15 @@ class BlockTimer {
   // Forgets all speeds, because the job has gone on to another loop.
   void forget();
   void start_later_launches_with(const Config& config) { starts_with_ = config; }
+  void end_compiling_by(double elapsed_s) { compiling_ends_s_ = elapsed_s; }
   void allow_launches(std::int64_t most) { most_launches_ = most; }
   void expect_steps(std::optional<std::int64_t> total) { total_steps_ = total_steps_ ? total_steps_ : total; }
 
   [[nodiscard]] std::int64_t launches() const { return launches_; }
+  [[nodiscard]] bool began_untuned() const { return starts_with_.empty(); }
   [[nodiscard]] bool can_launch() const { return launches_ < most_launches_; }
-  [[nodiscard]] double launch_s() const { return launch_s_; }
+  // Returns about how long a launch takes to reach steady steps. Its compiler finds a warm cache.
+  double launch_s(const Config& config) { return launch_s_ + (known_[config].one_off_s / 2) + kObservedS; }
   [[nodiscard]] std::optional<std::int64_t> total_steps() const { return total_steps_; }
   [[nodiscard]] const std::string& unit() const { return unit_; }
   [[nodiscard]] double paused_share() const { return paused_s_ / std::max(paused_s_ + timed_s_, 1e-9); }
@@ -81,6 +91,8 @@ class BlockTimer {
   std::string last_error_;
   std::int64_t failed_at_step_ = 0;
   double launch_s_ = 0;
+  double compiling_ends_s_ = 0;
+  bool may_be_compiling_ = false;
   double timed_s_ = 0;
   double paused_s_ = 0;
 };

@@ -2,24 +2,18 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 #include <ranges>
 
 #include "analysis/prediction/prediction.hpp"
 #include "base/error.hpp"
-#include "tuning/block_timer.hpp"
+#include "tuning/confirmation.hpp"
 
 namespace stallwatch::tuning {
 namespace {
 
 using Outcome = Trial::Outcome;
 
-constexpr std::int64_t kMostLaunches = 6;
-constexpr double kObservedS = 2;
 constexpr double kTrialBlockS = 0.25;
-constexpr double kConfirmingBlockS = 0.5;
-constexpr std::size_t kFewestConfirming = 6;
-constexpr std::size_t kMostConfirming = 14;
 constexpr double kShortestCompileS = 15;
 constexpr double kLeastFreeMemory = 0.1;
 // After a gain of this size the bottleneck has moved, so a setting that gained nothing before may gain now.
@@ -28,23 +22,15 @@ constexpr double kHarmless = 0.85;
 
 bool is_compiling(Setting setting, const std::string& value) { return compiles({{setting, value}}); }
 
-// cuDNN keeps the algorithm that it chose for each shape, whichever way it chose.
-bool needs_a_launch(Setting setting) { return setting == Setting::cudnn_benchmark; }
-
-bool needs_a_launch(const Config& config) {
-  return std::ranges::any_of(config | std::views::keys, [](Setting each) { return needs_a_launch(each); });
-}
-
 Config with(Config config, const Offer& offer) {
   config[offer.setting] = offer.to;
   config.insert(offer.along.begin(), offer.along.end());
   if (offer.setting == Setting::cuda_graphs) config.erase(Setting::compile);  // It compiles too.
+  if (offer.setting == Setting::num_workers && offer.to == "0") {
+    for (const Setting each : {Setting::persistent_workers, Setting::prefetch_factor, Setting::worker_threads})
+      config.erase(each);
+  }
   return config;
-}
-
-double mean_of_first(const std::vector<double>& values, std::size_t count) {
-  return std::accumulate(values.begin(), values.begin() + static_cast<std::ptrdiff_t>(count), 0.0) /
-         static_cast<double>(count);
 }
 
 class Search {
@@ -56,7 +42,8 @@ class Search {
     try {
       timer_.launch({});
       while (!search_this_loop()) timer_.forget();
-      confirm_all();
+      timer_.end_compiling_by(plan_.budget_s);
+      confirm_winners(job_, timer_, plan_, tuning_, first_losses_);
     } catch (const LaunchEnded& end) {
       tuning_.was_interrupted = end.why == LaunchEnded::Why::interrupted;
     }
@@ -75,17 +62,7 @@ class Search {
   [[nodiscard]] double left_s() const { return plan_.budget_s - job_.elapsed_s(); }
   [[nodiscard]] const Config& kept() const { return tuning_.result.config; }
 
-  [[nodiscard]] double launch_s(const Config& config) {
-    return timer_.launch_s() + (timer_.known(config).one_off_s / 2) + kObservedS;
-  }
-
-  // Returns the time to hold back for confirming the winners.
-  double reserve_s() {
-    const double pair_s = std::max(kConfirmingBlockS, timer_.known({}).step_s) * 4;
-    if (kept().empty() && !tuning_.with_precision) return std::min(kFewestConfirming * pair_s / 2, plan_.budget_s / 5);
-    return std::min((launch_s(kept()) + (kFewestConfirming * pair_s)) * (tuning_.with_precision ? 2 : 1),
-                    plan_.budget_s / 3);
-  }
+  double reserve_s() { return time_to_confirm(timer_, plan_, tuning_); }
 
   // Returns false if the job went on to its training loop, which is then the one to tune.
   bool search_this_loop() {
@@ -170,21 +147,22 @@ class Search {
       if (!offer.obstacle.empty()) throw Rejection(Outcome::rejected, offer.obstacle);
       if (is_compiling(offer.setting, offer.to)) check_time_to_compile();
       plan_.trying(trial);
+      timer_.end_compiling_by(plan_.budget_s - reserve_s());
       judge(trial, before, after);
     } catch (const Rejection& rejection) {
       if (const auto blamed = rejection.setting; blamed && blamed != offer.setting && before.contains(*blamed)) {
         // An earlier winner has failed a later check of its own, so this offer is tried again without it.
         gain_when_tried_.erase({offer.setting, offer.to});
-        drop([&](const Trial& each) { return each.setting == blamed; }, rejection);
+        drop_winners(tuning_, [&](const Trial& each) { return each.setting == blamed; }, rejection);
         return;
       }
       trial.outcome = rejection.outcome;
       trial.detail = rejection.detail;
     }
-    if (needs_a_launch(offer.setting))
+    if (needs_a_launch({{offer.setting, offer.to}}))
       timer_.start_later_launches_with(trial.outcome == Outcome::kept ? after : before);
     if (trial.outcome == Outcome::no_gain && trial.speedup.value_or(Speedup{}).value > kHarmless &&
-        !is_compiling(offer.setting, offer.to) && !needs_a_launch(offer.setting))
+        !is_compiling(offer.setting, offer.to) && !needs_a_launch({{offer.setting, offer.to}}))
       tried_at = tuning_.result.speedup.value;
     std::erase_if(tuning_.trials,
                   [&](const Trial& each) { return each.setting == trial.setting && each.to == trial.to; });
@@ -200,25 +178,13 @@ class Search {
     if (left_s() - reserve_s() < (is_asked_for ? 1 : 4) * kShortestCompileS) throw Rejection(Outcome::no_time);
   }
 
-  // Where the settings cannot be switched in a running job, each side gets a launch of its own.
-  void compare_launches(const Config& before, const Config& after, Pairs& pairs,
-                        std::vector<double>* losses = nullptr) {
-    std::array<double, kFewestConfirming> times{};
-    if (timer_.launches() + 2 > kMostLaunches && losses == nullptr) throw Rejection(Outcome::no_launches);
-    for (double& time : times) time = timer_.time(before, kConfirmingBlockS);
-    timer_.launch(after);
-    const std::vector<double> observed = timer_.observe(kObservedS);
-    if (losses != nullptr) *losses = observed;
-    pairs.mark_separate_launches();
-    for (const double time : times) pairs.add(time, timer_.time(after, kConfirmingBlockS));
-  }
-
   void judge(Trial& trial, const Config& before, const Config& after) {
     Pairs pairs;
     try {
-      if (needs_a_launch(trial.setting)) {
-        if (left_s() - reserve_s() < 2 * launch_s(before)) throw Rejection(Outcome::no_time);
-        compare_launches(before, after, pairs);
+      if (needs_a_launch({{trial.setting, trial.to}})) {
+        if (left_s() - reserve_s() < 2 * timer_.launch_s(before)) throw Rejection(Outcome::no_time);
+        if (timer_.launches() + 2 > kMostLaunches) throw Rejection(Outcome::no_launches);
+        timer_.compare_launches(before, after, pairs);
       } else {
         timer_.compare(before, after, kTrialBlockS, pairs,
                        [&] { return pairs.is_decided() || (pairs.size() >= 2 && left_s() < reserve_s()); });
@@ -266,6 +232,7 @@ class Search {
       if (lowers_precision || !earlier.speedup) continue;
       // The new value's line then tells the whole gain over the job's own.
       if (!is_dropped) trial.from = earlier.from;
+      if (earlier.effect == Effect::random_stream) trial.effect = earlier.effect;
       trial.speedup = {.value = more.value * earlier.speedup->value,
                        .low = more.low * earlier.speedup->low,
                        .high = more.high * earlier.speedup->high};
@@ -278,111 +245,6 @@ class Search {
                                 .outcome = Outcome::kept_along,
                                 .partner = trial.setting,
                                 .effect = trial.effect});
-    }
-  }
-
-  // Measures the settings afresh, from the start of a launch if there is time for one. Returns its first losses.
-  std::vector<double> confirm(Measured& measured, std::int64_t loss_steps) {
-    plan_.confirming(measured.config);
-    Pairs pairs;
-    std::vector<double> losses;
-    const auto conclude = [&] {
-      if (pairs.size() < 3) return;
-      measured.baseline_per_s = pairs.before_per_s();
-      measured.speedup = pairs.claim();
-      measured.is_confirmed = true;
-    };
-    try {
-      if (needs_a_launch(measured.config)) {
-        timer_.launch({});
-        timer_.observe(0);
-        compare_launches({}, measured.config, pairs, &losses);
-      } else if (timer_.can_launch() && left_s() > 1.5 * launch_s(measured.config)) {
-        timer_.launch(measured.config);
-        losses = timer_.observe(tuning_.with_precision ? kObservedS : 0, loss_steps);
-      }
-      const auto is_finite = [](double loss) { return std::isfinite(loss); };
-      if (std::ranges::all_of(first_losses_, is_finite) && !std::ranges::all_of(losses, is_finite))
-        throw Rejection(Outcome::rejected, "the loss was no longer finite");
-      Check check;
-      timer_.ask([&] { check = job_.check({}, measured.config, std::nullopt); });
-      if (!check.problem.empty()) throw Rejection(Outcome::rejected, check.problem);
-      timer_.compare({}, measured.config, kConfirmingBlockS, pairs, [&] {
-        if (pairs.size() < kFewestConfirming) return false;
-        const Speedup seen = pairs.speedup();
-        return pairs.size() >= kMostConfirming || needs_a_launch(measured.config) ||
-               seen.high / seen.value < 1.01 + (0.06 * std::min(seen.value - 1, 1.0)) || left_s() < 10;
-      });
-    } catch (const Rejection& rejection) {
-      if (rejection.outcome != Outcome::no_launches) throw;
-    } catch (const LaunchEnded&) {
-      if (pairs.size() >= 3 && pairs.claim().value < kLeastGain) {
-        cut_short_ = std::current_exception();
-        throw Rejection(Outcome::not_confirmed);
-      }
-      if (pairs.size() >= 3 && pairs.claim().low > 1) conclude();
-      throw;
-    }
-    conclude();
-    if (measured.is_confirmed && measured.speedup.low <= 1) throw Rejection(Outcome::not_confirmed);
-    return losses;
-  }
-
-  void drop(const std::function<bool(const Trial&)>& is_dropped, const Rejection& rejection) {
-    for (Trial& trial : tuning_.trials) {
-      if (!trial.is_kept() || !is_dropped(trial)) continue;
-      trial.outcome = rejection.outcome;
-      trial.detail = rejection.detail;
-      if (trial.setting != Setting::precision) tuning_.result.speedup.value /= trial.speedup.value_or(Speedup{}).value;
-      tuning_.result.config.erase(trial.setting);
-      if (tuning_.with_precision) tuning_.with_precision->config.erase(trial.setting);
-    }
-    if (kept().empty()) tuning_.result = {.baseline_per_s = tuning_.result.baseline_per_s};
-  }
-
-  void confirm_winners() {
-    while (!kept().empty()) {
-      try {
-        first_losses_ = confirm(tuning_.result, 0);
-        return;
-      } catch (const Rejection& rejection) {
-        // A failure is blamed on the latest winner, and the rest are confirmed without it.
-        const auto latest = std::ranges::find_last_if(tuning_.trials, [](const Trial& each) {
-          return each.outcome == Outcome::kept && each.setting != Setting::precision;
-        });
-        const bool drops_all = rejection.outcome == Outcome::not_confirmed || !timer_.can_launch() || latest.empty();
-        const Setting blamed = rejection.setting.value_or(latest.empty() ? Setting{} : latest.front().setting);
-        drop(
-            [&](const Trial& each) {
-              const bool is_blamed =
-                  each.setting == blamed || (each.outcome == Outcome::kept_along && each.partner == blamed);
-              return each.setting != Setting::precision && (drops_all || is_blamed);
-            },
-            rejection);
-        first_losses_.clear();
-      }
-    }
-  }
-
-  void confirm_all() {
-    timer_.allow_launches(kMostLaunches - (tuning_.with_precision && !kept().empty() ? 1 : 0));
-    confirm_winners();
-    if (cut_short_) std::rethrow_exception(cut_short_);
-    if (!tuning_.with_precision) return;
-    timer_.allow_launches(kMostLaunches);
-    Measured& lowered = *tuning_.with_precision;
-    lowered.config.insert(kept().begin(), kept().end());
-    try {
-      const std::vector<double> losses = confirm(lowered, std::ssize(first_losses_));
-      if (lowered.speedup.value < kLeastGain * tuning_.result.speedup.value) throw Rejection(Outcome::not_confirmed);
-      const std::size_t steps = std::min(losses.size(), first_losses_.size());
-      if (steps == 0) return;
-      const double difference = std::abs((mean_of_first(losses, steps) / mean_of_first(first_losses_, steps)) - 1);
-      tuning_.loss_steps = static_cast<std::int64_t>(steps);
-      if (std::isfinite(difference)) tuning_.loss_difference = difference;
-    } catch (const Rejection& rejection) {
-      drop([](const Trial& each) { return each.setting == Setting::precision; }, rejection);
-      tuning_.with_precision.reset();
     }
   }
 
@@ -408,8 +270,7 @@ class Search {
   Diagnosis diagnosis_;
   std::vector<Offer> offers_;
   std::map<std::pair<Setting, std::string>, double> gain_when_tried_;
-  std::vector<double> first_losses_;  // These are of a launch that began with the winners so far.
-  std::exception_ptr cut_short_;      // This holds the end of the search while unconfirmed winners are dropped.
+  std::vector<double> first_losses_;  // These are of the first launch.
   double baseline_step_s_ = 0;
   Outcome unreached_ = Outcome::no_time;
 };

@@ -17,6 +17,9 @@ inline bool compiles(const Config& config) {
   });
 }
 
+// cuDNN keeps the algorithm that it chose for each shape, so this setting cannot be switched in a running job.
+inline bool needs_a_launch(const Config& config) { return config.contains(Setting::cudnn_benchmark); }
+
 struct Speedup {
   double value = 1;
   double low = 1;

@@ -107,8 +107,10 @@ def _persistent_workers(job: Job) -> Offer | None:
 
 
 def _prefetch_factor(job: Job) -> Offer | None:
+    """A deeper queue evens out bursts, and cannot help a loader that is always behind."""
     now = job.options.get("prefetch_factor") or 0
-    return job.for_loader("prefetch_factor", [max(2 * now, 4)], 0 < now < 4 and job.spends_on("input_s"))
+    is_bursty = job.spends_on("input_s") and job.share("input_s") < 0.5
+    return job.for_loader("prefetch_factor", [4], 0 < now < 4 and is_bursty)
 
 
 def _pin_memory(job: Job) -> Offer | None:

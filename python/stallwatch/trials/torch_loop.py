@@ -89,6 +89,8 @@ class TorchLoop:
         # Batches that workers had ready beforehand make a block look faster than the loader can sustain.
         used_up = self.ready_before - current.ready_batches()
         is_steady = block["restart_s"] > 0 or used_up < max(2, 0.1 * block["batches"])
+        if not is_steady:  # If no block is steady, the pace is that of the batches that were loaded during this one.
+            block["seconds"] *= block["batches"] / max(block["batches"] - used_up, 1)
         batches_per_step = block["batches"] / block["steps"]
         period = current.length if current.length and current.length <= 8 else current.loader.num_workers
         return {

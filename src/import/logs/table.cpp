@@ -74,7 +74,7 @@ char choose_decimal_mark(std::string_view rows, char separator) {
       if (mark == '?') unclear = cell;
     }
   }
-  // Among decimal points, a cell such as "0,1" is a list.
+  // Among decimal points, a cell such as "0,1" does not decide for the others.
   if (commas > 0 && (points == 0 || (separator != ',' && commas > points))) return ',';
   if (points > 0 || unclear.empty()) return '.';
   if (separator == ';') return ',';
@@ -184,7 +184,8 @@ class Table : public Reader {
     for (std::size_t at = 0; at < std::min(cells_.size(), header_.size()); ++at) {
       constexpr std::array kMissing{"", "NA", "N/A", "n/a", "None", "null", "NULL", "-"};
       if (std::ranges::contains(kMissing, cells_[at])) continue;
-      row_.emplace_back(header_[at]).parse(cells_[at], dialect_.decimal_mark);
+      const bool has_own_comma = cells_[at].contains(',') && find_decimal_mark(cells_[at]) == ',';
+      row_.emplace_back(header_[at]).parse(cells_[at], has_own_comma ? ',' : dialect_.decimal_mark);
     }
     rows_.add(row_);
   }
