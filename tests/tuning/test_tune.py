@@ -54,6 +54,14 @@ def test_tune_overlaps_the_waits_for_slow_storage(sw):
     assert tune_slow_storage(sw)["speedup"] > 5
 
 
+def test_an_evaluation_before_the_training_is_passed_over(sw):
+    evaluates = "with torch.no_grad():\n        [model(torch.ones(2, 4)) for _ in range(3)]\n    optimizer = torch"
+    job = sw.script(SLOW_STORAGE.replace("optimizer = torch", evaluates))
+    done = sw("tune", "--only", "num_workers", "--json", "--", PYTHON, job, "100000")
+    assert done.returncode == 0, done.stderr
+    assert json.loads(done.stdout)["trials"][0]["setting"] == "num_workers"
+
+
 def test_ctrl_c_gives_the_best_so_far(sw):
     command = [sw.command, "tune", "--json", "--", PYTHON, sw.script(SLOW_STORAGE), "100000"]
     with subprocess.Popen(

@@ -12,6 +12,8 @@ import pytest
 from jobs import churn_files
 from support import PYTHON, eventually, state_of
 
+from devtool import environment
+
 NO_STEPS = "without a step to time"
 
 
@@ -168,3 +170,17 @@ def test_trackers_and_hub_uploads_are_off_even_where_the_job_asks_for_them(sw):
         sys.exit(f"{run.settings.mode} {repository}")
     """)
     assert "nothing to tune: disabled me/model" in sw("tune", "--", PYTHON, job).stderr
+
+
+@pytest.mark.soak
+def test_mlflow_logs_to_a_folder_that_goes_with_the_trial(sw):
+    sw.env["PYTHONPATH"] += f":{environment.training_libraries()}"
+    job = sw.script("""\
+        import mlflow, sys
+        mlflow.set_tracking_uri("http://127.0.0.1:9")
+        with mlflow.start_run() as run:
+            mlflow.log_metric("loss", 2)
+        sys.exit(f"logged {mlflow.MlflowClient('http://127.0.0.1:9').get_run(run.info.run_id).data.metrics}")
+    """)
+    assert "nothing to tune: logged {'loss': 2.0}" in sw("tune", "--", PYTHON, job).stderr
+    assert not list(sw.folder.rglob("*mlflow*"))

@@ -5,6 +5,7 @@ Every rank gets the same requests and takes the same number of steps for each, s
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
 import socket
@@ -47,13 +48,15 @@ class Agent:
         self.answers = self.answer()
 
     def send(self, message: Message) -> None:
-        self.socket.sendall(json.dumps(message).encode() + b"\n")
+        with contextlib.suppress(ConnectionError):
+            self.socket.sendall(json.dumps(message).encode() + b"\n")
 
     def end_step(self) -> None:
         self.meter.end_step()
         self.is_answering = True
         try:
-            next(self.answers, None)
+            with contextlib.suppress(ConnectionError):
+                next(self.answers, None)
         finally:
             self.is_answering = False
 
