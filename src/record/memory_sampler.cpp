@@ -197,8 +197,11 @@ void MemorySampler::publish(Nanos now, Bytes available_bytes, bool is_last) {
 void MemorySampler::sample(Nanos now, const CgroupLimits& limits, bool is_last) {
   constexpr Nanos kOomKillWindow = 2 * kSecond;
   MemoryPressure pressure = follow_processes();
-  if (std::exchange(own_cgroup_, limits.own_memory_folder) != limits.own_memory_folder)
+  if (std::exchange(own_cgroup_, limits.own_memory_folder) != limits.own_memory_folder) {
     own_oom_kills_ = read_cgroup_oom_kills(own_cgroup_);
+    // If the job was killed before its new cgroup was noticed, this count includes that kill.
+    if (oom_kills_ && read_oom_kills() > oom_kills_) own_oom_kills_.reset();
+  }
   // The OOM kill counter is machine-wide, so a kill is attributed to the job only if one of its processes just ended.
   const bool has_lost_one = is_last || std::ranges::any_of(tree_.processes | std::views::values, &WatchedProcess::gone);
   if (has_lost_one || now - oom_kills_read_at_ > kOomKillWindow) {

@@ -278,7 +278,7 @@ def test_tune_runs_on_the_target_and_its_file_comes_home(project, box):
         while True:
             model(torch.ones(2, 4))
     """)
-    done = project("tune", "--on", "box", "--only", "attention", "--json", "-o", "fast.toml", "--", PYTHON, "job.py")
+    done = project("tune", "--on", "there", "--only", "attention", "--json", "-o", "fast.toml", "--", PYTHON, "job.py")
     assert done.returncode == 0, done.stderr
     assert json.loads(done.stdout)["machine"] in (project.folder / "fast.toml").read_text()
     assert not list(box.home.rglob("left-by-a-trial"))

@@ -18,8 +18,6 @@ constexpr Nanos kLongestLaunch = kMillisecond;
 // A call that returns sooner has waited for nothing.
 constexpr Nanos kShortestWait = 20 * kMicrosecond;
 
-constexpr Nanos kLongestGapInAQueue = 5 * kMicrosecond;
-
 bool communicates(std::string_view kernel) {
   return kernel.starts_with("nccl") || kernel.starts_with("rccl") || kernel.starts_with("hccl") ||
          kernel.contains("ncclKernel") || kernel.contains("ncclDevKernel");
@@ -88,7 +86,6 @@ class DeviceSweep {
     if (all_.until == INT64_MIN) first_ = work.begin;
     if (all_.until != INT64_MIN && work.begin > all_.until) add_gap(all_.until, work, call);
     add_to_phase(call != nullptr ? host_.phase_at(call->begin).phase : std::nullopt, all_.add(work));
-    last_launch_delay_ = call != nullptr ? std::optional(work.begin - call->begin) : std::nullopt;
     const bool is_kernel = work.work == Work::kernel || work.work == Work::communication;
     if (is_kernel) {
       (work.work == Work::kernel ? compute_ : communication_).add(work);
@@ -133,13 +130,8 @@ class DeviceSweep {
   }
 
   void add_gap(Nanos begin, const WorkRecord& next, const CallRecord* call) {
-    // The device's clock can be ahead of the host's by more than a gap. Work that follows its launch by the same delay
-    // as the work before it was still paced by the host.
-    const Nanos gap = next.begin - begin;
-    const bool keeps_pace = call != nullptr && last_launch_delay_ && gap > kLongestGapInAQueue &&
-                            2 * std::abs(next.begin - call->begin - *last_launch_delay_) < gap;
     // The work was launched in time, so the device is between two kernels or its stream waits for another.
-    if (call == nullptr || (call->end <= begin && !keeps_pace)) {
+    if (call == nullptr || call->end <= begin) {
       row_.idle_ns[index_of(Idle::queued)] += next.begin - begin;
       add_to_phase(call != nullptr ? host_.phase_at(call->begin).phase : std::nullopt, next.begin - begin);
       return;
@@ -223,7 +215,6 @@ class DeviceSweep {
   std::span<const CallRecord* const> waits_;
   DeviceTotals row_;
   IdleMeter idle_meter_;
-  std::optional<Nanos> last_launch_delay_;
   Nanos first_ = 0;
   Coverage all_;
   Coverage compute_;
