@@ -53,7 +53,7 @@ stallwatch_name name_place(const char* call) {
 
 // `why` says from the call's tensor and its result whether it waited for a GPU.
 PyObject* time_call(const BuiltinCall& call, const auto& why) {
-  if (stallwatch_recording() == 0) return call.proceed();
+  if (stallwatch_recording() == 0 || hook_state.is_profiling) return call.proceed();
   const Nanos begin = monotonic_now();
   PyObject* result = call.proceed();
   const Nanos duration = monotonic_now() - begin;

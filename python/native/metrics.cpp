@@ -8,6 +8,7 @@
 
 #include "containers.hpp"
 #include "function_patch.hpp"
+#include "gpu/hook_api.hpp"
 #include "progress.hpp"
 #include "tensors.hpp"
 #include "training.hpp"
@@ -39,9 +40,10 @@ const Keys& keys() {
 // The copies from a device, by ticket. Only the latest are remembered.
 class Copies {
  public:
-  std::uint64_t add(Reference handle) {
+  // A copy has a slot if the extension started it, and otherwise Python's handle.
+  std::uint64_t add(Reference handle, const std::uint32_t* slot = nullptr) {
     if (copies_.size() >= kMostCopies) drop_first();
-    copies_.push_back({.handle = std::move(handle)});
+    copies_.push_back({.handle = std::move(handle), .slot = slot});
     return end() - 1;
   }
 
@@ -49,6 +51,12 @@ class Copies {
   void collect() {
     while (has_pending()) {
       const std::uint64_t ticket = next_;
+      if (const std::uint32_t* slot = copies_[ticket - first_].slot) {
+        float number = 0;
+        if (!stallwatch_hook_finish_readback(slot, &number)) return;
+        copies_[next_++ - first_] = {.value = number};
+        continue;
+      }
       const Reference handle(Py_NewRef(copies_[ticket - first_].handle.get()));
       const Reference value = ask(Callback::read_copy, {handle.get()});
       if (!PyFloat_Check(value.get()) || next_ != ticket) return;
@@ -69,10 +77,11 @@ class Copies {
  private:
   struct Copy {
     Reference handle;
+    const std::uint32_t* slot = nullptr;
     double value = 0;
   };
 
-  static constexpr std::size_t kMostCopies = 8192;
+  static constexpr std::size_t kMostCopies = 8191;
 
   [[nodiscard]] std::uint64_t end() const { return first_ + copies_.size(); }
 
@@ -155,6 +164,14 @@ std::optional<double> number_in_place(PyObject* value) {
   return array ? array->number() : std::nullopt;
 }
 
+std::optional<Reading> read_without_python(PyObject* value) {
+  if (const std::optional<double> number = number_in_place(value)) return Reading{*number};
+  const std::uint32_t* slot = start_readback(value);
+  if (slot == nullptr) return std::nullopt;
+  is_waiting = true;
+  return Reading{.value = 1, .ticket = copies.add(Reference(), slot)};
+}
+
 // Publishes each number in `values`, but not the very objects that `earlier` holds under the same names.
 void log_numbers(PyObject* values, std::int64_t step, PyObject* earlier = nullptr) {
   PyObject* key = nullptr;
@@ -223,16 +240,14 @@ PyObject* ignore_logging_methods(PyObject*, PyObject* ignores) {
 }  // namespace
 
 [[gnu::hot]] std::optional<Reading> read_number(PyObject* value) {
-  if (const std::optional<double> number = number_in_place(value)) return Reading{*number};
+  if (const std::optional<Reading> reading = read_without_python(value)) return reading;
   return value != Py_None ? reading_in(ask(Callback::read_number, {value}).get()) : std::nullopt;
 }
 
 [[gnu::hot]] steps::Loss read_loss(PyObject* outputs, bool wants_divisor) {
   PyObject* only = !PyTuple_CheckExact(outputs) ? outputs : Py_SIZE(outputs) == 1 ? item_at(outputs, 0) : Py_None;
-  steps::Loss loss;
-  if (const std::optional<double> number = number_in_place(only)) {
-    loss.reading = Reading{*number};
-  } else {
+  steps::Loss loss{.reading = read_without_python(only)};
+  if (!loss.reading) {
     const Reference answer = ask(Callback::read_losses, {outputs});
     loss = {reading_in(item_at(answer.get(), 0)), item_at(answer.get(), 1) == Py_True};
   }

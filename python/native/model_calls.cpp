@@ -3,13 +3,14 @@
 //
 // Every module's call asks a built-in function whether the JIT is tracing, and so does every compiled function. The
 // hook is inside that built-in. For the outermost call it leaves a sentinel on the calling frame, whose release tells
-// that the call has returned. Calls within it cost one branch.
+// that the call has returned. Calls within it cost one branch, except during a profile, when each gets a sentinel.
 #include <algorithm>
 #include <array>
 
 #include "builtin_patch.hpp"
 #include "containers.hpp"
 #include "metrics.hpp"
+#include "profiling.hpp"
 #include "progress.hpp"
 #include "tensors.hpp"
 #include "training.hpp"
@@ -30,6 +31,11 @@ PyObject* sentinel_type = nullptr;
 // These are weak references, because a new model may get a freed one's address.
 std::array<PyObject*, 8> trained_models{};
 std::size_t models_trained = 0;
+
+struct Sentinel {
+  PyObject base;
+  PyObject* annotation;  // A profile's annotation of the call, or null.
+};
 
 struct OpenCall {
   const void* sentinel = nullptr;
@@ -91,6 +97,10 @@ void end_call() {
 }
 
 void release_sentinel(PyObject* self) {
+  if (PyObject* annotation = reinterpret_cast<Sentinel*>(self)->annotation) {
+    const KeepException keep;
+    end_annotation(annotation);
+  }
   if (open_call.sentinel == self) {
     const KeepException keep;
     end_call();
@@ -101,18 +111,24 @@ void release_sentinel(PyObject* self) {
 // A tracer that the job starts later may call it.
 PyObject* trace_nothing(PyObject* self, PyObject*, PyObject*) { return Py_NewRef(self); }
 
-bool leave_sentinel(PyObject* frame) {
-  const Reference tracer = attribute(frame, names().f_trace);
-  if (tracer.get() != Py_None) return false;  // A debugger is using it.
-  const Reference sentinel(allocate<PyObject>(sentinel_type));
-  if (!sentinel || PyObject_SetAttr(frame, names().f_trace, sentinel.get()) != 0) return false;
-  open_call.sentinel = sentinel.get();
-  return true;
+// Returns the frame's sentinel, which the frame owns, or null if a debugger is using its place.
+Sentinel* sentinel_on(PyObject* frame) {
+  Reference tracer = attribute(frame, names().f_trace);
+  if (tracer.get() == Py_None) {
+    tracer.reset(allocate<PyObject>(sentinel_type));
+    if (tracer && PyObject_SetAttr(frame, names().f_trace, tracer.get()) != 0) return nullptr;
+  }
+  const bool is_ours = tracer && reinterpret_cast<PyObject*>(Py_TYPE(tracer.get())) == sentinel_type;
+  return is_ours ? reinterpret_cast<Sentinel*>(tracer.get()) : nullptr;
 }
+
+bool leave_sentinel(PyObject* frame) { return (open_call.sentinel = sentinel_on(frame)) != nullptr; }
 
 void begin_call_outside_training(PyObject* frame, bool is_compiled) {
   const Reference callee = variable(frame, is_compiled ? names().fn : names().self);
   if (!callee) return;
+  if (!tracker.has_begun()) look_for_profile_request();
+  if (hook_state.reports_step_edges && !tracker.has_begun()) pass_step_edge(callee.get());
   if (hook_state.calls_outside_training.is_due()) ask(Callback::look_at_model, {callee.get(), Py_False});
   constexpr int kMostMeasuredCalls = 256;
   if (!is_compiled && hook_state.measured_calls < kMostMeasuredCalls) {
@@ -204,9 +220,20 @@ void begin_call() {
   if (is_a_call) note_advance(Advance::layer_call);
 }
 
+[[gnu::cold]] void annotate_call() {
+  PyFrameObject* current = PyEval_GetFrame();
+  auto* frame = reinterpret_cast<PyObject*>(current);
+  Sentinel* sentinel = code_of(current).get() == module_call_code ? sentinel_on(frame) : nullptr;
+  if (const Reference module = sentinel != nullptr ? variable(frame, names().self) : nullptr)
+    sentinel->annotation = begin_annotation(module.get());
+  PyErr_Clear();
+}
+
 [[gnu::hot]] PyObject* on_tracing_query(const BuiltinCall& call) {
   const bool is_in_a_call = open_call.sentinel != nullptr;
   if (!is_in_a_call && stallwatch_recording() != 0 && !tracker.is_compiling()) begin_call();
+  if (hook_state.is_profiling) [[unlikely]]
+    annotate_call();
   if (watches_progress) [[unlikely]]
     note_call(!is_in_a_call && open_call.sentinel != nullptr);
   return raise_if_interrupted(call.proceed());
@@ -294,7 +321,7 @@ void abandon_model_call() {
 
 bool add_model_calls(PyObject* module) {
   static PyType_Slot slots[] = {{Py_tp_dealloc, slot(release_sentinel)}, {Py_tp_call, slot(trace_nothing)}, {}};
-  static PyType_Spec spec{"stallwatch._native.Sentinel", sizeof(PyObject), 0, Py_TPFLAGS_DEFAULT, slots};
+  static PyType_Spec spec{"stallwatch._native.Sentinel", sizeof(Sentinel), 0, Py_TPFLAGS_DEFAULT, slots};
   static PyMethodDef functions[] = {{"watch_models", watch_models, METH_VARARGS},
                                     {"watch_loss", watch_loss, METH_VARARGS},
                                     {"watch_clipping", watch_clipping, METH_VARARGS},

@@ -26,6 +26,7 @@ bool add_pools(PyObject* module);
 bool add_tensors(PyObject* module);
 bool add_training(PyObject* module);
 bool add_metrics(PyObject* module);
+bool add_profiling(PyObject* module);
 bool add_model_calls(PyObject* module);
 bool add_loader_hooks(PyObject* module);
 bool add_step_hooks(PyObject* module);

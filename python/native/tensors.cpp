@@ -4,6 +4,7 @@
 #include <span>
 
 #include "containers.hpp"
+#include "gpu/hook_api.hpp"
 #include "training.hpp"
 
 namespace stallwatch::native {
@@ -32,12 +33,14 @@ struct DlExchange {
   std::uint32_t minor_version;
   void* unused[4];
   int (*view)(void* tensor, DlTensor* out);
+  int (*current_stream)(std::int32_t device_type, std::int32_t device, void** out);
 };
 
-// describe_tensors sets these three.
+// describe_tensors sets these four.
 PyObject* tensor_type = nullptr;
 PyObject* user_dict_type = nullptr;
 int (*view_by_dlpack)(void*, DlTensor*) = nullptr;
+int (*stream_by_dlpack)(std::int32_t, std::int32_t, void**) = nullptr;
 
 std::optional<std::int64_t> pad_id;
 
@@ -179,6 +182,7 @@ PyObject* describe_tensors(PyObject*, PyObject* args) {
   const auto* exchange = static_cast<const DlExchange*>(PyCapsule_GetPointer(capsule, "dlpack_exchange_api"));
   PyErr_Clear();
   view_by_dlpack = exchange != nullptr && exchange->major_version == 1 ? exchange->view : nullptr;
+  stream_by_dlpack = view_by_dlpack != nullptr ? exchange->current_stream : nullptr;
   return none();
 }
 
@@ -206,6 +210,20 @@ bool is_plain_tensor(PyObject* object) {
   Array array{.data = is_on_host ? tensor.data + tensor.byte_offset : nullptr, .type = element_type(tensor)};
   for (std::int32_t i = 0; i < tensor.dimensions; ++i) array.add_dimension(tensor.shape[i], tensor.strides[i]);
   return array;
+}
+
+[[gnu::hot]] const std::uint32_t* start_readback(PyObject* object) {
+  constexpr std::int32_t kCuda = 2;
+  if (stream_by_dlpack == nullptr || !is_plain_tensor(object)) return nullptr;
+  DlTensor tensor{};
+  void* stream = nullptr;
+  const bool is_one_float = view_by_dlpack(object, &tensor) == 0 && tensor.device_type == kCuda &&
+                            tensor.data != nullptr && element_type(tensor) == ElementType::float32 &&
+                            (tensor.dimensions == 0 || (tensor.dimensions == 1 && tensor.shape[0] == 1));
+  if (is_one_float && stream_by_dlpack(kCuda, tensor.device, &stream) == 0)
+    return stallwatch_hook_start_readback(tensor.data + tensor.byte_offset, tensor.device, stream);
+  PyErr_Clear();
+  return nullptr;
 }
 
 std::optional<Array> view_of(PyObject* object) {

@@ -17,6 +17,9 @@ bool is_plain_tensor(PyObject* object);
 // storage, and before torch 2.10.
 std::optional<steps::Array> view_in_place(PyObject* object);
 
+// Starts to copy a single 32-bit float from an NVIDIA GPU, and returns its slot. It is null for anything else.
+const std::uint32_t* start_readback(PyObject* object);
+
 // Works as view_in_place, but asks Python where that fails. The hook must return through `raise_if_interrupted`.
 std::optional<steps::Array> view_of(PyObject* object);
 

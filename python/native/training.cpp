@@ -6,6 +6,7 @@
 
 #include "gpu/hook_api.hpp"
 #include "metrics.hpp"
+#include "profiling.hpp"
 #include "progress.hpp"
 #include "wrapper.hpp"
 
@@ -32,8 +33,11 @@ constexpr std::array kCallbackNames{
     "describe_loader",
     "mark_exchange",
     "record_in_graph",
+    "pass_step_edge",
+    "begin_annotation",
+    "end_annotation",
 };
-static_assert(kCallbackNames.size() == static_cast<std::size_t>(Callback::record_in_graph) + 1);
+static_assert(kCallbackNames.size() == static_cast<std::size_t>(Callback::end_annotation) + 1);
 std::array<PyObject*, kCallbackNames.size()> callbacks{};
 
 // Python reviews the total of steps, the GPU's memory and its copies this often, and at every step while it asks to.
@@ -41,6 +45,7 @@ constexpr Nanos kTimeBetweenReviews = 100 * kMillisecond;
 
 ProbeHost host;
 bool times_a_device = false;
+bool was_profiling = false;
 Nanos next_review = 0;
 Backoff padded_steps;
 steps::BatchSize padded_total;
@@ -188,6 +193,9 @@ Reference ask(Callback callback, std::initializer_list<PyObject*> arguments) {
 [[gnu::hot]] void ProbeHost::enter(Phase phase) {
   emit_inline(Kind::phase, static_cast<std::uint32_t>(phase), 0);
   if (times_a_device) stallwatch_hook_device_phase(phase);
+  if (hook_state.is_profiling) [[unlikely]]
+    hook_state.step_has_paused |=
+        phase == Phase::evaluation || phase == Phase::checkpoint || phase == Phase::worker_start;
 }
 
 void ProbeHost::move(Phase from, Phase to, Nanos time) {
@@ -199,7 +207,13 @@ void ProbeHost::move(Phase from, Phase to, Nanos time) {
 void ProbeHost::enter_on_autograd_thread(Phase phase) { stallwatch_hook_device_phase(phase); }
 
 [[gnu::hot]] void ProbeHost::prepare_step(std::optional<double> steps_in_epoch) {
-  if (tracker.phases().time() < next_review) return;
+  const bool reviews = tracker.phases().time() >= next_review;
+  if (reviews) look_for_profile_request();
+  // A profile ends before a step is counted and begins after one, so that its cost falls on no other step.
+  was_profiling = hook_state.is_profiling;
+  if (was_profiling) [[unlikely]]
+    pass_step_edge();
+  if (!reviews) return;
   publish_arrivals();
   const Reference length(PyFloat_FromDouble(steps_in_epoch.value_or(0)));
   const bool wants_next_step = length && ask(Callback::review_progress, {length.get()}).get() == Py_True;
@@ -214,6 +228,8 @@ void ProbeHost::enter_on_autograd_thread(Phase phase) { stallwatch_hook_device_p
   if (size.padding) note_padding(size);
   if (times_a_device) stallwatch_hook_device_step();
   note_advance(Advance::step);
+  if (hook_state.reports_step_edges && !was_profiling) [[unlikely]]
+    pass_step_edge();
 }
 
 [[gnu::hot]] void ProbeHost::publish(const steps::MetricPoint& point) { publish_metric(point); }

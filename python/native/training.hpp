@@ -34,6 +34,9 @@ enum class Callback : std::uint8_t {
   describe_loader,
   mark_exchange,
   record_in_graph,
+  pass_step_edge,
+  begin_annotation,
+  end_annotation,
 };
 
 // Gives None for a callback that is missing or has failed. The hook must return through `raise_if_interrupted`.
@@ -89,6 +92,9 @@ struct HookState {
   int measured_calls = 0;  // These are calls outside training whose padding has been looked for.
   bool knows_model = false;
   bool is_capturing_graph = false;
+  bool reports_step_edges = false;  // A profile is wanted or under way.
+  bool is_profiling = false;
+  bool step_has_paused = false;  // It has evaluated, saved, compiled or started workers, so it is no usual step.
 };
 inline constinit HookState hook_state;
 

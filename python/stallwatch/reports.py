@@ -289,6 +289,11 @@ class Gpu:
     clock_mhz: float | None
     max_clock_mhz: float | None
     highest_temperature_c: float | None
+    sm_active_pct: float | None
+    occupancy_pct: float | None
+    tensor_active_pct: float | None
+    memory_bandwidth_pct: float | None
+    energy_wh: float | None
     throttled: dict[str, float] | None
 
 
@@ -472,6 +477,7 @@ class Prediction:
     speedup: float | None
     low: float | None
     high: float | None
+    basis: str | None
     per_s: float | None
     saves_s: float | None
     saves_usd: float | None
@@ -485,7 +491,6 @@ class Fix(Prediction):
     setting: str
     old_value: str | None
     new_value: str
-    basis: str
     code: str | None
     line: Frame | None
     effect_on_results: str
@@ -512,6 +517,64 @@ class PhaseVerdict:
 
 
 @dataclass(frozen=True)
+class StepShare:
+    name: str
+    share: float
+    total_ms: float
+    flops: float | None
+    bound: str | None
+
+
+@dataclass(frozen=True)
+class ProfiledModule(StepShare):
+    type: str
+    parent: str | None
+    forward_ms: float
+    backward_ms: float
+    with_children_ms: float
+    calls: float
+
+
+@dataclass(frozen=True)
+class ProfiledOperator(StepShare):
+    count: float
+
+
+@dataclass(frozen=True)
+class Profile:
+    source: str
+    rank: int | None
+    device: str | None
+    timed_on: str
+    steps: int | None
+    profiled_step_ms: float
+    step_before_ms: float | None
+    step_after_ms: float | None
+    cost_s: float | None
+    total_ms: float
+    flops_per_step: float | None
+    recomputed_flops_per_step: float | None
+    flops_per_s: float | None
+    peak_flops_per_s: float | None
+    mfu: float | None
+    precision: str | None
+    modules: list[ProfiledModule]
+    operators: list[ProfiledOperator]
+    outside: list[StepShare]
+    syncs: list[str]
+    replay: Replay | None
+
+
+@dataclass(frozen=True)
+class RunPart:
+    name: str
+    wording: str
+    time_s: float
+    share: float
+    usd: float | None
+
+
+@dataclass(frozen=True)
 class Report:
     schema: int
     run: RunFacts
@@ -532,6 +595,8 @@ class Report:
     resources: Resources
     gpus: list[Gpu] | None
     kernels: list[Kernel] | None
+    profile: Profile | None
+    breakdown: list[RunPart] | None
     models: list[ModelRuns] | None
     bench: Bench | None
     server: Server | None

@@ -1,5 +1,6 @@
 #include "analysis/analyze.hpp"
 
+#include "analysis/breakdown.hpp"
 #include "analysis/cost.hpp"
 #include "analysis/evidence.hpp"
 #include "analysis/prediction/candidates.hpp"
@@ -37,6 +38,13 @@ Report diagnose(const Facts& facts, const Predictor* predictor) {
     report.replay = facts.replay->check;
     report.periods = judge_periods(facts);
   }
+  if (predictor != nullptr && predictor->kernels()) {
+    report.kernel_replay = predictor->kernels()->check();
+    report.syncs = predictor->kernels()->graph().syncs;
+    if (facts.simulations() == nullptr && (!report.kernel_replay->decline || !has_a_recorder(facts.run)))
+      report.replay = report.kernel_replay;
+  }
+  report.breakdown = break_down(facts);
   if (const auto* server = report.verdict.get_if<ServerKeepsUp>(); server != nullptr && report.server)
     report.server->is_idle = server->is_idle;
   report.not_checked = find_unchecked(facts, report.fixes);

@@ -51,8 +51,10 @@ enum class Priority : std::uint8_t {
   ROW(affinity,         root_cause, false, find_affinity)            \
   ROW(debug_mode,       root_cause, false, find_debug_mode)          \
   ROW(device,           bound,      false, find_bottleneck)          \
-  ROW(device_sync,      waste,      false, find_device_sync)         \
+  ROW(device_sync,      waste,      true,  find_device_sync)         \
   ROW(launch,           waste,      false, find_launch)              \
+  ROW(kernel_gaps,      waste,      false, find_kernel_gaps)         \
+  ROW(tiny_kernels,     waste,      false, find_tiny_kernels)        \
   ROW(transfer,         waste,      false, find_transfer)            \
   ROW(gpu_throttle,     waste,      false, find_gpu_throttle)        \
   ROW(cpu_fallback,     root_cause, false, find_cpu_fallback)        \

@@ -48,6 +48,19 @@ void add_phases(Comparison& comparison, const Training& before, const Training& 
   }
 }
 
+template <class Share>
+std::vector<ProfileChange> compare_shares(const std::vector<Share>& before, const std::vector<Share>& after) {
+  std::map<std::string, ProfileChange> by_name;
+  for (const StepShare& each : before) by_name[each.name].before_ms += each.total_ms;
+  for (const StepShare& each : after) by_name[each.name].after_ms += each.total_ms;
+  std::vector<ProfileChange> changes;
+  changes.reserve(by_name.size());
+  for (const auto& [name, change] : by_name) changes.push_back({name, change.before_ms, change.after_ms});
+  std::ranges::stable_sort(changes, std::greater{},
+                           [](const ProfileChange& each) { return std::abs(each.after_ms - each.before_ms); });
+  return changes;
+}
+
 void add_if_changed(std::vector<std::string>& changes, const std::string& key, const auto& before, const auto& after) {
   if (before && after && before != after) changes.push_back(std::format("{}={}", key, *after));
 }
@@ -83,7 +96,8 @@ NoisyTime time_per_unit(ReportedRun recorded, CountedWork work) {
 
 // The wall time that the run would have had if it had done only `amount` of its work.
 NoisyTime wall_time_for(double amount, ReportedRun recorded, CountedWork work) {
-  const double wall_s = recorded.report.run.wall_s;
+  const auto& profile = recorded.report.profile;
+  const double wall_s = recorded.report.run.wall_s - (profile ? profile->cost_s : 0);
   const double steady_s = std::min(work.steady_s(), wall_s) * amount / work.amount;
   const double overhead_s = std::max(wall_s - work.steady_s(), 0.0);
   const double noise_s =
@@ -183,6 +197,12 @@ Comparison compare_runs(ReportedRun before, ReportedRun after) {
                   {{"command", join(to.run.command, " ")}});
   add_differences(comparison, "machine", machine_of(from), machine_of(to));
   if (from.training && to.training) add_phases(comparison, *from.training, *to.training);
+  if (from.profile && to.profile && from.profile->is_of_gpu == to.profile->is_of_gpu) {
+    // A compiled model shows no modules, so each of the other run's would seem to have gone.
+    if ((from.profile->modules.size() > 2) == (to.profile->modules.size() > 2))
+      comparison.modules = compare_shares(from.profile->modules, to.profile->modules);
+    comparison.operators = compare_shares(from.profile->operators, to.profile->operators);
+  }
   return comparison;
 }
 

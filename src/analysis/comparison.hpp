@@ -46,6 +46,13 @@ struct PhaseChange {
   double after_ms = 0;
 };
 
+// The time of one module or operator in a mean step. It is 0 in a run that lacks it.
+struct ProfileChange {
+  std::string name;
+  double before_ms = 0;
+  double after_ms = 0;
+};
+
 // How far a run got.
 enum class Completion : std::uint8_t {
   whole,    // The job was recorded from its start to a clean exit.
@@ -75,6 +82,9 @@ struct Comparison {
   std::optional<SpeedRatio> service;
   std::vector<Difference> differences;
   std::vector<PhaseChange> phases;
+  // These are empty unless both runs have a profile. The largest change comes first.
+  std::vector<ProfileChange> modules;
+  std::vector<ProfileChange> operators;
   std::optional<Prediction> prediction;  // It uses no measurement of the second run.
 };
 

@@ -42,6 +42,7 @@ void add_costs(Report& report, const Run& run, Nanos covered_ns) {
     finding.lost_usd = finding.lost_s * usd_per_second;
     for (Fix& fix : finding.fixes) price_gain(fix.prediction);
   };
+  for (RunPart& part : report.breakdown) part.usd = part.time_s * usd_per_second;
   std::ranges::for_each(report.what_if, price_gain);
   std::ranges::for_each(report.no_gain, price_gain);
   std::ranges::for_each(report.findings, price_finding);

@@ -183,6 +183,19 @@ struct ShortKernels {
   double period_ms = 0;
 };
 
+struct KernelGaps {
+  double kernel_ms = 0;
+  double gap_ms = 0;  // This is the mean over all kernels.
+
+  // A GPU needs a microsecond or two between any two kernels of a stream.
+  [[nodiscard]] bool is_scheduling() const { return gap_ms < 0.005; }
+};
+
+struct TinyKernels {
+  double utilization = 0;
+  double sm_active = 0;
+};
+
 struct Copies {
   double each_mib = 0;
   double gb_per_s = 0;

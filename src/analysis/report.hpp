@@ -24,6 +24,30 @@ struct Cost {
   Figure usd_per_million_tokens;
 };
 
+// A part of the run's whole time.
+struct RunPart {
+  enum class Kind : std::uint8_t {
+    startup,
+    pauses,
+    profiling,
+    input,  // A job on the CPU waits for it. On a GPU, that is a reason for idle time.
+    idle_gpu,
+    idle_gpu_unexplained,
+    compute,
+    memory_bound,
+    launch_bound,
+    communication,
+    other_work,  // No profile says what bounds it.
+    shutdown,
+  };
+
+  Kind kind{};
+  Idle idle_for{};
+  double time_s = 0;
+  double share = 0;
+  Figure usd;
+};
+
 struct Report : Measurements {
   Finding verdict;                   // Its confidence and its stretch are always set.
   std::optional<Finding> outranked;  // This is what bounds the speed, if a danger is the verdict.
@@ -32,6 +56,9 @@ struct Report : Measurements {
   std::vector<Prediction> what_if;   // These simulated changes gain, but are no fix, such as a stage twice as fast.
   std::vector<Prediction> no_gain;
   std::optional<ReplayCheck> replay;
+  std::optional<ReplayCheck> kernel_replay;
+  std::vector<std::string> syncs;  // `whatif` can remove each of these.
+  std::vector<RunPart> breakdown;
   std::vector<Period> periods;
   std::vector<Unchecked> not_checked;
   bool can_be_tuned = false;  // `stallwatch tune` has settings for this job, and has not been applied to it.

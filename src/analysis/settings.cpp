@@ -60,6 +60,7 @@ constexpr auto kSettings = std::to_array<SettingTraits>({
      {"DataLoader(Subset(dataset, order[batches_done * batch_size:]), ...)", "TrainingArguments(ignore_data_skip=True)"},
      "resuming without loading the skipped batches"},
     {"growing_work", nullptr, nullptr, Effect::none, {}, "keeping every step as fast as the first ones"},
+    {"sync", nullptr, nullptr, Effect::none, {"total += loss.detach()  # and read it only every few dozen steps"}},
     {"detect_anomaly", "detect_anomaly", kSwitch, Effect::none, {"torch.autograd.set_detect_anomaly(False)", nullptr, "Trainer(detect_anomaly=False)"}},
     {"overflow_check", nullptr, nullptr, Effect::none, {R"(TrainingArguments(debug=""))"}},
     {"settrace", nullptr, nullptr, Effect::none, {"sys.settrace(None); threading.settrace(None)"}},

@@ -34,6 +34,7 @@ enum class Setting : std::uint8_t {
   affinity,
   data_skip,
   growing_work,
+  sync,
   // The debug modes are switches.
   detect_anomaly,
   overflow_check,

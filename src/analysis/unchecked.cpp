@@ -7,7 +7,7 @@ namespace stallwatch {
 std::vector<Unchecked> find_unchecked(const Facts& facts, const std::vector<Fix>& fixes) {
   const Measurements& measured = facts.measured;
   const bool has_operators =
-      !measured.kernels.empty() || measured.run.source == Source::trace ||
+      measured.profile || !measured.kernels.empty() || measured.run.source == Source::trace ||
       std::ranges::any_of(measured.models, [](const ModelReport& model) { return !model.placement.operators.empty(); });
   const bool runs_torch = facts.loop || (!measured.models.empty() && facts.run.inference.models.empty() &&
                                          find_value(measured.run.versions, "torch"));

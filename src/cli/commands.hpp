@@ -17,7 +17,7 @@ inline constexpr std::array kParts{
     "torch",       "dataloader", "distributed", "transformers",    "accelerate", "lightning",
     "ultralytics", "loggers",    "tqdm",        "messages",        "nvtx",       "nvml",
     "cuda",        "asyncio",    "uvicorn",     "socketserver",    "settings",   "hooks",
-    "stacks"};
+    "stacks",      "profile"};
 
 struct RunOptions {
   std::vector<std::string> command;
@@ -48,6 +48,7 @@ struct RunOptions {
   bool dry_run = false;
   bool no_verdict = false;
   bool kernels = false;
+  bool profile = false;
   bool detach = false;
   bool quiet = false;
 };
@@ -93,6 +94,11 @@ struct ReportOptions {
   std::optional<std::string> to;
   bool json = false;
   bool full = false;
+};
+
+struct ProfileOptions {
+  std::string run;
+  bool json = false;
 };
 
 struct WhatIfOptions {
@@ -156,6 +162,7 @@ int run(const RunOptions& options);
 int tune(const TuneOptions& options);
 int whatif(WhatIfOptions options);
 int report(const ReportOptions& options);
+int profile(const ProfileOptions& options);
 int stacks(const std::string& wanted);
 int top(const TopOptions& options);
 int logs(const std::string& wanted, bool follows);

@@ -13,6 +13,7 @@
 #include "record/job_environment.hpp"
 #include "record/job_process.hpp"
 #include "runs/open.hpp"
+#include "tuning/trial_job.hpp"
 #include "view/prediction.hpp"
 
 namespace stallwatch::cli {
@@ -93,11 +94,12 @@ int demo(RunOptions options) {
   tell("`stallwatch tune` finds and measures a fix by itself, with no option in the script");
   // The demo's stdout is the script's alone.
   dup2(STDERR_FILENO, STDOUT_FILENO);
-  // Too few paragraphs give it too few steps, which it says, and which is no failure of the demo.
-  exit_status_of([&] {
+  try {
     return tune({.job = {.command = options.command, .price = options.price}, .budget = "2m", .output = tuned});
-  });
-  return 0;
+  } catch (const tuning::TooFewSteps& error) {
+    tell(error.what());  // A few paragraphs give it too few steps, which is no failure of the demo.
+    return 0;
+  }
 }
 
 }  // namespace stallwatch::cli

@@ -5,6 +5,7 @@
 #include "base/environment.hpp"
 #include "base/error.hpp"
 #include "base/text.hpp"
+#include "import/live_profile.hpp"
 #include "record/job_environment.hpp"
 #include "runs/tuned_file.hpp"
 #include "trials/live_job.hpp"
@@ -63,6 +64,15 @@ tuning::Config parse_settings(const RunOptions& options, const std::function<voi
     file.settings[setting] = parse_setting_value(setting, word.substr(equals + 1));
   }
   return file.settings;
+}
+
+ProfilePlan plan_profiles(const Launch& job, bool when_warm) {
+  for (const char* part : {"hooks", "torch", "profile"}) {
+    if (!std::ranges::contains(job.without, part)) continue;
+    if (when_warm) throw bad_input(std::format("--profile cannot be combined with --without {}", part));
+    return {};
+  }
+  return {.when_warm = when_warm, .at = job.trial, .store = store_live_profile};
 }
 
 bool is_disabled() {

@@ -15,6 +15,9 @@ Secrets secrets_of(const Launch& job);
 // Returns the settings of --apply, and then of --set, which win.
 tuning::Config parse_settings(const RunOptions& options, const std::function<void(const std::string&)>& warn);
 
+// `when_warm` is the flag --profile.
+ProfilePlan plan_profiles(const Launch& job, bool when_warm);
+
 bool is_disabled();
 
 }  // namespace stallwatch::cli

@@ -44,6 +44,7 @@ void add_recording_options(CLI::App& command, RunOptions& options) {
   add_price_option(command, options.price);
   command.add_option("--for", options.trial, "Stop the job after this long, print the report and exit with 0")
       ->type_name("DURATION");
+  command.add_flag("--profile", options.profile, "Also profile a few warm PyTorch steps, by module and operator");
   command.add_flag("--kernels", options.kernels, "Also trace GPU kernels, in short windows");
   add_repeatable(command, "--without", options.without, "PART,...",
                  "Disable a hook (such as torch or queue), all hooks (hooks) or stack sampling (stacks)");
@@ -201,11 +202,17 @@ void Parser::add_diagnosis_commands() {
   add_target_options(tune_command, job);
   tune_command.add_option("--max-cost", job.max_cost, "Stop the remote machine at this cost")->type_name("USD");
 
+  auto& profile_command = command("profile", "Profile a few steps of a running job, by module and operator",
+                                  "profile train", [&] { return profile(profile_); });
+  profile_command.add_option("RUN", profile_.run, kRunHelp);
+  profile_command.add_flag("--json", profile_.json, "Print the whole report as JSON");
+
   auto& whatif_command = command("whatif", "Predict a run's speed and cost after a change",
                                  "whatif train num_workers=4 gpu.speed=2 --price 4", [&] { return whatif(whatif_); });
   whatif_command.usage("stallwatch whatif [RUN] CHANGE... [OPTIONS]");
   whatif_command.add_option("CHANGE", whatif_.words,
-                            "num_workers=N, cores=N, gpu.speed=FACTOR, STAGE.speed=FACTOR, STAGE.replicas=N, "
+                            "num_workers=N, cuda_graphs=on, precision=bf16, batch_size=N, cores=N, gpu.speed=FACTOR, "
+                            "STAGE.speed=FACTOR, STAGE.replicas=N, "
                             "'CHANNEL.capacity=N', overlap=PART,PART or without=CAUSE");
   add_price_option(whatif_command, whatif_.price, "The machine's hourly price after the change");
   add_range_options(whatif_command, whatif_.from, whatif_.to);

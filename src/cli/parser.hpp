@@ -33,6 +33,7 @@ class Parser {
   std::string heading_;
   TuneOptions tune_;
   ReportOptions report_;
+  ProfileOptions profile_;
   WhatIfOptions whatif_;
   CompareOptions compare_;
   TopOptions top_;

@@ -5,6 +5,7 @@
 #include "cli/installation.hpp"
 #include "cli/output.hpp"
 #include "runs/open.hpp"
+#include "store/trace_file.hpp"
 #include "system/files.hpp"
 #include "view/html.hpp"
 #include "view/json.hpp"
@@ -20,13 +21,14 @@ PageParts read_page_parts() {
   };
   return {.frame = read("frame.html"),
           .style = read("style.css"),
-          .script = read("charts.js") + read("report.js"),
+          .script = read("charts.js") + read("profile.js") + read("report.js"),
           .chart_library = read("plotly.base64")};
 }
 
 void write_page(const RunLocation& location, TimeRange range, const Report& report, const std::string& path) {
-  const std::string page = render_html(read_page_parts(), report, trace_history(open_run(location, range)),
-                                       read_curves(location, report, range));
+  const std::string page =
+      render_html(read_page_parts(), report, trace_history(open_run(location, range)),
+                  read_curves(location, report, range), read_step_trace(location.summaries.front()));
   write_export(location, path, [&](std::ostream& out) { out << page; });
   if (path != "-") tell("wrote " + path);
 }
@@ -45,7 +47,7 @@ int report(const ReportOptions& options) {
   if (options.html) write_page(location, range, report, *options.html);
   if (options.json) print_data(render_json(report));
   if (!options.json && !options.html)
-    print_data(render_text(report, style_for(stdout), options.full ? INT32_MAX : kScreenRows));
+    print_data(render_text(report, style_for(stdout), options.full ? kFullReport : kScreenRows));
   return 0;
 }
 

@@ -54,6 +54,7 @@ std::vector<std::string> flags_of(const RunOptions& options) {
   for (const std::string& rule : options.alert_if) words.push_back("--alert-if=" + rule);
   if (!options.without.empty()) words.push_back("--without=" + join(options.without, ","));
   for (const std::string& setting : options.set) words.push_back(kSetOption + setting);
+  if (options.profile) words.emplace_back("--profile");
   if (options.kernels) words.emplace_back("--kernels");
   return words;
 }
@@ -129,6 +130,7 @@ int run(const RunOptions& given) {
   if (job.trial == 0) throw bad_input("--for must be a positive duration, such as 30s");
   if (job.traces_kernels && std::ranges::contains(job.without, "hooks"))
     throw bad_input("--kernels needs the hooks, so it cannot be combined with --without hooks");
+  job.profile = plan_profiles(job, options.profile);
   add_guard(job, options);
   const tuning::Config settings = parse_settings(options, job.warn);
   if (!settings.empty() && std::ranges::contains(job.without, "hooks"))

@@ -42,8 +42,7 @@ void check_tuned_path(const fs::path& path) {
     try {
       read_tuned_file(path);
     } catch (const Error&) {
-      if (path.extension() != ".toml" || path.filename() == "pyproject.toml" || path.filename() == "stallwatch.toml")
-        throw bad_input(std::format("{} exists and is no tuned file. Choose another with -o", path.string()));
+      throw bad_input(std::format("{} exists and is no tuned file. Choose another with -o", path.string()));
     }
   }
 }
@@ -118,6 +117,7 @@ int tune(const TuneOptions& options) {
       .command = options.job.command, .package = package_folder(), .warn = say, .conclude = [](const fs::path&) {}};
   job.environment = parse_environment(options.job);
   job.secrets = secrets_of(job);
+  job.profile = plan_profiles(job, false);
   say(std::format("trying settings for up to {}; Ctrl-C gives the best so far", format_duration(plan.budget_s)));
   say("each trial's writes to files are undone, and wandb, MLflow and hub uploads are off");
   say("it cannot undo a request to a server, such as a write to a database or a bucket");

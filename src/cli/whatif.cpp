@@ -28,10 +28,10 @@ int whatif(WhatIfOptions options) {
   const Fix* fix = prediction.gain ? nullptr : find_fix_for(report.fixes, changes);
   if (fix != nullptr) {
     prediction.gain = fix->prediction.gain;
+    prediction.is_estimate = fix->basis == Basis::estimated;
     prediction.decline.reset();
   }
-  WhatIf answer = price_prediction(std::move(prediction), report, length_s, price);
-  answer.is_estimate = fix != nullptr && fix->basis == Basis::estimated;
+  const WhatIf answer = price_prediction(std::move(prediction), report, length_s, price);
   print_data(options.json ? render_json(answer) : render_text(answer, style_for(stdout)));
   return 0;
 }

@@ -28,7 +28,7 @@ Element draw_help(const State& state, Size size, HitMap& hit_map) {
       {"↑ ↓  j k", "select a run; Home and End select the first and last"},
       {"f  Enter", "follow the run (●): keep showing it while the selection moves"},
       {"Space", "overlay the run on the followed run's charts (+)"},
-      {"1 to 4  Tab", "Training, Pipeline, System, Metrics"},
+      {"1 to 5  Tab", "Training, Pipeline, System, Metrics, Profile"},
       {"PgUp PgDn", "scroll"},
       {"[ ]  /", "previous or next metric; filter metrics by name"},
       {"+ -  ← →  0", "zoom; pan; show all steps"},
@@ -48,17 +48,17 @@ Element draw_help(const State& state, Size size, HitMap& hit_map) {
 }
 
 Element draw_tabs(const State& state, HitMap& hit_map) {
-  constexpr std::array kNames{"Training", "Pipeline", "System", "Metrics"};
+  constexpr std::array kNames{"Training", "Pipeline", "System", "Metrics", "Profile"};
   Elements tabs{label("─") | dim};
   for (std::size_t at = 0; at < kNames.size(); ++at) {
     const bool is_open = at == static_cast<std::size_t>(state.tab()) && !state.controls.shows_help;
     const Element tab = label(std::format("{}{} {}{}", is_open ? '[' : ' ', at + 1,
-                                          is_open || state.size.columns >= 50 ? kNames[at] : "", is_open ? ']' : ' '));
+                                          is_open || state.size.columns >= 61 ? kNames[at] : "", is_open ? ']' : ' '));
     tabs.push_back(
         hit_map.mark(is_open ? tab | bold | color(Color::Blue) : tab, Target::Kind::tab, std::to_string(at + 1)));
   }
   const std::string name = ' ' + printable(state.controls.shown()) + ' ';
-  const int room = std::min(static_cast<int>(display_width(name)), state.size.columns - 50);
+  const int room = std::min(static_cast<int>(display_width(name)), state.size.columns - 61);
   tabs.insert(tabs.end(), {separatorCharacter("─") | dim | flex, room > 2 ? label(name, room) | bold : emptyElement(),
                            label("─") | dim});
   return hbox(std::move(tabs));
@@ -87,7 +87,7 @@ Element draw_run(const State& state, Size size, HitMap& hit_map) {
        wrap(describe_machine(*state.shown()->report), static_cast<std::size_t>(size.columns - 3), 3))
     rows.push_back(label("  " + line) | color(machine->trouble.empty() ? Color::Cyan : Color::Red));
   size.rows -= static_cast<int>(rows.size());
-  constexpr std::array kViews{draw_training, draw_pipeline, draw_system, draw_metrics};
+  constexpr std::array kViews{draw_training, draw_pipeline, draw_system, draw_metrics, draw_profile_view};
   rows.push_back(sized(kViews[static_cast<std::size_t>(state.tab())](state, size, hit_map), size));
   return vbox(std::move(rows));
 }

@@ -65,7 +65,7 @@ void select(State& state, const std::string& name) {
 }
 
 void open_tab(State& state, int number) {
-  state.controls.tab = static_cast<Tab>((number + 4) % 4);
+  state.controls.tab = static_cast<Tab>((number + kTabs) % kTabs);
   state.controls.scroll = 0;
   state.controls.shows_help = false;
 }
@@ -141,7 +141,7 @@ void navigate(State& state, const std::string& key, const RenderedFrame& frame) 
   Controls& controls = state.controls;
   if (moves.contains(key)) select(state, next_to(state.names, controls.selected, moves.at(key)));
   if (key == "f" || key == "enter") controls.followed = controls.followed == controls.selected ? "" : controls.selected;
-  if (key.size() == 1 && key >= "1" && key <= "4") open_tab(state, key.front() - '1');
+  if (key.size() == 1 && key >= "1" && key <= "5") open_tab(state, key.front() - '1');
   if (key == "tab" || key == "back tab") open_tab(state, static_cast<int>(state.tab()) + (key == "tab" ? 1 : -1));
   if (key.starts_with("page "))
     controls.scroll =

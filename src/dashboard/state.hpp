@@ -31,7 +31,8 @@ struct RunView {
   [[nodiscard]] bool is_running() const { return report && report->run.state == "running"; }
 };
 
-enum class Tab : std::uint8_t { training, pipeline, system, metrics };
+enum class Tab : std::uint8_t { training, pipeline, system, metrics, profile };
+inline constexpr int kTabs = 5;
 
 inline constexpr std::size_t kMostOverlaid = 5;
 

@@ -1,4 +1,4 @@
-// Draws the run list and the four views. A view may be drawn only if `shown()` is not null.
+// Draws the run list and the five views. A view may be drawn only if `shown()` is not null.
 #pragma once
 
 #include "dashboard/parts.hpp"
@@ -12,6 +12,7 @@ Element draw_training(const State& state, Size size, HitMap& hit_map);
 Element draw_pipeline(const State& state, Size size, HitMap& hit_map);
 Element draw_system(const State& state, Size size, HitMap& hit_map);
 Element draw_metrics(const State& state, Size size, HitMap& hit_map);
+Element draw_profile_view(const State& state, Size size, HitMap& hit_map);
 
 // Returns the error that ended the job, or null.
 const Message* find_fatal_error(const Report& report);

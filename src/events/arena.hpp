@@ -68,6 +68,27 @@ struct Name {
   std::array<char, kNameBytes> text;
 };
 
+// The recorder moves a profile to one of the two `wanted` states, and from an outcome back to `none`. The process that
+// swaps in `taken` makes it, and sets the outcome. python/stallwatch/hooks/profiling has the same numbers.
+enum class ProfileState : std::uint32_t {
+  none,
+  wanted_now,
+  wanted_when_warm,
+  taken,
+  written,
+  lost_to_profiler,  // The job's own profiler was running, or started meanwhile.
+  lost_to_exit,
+  lost_to_size,
+  lost_to_pauses,
+  lost_to_error,
+};
+
+struct ProfileExchange {
+  std::atomic<ProfileState> state;
+  std::atomic<std::uint32_t> has_steps;  // A process has made a step or called a model, so it can be profiled.
+  std::array<char, 4096> path;           // The process writes its trace there.
+};
+
 struct Header {
   std::uint64_t magic;
   std::uint64_t pid_namespace;  // pids from any other mean nothing to the recorder
@@ -78,6 +99,7 @@ struct Header {
   alignas(64) std::atomic<std::uint64_t> hook_ns;  // time in hooks beyond the writing of events
   std::atomic<std::uint32_t> names_used;
   std::atomic<float> ns_per_tick;  // as the recorder last found it
+  alignas(64) ProfileExchange profile;
   std::array<Ring, kRings> rings;
   std::array<Name, kNames> names;
 };

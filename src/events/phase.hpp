@@ -62,6 +62,7 @@ enum class TrainingField : std::uint8_t {
   warm,         // its first steps came before the record
   pass,         // over a loader begins; 1 if it is for an evaluation
   late_skip,    // a step that was counted turns out to have been skipped, as the device has only now told
+  profiling,    // 1 as a profile begins to slow the process, and 0 as it has ended
 };
 
 constexpr bool is_exchange(Phase phase) { return phase >= Phase::forward_exchange; }

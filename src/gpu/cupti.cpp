@@ -9,6 +9,7 @@
 #include <utility>
 #include <vector>
 
+#include "events/clock.hpp"
 #include "gpu/driver.hpp"
 
 namespace stallwatch::gpu {
@@ -16,7 +17,9 @@ namespace {
 
 // In this range of versions, the record fields that we read are where these headers put them.
 constexpr std::uint32_t kOldestVersion = 18;  // CUDA 12.1 reports this version too.
-constexpr std::uint32_t kFirstUnknownVersion = 130300;
+constexpr std::uint32_t kFirstUnknownVersion = 130600;
+// CUPTI 13.0 before Update 1 can deadlock as kernels are disabled, and crash in a flush.
+constexpr std::uint32_t kUnsafeVersion = 130000;
 
 // Returns the path of a loaded library whose name starts with `name`, or an empty string.
 std::string loaded(std::string_view name) {
@@ -41,6 +44,15 @@ bool needs_a_newer_driver(void* library) {
 }
 
 NameId intern(std::string_view text) { return stallwatch_intern(text.data(), text.size()); }
+
+// Returns a call's name without its version, or "" if its records are not read.
+std::string_view name_call(const Cupti& cupti, CUpti_CallbackDomain domain, CUpti_CallbackId id) {
+  constexpr std::array kRecordedCalls{"Launch", "Memcpy", "Memset", "Synchronize", "Free"};
+  const char* text = nullptr;
+  if (cupti.callback_name(domain, id, &text) != CUPTI_SUCCESS || text == nullptr) return "";
+  const std::string_view name = std::string_view(text).substr(0, std::string_view(text).find('_'));
+  return std::ranges::any_of(kRecordedCalls, [&](const char* word) { return name.contains(word); }) ? name : "";
+}
 
 std::string_view name_memory(std::uint8_t kind) {
   if (kind == CUPTI_ACTIVITY_MEMORY_KIND_PAGEABLE) return "Pageable";
@@ -78,8 +90,29 @@ std::string Cupti::unavailable_reason() const {
   if (needs_a_newer_driver(library))
     return "this libcupti needs a driver for CUDA 13.2. Install one, or use an older CUDA";
   std::uint32_t number = 0;
-  if (version(&number) == CUPTI_SUCCESS && number >= kOldestVersion && number < kFirstUnknownVersion) return "";
-  return "CUPTI version " + std::to_string(number) + " is not supported. Use CUDA 12.1 to 13.2";
+  if (version(&number) == CUPTI_SUCCESS && number == kUnsafeVersion)
+    return "the CUPTI of CUDA 13.0 can hang the job. Install Update 1 of it, or use `run --profile`";
+  if (number >= kOldestVersion && number < kFirstUnknownVersion) return "";
+  return "CUPTI version " + std::to_string(number) + " is not supported. Use CUDA 12.1 to 13.5";
+}
+
+void Cupti::mute_unread_calls() const {
+  constexpr CUpti_CallbackId kBeyondAnyCall = 1200;
+  for (CUpti_CallbackId id = 1; id < kBeyondAnyCall; ++id) {
+    for (const auto domain : {CUPTI_CB_DOMAIN_RUNTIME_API, CUPTI_CB_DOMAIN_DRIVER_API}) {
+      const char* known = nullptr;
+      if (callback_name(domain, id, &known) != CUPTI_SUCCESS || !name_call(*this, domain, id).empty()) continue;
+      (domain == CUPTI_CB_DOMAIN_RUNTIME_API ? trace_runtime_call : trace_driver_call)(id, 0);
+    }
+  }
+}
+
+void RecordReader::begin_window() {
+  std::uint64_t own = 0;
+  const Nanos offset =
+      cupti_.timestamp(&own) == CUPTI_SUCCESS ? read_clock(CLOCK_REALTIME) - static_cast<Nanos>(own) : 0;
+  const std::scoped_lock lock(mutex_);
+  to_unix_time_ = std::abs(offset) > kSecond ? offset : 0;
 }
 
 NameId RecordReader::name_kernel(const char* mangled) {
@@ -96,10 +129,13 @@ NameId RecordReader::name_kernel(const char* mangled) {
 }
 
 void RecordReader::send_work(const auto& record, Work work, NameId name, std::uint64_t bytes) {
-  if (record.start == 0 || record.end < record.start) return;  // The record was flushed before the work ran.
+  if (record.start == 0 || record.end < record.start) {
+    has_all_times_ = false;
+    return;
+  }
   devices_.insert(static_cast<int>(record.deviceId));
-  send_record(WorkRecord{.begin = static_cast<Nanos>(record.start),
-                         .end = static_cast<Nanos>(record.end),
+  send_record(WorkRecord{.begin = static_cast<Nanos>(record.start) + to_unix_time_,
+                         .end = static_cast<Nanos>(record.end) + to_unix_time_,
                          .bytes = static_cast<std::int64_t>(bytes),
                          .name = name,
                          .correlation = record.correlationId,
@@ -112,16 +148,11 @@ void RecordReader::read_call(const CUpti_ActivityAPI& call) {
   const auto domain =
       call.kind == CUPTI_ACTIVITY_KIND_RUNTIME ? CUPTI_CB_DOMAIN_RUNTIME_API : CUPTI_CB_DOMAIN_DRIVER_API;
   const auto [entry, is_new] = call_names_.try_emplace((std::uint64_t{domain} << 32) | call.cbid, kNoName);
-  if (const char* text = nullptr; is_new && cupti_.callback_name(domain, call.cbid, &text) == CUPTI_SUCCESS) {
-    const std::string_view name =
-        std::string_view(text).substr(0, std::string_view(text).find('_'));  // Drop the version suffix.
-    constexpr std::array kRecordedCalls{"Launch", "Memcpy", "Memset", "Synchronize", "Free"};
-    if (std::ranges::any_of(kRecordedCalls, [&](const char* word) { return name.contains(word); }))
-      entry->second = intern(name);
-  }
+  if (const std::string_view name = is_new ? name_call(cupti_, domain, call.cbid) : ""; !name.empty())
+    entry->second = intern(name);
   if (entry->second == kNoName || call.start == 0 || call.end < call.start) return;
-  send_record(CallRecord{.begin = static_cast<Nanos>(call.start),
-                         .end = static_cast<Nanos>(call.end),
+  send_record(CallRecord{.begin = static_cast<Nanos>(call.start) + to_unix_time_,
+                         .end = static_cast<Nanos>(call.end) + to_unix_time_,
                          .name = entry->second,
                          .correlation = call.correlationId,
                          .thread = static_cast<std::int32_t>(call.threadId)});
@@ -148,15 +179,18 @@ void RecordReader::read_record(const CUpti_Activity& record) {
   } else if (record.kind == CUPTI_ACTIVITY_KIND_MEMSET) {
     const auto& fill = reinterpret_cast<const CUpti_ActivityMemset4&>(record);
     send_work(fill, Work::fill, intern("Memset (Device)"), fill.bytes);
+  } else if (record.kind == CUPTI_ACTIVITY_KIND_GRAPH_TRACE) {
+    send_work(reinterpret_cast<const CUpti_ActivityGraphTrace2&>(record), Work::kernel, intern("CUDA_graph"), 0);
   } else if (record.kind == CUPTI_ACTIVITY_KIND_RUNTIME || record.kind == CUPTI_ACTIVITY_KIND_DRIVER) {
     read_call(reinterpret_cast<const CUpti_ActivityAPI&>(record));
   }
 }
 
-void RecordReader::read(std::span<std::uint8_t> buffer) {
+bool RecordReader::read(std::span<std::uint8_t> buffer) {
   const std::scoped_lock lock(mutex_);
   CUpti_Activity* record = nullptr;
   while (cupti_.next_record(buffer.data(), buffer.size(), &record) == CUPTI_SUCCESS) read_record(*record);
+  return std::exchange(has_all_times_, true);
 }
 
 std::set<int> RecordReader::take_devices() {

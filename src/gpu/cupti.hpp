@@ -34,20 +34,27 @@ struct Cupti {
   STALLWATCH_CUPTI(register_buffers, cuptiActivityRegisterCallbacks);
   STALLWATCH_CUPTI(enable, cuptiActivityEnable);
   STALLWATCH_CUPTI(disable, cuptiActivityDisable);
+  STALLWATCH_CUPTI(trace_runtime_call, cuptiActivityEnableRuntimeApi);
+  STALLWATCH_CUPTI(trace_driver_call, cuptiActivityEnableDriverApi);
+  STALLWATCH_CUPTI(timestamp, cuptiGetTimestamp);
   STALLWATCH_CUPTI(flush, cuptiActivityFlushAll);
   STALLWATCH_CUPTI(next_record, cuptiActivityGetNextRecord);
   STALLWATCH_CUPTI(count_dropped, cuptiActivityGetNumDroppedRecords);
 
   // Returns why CUPTI cannot be used, with the remedy, or an empty string if it can.
   [[nodiscard]] std::string unavailable_reason() const;
+  // Stops the records of the calls that we do not read, which cost the job time, until their kind is enabled again.
+  void mute_unread_calls() const;
 };
 
 class RecordReader {
  public:
   explicit RecordReader(const Cupti& cupti) : cupti_(cupti) {}
 
-  // Sends a buffer's records to the recorder. Any thread may call it.
-  void read(std::span<std::uint8_t> buffer);
+  // Measures CUPTI's clock against ours, since under WSL2 it is the monotonic one.
+  void begin_window();
+  // Sends a buffer's records to the recorder, and returns false if one had no times. Any thread may call it.
+  bool read(std::span<std::uint8_t> buffer);
   // Returns the devices that records have named since the last call.
   std::set<int> take_devices();
 
@@ -62,6 +69,8 @@ class RecordReader {
   std::unordered_map<std::string, NameId> kernel_names_;
   std::unordered_map<std::uint64_t, NameId> call_names_;  // A call that is not recorded maps to kNoName.
   std::set<int> devices_;
+  Nanos to_unix_time_ = 0;
+  bool has_all_times_ = true;
 };
 
 }  // namespace stallwatch::gpu

@@ -13,7 +13,7 @@
 
 namespace stallwatch::gpu {
 
-// Each function is loaded by its oldest name. The header maps several to later names that have the same types.
+// Each function is loaded by the name given. The header maps several to later names that have the same types.
 // NOLINTBEGIN(bugprone-macro-parentheses): it declares the member
 #define STALLWATCH_DRIVER(member, function) \
   Imported<decltype(function), CUDA_ERROR_NOT_FOUND> member { library, #function }
@@ -32,6 +32,9 @@ struct Driver {
   STALLWATCH_DRIVER(time_between, cuEventElapsedTime);
   STALLWATCH_DRIVER(query_stream, cuStreamQuery);
   STALLWATCH_DRIVER(is_capturing, cuStreamIsCapturing);
+  STALLWATCH_DRIVER(allocate_pinned, cuMemHostAlloc);
+  STALLWATCH_DRIVER(download, cuMemcpyDtoHAsync_v2);
+  STALLWATCH_DRIVER(slice_uuid, cuDeviceGetUuid_v2);
   STALLWATCH_DRIVER(swap_capture_mode, cuThreadExchangeStreamCaptureMode);
 
   // Tells the recorder the device's UUID, because the job's device numbers differ from NVML's.
@@ -40,7 +43,10 @@ struct Driver {
     std::array<char, 96> name{};
     if (device_uuid(&uuid, device) != CUDA_SUCCESS) return;
     device_name(name.data(), static_cast<int>(name.size() - 1), device);
-    std::array<char, 41> text{"GPU-"};
+    // For a MIG slice, the older function gives the whole card's UUID.
+    const bool is_a_slice = std::strstr(name.data(), " MIG ") != nullptr && slice_uuid(&uuid, device) == CUDA_SUCCESS;
+    std::array<char, 41> text{};
+    std::memcpy(text.data(), is_a_slice ? "MIG-" : "GPU-", 4);
     std::size_t size = 4;
     for (std::size_t i = 0; i < sizeof uuid.bytes; ++i) {
       if (i == 4 || i == 6 || i == 8 || i == 10) text[size++] = '-';

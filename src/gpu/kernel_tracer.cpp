@@ -65,7 +65,8 @@ class Tracer {
                           std::size_t used) {
     Tracer& tracer = *instance.load();
     try {
-      tracer.reader_.read({buffer, used});
+      // Only a forced flush returns work that has not run. Otherwise CUPTI had no device memory left for its times.
+      if (!tracer.reader_.read({buffer, used}) && !tracer.is_forcing_) tracer.has_lost_records_ = true;
       if (std::size_t dropped = 0;
           tracer.cupti_.count_dropped(context, stream, &dropped) == CUPTI_SUCCESS && dropped > 0)
         tracer.has_lost_records_ = true;
@@ -94,11 +95,17 @@ class Tracer {
   bool open_window() {
     if (!is_alone()) return false;
     has_lost_records_ = false;
+    reader_.begin_window();
     send_record(WindowRecord{.time = read_clock(CLOCK_REALTIME), .edge = WindowEdge::opens});
     cupti_.number_threads_by(CUPTI_ACTIVITY_THREAD_ID_TYPE_SYSTEM);
     CUptiResult status = cupti_.register_buffers(give_buffer, take_buffer);
     for (const auto kind : kKinds) status = status == CUPTI_SUCCESS ? cupti_.enable(kind) : status;
     is_open_ = true;
+    if (status == CUPTI_SUCCESS) {
+      // Each launch of a graph is then one record, where its kernels would be too many for a window.
+      cupti_.enable(CUPTI_ACTIVITY_KIND_GRAPH_TRACE);
+      cupti_.mute_unread_calls();
+    }
     if (status == CUPTI_SUCCESS) return true;
     note_not_traced("CUPTI failed to enable tracing (error " + std::to_string(status) +
                     "); it may be newer than the driver");
@@ -116,13 +123,16 @@ class Tracer {
       return false;
     }
     for (const auto kind : kKinds) cupti_.disable(kind);
+    cupti_.disable(CUPTI_ACTIVITY_KIND_GRAPH_TRACE);
     // CUPTI returns a buffer only once the device has finished all the work in it.
     const auto deadline = std::chrono::steady_clock::now() + kMostWaitedForWork;
     do {
       cupti_.flush(0);
     } while (buffers_out_ > 0 && std::chrono::steady_clock::now() < deadline && !is_finished_ &&
              thread_.sleep_for(20ms));
+    is_forcing_ = true;
     cupti_.flush(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
+    is_forcing_ = false;
     cupti_.number_threads_by(CUPTI_ACTIVITY_THREAD_ID_TYPE_DEFAULT);
     for (const int device : reader_.take_devices()) driver_.announce(device);
     if (has_lost_records_) note_not_traced("one window was discarded, because CUPTI dropped records in it");
@@ -151,6 +161,7 @@ class Tracer {
   bool is_open_ = false;
   std::atomic<bool> is_finished_{false};
   std::atomic<bool> has_lost_records_{false};
+  std::atomic<bool> is_forcing_{false};
   std::atomic<int> buffers_out_{0};
 };
 

@@ -12,8 +12,9 @@
 namespace stallwatch::gpu {
 namespace {
 
-// Short steps are timed only now and then, so that this takes at most a 400th of the time.
-constexpr Nanos kTimeForEachSpent = 400;
+// Short steps are timed only now and then, so that this takes at most a 2,000th of the time. The events cost the
+// GPU about as much again.
+constexpr Nanos kTimeForEachSpent = 2000;
 constexpr Nanos kMostSaved = 2 * kMillisecond;
 constexpr Nanos kMostOwed = 10 * kMillisecond;
 
@@ -31,13 +32,18 @@ class PhaseTimer {
 
   void end_step() { has_stepped_ = true; }
 
+  void rest(bool rests) {
+    rests_ = rests;
+    is_timing_ = false;
+  }
+
   void enter(Phase next) {
     mark(Blocked::no, 0, std::exchange(has_stepped_, false));
     phase_ = next;
   }
 
   void mark(Blocked blocked, Nanos blocked_ns, bool ends_step) {
-    if (!is_timing_ && !ends_step) return;
+    if (rests_ || (!is_timing_ && !ends_step)) return;
     const Nanos now = monotonic_now();
     saved_ = std::min(saved_ + ((now - std::exchange(saved_at_, now)) / kTimeForEachSpent), kMostSaved);
     if (!is_timing_ && saved_ <= 0) return;
@@ -127,6 +133,7 @@ class PhaseTimer {
   Phase phase_ = Phase::backward;
   bool has_stepped_ = false;
   bool is_timing_ = false;
+  bool rests_ = false;
 };
 
 PhaseTimer* timer = nullptr;
@@ -154,6 +161,10 @@ void stallwatch_hook_device_step() noexcept {
 
 void stallwatch_hook_device_blocked(Blocked why, Nanos duration) noexcept {
   if (timer != nullptr) timer->mark(why, duration, false);
+}
+
+void stallwatch_hook_device_rest(bool rests) noexcept {
+  if (timer != nullptr) timer->rest(rests);
 }
 
 void stallwatch_hook_forget_stream() noexcept { delete std::exchange(timer, nullptr); }

@@ -5,6 +5,7 @@
 #include <optional>
 #include <unordered_map>
 
+#include "import/torch_trace.hpp"
 #include "steps/step_tracker.hpp"
 
 namespace stallwatch {
@@ -17,7 +18,8 @@ Sign sign_of(std::string_view name, ScopeKind kind) {
       "aten::to",    "aten::_to_copy", "aten::copy_", "aten::item",      "aten::_local_scalar_dense",
       "aten::zero",  "aten::empty",    "aten::fill_", "aten::ones_like", "aten::pin_memory",
       "aten::detach"};
-  if (name == "ProfilerStep") return Sign::step;
+  if (kind == ScopeKind::module) return Sign::none;
+  if (name == "ProfilerStep" || name == kStepEdge) return Sign::step;
   if (name.starts_with("enumerate(DataLoader)")) return Sign::input;
   if (name.starts_with("Optimizer.step")) return Sign::optimizer;
   if (kind == ScopeKind::range) return name.starts_with("Optimizer.") ? Sign::chore : Sign::none;
@@ -134,10 +136,20 @@ TracedLoop find_phases(Trace& trace, const Names& names) {
         loop.loads_in_the_loop || (seen == Sign::input && names[scope.name].contains("SingleProcess"));
   }
   std::ranges::sort(marks);
+  if (step == Sign::step && names[first->name] == kStepEdge) {
+    begin = marks.front();
+    marks.erase(marks.begin());
+  }
   TraceHost host{.time = begin};
   play(outermost(std::move(stretches)), marks, host);
   trace.phases = std::move(host.phases);
   loop.step_ends = std::move(host.step_ends);
+  auto& edges = trace.step_edges = loop.step_ends;
+  edges.insert(edges.begin(), begin);
+  // The profiler begins one more step just before it stops.
+  constexpr Nanos kLeastPartOfAStep = 20;
+  if (edges.size() > 2 && (edges.end()[-1] - edges.end()[-2]) * kLeastPartOfAStep < edges.end()[-2] - edges.end()[-3])
+    edges.pop_back();
   return loop;
 }
 

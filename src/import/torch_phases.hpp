@@ -12,7 +12,7 @@ struct TracedLoop {
   bool loads_in_the_loop = false;
 };
 
-// Sets the trace's phases and loop thread, unless it shows no steps.
+// Sets the trace's phases, step edges and loop thread, unless it shows no steps.
 TracedLoop find_phases(Trace& trace, const Names& names);
 
 }  // namespace stallwatch

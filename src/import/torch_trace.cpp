@@ -14,6 +14,7 @@
 #include "base/json_stream.hpp"
 #include "base/microseconds.hpp"
 #include "base/text.hpp"
+#include "timeline/profile/shapes.hpp"
 
 namespace stallwatch {
 namespace {
@@ -24,8 +25,10 @@ constexpr std::size_t kLongestName = 1000;
 constexpr std::size_t kLongestCategory = 60;
 constexpr Nanos kLongestEvent = 24 * 3600 * kSecond;
 constexpr std::int64_t kMostDevices = 1024;
+constexpr std::size_t kLongestInputs = 1 << 14;
+constexpr std::string_view kModulePrefix = "nn.Module: ";
 
-enum class Category : std::uint8_t { unknown, ignored, kernel, copy, fill, call, operation, annotation };
+enum class Category : std::uint8_t { unknown, ignored, kernel, copy, fill, call, operation, annotation, python };
 
 // The profiler renamed its categories in 2022, and both sets of names are here.
 Category category_of(std::string_view text) {
@@ -39,7 +42,7 @@ Category category_of(std::string_view text) {
                                                        {"gpu_memset", Category::fill},
                                                        {"memset", Category::fill},
                                                        {"runtime", Category::call},
-                                                       {"python_function", Category::ignored},
+                                                       {"python_function", Category::python},
                                                        {"gpu_user_annotation", Category::ignored},
                                                        {"cuda_sync", Category::ignored},
                                                        {"cuda_event", Category::ignored},
@@ -72,9 +75,15 @@ struct Fields {
     bytes,
     device_type,
     allocated,
-    reserved
+    reserved,
+    sequence,
+    // The rest are lists with an entry for each input.
+    shapes,
+    older_shapes,
+    types,
+    values
   };
-  static constexpr std::array<std::string_view, 14> kKeys{"ph",
+  static constexpr std::array<std::string_view, 19> kKeys{"ph",
                                                           "cat",
                                                           "name",
                                                           "pid",
@@ -87,7 +96,12 @@ struct Fields {
                                                           "bytes",
                                                           "Device Type",
                                                           "Total Allocated",
-                                                          "Total Reserved"};
+                                                          "Total Reserved",
+                                                          "Sequence number",
+                                                          "Input Dims",
+                                                          "Input dims",
+                                                          "Input type",
+                                                          "Concrete Inputs"};
   std::array<std::string, kKeys.size()> text;
 
   [[nodiscard]] std::optional<std::int64_t> number(Index field) const { return parse_integer(text[field]); }
@@ -107,6 +121,7 @@ class EventSink {
     const Category category = event.text[Fields::ph] == "X" ? category_of(event.text[Fields::cat]) : Category::ignored;
     if (category == Category::unknown) count_unknown(event.text[Fields::cat].substr(0, kLongestCategory));
     if (category == Category::unknown || category == Category::ignored) return;
+    if (category == Category::python && !event.text[Fields::name].starts_with(kModulePrefix)) return;
     const auto begin = parse_microseconds(event.text[Fields::ts]);
     const auto duration = parse_microseconds(event.text[Fields::dur]);
     const bool is_usable = begin >= 0 && duration >= 0 && duration < kLongestEvent &&
@@ -123,20 +138,27 @@ class EventSink {
 
   bool add_timed(const Fields& event, Category category, Nanos begin, Nanos end) {
     std::string_view text = event.text[Fields::name];
-    const bool is_range =
-        category == Category::annotation || (category == Category::operation && is_an_annotation(text));
+    const bool is_module = text.starts_with(kModulePrefix);
+    const bool is_range = category == Category::annotation || text == kStepEdge ||
+                          (category == Category::operation && is_an_annotation(text));
+    if (is_module) text.remove_prefix(kModulePrefix.size());
     if (text.starts_with("ProfilerStep#")) text = "ProfilerStep";
     const NameId name = names_.intern(text.empty() ? "(unnamed)" : text.substr(0, kLongestName));
     const auto correlation = static_cast<std::uint32_t>(event.number(Fields::correlation).value_or(0));
     if (category == Category::call) {
       result_.trace.calls.push_back(
           {.begin = begin, .end = end, .name = name, .correlation = correlation, .thread = thread_of(event)});
-    } else if (category == Category::operation || category == Category::annotation) {
-      result_.trace.scopes.push_back({.begin = begin,
-                                      .end = end,
-                                      .name = name,
-                                      .thread = thread_of(event),
-                                      .kind = is_range ? ScopeKind::range : ScopeKind::operation});
+    } else if (category >= Category::operation) {
+      result_.trace.scopes.push_back(
+          {.begin = begin,
+           .end = end,
+           .name = name,
+           .thread = thread_of(event),
+           .kind = is_module  ? ScopeKind::module
+                   : is_range ? ScopeKind::range
+                              : ScopeKind::operation,
+           .inputs = inputs_of(event),
+           .sequence = static_cast<std::int32_t>(event.number(Fields::sequence).value_or(-1))});
     } else {
       const auto device = event.number(Fields::device).or_else([&] { return event.number(Fields::pid); }).value_or(0);
       if (device < 0 || device >= kMostDevices) return false;
@@ -158,6 +180,17 @@ class EventSink {
     return true;
   }
 
+  std::uint32_t inputs_of(const Fields& event) {
+    const auto& text = event.text;
+    if (text[Fields::shapes].empty() && text[Fields::older_shapes].empty()) return 0;
+    key_.assign(text[Fields::shapes]).append(text[Fields::older_shapes]) += kBetweenFields;
+    key_.append(text[Fields::types]) += kBetweenFields;
+    key_.append(text[Fields::values]).resize(std::min(key_.size(), kLongestInputs));
+    const auto [entry, is_new] = inputs_.try_emplace(key_, static_cast<std::uint32_t>(inputs_.size() + 1));
+    if (is_new) result_.trace.inputs.push_back(key_);
+    return entry->second;
+  }
+
   // Threads are numbered in the order seen, because an id may be any text.
   std::int32_t thread_of(const Fields& event) {
     return threads_.try_emplace(event.text[Fields::tid], static_cast<std::int32_t>(threads_.size() + 1)).first->second;
@@ -166,6 +199,8 @@ class EventSink {
   TorchTrace& result_;
   Names& names_;
   std::unordered_map<std::string, std::int32_t> threads_;
+  std::unordered_map<std::string, std::uint32_t> inputs_;
+  std::string key_;
 };
 
 // NOLINTBEGIN(bugprone-derived-method-shadowing-base-method): RapidJSON finds them by name
@@ -182,6 +217,7 @@ class Handler : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Handler> 
   }
 
   bool EndObject(rapidjson::SizeType) {
+    field_ = nullptr;
     if (--depth_ == events_depth_ && is_in_events()) sink_.add(event_);
     return true;
   }
@@ -189,11 +225,13 @@ class Handler : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Handler> 
   // The events may also be the whole file.
   bool StartArray() {
     if (depth_ == 0 || (depth_ == 1 && section_ == "traceEvents")) events_depth_ = depth_ + 1;
-    field_ = nullptr;
+    if (!is_in_a_list()) field_ = nullptr;
     return ++depth_ <= kDeepest;
   }
 
   bool EndArray(rapidjson::SizeType) {
+    if (is_in_a_list() && depth_ > events_depth_ + 3)
+      *field_ += depth_ == events_depth_ + 4 ? kAfterInput : kAfterTensor;
     if (depth_-- == events_depth_) events_depth_ = 0;
     return true;
   }
@@ -217,7 +255,11 @@ class Handler : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Handler> 
   // Numbers come here too.
   bool String(const char* text, rapidjson::SizeType size, bool) {
     ++values;
-    if (field_ != nullptr) field_->assign(text, size);
+    if (is_in_a_list()) {
+      field_->append(text, size) += depth_ == events_depth_ + 3 ? kAfterInput : kAfterSize;
+    } else if (field_ != nullptr) {
+      field_->assign(text, size);
+    }
     if (!is_in_events()) read_header({text, size});
     return true;
   }
@@ -227,6 +269,7 @@ class Handler : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Handler> 
   std::size_t values = 0;
 
  private:
+  [[nodiscard]] bool is_in_a_list() const { return field_ != nullptr && field_ >= &event_.text[Fields::shapes]; }
   [[nodiscard]] bool is_in_events() const { return events_depth_ != 0; }
 
   void read_header(std::string_view value) {

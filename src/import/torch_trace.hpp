@@ -11,6 +11,9 @@
 
 namespace stallwatch {
 
+// Our own profiles have an instant of this name at the start of their first step and at the end of each.
+inline constexpr std::string_view kStepEdge = "stallwatch::step";
+
 struct TorchTrace {
   Trace trace;  // It has the file's own times, and no phases yet.
   std::optional<std::int64_t> rank;

@@ -5,7 +5,9 @@
 #include <ranges>
 
 #include "events/clock.hpp"
+#include "import/device_steps.hpp"
 #include "import/torch_phases.hpp"
+#include "store/trace_file.hpp"
 #include "timeline/device/device_summarizer.hpp"
 
 namespace stallwatch {
@@ -36,7 +38,7 @@ Event fact(TrainingField which, std::int64_t value) {
 }
 
 // The scopes are sorted by thread and start.
-std::map<std::int32_t, std::vector<Event>> make_events(const TorchTrace& torch, const TracedLoop& loop, Nanos begin) {
+std::map<std::int32_t, std::vector<Event>> make_events(const TorchTrace& torch, const PacedSteps& steps, Nanos begin) {
   std::map<std::int32_t, std::vector<Event>> threads;
   const auto is_one_thread = [](const HostScope& a, const HostScope& b) { return a.thread == b.thread; };
   for (const auto scopes : torch.trace.scopes | std::views::chunk_by(is_one_thread)) {
@@ -52,11 +54,12 @@ std::map<std::int32_t, std::vector<Event>> make_events(const TorchTrace& torch, 
   }
   std::vector<Event>& events = threads[torch.trace.loop_thread];
   events.push_back(fact(TrainingField::warm, 1));
+  if (!steps.phases.empty()) events.back().time = steps.phases.front().time;
   if (torch.rank) events.push_back(fact(TrainingField::rank, *torch.rank));
   if (torch.ranks) events.push_back(fact(TrainingField::ranks, *torch.ranks));
-  for (const auto [time, phase] : torch.trace.phases)
+  for (const auto [time, phase] : steps.phases)
     events.push_back({.time = time, .kind = Kind::phase, .subject = static_cast<std::uint32_t>(phase)});
-  for (const Nanos time : loop.step_ends) events.push_back({.time = time, .kind = Kind::step});
+  for (const Nanos time : steps.ends) events.push_back({.time = time, .kind = Kind::step});
   for (Event& event : events) event.time = std::max(event.time, begin);
   for (auto& each : threads | std::views::values) std::ranges::stable_sort(each, {}, &Event::time);
   return threads;
@@ -98,8 +101,11 @@ void TraceRun::add(TorchTrace& torch, const std::vector<std::string>& gaps) {
   for (const auto& [device, name] : torch.device_names)
     devices.add(owner, DeviceRecord{.device = static_cast<std::int32_t>(device), .name = names_.intern(name)});
   devices.add(owner, trace);
+  ProfileFacts facts = devices.describe(owner, trace, TraceSource::import);
+  facts.at_ns = end;
+  store_trace(path_, facts, trace, names_);
 
-  for (const auto& [thread, events] : make_events(torch, loop, end - length)) {
+  for (const auto& [thread, events] : make_events(torch, pace_steps(trace, loop.step_ends), end - length)) {
     const ThreadId id{.pid = kPid, .tid = std::max(thread, 1)};
     for (const auto some : std::span(events) | std::views::chunk(1 << 14)) {
       summarizer_.add(id, some);

@@ -12,7 +12,7 @@ namespace stallwatch {
 class TraceRun {
  public:
   TraceRun(const std::filesystem::path& summary, RunStart start, Names& names)
-      : start_(std::move(start)), names_(names), summary_(summary), detail_(summary, names) {}
+      : path_(summary), start_(std::move(start)), names_(names), summary_(summary), detail_(summary, names) {}
 
   // Appends the trace directly after the previous one, as the profiler's next cycle. `gaps` says what it is missing.
   void add(TorchTrace& torch, const std::vector<std::string>& gaps);
@@ -21,6 +21,7 @@ class TraceRun {
  private:
   void flush_if_full();
 
+  std::filesystem::path path_;
   RunStart start_;
   Names& names_;
   SummaryWriter summary_;

@@ -173,6 +173,10 @@ float stallwatch_hook_ns_per_tick() noexcept {
   return attachment.header->ns_per_tick.load(std::memory_order_relaxed);
 }
 
+arena::ProfileExchange* stallwatch_hook_profile_exchange() noexcept {
+  return recording() ? &attachment.header->profile : nullptr;
+}
+
 void stallwatch_hook_cost(Nanos spent) noexcept {
   if (recording()) attachment.header->hook_ns.fetch_add(static_cast<std::uint64_t>(spent), std::memory_order_relaxed);
 }

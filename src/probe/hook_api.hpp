@@ -24,6 +24,8 @@ STALLWATCH_API void stallwatch_hook_wait_begin(stallwatch_wait reason, std::uint
 STALLWATCH_API void stallwatch_hook_lock(stallwatch::Kind kind, const void* lock, bool is_shared) noexcept;
 // Returns the cycle counter's period, or 0 if that is not the clock in use.
 STALLWATCH_API float stallwatch_hook_ns_per_tick() noexcept;
+// Returns null if the process is not being recorded.
+STALLWATCH_API stallwatch::arena::ProfileExchange* stallwatch_hook_profile_exchange() noexcept;
 // Adds to the overhead that the report shows.
 STALLWATCH_API void stallwatch_hook_cost(stallwatch::Nanos spent) noexcept;
 // Pauses or resumes this process's events, in order to measure their cost.

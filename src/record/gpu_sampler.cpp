@@ -1,6 +1,7 @@
 #include "record/gpu_sampler.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <format>
 #include <ranges>
 
@@ -43,6 +44,17 @@ void add_load(GpuTotals& row, const GpuLoad& load, std::int64_t milliseconds) {
   row.highest_temperature_c = load.temperature_c;
 }
 
+void add_activity(GpuTotals& row, const GpuActivity& activity, std::int64_t milliseconds) {
+  const auto mean = [&](std::optional<double> percent) {
+    return weighted(percent.transform([](double value) -> std::int64_t { return std::llround(10 * value); }),
+                    milliseconds);
+  };
+  row.sm_active = mean(activity.sm_active);
+  row.occupancy = mean(activity.occupancy);
+  row.tensor_active = mean(activity.tensor_active);
+  row.memory_bandwidth = mean(activity.memory_bandwidth);
+}
+
 }  // namespace
 
 GpuSampler::GpuSampler(const Proc& proc, const JobTree& tree, Journal& journal)
@@ -51,14 +63,37 @@ GpuSampler::GpuSampler(const Proc& proc, const JobTree& tree, Journal& journal)
     journal_.note(0, NoteKind::info, "there is no NVIDIA driver, so no GPU is measured (see stallwatch doctor)");
 }
 
+GpuSampler::Reading GpuSampler::read(const Nvml& nvml, const Gpu& gpu, const History& before) {
+  constexpr Nanos kLeastBetweenCounters = 150 * kMillisecond;
+  Reading reading{.gpu = gpu, .memory = nvml.memory(gpu)};
+  // WSL2 and some sandboxes list no process on a busy GPU. The utilization lags, so one that has just left is no sign.
+  const bool hides_processes = is_unused(reading.memory) &&
+                               (before.hides_processes || (before.counted_at == 0 && nvml.utilization_pct(gpu) > 20));
+  if (hides_processes) reading.memory.processes.reset();
+  if (is_unused(reading.memory)) return reading;
+  reading.load = nvml.load(gpu);
+  reading.history = before;
+  reading.history.hides_processes = hides_processes;
+  reading.history.energy_mj = reading.load.energy_mj;
+  if (before.energy_mj && reading.load.energy_mj >= before.energy_mj)
+    reading.used_mj = reading.load.energy_mj.value_or(0) - *before.energy_mj;
+  const Nanos now = monotonic_now();
+  if (now - before.counted_at < kLeastBetweenCounters) return reading;
+  reading.history.counters = nvml.sample_counters(gpu);
+  reading.history.counted_at = now;
+  if (before.counters && reading.history.counters)
+    reading.activity = nvml.activity(before.counters, reading.history.counters);
+  reading.activity_ns = now - before.counted_at;
+  return reading;
+}
+
 void GpuSampler::start_query(Nanos now) {
   queried_at_ = now;
-  query_.start([nvml = nvml_] {
+  query_.start([nvml = nvml_, histories = histories_] {
     Round round{.nvml = nvml ? nvml : std::make_shared<const Nvml>()};
-    for (const Gpu& gpu : round.nvml->gpus()) {
-      Reading& reading = round.readings.emplace_back(gpu, round.nvml->memory(gpu));
-      if (!is_unused(reading.memory)) reading.load = round.nvml->load(gpu);
-    }
+    for (const Gpu& gpu : round.nvml->gpus())
+      round.readings.push_back(
+          read(*round.nvml, gpu, histories.contains(gpu.uuid) ? histories.at(gpu.uuid) : History{}));
     return round;
   });
 }
@@ -66,7 +101,7 @@ void GpuSampler::start_query(Nanos now) {
 // In a container, the driver reports host pids that match none of the job's, so ownership has to be inferred.
 bool GpuSampler::may_be_ours(const Reading& reading) const {
   if (has_found_own_pid_ || !journal_.devices.claims().empty() ||
-      !std::ranges::contains(visible_, reading.gpu.index, &Gpu::index))
+      !std::ranges::contains(visible_, reading.gpu.uuid, &Gpu::uuid))
     return false;
   const auto& listed = reading.memory.processes;
   return !listed || std::ranges::any_of(*listed, [&](const GpuProcess& each) {
@@ -85,7 +120,9 @@ bool GpuSampler::has_loaded_cuda(Nanos now) {
 }
 
 void GpuSampler::add_row(const Reading& reading, GpuTotals row, const std::vector<int>& pids, Nanos now) {
-  const auto& [gpu, memory, load] = reading;
+  const Gpu& gpu = reading.gpu;
+  const GpuMemory& memory = reading.memory;
+  const GpuLoad& load = reading.load;
   const auto own = memory.held_by(pids);
   const auto vram = own ? own : memory.used_bytes;
   const auto kib = [](std::int64_t bytes) { return bytes >> 10; };
@@ -96,6 +133,8 @@ void GpuSampler::add_row(const Reading& reading, GpuTotals row, const std::vecto
   if (own) row.rank = journal_.summarizer.rank_of(largest);
   const std::int64_t milliseconds = (now - recorded_at_) / kMillisecond;
   add_load(row, load, milliseconds);
+  add_activity(row, reading.activity, reading.activity_ns / kMillisecond);
+  row.energy_mj = reading.used_mj;
   const bool is_shared = has_other_processes(memory, pids);
   row.shared = weighted(is_shared ? 1 : 0, milliseconds);
   Totals rows{.gpus = {row}};
@@ -137,20 +176,21 @@ void GpuSampler::record(const Round& round, Nanos now) {
                          return each.memory.lists(pids);
                        });
   const auto unused = std::ranges::count_if(round.readings, [&](const Reading& each) {
-    return is_unused(each.memory) && std::ranges::contains(visible_, each.gpu.index, &Gpu::index);
+    return is_unused(each.memory) && std::ranges::contains(visible_, each.gpu.uuid, &Gpu::uuid);
   });
   const auto doubtful = round.readings | std::views::filter([&](const Reading& each) { return may_be_ours(each); }) |
-                        std::views::transform([](const Reading& each) { return each.gpu.index; }) |
+                        std::views::transform([](const Reading& each) { return each.gpu.uuid; }) |
                         std::ranges::to<std::vector>();
   for (const Reading& reading : round.readings) {
-    if (is_unused(reading.memory)) were_unused_.insert(reading.gpu.index);
+    if (is_unused(reading.memory)) were_unused_.insert(reading.gpu.uuid);
+    histories_[reading.gpu.uuid] = reading.history;
     const bool is_the_only_choice =
-        doubtful.size() == 1 && (visible_.size() == 1 || were_unused_.contains(reading.gpu.index));
+        doubtful.size() == 1 && (visible_.size() == 1 || were_unused_.contains(reading.gpu.uuid));
     const auto claim = journal_.devices.claims().find(reading.gpu.uuid);
     const bool is_claimed =
         claim != journal_.devices.claims().end() && !is_unused(reading.memory) && !has_found_own_pid_;
     const bool is_known = is_claimed || reading.memory.lists(pids);
-    if (!is_known && !std::ranges::contains(doubtful, reading.gpu.index)) continue;
+    if (!is_known && !std::ranges::contains(doubtful, reading.gpu.uuid)) continue;
     add_row(reading,
             {.uuid = reading.gpu.uuid,
              .name = reading.gpu.name,

@@ -18,16 +18,28 @@ class GpuSampler {
   void sample(Nanos now, bool is_last);
 
  private:
+  // This is what one reading of a GPU leaves for the next.
+  struct History {
+    GpuCounters counters;
+    Nanos counted_at = 0;
+    std::optional<std::int64_t> energy_mj;
+    bool hides_processes = false;
+  };
   struct Reading {
     Gpu gpu;
     GpuMemory memory;
     GpuLoad load;
+    GpuActivity activity;
+    Nanos activity_ns = 0;
+    std::optional<std::int64_t> used_mj;
+    History history;
   };
   struct Round {
     std::shared_ptr<const Nvml> nvml;
     std::vector<Reading> readings;
   };
 
+  static Reading read(const Nvml& nvml, const Gpu& gpu, const History& before);
   void start_query(Nanos now);
   void record(const Round& round, Nanos now);
   [[nodiscard]] bool may_be_ours(const Reading& reading) const;
@@ -40,7 +52,8 @@ class GpuSampler {
   bool has_failed_;
   std::shared_ptr<const Nvml> nvml_;
   std::vector<Gpu> visible_;
-  std::set<int> were_unused_;
+  std::set<std::string> were_unused_;
+  std::map<std::string, History> histories_;
   BackgroundTask<Round> query_;
   Nanos queried_at_ = 0;
   Nanos recorded_at_ = 0;

@@ -8,6 +8,7 @@
 #include "base/text.hpp"
 #include "runs/secrets.hpp"
 #include "runs/stop_request.hpp"
+#include "store/trace_file.hpp"
 
 namespace stallwatch {
 namespace {
@@ -28,6 +29,10 @@ std::string without_middle(std::string text) {
 }
 
 }  // namespace
+
+Journal::Journal(const std::filesystem::path& summary) : path_(summary), summary_(summary), detail_(summary, names) {
+  devices.on_window = [this](const ProfileFacts& facts, Trace& trace) { keep_window(facts, trace); };
+}
 
 void Journal::add(ThreadLabel& thread, std::span<const Event> events) {
   summarizer.add(thread.id, events);
@@ -121,6 +126,20 @@ void Journal::keep(const Slice& slice) {
   if (detail_.block_is_full()) flush_detail();
 }
 
+// One rank's latest window is stored whole. One with steps is never replaced by one without.
+void Journal::keep_window(ProfileFacts facts, Trace& trace) {
+  const bool has_steps = trace.step_edges.size() > 2;
+  if (kept_window_ && (facts.rank > kept_window_->rank || (kept_window_has_steps_ && !has_steps))) return;
+  facts.at_ns = now_;
+  kept_window_ = facts;
+  kept_window_has_steps_ = has_steps;
+  try {
+    store_trace(path_, facts, trace, names);
+  } catch (const Error& error) {
+    note_failure(error);
+  }
+}
+
 void Journal::settle() {
   summarizer.settle();
   if (summarizer.has_left_spans_out()) note(now_, NoteKind::unseen, "spans nested over 256 deep are not timed");
@@ -153,6 +172,7 @@ void Journal::close_interval(Nanos end, JobTotals measured, bool is_last) {
   if (is_last && devices.is_in_first_window())
     note(end, NoteKind::unseen, "kernels: the job ended during the first 3 s tracing window");
   Totals interval = summarizer.close_interval(end);
+  measured.profiled_ns = interval.job.profiled_ns;
   measured.steps = interval.job.steps;
   measured.step_items = interval.job.step_items;
   interval.job = measured;

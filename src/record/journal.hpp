@@ -19,7 +19,7 @@ namespace stallwatch {
 
 class Journal {
  public:
-  explicit Journal(const std::filesystem::path& summary) : path_(summary), summary_(summary), detail_(summary, names) {}
+  explicit Journal(const std::filesystem::path& summary);
 
   void begin(const RunStart& start) {
     started_at_unix_ns_ = start.started_at_unix_ns;
@@ -49,6 +49,7 @@ class Journal {
   std::optional<std::string> take_stop_request();
 
   [[nodiscard]] Nanos started_at_unix_ns() const { return started_at_unix_ns_; }
+  [[nodiscard]] Nanos written_until() const { return now_; }
   [[nodiscard]] const std::filesystem::path& path() const { return path_; }
   [[nodiscard]] SummaryWriter& summary() { return summary_; }
 
@@ -68,6 +69,7 @@ class Journal {
   bool is_news(NoteKind kind, std::string_view text);
   void write_summary(const auto&... what);
   void keep(const Slice& slice);
+  void keep_window(ProfileFacts facts, Trace& trace);
   void gather_bulky_rows(Totals& interval, bool is_last);
   void note_failure(const std::exception& error);
 
@@ -86,6 +88,8 @@ class Journal {
   std::map<std::string, SaidSetting> settings_;
   Nanos now_ = 0;
   Nanos asked_at_ = 0;
+  std::optional<ProfileFacts> kept_window_;
+  bool kept_window_has_steps_ = false;
   Nanos started_at_unix_ns_ = 0;
 };
 

@@ -20,6 +20,7 @@
 #include "record/signal_relay.hpp"
 #include "runs/capture.hpp"
 #include "runs/folder.hpp"
+#include "runs/profile_request.hpp"
 #include "store/layout.hpp"
 
 namespace stallwatch {
@@ -47,6 +48,7 @@ RecordingPlan plan_recording(const Launch& job, const std::vector<std::string>& 
       .origin = origin,
       .sampling = {.activity = !std::ranges::contains(job.without, "stacks"),
                    .gpus = !std::ranges::contains(job.without, "nvml")},
+      .profile = job.profile,
       .joining = find_joining(job.command, environment),
       .guard = job.guard,
       .secrets = job.secrets};
@@ -76,6 +78,12 @@ struct JobMonitor {
   std::optional<Nanos> trial;
   std::optional<Cap> cap;  // The launcher enforces this too, in case the recorder dies.
 
+  // A trial ends with a profile, which needs a few more steps.
+  [[nodiscard]] bool waits_for_profile(Nanos age) const {
+    constexpr Nanos kLongestProfile = 60 * kSecond;
+    return recording != nullptr && age < job.trial.value_or(0) + kLongestProfile && is_profiling(recording->summary());
+  }
+
   // Handles the recorder's pending alarms, and returns the reason if the job must be stopped.
   [[nodiscard]] std::optional<FixedString> handle_alarms(int pid) const {
     while (const auto call = recording->take_alarm()) {
@@ -102,7 +110,10 @@ JobEnd wait_for_job(int job, Nanos origin, JobMonitor monitor) {
                  ? JobEnd{.wall_ns = age, .exit_code = change.si_status, .interrupted_at_ns = interrupted_at}
                  : JobEnd{.wall_ns = age, .signal = change.si_status};
     }
-    if (monitor.trial && age >= *monitor.trial) return {.wall_ns = age, .trial_is_over = true};
+    if (monitor.trial && age >= *monitor.trial) {
+      if (!monitor.waits_for_profile(age) || interrupted_at > 0) return {.wall_ns = age, .trial_is_over = true};
+      monitor.trial = age + (20 * kMillisecond);
+    }
     if (monitor.cap && age >= monitor.cap->at) {
       if (monitor.recording == nullptr || !is_kept(monitor.recording->summary().parent_path()))
         return {.wall_ns = age, .is_stopped = true, .reason = FixedString(monitor.cap->reason())};

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "record/guard.hpp"
+#include "record/profile_taker.hpp"
 #include "runs/secrets.hpp"
 
 namespace stallwatch {
@@ -25,6 +26,7 @@ struct Launch {
   GuardOptions guard;              // This includes a rented machine's own limit.
   std::vector<std::string> without;
   bool traces_kernels = false;
+  ProfilePlan profile;
   std::filesystem::path package;     // The Python package's folder, or empty for no hooks.
   std::vector<std::string> options;  // The flags as the user gave them, for restarting the job.
   Secrets secrets;

@@ -21,8 +21,9 @@ Nanos activity_period(Nanos age) { return paced(age, 20 * kMillisecond, 100 * kM
 
 }  // namespace
 
-Recorder::Recorder(Journal& journal, const ArenaOwner* arena, Nanos origin, Sampling sampling)
+Recorder::Recorder(Journal& journal, const ArenaOwner* arena, Nanos origin, Sampling sampling, ProfileTaker* profiles)
     : journal_(journal),
+      profiles_(profiles),
       clock_(arena != nullptr && arena->uses_cycle_counter(), origin),
       interval_due_(interval_length(0)) {
   if (arena != nullptr) rings_.emplace(*arena, clock_, tree_, journal_);
@@ -105,12 +106,14 @@ Nanos Recorder::tick() {
     activity_due_ = now + std::uniform_int_distribution<Nanos>(period / 2, period * 3 / 2)(jitter_);
   }
   if (closes_interval) close_interval(false);
+  if (profiles_ != nullptr) profiles_->tick(now);
   return time_to_sleep(fullest_ring, now - previous);
 }
 
 Nanos Recorder::finish() {
   drain();
   close_interval(true);
+  if (profiles_ != nullptr) profiles_->finish(clock_.now());
   return clock_.now();
 }
 

@@ -8,6 +8,7 @@
 #include "record/cpu_sampler.hpp"
 #include "record/gpu_sampler.hpp"
 #include "record/memory_sampler.hpp"
+#include "record/profile_taker.hpp"
 #include "record/resource_sampler.hpp"
 #include "record/ring_drain.hpp"
 
@@ -21,7 +22,8 @@ struct Sampling {
 class Recorder {
  public:
   // If `arena` is null, the job is only sampled. `origin` is the run's start on the monotonic clock.
-  Recorder(Journal& journal, const ArenaOwner* arena, Nanos origin, Sampling sampling);
+  Recorder(Journal& journal, const ArenaOwner* arena, Nanos origin, Sampling sampling,
+           ProfileTaker* profiles = nullptr);
 
   void watch(int pid, bool was_running);
   [[nodiscard]] bool is_watching(int pid) const { return tree_.processes.contains(pid); }
@@ -41,6 +43,7 @@ class Recorder {
 
   Proc proc_;
   Journal& journal_;
+  ProfileTaker* profiles_;
   TickClock clock_;
   JobTree tree_{proc_, journal_};
   std::optional<RingDrain> rings_;

@@ -57,11 +57,13 @@ Recording::Recording(RecordingPlan plan) {
       journal.note(0, NoteKind::unseen, std::string("the job is only sampled: ") + error.what());
     }
     if (arena != nullptr) journal.secrets.follow(arena->secrets());
+    std::optional<ProfileTaker> profiles;
+    if (own_arena) profiles.emplace(plan.profile, own_arena->header().profile, journal);
     recorder_.emplace("sw-recorder", [&](const IpcSocket& launcher) {
       setsid();  // A new session keeps the terminal's signals away.
       close_descriptors_except({STDERR_FILENO, launcher.descriptor(), journal.summary().descriptor(),
                                 arena != nullptr ? arena->descriptor() : -1});
-      Recorder recorder(journal, arena, plan.origin, plan.sampling);
+      Recorder recorder(journal, arena, plan.origin, plan.sampling, profiles ? &*profiles : nullptr);
       return record_job(launcher, journal, recorder, plan);
     });
     if (arena != nullptr) arena->header().recorder_pid = recorder_->pid();
@@ -78,11 +80,13 @@ void Recording::watch(int job) {
 
 void Recording::finish(const JobEnd& end) {
   constexpr Nanos kTimeout = 3 * kSecond;
+  constexpr Nanos kTimeoutWithProfile = 20 * kSecond;
   if (!recorder_) return;
+  const bool stores_a_profile = access(raw_profile_path(summary_).c_str(), F_OK) == 0;
   recorder_->ipc().send(end);
   while (take_alarm()) {
   }
-  if (!recorder_->finish(kTimeout)) unwritten_end_ = end;
+  if (!recorder_->finish(stores_a_profile ? kTimeoutWithProfile : kTimeout)) unwritten_end_ = end;
   recorder_.reset();
 }
 

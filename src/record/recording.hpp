@@ -47,6 +47,7 @@ struct RecordingPlan {
   RunStart start;
   Nanos origin = 0;
   Sampling sampling;
+  ProfilePlan profile;
   std::optional<Joining> joining;
   std::vector<std::string> unseen;
   GuardOptions guard;

@@ -169,6 +169,7 @@ Obstacle make(Workload& workload, const Change& change, std::span<const Change> 
         return "the job has no loader workers to prefetch; give num_workers=N with it";
       break;
     case ChangeKind::threads: return set_threads(workload, static_cast<int>(change.value));
+    case ChangeKind::batch_size:
     case ChangeKind::setting:
       return std::format("{} is not simulated; run the job with it, and use `stallwatch compare`", change.name);
     case ChangeKind::cores:

@@ -17,8 +17,11 @@ namespace {
 using Texts = std::vector<std::string>;
 
 constexpr const char* kForms =
-    "give num_workers=N, persistent_workers=on, prefetch_factor=N, threads=N, cores=N, gpu.speed=FACTOR, "
+    "give num_workers=N, persistent_workers=on, prefetch_factor=N, threads=N, cores=N, cuda_graphs=on, pin_memory=on, "
+    "optimizer=fused, precision=bf16, batch_size=N, gpu.speed=FACTOR, "
     "STAGE.speed=FACTOR, STAGE.replicas=N, CHANNEL.capacity=N, overlap=PART,PART or without=CAUSE";
+
+constexpr std::string_view kOneSync = "sync:";
 
 const Texts& causes() {
   static const Texts all{"gil",        "lock",           "cpu_quota", "small_buffer",  "paced_source",
@@ -73,6 +76,13 @@ std::optional<Change> parse_setting(const std::string& key, std::string_view tex
   if (name == "threads") return Change{.kind = ChangeKind::threads, .value = parse_number(key, text, 1, 4096, true)};
   if (name == "prefetch_factor")
     return Change{.kind = ChangeKind::prefetch, .value = parse_number(key, text, 1, 4096, true)};
+  if (name == "batch_size") {
+    const bool is_a_factor = value.ends_with('x');
+    return Change{
+        .kind = ChangeKind::batch_size,
+        .value = is_a_factor ? parse_number(key, text, 0.001, 4096, false) : parse_number(key, text, 1, 1e8, true),
+        .other = is_a_factor ? "x" : ""};
+  }
   if (name == "persistent_workers" && choose(value, {"on", "off"}, "value of persistent_workers") == "on")
     return Change{.kind = ChangeKind::without, .name = "worker_restart"};
   if (value.empty() || !std::ranges::contains(vocabulary.settings, name)) return std::nullopt;
@@ -91,6 +101,10 @@ Change parse_change(std::string_view text, const Vocabulary& vocabulary) {
   if (name.empty() && (setting == "workers" || setting.ends_with("num_workers")))
     return parse_change("loader.replicas=" + std::string(value), vocabulary);
   if (name.empty() && setting == "overlap") return parse_overlap(value, vocabulary);
+  if (name.empty() && setting == "without" && value.starts_with(kOneSync))
+    return {.kind = ChangeKind::without,
+            .name = "device_sync",
+            .other = choose(value.substr(kOneSync.size()), vocabulary.syncs, "sync")};
   if (name.empty() && setting == "without")
     return {.kind = ChangeKind::without, .name = choose(value, causes(), "removable cause")};
   if (const auto change = name.empty() ? parse_setting(setting, value, vocabulary) : std::nullopt) return *change;
@@ -133,7 +147,8 @@ std::string Change::text() const {
     case ChangeKind::prefetch: return std::format("prefetch_factor={:.0f}", value);
     case ChangeKind::setting: return name + '=' + other;
     case ChangeKind::overlap: return std::format("overlap={},{}", name, other);
-    case ChangeKind::without: return "without=" + name;
+    case ChangeKind::batch_size: return std::format("batch_size={}{}", value, other);
+    case ChangeKind::without: return "without=" + (other.empty() ? name : std::string(kOneSync) + other);
     default: return std::format("{}.speed={}", name, value);
   }
 }
@@ -149,8 +164,10 @@ std::vector<Change> parse_changes(const std::vector<std::string>& texts, const V
           is_last ? rest.size() : std::min(rest.find(' ', rest.find_first_not_of(" =", equals)), rest.size());
       const Change change = parse_change(rest.substr(0, end), vocabulary);
       rest = trim(rest.substr(end));
-      const auto same = std::ranges::find_if(
-          changes, [&](const Change& each) { return each.kind == change.kind && each.name == change.name; });
+      const auto same = std::ranges::find_if(changes, [&](const Change& each) {
+        return each.kind == change.kind && each.name == change.name &&
+               (each.kind != ChangeKind::without || each.other == change.other);
+      });
       if (same != changes.end())
         throw bad_input(std::format("{} and {} change the same thing; give one", same->text(), change.text()));
       changes.push_back(change);

@@ -17,6 +17,7 @@ enum class ChangeKind : std::uint8_t {
   cores,
   threads,
   gpu_speed,
+  batch_size,
   overlap,
   without,
   setting
@@ -26,7 +27,9 @@ struct Change {
   ChangeKind kind{};
   std::string name;  // This names the stage, part, channel or cause.
   double value = 0;
-  std::string other;  // This is the second part of an overlap, or a `setting`'s value.
+  // This is the second part of an overlap, a `setting`'s value, the one sync to go without, or "x" for a batch size
+  // that is given as a factor.
+  std::string other;
 
   [[nodiscard]] std::string text() const;
   bool operator==(const Change&) const = default;
@@ -38,6 +41,7 @@ struct Vocabulary {
   std::vector<std::string> parts;
   std::vector<std::string> channels;
   std::vector<std::string> settings;
+  std::vector<std::string> syncs;
   bool has_gpu = false;
 };
 

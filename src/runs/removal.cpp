@@ -55,7 +55,8 @@ bool is_own_file(const fs::path& path) {
   // replace_file names its temporary files .NAME followed by a number.
   if (const std::size_t last = name.find_last_not_of("0123456789"); name.starts_with('.') && last + 1 < name.size()) {
     name = name.substr(1, last);
-    if (name.ends_with(".summary") || name.ends_with(".detail")) return has_run_format(path);
+    if (name.ends_with(".summary") || name.ends_with(".detail") || name.ends_with(".trace"))
+      return has_run_format(path);
   }
   return std::ranges::contains(kNames, name);
 }
@@ -97,8 +98,13 @@ bool remove_run(const RunLocation& run) {
   const fs::path folder = run.folder();
   for (const fs::path& summary : run.summaries) {
     std::ranges::for_each(numbered_segments_of(summary), remove_plain_file);
-    for (const auto path_of : {index_path, output_path, stop_path}) remove_plain_file(path_of(summary));
-    remove_plain_file(fs::path(summary).replace_extension("stalled"));
+    for (const fs::path& trace : traces_of(summary)) {
+      if (has_run_format(trace)) fs::remove(trace);
+    }
+    for (const auto path_of :
+         {index_path, output_path, stop_path, stalled_path, profile_request_path, raw_profile_path})
+      remove_plain_file(path_of(summary));
+    remove_plain_file(raw_profile_path(summary) += ".tmp");  // torch writes under this name first.
     remove_plain_file(summary);
   }
   std::error_code error;

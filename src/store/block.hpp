@@ -28,7 +28,10 @@ enum class BlockKind : std::uint8_t {
   stacks = 7,
   slices = 8,
   curve = 9,
-  bookmark = 10
+  bookmark = 10,
+  profile = 11,
+  trace_events = 12,
+  trace_end = 13
 };
 
 struct BlockLabel {

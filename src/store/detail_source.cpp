@@ -11,6 +11,7 @@
 #include "store/detail_codec.hpp"
 #include "store/layout.hpp"
 #include "store/stack_codec.hpp"
+#include "store/trace_file.hpp"
 
 namespace stallwatch {
 namespace {
@@ -79,6 +80,7 @@ DetailSource open_detail(const std::filesystem::path& summary) {
     if (expected == segment_number(segment) && scan.damage.empty()) ++expected;
   }
   source.read = [files = std::move(files)](TimeRange range) { return read(files, range); };
+  source.read_step_trace = [summary] { return read_step_trace(summary); };
   return source;
 }
 

@@ -7,7 +7,9 @@
 
 #include "base/error.hpp"
 #include "store/index.hpp"
+#include "store/layout.hpp"
 #include "store/summary_blocks.hpp"
+#include "store/trace_file.hpp"
 
 namespace stallwatch {
 namespace {
@@ -66,7 +68,13 @@ bool FollowedSummary::poll() {
   }
   // Check this first: a file that was not live then is complete now.
   const bool is_held = is_live(file_);
+  const std::size_t before = size_;
   size_ = fstat(file_.get(), &held) == 0 ? static_cast<std::size_t>(held.st_size) : size_;
+  // The summary grows after each profile, so the folder need not be listed while it does not.
+  if (auto traces = size_ != before || is_replaced ? traces_of(path_) : traces_; traces != traces_ || is_replaced) {
+    traces_ = std::move(traces);
+    state_.run.profile = read_profile(path_);
+  }
   // The run still counts as live while its ending may be in the unread part.
   const bool lives = !state_.run.ending && (is_held || !has_all_figures());
   return std::exchange(state_.run.live, lives) != lives || is_replaced;

@@ -44,6 +44,7 @@ class FollowedSummary {
  private:
   std::filesystem::path path_;
   Descriptor file_;
+  std::vector<std::filesystem::path> traces_;
   std::size_t size_ = 0;
   std::size_t indexed_ = 0;
   int generation_ = 0;

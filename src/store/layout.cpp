@@ -24,6 +24,12 @@ std::vector<fs::path> files_in(const fs::path& folder, std::string_view extensio
   return files;
 }
 
+std::vector<fs::path> numbered_files_of(const fs::path& summary, std::string_view extension) {
+  auto files = files_in(summary.parent_path(), extension, summary.stem().native() + '.');
+  std::erase_if(files, [&](const fs::path& file) { return file.stem().stem() != summary.stem(); });
+  return files;
+}
+
 }  // namespace
 
 fs::path summary_path(const fs::path& folder, std::string_view host) {
@@ -36,6 +42,12 @@ fs::path segment_path(const fs::path& summary, int number) {
   return fs::path(summary).replace_extension(std::format("{:08}.detail", number));
 }
 
+fs::path trace_path(const fs::path& summary, int number) {
+  return fs::path(summary).replace_extension(std::format("{:08}.trace", number));
+}
+
+fs::path profile_request_path(const fs::path& summary) { return fs::path(summary).replace_extension("profiling"); }
+fs::path raw_profile_path(const fs::path& summary) { return fs::path(summary).replace_extension("raw-profile"); }
 fs::path index_path(const fs::path& summary) { return fs::path(summary).replace_extension("index"); }
 fs::path draft_path(const fs::path& summary) {
   return fs::path(summary).replace_extension(std::format("{}.draft", getpid()));
@@ -53,10 +65,8 @@ std::vector<fs::path> summaries_in(const fs::path& folder) { return files_in(fol
 
 std::vector<fs::path> drafts_in(const fs::path& folder) { return files_in(folder, ".draft"); }
 
-std::vector<fs::path> segments_of(const fs::path& summary) {
-  auto segments = files_in(summary.parent_path(), ".detail", summary.stem().native() + '.');
-  std::erase_if(segments, [&](const fs::path& segment) { return segment.stem().stem() != summary.stem(); });
-  return segments;
-}
+std::vector<fs::path> segments_of(const fs::path& summary) { return numbered_files_of(summary, ".detail"); }
+
+std::vector<fs::path> traces_of(const fs::path& summary) { return numbered_files_of(summary, ".trace"); }
 
 }  // namespace stallwatch

@@ -9,6 +9,7 @@ namespace stallwatch {
 
 std::filesystem::path summary_path(const std::filesystem::path& folder, std::string_view host);
 std::filesystem::path segment_path(const std::filesystem::path& summary, int number);
+std::filesystem::path trace_path(const std::filesystem::path& summary, int number);
 
 // The dashboard's cache of the summary.
 std::filesystem::path index_path(const std::filesystem::path& summary);
@@ -18,6 +19,10 @@ std::filesystem::path draft_path(const std::filesystem::path& summary);
 std::filesystem::path output_path(const std::filesystem::path& summary);
 // The recorder stops the job once this file exists.
 std::filesystem::path stop_path(const std::filesystem::path& summary);
+// The recorder takes a profile once this file exists, and removes the file when it has stored or lost that.
+std::filesystem::path profile_request_path(const std::filesystem::path& summary);
+// The job writes a profile to this file in torch's format, and the recorder converts and removes it.
+std::filesystem::path raw_profile_path(const std::filesystem::path& summary);
 
 // This file exists while all of the host's ranks are waiting and making no progress.
 std::filesystem::path stalled_path(const std::filesystem::path& summary);
@@ -40,9 +45,10 @@ inline constexpr const char* kCheckpointFile = "job.checkpoint";
 
 int segment_number(const std::filesystem::path& segment);
 
-// Both lists are sorted by name.
+// These lists are sorted by name.
 std::vector<std::filesystem::path> summaries_in(const std::filesystem::path& folder);
 std::vector<std::filesystem::path> segments_of(const std::filesystem::path& summary);
+std::vector<std::filesystem::path> traces_of(const std::filesystem::path& summary);
 
 // This includes temporary files that a killed process left behind.
 std::vector<std::filesystem::path> drafts_in(const std::filesystem::path& folder);

@@ -10,6 +10,7 @@
 #include "store/layout.hpp"
 #include "store/schema.hpp"
 #include "store/summary_blocks.hpp"
+#include "store/trace_file.hpp"
 
 namespace stallwatch {
 namespace {
@@ -104,6 +105,7 @@ Run read_run(const fs::path& summary, TimeRange range, std::int64_t parts) {
   if (!has_start) run.missing.emplace_back("the run's command, start time and price are missing");
   note_damage(run, summary, file);
   check_detail(run, summary);
+  run.profile = read_profile(summary);
   return run;
 }
 

@@ -67,7 +67,8 @@ struct Schema<JobTotals> {
                                       &R::unpaired_ranges,
                                       &R::initial_cores,
                                       &R::open_files,
-                                      &R::open_file_limit};
+                                      &R::open_file_limit,
+                                      &R::profiled_ns};
 };
 
 template <>
@@ -139,11 +140,33 @@ template <>
 struct Schema<RankTotals> {
   using R = RankTotals;
   static constexpr int id = 18;
-  static constexpr std::tuple columns{
-      &R::rank,        &R::ranks,          &R::position,      &R::total_steps,    &R::parameters,    &R::began_ns,
-      &R::phase,       &R::moved_at_ns,    &R::stepped_at_ns, &R::phase_ns,       &R::steps,         &R::skipped_steps,
-      &R::samples,     &R::tokens,         &R::cold_ns,       &R::warm_ns,        &R::warm_steps,    &R::warm_samples,
-      &R::warm_tokens, &R::step_durations, &R::pauses,        &R::first_pause_at, &R::last_pause_at, &R::warm_padding};
+  static constexpr std::tuple columns{&R::rank,
+                                      &R::ranks,
+                                      &R::position,
+                                      &R::total_steps,
+                                      &R::parameters,
+                                      &R::began_ns,
+                                      &R::phase,
+                                      &R::moved_at_ns,
+                                      &R::stepped_at_ns,
+                                      &R::phase_ns,
+                                      &R::steps,
+                                      &R::skipped_steps,
+                                      &R::samples,
+                                      &R::tokens,
+                                      &R::cold_ns,
+                                      &R::warm_ns,
+                                      &R::warm_steps,
+                                      &R::warm_samples,
+                                      &R::warm_tokens,
+                                      &R::step_durations,
+                                      &R::pauses,
+                                      &R::first_pause_at,
+                                      &R::last_pause_at,
+                                      &R::warm_padding,
+                                      &R::profiled_steps,
+                                      &R::steps_after_profile,
+                                      &R::after_profile_ns};
 };
 
 template <>
@@ -201,7 +224,12 @@ struct Schema<GpuTotals> {
                                       &R::power_limit_mw,
                                       &R::max_clock_mhz,
                                       &R::highest_temperature_c,
-                                      &R::shared};
+                                      &R::shared,
+                                      &R::sm_active,
+                                      &R::occupancy,
+                                      &R::tensor_active,
+                                      &R::memory_bandwidth,
+                                      &R::energy_mj};
 };
 
 template <>

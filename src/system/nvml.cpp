@@ -72,7 +72,21 @@ struct Nvml::Functions {
                                                                         "nvmlDeviceGetCurrentClocksThrottleReasons"};
   Query<nvmlReturn_t(nvmlDevice_t, nvmlTemperatureSensors_t, unsigned int*)> temperature{library,
                                                                                          "nvmlDeviceGetTemperature"};
-  std::map<int, nvmlDevice_t> devices;
+  STALLWATCH_QUERY(energy, nvmlDeviceGetTotalEnergyConsumption);
+  STALLWATCH_QUERY(most_slices, nvmlDeviceGetMaxMigDeviceCount);
+  STALLWATCH_QUERY(slice, nvmlDeviceGetMigDeviceHandleByIndex);
+  STALLWATCH_QUERY(instance, nvmlDeviceGetGpuInstanceId);
+  STALLWATCH_QUERY(new_sample, nvmlGpmSampleAlloc);
+  STALLWATCH_QUERY(free_sample, nvmlGpmSampleFree);
+  STALLWATCH_QUERY(sample, nvmlGpmSampleGet);
+  STALLWATCH_QUERY(sample_slice, nvmlGpmMigSampleGet);
+  STALLWATCH_QUERY(metrics, nvmlGpmMetricsGet);
+  std::map<int, nvmlDevice_t> cards;
+  std::map<std::string, nvmlDevice_t> slices;
+
+  [[nodiscard]] nvmlDevice_t handle_of(const Gpu& gpu) const {
+    return gpu.mig_instance ? slices.at(gpu.uuid) : cards.at(gpu.index);
+  }
 
   [[nodiscard]] std::optional<std::vector<GpuProcess>> list_processes(nvmlDevice_t device) const {
     constexpr unsigned int kSpare = 16;
@@ -121,8 +135,18 @@ Nvml::Nvml() {
   for (int index = 0; index < count; ++index) {
     nvmlDevice_t device = nullptr;
     if (call->handle(index, &device) != NVML_SUCCESS) continue;  // A cgroup can hide a device.
-    call->devices[index] = device;
-    gpus_.push_back({.index = index, .uuid = query_text(call->uuid, device), .name = query_text(call->name, device)});
+    call->cards[index] = device;
+    // With MIG, the card's own handle needs privileges and sums all of its slices.
+    const std::size_t before = gpus_.size();
+    for (unsigned int at = 0; at < query_number(call->most_slices, device).value_or(0); ++at) {
+      nvmlDevice_t slice = nullptr;
+      if (call->slice(device, at, &slice) != NVML_SUCCESS) continue;
+      const auto instance = static_cast<unsigned int>(query_number(call->instance, slice).value_or(0));
+      gpus_.push_back({index, query_text(call->uuid, slice), query_text(call->name, slice), instance});
+      call->slices[gpus_.back().uuid] = slice;
+    }
+    if (gpus_.size() == before)
+      gpus_.push_back({index, query_text(call->uuid, device), query_text(call->name, device)});
   }
   if (gpus_.empty()) throw Error("the NVIDIA driver lists no GPU. Check nvidia-smi");
   call_ = std::move(call);
@@ -131,7 +155,7 @@ Nvml::Nvml() {
 std::string Nvml::driver_version() const { return query_text(call_->driver_version); }
 
 GpuMemory Nvml::memory(const Gpu& gpu) const {
-  nvmlDevice_t device = call_->devices.at(gpu.index);
+  nvmlDevice_t device = call_->handle_of(gpu);
   GpuMemory memory{.processes = call_->list_processes(device)};
   const auto take = [&](const auto& amounts) {
     memory.total_bytes = amounts.total;
@@ -147,13 +171,14 @@ GpuMemory Nvml::memory(const Gpu& gpu) const {
 }
 
 GpuLoad Nvml::load(const Gpu& gpu) const {
-  nvmlDevice_t device = call_->devices.at(gpu.index);
+  nvmlDevice_t device = call_->handle_of(gpu);
   GpuLoad load{.power_mw = query_number(call_->power, device),
                .power_limit_mw = query_number(call_->power_limit, device),
                .clock_mhz = query_number(call_->clock, device, NVML_CLOCK_SM),
                .max_clock_mhz = query_number(call_->max_clock, device, NVML_CLOCK_SM),
                .temperature_c = query_number(call_->temperature, device, NVML_TEMPERATURE_GPU)};
-  if (nvmlUtilization_t rates{}; call_->utilization(device, &rates) == NVML_SUCCESS) load.utilization_pct = rates.gpu;
+  load.utilization_pct = utilization_pct(gpu);
+  load.energy_mj = query_number<unsigned long long>(call_->energy, device);
   if (const auto reasons =
           query_number<unsigned long long>(call_->reasons ? call_->reasons : call_->older_reasons, device)) {
     load.knows_throttling = true;
@@ -167,12 +192,50 @@ GpuLoad Nvml::load(const Gpu& gpu) const {
   return load;
 }
 
+std::optional<std::int64_t> Nvml::utilization_pct(const Gpu& gpu) const {
+  nvmlUtilization_t rates{};
+  return call_->utilization(call_->handle_of(gpu), &rates) == NVML_SUCCESS ? std::optional(rates.gpu) : std::nullopt;
+}
+
+GpuCounters Nvml::sample_counters(const Gpu& gpu) const {
+  nvmlGpmSample_t sample = nullptr;
+  if (call_->new_sample(&sample) != NVML_SUCCESS) return nullptr;
+  GpuCounters counters(sample, [call = call_](nvmlGpmSample_t own) { call->free_sample(own); });
+  nvmlDevice_t card = call_->cards.at(gpu.index);
+  const nvmlReturn_t status =
+      gpu.mig_instance ? call_->sample_slice(card, *gpu.mig_instance, sample) : call_->sample(card, sample);
+  return status == NVML_SUCCESS ? counters : nullptr;
+}
+
+GpuActivity Nvml::activity(const GpuCounters& earlier, const GpuCounters& later) const {
+  constexpr std::array kMetrics{NVML_GPM_METRIC_SM_UTIL, NVML_GPM_METRIC_SM_OCCUPANCY, NVML_GPM_METRIC_ANY_TENSOR_UTIL,
+                                NVML_GPM_METRIC_DRAM_BW_UTIL};
+  nvmlGpmMetricsGet_t request{.version = NVML_GPM_METRICS_GET_VERSION,
+                              .numMetrics = kMetrics.size(),
+                              .sample1 = static_cast<nvmlGpmSample_t>(earlier.get()),
+                              .sample2 = static_cast<nvmlGpmSample_t>(later.get())};
+  for (std::size_t at = 0; at < kMetrics.size(); ++at) request.metrics[at].metricId = kMetrics[at];
+  if (call_->metrics(&request) != NVML_SUCCESS) return {};
+  const auto value = [&](std::size_t at) {
+    const nvmlGpmMetric_t& metric = request.metrics[at];
+    return metric.nvmlReturn == NVML_SUCCESS && metric.value >= 0 ? std::optional(std::min(metric.value, 100.0))
+                                                                  : std::nullopt;
+  };
+  return {value(0), value(1), value(2), value(3)};
+}
+
 std::vector<Gpu> visible_gpus(const std::vector<Gpu>& all, const std::optional<std::string>& visible) {
-  if (!visible || visible->starts_with("MIG-")) return all;  // A MIG slice's name does not identify its GPU.
+  if (!visible) return all;
+  const bool are_alike =
+      std::ranges::all_of(all, [&](const Gpu& each) { return each.name == all.front().name && !each.mig_instance; });
+  // The older form of a slice's name holds its card's UUID and two numbers.
+  if (visible->starts_with("MIG-GPU-") || (!are_alike && parse_integer(visible->substr(0, visible->find(','))) >= 0))
+    return all;
   std::vector<Gpu> left;
   for (const std::string_view entry : split(*visible, ", ")) {
     const auto gpu = std::ranges::find_if(all, [&](const Gpu& each) {
-      return entry.starts_with("GPU-") ? each.uuid.starts_with(entry) : parse_integer(entry) == each.index;
+      return entry.starts_with("GPU-") || entry.starts_with("MIG-") ? each.uuid.starts_with(entry)
+                                                                    : parse_integer(entry) == each.index;
     });
     if (gpu == all.end()) break;  // CUDA also stops at the first invalid entry.
     left.push_back(*gpu);

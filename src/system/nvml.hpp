@@ -37,12 +37,25 @@ struct GpuLoad {
   bool is_power_capped = false;
   bool is_too_hot = false;
   bool is_slowed_by_hardware = false;
+  std::optional<std::int64_t> energy_mj;  // This counts from when the driver was loaded.
+};
+
+// A sample of the counters that GPUs have from Hopper on. It is null for any other.
+using GpuCounters = std::shared_ptr<void>;
+
+// Each is a percentage of what all the GPU's units could do, between two samples.
+struct GpuActivity {
+  std::optional<double> sm_active;
+  std::optional<double> occupancy;
+  std::optional<double> tensor_active;
+  std::optional<double> memory_bandwidth;
 };
 
 struct Gpu {
   int index = 0;
   std::string uuid;
   std::string name;
+  std::optional<unsigned int> mig_instance;  // A MIG slice has its card's index, and a UUID of its own.
 };
 
 class Nvml {
@@ -57,6 +70,10 @@ class Nvml {
   [[nodiscard]] const std::vector<Gpu>& gpus() const { return gpus_; }
   [[nodiscard]] GpuMemory memory(const Gpu& gpu) const;
   [[nodiscard]] GpuLoad load(const Gpu& gpu) const;
+  [[nodiscard]] std::optional<std::int64_t> utilization_pct(const Gpu& gpu) const;
+  [[nodiscard]] GpuCounters sample_counters(const Gpu& gpu) const;
+  // The samples must be more than 100 ms apart.
+  [[nodiscard]] GpuActivity activity(const GpuCounters& earlier, const GpuCounters& later) const;
 
  private:
   struct Functions;
@@ -64,7 +81,8 @@ class Nvml {
   std::vector<Gpu> gpus_;
 };
 
-// Returns the GPUs that a value of CUDA_VISIBLE_DEVICES selects, in its order. Indices are assumed to match NVML's.
+// Returns the GPUs that a value of CUDA_VISIBLE_DEVICES selects, in its order. CUDA numbers the fastest first and NVML
+// by bus, so among GPUs of several kinds an index may mean any of them.
 std::vector<Gpu> visible_gpus(const std::vector<Gpu>& all, const std::optional<std::string>& visible);
 
 }  // namespace stallwatch

@@ -21,8 +21,8 @@ fs::path catch_up_path(const fs::path& file) {
 fs::path copy_of(const fs::path& file) { return fs::exists(catch_up_path(file)) ? catch_up_path(file) : file; }
 
 bool is_of_a_record(const fs::path& name) {
-  return name == name.filename() &&
-         (name.extension() == ".summary" || name.extension() == ".detail" || name == kRemoteOutput);
+  return name == name.filename() && (name.extension() == ".summary" || name.extension() == ".detail" ||
+                                     name.extension() == ".trace" || name == kRemoteOutput);
 }
 
 void show_digest(Connection& connection, const fs::path& summary) {
@@ -54,7 +54,8 @@ bool mirror_record(Connection& connection, const fs::path& folder, bool with_det
   }
   const Json answer = connection.ask({{"do", "pull"}, {"offsets", offsets}, {"detail", with_detail}});
   for (const std::string thinned : answer.at("gone")) {
-    if (offsets.contains(thinned) && thinned.ends_with(".detail")) fs::remove(folder / thinned);
+    if (offsets.contains(thinned) && (thinned.ends_with(".detail") || thinned.ends_with(".trace")))
+      fs::remove(folder / thinned);
   }
   bool is_whole = true;
   for (const auto& [name, piece] : answer.at("pieces").items()) {

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "timeline/names.hpp"
+#include "timeline/profile/step_trace.hpp"
 #include "timeline/run.hpp"
 
 namespace stallwatch {
@@ -40,6 +41,8 @@ struct Detail {
 struct DetailSource {
   std::vector<TimeRange> covered;  // These are in order. The time between them was evicted or is damaged.
   std::function<Detail(TimeRange)> read;
+  // It returns the events behind the run's profile, if there are any.
+  std::function<std::optional<StepTrace>()> read_step_trace = [] { return std::nullopt; };
 };
 
 }  // namespace stallwatch

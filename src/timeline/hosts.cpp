@@ -73,6 +73,7 @@ void add_facts(Run& lead, Run& other, Nanos offset) {
     lead.notes.push_back(std::move(note));
   }
   lead.inference.add(other.inference);
+  if (!lead.profile) lead.profile = std::move(other.profile);
   lead.damaged_blocks += other.damaged_blocks;
   for (const std::string& missing : other.missing) lead.missing.push_back("on " + other.start.host + ", " + missing);
 }

@@ -9,6 +9,7 @@
 #include "base/frame.hpp"
 #include "timeline/inference.hpp"
 #include "timeline/machine.hpp"
+#include "timeline/profile/profile.hpp"
 #include "timeline/totals.hpp"
 
 namespace stallwatch {
@@ -95,6 +96,7 @@ struct Run {
   std::vector<Totals> intervals;  // These are in time order.
   std::vector<Note> notes;
   Inference inference;
+  std::optional<Profile> profile;  // This is the latest.
   std::vector<LastEvent> last_events;
   std::int64_t damaged_blocks = 0;
   std::vector<std::string> missing;  // Describes what was lost to damage.

@@ -41,7 +41,7 @@ void StepMeter::learn(TrainingField fact, std::uint32_t value) {
   }
 }
 
-void StepMeter::end_step(const Event& event) {
+void StepMeter::end_step(const Event& event, std::optional<TimeRange> profiled) {
   constexpr Nanos kNoticeable = 50 * kMicrosecond;  // what is left when time is moved to another phase is not
   const PhaseValues spent = std::exchange(in_step_, {});
   const std::int64_t tokens = std::exchange(tokens_, 0);
@@ -54,11 +54,28 @@ void StepMeter::end_step(const Event& event) {
   ++(event.kind == Kind::step ? row_.steps : row_.skipped_steps);
   row_.samples += event.arg;
   row_.tokens += tokens;
-  row_.moved_at_ns = row_.stepped_at_ns = event.time;
+  const Nanos began = std::exchange(row_.stepped_at_ns, event.time);
+  row_.moved_at_ns = event.time;
   const std::int64_t before = row_.position++;
   if (++steps_ <= kColdSteps) {
     row_.cold_ns += duration;
     return;
+  }
+  for (const Phase pause : {Phase::evaluation, Phase::checkpoint, Phase::recompile, Phase::worker_start}) {
+    if (spent[index_of(pause)] < kNoticeable) continue;
+    if (row_.pauses[index_of(pause)]++ == 0) row_.first_pause_at[index_of(pause)] = before;
+    row_.last_pause_at[index_of(pause)] = before;
+  }
+  if (profiled && event.time > profiled->from) {
+    if (began < profiled->to) {
+      ++row_.profiled_steps;
+      // These are rare and long, and no profile slows them.
+      for (const Phase pause : {Phase::evaluation, Phase::checkpoint})
+        row_.warm_ns[index_of(pause)] += spent[index_of(pause)];
+      return;
+    }
+    ++row_.steps_after_profile;
+    row_.after_profile_ns += duration;
   }
   ++row_.warm_steps;
   row_.warm_samples += event.arg;
@@ -66,14 +83,9 @@ void StepMeter::end_step(const Event& event) {
   if (padding) row_.warm_padding = row_.warm_padding.value_or(0) + *padding;
   row_.step_durations.add(std::max<Nanos>(duration, 0));
   for (std::size_t phase = 0; phase < kPhases; ++phase) row_.warm_ns[phase] += spent[phase];
-  for (const Phase pause : {Phase::evaluation, Phase::checkpoint, Phase::recompile, Phase::worker_start}) {
-    if (spent[index_of(pause)] < kNoticeable) continue;
-    if (row_.pauses[index_of(pause)]++ == 0) row_.first_pause_at[index_of(pause)] = before;
-    row_.last_pause_at[index_of(pause)] = before;
-  }
 }
 
-void StepMeter::add(const Event& event) {
+void StepMeter::add(const Event& event, std::optional<TimeRange> profiled) {
   advance(event.time);
   switch (event.kind) {
     case Kind::phase:
@@ -93,7 +105,7 @@ void StepMeter::add(const Event& event) {
       if (event.subject > 0) padding_ = padding_.value_or(0) + event.subject - 1;
       break;
     case Kind::fact: learn(static_cast<TrainingField>(event.subject), event.arg); break;
-    default: end_step(event); break;
+    default: end_step(event, profiled); break;
   }
 }
 

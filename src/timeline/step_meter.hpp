@@ -1,7 +1,7 @@
 // Sums the events of one process's step tracker into a row of totals for each interval.
 #pragma once
 
-#include "timeline/totals.hpp"
+#include "timeline/detail.hpp"
 
 namespace stallwatch {
 
@@ -10,8 +10,9 @@ class StepMeter {
   // The first steps pay for caches, allocators and lazy set-up, so they say nothing about the rest.
   static constexpr std::int64_t kColdSteps = 2;
 
-  // Takes a phase, rephase, tokens, step, skipped_step or fact event, in order of time.
-  void add(const Event& event);
+  // Takes a phase, rephase, tokens, step, skipped_step or fact event, in order of time. `profiled` is the time of
+  // the latest profile on this host, which slows every rank. It has no end while the profile lasts.
+  void add(const Event& event, std::optional<TimeRange> profiled = {});
   // Returns the totals since the last call, or nothing until the process has trained.
   std::optional<RankTotals> close(Nanos end);
 
@@ -22,7 +23,7 @@ class StepMeter {
   void advance(Nanos time);
   void spend(std::size_t phase, Nanos time);
   void learn(TrainingField fact, std::uint32_t value);
-  void end_step(const Event& event);
+  void end_step(const Event& event, std::optional<TimeRange> profiled);
 
   RankTotals row_;
   PhaseValues in_step_{};

@@ -147,14 +147,28 @@ void Summarizer::add_lap(const Thread& thread, const Event& event) {
   }
 }
 
+void Summarizer::set_profiling(Thread& thread, bool is_profiling, Nanos time) {
+  if (std::exchange(thread.profiles, is_profiling) == is_profiling) return;
+  if (is_profiling || !profiled_) {
+    profiled_ = {.from = time};
+    return;
+  }
+  profiled_->to = time;
+  job_.profiled_ns += std::max<Nanos>(time - std::max(profiled_->from, begin_), 0);
+}
+
 void Summarizer::add_progress(Thread& thread, const Event& event) {
   if (event.kind == Kind::fact && event.subject == static_cast<std::uint32_t>(TrainingField::rank))
     thread.process->rank = event.arg;
-  thread.process->steps.add(event);
+  if (event.kind == Kind::fact && event.subject == static_cast<std::uint32_t>(TrainingField::profiling))
+    set_profiling(thread, event.arg != 0, event.time);
+  thread.process->steps.add(event, profiled_);
   thread.trains = thread.trains || event.kind == Kind::phase;
   if (event.kind != Kind::step) return;
   ++job_.steps;
   ++steps_so_far_;
+  const Nanos length = event.time - std::exchange(thread.stepped_at, event.time);
+  latest_step_ns_ = std::max<Nanos>(length, 0);
   job_.step_items += event.arg;
   if (thread.stage != nullptr) ++thread.stage->totals.steps;
 }
@@ -186,6 +200,7 @@ void Summarizer::add_progress(Thread& thread, const Event& event) {
       account(thread, event.time);
       thread.call = event.subject;
       has_seen_a_call_ = true;
+      if (steps_so_far_ == 0) latest_step_ns_ = event.time - std::exchange(thread.stepped_at, event.time);
       [[fallthrough]];
     case Kind::span_begin:
       if (thread.spans.size() < kDeepestSpan) {
@@ -250,6 +265,7 @@ void Summarizer::add(ThreadId id, std::span<const Event> events) {
     thread.stage->last_inside = thread.spans.empty() ? kNoName : thread.spans.back().name;
   }
   if (events.back().kind == Kind::thread_end) {
+    set_profiling(thread, false, events.back().time);
     assign(thread, kNoName, Role::helper, events.back().time);
     threads_.erase(entry);
   }
@@ -283,6 +299,7 @@ std::string Summarizer::part_of(const StackSample& sample) const {
 void Summarizer::add(StackSample& sample) {
   if (const auto process = processes_.find(sample.thread.pid); process != processes_.end())
     sample.rank = process->second.rank;
+  if (profiled_ && sample.time_ns >= profiled_->from && sample.time_ns < profiled_->to) sample.weight_ns = 0;
   if (sample.weight_ns == 0) return;
   const auto [own, function, inside] = blame(sample.stack);
   LineTotals row{.stage = sample.stage};
@@ -354,6 +371,8 @@ void Summarizer::close_stages(Totals& interval) {
 
 Totals Summarizer::close_interval(Nanos end) {
   settle();
+  if (profiled_ && profiled_->to == TimeRange{}.to)
+    job_.profiled_ns += std::max<Nanos>(end - std::max(profiled_->from, begin_), 0);
   Totals interval{.begin_ns = begin_, .end_ns = end, .covered_ns = end - begin_, .job = std::exchange(job_, {})};
   close_processes(interval);
   close_stages(interval);

@@ -41,6 +41,8 @@ class Summarizer {
   [[nodiscard]] bool is_working(ThreadId id) const;
   // Returns whether a training step or a model call has been seen.
   [[nodiscard]] bool has_seen_work() const { return steps_so_far_ > 0 || has_seen_a_call_; }
+  // Returns the time between one thread's last two steps, or else its last two model calls.
+  [[nodiscard]] Nanos latest_step_ns() const { return latest_step_ns_; }
   [[nodiscard]] bool has_left_spans_out() const { return has_left_spans_out_; }
   [[nodiscard]] std::vector<LastEvent> last_events() const;
 
@@ -92,7 +94,9 @@ class Summarizer {
     Nanos on_core_ns = 0;  // This covers the current interval only.
     std::vector<OpenSpan> spans;
     std::size_t spans_too_deep = 0;
+    Nanos stepped_at = 0;
     bool trains = false;
+    bool profiles = false;
 
     [[nodiscard]] bool is_replica() const { return role != Role::helper && role != Role::pool; }
   };
@@ -109,6 +113,7 @@ class Summarizer {
   void add_device_wait(const Thread& thread, const Event& event);
   void add_lap(const Thread& thread, const Event& event);
   void add_progress(Thread& thread, const Event& event);
+  void set_profiling(Thread& thread, bool is_profiling, Nanos time);
   [[nodiscard]] std::string part_of(const StackSample& sample) const;
   ChannelMeter& channel(ChannelId id);
   Range& range(NameId name);
@@ -119,6 +124,8 @@ class Summarizer {
   Nanos begin_ = 0;
   JobTotals job_;
   std::int64_t steps_so_far_ = 0;
+  Nanos latest_step_ns_ = 0;
+  std::optional<TimeRange> profiled_;
   bool has_seen_a_call_ = false;
   bool has_left_spans_out_ = false;
   std::map<ThreadId, Thread> threads_;

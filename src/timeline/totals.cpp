@@ -89,6 +89,7 @@ void merge(JobTotals& into, const JobTotals& later) {
   add(into.throttled_ns, later.throttled_ns);
   into.peak_rss_bytes = std::max(into.peak_rss_bytes, later.peak_rss_bytes);
   update(into.memory_limit_bytes, later.memory_limit_bytes);
+  into.profiled_ns += later.profiled_ns;
   into.unpaired_ranges += later.unpaired_ranges;
   add(into.idle_core_ns, later.idle_core_ns);
   into.initial_cores = std::max(into.initial_cores, later.initial_cores);
@@ -148,6 +149,9 @@ void merge(RankTotals& into, const RankTotals& later) {
   into.warm_samples += later.warm_samples;
   into.warm_tokens += later.warm_tokens;
   add(into.warm_padding, later.warm_padding);
+  into.profiled_steps += later.profiled_steps;
+  into.steps_after_profile += later.steps_after_profile;
+  into.after_profile_ns += later.after_profile_ns;
   into.step_durations.merge(later.step_durations);
   for (std::size_t phase = 0; phase < kPhases; ++phase) {
     if (later.pauses[phase] == 0) continue;
@@ -172,6 +176,7 @@ void add_rows(Totals& into, const Totals& more) {
 void merge_beside(Totals& into, const Totals& other) {
   const Totals own{.job = into.job, .stages = into.stages};
   add_rows(into, other);
+  into.job.profiled_ns = std::max(own.job.profiled_ns, other.job.profiled_ns);
   for (const auto figure : {&JobTotals::cores, &JobTotals::initial_cores, &JobTotals::quota_millicores,
                             &JobTotals::peak_rss_bytes, &JobTotals::memory_limit_bytes}) {
     into.job.*figure = own.job.*figure;

@@ -147,6 +147,10 @@ struct RankTotals : RankState {
   // The padding positions in the warm steps, which `warm_tokens` leaves out. It is empty where padding could not be
   // told from tokens, as in runs of release 0.1.0, and `warm_tokens` then includes it.
   std::optional<std::int64_t> warm_padding;
+  std::int64_t profiled_steps = 0;  // These do not count as warm.
+  // These are the warm steps that came after a profile, and their durations.
+  std::int64_t steps_after_profile = 0;
+  Nanos after_profile_ns = 0;
 
   [[nodiscard]] auto key() const { return std::tie(rank); }
   bool operator==(const RankTotals&) const = default;
@@ -211,6 +215,7 @@ struct JobTotals {
   // The file descriptors of the process that is nearest to its limit, and that limit.
   std::optional<std::int64_t> open_files;
   std::optional<std::int64_t> open_file_limit;
+  Nanos profiled_ns = 0;  // A profile slowed the job for this long.
 
   bool operator==(const JobTotals&) const = default;
 };

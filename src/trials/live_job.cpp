@@ -150,8 +150,10 @@ tuning::Diagnosis LiveJob::diagnose() {
   constexpr Nanos kUntilStored = 1200 * kMillisecond;
   const Nanos observed = launch_->age();
   launch_->wait(kUntilStored);
+  // Only a GPU's kernels give predictions, so only there is a profile worth another launch.
+  tuning::Diagnosis diagnosis{.has_ended_launch = trains_ && !gpu_.empty()};
+  if (diagnosis.has_ended_launch) launch_->profile();
   const std::optional<Report> report = launch_->report(observed);
-  tuning::Diagnosis diagnosis;
   if (report) {
     diagnosis.framework = framework_of(report->run);
     if (report->training) diagnosis.total_steps = report->training->total_steps;
@@ -159,8 +161,15 @@ tuning::Diagnosis LiveJob::diagnose() {
       const Figure speedup = fix.prediction.gain.transform([](const Gain& gain) { return gain.speedup; });
       diagnosis.predictions.push_back({.setting = fix.setting, .to = fix.to, .speedup = speedup, .line = fix.line});
     }
+    for (const auto* simulated : {&report->what_if, &report->no_gain}) {
+      for (const Prediction& each : *simulated) {
+        if (each.is_only(replay::ChangeKind::setting))
+          diagnosis.predictions.push_back({setting_named(each.changes[0].name), each.changes[0].other, each.speedup()});
+      }
+    }
   }
   if (launch_->greeting().at("library") == "onnxruntime") diagnosis.framework = Framework::onnxruntime;
+  if (diagnosis.has_ended_launch) finish();
   return diagnosis;
 }
 

@@ -11,6 +11,7 @@
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "runs/open.hpp"
+#include "runs/profile_request.hpp"
 
 namespace stallwatch {
 namespace {
@@ -82,6 +83,17 @@ void TrialLaunch::end(Why why) {
   const undo::Ending ending = finish();
   if (why != Why::finished || ending.status == 0) throw tuning::LaunchEnded(why);
   throw tuning::LaunchEnded(Why::crashed, describe_failure(ending.status.value_or(1)));
+}
+
+void TrialLaunch::profile() {
+  try {
+    const RunLocation run = find_run(runs_, "");
+    ask_for_profile(run);
+    release_ranks();
+    while (is_profiling(run.summaries.front())) wait(30 * kMillisecond);
+  } catch (const tuning::LaunchEnded& ended) {
+    if (ended.why != Why::finished) throw;
+  }
 }
 
 std::optional<Report> TrialLaunch::report(Nanos until) const {

@@ -33,6 +33,8 @@ class TrialLaunch {
   std::vector<Message> ask(const Message& request, Figure timeout_s = {});
   // Lets time pass while the ranks wait between two steps.
   void wait(Nanos time);
+  // Asks for a profile, lets the ranks run on until it has been stored or lost, and returns.
+  void profile();
   // Ends the job and undoes its writes, if that has not happened yet.
   undo::Ending finish();
 

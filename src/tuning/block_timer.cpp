@@ -52,11 +52,11 @@ void BlockTimer::handle(const LaunchEnded& end) {
   }
   if (end.why != Why::finished) throw LaunchEnded(end.why);
   if (steps_in_launch_ == 0 && launches_ == 1)
-    throw Error(
+    throw TooFewSteps(
         "the job ended without a step to time. tune needs a PyTorch or ONNX Runtime loop of at least 10 steps; "
         "`stallwatch run` diagnoses other jobs");
   if (steps_in_launch_ < kFewestSteps && !is_changed_ && launches_ == 1)
-    throw Error(
+    throw TooFewSteps(
         std::format("the job ended after too few steps to measure. Give it at least {}, and 100 or more if you can",
                     kFewestSteps + 5));
   expect_steps(std::max(steps_in_launch_, kFewestSteps));

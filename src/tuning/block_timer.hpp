@@ -44,6 +44,8 @@ class BlockTimer {
 
   // Forgets all speeds, because the job has gone on to another loop.
   void forget();
+  // The next call begins with a new launch.
+  void end_launch() { is_running_ = false; }
   void start_later_launches_with(const Config& config) { starts_with_ = config; }
   void end_compiling_by(double elapsed_s) { compiling_ends_s_ = elapsed_s; }
   void allow_launches(std::int64_t most) { most_launches_ = most; }

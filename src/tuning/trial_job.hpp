@@ -3,6 +3,7 @@
 
 #include <exception>
 
+#include "base/error.hpp"
 #include "tuning/tuning.hpp"
 
 namespace stallwatch::tuning {
@@ -60,6 +61,7 @@ struct Diagnosis {
   Framework framework{};
   std::optional<std::int64_t> total_steps;
   std::vector<Prediction> predictions;
+  bool has_ended_launch = false;  // It took a profile, after which that process must not be timed.
 };
 
 // Any call may throw this. Except after `other_loop`, the launch is over and its writes have been undone.
@@ -71,6 +73,11 @@ struct LaunchEnded : std::exception {
 
   Why why;
   std::string error;
+};
+
+// The job ends too soon to be timed.
+struct TooFewSteps : Error {
+  using Error::Error;
 };
 
 class TrialJob {

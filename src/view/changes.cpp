@@ -69,7 +69,13 @@ std::string describe_change(const PredictedChange& change, const Prediction& pre
     case ChangeKind::replicas: return describe_replicas(change, prediction.framework);
     case ChangeKind::capacity: return describe_capacity(change, prediction);
     case ChangeKind::overlap: return std::format("{} and {} side by side", change.name, change.other);
-    case ChangeKind::without: return describe_removal(change.name, prediction.framework);
+    case ChangeKind::batch_size:
+      return !change.other.empty() ? std::format("a batch {} times the size", change.value)
+             : change.before > 0   ? std::format("{} instead of {}", change.text(), change.before)
+                                   : change.text();
+    case ChangeKind::without:
+      if (!change.other.empty()) return std::format("no wait for the GPU at {}", change.other);
+      return describe_removal(change.name, prediction.framework);
     case ChangeKind::prefetch: return describe_count(Setting::prefetch_factor, change, prediction.framework);
     case ChangeKind::threads: return describe_count(Setting::threads, change, prediction.framework);
     case ChangeKind::setting: return change.text();
@@ -172,17 +178,22 @@ std::string describe_decline(const Decline& decline) {
     case Why::unseen_threads:
       return std::format("{} computes in native code, and a run on one core does not show whether that would use more",
                          subject);
+    case Why::unexplained_gaps:
+      return std::format("for {} of the time, launched kernels wait for something that is not in the trace",
+                         format_percent(amount));
+    case Why::no_kernels: return "it needs the job's kernels, which `stallwatch run --profile` records";
+    case Why::no_gpu: return "it is simulated only for a job on a GPU";
+    case Why::mixed_changes:
+      return "changes to kernels and to workers or threads are simulated apart; give one kind at a time";
     case Why::refused: break;
   }
   return subject;
 }
 
 std::string describe_bound(const Prediction& prediction) {
-  static const std::map<std::string, std::string> resources{{"gpu", "the GPU"},
-                                                            {"lock", "the lock"},
-                                                            {"gil", "the GIL"},
-                                                            {"cores", "each core"},
-                                                            {"cpu_quota", "the CPU quota"}};
+  static const std::map<std::string, std::string> resources{{"gpu", "the GPU"},     {"host", "the host"},
+                                                            {"lock", "the lock"},   {"gil", "the GIL"},
+                                                            {"cores", "each core"}, {"cpu_quota", "the CPU quota"}};
   if (!prediction.gain || prediction.gain->next_bottleneck.empty()) return "";
   const Gain& gain = *prediction.gain;
   const std::string& name = gain.next_bottleneck;

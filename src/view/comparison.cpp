@@ -5,6 +5,7 @@
 
 #include "base/text.hpp"
 #include "view/prediction.hpp"
+#include "view/profile.hpp"
 #include "view/run_summary.hpp"
 #include "view/text.hpp"
 
@@ -90,6 +91,24 @@ std::string row(std::string_view label, std::string_view before, std::string_vie
   return text;
 }
 
+// A few steps are noisy, so a change must be a good part of its own time and show in the whole.
+void draw_changes(Lines& lines, const char* heading, const std::vector<ProfileChange>& changes, Style style) {
+  constexpr std::size_t kMostShown = 4;
+  double total_ms = 0;
+  for (const ProfileChange& change : changes) total_ms += std::max(change.before_ms, change.after_ms);
+  Lines rows;
+  for (const auto& [name, before_ms, after_ms] : changes) {
+    const double change_ms = std::abs(after_ms - before_ms);
+    if (rows.size() == kMostShown || change_ms < 0.02 * total_ms || change_ms < 0.2 * std::max(before_ms, after_ms))
+      continue;
+    const auto time = [](double ms) { return ms > 0 ? format_milliseconds(ms) : "-"; };
+    rows.push_back(row(fit_path(printable(name), kMeasureWidth), time(before_ms), time(after_ms)));
+  }
+  if (rows.empty()) return;
+  lines.insert(lines.end(), {"", style(Ink::dim, heading)});
+  lines.insert(lines.end(), rows.begin(), rows.end());
+}
+
 // Two commands mostly begin alike, so they are shown from the first word that differs.
 std::pair<std::string, std::string> differing_parts(const Difference& difference) {
   const std::string before = difference.before.value_or("-");
@@ -140,6 +159,8 @@ std::string render_comparison(const Comparison& comparison, Style style) {
   for (const PhaseChange& change : comparison.phases)
     lines.push_back(
         row(change.phase + " per step", format_milliseconds(change.before_ms), format_milliseconds(change.after_ms)));
+  draw_changes(lines, "  Modules that changed most, in a step", comparison.modules, style);
+  draw_changes(lines, "  Operators that changed most, in a step", comparison.operators, style);
   lines.emplace_back();
   lines.push_back(
       style(Ink::dim, comparison.differences.empty() ? "  No setting, version or commit differs." : "  What differs"));

@@ -28,9 +28,12 @@ UncheckedText describe(Unchecked what, const Report& report) {
   switch (what) {
     case Unchecked::operators:
       return {"operators", "operators",
-              find_value(report.run.versions, "torch") ? "`stallwatch import TRACE` reads a torch.profiler trace"
+              find_value(report.run.versions, "torch") ? "`stallwatch run --profile` times them"
                                                        : "`stallwatch model MODEL.onnx` times them"};
-    case Unchecked::kernels: return {"kernels", "GPU kernels", "`stallwatch run --kernels` traces them"};
+    case Unchecked::kernels:
+      return {"kernels", "GPU kernels",
+              find_value(report.run.versions, "torch") ? "`stallwatch run --profile` traces them"
+                                                       : "`stallwatch run --kernels` traces them"};
     case Unchecked::precision: return by_trying("precision", Setting::precision, "bf16");
     case Unchecked::compile: return by_trying("compilation", Setting::compile, kOn);
     case Unchecked::step_phases:

@@ -3,6 +3,7 @@
 #include "base/text.hpp"
 #include "view/json.hpp"
 #include "view/json/parts.hpp"
+#include "view/step_timeline.hpp"
 #include "view/text.hpp"
 
 namespace stallwatch {
@@ -35,12 +36,15 @@ Json describe(const Tracks& tracks) {
 
 }  // namespace
 
-std::string render_html(const PageParts& parts, const Report& report, const History& history, const Tracks& metrics) {
+std::string render_html(const PageParts& parts, const Report& report, const History& history, const Tracks& metrics,
+                        std::optional<StepTrace> profile) {
   const Json curves{{"metrics", describe(metrics)},
                     {"phases", describe(history.phases)},
                     {"cores", describe(history.cores)},
                     {"memory", describe(history.memory)},
-                    {"gpus", describe(history.gpus)}};
+                    {"gpus", describe(history.gpus)},
+                    {"step", profile ? describe_step_timeline(std::move(*profile)) : Json()},
+                    {"is_danger", !is_about_speed(report.verdict.cause)}};
   const std::map<std::string, std::string, std::less<>> values{
       {"title", as_markup(printable(report.run.name))},
       {"text", as_markup(render_text(report, {}))},

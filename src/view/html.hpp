@@ -3,6 +3,7 @@
 
 #include "analysis/history.hpp"
 #include "analysis/report.hpp"
+#include "timeline/profile/step_trace.hpp"
 
 namespace stallwatch {
 
@@ -15,6 +16,7 @@ struct PageParts {
 };
 
 // `metrics` holds a curve over steps for each of the report's metrics, under the same name.
-std::string render_html(const PageParts& parts, const Report& report, const History& history, const Tracks& metrics);
+std::string render_html(const PageParts& parts, const Report& report, const History& history, const Tracks& metrics,
+                        std::optional<StepTrace> profile = {});
 
 }  // namespace stallwatch

@@ -25,6 +25,8 @@ std::string render_json(const Report& report) {
                {"resources", json(report.resources)},
                {"gpus", unless_empty(report.gpus)},
                {"kernels", unless_empty(report.kernels)},
+               {"profile", profile_json(report)},
+               {"breakdown", unless_empty(report.breakdown)},
                {"models", models_json(report.models)},
                {"bench", bench_json(report)},
                {"server", json(report.server)},
@@ -48,13 +50,14 @@ std::string render_json(const Comparison& comparison) {
                {"service", json(comparison.service)},
                {"differences", json(comparison.differences)},
                {"phases", json(comparison.phases)},
+               {"modules", unless_empty(comparison.modules)},
+               {"operators", unless_empty(comparison.operators)},
                {"prediction", json(comparison.prediction)}});
 }
 
 std::string render_json(const WhatIf& whatif) {
   Json document{{"schema", 1}, {"run", json(whatif.run)}};
   document.update(json(whatif.prediction));
-  document["basis"] = !whatif.prediction.gain ? Json() : Json(whatif.is_estimate ? "estimated" : "replayed");
   return dump(document);
 }
 

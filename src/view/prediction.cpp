@@ -15,11 +15,9 @@ namespace {
 bool is_no_change(const Gain& gain) { return std::abs(gain.speedup - 1) < 0.02; }
 
 std::string describe_next(const std::string& bottleneck) {
-  static const std::map<std::string, std::string> resources{{"gpu", "the GPU is"},
-                                                            {"lock", "the lock is"},
-                                                            {"gil", "the GIL is"},
-                                                            {"cores", "the cores are"},
-                                                            {"cpu_quota", "the CPU quota is"}};
+  static const std::map<std::string, std::string> resources{
+      {"gpu", "the GPU is"}, {"host", "the host is"},    {"lock", "the lock is"},
+      {"gil", "the GIL is"}, {"cores", "the cores are"}, {"cpu_quota", "the CPU quota is"}};
   if (bottleneck == kTrainer) return "the training loop is the bottleneck";
   const auto known = resources.find(bottleneck);
   return (known != resources.end() ? known->second : bottleneck + " is") + " the bottleneck";
@@ -164,8 +162,14 @@ std::string render_text(const WhatIf& whatif, Style style) {
         1, style);
     add_labelled(lines, "Cost", describe_money(whatif, *gain), 2, style);
     add_labelled(lines, "Limit", describe_bound(prediction), 3, style);
-    if (whatif.is_estimate)
-      add_labelled(lines, "Basis", "An estimate from the measured shares, not a simulation.", 1, style);
+    if (prediction.is_estimate)
+      add_labelled(lines, "Basis", "An estimate: the new times come from a formula, and were not measured.", 2, style);
+    if (std::ranges::contains(prediction.changes, replay::ChangeKind::batch_size, &PredictedChange::kind))
+      add_labelled(lines, "Assumes", "The batch fits in memory. The gain is in samples a second.", 1, style);
+    if (std::ranges::contains(prediction.changes, "cuda_graphs", &PredictedChange::name))
+      add_labelled(lines, "Assumes",
+                   "The whole step is captured. The low end leaves the optimizer out, as torch.compile does.", 2,
+                   style);
     if (prediction.fixed_threads_speedup)
       add_labelled(
           lines, "Assumes",

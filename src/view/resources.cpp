@@ -13,20 +13,15 @@ namespace {
 
 std::string change(double mib) { return (mib >= 0 ? "+" : "") + format_mebibytes(std::round(mib)); }
 
-// "void at::native::reduce_kernel<512, ...>(...)" is "reduce_kernel".
 std::string shorten(const WorkReport& kernel) {
-  if (kernel.work != Work::kernel && kernel.work != Work::communication) return kernel.name;
-  std::string_view name = kernel.name;
-  constexpr std::string_view kAnonymous = "(anonymous namespace)::";
-  if (const std::size_t at = name.find(kAnonymous); at < name.find('<')) name.remove_prefix(at + kAnonymous.size());
-  name = name.substr(0, name.find_first_of("<("));
-  name.remove_prefix(name.find_last_of(": ") + 1);
-  return name.empty() ? kernel.name : std::string(name);
+  const bool has_a_signature = kernel.work == Work::kernel || kernel.work == Work::communication;
+  return has_a_signature ? shorten_kernel(kernel.name) : kernel.name;
 }
 
 std::string describe_gpu(const GpuReport& gpu) {
   std::vector<std::string> parts;
   if (gpu.busy_share) parts.push_back("busy " + format_percent(*gpu.busy_share) + " in all");
+  if (gpu.sm_active_pct) parts.push_back(std::format("SMs {:.0f}%", *gpu.sm_active_pct));
   if (gpu.peak_vram_mib) {
     parts.push_back(format_mebibytes(*gpu.peak_vram_mib) +
                     (gpu.total_vram_mib ? " of " + format_mebibytes(*gpu.total_vram_mib) : "") +
@@ -39,6 +34,15 @@ std::string describe_gpu(const GpuReport& gpu) {
 }
 
 }  // namespace
+
+std::string shorten_kernel(const std::string& signature) {
+  std::string_view name = signature;
+  constexpr std::string_view kAnonymous = "(anonymous namespace)::";
+  if (const std::size_t at = name.find(kAnonymous); at < name.find('<')) name.remove_prefix(at + kAnonymous.size());
+  name = name.substr(0, name.find_first_of("<("));
+  name.remove_prefix(name.find_last_of(": ") + 1);
+  return name.empty() ? signature : std::string(name);
+}
 
 std::string describe_memory(const MemoryReport& memory) {
   std::vector<std::string> parts;

@@ -7,6 +7,9 @@
 namespace stallwatch {
 
 // Each is empty where there is nothing to say.
+// Turns "void at::native::reduce_kernel<512, ...>(...)" into "reduce_kernel".
+std::string shorten_kernel(const std::string& signature);
+
 std::string describe_memory(const MemoryReport& memory);
 std::string describe_regions(const MemoryReport& memory);
 // Returns "RAM", "/dev/shm" or the like.

@@ -14,6 +14,7 @@
 #include "view/models.hpp"
 #include "view/phase_chart.hpp"
 #include "view/prediction.hpp"
+#include "view/profile.hpp"
 #include "view/resources.hpp"
 #include "view/run_summary.hpp"
 #include "view/server.hpp"
@@ -98,6 +99,7 @@ Lines draw_verdict(const Report& report, Style style) {
   add_labelled(lines, "Evidence", text.evidence, 3, style);
   if (verdict.line && report.stacks.empty()) add_labelled(lines, "Line", describe_line(*verdict.line), 2, style);
   add_labelled(lines, "Parts", describe_parts(report), 1, style);
+  if (is_about_speed(verdict.cause)) summarize_profile(lines, report, style);
   add_labelled(lines, "Last held", describe_last_moments(report.memory), 1, style);
   const std::size_t most_threads = verdict.cause == Cause::hang ? 4 : 2;
   for (const char* label = "Threads";
@@ -151,6 +153,7 @@ Lines draw_resources(const Report& report, Style style, bool is_full) {
   if (report.stages.empty() && !report.models.empty())
     add_labelled(lines, "Operators", describe_operators(report.models.front().placement), 2, style);
   add_each("GPU", describe_gpus(report.gpus));
+  if (report.cost || report.profile) add_labelled(lines, "Time", describe_breakdown(report), 2, style);
   add_labelled(lines, "Memory", describe_memory(report.memory), 2, style);
   add_labelled(lines, "Regions", describe_regions(report.memory), 2, style);
   add_each("Kernels", describe_kernels(report.kernels, kScreenWidth - kLabelWidth));
@@ -231,6 +234,13 @@ std::string render_text(const Report& report, Style style, std::size_t rows) {
   lines.insert(lines.end(), chart.begin(), chart.end());
   if (has_room_for_gaps) lines.emplace_back();
   lines.insert(lines.end(), footer.begin(), footer.end());
+  constexpr std::size_t kMostInTable = 20;
+  if (rows == kFullReport) {
+    for (const Lines& table : {draw_profile(report, kMostInTable, style), draw_breakdown(report, style)}) {
+      if (!table.empty()) lines.emplace_back();
+      lines.insert(lines.end(), table.begin(), table.end());
+    }
+  }
   return join_lines(lines);
 }
 

@@ -14,6 +14,7 @@ namespace stallwatch {
 std::string describe_line(const BlamedLine& blamed);
 
 // Of a screen of 80 by 24, with a row to spare for the prompt.
+inline constexpr std::size_t kFullReport = INT32_MAX;  // With this many rows, a report has all its tables.
 inline constexpr std::size_t kScreenRows = 23;
 
 // The least telling rows are left out to fit.

@@ -1,15 +1,17 @@
-"""Checks stallwatch on a GPU, with no network: python3 check.py [--output FILE] [NAME...]
+"""Checks stallwatch on a GPU, with no network: python3 check.py [--output FILE] [--keep FOLDER] [NAME...]
 
-The checks of training need a python3 whose torch has CUDA, and are recorded as skipped without one. Those of `tune`
-also need a zoo.py in this folder, which trains the model that it is given and prints the milliseconds of a step.
+The checks of training need a python3 whose torch has CUDA, and are recorded as skipped without one. Those of
+`predict` and `tune` also need torchvision and transformers.
 """
 
 from __future__ import annotations
 
 import argparse
+import importlib.util
 import json
 import math
 import os
+import shutil
 import statistics
 import subprocess
 import sys
@@ -72,7 +74,10 @@ def judged(report: Any) -> Figures:
 
 
 def blames(report: Any, cause: str) -> bool:
-    return bool(report["verdict"]["cause"] == cause and (cause != "device" or not report["findings"]))
+    """Our kernels spin in one thread, which a GPU with counters shows for what it is."""
+    found = {each["cause"] for each in report["findings"]} - {"tiny_kernels"}
+    verdict = report["verdict"]["cause"].replace("tiny_kernels", "device")
+    return bool(verdict == cause and (cause != "device" or not found))
 
 
 def driver(machine: Machine) -> Figures:
@@ -164,7 +169,7 @@ def overhead(machine: Machine) -> Figures:
     logs = [100 * math.log(pair[True] / pair[False]) for pair in pairs]
     margin = 1.96 * statistics.stdev(logs) / math.sqrt(len(logs))
     figures = {"step_pct": statistics.median(logs), "margin": margin, "reported_pct": report["quality"]["overhead_pct"]}
-    return expect(figures["step_pct"] < 1, figures)
+    return expect(figures["step_pct"] < 0.25, figures)
 
 
 def settings(machine: Machine) -> Figures:
@@ -180,12 +185,58 @@ def settings(machine: Machine) -> Figures:
     return expect(is_seen and worst < 0.01 and all(each["took_effect"] for each in applied), figures)
 
 
-def tuning(model: str, machine: Machine) -> Figures:
-    """Tunes one of zoo.py's models, and then times it in separate runs, untuned and with all the winners."""
-    job = [sys.executable, str(HERE / "zoo.py"), *model.split()]
-    tuned = json.loads(machine.call("stallwatch", "tune", "--json", "--budget=7m", "--", *job, "seconds=3600"))
+# For each variant that is profiled, these are the changes that are predicted, and the variants that really make them.
+PREDICTED = {
+    "plain": {
+        "precision=bf16": "bf16",
+        "precision=tf32": "tf32",
+        "optimizer=fused": "fused",
+        "batch_size=2x": "double",
+    },
+    "bf16,item,pageable": {
+        "without=device_sync": "bf16,pageable",
+        "pin_memory=on": "bf16,item,pinned",
+        "without=device_sync pin_memory=on cuda_graphs=on": "bf16,pinned,graph",
+    },
+}
+PROFILED_MODELS = ("resnet18", "resnet34", "swin_t", "densenet121", "distilbert", "qwen2")
+
+
+def predictions(model: str, machine: Machine) -> Figures:
+    """Profiles a model, predicts changes to it, and then makes each of them with no profiler."""
+    job = [sys.executable, str(HERE / "models.py"), model]
+    pairs, profiles = [], {}
+    for variant, changes in PREDICTED.items():
+        name = f"{model}-{variant.replace(',', '-')}"
+        machine.call("stallwatch", "run", "--quiet", "--profile", "--name", name, "--", *job, "4", variant)
+        report = json.loads(machine.call("stallwatch", "report", name, "--json"))
+        profiles[variant] = {key: value for key, value in report["profile"].items() if not isinstance(value, list)}
+        profiles[variant] |= judged(report)
+        for change, made in changes.items():
+            answer = json.loads(machine.call("stallwatch", "whatif", name, *change.split(), "--json"))
+            pairs.append(
+                {
+                    "before": variant,
+                    "after": made,
+                    **{key: answer[key] for key in ("change", "speedup", "low", "high", "reason")},
+                }
+            )
+    variants = dict.fromkeys(each for pair in pairs for each in (pair["before"], pair["after"]))
+    times = json.loads(machine.call(*job, "1", *variants))
+    for pair in pairs:
+        pair["measured"] = times[pair["before"]]["sample_ms"] / times[pair["after"]]["sample_ms"]
+    is_near = all(pair["speedup"] and abs(pair["speedup"] / pair["measured"] - 1) < 0.15 for pair in pairs)
+    return expect(is_near, {"pairs": pairs, "profiles": profiles, "times": times})
+
+
+def tuning(model: str, variant: str, machine: Machine) -> Figures:
+    """Tunes one of the models, and then times it in separate runs, untuned and with all the winners."""
+    job = [sys.executable, str(HERE / "models.py"), model]
+    tuned = json.loads(machine.call("stallwatch", "tune", "--json", "--budget=7m", "--", *job, "3600", variant))
     apply = ["stallwatch", "run", "--quiet", "--apply", tuned["file"], "--allow-precision", "--"]
-    before_ms, after_ms = (float(machine.call(*launcher, *job, "seconds=2")) for launcher in ([], apply))
+    before_ms, after_ms = (
+        json.loads(machine.call(*launcher, *job, "2", variant))[variant]["step_ms"] for launcher in ([], apply)
+    )
     claimed = (tuned["with_precision"] or tuned)["speedup"]
     figures = {"claimed": claimed, "measured": before_ms / after_ms, **tuned}
     return expect(claimed > 1 and abs(claimed * after_ms / before_ms - 1) < 0.15, figures)
@@ -216,9 +267,10 @@ CHECKS: dict[str, Callable[[Machine], Figures]] = {
     "train_profiler": torch_profiler,
     "train_overhead": overhead,
     "train_settings": settings,
-    "tune_resnet18": partial(tuning, "resnet18 precision=bf16"),
-    "tune_gpt2": partial(tuning, "gpt2 attention=eager recompute=1"),
-    "tune_bert": partial(tuning, "bert precision=bf16 empty_cache=1 optimizer=loop"),
+    **{f"predict_{model}": partial(predictions, model) for model in PROFILED_MODELS},
+    "tune_resnet18": partial(tuning, "resnet18", "bf16"),
+    "tune_gpt2": partial(tuning, "gpt2", "eager"),
+    "tune_distilbert": partial(tuning, "distilbert", "bf16,empty_cache"),
 }
 
 
@@ -247,6 +299,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(CHECKS))
     parser.add_argument("--output", type=Path, default=Path("gpu-check.json"))
+    parser.add_argument("--keep", type=Path, metavar="FOLDER", help="copy the recorded runs there")
     options = parser.parse_args()
     if unknown := set(options.names) - set(CHECKS):
         parser.error(f"unknown check {unknown.pop()}")
@@ -254,13 +307,17 @@ def main() -> int:
         machine = Machine(Path(scratch), install(Path(scratch)), HERE / "workload")
         question = [sys.executable, "-c", "import torch; torch.zeros(1, device='cuda')"]
         has_torch = subprocess.run(question, capture_output=True).returncode == 0
+        has_models = has_torch and all(map(importlib.util.find_spec, ("torchvision", "transformers")))
         results: Figures = {}
         for name in options.names or CHECKS:
-            has_models = has_torch and (HERE / "zoo.py").exists()
-            is_possible = has_models if name.startswith("tune") else has_torch or not name.startswith("train")
+            is_possible = (
+                has_models if name.startswith(("tune", "predict")) else has_torch or not name.startswith("train")
+            )
             results[name] = attempt(CHECKS[name], machine) if is_possible else {"result": "skipped"}
             print(f"{results[name]['result']:<8}{name}", flush=True)
             options.output.write_text(json.dumps({"doctor": machine.call("stallwatch", "doctor"), **results}, indent=1))
+        if options.keep:
+            shutil.copytree(machine.env["STALLWATCH_HOME"], options.keep)
     return any(each["result"] == "failed" for each in results.values())
 
 

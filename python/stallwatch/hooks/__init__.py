@@ -63,6 +63,7 @@ HOOKS = {
         ("torch", "cuda", "install_for_memory_errors"),
         ("cuda", "cuda", "install"),
         ("", "cuda", "install_for_profilers"),
+        ("profile", "profiling.schedule", "install"),
         ("torch", "training.checkpoints", "install"),
         ("torch", "training.cuda_graphs", "install"),
         ("dataloader", "training.loaders", "install"),
@@ -110,6 +111,7 @@ _without = os.environ.get("STALLWATCH_WITHOUT", "").replace(",", " ").split()
 if "torch" in _without:
     _without += [
         "cuda",
+        "profile",
         "dataloader",
         "distributed",
         "transformers",

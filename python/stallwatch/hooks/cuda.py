@@ -87,7 +87,7 @@ def report_memory(at_once: bool = False) -> None:
     if not _is_installed or (now < _next_read_at and not at_once):
         return
     _first_read_at = _first_read_at or now
-    _next_read_at = now + min(max((now - _first_read_at) / 30, 0.2), 5)
+    _next_read_at = now + min(max((now - _first_read_at) / 10, 0.2), 5)
     cuda = sys.modules["torch"].cuda
     if not cuda.is_initialized():
         return

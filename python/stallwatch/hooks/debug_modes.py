@@ -9,6 +9,7 @@ import os
 import sys
 from sys import getprofile, gettrace  # bound now, since the job may mock them
 
+from .. import _native
 from .notes import note_setting
 from .patching import patch
 from .stages import peek
@@ -84,7 +85,7 @@ def _find_in_torch() -> set[str]:
     world = peek(sys.modules.get("torch.distributed.distributed_c10d"), "_world")
     is_distributed = peek(world, "_default_pg") is not None
     found = {
-        "torch_profiler": built_in._autograd._profiler_enabled(),
+        "torch_profiler": built_in._autograd._profiler_enabled() and not _native.is_profiling(),
         "cuda_launch_blocking": uses_cuda and os.environ.get("CUDA_LAUNCH_BLOCKING") == "1",
         "distributed_debug": is_distributed and built_in._distributed_c10d.get_debug_level().name == "DETAIL",
     }

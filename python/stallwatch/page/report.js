@@ -64,8 +64,7 @@ function overTime(title, tracks, options = {}) {
 }
 const chartGrid = (...charts) => charts.some(Boolean) && el('div', {class: 'charts'}, charts);
 
-const isDanger = ['failed', 'hang', 'divergence', 'out_of_memory', 'memory_growth', 'memory_pressure'].includes(
-    report.verdict.cause);
+const isDanger = curves.is_danger;
 const isTheVerdict = (finding) =>
     finding.cause === report.verdict.cause && finding.target === (report.verdict.target ?? 'job');
 const timeAndCost = (seconds, usd) =>
@@ -298,12 +297,64 @@ function gpusSection({gpus}) {
                                    .map(([reason, share]) => `${reason} ${percent(share)}`)
                                    .join(', ');
   const cellsOf = (gpu) =>
-      [`${gpu.index} ${gpu.name ?? ''}`, gpu.rank, percent(gpu.busy_share), idleReasons(gpu),
-          isKnown(gpu.peak_vram_mib) && mebibytes(gpu.peak_vram_mib),
-          isKnown(gpu.power_w) && `${rounded(gpu.power_w)} W`];
+      [`${gpu.index} ${gpu.name ?? ''}`, gpu.rank, percent(gpu.busy_share),
+          ...[gpu.sm_active_pct, gpu.tensor_active_pct].map((pct) => isKnown(pct) && percent(pct / 100)),
+          idleReasons(gpu), isKnown(gpu.peak_vram_mib) && mebibytes(gpu.peak_vram_mib),
+          isKnown(gpu.power_w) && `${rounded(gpu.power_w)} W`,
+          isKnown(gpu.energy_wh) && `${rounded(gpu.energy_wh)} Wh`];
   return section(
-      'GPUs', table(['GPU', '#Rank', '#Busy', 'Why it was idle', '#Peak VRAM', '#Power'], gpus, cellsOf),
+      'GPUs',
+      table(
+          [
+            'GPU', '#Rank', '#Busy', '#SMs active', '#Tensor cores', 'Why it was idle', '#Peak VRAM', '#Power',
+            '#Energy'
+          ],
+          gpus, cellsOf),
       overTime('Utilization, %', curves.gpus));
+}
+
+function profileSection({profile}) {
+  if (!profile) return null;
+  const flops = formatter((amount) => {
+    const power = Math.min(Math.floor(Math.log10(Math.max(amount, 1)) / 3), 5);
+    return amount > 0 ? `${rounded(amount / 1000 ** power)} ${['', 'k', 'M', 'G', 'T', 'P'][power]}FLOP` : '';
+  });
+  const largest = (rows) => rows.filter((each) => each.share >= 0.005).slice(0, 15);
+  const moduleCells = (each) =>
+      [each.name, each.type, percent(each.share), milliseconds(each.forward_ms), milliseconds(each.backward_ms),
+       flops(each.flops), each.bound];
+  const operatorCells = (each) =>
+      [each.name.slice(0, 100), percent(each.share), number(each.count), milliseconds(each.total_ms), flops(each.flops),
+       each.bound];
+  return section(
+      'Inside a step', figures([
+        [profile.timed_on === 'gpu' ? 'of kernels in a step' : 'in a step', milliseconds(profile.total_ms)],
+        profile.flops_per_step > 0 && ['in a step', flops(profile.flops_per_step)],
+        profile.flops_per_s > 0 && ['a second', flops(profile.flops_per_s)],
+        figureIfKnown(`MFU, of the ${profile.precision} peak`, profile.mfu, percent),
+        figureIfKnown('a step before the profile', profile.step_before_ms, milliseconds),
+        figureIfKnown('a step after it', profile.step_after_ms, milliseconds),
+      ]),
+      profile.modules.length > 0 &&
+          [
+            el('h3', {}, 'Modules'), icicleChart(profile),
+            note(
+                'Green is bound by compute, orange by memory, and purple by launch overhead. Click a module to zoom in.')
+          ],
+      table(
+          ['Module', 'Type', '#Share', '#Forward', '#Backward', '#FLOPs', 'Bound by'], largest(profile.modules),
+          moduleCells),
+      el('h3', {}, 'Operators'),
+      table(['Operator', '#Share', '#Calls', '#Time', '#FLOPs', 'Bound by'], largest(profile.operators), operatorCells),
+      curves.step?.lanes.length > 0 && [el('h3', {}, 'One step'), stepTimeline(curves.step)]);
+}
+
+function breakdownSection({breakdown}) {
+  const cellsOf =
+      (part) => [part.wording, percent(part.share), duration(part.time_s), isKnown(part.usd) && dollars(part.usd)];
+  return section(
+      'The run’s time',
+      table(['Part', '#Share', '#Time', '#Cost'], breakdown?.filter((part) => part.share >= 0.005), cellsOf));
 }
 
 function kernelsSection({kernels}) {
@@ -350,8 +401,8 @@ function runSection({run, quality, cost}) {
 }
 
 const parts = [
-  headline, keyFigures, fixesSection, otherFindingsSection, notCheckedSection, phasesSection, stagesSection,
-  hotLinesSection, overTimeSection, metricsSection, memorySection, gpusSection, kernelsSection, modelsSection,
-  costSection, messagesSection, runSection
+  headline, keyFigures, fixesSection, otherFindingsSection, notCheckedSection, phasesSection, profileSection,
+  breakdownSection, stagesSection, hotLinesSection, overTimeSection, metricsSection, memorySection, gpusSection,
+  kernelsSection, modelsSection, costSection, messagesSection, runSection
 ];
 document.querySelector('main').replaceWith(el('main', {}, parts.map((part) => part(report))));

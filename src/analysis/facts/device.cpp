@@ -105,12 +105,17 @@ DeviceShares shares_of(const DeviceTotals& device, const GpuTotals* gpu) {
                       .transfer = ratio(device.transfer_ns, device.span_ns)};
   std::ranges::transform(device.idle_ns, shares.idle.begin(), [&](Nanos time) { return ratio(time, device.span_ns); });
   const auto utilization = gpu != nullptr && !is_traced(device) ? gpu->own_utilization_pct() : std::nullopt;
-  if (!utilization) return shares;
-  for (const Idle doubtful : {Idle::launch, Idle::sync, Idle::host, Idle::input}) {
+  // The driver's figure is a mean over the last sixth of a second or more, in whole percent.
+  constexpr double kDriversError = 0.05;
+  if (!utilization || *utilization / 100 < shares.busy + kDriversError) return shares;
+  double overstated = (*utilization / 100) - shares.busy;
+  shares.busy = *utilization / 100;
+  shares.is_the_drivers = true;
+  for (const Idle doubtful : {Idle::launch, Idle::sync, Idle::host, Idle::input, Idle::exchange, Idle::pause}) {
     double& idle = shares.idle[index_of(doubtful)];
-    const double overstated = std::clamp((*utilization / 100) - (shares.busy - shares.transfer), 0.0, idle);
-    idle -= overstated;
-    shares.busy += overstated;
+    const double taken = std::min(overstated, idle);
+    idle -= taken;
+    overstated -= taken;
   }
   return shares;
 }

@@ -25,12 +25,13 @@ struct DeviceShares {
   std::array<double, kIdles> idle{};
   double exposed_communication = 0;
   double transfer = 0;
+  bool is_the_drivers = false;  // `busy` is the driver's utilization.
 
   [[nodiscard]] double idle_for(Idle why) const { return idle[index_of(why)]; }
 };
 
-// Events overstate idle time, since they see neither inside a phase nor other streams. The driver's utilization
-// corrects that.
+// The busy share has one source. Events see neither inside a phase nor other streams, so where the driver has seen
+// clearly more work, its utilization is taken, and the events only give the reasons for what is left.
 DeviceShares shares_of(const DeviceTotals& device, const GpuTotals* gpu);
 const GpuTotals* find_gpu(const Totals& totals, const std::string& uuid);
 

@@ -9,6 +9,7 @@
 #include "analysis/facts/models.hpp"
 #include "analysis/facts/outcome.hpp"
 #include "analysis/facts/parts.hpp"
+#include "analysis/facts/profile.hpp"
 #include "analysis/facts/progress.hpp"
 #include "analysis/facts/quality.hpp"
 #include "analysis/facts/server.hpp"
@@ -101,7 +102,7 @@ Facts::Facts(const Run& recorded) : run(recorded), whole(sum_of(run.intervals)) 
     return each.name != main_loop;
   };
   std::erase_if(whole.loops, is_a_side_loop);
-  steady_intervals = choose_stretch(run, whole);
+  steady_intervals = beside_profiles(choose_stretch(run, whole));
   steady = sum_of(steady_intervals);
   std::erase_if(steady.loops, is_a_side_loop);
   pipeline = measure_pipeline(whole, steady);
@@ -119,7 +120,7 @@ Facts::Facts(const Run& recorded) : run(recorded), whole(sum_of(run.intervals)) 
   measured.final_errors = find_final_errors(run, measured.messages);
   add_metrics(measured, whole);
   if (run.start.source == Source::log) {
-    add_gpus(measured, whole);
+    add_gpus(measured, whole, steady);
     add_logged_steps(measured, run, whole);
   } else {
     if (auto ranks = ranks_with_phases(whole); !ranks.empty()) {
@@ -130,10 +131,11 @@ Facts::Facts(const Run& recorded) : run(recorded), whole(sum_of(run.intervals)) 
     }
     device = view_devices({run, whole, steady_intervals, loop ? &*loop : nullptr});
     if (device) add_device(measured, *device);
-    add_gpus(measured, whole);
+    add_gpus(measured, whole, steady);
   }
   stretch = judged_stretch(*this);
   add_models(measured, run, whole);
+  measured.profile = measure_profile(*this);
   add_server(measured, *this);
   if (!measured.training) measured.training = measure_steps_of_loss(run, measured);
   if (const auto epoch = std::ranges::find(measured.metrics, "epoch", &MetricTotals::name);

@@ -30,6 +30,14 @@ GpuReport describe(const GpuTotals& gpu) {
                    .clock_mhz = mean_of(gpu.clock_mhz),
                    .max_clock_mhz = gpu.max_clock_mhz,
                    .highest_temperature_c = gpu.highest_temperature_c};
+  const auto percent = [](const Mean& tenths) {
+    return mean_of(tenths).transform([](double mean) { return mean / 10; });
+  };
+  report.sm_active_pct = percent(gpu.sm_active);
+  report.occupancy_pct = percent(gpu.occupancy);
+  report.tensor_active_pct = percent(gpu.tensor_active);
+  report.memory_bandwidth_pct = percent(gpu.memory_bandwidth);
+  report.energy_wh = gpu.energy_mj.transform([&](std::int64_t mj) { return thousandth(mj) / kHour; });
   if (report.utilization_pct) {
     report.source = "nvml";
     report.span_ms = gpu.utilization_pct[0];
@@ -44,13 +52,13 @@ GpuReport describe(const GpuTotals& gpu) {
   return report;
 }
 
-void add_timing(GpuReport& report, const DeviceTotals& device, const Totals& whole) {
-  // The driver's figure for the whole run includes its start-up, which only makes it correct the events less.
-  const DeviceShares shares = shares_of(device, find_gpu(whole, device.uuid));
+void add_timing(GpuReport& report, const DeviceTotals& device, const Totals& whole, const Totals& steady) {
+  // The driver's figure for the whole run includes its start-up, so only that of the steady stretch is comparable.
+  const DeviceShares shares = shares_of(device, find_gpu(steady, device.uuid));
   report.is_surely_ours = true;
   report.rank = known(device.rank);
   if (!report.name) report.name = known(device.name);
-  report.source = device.timing == Timing::trace ? "trace" : "events";
+  report.source = device.timing == Timing::trace ? "trace" : shares.is_the_drivers ? "nvml" : "events";
   report.span_ms = milliseconds(device.span_ns);
   report.busy_share = shares.busy;
   report.idle_share = 1 - shares.busy;
@@ -84,13 +92,13 @@ bool has_a_better_source(const Totals& whole, const DeviceTotals& device) {
 }
 
 // One for each GPU, or for each rank on it.
-std::vector<GpuReport> describe_gpus(const Totals& whole) {
+std::vector<GpuReport> describe_gpus(const Totals& whole, const Totals& steady) {
   std::vector<GpuReport> gpus;
   for (const DeviceTotals& device : whole.devices) {
     if (device.span_ns <= 0 || has_a_better_source(whole, device)) continue;
     const GpuTotals* gpu = find_gpu(whole, device.uuid);
     gpus.push_back(gpu != nullptr ? describe(*gpu) : GpuReport{.index = device.device, .uuid = known(device.uuid)});
-    add_timing(gpus.back(), device, whole);
+    add_timing(gpus.back(), device, whole, steady);
   }
   for (const GpuTotals& gpu : whole.gpus) {
     if (!std::ranges::contains(gpus, known(gpu.uuid), &GpuReport::uuid)) gpus.push_back(describe(gpu));
@@ -145,8 +153,8 @@ std::optional<PhaseFigures> find_device_phases(const Totals& whole, std::int64_t
 
 }  // namespace
 
-void add_gpus(Measurements& measured, const Totals& whole) {
-  measured.gpus = describe_gpus(whole);
+void add_gpus(Measurements& measured, const Totals& whole, const Totals& steady) {
+  measured.gpus = describe_gpus(whole, steady);
   measured.kernels = find_top_kernels(whole);
   if (!measured.training || measured.training->by_rank.empty()) return;
   const RankReport& lead = measured.training->by_rank[measured.training->lead];

@@ -5,6 +5,6 @@
 
 namespace stallwatch {
 
-void add_gpus(Measurements& measured, const Totals& whole);
+void add_gpus(Measurements& measured, const Totals& whole, const Totals& steady);
 
 }  // namespace stallwatch

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "analysis/facts/profile_report.hpp"
 #include "timeline/run.hpp"
 
 namespace stallwatch {
@@ -273,6 +274,11 @@ struct GpuReport {
   Figure max_clock_mhz;
   Figure highest_temperature_c;
   std::optional<std::vector<Part>> throttled;
+  Figure sm_active_pct;
+  Figure occupancy_pct;
+  Figure tensor_active_pct;
+  Figure memory_bandwidth_pct;
+  Figure energy_wh;
 };
 
 // How the GPU that limits the job spent the steady stretch.
@@ -408,6 +414,7 @@ struct Measurements {
   std::vector<GpuReport> gpus;
   std::optional<GpuTime> gpu_time;
   std::vector<WorkReport> kernels;  // the longest in all
+  std::optional<ProfileReport> profile;
   std::vector<ModelReport> models;
   std::optional<BenchReport> bench;
   std::optional<ServerReport> server;

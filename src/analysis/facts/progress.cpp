@@ -107,7 +107,7 @@ Training measure_training(const TrainingLoop& loop, const RankTotals& lead) {
     training.by_rank.push_back(describe_rank(loop, *rank));
     if (rank == &lead) training.lead = training.by_rank.size() - 1;
   }
-  training.cold_steps = lead.steps + lead.skipped_steps - lead.warm_steps;
+  training.cold_steps = lead.steps + lead.skipped_steps - lead.warm_steps - lead.profiled_steps;
   if (training.cold_steps > 0) training.cold_s = seconds(lead.cold_ns);
   return training;
 }

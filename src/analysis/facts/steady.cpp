@@ -5,6 +5,7 @@
 #include <set>
 
 #include "analysis/facts/parts.hpp"
+#include "analysis/units.hpp"
 
 namespace stallwatch {
 namespace {
@@ -63,6 +64,19 @@ Totals sum_of(Intervals intervals) {
   Totals sum;
   for (const Totals& interval : intervals) merge(sum, interval);
   return sum;
+}
+
+Intervals beside_profiles(Intervals intervals) {
+  constexpr Nanos kNegligiblePart = 100;
+  Nanos profiled_ns = 0;
+  Intervals longest;
+  for (std::size_t begin = 0, end = 0; end < intervals.size(); ++end) {
+    profiled_ns += intervals[end].job.profiled_ns;
+    if (intervals[end].job.profiled_ns > 0) begin = end + 1;
+    if (const Intervals part = intervals.subspan(begin, end + 1 - begin); length(part) > length(longest))
+      longest = part;
+  }
+  return profiled_ns * kNegligiblePart < length(intervals) || length(longest) < kShortestJudged ? intervals : longest;
 }
 
 Intervals after_imports(Intervals intervals) {

@@ -18,6 +18,9 @@ Totals sum_of(Intervals intervals);
 // From when items flow everywhere to when they stop. The whole run if they never do, or only for a moment of it.
 Intervals steady_part(Intervals intervals);
 
+// Returns the longest part with no profile in it, unless the profiles are too short to matter or leave nothing.
+Intervals beside_profiles(Intervals intervals);
+
 // Leaves out the imports at the start, unless the record holds nothing else.
 Intervals after_imports(Intervals intervals);
 

@@ -1,11 +1,45 @@
 #include "analysis/prediction/estimates.hpp"
 
 #include <algorithm>
+#include <ranges>
 
 #include "analysis/facts/facts.hpp"
 #include "base/text.hpp"
 
 namespace stallwatch {
+namespace {
+
+// Returns the fix as a change that the kernel-level replay may answer.
+replay::Change as_change(const Fix& fix) {
+  if (fix.setting == Setting::num_workers)
+    return {.kind = replay::ChangeKind::replicas, .name = kLoader, .value = parse_double(fix.to).value_or(0)};
+  return {.kind = replay::ChangeKind::setting, .name = traits_of(fix.setting).name, .other = fix.to};
+}
+
+void add_kernel_gains(Finding& finding, const Predictor& predictor, std::vector<Prediction>& tried) {
+  const KernelPredictor& kernels = *predictor.kernels();
+  if (finding.cause == Cause::device_sync) {
+    constexpr std::size_t kMostTried = 8;
+    for (const std::string& sync : kernels.graph().syncs | std::views::take(kMostTried)) {
+      Prediction one =
+          predictor.predict({{.kind = replay::ChangeKind::without, .name = name_of(finding.cause), .other = sync}});
+      if (one.gain)
+        finding.fixes.push_back(
+            {.setting = Setting::sync, .to = kOff, .basis = Basis::replayed, .prediction = std::move(one)});
+    }
+  }
+  for (Fix& fix : finding.fixes) {
+    if (fix.basis == Basis::replayed || !kernels.answers({as_change(fix)})) continue;
+    Prediction prediction = predictor.predict({as_change(fix)});
+    if (!prediction.gain) continue;
+    if (std::ranges::none_of(tried, [&](const Prediction& each) { return each.makes(prediction.changes); }))
+      tried.push_back(prediction);
+    fix.basis = prediction.is_estimate ? Basis::estimated : Basis::replayed;
+    fix.prediction = std::move(prediction);
+  }
+}
+
+}  // namespace
 
 std::vector<Prediction> estimate_gains(Findings& findings, const Facts& facts, const Predictor* predictor) {
   std::vector<Prediction> tried = facts.replay ? facts.replay->tried : std::vector<Prediction>{};
@@ -21,6 +55,7 @@ std::vector<Prediction> estimate_gains(Findings& findings, const Facts& facts, c
         fix.basis = Basis::replayed;
       }
     }
+    if (predictor != nullptr && predictor->kernels()) add_kernel_gains(finding, *predictor, tried);
     for (Fix& fix : finding.fixes) {
       // A job that has several workers already must have split its data among them.
       fix.needs_sharding = fix.setting == Setting::num_workers && parse_integer(fix.to) > 1 &&
@@ -35,6 +70,10 @@ std::vector<Prediction> estimate_gains(Findings& findings, const Facts& facts, c
       return was_tried || fix.from == fix.to || (gain && (gain->speedup < kLeastGain || gain->low < 1));
     });
     std::ranges::stable_sort(finding.fixes, std::greater{}, [](const Fix& fix) { return fix.prediction.speedup(); });
+  }
+  if (predictor != nullptr && predictor->kernels() && facts.simulations() == nullptr) {
+    const Prediction faster = predictor->predict({{.kind = replay::ChangeKind::gpu_speed, .name = "gpu", .value = 2}});
+    if (faster.gain) tried.push_back(faster);
   }
   return tried;
 }

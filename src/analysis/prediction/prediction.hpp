@@ -21,7 +21,7 @@ struct Gain {
   double saves_s = 0;  // This is of the stretch that the verdict is about.
   Figure per_s;
   Figure saves_usd;
-  // What limits the job afterwards: a stage, or gpu, lock, gil, cores or cpu_quota. Only a replay can tell.
+  // What limits the job afterwards: a stage, or gpu, host, lock, gil, cores or cpu_quota. Only a replay can tell.
   std::string next_bottleneck;
   double next_busy_share = 0;
   bool is_paced = false;  // That stage's input comes by a clock.
@@ -44,8 +44,12 @@ struct Decline {
     no_detail,
     inaccurate,  // `amount` is the unchanged replay's relative error.
     deadlock,
-    unseen_threads,  // `subject` is the stage.
-    refused,         // `subject` is the replay's own reason.
+    unseen_threads,    // `subject` is the stage.
+    unexplained_gaps,  // `amount` is their share of the time.
+    no_kernels,
+    no_gpu,
+    mixed_changes,
+    refused,  // `subject` is the replay's own reason.
   };
 
   Why why{};
@@ -81,6 +85,7 @@ struct Prediction {
   bool is_python = false;
   std::string unit;  // This is the unit of `Gain::per_s`.
   std::optional<Gain> gain;
+  bool is_estimate = false;  // The gain rests on a formula, such as a roofline.
   std::optional<Decline> decline;
   std::vector<SliceTimes> slices;
   // If the gain assumes that a library resizes its pool to the cores, this is the speedup should it not.
@@ -106,7 +111,6 @@ struct ReplayCheck {
 
 struct WhatIf {
   std::string run;
-  bool is_estimate = false;  // The gain comes from a formula, and not from the replay.
   Prediction prediction;
   Figure per_s;  // This is the rate as it was recorded.
   double wall_s = 0;

@@ -10,6 +10,7 @@
 #include "analysis/prediction/windows.hpp"
 #include "analysis/units.hpp"
 #include "replay/apply.hpp"
+#include "replay/device/changes.hpp"
 
 namespace stallwatch {
 namespace {
@@ -99,6 +100,7 @@ PredictedChange with_current_value(const replay::Change& change, const Setup& se
   };
   if (change.kind == ChangeKind::cores) return {change, setup.cores};
   if (change.kind == ChangeKind::threads) return {change, setup.threads};
+  if (change.kind == ChangeKind::batch_size) return {change, setup.batch_size};
   if (change.kind == ChangeKind::prefetch) return {change, setup.prefetch_factor};
   if (change.kind == ChangeKind::replicas)
     return {change, stage_named(change.name).replicas, stage_named(change.name).kind};
@@ -135,6 +137,13 @@ Predictor::Predictor(const Facts& facts, const DetailSource& source) : setup_(fi
   check_.decline = find_obstacle(facts);
   if (!check_.decline) read_windows(facts, source);
   if (!check_.decline) check_windows(facts);
+  is_on_gpu_ = !facts.measured.gpus.empty();
+  const auto& profile = facts.measured.profile;
+  if (auto graph =
+          profile && profile->is_of_gpu ? source.read_step_trace().and_then(replay::build_graph) : std::nullopt) {
+    kernels_.emplace(facts, std::move(*graph), profile->source);
+    setup_.batch_size = std::llround(kernels_->graph().batch_size.value_or(0));
+  }
   learn_names(facts);
 }
 
@@ -223,6 +232,10 @@ void Predictor::learn_names(const Facts& facts) {
   for (std::uint8_t row = 0; row < std::to_underlying(Setting::replicas); ++row)
     vocabulary_.settings.emplace_back(traits_of(Setting{row}).name);
   vocabulary_.has_gpu = demands_.contains({Resource::gpu, ""}) || (windows_.empty() && !facts.whole.gpus.empty());
+  if (!kernels_) return;
+  vocabulary_.has_gpu = true;
+  vocabulary_.syncs = kernels_->graph().syncs;
+  if (facts.loop && !std::ranges::contains(vocabulary_.stages, kLoader)) vocabulary_.stages.emplace_back(kLoader);
 }
 
 Changes Predictor::without_pauses(Changes changes) const {
@@ -281,6 +294,21 @@ std::expected<Predictor::Replayed, Decline> Predictor::replay_windows(const Chan
 Prediction Predictor::predict(const Changes& changes) const {
   Prediction prediction{.framework = setup_.framework, .is_python = setup_.is_python, .unit = setup_.unit};
   for (const replay::Change& change : changes) prediction.changes.push_back(with_current_value(change, setup_));
+  if (kernels_ && kernels_->answers(changes)) {
+    kernels_->predict(prediction);
+    // The replay of threads and queues may still answer, from the GPU's busy time.
+    if (!kernels_->check().decline || check_.decline) return prediction;
+  }
+  const auto needs_kernels = [](const replay::Change& change) {
+    return replay::can_rewrite_for(change) && (change.kind == ChangeKind::batch_size || !change.other.empty());
+  };
+  if (std::ranges::any_of(changes, needs_kernels)) {
+    using Why = Decline::Why;
+    if (!prediction.decline)
+      prediction.decline = {.why = kernels_ ? Why::mixed_changes : is_on_gpu_ ? Why::no_kernels : Why::no_gpu};
+    return prediction;
+  }
+  prediction.decline.reset();
   const auto replayed = check_.decline ? std::unexpected(*check_.decline) : replay_windows(changes, false);
   if (!replayed) {
     prediction.decline = replayed.error();

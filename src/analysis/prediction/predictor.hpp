@@ -3,7 +3,7 @@
 
 #include <expected>
 
-#include "analysis/prediction/prediction.hpp"
+#include "analysis/prediction/kernel_predictor.hpp"
 #include "replay/change.hpp"
 #include "replay/demand.hpp"
 #include "replay/engine.hpp"
@@ -26,6 +26,7 @@ struct Setup {
   std::int64_t cores = 0;
   std::int64_t threads = 0;  // This is the size of torch's pool, or 0 if it is not known.
   std::int64_t prefetch_factor = 0;
+  std::int64_t batch_size = 0;
   Framework framework{};
   bool is_python = false;
   std::string unit;
@@ -41,6 +42,8 @@ class Predictor {
   [[nodiscard]] const ReplayCheck& check() const { return check_; }
   [[nodiscard]] const replay::Vocabulary& vocabulary() const { return vocabulary_; }
   [[nodiscard]] const Setup& setup() const { return setup_; }
+  // It is empty if the run has no kernels.
+  [[nodiscard]] const std::optional<KernelPredictor>& kernels() const { return kernels_; }
   // As shares of the time.
   [[nodiscard]] const replay::Demands& demands() const { return demands_; }
   [[nodiscard]] Prediction predict(const Changes& changes) const;
@@ -71,6 +74,8 @@ class Predictor {
   Setup setup_;
   replay::Vocabulary vocabulary_;
   ReplayCheck check_;
+  std::optional<KernelPredictor> kernels_;
+  bool is_on_gpu_ = false;
   std::vector<Window> windows_;
   replay::Demands demands_;
   double steady_s_ = 0;

@@ -1,6 +1,7 @@
-// The GPU is the bottleneck. Its fixes are what was seen that often helps, and none has a predicted gain.
+// The GPU is the bottleneck. Its fixes are what was seen that often helps.
 #include "analysis/rules/rules.hpp"
 #include "base/text.hpp"
+#include "timeline/profile/gpu_table.hpp"
 
 namespace stallwatch {
 namespace {
@@ -51,7 +52,15 @@ Finding judge_busy_gpu(const Facts& facts, const DeviceView& device) {
   const auto suggest_if = [&](bool applies, Setting setting, const char* value) {
     if (applies) finding.fixes.push_back(untested_fix(facts, setting, value));
   };
-  suggest_if(computes_in_32_bits(run, device.totals), Setting::precision, "bf16");
+  const auto& profile = facts.measured.profile;
+  const bool knows_precision = profile && profile->precision != Precision::unknown;
+  const GpuModel* gpu = profile ? find_gpu_model(profile->device.value_or("")) : nullptr;
+  suggest_if((knows_precision ? profile->precision == Precision::fp32 || profile->precision == Precision::tf32
+                              : computes_in_32_bits(run, device.totals)) &&
+                 (gpu == nullptr || gpu->has_bf16()),
+             Setting::precision, "bf16");
+  suggest_if(profile && profile->is_of_gpu && may_fuse_optimizer(facts), Setting::optimizer, "fused");
+  suggest_if(facts.run.profile && facts.run.profile->facts.pageable_upload_ns > 0, Setting::pin_memory, kOn);
   suggest_if(attends_eagerly(run, device.totals), Setting::attention, "sdpa");
   // Runs of release 0.1.0 do not say how much of their padding could be trimmed.
   const auto padding_pct =

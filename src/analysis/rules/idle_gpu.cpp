@@ -14,7 +14,30 @@ WorkTotals sum_work(const DeviceView& device, std::initializer_list<Work> kinds,
   return sum;
 }
 
+std::vector<Fix> fixes_for_small_kernels(const Facts& facts) {
+  std::vector<Fix> fixes;
+  if (!facts.loop && !(facts.measured.profile && facts.measured.profile->source != TraceSource::kernels)) return fixes;
+  const bool has_graphs =
+      std::ranges::any_of(facts.whole.work, [](const WorkTotals& row) { return row.call.contains("GraphLaunch"); }) ||
+      find_value(facts.measured.run.settings, "cuda_graphs") == "true";
+  const bool is_compiled =
+      (facts.loop && facts.loop->has_compiled()) ||
+      std::ranges::any_of(facts.whole.work, [](const WorkTotals& row) { return row.name.starts_with("triton_"); });
+  if (!is_compiled) fixes.push_back(untested_fix(facts, Setting::compile, kOn));
+  if (!has_graphs && (!is_compiled || facts.measured.profile))
+    fixes.push_back(untested_fix(facts, Setting::cuda_graphs, kOn));
+  if (may_fuse_optimizer(facts)) fixes.push_back(untested_fix(facts, Setting::optimizer, "fused"));
+  return fixes;
+}
+
 }  // namespace
+
+bool may_fuse_optimizer(const Facts& facts) {
+  if (!facts.loop || has_a_recorder(facts.run)) return facts.loop && facts.loop->setting("fused_optimizer") == "false";
+  const auto is_adam = [](const RangeTotals& range) { return range.name.starts_with("Optimizer.step#Adam"); };
+  const auto is_fused = [](const WorkTotals& row) { return row.inside.starts_with("aten::_fused_"); };
+  return std::ranges::any_of(facts.whole.ranges, is_adam) && std::ranges::none_of(facts.whole.work, is_fused);
+}
 
 Findings find_device_sync(const Facts& facts) {
   const DeviceView* device = timeline_to_judge(facts);
@@ -37,12 +60,40 @@ Findings find_launch(const Facts& facts) {
     finding.evidence = ShortKernels{.each_ms = ratio(kernels.total_ns, kernels.count) / kMillisecond,
                                     .period_ms = ratio(device->timed->span_ns, kernels.count) / kMillisecond};
   }
-  if (!facts.loop) return {finding};
-  if (!facts.loop->has_compiled())
-    finding.fixes = {untested_fix(facts, Setting::compile, kOn), untested_fix(facts, Setting::cuda_graphs, kOn)};
-  if (facts.loop->setting("fused_optimizer") == "false")
-    finding.fixes.push_back(untested_fix(facts, Setting::optimizer, "fused"));
+  finding.fixes = fixes_for_small_kernels(facts);
   return {finding};
+}
+
+Findings find_kernel_gaps(const Facts& facts) {
+  const DeviceView* device = timeline_to_judge(facts);
+  if (device == nullptr || !device->timed || device->shares.idle_for(Idle::queued) < 0.15) return {};
+  const WorkTotals all =
+      sum_work(*device, {Work::kernel, Work::communication, Work::copy, Work::fill, Work::upload, Work::download});
+  const KernelGaps gaps{.kernel_ms = ratio(all.total_ns, all.count) / kMillisecond,
+                        .gap_ms = ratio(device->timed->idle_ns[index_of(Idle::queued)], all.count) / kMillisecond};
+  Finding finding = on_gpu(*device, Cause::kernel_gaps, device->shares.idle_for(Idle::queued), gaps);
+  if (gaps.is_scheduling()) finding.fixes = fixes_for_small_kernels(facts);
+  return {finding};
+}
+
+Findings find_tiny_kernels(const Facts& facts) {
+  constexpr double kMostlyEmpty = 0.3;
+  if (!facts.device || facts.device->shares.busy < 0.75 || facts.device->shares.exposed_communication > 0.15) return {};
+  const DeviceView& device = *facts.device;
+  for (const GpuTotals& gpu : device.totals.gpus) {
+    const Figure utilization = gpu.own_utilization_pct();
+    const Figure active = mean_of(gpu.sm_active);
+    // A collective that waits for another rank also keeps few SMs active.
+    if (!utilization || !active || *utilization < 75 || device.totals.gpus.size() > 1 || !device.others.empty())
+      continue;
+    const double filled = *active / 10 / *utilization;
+    if (filled >= kMostlyEmpty) continue;
+    Finding finding = on_gpu(device, Cause::tiny_kernels, device.shares.busy * (1 - filled),
+                             TinyKernels{.utilization = *utilization / 100, .sm_active = *active / 1000});
+    finding.fixes = fixes_for_small_kernels(facts);
+    return {finding};
+  }
+  return {};
 }
 
 Findings find_transfer(const Facts& facts) {
@@ -57,7 +108,7 @@ Findings find_transfer(const Facts& facts) {
                               .gb_per_s = ratio(copies.bytes, copies.total_ns),
                               .pageable_share = pageable};
   }
-  if (facts.loop && (copies.bytes == 0 || pageable >= 0.5))
+  if ((facts.loop || facts.measured.profile) && (copies.bytes == 0 || pageable >= 0.5))
     finding.fixes = {untested_fix(facts, Setting::pin_memory, kOn)};
   return {finding};
 }

@@ -147,6 +147,9 @@ Finding explain_input_wait(const Facts& facts, const TrainingLoop& loop, const R
     if (!keeps_up) finding.fixes = loader_fixes(facts, loop, rank, *workers, waits);
     return finding;
   }
+  // A trace does not show the cores, so this is only a usual number.
+  if (is_a_trace && current_count(facts.measured.run, Setting::num_workers) == 0)
+    finding.fixes = {untested_fix(facts, Setting::num_workers, "4")};
   finding.evidence = wait;
   return finding;
 }

@@ -43,8 +43,10 @@ Finding on_gpu(const DeviceView& device, Cause cause, double share, std::any evi
 // What limits a pipeline, by its totals and the replay; and what limits a server, given that.
 Finding judge_pipeline(const Facts& facts);
 Findings judge_server(const Facts& facts, Finding on_stages);
-// What a job that its GPU limits could try. The fixes are untested.
+// What a job that its GPU limits could try. Only a profile gives its fixes a gain.
 Finding judge_busy_gpu(const Facts& facts, const DeviceView& device);
+// Whether the job trains with an optimizer that torch could fuse.
+bool may_fuse_optimizer(const Facts& facts);
 
 // Why this rank waits for data, however short the wait.
 Finding explain_input_wait(const Facts& facts, const TrainingLoop& loop, const RankTotals& rank);

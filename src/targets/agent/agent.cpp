@@ -29,7 +29,7 @@ Json pull(const RemoteLayout& layout, const Json& request) {
   std::error_code is_missing;
   for (const auto& entry : fs::directory_iterator(layout.record(), is_missing)) {
     const fs::path extension = entry.path().extension();
-    if (extension == ".summary" || (extension == ".detail" && request.at("detail")))
+    if (extension == ".summary" || extension == ".trace" || (extension == ".detail" && request.at("detail")))
       files[entry.path().filename()] = entry;
   }
   Json answer{{"pieces", Json::object()}, {"gone", Json::array()}};

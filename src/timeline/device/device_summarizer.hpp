@@ -9,6 +9,7 @@
 #include "timeline/device/host_history.hpp"
 #include "timeline/device/idle_meter.hpp"
 #include "timeline/device/pairer.hpp"
+#include "timeline/profile/profile.hpp"
 #include "timeline/totals.hpp"
 
 namespace stallwatch {
@@ -37,6 +38,12 @@ class DeviceSummarizer {
   // Call this when a process has ended and its records are in.
   void forget(std::int32_t pid);
   void close_interval(Totals& interval, bool is_last);
+
+  // Describes a trace of that process, whose devices must have been added.
+  [[nodiscard]] ProfileFacts describe(Owner owner, const Trace& trace, TraceSource source);
+
+  // It gets each complete window of a tracer that has work in it.
+  std::function<void(const ProfileFacts&, Trace&)> on_window;
 
   [[nodiscard]] bool is_in_first_window() const { return has_opened_ && !has_closed_; }
   // Returns the GPUs that processes have said they use, by UUID.

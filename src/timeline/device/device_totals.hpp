@@ -51,6 +51,12 @@ struct GpuTotals {
   std::optional<std::int64_t> max_clock_mhz;
   std::optional<std::int64_t> highest_temperature_c;
   Mean shared{};  // Other processes used the GPU for this share of the time, and count in its utilization.
+  // The GPU's own counters give these four from Hopper on, in tenths of a percent of what all of its units could do.
+  Mean sm_active{};
+  Mean occupancy{};
+  Mean tensor_active{};
+  Mean memory_bandwidth{};
+  std::optional<std::int64_t> energy_mj;
 
   [[nodiscard]] std::optional<double> own_utilization_pct() const {
     return is_surely_ours != 0 && mean_of(shared).value_or(0) < 0.1 ? mean_of(utilization_pct) : std::nullopt;
@@ -69,10 +75,12 @@ inline void merge(GpuTotals& into, const GpuTotals& later) {
   if (later.scope == VramScope::per_process && into.scope != later.scope) into.peak_vram_kib.reset();
   if (!into.peak_vram_kib) into.scope = later.scope;
   if (into.scope == later.scope) into.peak_vram_kib = std::max(into.peak_vram_kib, later.peak_vram_kib);
-  for (const auto mean : {&R::utilization_pct, &R::power_mw, &R::clock_mhz, &R::throttled_clock_mhz, &R::power_capped,
-                          &R::too_hot, &R::slowed_by_hardware, &R::shared}) {
+  for (const auto mean :
+       {&R::utilization_pct, &R::power_mw, &R::clock_mhz, &R::throttled_clock_mhz, &R::power_capped, &R::too_hot,
+        &R::slowed_by_hardware, &R::shared, &R::sm_active, &R::occupancy, &R::tensor_active, &R::memory_bandwidth}) {
     add_each(into.*mean, later.*mean);
   }
+  if (later.energy_mj) into.energy_mj = into.energy_mj.value_or(0) + *later.energy_mj;
   for (const auto most : {&R::total_vram_kib, &R::power_limit_mw, &R::max_clock_mhz, &R::highest_temperature_c})
     into.*most = std::max(into.*most, later.*most);
 }

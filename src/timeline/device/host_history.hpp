@@ -25,6 +25,8 @@ class HostHistory {
       } else if (event.kind == Kind::phase && event.subject < kPhases) {
         keep(phases_, {.time = event.time, .phase = static_cast<Phase>(event.subject)});
         loop_thread_ = thread;
+      } else if (event.kind == Kind::step || event.kind == Kind::skipped_step) {
+        keep(step_ends_, event.time);
       } else if (event.kind == Kind::gap || event.kind == Kind::thread_end) {
         open.clear();
       }
@@ -44,6 +46,9 @@ class HostHistory {
     trace.phases.assign(phases_.begin(), phases_.end());
     std::ranges::stable_sort(trace.phases, {}, &PhaseStart::time);
     trace.loop_thread = loop_thread_;
+    std::ranges::copy_if(step_ends_, std::back_inserter(trace.step_edges),
+                         [&](Nanos time) { return time >= from && time <= to; });
+    std::ranges::sort(trace.step_edges);
   }
 
  private:
@@ -65,6 +70,7 @@ class HostHistory {
   }
 
   static Nanos time_of(const HostScope& scope) { return scope.end; }
+  static Nanos time_of(Nanos time) { return time; }
   static Nanos time_of(const PhaseStart& start) { return start.time; }
 
   template <class Item>
@@ -77,6 +83,7 @@ class HostHistory {
   std::map<std::int32_t, std::vector<HostScope>> open_;
   std::deque<HostScope> scopes_;
   std::deque<PhaseStart> phases_;
+  std::deque<Nanos> step_ends_;
   std::int32_t loop_thread_ = 0;
 };
 

@@ -14,9 +14,8 @@ class HostIndex {
  public:
   explicit HostIndex(Trace& trace) : trace_(trace) {
     // A runtime call comes before the driver call that it makes, which has the same correlation.
-    std::ranges::sort(trace.calls, {}, [](const CallRecord& call) { return std::tuple{call.correlation, call.begin}; });
-    std::ranges::sort(trace.scopes, {},
-                      [](const HostScope& scope) { return std::tuple{scope.thread, scope.begin, -scope.end}; });
+    sort_once(trace.calls, [](const CallRecord& call) { return std::tuple{call.correlation, call.begin}; });
+    sort_once(trace.scopes, [](const HostScope& scope) { return std::tuple{scope.thread, scope.begin, -scope.end}; });
     parents_.reserve(trace.scopes.size());
     for (const HostScope& scope : trace.scopes) {
       const HostScope* parent = parents_.empty() ? nullptr : &scope - 1;
@@ -73,6 +72,10 @@ class HostIndex {
   }
 
  private:
+  static void sort_once(auto& events, const auto& key) {
+    if (!std::ranges::is_sorted(events, {}, key)) std::ranges::stable_sort(events, {}, key);
+  }
+
   const Trace& trace_;
   std::vector<const HostScope*> parents_;
 };

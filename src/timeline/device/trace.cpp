@@ -7,6 +7,7 @@
 #include <span>
 #include <unordered_map>
 
+#include "base/text.hpp"
 #include "timeline/device/host_index.hpp"
 #include "timeline/device/idle_meter.hpp"
 
@@ -19,8 +20,14 @@ constexpr Nanos kLongestLaunch = kMillisecond;
 constexpr Nanos kShortestWait = 20 * kMicrosecond;
 
 bool communicates(std::string_view kernel) {
-  return kernel.starts_with("nccl") || kernel.starts_with("rccl") || kernel.starts_with("hccl") ||
-         kernel.contains("ncclKernel") || kernel.contains("ncclDevKernel");
+  // Besides the vendors' libraries, these are symmetric memory, DeepEP, NVSHMEM, and vLLM's and TensorRT-LLM's own.
+  constexpr std::array kWords{"ncclkernel",     "nccldevkernel", "msccl",      "nvshmem",
+                              "dpsk::ep::",     "deep_ep::",     "multimem_",  "cross_device_reduce",
+                              "all_reduce",     "allreduce",     "all_gather", "allgather",
+                              "reduce_scatter", "reducescatter", "all_to_all", "alltoall"};
+  const std::string name = lowercase(kernel);
+  return name.starts_with("nccl") || name.starts_with("rccl") || name.starts_with("hccl") ||
+         std::ranges::any_of(kWords, [&](const char* word) { return name.contains(word); });
 }
 
 bool may_block(std::string_view call) {
@@ -227,11 +234,26 @@ class DeviceSweep {
 
 }  // namespace
 
-TraceTotals sum_up(Trace& trace, Names& names) {
+TracedTime whole_steps(const Trace& trace) {
+  if (trace.step_edges.size() > 1) return {trace.step_edges.front(), trace.step_edges.back()};
+  TracedTime all{INT64_MAX, INT64_MIN};
+  const auto extend = [&](const auto& event) {
+    all = {std::min(all.begin, event.begin), std::max(all.end, event.end + 1)};
+  };
+  std::ranges::for_each(trace.calls, extend);
+  std::ranges::for_each(trace.scopes, extend);
+  return all.begin < all.end ? all : TracedTime{};
+}
+
+void mark_collectives(Trace& trace, const Names& names) {
   NameTest is_communication(names, communicates);
   for (WorkRecord& work : trace.work) {
     if (work.work == Work::kernel && is_communication(work.name)) work.work = Work::communication;
   }
+}
+
+TraceTotals sum_up(Trace& trace, Names& names) {
+  mark_collectives(trace, names);
   std::ranges::sort(trace.work, {}, [](const WorkRecord& work) { return std::tuple{work.device, work.begin}; });
   const HostIndex host(trace);
   const auto waits = find_waits(trace, host, names);

@@ -36,7 +36,8 @@ Json json(const Prediction& prediction) {
   const auto is_a_setting = [](const replay::Change& change) {
     using enum replay::ChangeKind;
     return change.kind == replicas || change.kind == capacity || change.kind == prefetch || change.kind == threads ||
-           change.kind == setting || (change.kind == without && change.name == name_of(Cause::worker_restart));
+           change.kind == setting || change.kind == batch_size ||
+           (change.kind == without && change.name == name_of(Cause::worker_restart));
   };
   std::vector<std::string> changes;
   changes.reserve(prediction.changes.size());
@@ -49,6 +50,7 @@ Json json(const Prediction& prediction) {
           {"speedup", of_gain(&Gain::speedup)},
           {"low", of_gain(&Gain::low)},
           {"high", of_gain(&Gain::high)},
+          {"basis", !prediction.gain ? Json() : Json(prediction.is_estimate ? "estimated" : "replayed")},
           {"per_s", of_gain(&Gain::per_s)},
           {"saves_s", of_gain(&Gain::saves_s)},
           {"saves_usd", of_gain(&Gain::saves_usd)},

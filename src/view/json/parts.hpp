@@ -61,6 +61,13 @@ Json json(const GpuReport& gpu);
 Json json(const WorkReport& work);
 Json json(const ListedProcess& process);
 
+Json json(const StepShare& part);
+Json json(const ModuleReport& module);
+Json json(const OperatorReport& each);
+Json json(const RunPart& part);
+Json json(const ProfileChange& change);
+Json profile_json(const Report& report);
+
 Json json(const ComparedRun& run);
 Json json(const SpeedRatio& ratio);
 Json json(const Difference& difference);

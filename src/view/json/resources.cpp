@@ -91,6 +91,11 @@ Json json(const GpuReport& gpu) {
           {"clock_mhz", json(gpu.clock_mhz)},
           {"max_clock_mhz", json(gpu.max_clock_mhz)},
           {"highest_temperature_c", json(gpu.highest_temperature_c)},
+          {"sm_active_pct", json(gpu.sm_active_pct)},
+          {"occupancy_pct", json(gpu.occupancy_pct)},
+          {"tensor_active_pct", json(gpu.tensor_active_pct)},
+          {"memory_bandwidth_pct", json(gpu.memory_bandwidth_pct)},
+          {"energy_wh", json(gpu.energy_wh)},
           {"throttled", throttled}};
 }
 

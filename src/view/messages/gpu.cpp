@@ -11,14 +11,19 @@ std::string gpu_headline(const Finding& finding, const Report& report, std::stri
   return std::format("{} {}, {} of the time.", name_gpu(report), does, format_percent(finding.share));
 }
 
-std::string describe_gpu_time(const Report& report) {
+const char* describe_idle(Idle why) {
   constexpr std::array<const char*, kIdles> kIdleWords{
       "for input",  "after synchronizing", "for launches",    "for other host work",
       "for copies", "in pauses",           "for other ranks", "between queued kernels"};
+  return kIdleWords[index_of(why)];
+}
+
+std::string describe_gpu_time(const Report& report) {
   const GpuTime time = report.gpu_time.value_or(GpuTime{});
   std::vector<std::string> reasons;
   for (std::size_t why = 0; why < kIdles; ++why) {
-    if (time.idle[why] >= 0.02) reasons.push_back(format_percent(time.idle[why]) + ' ' + kIdleWords[why]);
+    if (time.idle[why] >= 0.02)
+      reasons.push_back(format_percent(time.idle[why]) + ' ' + describe_idle(static_cast<Idle>(why)));
   }
   return std::format("{} was busy {} of the time{}.", name_gpu(report), format_percent(time.busy),
                      reasons.empty() ? "" : ", and idle " + join(reasons, ", "));
@@ -29,7 +34,9 @@ std::vector<std::string> describe_worth_trying(const Finding& verdict, const Rep
   const auto* bound = verdict.get_if<GpuBound>();
   if (bound == nullptr) return things;
   const auto add_if_fix = [&](Setting setting, std::string text) {
-    if (fix_for(verdict, setting) != nullptr) things.push_back(std::move(text));
+    // A fix with a gain has a line of its own.
+    if (const Fix* fix = fix_for(verdict, setting); fix != nullptr && !fix->prediction.gain)
+      things.push_back(std::move(text));
   };
   add_if_fix(Setting::precision, "it computes in 32-bit floats: try bf16 autocast");
   add_if_fix(Setting::attention, "attention is eager: try sdpa or flash attention");
@@ -80,6 +87,29 @@ Explanation explain_launch(const Finding& finding, const Report& report) {
               : "It finishes forward, backward or the optimizer as fast as the host can issue them.",
           std::format("Launch fewer, larger kernels, with bigger batches{} or CUDA graphs.",
                       may_compile ? ", torch.compile" : "")};
+}
+
+Explanation explain_kernel_gaps(const Finding& finding, const Report& report) {
+  const auto& gaps = finding.get<KernelGaps>();
+  const std::string headline = gpu_headline(finding, report, "idles between kernels that are queued already");
+  if (gaps.is_scheduling()) {
+    return {headline,
+            std::format("Its kernels take {} each, and it needs {} to start the next.",
+                        format_milliseconds(gaps.kernel_ms), format_milliseconds(gaps.gap_ms)),
+            "Launch fewer, larger kernels, with bigger batches or torch.compile."};
+  }
+  return {headline,
+          "The host had launched the next kernel in time. Its stream waited for an event, or the GPU ran another "
+          "process's work.",
+          "Check with nvidia-smi that the GPU is not shared, and look for wait_stream or wait_event calls."};
+}
+
+Explanation explain_tiny_kernels(const Finding& finding, const Report& report) {
+  const auto& kernels = finding.get<TinyKernels>();
+  return {std::format("{} is busy with kernels that are too small to fill it.", name_gpu(report)),
+          std::format("Its utilization is {}, but only {} of its SMs are active on average.",
+                      format_percent(kernels.utilization), format_percent(kernels.sm_active)),
+          "Give each kernel more work, with bigger batches or torch.compile, or use a smaller GPU."};
 }
 
 Explanation explain_transfer(const Finding& finding, const Report& report) {

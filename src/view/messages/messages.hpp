@@ -35,6 +35,8 @@ std::string describe_waiting(const Waiting& waiting, std::string_view who);
 std::string name_gpu(const Report& report);
 // Returns a headline such as "The GPU waits for input, 40% of the time."
 std::string gpu_headline(const Finding& finding, const Report& report, std::string_view does);
+// Returns words that follow "idle", such as "for input".
+const char* describe_idle(Idle why);
 std::string describe_gpu_time(const Report& report);
 
 }  // namespace stallwatch

@@ -7,6 +7,7 @@ import sys
 from ... import _native
 from ..notes import note_setting
 from ..patching import patch
+from ..profiling import schedule
 from . import steps
 
 TYPE_CHECKING = False
@@ -53,6 +54,7 @@ def _begin(kind: str, is_repeat: bool) -> str | None:
     if _under_way:
         return None
     _under_way.append(kind)
+    schedule.interrupt()
     _native.set_compiler_looking(True)
     _native.begin_compile(is_repeat)
     return kind

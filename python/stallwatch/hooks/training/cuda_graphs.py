@@ -5,7 +5,7 @@ from __future__ import annotations
 import weakref
 
 from ... import _native
-from ..notes import UNSEEN, note
+from ..notes import UNSEEN, note, note_setting
 from ..patching import patch
 from . import callback, readings
 from .vocabulary import BACKWARD, FORWARD, OPTIMIZER
@@ -49,6 +49,7 @@ def _ending_capture(graph: Any) -> None:
     _native.set_capturing_graph(False)
     _graphs[graph] = [each for each in _captured if each[0] != FORWARD]
     _captured.clear()
+    note_setting("cuda_graphs", True)
     if _graphs[graph]:
         note(UNSEEN, "the phases inside a CUDA graph: its whole replay counts as forward")
 

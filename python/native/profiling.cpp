@@ -1,0 +1,71 @@
+#include "profiling.hpp"
+
+#include "gpu/hook_api.hpp"
+#include "probe/hook_api.hpp"
+
+namespace stallwatch::native {
+namespace {
+
+using State = arena::ProfileState;
+
+PyObject* profile_state(PyObject*, PyObject*) {
+  const arena::ProfileExchange* exchange = stallwatch_hook_profile_exchange();
+  return PyLong_FromUnsignedLong(std::to_underlying(exchange != nullptr ? exchange->state.load() : State::none));
+}
+
+// Takes the state that is expected and the next. It returns the trace's path, or None if the state was another.
+PyObject* swap_profile_state(PyObject*, PyObject* args) {
+  unsigned int expected = 0;
+  unsigned int next = 0;
+  if (PyArg_ParseTuple(args, "II", &expected, &next) == 0) return nullptr;
+  arena::ProfileExchange* exchange = stallwatch_hook_profile_exchange();
+  if (State before{expected}; exchange == nullptr || !exchange->state.compare_exchange_strong(before, State{next}))
+    return none();
+  const auto size = static_cast<Py_ssize_t>(strnlen(exchange->path.data(), exchange->path.size()));
+  return PyBytes_FromStringAndSize(exchange->path.data(), size);
+}
+
+PyObject* set_profiling(PyObject*, PyObject* value) {
+  hook_state.is_profiling = value == Py_True;
+  stallwatch_hook_device_rest(hook_state.is_profiling);
+  stallwatch_hook_emit(Kind::fact, static_cast<std::uint32_t>(TrainingField::profiling),
+                       hook_state.is_profiling ? 1 : 0);
+  return none();
+}
+
+PyObject* is_profiling(PyObject*, PyObject*) { return PyBool_FromLong(hook_state.is_profiling ? 1 : 0); }
+
+PyObject* has_paused() { return hook_state.step_has_paused ? Py_True : Py_False; }
+
+}  // namespace
+
+void look_for_profile_request() {
+  arena::ProfileExchange* exchange = stallwatch_hook_profile_exchange();
+  if (exchange == nullptr) return;
+  if (exchange->has_steps.load(std::memory_order_relaxed) == 0) exchange->has_steps = 1;
+  const State state = exchange->state.load(std::memory_order_relaxed);
+  hook_state.reports_step_edges |= state == State::wanted_now || state == State::wanted_when_warm;
+}
+
+void pass_step_edge(PyObject* model) {
+  hook_state.reports_step_edges = ask(Callback::pass_step_edge, {model, has_paused()}).get() == Py_True;
+  hook_state.step_has_paused = false;
+}
+
+PyObject* begin_annotation(PyObject* module) {
+  Reference annotation = ask(Callback::begin_annotation, {module, has_paused()});
+  return annotation.get() != Py_None ? annotation.release() : nullptr;
+}
+
+void end_annotation(PyObject* annotation) { ask(Callback::end_annotation, {Reference(annotation).get()}); }
+
+bool add_profiling(PyObject* module) {
+  static PyMethodDef functions[] = {{"profile_state", profile_state, METH_NOARGS},
+                                    {"swap_profile_state", swap_profile_state, METH_VARARGS},
+                                    {"set_profiling", set_profiling, METH_O},
+                                    {"is_profiling", is_profiling, METH_NOARGS},
+                                    {}};
+  return PyModule_AddFunctions(module, functions) == 0;
+}
+
+}  // namespace stallwatch::native

@@ -1,0 +1,88 @@
+"""One use of torch's profiler. It goes below `torch.profiler`, which sets flags that the job can see."""
+
+from __future__ import annotations
+
+import os
+import sys
+from posix import putenv, unsetenv
+
+from ... import _native
+from .module_names import ModuleNames
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+# src/import/torch_trace.cpp looks for these two.
+_STEP_EDGE = "stallwatch::step"
+_MODULE = "nn.Module: "
+
+
+class Kineto:
+    """Every method must be called on the thread that made it, except the two for modules."""
+
+    def __init__(self) -> None:
+        torch = self._torch = sys.modules["torch"]
+        self.has_gpu = bool(torch.cuda.is_initialized())
+        options = torch.autograd.profiler.profile(
+            use_device="cuda" if self.has_gpu else None, use_kineto=True, record_shapes=True
+        )
+        self._arguments = (options.config(), options.kineto_activities)
+        self._names = ModuleNames()
+        self._open: dict[int, Any] = {}
+        self.is_recording = False
+        self._wait_for_gpu()
+        _native.yield_cupti()  # CUPTI has room for one tracer.
+        # Kineto reads this once, as it starts, and would otherwise announce each stage on stderr.
+        is_ours = "KINETO_LOG_LEVEL" not in os.environ
+        if is_ours:
+            putenv("KINETO_LOG_LEVEL", "6")
+        try:
+            torch._C._autograd._prepare_profiler(*self._arguments)
+        finally:
+            if is_ours:
+                unsetenv("KINETO_LOG_LEVEL")
+
+    def record(self) -> None:
+        self._wait_for_gpu()
+        self._torch._C._autograd._enable_profiler(*self._arguments)
+        self.is_recording = True
+        self.mark_step_edge()
+
+    def mark_step_edge(self) -> None:
+        with self._torch._C._profiler._RecordFunctionFast(_STEP_EDGE):
+            pass
+
+    def begin_module(self, module: Any) -> Any:
+        annotation = self._torch._C._profiler._RecordFunctionFast(_MODULE + self._names.label_of(module))
+        annotation.__enter__()
+        self._open[id(annotation)] = annotation
+        return annotation
+
+    def end_module(self, annotation: Any) -> None:
+        if self._open.pop(id(annotation), None) is not None:
+            annotation.__exit__(None, None, None)
+
+    def stop(self, path: bytes | None) -> None:
+        """Writes the trace to the path, or discards it."""
+        if not self.is_recording:
+            self.record()  # A profiler that is only prepared cannot be stopped.
+        self.is_recording = False
+        # An annotation that ended later would write to the memory of a profile that is gone.
+        for annotation in reversed(list(self._open.values())):
+            self.end_module(annotation)
+        try:
+            if path is not None:
+                self._wait_for_gpu()
+        finally:
+            result = self._torch._C._autograd._disable_profiler()
+        if path is not None:
+            result.save(os.fsdecode(path))
+
+    def mute_in_child(self) -> None:
+        """A forked loader worker inherits the recording, and would add to it for as long as it lives."""
+        self._torch._C._autograd._enable_record_function(False)
+
+    def _wait_for_gpu(self) -> None:
+        if self.has_gpu:
+            self._torch._C._cuda_synchronize()
