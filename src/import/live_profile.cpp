@@ -22,8 +22,7 @@ void store_live_profile(const std::filesystem::path& summary, ProfileFacts facts
     scope.name = entry->second;
   }
   facts.source = TraceSource::profile;
-  facts.rank = torch.rank.value_or(facts.rank);
-  if (!trace.work.empty()) facts.device = torch.device_names[trace.work.front().device];
+  facts.device = torch.device_name();
   store_trace(summary, facts, trace, names);
 }
 

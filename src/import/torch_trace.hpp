@@ -30,6 +30,12 @@ struct TorchTrace {
   // This says where and why reading stopped early, and is empty if it did not.
   std::string fault;
 
+  // Returns the name of the GPU that worked, or "". ROCm numbers its GPUs differently in the header and in the events.
+  [[nodiscard]] std::string device_name() const {
+    if (trace.work.empty() || device_names.empty()) return "";
+    const auto named = device_names.find(trace.work.front().device);
+    return (named != device_names.end() ? named : device_names.begin())->second;
+  }
   [[nodiscard]] bool empty() const { return trace.work.empty() && trace.calls.empty() && trace.scopes.empty(); }
 };
 

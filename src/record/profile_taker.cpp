@@ -58,9 +58,10 @@ void ProfileTaker::tick(Nanos now) {
   }
   const State state = exchange_.state;
   if (state == State::written && !storing_.is_running()) {
-    storing_.start([store = plan_.store, summary = journal_.path(), secrets = journal_.secrets, now]() -> std::string {
+    const ProfileFacts facts{.rank = journal_.summarizer.profiled_rank(), .at_ns = now};
+    storing_.start([store = plan_.store, summary = journal_.path(), secrets = journal_.secrets, facts]() -> std::string {
       try {
-        store(summary, {.at_ns = now}, secrets);
+        store(summary, facts, secrets);
         return "";
       } catch (const std::exception& error) {
         return error.what();

@@ -151,6 +151,7 @@ void Summarizer::set_profiling(Thread& thread, bool is_profiling, Nanos time) {
   if (std::exchange(thread.profiles, is_profiling) == is_profiling) return;
   if (is_profiling || !profiled_) {
     profiled_ = {.from = time};
+    profiled_rank_ = thread.process->rank;
     return;
   }
   profiled_->to = time;

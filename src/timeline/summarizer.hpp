@@ -43,6 +43,7 @@ class Summarizer {
   [[nodiscard]] bool has_seen_work() const { return steps_so_far_ > 0 || has_seen_a_call_; }
   // Returns the time between one thread's last two steps, or else its last two model calls.
   [[nodiscard]] Nanos latest_step_ns() const { return latest_step_ns_; }
+  [[nodiscard]] std::int64_t profiled_rank() const { return profiled_rank_; }
   [[nodiscard]] bool has_left_spans_out() const { return has_left_spans_out_; }
   [[nodiscard]] std::vector<LastEvent> last_events() const;
 
@@ -126,6 +127,7 @@ class Summarizer {
   std::int64_t steps_so_far_ = 0;
   Nanos latest_step_ns_ = 0;
   std::optional<TimeRange> profiled_;
+  std::int64_t profiled_rank_ = kNoRank;
   bool has_seen_a_call_ = false;
   bool has_left_spans_out_ = false;
   std::map<ThreadId, Thread> threads_;

@@ -101,11 +101,6 @@ void DeviceSummarizer::add(Owner owner, Trace& trace) {
   for (const Slice& wait : totals.waits) count(wait);
 }
 
-ProfileFacts DeviceSummarizer::describe(Owner owner, const Trace& trace, TraceSource source) {
-  const NameId name = trace.work.empty() ? kNoName : processes_[owner.pid].devices[trace.work.front().device].name;
-  return {.source = source, .rank = owner.rank, .device = names_[name]};
-}
-
 bool DeviceSummarizer::close_window(std::int32_t pid, Process& process) {
   const WindowRecord closing = *std::exchange(process.closing, std::nullopt);
   process.passes_since_closing = 0;
@@ -115,7 +110,7 @@ bool DeviceSummarizer::close_window(std::int32_t pid, Process& process) {
   process.history->fill_in(trace, process.opened_at, closing.time);
   const Owner owner{.pid = pid, .rank = process.rank};
   add(owner, trace);
-  if (on_window && !trace.work.empty()) on_window(describe(owner, trace, TraceSource::kernels), trace);
+  if (on_window && !trace.work.empty()) on_window({.source = TraceSource::kernels, .rank = owner.rank, .device = names_[process.devices[trace.work.front().device].name]}, trace);
   return true;
 }
 

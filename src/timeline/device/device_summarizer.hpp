@@ -39,9 +39,6 @@ class DeviceSummarizer {
   void forget(std::int32_t pid);
   void close_interval(Totals& interval, bool is_last);
 
-  // Describes a trace of that process, whose devices must have been added.
-  [[nodiscard]] ProfileFacts describe(Owner owner, const Trace& trace, TraceSource source);
-
   // It gets each complete window of a tracer that has work in it.
   std::function<void(const ProfileFacts&, Trace&)> on_window;
 
