@@ -55,7 +55,7 @@ def open_page(sw, browser, *run):
     assert sw("report", *run, "--html", "page.html").returncode == 0
     browser.get((sw.folder / "page.html").as_uri())
     charts = browser.find_elements(By.CLASS_NAME, "chart")
-    eventually(lambda: len(browser.find_elements(By.CSS_SELECTOR, ".chart .scatterlayer")) >= len(charts))
+    eventually(lambda: len(browser.find_elements(By.CSS_SELECTOR, ".chart .plot-container")) >= len(charts))
     assert browser.execute_script("return performance.getEntriesByType('resource').length") == 0
     return {each.find_element(By.TAG_NAME, "h2").text: each for each in browser.find_elements(By.TAG_NAME, "section")}
 

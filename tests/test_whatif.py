@@ -282,7 +282,7 @@ def test_workers_pay_for_starting_in_each_epoch_unless_they_are_persistent(sw):
     assert sw.report("none")["fixes"][0]["code"].endswith(", persistent_workers=True)")
     assert whatif(sw, "persistent", "prefetch_factor=8")["speedup"] == pytest.approx(1, abs=0.05)
     assert "no loader workers" in whatif(sw, "none", "prefetch_factor=8")["reason"]
-    assert "not simulated" in whatif(sw, "none", "precision=bf16")["reason"]
+    assert "only for a job on a GPU" in whatif(sw, "none", "precision=bf16")["reason"]
     # These workers sleep, so they may outnumber the two cores.
     assert whatif(sw, "persistent", "num_workers=5")["speedup"] > 1.8
 

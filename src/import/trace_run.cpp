@@ -101,7 +101,8 @@ void TraceRun::add(TorchTrace& torch, const std::vector<std::string>& gaps) {
   for (const auto& [device, name] : torch.device_names)
     devices.add(owner, DeviceRecord{.device = static_cast<std::int32_t>(device), .name = names_.intern(name)});
   devices.add(owner, trace);
-  store_trace(path_, {.source = TraceSource::import, .rank = owner.rank, .device = torch.device_name(), .at_ns = end}, trace, names_);
+  store_trace(path_, {.source = TraceSource::import, .rank = owner.rank, .device = torch.device_name(), .at_ns = end},
+              trace, names_);
 
   for (const auto& [thread, events] : make_events(torch, pace_steps(trace, loop.step_ends), end - length)) {
     const ThreadId id{.pid = kPid, .tid = std::max(thread, 1)};

@@ -59,14 +59,15 @@ void ProfileTaker::tick(Nanos now) {
   const State state = exchange_.state;
   if (state == State::written && !storing_.is_running()) {
     const ProfileFacts facts{.rank = journal_.summarizer.profiled_rank(), .at_ns = now};
-    storing_.start([store = plan_.store, summary = journal_.path(), secrets = journal_.secrets, facts]() -> std::string {
-      try {
-        store(summary, facts, secrets);
-        return "";
-      } catch (const std::exception& error) {
-        return error.what();
-      }
-    });
+    storing_.start(
+        [store = plan_.store, summary = journal_.path(), secrets = journal_.secrets, facts]() -> std::string {
+          try {
+            store(summary, facts, secrets);
+            return "";
+          } catch (const std::exception& error) {
+            return error.what();
+          }
+        });
   }
   if (const auto failure = state > State::written ? std::optional<std::string>(explain_loss(state)) : storing_.take()) {
     exchange_.state = State::none;

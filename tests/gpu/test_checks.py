@@ -7,7 +7,7 @@ from check import CHECKS
 from support import PYTHON, ROOT, recorded
 
 # These checks only count events. The checks in neither list measure time or need torch's own CUDA.
-LIVE = ["snapshots", "profiler_before", "profiler_after", "train_graph"]
+LIVE = ["snapshots", "streams", "graph_launches", "profiler_before", "profiler_after", "train_graph"]
 JUDGED = [
     "driver",
     "kernel_totals",
@@ -46,6 +46,9 @@ def test_a_training_loop_has_phases_on_the_device_and_torchs_memory(gpu):
     _, report = gpu.train("sync", 1)
     assert min(report["training"]["device_phases"][phase] for phase in ("forward", "backward")) > 0
     assert report["memory"]["torch_peak_reserved_mib"] == 64
+    loss = report["metrics"]["loss"]
+    assert loss["count"] >= report["training"]["steps"] - 1
+    assert 0 <= loss["last"] < loss["first"]
 
 
 @recorded

@@ -233,3 +233,41 @@ def test_watch_sees_a_running_jobs_gpu(gpu, sw):
     assert (sw.capture(watch), sw.report()["gpus"][0]["peak_vram_mib"]) == (0, 64)
     if sw.is_recorded:
         assert "GPU-bound" in sw("report").stdout
+
+
+@pytest.mark.parametrize(("quirk", "words"), [("first_cupti_13", "can hang the job"), ("no_memory", "dropped records")])
+def test_a_cupti_that_is_unsafe_or_out_of_memory_gives_no_kernels_and_says_why(gpu, quirk, words):
+    gpu.quirks(quirk)
+    _, report = gpu.work("busy", 0.3, kernels=True)
+    assert (report["kernels"], [words in line for line in unseen(report)]) == (None, [True])
+
+
+def test_kernels_on_the_monotonic_clock_are_put_in_their_ranges(gpu):
+    gpu.quirks("monotonic")
+    assert gpu.work("busy", 0.3, kernels=True)[1]["kernels"][0]["inside"] == "step"
+
+
+@recorded
+@pytest.mark.parametrize(
+    ("quirks", "cause", "sm_active"),
+    [("counters", "device", 90), ("counters,tiny", "tiny_kernels", 5)],
+    ids=["full", "tiny"],
+)
+def test_the_counters_tell_a_full_gpu_from_one_with_tiny_kernels(gpu, quirks, cause, sm_active):
+    gpu.quirks(quirks)
+    _, report = gpu.work("busy", 3)
+    (used,) = report["gpus"]
+    assert (report["verdict"]["cause"], used["tensor_active_pct"]) == (cause, None)
+    assert used["sm_active_pct"] == pytest.approx(sm_active, rel=0.1)
+    assert used["energy_wh"] == pytest.approx(250 * 3 / 3600, rel=0.15)
+
+
+@recorded
+@pytest.mark.parametrize(
+    ("quirk", "uuid"), [("unlisted", "GPU-abab"), ("slices", "MIG-cdcd")], ids=["unlisted", "slices"]
+)
+def test_a_gpu_that_lists_no_process_and_a_mig_slice_are_found(gpu, quirk, uuid):
+    gpu.quirks(quirk)
+    (used,) = gpu.work("busy", 2, kernels=quirk == "slices")[1]["gpus"]
+    assert (used["uuid"][:8], used["is_surely_ours"], used["sm_active_pct"]) == (uuid, True, None)
+    assert used["peak_vram_mib"] >= 64

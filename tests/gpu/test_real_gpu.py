@@ -34,7 +34,7 @@ def test_tracing_kernels_gives_the_same_verdict(sw, name, cause, settings):
 
 def test_a_window_of_the_start_up_does_not_stand_for_the_run(sw):
     (gpu,) = sw.report(RUNS / "graph-kernels")["gpus"]
-    assert (gpu["source"], gpu["busy_share"] > 0.5) == ("events", True)
+    assert (gpu["source"], gpu["busy_share"] > 0.5) == ("nvml", True)
 
 
 def test_these_runs_hold_no_path_of_their_machine():

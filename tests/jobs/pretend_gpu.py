@@ -15,6 +15,7 @@ cuda.cuDevicePrimaryCtxRetain(ctypes.byref(_context), 0)
 cuda.cuCtxSetCurrent(_context)
 cuda.cuModuleGetFunction(ctypes.byref(_kernel), None, b"volta_sgemm_128x64_nn")
 _allocated = 0
+_kept = []
 
 
 def work(milliseconds):
@@ -38,7 +39,8 @@ def keep(size):
 
 @contextlib.contextmanager
 def capture():
-    side = ctypes.c_void_p(64)
+    side = ctypes.c_void_p()
+    cuda.cuStreamCreate(ctypes.byref(side), 1)
     cuda.cuStreamBeginCapture_v2(side, 0)
     yield
     assert cuda.cuStreamEndCapture(side, None) == 0, "the capture was broken"
@@ -47,6 +49,58 @@ def capture():
 def _counters(_device):
     amounts = {"allocated_bytes": _allocated, "reserved_bytes": _allocated + (64 << 20)}
     return {name: {"all": {"current": size, "peak": size}} for name, size in amounts.items()}
+
+
+class _DlTensor(ctypes.Structure):
+    _fields_ = (
+        ("data", ctypes.c_void_p),
+        ("device_type", ctypes.c_int32),
+        ("device", ctypes.c_int32),
+        ("ndim", ctypes.c_int32),
+    )
+
+
+def _put_numbers_on_the_gpu(torch):
+    """DLPack says that each single number, such as a loss, is on a GPU, so it is read as on a real one."""
+    python, name = ctypes.pythonapi, b"dlpack_exchange_api"
+    python.PyCapsule_GetPointer.restype, python.PyCapsule_New.restype = ctypes.c_void_p, ctypes.py_object
+    real = python.PyCapsule_GetPointer(ctypes.py_object(torch.Tensor.__dlpack_c_exchange_api__), name)
+    table = (ctypes.c_void_p * 7).from_buffer_copy(ctypes.string_at(real, 56))
+    view_type = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.POINTER(_DlTensor))
+    real_view = view_type(table[5])
+
+    @view_type
+    def view(tensor, out):
+        status = real_view(tensor, out)
+        if status == 0 and out.contents.ndim == 0:
+            out.contents.device_type, out.contents.device = 2, 0
+        return status
+
+    default_stream = ctypes.PYFUNCTYPE(ctypes.c_int)(lambda: 0)
+    table[5], table[6] = (ctypes.cast(each, ctypes.c_void_p) for each in (view, default_stream))
+    _kept.extend([table, view, default_stream, name])
+    torch.Tensor.__dlpack_c_exchange_api__ = python.PyCapsule_New(table, name, None)
+    if batches := sys.modules.get("_stallwatch.hooks.training.batches"):
+        batches.install(torch)
+
+
+class _Engine:
+    """Runs each backward pass on a thread that is not Python's, as torch does for a GPU."""
+
+    def __init__(self, engine):
+        self.queue_callback, self._engine = engine.queue_callback, engine
+
+    def run_backward(self, *args, **keywords):
+        results, thread, libc = [], ctypes.c_ulong(), ctypes.CDLL(None)
+
+        @ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p)
+        def run(_):
+            cuda.cuCtxSetCurrent(_context)
+            results.append(self._engine.run_backward(*args, **keywords))
+
+        libc.pthread_create(ctypes.byref(thread), None, run, None)
+        libc.pthread_join(thread, None)
+        return results[0]
 
 
 if torch := sys.modules.get("torch"):
@@ -62,6 +116,8 @@ if torch := sys.modules.get("torch"):
             return 0.0
 
     result = torch.Tensor._make_wrapper_subclass(Result, ())
+    _put_numbers_on_the_gpu(torch)
+    torch.autograd.Variable._execution_engine = _Engine(torch.autograd.Variable._execution_engine)
     torch.Tensor.is_cuda = True
     torch.cuda.is_initialized = lambda: True
     torch.cuda.current_device = lambda: 0

@@ -104,7 +104,9 @@ assert torch._dynamo.utils.counters["stats"]["unique_graphs"] == 1
 
 
 def test_model_calls_with_no_training_are_profiled(sw):
-    source = MODEL.replace("optimizer = torch", "# ") + "for _ in range(300): model(torch.randn(8, 16)); time.sleep(0.002)"
+    source = (
+        MODEL.replace("optimizer = torch", "# ") + "for _ in range(300): model(torch.randn(8, 16)); time.sleep(0.002)"
+    )
     _, profile, modules = profile_of(sw, source)
     assert (profile["flops_per_step"], modules["head"]["backward_ms"]) == (FORWARD_FLOPS, 0)
 

@@ -1,4 +1,5 @@
 // Stands in for libcupti.so.13. It has one subscriber, and gives its records late and out of order.
+// Its quirks: new_cupti, first_cupti_13, drops, no_memory, monotonic.
 #include <cupti_activity.h>
 #include <cupti_callbacks.h>
 #include <cupti_driver_cbid.h>
@@ -6,6 +7,7 @@
 #include <pthread.h>
 #include <sys/syscall.h>
 
+#include <array>
 #include <cstring>
 #include <mutex>
 #include <set>
@@ -34,6 +36,7 @@ struct Tracing {
   CUpti_BuffersCallbackRequestFunc request = nullptr;
   CUpti_BuffersCallbackCompleteFunc complete = nullptr;
   std::set<CUpti_ActivityKind> kinds;
+  std::set<CUpti_CallbackId> muted;
   std::vector<Pending> pending;
   std::uint32_t calls = 0;
   std::uint8_t* buffer = nullptr;
@@ -43,8 +46,21 @@ Tracing& tracing = *new Tracing;  // NOLINT(bugprone-throwing-static-initializat
 
 std::size_t size_of(CUpti_ActivityKind kind) {
   if (kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL) return sizeof(CUpti_ActivityKernel11);
+  if (kind == CUPTI_ACTIVITY_KIND_GRAPH_TRACE) return sizeof(CUpti_ActivityGraphTrace2);
   return kind == CUPTI_ACTIVITY_KIND_MEMCPY ? sizeof(CUpti_ActivityMemcpy6) : sizeof(CUpti_ActivityAPI);
 }
+
+// The first four are in the order of Activity::Call.
+constexpr std::array<std::pair<CUpti_CallbackId, const char*>, 5> kCalls{{
+    {CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel, "cuLaunchKernel"},
+    {CUPTI_DRIVER_TRACE_CBID_cuMemcpyHtoD_v2, "cuMemcpyHtoD_v2"},
+    {CUPTI_DRIVER_TRACE_CBID_cuStreamSynchronize, "cuStreamSynchronize"},
+    {CUPTI_DRIVER_TRACE_CBID_cuGraphLaunch, "cuGraphLaunch"},
+    {CUPTI_DRIVER_TRACE_CBID_cuCtxGetCurrent, "cuCtxGetCurrent"},
+}};
+
+CUpti_CallbackId id_of(Activity::Call call) { return kCalls[std::to_underlying(call)].first; }
+Nanos clock_offset() { return has_quirk("monotonic") ? 0 : stallwatch::unix_time_of(0); }
 
 void take_buffer() {
   std::size_t most = 0;
@@ -54,15 +70,16 @@ void take_buffer() {
 
 void observe(const Activity& activity) {
   const std::scoped_lock lock(tracing.mutex);
-  const bool is_launch = activity.call == Activity::Call::launch;
+  const auto kind = activity.call == Activity::Call::launch   ? CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL
+                    : activity.call == Activity::Call::upload ? CUPTI_ACTIVITY_KIND_MEMCPY
+                                                              : CUPTI_ACTIVITY_KIND_GRAPH_TRACE;
   const Pending pending{
       .activity = activity,
       .correlation = ++tracing.calls,
       .thread =
           static_cast<std::uint32_t>(tracing.numbers_threads_as_the_system ? syscall(SYS_gettid) : pthread_self()),
-      .with_call = tracing.kinds.contains(CUPTI_ACTIVITY_KIND_DRIVER),
-      .with_work = activity.end != 0 && tracing.kinds.contains(is_launch ? CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL
-                                                                         : CUPTI_ACTIVITY_KIND_MEMCPY)};
+      .with_call = tracing.kinds.contains(CUPTI_ACTIVITY_KIND_DRIVER) && !tracing.muted.contains(id_of(activity.call)),
+      .with_work = activity.end != 0 && tracing.kinds.contains(kind)};
   if (!pending.with_call && !pending.with_work) return;
   if (tracing.buffer == nullptr) take_buffer();
   tracing.pending.push_back(pending);
@@ -72,16 +89,18 @@ class Delivery {
  public:
   void add(const Pending& pending) {
     const Activity& activity = pending.activity;
-    const bool has_run = activity.end <= monotonic_now();
+    const bool has_run = activity.end <= monotonic_now() && !has_quirk("no_memory");
     const auto fill = [&](auto record) {
       record.start = has_run ? activity.begin + offset_ : 0;
       record.end = has_run ? activity.end + offset_ : 0;
-      record.streamId = 7;
+      record.streamId = activity.stream;
       record.correlationId = pending.correlation;
       put(record);
     };
     if (pending.with_work && activity.call == Activity::Call::launch)
       fill(CUpti_ActivityKernel11{.kind = CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL, .name = activity.kernel});
+    if (pending.with_work && activity.call == Activity::Call::graph_launch)
+      fill(CUpti_ActivityGraphTrace2{.kind = CUPTI_ACTIVITY_KIND_GRAPH_TRACE});
     if (pending.with_work && activity.call == Activity::Call::upload) {
       fill(CUpti_ActivityMemcpy6{.kind = CUPTI_ACTIVITY_KIND_MEMCPY,
                                  .copyKind = CUPTI_ACTIVITY_MEMCPY_KIND_HTOD,
@@ -91,10 +110,7 @@ class Delivery {
     }
     if (!pending.with_call) return;
     put(CUpti_ActivityAPI{.kind = CUPTI_ACTIVITY_KIND_DRIVER,
-                          .cbid = static_cast<CUpti_CallbackId>(
-                              activity.call == Activity::Call::launch   ? CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel
-                              : activity.call == Activity::Call::upload ? CUPTI_DRIVER_TRACE_CBID_cuMemcpyHtoD_v2
-                                                                        : CUPTI_DRIVER_TRACE_CBID_cuStreamSynchronize),
+                          .cbid = id_of(activity.call),
                           .start = static_cast<std::uint64_t>(activity.called + offset_),
                           .end = static_cast<std::uint64_t>(activity.returned + offset_),
                           .threadId = pending.thread,
@@ -115,7 +131,7 @@ class Delivery {
   }
 
   std::size_t used_ = 0;
-  Nanos offset_ = stallwatch::unix_time_of(0);
+  Nanos offset_ = clock_offset();
 };
 
 }  // namespace
@@ -123,7 +139,10 @@ class Delivery {
 extern "C" {
 
 CUptiResult cuptiGetVersion(std::uint32_t* version) {
-  return *version = has_quirk("new_cupti") ? 140000 : CUPTI_API_VERSION, CUPTI_SUCCESS;
+  return *version = has_quirk("new_cupti")        ? 140000
+                    : has_quirk("first_cupti_13") ? 130000
+                                                  : CUPTI_API_VERSION,
+         CUPTI_SUCCESS;
 }
 
 CUptiResult cuptiSubscribe(CUpti_SubscriberHandle*, CUpti_CallbackFunc, void*) {
@@ -137,10 +156,20 @@ CUptiResult cuptiUnsubscribe(CUpti_SubscriberHandle) {
 }
 
 CUptiResult cuptiGetCallbackName(CUpti_CallbackDomain domain, std::uint32_t id, const char** name) {
-  *name = id == CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel    ? "cuLaunchKernel"
-          : id == CUPTI_DRIVER_TRACE_CBID_cuMemcpyHtoD_v2 ? "cuMemcpyHtoD_v2"
-                                                          : "cuStreamSynchronize";
-  return domain == CUPTI_CB_DOMAIN_DRIVER_API ? CUPTI_SUCCESS : CUPTI_ERROR_INVALID_PARAMETER;
+  const auto* call = std::ranges::find(kCalls, id, &std::pair<CUpti_CallbackId, const char*>::first);
+  if (domain != CUPTI_CB_DOMAIN_DRIVER_API || call == kCalls.end()) return CUPTI_ERROR_INVALID_PARAMETER;
+  return *name = call->second, CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiGetTimestamp(std::uint64_t* time) {
+  return *time = static_cast<std::uint64_t>(monotonic_now() + clock_offset()), CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiActivityEnableDriverApi(CUpti_CallbackId id, std::uint8_t enables) {
+  const std::scoped_lock lock(tracing.mutex);
+  if (enables == 0) tracing.muted.insert(id);
+  if (enables != 0) tracing.muted.erase(id);
+  return CUPTI_SUCCESS;
 }
 
 CUptiResult cuptiSetThreadIdType(CUpti_ActivityThreadIdType type) {
@@ -161,6 +190,7 @@ CUptiResult cuptiActivityEnable(CUpti_ActivityKind kind) {
   if (kind == CUPTI_ACTIVITY_KIND_KERNEL) std::abort();  // it would serialize the job's kernels
   const std::scoped_lock lock(tracing.mutex);
   if (tracing.request == nullptr) return CUPTI_ERROR_NOT_INITIALIZED;
+  if (kind == CUPTI_ACTIVITY_KIND_DRIVER) tracing.muted.clear();
   return tracing.kinds.insert(kind), CUPTI_SUCCESS;
 }
 

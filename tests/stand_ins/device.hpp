@@ -1,4 +1,4 @@
-// One pretended GPU with one stream, shared by the stand-ins for the driver, CUPTI and NVML.
+// One pretended GPU, shared by the stand-ins for the driver, CUPTI and NVML.
 //
 // STAND_IN_STATE names the file through which NVML, in another process, sees it. STAND_IN lists quirks, with commas.
 #pragma once
@@ -25,8 +25,8 @@ inline constexpr std::int64_t kTotalBytes = std::int64_t{16} << 30;
 struct State {
   std::atomic<int> pid;
   std::atomic<std::int64_t> bytes;
-  std::atomic<Nanos> busy_until;
-  std::atomic<Nanos> kernel_ns;  // of all that were launched
+  std::atomic<Nanos> busy_until;  // of the stream that is busy longest
+  std::atomic<Nanos> kernel_ns;   // of all that were launched
 };
 
 inline State& state() {
@@ -48,13 +48,14 @@ inline bool has_quirk(const std::string& name) {
 
 // A call into the driver, and the work that it queued. Times are on the monotonic clock.
 struct Activity {
-  enum class Call : std::uint8_t { launch, upload, synchronize } call{};
+  enum class Call : std::uint8_t { launch, upload, synchronize, graph_launch } call{};
   Nanos called = 0;
   Nanos returned = 0;
   Nanos begin = 0;
   Nanos end = 0;
   const char* kernel = nullptr;
   std::size_t bytes = 0;
+  std::uint32_t stream = 0;
 };
 
 }  // namespace stand_in

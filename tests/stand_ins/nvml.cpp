@@ -1,10 +1,12 @@
-// Stands in for libnvidia-ml.so.1. Its quirks: no_driver, slow, old, mig, host_pids, crowded, two, hot.
+// Stands in for libnvidia-ml.so.1. Its quirks: no_driver, slow, old, mig, host_pids, crowded, two, hot, counters,
+// tiny (kernels that fill a twentieth of the SMs), unlisted (as under WSL2), slices (MIG).
 #define NVML_NO_UNVERSIONED_FUNC_DEFS
 #include <nvml.h>
 
 #include <chrono>
 #include <csignal>
 #include <cstring>
+#include <span>
 #include <thread>
 #include <utility>
 #include <vector>
@@ -13,6 +15,12 @@
 
 struct nvmlDevice_st {
   bool is_the_jobs = false;
+  bool is_a_slice = false;
+};
+
+struct nvmlGpmSample_st {
+  stand_in::Nanos time = 0;
+  stand_in::Nanos worked = 0;
 };
 
 namespace {
@@ -26,6 +34,10 @@ constexpr unsigned int kBeyondAnyPid = 5'000'000;
 bool is_open = false;
 nvmlDevice_st idle_gpu;
 nvmlDevice_st jobs_gpu{.is_the_jobs = true};
+nvmlDevice_st jobs_slice{.is_the_jobs = true, .is_a_slice = true};
+
+Nanos time_worked(Nanos now) { return state().kernel_ns - std::max<Nanos>(state().busy_until - now, 0); }
+bool needs_privileges(nvmlDevice_t device) { return has_quirk("slices") && !device->is_a_slice; }
 
 bool is_in_use(nvmlDevice_t device) { return device->is_the_jobs && state().pid != 0 && kill(state().pid, 0) == 0; }
 std::int64_t used(nvmlDevice_t device) { return kOthers + (is_in_use(device) ? state().bytes.load() : 0); }
@@ -63,6 +75,7 @@ nvmlReturn_t nvmlDeviceGetHandleByIndex_v2(unsigned int index, nvmlDevice_t* dev
 }
 
 nvmlReturn_t nvmlDeviceGetUUID(nvmlDevice_t device, char* uuid, unsigned int room) {
+  if (device->is_a_slice) return give_text("MIG-cdcdcdcd-cdcd-cdcd-cdcd-cdcdcdcdcdcd", uuid, room);
   return give_text(
       device->is_the_jobs ? "GPU-abababab-abab-abab-abab-abababababab" : "GPU-01010101-0101-0101-0101-010101010101",
       uuid, room);
@@ -74,6 +87,7 @@ nvmlReturn_t nvmlDeviceGetName(nvmlDevice_t, char* name, unsigned int room) {
 
 nvmlReturn_t nvmlDeviceGetMemoryInfo_v2(nvmlDevice_t device, nvmlMemory_v2_t* memory) {
   if (has_quirk("old")) return NVML_ERROR_FUNCTION_NOT_FOUND;
+  if (needs_privileges(device)) return NVML_ERROR_NO_PERMISSION;
   if (memory->version != 0x02000028) return NVML_ERROR_ARGUMENT_VERSION_MISMATCH;
   memory->total = kTotalBytes;
   memory->reserved = kReserved;
@@ -92,8 +106,9 @@ nvmlReturn_t nvmlDeviceGetMemoryInfo(nvmlDevice_t device, nvmlMemory_t* memory) 
 nvmlReturn_t nvmlDeviceGetComputeRunningProcesses_v2(nvmlDevice_t device, unsigned int* count,
                                                      nvmlProcessInfo_v2_t* rows) {
   if (has_quirk("old")) return NVML_ERROR_FUNCTION_NOT_FOUND;
+  if (needs_privileges(device)) return NVML_ERROR_NO_PERMISSION;
   std::vector<nvmlProcessInfo_v2_t> all(device->is_the_jobs && has_quirk("crowded") ? 40 : 0, {.pid = kBeyondAnyPid});
-  if (is_in_use(device)) {
+  if (is_in_use(device) && !has_quirk("unlisted")) {
     all.push_back({.pid = state().pid + (has_quirk("host_pids") ? kBeyondAnyPid : 0),
                    .usedGpuMemory = has_quirk("mig") ? ~0ULL : static_cast<unsigned long long>(state().bytes)});
   }
@@ -108,10 +123,42 @@ nvmlReturn_t nvmlDeviceGetUtilizationRates(nvmlDevice_t device, nvmlUtilization_
   *rates = {};
   if (!device->is_the_jobs) return NVML_SUCCESS;
   const Nanos now = monotonic_now();
-  const Nanos worked = state().kernel_ns - std::max<Nanos>(state().busy_until - now, 0);
+  const Nanos worked = time_worked(now);
   const auto [then, had_worked] = std::exchange(before, {now, worked});
   rates->gpu = std::clamp<Nanos>(((100 * (worked - had_worked)) + ((now - then) / 2)) / (now - then), 0, 100);
   return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceGetMaxMigDeviceCount(nvmlDevice_t, unsigned int* count) { return give(7, count); }
+nvmlReturn_t nvmlDeviceGetGpuInstanceId(nvmlDevice_t, unsigned int* id) { return give(9, id); }
+nvmlReturn_t nvmlDeviceGetMigDeviceHandleByIndex(nvmlDevice_t, unsigned int index, nvmlDevice_t* slice) {
+  return *slice = &jobs_slice, has_quirk("slices") && index == 2 ? NVML_SUCCESS : NVML_ERROR_NOT_FOUND;
+}
+
+nvmlReturn_t nvmlGpmSampleAlloc(nvmlGpmSample_t* sample) { return *sample = new nvmlGpmSample_st, NVML_SUCCESS; }
+nvmlReturn_t nvmlGpmSampleFree(nvmlGpmSample_t sample) { return delete sample, NVML_SUCCESS; }
+
+nvmlReturn_t nvmlGpmSampleGet(nvmlDevice_t, nvmlGpmSample_t sample) {
+  if (!has_quirk("counters")) return NVML_ERROR_NOT_SUPPORTED;
+  sample->time = monotonic_now();
+  return sample->worked = time_worked(sample->time), NVML_SUCCESS;
+}
+
+// It has no figure for the tensor cores, since each metric has a status of its own.
+nvmlReturn_t nvmlGpmMetricsGet(nvmlGpmMetricsGet_t* request) {
+  const Nanos time = request->sample2->time - request->sample1->time;
+  if (request->version != 1 || time <= 100'000'000) return NVML_ERROR_INVALID_ARGUMENT;
+  const double busy =
+      static_cast<double>(request->sample2->worked - request->sample1->worked) / static_cast<double>(time);
+  for (nvmlGpmMetric_t& metric : std::span(request->metrics, request->numMetrics)) {
+    metric.nvmlReturn = metric.metricId == NVML_GPM_METRIC_ANY_TENSOR_UTIL ? NVML_ERROR_NOT_SUPPORTED : NVML_SUCCESS;
+    metric.value = busy * (has_quirk("tiny") ? 5 : 90);
+  }
+  return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceGetTotalEnergyConsumption(nvmlDevice_t, unsigned long long* millijoules) {
+  return *millijoules = monotonic_now() / 1'000'000 * 250, NVML_SUCCESS;
 }
 
 nvmlReturn_t nvmlDeviceGetPowerUsage(nvmlDevice_t, unsigned int* power) { return give(250'000, power); }

@@ -110,6 +110,17 @@ def traced(shape: str, cause: str, machine: Machine) -> Figures:
     return expect(blames(report, cause), judged(report))
 
 
+def streams(machine: Machine) -> Figures:
+    (gpu,) = machine.work("overlap", 0.5, kernels=True)[1]["gpus"]
+    return expect(gpu["overlap_pct"] > 0, {"overlap_pct": gpu["overlap_pct"]})
+
+
+def graph_launches(machine: Machine) -> Figures:
+    did, report = machine.work("graph", 0.5, kernels=True)
+    (top,) = report["kernels"]
+    return expect((top["count"], top["call"]) == (did["steps"], "cuGraphLaunch"), top)
+
+
 def other_profiler(shape: str, seconds: float, machine: Machine) -> Figures:
     did, report = machine.work(shape, seconds, kernels=True)
     yielded = sum("another profiler" in line for line in report["quality"]["unseen"]) == 1 and report["kernels"] is None
@@ -250,6 +261,8 @@ CHECKS: dict[str, Callable[[Machine], Figures]] = {
     "launch": partial(traced, "launch", "launch"),
     "transfer": partial(traced, "transfer", "transfer"),
     "communication": partial(traced, "communication", "communication"),
+    "streams": streams,
+    "graph_launches": graph_launches,
     "profiler_before": partial(other_profiler, "profiler_before", 0.5),
     "profiler_after": partial(other_profiler, "profiler_after", 3.5),  # This is past the end of the first window.
     "vram_leak": vram_leak,

@@ -107,6 +107,7 @@ class Workload {
  public:
   Workload() {
     check(cuMemAlloc(&on_device_, on_host_.size()));
+    check(cuStreamCreate(&side_, CU_STREAM_NON_BLOCKING));
     check(cuEventCreate(&begin_, CU_EVENT_DEFAULT));
     check(cuEventCreate(&end_, CU_EVENT_DEFAULT));
   }
@@ -126,6 +127,13 @@ class Workload {
     } else if (shape == "communication") {
       launch(spin_, 2ms);
       launch(exchange_, 2ms);
+    } else if (shape == "overlap") {
+      launch(spin_, 2ms);
+      launch(exchange_, 2ms, side_);
+      check(cuStreamSynchronize(side_));
+      check(cuStreamSynchronize(nullptr));
+    } else if (shape == "graph") {
+      replay_graph();
     } else {
       if (CUdeviceptr lost = 0; shape == "leak") check(cuMemAlloc(&lost, 4 << 20));
       keep_busy();
@@ -137,11 +145,23 @@ class Workload {
   double event_ms = 0;
 
  private:
-  void launch(CUfunction kernel, std::chrono::nanoseconds time) {
+  void launch(CUfunction kernel, std::chrono::nanoseconds time, CUstream stream = nullptr) {
     long nanoseconds = time.count();
     void* argument = &nanoseconds;
-    check(cuLaunchKernel(kernel, 1, 1, 1, 1, 1, 1, 0, nullptr, &argument, nullptr));
+    check(cuLaunchKernel(kernel, 1, 1, 1, 1, 1, 1, 0, stream, &argument, nullptr));
     ++kernels;
+  }
+
+  void replay_graph() {
+    if (graph_ == nullptr) {
+      CUgraph captured = nullptr;
+      check(cuStreamBeginCapture(side_, CU_STREAM_CAPTURE_MODE_GLOBAL));
+      for (int i = 0; i < 500; ++i) launch(spin_, 10us, side_);
+      check(cuStreamEndCapture(side_, &captured));
+      check(cuGraphInstantiateWithFlags(&graph_, captured, 0));
+    }
+    check(cuGraphLaunch(graph_, side_));
+    check(cuStreamSynchronize(side_));
   }
 
   void keep_busy() {
@@ -158,6 +178,8 @@ class Workload {
   CUfunction exchange_ = load_kernel(kExchange);
   std::vector<char> on_host_ = std::vector<char>(64 << 20, 1);
   CUdeviceptr on_device_ = 0;
+  CUstream side_ = nullptr;
+  CUgraphExec graph_ = nullptr;
   CUevent begin_ = nullptr;
   CUevent end_ = nullptr;
 };
@@ -166,8 +188,10 @@ class Workload {
 
 int main(int argc, char** argv) {
   if (argc != 3) {
-    std::fputs("usage: workload busy|sync|launch|transfer|communication|leak|profiler_before|profiler_after SECONDS\n",
-               stderr);
+    std::fputs(
+        "usage: workload busy|sync|launch|transfer|communication|overlap|graph|leak|profiler_before|profiler_after "
+        "SECONDS\n",
+        stderr);
     return 2;
   }
   const std::string_view shape = argv[1];

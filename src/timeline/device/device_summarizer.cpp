@@ -110,7 +110,11 @@ bool DeviceSummarizer::close_window(std::int32_t pid, Process& process) {
   process.history->fill_in(trace, process.opened_at, closing.time);
   const Owner owner{.pid = pid, .rank = process.rank};
   add(owner, trace);
-  if (on_window && !trace.work.empty()) on_window({.source = TraceSource::kernels, .rank = owner.rank, .device = names_[process.devices[trace.work.front().device].name]}, trace);
+  if (on_window && !trace.work.empty())
+    on_window({.source = TraceSource::kernels,
+               .rank = owner.rank,
+               .device = names_[process.devices[trace.work.front().device].name]},
+              trace);
   return true;
 }
 
