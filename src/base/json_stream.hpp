@@ -1,8 +1,9 @@
 // Adapts text that arrives in pieces to RapidJSON's stream concept.
 #pragma once
 
-#include <rapidjson/stream.h>
+#include <rapidjson/reader.h>
 
+#include <cstring>
 #include <functional>
 #include <span>
 #include <string_view>
@@ -38,6 +39,13 @@ class JsonStream {
     return source_->bytes - (source_->has_ended ? 0 : static_cast<std::size_t>(end_ - next_));
   }
 
+  // Takes the letters before the next quote, escape or control character, and leaves the piece's last one.
+  [[gnu::always_inline]] std::string_view take_plain_letters() {
+    const char* first = next_;
+    while (next_ + 1 < end_ && *next_ != '"' && *next_ != '\\' && static_cast<unsigned char>(*next_) >= ' ') ++next_;
+    return {first, next_};
+  }
+
   // RapidJSON requires these for in-place parsing, which is not used.
   static Ch* PutBegin() { return nullptr; }
   static void Put(Ch) {}
@@ -71,6 +79,14 @@ class JsonStream {
 }
 
 }  // namespace stallwatch
+
+// RapidJSON calls this before each letter of a string, so that a stream can copy many of them at once.
+template <>
+template <>
+inline void rapidjson::Reader::ScanCopyUnescapedString(stallwatch::JsonStream& is, StackStream<char>& os) {
+  const std::string_view letters = is.take_plain_letters();
+  if (!letters.empty()) std::memcpy(os.Push(static_cast<SizeType>(letters.size())), letters.data(), letters.size());
+}
 
 // Lets the parser work on a copy of the stream, which stays in registers.
 template <>

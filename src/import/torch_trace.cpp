@@ -118,7 +118,11 @@ class EventSink {
           std::max(result_.peak_allocated_bytes, event.number(Fields::allocated).value_or(0));
       result_.peak_reserved_bytes = std::max(result_.peak_reserved_bytes, event.number(Fields::reserved).value_or(0));
     }
-    const Category category = event.text[Fields::ph] == "X" ? category_of(event.text[Fields::cat]) : Category::ignored;
+    if (event.text[Fields::ph] != "X") return;
+    // Events of one category come in long runs.
+    if (event.text[Fields::cat] != last_category_.first)
+      last_category_ = {event.text[Fields::cat], category_of(event.text[Fields::cat])};
+    const Category category = last_category_.second;
     if (category == Category::unknown) count_unknown(event.text[Fields::cat].substr(0, kLongestCategory));
     if (category == Category::unknown || category == Category::ignored) return;
     if (category == Category::python && !event.text[Fields::name].starts_with(kModulePrefix)) return;
@@ -198,6 +202,7 @@ class EventSink {
 
   TorchTrace& result_;
   Names& names_;
+  std::pair<std::string, Category> last_category_;
   std::unordered_map<std::string, std::int32_t> threads_;
   std::unordered_map<std::string, std::uint32_t> inputs_;
   std::string key_;
@@ -246,7 +251,8 @@ class Handler : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Handler> 
       const bool is_argument = depth_ == events_depth_ + 2;
       const auto keys = is_argument ? std::span(Fields::kKeys).subspan(Fields::device)
                                     : std::span(Fields::kKeys).first(Fields::device);
-      if (const auto known = std::ranges::find(keys, key); known != keys.end())
+      const auto is_key = [&](std::string_view each) { return each.size() == size && each[0] == *text && each == key; };
+      if (const auto known = std::ranges::find_if(keys, is_key); known != keys.end())
         field_ = &event_.text[static_cast<std::size_t>(&*known - Fields::kKeys.data())];
     }
     return true;

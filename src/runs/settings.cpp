@@ -182,14 +182,14 @@ void apply(const Entry& setting, Job& job) {
       "env, secret";
   std::string flag = "--" + setting.name;
   std::ranges::replace(flag, '_', '-');
-  if (setting.name == "kernels") {
+  if (is_among(setting.name, "kernels, profile")) {
     if (setting.flag()) job.options.push_back(flag);
   } else if (setting.name == "command") {
     job.command = setting.command();
   } else if (is_among(setting.name, kOptions)) {
     for (const std::string& word : setting.words()) job.options.push_back(std::format("{}={}", flag, word));
   } else {
-    throw setting.fault(std::format("is not a known setting. [job] accepts: command, kernels, {}", kOptions));
+    throw setting.fault(std::format("is not a known setting. [job] accepts: command, kernels, profile, {}", kOptions));
   }
 }
 

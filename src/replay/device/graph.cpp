@@ -16,7 +16,7 @@ using CallKind = HostCall::Kind;
 constexpr Nanos kClockSlack = 20 * kMicrosecond;
 // The profiler adds at most about this to each operator and each call.
 constexpr Nanos kMostForAnEvent = 30 * kMicrosecond;
-constexpr std::size_t kMostSteps = 32;
+constexpr std::size_t kMostSteps = 16;
 
 double in_seconds(Nanos time) { return static_cast<double>(time) / kSecond; }
 
