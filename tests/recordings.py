@@ -146,7 +146,7 @@ class Recording(Replaying):
         for summary in run.glob("*.summary"):
             host = "host" + summary.stem.removeprefix(socket.gethostname())
             detail_bytes = 0
-            for path in (*run.glob(f"{summary.stem}.*.detail"), summary):
+            for path in (*run.glob(f"{summary.stem}.*.detail"), summary, *run.glob(f"{summary.stem}.*.trace")):
                 stored = self.recording / run.name / (host + path.name.removeprefix(summary.stem))
                 contents = run_files.anonymized(path, self._without_paths, host.encode(), detail_bytes)
                 detail_bytes += stored.write_bytes(contents)
