@@ -1,7 +1,14 @@
 #include "profiling.hpp"
 
+#include <pthread.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <thread>
+
 #include "gpu/hook_api.hpp"
 #include "probe/hook_api.hpp"
+#include "wrapper.hpp"
 
 namespace stallwatch::native {
 namespace {
@@ -21,15 +28,39 @@ PyObject* swap_profile_state(PyObject*, PyObject* args) {
   arena::ProfileExchange* exchange = stallwatch_hook_profile_exchange();
   if (State before{expected}; exchange == nullptr || !exchange->state.compare_exchange_strong(before, State{next}))
     return none();
+  if (State{next} == State::taken) exchange->taker_pid = getpid();
   const auto size = static_cast<Py_ssize_t>(strnlen(exchange->path.data(), exchange->path.size()));
   return PyBytes_FromStringAndSize(exchange->path.data(), size);
 }
 
 PyObject* set_profiling(PyObject*, PyObject* value) {
   hook_state.is_profiling = value == Py_True;
-  stallwatch_hook_device_rest(hook_state.is_profiling);
+  stallwatch_hook_pause_timing(hook_state.is_profiling);
   stallwatch_hook_emit(Kind::fact, static_cast<std::uint32_t>(TrainingField::profiling),
                        hook_state.is_profiling ? 1 : 0);
+  return none();
+}
+
+// The job's loop may stop for good in the middle of a profile, and then no hook runs again. So a short-lived thread has
+// the main thread call `check_profile` after that many seconds.
+PyObject* check_profile_later(PyObject*, PyObject* seconds) {
+  const std::chrono::duration<double> delay(PyFloat_AsDouble(seconds));
+  const auto check = [](void*) {
+    ask(Callback::check_profile);
+    return Reference(raise_if_interrupted(none())) ? 0 : -1;
+  };
+  sigset_t all;
+  sigset_t before;
+  sigfillset(&all);
+  pthread_sigmask(SIG_SETMASK, &all, &before);  // The job's signals must not go to our thread.
+  try {
+    std::thread([=] {
+      std::this_thread::sleep_for(delay);
+      if (Py_IsInitialized() != 0) Py_AddPendingCall(check, nullptr);
+    }).detach();
+  } catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch): the hooks still end the profile
+  }
+  pthread_sigmask(SIG_SETMASK, &before, nullptr);
   return none();
 }
 
@@ -47,12 +78,15 @@ void look_for_profile_request() {
   hook_state.reports_step_edges |= state == State::wanted_now || state == State::wanted_when_warm;
 }
 
+// A profile begins and ends with a wait for the device, which would break another thread's capture.
 void pass_step_edge(PyObject* model) {
+  if (hook_state.is_capturing_graph) return;
   hook_state.reports_step_edges = ask(Callback::pass_step_edge, {model, has_paused()}).get() == Py_True;
   hook_state.step_has_paused = false;
 }
 
 PyObject* begin_annotation(PyObject* module) {
+  if (hook_state.is_capturing_graph) return nullptr;
   Reference annotation = ask(Callback::begin_annotation, {module, has_paused()});
   return annotation.get() != Py_None ? annotation.release() : nullptr;
 }
@@ -63,6 +97,7 @@ bool add_profiling(PyObject* module) {
   static PyMethodDef functions[] = {{"profile_state", profile_state, METH_NOARGS},
                                     {"swap_profile_state", swap_profile_state, METH_VARARGS},
                                     {"set_profiling", set_profiling, METH_O},
+                                    {"check_profile_later", check_profile_later, METH_O},
                                     {"is_profiling", is_profiling, METH_NOARGS},
                                     {}};
   return PyModule_AddFunctions(module, functions) == 0;

@@ -34,6 +34,7 @@ constexpr std::array kCallbackNames{
     "mark_exchange",
     "record_in_graph",
     "pass_step_edge",
+    "check_profile",
     "begin_annotation",
     "end_annotation",
 };

@@ -35,6 +35,7 @@ enum class Callback : std::uint8_t {
   mark_exchange,
   record_in_graph,
   pass_step_edge,
+  check_profile,
   begin_annotation,
   end_annotation,
 };

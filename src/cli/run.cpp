@@ -130,6 +130,8 @@ int run(const RunOptions& given) {
   if (job.trial == 0) throw bad_input("--for must be a positive duration, such as 30s");
   if (job.traces_kernels && std::ranges::contains(job.without, "hooks"))
     throw bad_input("--kernels needs the hooks, so it cannot be combined with --without hooks");
+  if (job.traces_kernels && options.profile)
+    throw bad_input("--kernels cannot be combined with --profile, which records the kernels too");
   job.profile = plan_profiles(job, options.profile);
   add_guard(job, options);
   const tuning::Config settings = parse_settings(options, job.warn);

@@ -86,6 +86,7 @@ enum class ProfileState : std::uint32_t {
 struct ProfileExchange {
   std::atomic<ProfileState> state;
   std::atomic<std::uint32_t> has_steps;  // A process has made a step or called a model, so it can be profiled.
+  std::atomic<std::int32_t> taker_pid;   // This process has taken the latest request.
   std::array<char, 4096> path;           // The process writes its trace there.
 };
 

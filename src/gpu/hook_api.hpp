@@ -16,7 +16,7 @@ STALLWATCH_API void stallwatch_hook_device_step() noexcept;
 // The thread has just been blocked until the stream was empty.
 STALLWATCH_API void stallwatch_hook_device_blocked(stallwatch::Blocked why, stallwatch::Nanos duration) noexcept;
 // Times nothing until it is called with false.
-STALLWATCH_API void stallwatch_hook_device_rest(bool rests) noexcept;
+STALLWATCH_API void stallwatch_hook_pause_timing(bool is_paused) noexcept;
 // Calls nothing of CUDA's, so a forked child may.
 STALLWATCH_API void stallwatch_hook_forget_stream() noexcept;
 

@@ -32,8 +32,8 @@ class PhaseTimer {
 
   void end_step() { has_stepped_ = true; }
 
-  void rest(bool rests) {
-    rests_ = rests;
+  void pause(bool is_paused) {
+    is_paused_ = is_paused;
     is_timing_ = false;
   }
 
@@ -43,7 +43,7 @@ class PhaseTimer {
   }
 
   void mark(Blocked blocked, Nanos blocked_ns, bool ends_step) {
-    if (rests_ || (!is_timing_ && !ends_step)) return;
+    if (is_paused_ || (!is_timing_ && !ends_step)) return;
     const Nanos now = monotonic_now();
     saved_ = std::min(saved_ + ((now - std::exchange(saved_at_, now)) / kTimeForEachSpent), kMostSaved);
     if (!is_timing_ && saved_ <= 0) return;
@@ -133,7 +133,7 @@ class PhaseTimer {
   Phase phase_ = Phase::backward;
   bool has_stepped_ = false;
   bool is_timing_ = false;
-  bool rests_ = false;
+  bool is_paused_ = false;
 };
 
 PhaseTimer* timer = nullptr;
@@ -163,8 +163,8 @@ void stallwatch_hook_device_blocked(Blocked why, Nanos duration) noexcept {
   if (timer != nullptr) timer->mark(why, duration, false);
 }
 
-void stallwatch_hook_device_rest(bool rests) noexcept {
-  if (timer != nullptr) timer->rest(rests);
+void stallwatch_hook_pause_timing(bool is_paused) noexcept {
+  if (timer != nullptr) timer->pause(is_paused);
 }
 
 void stallwatch_hook_forget_stream() noexcept { delete std::exchange(timer, nullptr); }

@@ -1,5 +1,7 @@
 #include "record/profile_taker.hpp"
 
+#include <csignal>
+
 #include "base/files.hpp"
 #include "store/layout.hpp"
 
@@ -10,8 +12,10 @@ using State = arena::ProfileState;
 
 // The launcher looks for the request as the trial ends, so it must be there before.
 constexpr Nanos kAheadOfTrialsEnd = 150 * kMillisecond;
+// This leaves time for the profiler to start and to write its file.
+constexpr Nanos kLongestProfile = 12 * kSecond;
 
-const char* explain_loss(State outcome) {
+const char* explain_failure(State outcome) {
   switch (outcome) {
     case State::lost_to_profiler: return "it was lost, because the job's own profiler has priority";
     case State::lost_to_size: return "one step has too many operators to record";
@@ -35,10 +39,13 @@ void ProfileTaker::ask(Nanos now) {
   constexpr Nanos kShortestWait = 3 * kSecond;
   if (!plan_.store) return answer(now, "the job runs without the hooks that take one");
   if (exchange_.has_steps == 0) return answer(now, "the job has made no PyTorch step or model call yet");
+  if (State taken = State::taken; kill(exchange_.taker_pid, 0) != 0)
+    exchange_.state.compare_exchange_strong(taken, State::none);
   for (State idle : {State::none, State::wanted_when_warm})
     exchange_.state.compare_exchange_strong(idle, State::wanted_now);
-  // The job looks for the request at the end of a step.
-  give_up_at_ = now + kShortestWait + (2 * journal_.summarizer.latest_step_ns());
+  // The job looks for the request at the end of a step, and then times another.
+  step_when_asked_ = journal_.summarizer.latest_step_ns();
+  give_up_at_ = now + kShortestWait + (3 * step_when_asked_);
 }
 
 void ProfileTaker::answer(Nanos now, const std::string& failure) {
@@ -69,13 +76,16 @@ void ProfileTaker::tick(Nanos now) {
           }
         });
   }
-  if (const auto failure = state > State::written ? std::optional<std::string>(explain_loss(state)) : storing_.take()) {
+  if (const auto failure = state > State::written ? std::optional<std::string>(explain_failure(state)) : storing_.take()) {
     exchange_.state = State::none;
     return answer(now, *failure);
   }
   if (State wanted = State::wanted_now; give_up_at_ && now > *give_up_at_) {
-    if (exchange_.state.compare_exchange_strong(wanted, State::none))
+    if (exchange_.state.compare_exchange_strong(wanted, State::none)) {
       answer(now, "the job made no step when it was asked");
+    } else if (state == State::taken && now > *give_up_at_ + kLongestProfile + (8 * step_when_asked_)) {
+      answer(now, "the job stopped making steps in the middle of it");
+    }
     return;
   }
   if (plan_.at && now >= *plan_.at - kAheadOfTrialsEnd) {
@@ -98,7 +108,7 @@ void ProfileTaker::finish(Nanos now) {
   const State state = exchange_.state;
   if (state != State::none)
     answer(now,
-           exchange_.has_steps != 0 ? explain_loss(State::lost_to_exit) : "the job made no PyTorch step or model call");
+           exchange_.has_steps != 0 ? explain_failure(State::lost_to_exit) : "the job made no PyTorch step or model call");
   unlink(profile_request_path(journal_.path()).c_str());
   unlink((raw_profile_path(journal_.path()) += ".tmp").c_str());
 }

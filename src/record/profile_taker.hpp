@@ -37,6 +37,7 @@ class ProfileTaker {
   std::optional<Nanos> give_up_at_;
   std::optional<Nanos> answered_at_;
   Nanos looked_at_ = 0;
+  Nanos step_when_asked_ = 0;
 };
 
 }  // namespace stallwatch

@@ -36,7 +36,7 @@ std::string describe_flops(const ProfileReport& profile) {
   if (profile.mfu)
     text += std::format(": MFU {:.{}f}% of the {} peak", 100 * *profile.mfu, *profile.mfu < 0.1 ? 1 : 0,
                         name_of(profile.precision));
-  return text;
+  return profile.flops_per_s && !profile.unprofiled_step_ms ? text + ", while profiled" : text;
 }
 
 std::string describe_bounds(const ProfileReport& profile) {
@@ -114,7 +114,7 @@ void summarize_profile(Lines& lines, const Report& report, Style style) {
   std::vector<std::string> modules;
   for (const ModuleReport& each : profile.modules | std::views::take(kMostNamed)) {
     if (each.share >= 0.02)
-      modules.push_back(std::format("{} {}", fit_path(printable(each.name), 24), format_percent(each.share)));
+      modules.push_back(std::format("{} {}", fit_path(printable(each.name), 32), format_percent(each.share)));
   }
   add_labelled(lines, "Modules", join(modules, ", "), 2, style);
   std::vector<std::string> operators;

@@ -138,6 +138,32 @@ assert not any("nn.Module" in each.key or "stallwatch" in each.key for each in o
     assert (report["profile"], "own profiler has priority" in report.unseen) == (None, True)
 
 
+def test_the_jobs_own_profiler_on_another_thread_has_priority_too(sw):
+    source = """
+import threading
+def profile():
+    with torch.profiler.profile() as own:
+        for _ in range(10): torch.ones(3).neg()
+    print([each.count for each in own.key_averages() if each.key == "aten::neg"])
+for _ in range(9): step()
+thread = threading.Thread(target=profile); thread.start(); thread.join()
+for _ in range(9): step()
+"""
+    done = sw("run", "--quiet", "--profile", "--", PYTHON, sw.script(MODEL + source))
+    assert (done.returncode, done.stdout, sw.report()["profile"]) == (0, "[10]\n", None)
+
+
+def test_a_profile_stops_growing_when_its_loop_stops_and_keeps_its_whole_steps(sw):
+    source = """
+for _ in range(9): step()
+while sys.modules["_stallwatch.hooks.profiling.schedule"]._native.is_profiling(): time.sleep(0.05)
+with torch.profiler.profile() as own:
+    torch.ones(3).neg()
+assert "aten::neg" in [each.key for each in own.key_averages()]
+"""
+    assert sw.record(MODEL + source, options=["--profile"])["profile"]["steps"] == 1
+
+
 def test_a_job_that_ends_during_the_profile_keeps_its_whole_steps(sw):
     assert profile_of(sw, MODEL + "for _ in range(9): step()")[1]["steps"] == 1
 

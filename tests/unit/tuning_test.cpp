@@ -21,6 +21,7 @@ class SimulatedJob : public tuning::TrialJob {
   std::map<Setting, LaunchEnded::Why> failures;
   std::map<Setting, std::string> problems;
   std::optional<Setting> fills_memory;
+  bool profiles = false;
   double step_s = 0.1;
   double noise = 0.05;
   double compile_s = 40;
@@ -61,7 +62,7 @@ class SimulatedJob : public tuning::TrialJob {
     return block;
   }
 
-  tuning::Diagnosis diagnose() override { return {.total_steps = total_steps}; }
+  tuning::Diagnosis diagnose() override { return {.total_steps = total_steps, .has_ended_launch = profiles}; }
 
   std::vector<tuning::Offer> offers(const Config& config, std::optional<std::int64_t>) override {
     std::vector<tuning::Offer> all;
@@ -103,6 +104,15 @@ TEST_CASE("tune keeps what gains, and confirms it in a launch that starts with i
   CHECK(result.result.baseline_per_s == Approx(80).epsilon(0.15));
   CHECK(outcome_of(result, Setting::gc) == Result::no_gain);
   CHECK(render_text(result, {}).contains("in 2 launches"));
+}
+
+TEST_CASE("tune times its trials in a new launch after a profile") {
+  SimulatedJob job;
+  job.profiles = true;
+  job.gains = {{Setting::pin_memory, 2}};
+  const Config winners{{Setting::pin_memory, kOn}};
+  CHECK(tuning::search(job, {}).result.config == winners);
+  CHECK(job.launches == std::vector{Config{}, Config{}, winners});
 }
 
 TEST_CASE("tune claims a win for at most 1 in 50 jobs with nothing to gain, and its range holds 9 times in 10") {

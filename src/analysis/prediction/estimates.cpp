@@ -75,6 +75,10 @@ std::vector<Prediction> estimate_gains(Findings& findings, const Facts& facts, c
     const Prediction faster = predictor->predict({{.kind = replay::ChangeKind::gpu_speed, .name = "gpu", .value = 2}});
     if (faster.gain) tried.push_back(faster);
   }
+  if (predictor != nullptr && predictor->kernels()) {
+    const Prediction larger = predictor->predict({{.kind = replay::ChangeKind::batch_size, .value = 2, .other = "x"}});
+    if (larger.gain) tried.push_back(larger);
+  }
   return tried;
 }
 

@@ -185,7 +185,7 @@ class GraphBuilder {
   [[nodiscard]] bool blocks_for(const CallRecord& record, const WorkRecord& work) const {
     const std::string& name = names_[record.name];
     if (!name.contains("Memcpy") || work.begin > record.end) return false;
-    return !name.contains("Async") || (names_[work.name].contains("Pageable") &&
+    return !name.contains("Async") || (is_pageable(names_[work.name]) &&
                                        (work.work == Work::download || work.end - work.begin > kClockSlack));
   }
 
@@ -227,7 +227,7 @@ class GraphBuilder {
     DeviceTask task{.duration_s = in_seconds(work.end - work.begin),
                     .stream = stream.number,
                     .work = work.work,
-                    .is_pageable = names_[work.name].contains("Pageable") || names_[work.name].contains("(Host"),
+                    .is_pageable = is_pageable(names_[work.name]),
                     .bytes = static_cast<double>(work.bytes)};
     // Negative times stand for the usual ones, which are known only at the end.
     task.latency_s = task.gap_s = -1;

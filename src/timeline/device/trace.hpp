@@ -63,6 +63,9 @@ struct TracedTime {
 // Returns the host's time from the first whole step to the last, or all of it if the trace marks no step.
 TracedTime whole_steps(const Trace& trace);
 
+// Whether a copy's name says that the host's memory is not pinned. ROCm calls such memory "Host".
+inline bool is_pageable(std::string_view copy) { return copy.contains("Pageable") || copy.contains("(Host"); }
+
 // Gives the kernels that exchange data between GPUs the kind `communication`.
 void mark_collectives(Trace& trace, const Names& names);
 

@@ -23,6 +23,9 @@ OperatorCost cost_of(std::string_view name, std::string_view inputs);
 // Whether an operator's or a kernel's name says that it multiplies matrices, in any of the four ways.
 bool is_named_as_matmul(std::string_view name);
 
+// Whether a kernel's name says that it does work that counts as no FLOPs.
+bool is_named_as_elementwise(std::string_view kernel);
+
 // Whether a kernel's name says that it rounds 32-bit floats to TF32 for the tensor cores.
 bool is_named_as_tf32(std::string_view kernel);
 

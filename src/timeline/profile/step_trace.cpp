@@ -100,12 +100,16 @@ class ProfileSummer {
     const bool is_counted = scope != nullptr && index_[*scope].counted != nullptr;
     const Nanos time = work.end - work.begin;
     auto [traits, is_new] = kernel_traits_.try_emplace(work.name);
-    if (is_new) traits->second = {is_named_as_matmul(names_[work.name]), is_named_as_tf32(names_[work.name])};
+    const std::string& name = names_[work.name];
+    if (is_new) traits->second = {is_named_as_matmul(name), is_named_as_elementwise(name), is_named_as_tf32(name)};
     device_ns_ += time;
-    pageable_upload_ns_ += work.work == Work::upload && names_[work.name].contains("Pageable") ? time : 0;
-    uncounted_device_ns_ += !is_counted && traits->second.multiplies ? time : 0;
+    pageable_upload_ns_ += work.work == Work::upload && is_pageable(name) ? time : 0;
+    const bool is_custom = scope == nullptr || (index_[*scope].outermost == nullptr && !is_counted);
+    const bool may_multiply =
+        traits->second.multiplies || (is_custom && work.work == Work::kernel && !traits->second.is_elementwise);
+    uncounted_device_ns_ += !is_counted && may_multiply ? time : 0;
     // Compiled code and CUDA graphs launch kernels from no operator, so each kernel stands for one.
-    if (scope == nullptr || (index_[*scope].outermost == nullptr && !is_counted)) {
+    if (is_custom) {
       OperatorTotals& row = row_for(scope, call->begin, work.name);
       ++row.count;
       ++row.launches;
@@ -188,6 +192,7 @@ class ProfileSummer {
 
   struct KernelTraits {
     bool multiplies = false;
+    bool is_elementwise = false;
     bool uses_tf32 = false;
   };
 

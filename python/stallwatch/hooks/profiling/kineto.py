@@ -30,7 +30,7 @@ class Kineto:
         self._arguments = (options.config(), options.kineto_activities)
         self._names = ModuleNames()
         self._open: dict[int, Any] = {}
-        self.is_recording = False
+        self.is_recording = self.is_muted = False
         self._wait_for_gpu()
         _native.yield_cupti()  # CUPTI has room for one tracer.
         # Kineto reads this once, as it starts, and would otherwise announce each stage on stderr.
@@ -68,6 +68,8 @@ class Kineto:
         if not self.is_recording:
             self.record()  # A profiler that is only prepared cannot be stopped.
         self.is_recording = False
+        if self.is_muted:
+            self._torch._C._autograd._enable_record_function(True)
         # An annotation that ended later would write to the memory of a profile that is gone.
         for annotation in reversed(list(self._open.values())):
             self.end_module(annotation)
@@ -79,8 +81,9 @@ class Kineto:
         if path is not None:
             result.save(os.fsdecode(path))
 
-    def mute_in_child(self) -> None:
-        """A forked loader worker inherits the recording, and would add to it for as long as it lives."""
+    def mute(self) -> None:
+        """Records no more operators. A forked worker would otherwise add to the recording for as long as it lives."""
+        self.is_muted = True
         self._torch._C._autograd._enable_record_function(False)
 
     def _wait_for_gpu(self) -> None:

@@ -22,14 +22,15 @@ _NONE, _WANTED_NOW, _WANTED_WHEN_WARM, _TAKEN, _WRITTEN = range(5)
 _LOST_TO_PROFILER, _LOST_TO_EXIT, _LOST_TO_SIZE, _LOST_TO_PAUSES, _LOST_TO_ERROR = range(5, 10)
 
 _MOST_ATTEMPTS = 4
-_MOST_MODULE_CALLS = 100_000  # Each comes with some twenty operators, which take about 20 kB in all.
+_MOST_MODULE_CALLS = 30_000  # Each comes with some twenty operators, which take about 20 kB in all.
+_LONGEST_S = 2
 
 
 def _seconds_since(time: int) -> float:
     return (_native.now() - time) / 1e9
 
 
-class Loop:
+class WarmupCounter:
     """Counts the steps of a training loop, or one thread's calls of one model, while a profile is wanted."""
 
     def __init__(self) -> None:
@@ -39,23 +40,30 @@ class Loop:
     def is_warm(self, state: int, trains: bool) -> bool:
         age_s = _seconds_since(self.began)
         if state == _WANTED_NOW:
-            # A thread that lives for one request would never come back to stop the profiler.
-            return trains or self.steps >= 2
+            # This times one step. A thread that lives for one request would never come back to stop the profiler.
+            return self.steps >= 2
         # On a GPU, the steps before the profile are the measure of what it costs afterwards.
         least_s = 1 if sys.modules["torch"].cuda.is_initialized() else 0 if trains else 0.3
         return (self.steps >= 8 and age_s >= least_s) or (self.steps >= 3 and age_s >= 5)
 
 
 class Profile:
-    def __init__(self, path: bytes, loop: tuple[int, int], is_asked_for_at_start: bool) -> None:
+    def __init__(self, path: bytes, loop: tuple[int, int], is_asked_for_at_start: bool, step_s: float) -> None:
         self.path, self.loop, self.is_asked_for_at_start = path, loop, is_asked_for_at_start
         self.kineto: Kineto | None = None
         self.attempts = self.steps = self.module_calls = self.began = 0
         self.is_abandoned = False
+        # A profiled step is slower than the others. Past this, the loop has stopped.
+        self.timeout_s = _LONGEST_S + 1 + 8 * step_s
+
+    def is_overdue(self) -> bool:
+        return self.kineto is not None and _seconds_since(self.began) >= self.timeout_s
 
     def pass_edge(self, has_paused: bool) -> None:
         if self.kineto is None:
             self._begin()
+        elif self.kineto.is_muted:
+            self.interrupt(_LOST_TO_PAUSES)
         elif not self.kineto.is_recording:
             self._record()
         elif has_paused and (self.steps > 0 or self.attempts < _MOST_ATTEMPTS):
@@ -64,13 +72,14 @@ class Profile:
             self.kineto.mark_step_edge()
             self.steps += 1
             age_s = _seconds_since(self.began)
-            if age_s >= 2 or (self.steps >= 3 and age_s >= 0.15) or self.steps == 20:
+            if age_s >= _LONGEST_S or (self.steps >= 3 and age_s >= 0.15) or self.steps == 20:
                 self.end(_WRITTEN)
 
     def _begin(self) -> None:
         self.attempts += 1
         _native.set_profiling(True)
         self.kineto = Kineto()
+        self.began = _native.now()
         if not self.kineto.has_gpu:  # CUPTI sets itself up in the first step that it sees.
             self._record()
 
@@ -78,15 +87,16 @@ class Profile:
         assert self.kineto is not None
         self.kineto.record()
         self.began, self.module_calls = _native.now(), 0
+        _native.check_profile_later(self.timeout_s)
 
-    def interrupt(self, loss: int) -> None:
+    def interrupt(self, failure: int) -> None:
         """Keeps the whole steps so far. With none, a pause leads to another attempt at the next step."""
         if self.steps > 0:
             self.end(_WRITTEN)
-        elif loss == _LOST_TO_PAUSES and self.attempts < _MOST_ATTEMPTS:
+        elif failure == _LOST_TO_PAUSES and self.attempts < _MOST_ATTEMPTS:
             self._stop(None)
         else:
-            self.end(loss)
+            self.end(failure)
 
     def end(self, outcome: int) -> None:
         global _profile, _awaits_training
@@ -108,7 +118,7 @@ class Profile:
             _native.set_profiling(False)
 
 
-_loops: dict[tuple[int, int], Loop] = {}  # The key is the thread and the id of the model, or of None for training.
+_loops: dict[tuple[int, int], WarmupCounter] = {}  # The key is the thread and the id of the model, or of None for training.
 _profile: Profile | None = None
 _own_profilers: set[int] = set()
 _awaits_training = False  # Model calls were profiled as the job started, and it may go on to train.
@@ -129,15 +139,16 @@ def _profile_here() -> Profile | None:
     return _profile if _profile is not None and _profile.loop[0] == get_ident() else None
 
 
-def interrupt(loss: int = _LOST_TO_PAUSES) -> None:
-    if (profile := _profile_here()) and (profile.kineto is not None or loss == _LOST_TO_EXIT):
-        profile.interrupt(loss)
+def interrupt(failure: int = _LOST_TO_PAUSES) -> None:
+    if (profile := _profile_here()) and (profile.kineto is not None or failure == _LOST_TO_EXIT):
+        profile.interrupt(failure)
 
 
 def _give_way(own: Any, *_args: Any, **_keywords: Any) -> None:
     _own_profilers.add(id(own))
     if profile := _profile_here():
-        profile.end(_LOST_TO_PROFILER)
+        has_ended = profile.kineto is not None and profile.kineto.is_muted and profile.steps > 0
+        profile.end(_WRITTEN if has_ended else _LOST_TO_PROFILER)
     elif _profile is not None:
         _profile.is_abandoned = True  # Only its own thread can stop it.
 
@@ -145,7 +156,7 @@ def _give_way(own: Any, *_args: Any, **_keywords: Any) -> None:
 def _forget() -> None:
     global _profile, _awaits_training
     if _profile is not None and _profile.kineto is not None:
-        _profile.kineto.mute_in_child()
+        _profile.kineto.mute()
     _profile, _awaits_training = None, False
     _loops.clear()
 
@@ -164,10 +175,10 @@ def _take_request(key: tuple[int, int], model: Any) -> bool:
         return True
     if len(_loops) > 1000:
         _loops.clear()
-    loop = _loops.setdefault(key, Loop())
+    loop = _loops.setdefault(key, WarmupCounter())
     loop.steps += 1
     if loop.is_warm(state, model is None) and (path := _native.swap_profile_state(state, _TAKEN)):
-        _profile = Profile(path, key, state == _WANTED_WHEN_WARM)
+        _profile = Profile(path, key, state == _WANTED_WHEN_WARM, _seconds_since(loop.began) / max(loop.steps - 1, 1))
     return True
 
 
@@ -180,6 +191,7 @@ def pass_step_edge(model: Any, has_paused: bool) -> bool:
     if _profile is None and not _take_request(key, model):
         return False
     if (profile := _profile_here()) is None:
+        check_profile()
         return True
     try:
         if profile.is_abandoned:
@@ -189,12 +201,25 @@ def pass_step_edge(model: Any, has_paused: bool) -> bool:
             profile.end(_LOST_TO_PROFILER)
         elif key == profile.loop:
             profile.pass_edge(has_paused)
-        elif model is None:
-            profile.interrupt(_LOST_TO_EXIT)  # The model's calls are over, and training has begun.
+        elif model is None or profile.is_overdue():
+            profile.interrupt(_LOST_TO_EXIT)  # The job has gone on to training, or to another model.
     except Exception as error:
         note(UNSEEN, f"torch's profiler raised {describe_error(error)}")
         profile.end(_LOST_TO_ERROR)
     return True
+
+
+@callback
+def check_profile() -> None:
+    """Keeps a profile whose loop has stopped from growing. It may be called inside an operator, so it cannot end it."""
+    if (profile := _profile) is None or profile.kineto is None or not profile.is_overdue():
+        return
+    if profile is _profile_here():
+        profile.kineto.mute()
+    elif not profile.is_abandoned:
+        profile.is_abandoned = True
+        _native.swap_profile_state(_TAKEN, _LOST_TO_PAUSES)
+    _native.set_profiling(False)
 
 
 @callback
@@ -204,8 +229,10 @@ def begin_annotation(module: Any, has_paused: bool) -> Any:
     if (profile := _profile) is None or (kineto := profile.kineto) is None or profile.is_abandoned:
         return None
     profile.module_calls += 1
-    if has_paused or profile.module_calls > _MOST_MODULE_CALLS:
-        interrupt(_LOST_TO_PAUSES if has_paused else _LOST_TO_SIZE)
+    if profile.module_calls > _MOST_MODULE_CALLS:
+        interrupt(_LOST_TO_SIZE)
+    elif has_paused or profile.is_overdue():
+        interrupt(_LOST_TO_PAUSES)
     return kineto.begin_module(module) if kineto.is_recording else None
 
 

@@ -7,6 +7,7 @@ import weakref
 from ... import _native
 from ..notes import UNSEEN, note, note_setting
 from ..patching import patch
+from ..profiling import schedule
 from . import callback, readings
 from .vocabulary import BACKWARD, FORWARD, OPTIMIZER
 
@@ -23,9 +24,14 @@ _captured: list[Event] = []
 
 def install(torch: Any) -> None:
     graph = torch.cuda.CUDAGraph
-    patch(graph, "capture_begin", after=lambda _graph, _result, error: _native.set_capturing_graph(error is None))
+    patch(graph, "capture_begin", _beginning_capture, lambda _, __, error: _native.set_capturing_graph(error is None))
     patch(graph, "capture_end", _ending_capture)
     patch(graph, "replay", lambda own: _graphs.get(own) or None, _replayed, phase=FORWARD)
+
+
+def _beginning_capture(*_args: Any, **_keywords: Any) -> bool:
+    schedule.interrupt()  # To end a profile waits for the device, which no capture allows.
+    return True
 
 
 @callback

@@ -29,7 +29,9 @@ Rewrite resize_batch(Graph& graph, const Change& change, Outlook outlook) {
       (factor - 1) * (factor > 1 ? by_outlook(outlook, 1.1, 1, 0.85) : by_outlook(outlook, 0.85, 1, 1));
   graph.shortest_step_s *= factor;
   for (HostCall& call : graph.calls) {
-    if (call.is_in_input()) call.before_s *= factor;
+    // The loop's own code may make or unpack each sample.
+    if (call.is_in_input() || (outlook == Outlook::worst && call.phase == Phase::other && factor > 1))
+      call.before_s *= factor;
     if (call.phase == Phase::optimizer) continue;
     for (DeviceTask& task : graph.tasks_of(call)) {
       if (task.work == Work::communication) continue;
