@@ -159,6 +159,23 @@ PyObject* timing(PyObject*, PyObject* args) {
   return none();
 }
 
+// Takes a Kind of events/workloads.hpp, and then its record's fields as whole numbers or names.
+PyObject* send_fields(PyObject*, PyObject* const* args, Py_ssize_t count) {
+  std::array<std::uint32_t, 16> fields{};
+  if (count < 1 || count > std::ssize(fields) + 1) return PyErr_Format(PyExc_TypeError, "a record has 1 to 16 fields");
+  std::ranges::transform(std::span(args + 1, args + count), fields.begin(),
+                         [](PyObject* field) { return PyUnicode_Check(field) ? intern(field) : count_in(field); });
+  stallwatch_hook_record(static_cast<Kind>(count_in(args[0])), fields.data(), sizeof fields);
+  return none();
+}
+
+// It returns whether a wait has begun, and so must be ended.
+PyObject* begin_wait_for_results(PyObject*, PyObject*) {
+  return PyBool_FromLong(begin_wait({.reason = STALLWATCH_WAIT_FUTURE}) ? 1 : 0);
+}
+
+void end_own_wait() noexcept { end_wait(); }
+
 PyObject* end_call_of_model(PyObject*, PyObject* name) {
   stallwatch_call_end(intern(name));
   note_advance(Advance::model_call);
@@ -253,6 +270,9 @@ bool add_events(PyObject* module) {
                                     {"model_key", model_key_of, METH_VARARGS},
                                     {"describe_session", describe_session, METH_VARARGS},
                                     {"timing", timing, METH_VARARGS},
+                                    {"send_fields", method(send_fields), METH_FASTCALL},
+                                    {"begin_wait_for_results", begin_wait_for_results, METH_NOARGS},
+                                    {"end_wait", with_nothing<end_own_wait>, METH_NOARGS},
                                     {"serves", serves, METH_NOARGS},
                                     {"metric", metric, METH_VARARGS},
                                     {"step", step, METH_VARARGS},

@@ -9,6 +9,7 @@
 
 #include "builtin_patch.hpp"
 #include "containers.hpp"
+#include "generation.hpp"
 #include "metrics.hpp"
 #include "profiling.hpp"
 #include "progress.hpp"
@@ -89,6 +90,7 @@ Reference code_of(PyFrameObject* frame) {
 void end_call() {
   const OpenCall call = std::exchange(open_call, {});
   if (call.name != kNoName) stallwatch_call_end(call.name);
+  if (decoding.is_timed) decoding.model_returned = hook_time();
   if (!is_loop_thread()) return;
   auto& phases = tracker.phases();
   phases.return_from_model();
@@ -131,7 +133,7 @@ void begin_call_outside_training(PyObject* frame, bool is_compiled) {
   if (hook_state.reports_step_edges && !tracker.has_begun()) pass_step_edge(callee.get());
   if (hook_state.calls_outside_training.is_due()) ask(Callback::look_at_model, {callee.get(), Py_False});
   constexpr int kMostMeasuredCalls = 256;
-  if (!is_compiled && hook_state.measured_calls < kMostMeasuredCalls) {
+  if (!is_compiled && !decoding.is_timed && hook_state.measured_calls < kMostMeasuredCalls) {
     ++hook_state.measured_calls;
     const Reference args = variable(frame, names().args);
     const auto size = args ? measure_batch(args.get(), 0, variable(frame, names().kwargs).get()) : steps::BatchSize{};

@@ -12,10 +12,13 @@ int execute(PyObject* module) {
     return -1;
   }
   for (const auto add : {
-           add_events,       add_span,         add_channel,    add_wrapper,           add_function_patch, add_locks,
-           add_queues,       add_async_queues, add_pools,      add_tensors,           add_training,       add_metrics,
-           add_model_calls,  add_loader_hooks, add_step_hooks, add_iteration_counter, add_progress,       add_memory,
-           add_device_waits, add_arrays,       add_models,     add_environment,       add_profiling,
+           add_events,         add_span,         add_channel,      add_wrapper,
+           add_function_patch, add_locks,        add_queues,       add_async_queues,
+           add_pools,          add_tensors,      add_training,     add_metrics,
+           add_model_calls,    add_loader_hooks, add_step_hooks,   add_iteration_counter,
+           add_progress,       add_memory,       add_device_waits, add_arrays,
+           add_models,         add_environment,  add_profiling,    add_generation,
+           add_jit_calls,
        }) {
     if (!add(module)) return -1;
   }

@@ -36,6 +36,8 @@ bool add_memory(PyObject* module);
 bool add_device_waits(PyObject* module);
 bool add_arrays(PyObject* module);
 bool add_models(PyObject* module);
+bool add_generation(PyObject* module);
+bool add_jit_calls(PyObject* module);
 bool add_environment(PyObject* module);
 
 bool is_iteration_counter(PyObject* object);

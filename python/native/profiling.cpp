@@ -1,10 +1,10 @@
 #include "profiling.hpp"
 
+#include <poll.h>
 #include <pthread.h>
 #include <unistd.h>
 
 #include <csignal>
-#include <thread>
 
 #include "gpu/hook_api.hpp"
 #include "probe/hook_api.hpp"
@@ -44,22 +44,23 @@ PyObject* set_profiling(PyObject*, PyObject* value) {
 // The job's loop may stop for good in the middle of a profile, and then no hook runs again. So a short-lived thread has
 // the main thread call `check_profile` after that many seconds.
 PyObject* check_profile_later(PyObject*, PyObject* seconds) {
-  const std::chrono::duration<double> delay(PyFloat_AsDouble(seconds));
-  const auto check = [](void*) {
-    ask(Callback::check_profile);
-    return Reference(raise_if_interrupted(none())) ? 0 : -1;
+  const auto wait_and_ask = [](void* delay_ms) -> void* {
+    poll(nullptr, 0, static_cast<int>(reinterpret_cast<std::uintptr_t>(delay_ms)));
+    const auto check = [](void*) {
+      ask(Callback::check_profile);
+      return Reference(raise_if_interrupted(none())) ? 0 : -1;
+    };
+    if (Py_IsInitialized() != 0) Py_AddPendingCall(check, nullptr);
+    return nullptr;
   };
   sigset_t all;
   sigset_t before;
   sigfillset(&all);
   pthread_sigmask(SIG_SETMASK, &all, &before);  // The job's signals must not go to our thread.
-  try {
-    std::thread([=] {
-      std::this_thread::sleep_for(delay);
-      if (Py_IsInitialized() != 0) Py_AddPendingCall(check, nullptr);
-    }).detach();
-  } catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch): the hooks still end the profile
-  }
+  const auto delay_ms = static_cast<std::uintptr_t>(1000 * PyFloat_AsDouble(seconds)) + 10;
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): the thread takes one word
+  if (pthread_t thread{}; pthread_create(&thread, nullptr, wait_and_ask, reinterpret_cast<void*>(delay_ms)) == 0)
+    pthread_detach(thread);
   pthread_sigmask(SIG_SETMASK, &before, nullptr);
   return none();
 }
@@ -72,7 +73,7 @@ PyObject* has_paused() { return hook_state.step_has_paused ? Py_True : Py_False;
 
 void look_for_profile_request() {
   arena::ProfileExchange* exchange = stallwatch_hook_profile_exchange();
-  if (exchange == nullptr) return;
+  if (exchange == nullptr || hook_state.has_jitted_steps) return;
   if (exchange->has_steps.load(std::memory_order_relaxed) == 0) exchange->has_steps = 1;
   const State state = exchange->state.load(std::memory_order_relaxed);
   hook_state.reports_step_edges |= state == State::wanted_now || state == State::wanted_when_warm;
@@ -94,12 +95,10 @@ PyObject* begin_annotation(PyObject* module) {
 void end_annotation(PyObject* annotation) { ask(Callback::end_annotation, {Reference(annotation).get()}); }
 
 bool add_profiling(PyObject* module) {
-  static PyMethodDef functions[] = {{"profile_state", profile_state, METH_NOARGS},
-                                    {"swap_profile_state", swap_profile_state, METH_VARARGS},
-                                    {"set_profiling", set_profiling, METH_O},
-                                    {"check_profile_later", check_profile_later, METH_O},
-                                    {"is_profiling", is_profiling, METH_NOARGS},
-                                    {}};
+  static PyMethodDef functions[] = {
+      {"profile_state", profile_state, METH_NOARGS}, {"swap_profile_state", swap_profile_state, METH_VARARGS},
+      {"set_profiling", set_profiling, METH_O},      {"check_profile_later", check_profile_later, METH_O},
+      {"is_profiling", is_profiling, METH_NOARGS},   {}};
   return PyModule_AddFunctions(module, functions) == 0;
 }
 

@@ -37,8 +37,11 @@ constexpr std::array kCallbackNames{
     "check_profile",
     "begin_annotation",
     "end_annotation",
+    "look_at_jit_call",
+    "begin_read",
+    "end_read",
 };
-static_assert(kCallbackNames.size() == static_cast<std::size_t>(Callback::end_annotation) + 1);
+static_assert(kCallbackNames.size() == static_cast<std::size_t>(Callback::end_read) + 1);
 std::array<PyObject*, kCallbackNames.size()> callbacks{};
 
 // Python reviews the total of steps, the GPU's memory and its copies this often, and at every step while it asks to.
@@ -119,6 +122,21 @@ PyObject* has_published(PyObject*, PyObject* metric) {
 PyObject* leave(PyObject*, PyObject* scope) {
   tracker.leave(phase_in(scope));
   return none();
+}
+
+// These two mark a step that has no backward pass. The loop's time before it is taken to load its batch.
+PyObject* begin_whole_step(PyObject*, PyObject*) {
+  if (!is_loop_thread()) return none();
+  tracker.phases().count_rest_as(Phase::input);
+  tracker.enter(Phase::forward);
+  return none();
+}
+
+PyObject* end_whole_step(PyObject*, PyObject* samples) {
+  if (!is_loop_thread()) return none();
+  tracker.leave(Phase::forward);
+  tracker.end_fused_update(0, {.samples = count_in(samples)});
+  return raise_if_interrupted(none());
 }
 
 PyObject* begin_compile(PyObject*, PyObject* is_repeat) {
@@ -269,6 +287,8 @@ bool add_training(PyObject* module) {
                                     {"position", position, METH_NOARGS},
                                     {"has_published", has_published, METH_O},
                                     {"leave", leave, METH_O},
+                                    {"begin_whole_step", begin_whole_step, METH_NOARGS},
+                                    {"end_whole_step", end_whole_step, METH_O},
                                     {"begin_compile", begin_compile, METH_O},
                                     {"end_compile", end_compile, METH_NOARGS},
                                     {"is_compiling", is_compiling, METH_NOARGS},

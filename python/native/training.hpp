@@ -38,6 +38,9 @@ enum class Callback : std::uint8_t {
   check_profile,
   begin_annotation,
   end_annotation,
+  look_at_jit_call,
+  begin_read,
+  end_read,
 };
 
 // Gives None for a callback that is missing or has failed. The hook must return through `raise_if_interrupted`.
@@ -92,6 +95,7 @@ struct HookState {
   Backoff calls_outside_training;
   int measured_calls = 0;  // These are calls outside training whose padding has been looked for.
   bool knows_model = false;
+  bool has_jitted_steps = false;  // torch's profiler cannot see them.
   bool is_capturing_graph = false;
   bool reports_step_edges = false;  // A profile is wanted or under way.
   bool is_profiling = false;

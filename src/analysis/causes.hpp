@@ -48,6 +48,9 @@ enum class Priority : std::uint8_t {
   ROW(eager_attention,  waste,      false, find_eager_attention)     \
   ROW(recomputation,    waste,      false, find_recomputation)       \
   ROW(idle_cores,       waste,      false, find_idle_cores)          \
+  ROW(small_batch,      root_cause, false, find_small_batch)         \
+  ROW(no_kv_cache,      root_cause, false, find_no_kv_cache)         \
+  ROW(serialization,    waste,      false, find_serialization)       \
   ROW(affinity,         root_cause, false, find_affinity)            \
   ROW(debug_mode,       root_cause, false, find_debug_mode)          \
   ROW(device,           bound,      false, find_bottleneck)          \

@@ -60,6 +60,8 @@ void add_costs(Report& report, const Run& run, Nanos covered_ns) {
     cost.projected_usd = cost.spent_usd + (*report.training->eta_s * usd_per_second);
   if (report.throughput && report.throughput->tokens_per_s)
     cost.usd_per_million_tokens = 1e6 * usd_per_second / *report.throughput->tokens_per_s;
+  if (report.generation && report.generation->tokens_per_s)
+    report.generation->usd_per_million_tokens = 1e6 * usd_per_second / *report.generation->tokens_per_s;
   report.cost = cost;
 }
 

@@ -30,6 +30,21 @@ struct StageLimit {
 struct ModelBound {
   std::array<double, 4> step_ms{};  // These are forward, backward, the optimizer and the rest.
   bool is_on_gpu = false;
+  bool is_jitted = false;
+};
+
+struct GenerationWork {
+  enum class Part : std::uint8_t { model, sampling, streamer, tokenizer };
+  Part part{};
+};
+
+struct GenerationPadding {
+  bool is_in_answers = false;  // Otherwise it is mostly in the prompts.
+};
+
+struct MapWork {
+  MapReport map;
+  Figure time_after_s;  // This is its time with the workers that were considered.
 };
 
 struct CostliestOperator {};
@@ -69,6 +84,7 @@ struct InputWait {
   Workers workers{};
   double workers_busy_share = 0;
   bool is_seen_on_gpu = false;
+  bool is_between_calls = false;  // No loader was seen, so it is all the time between two jitted steps.
 };
 
 struct WorkerRestart {
@@ -102,6 +118,7 @@ struct RecurringPause {
 struct Recompiles {
   std::optional<std::int64_t> last_step;  // It is empty outside training.
   bool has_given_up = false;              // It reached its limit, and runs a function eagerly.
+  std::optional<CompileReport> function;  // It is set if JAX compiled it.
 };
 
 struct Startup {

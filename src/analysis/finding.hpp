@@ -20,6 +20,7 @@ struct Fix {
   Prediction prediction;
   std::optional<Frame> line;                 // This is where the change is made.
   std::optional<std::string> value_in_code;  // It is set if the framework's option has another unit than `to`.
+  std::optional<std::string> callee;         // The setting is an argument of this class or function.
   bool needs_sharding = false;               // Each worker would otherwise yield the whole of an IterableDataset.
 };
 

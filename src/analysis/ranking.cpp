@@ -28,7 +28,7 @@ bool is_confident(const Finding& verdict, const Facts& facts) {
   if (facts.device && verdict.priority == Priority::bound) return verdict.cause == Cause::device && is_own;
   if (facts.device && facts.device->timed && verdict.priority == Priority::waste) return facts.device->is_sure;
   // Phases and root causes are measured directly, so they need no replay.
-  if (facts.loop || verdict.priority == Priority::root_cause) return is_own;
+  if (facts.loop || verdict.priority == Priority::root_cause || verdict.target == "generate") return is_own;
   if (facts.replay && facts.replay->check.decline && facts.replay->check.decline->casts_doubt()) return false;
   const double after_imports_s = facts.measured.run.wall_s - seconds(time_in_imports(facts.whole));
   const bool is_of_little = !facts.measured.training && !facts.run.is_excerpt && verdict.stage &&

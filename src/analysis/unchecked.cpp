@@ -9,8 +9,10 @@ std::vector<Unchecked> find_unchecked(const Facts& facts, const std::vector<Fix>
   const bool has_operators =
       measured.profile || !measured.kernels.empty() || measured.run.source == Source::trace ||
       std::ranges::any_of(measured.models, [](const ModelReport& model) { return !model.placement.operators.empty(); });
-  const bool runs_torch = facts.loop || (!measured.models.empty() && facts.run.inference.models.empty() &&
-                                         find_value(measured.run.versions, "torch"));
+  const bool is_jax = find_value(measured.run.settings, "compiler") == "jax";
+  const bool has_own_rules = measured.maps_are_the_job || (measured.generation && measured.generation->is_the_job);
+  const bool runs_torch = !is_jax && (facts.loop || (!measured.models.empty() && facts.run.inference.models.empty() &&
+                                                     find_value(measured.run.versions, "torch")));
   std::vector<Unchecked> unchecked;
   const auto is_a_fix = [&](Setting setting) { return std::ranges::contains(fixes, setting, &Fix::setting); };
   const auto add_if = [&](bool applies, Unchecked what) {
@@ -24,11 +26,13 @@ std::vector<Unchecked> find_unchecked(const Facts& facts, const std::vector<Fix>
   add_if(runs_torch && has_precision && current_value(measured.run, Setting::precision) == "float32" &&
              !is_a_fix(Setting::precision),
          Unchecked::precision);
-  add_if(facts.loop && has_a_recorder(facts.run) && !facts.loop->has_compiled() && !is_a_fix(Setting::compile),
-         Unchecked::compile);
+  add_if(
+      facts.loop && !is_jax && has_a_recorder(facts.run) && !facts.loop->has_compiled() && !is_a_fix(Setting::compile),
+      Unchecked::compile);
   add_if(facts.device && !has_operators, Unchecked::kernels);
-  add_if(!facts.device && !has_operators && (runs_torch || !measured.models.empty()), Unchecked::operators);
-  add_if(facts.simulations() == nullptr && !facts.loop && !measured.server && measured.run.source != Source::log,
+  add_if(!facts.device && !has_operators && !is_jax && (runs_torch || !measured.models.empty()), Unchecked::operators);
+  add_if(facts.simulations() == nullptr && !facts.loop && !has_own_rules && !measured.server &&
+             measured.run.source != Source::log,
          Unchecked::settings);
   add_if(unchecked.empty() || (facts.limit && !runs_torch && measured.models.empty() && has_a_recorder(facts.run)),
          Unchecked::code);
@@ -37,6 +41,8 @@ std::vector<Unchecked> find_unchecked(const Facts& facts, const std::vector<Fix>
 
 bool can_be_tuned(const Facts& facts, const Report& report) {
   const auto is_tunable = [](const Fix& fix) { return traits_of(fix.setting).values != nullptr; };
+  if (find_value(report.run.settings, "compiler") == "jax") return false;
+  if (report.maps_are_the_job) return report.run.requested.empty() && std::ranges::any_of(report.fixes, is_tunable);
   const bool has_steps = facts.loop || (!report.models.empty() && !report.server);
   const bool has_settings = report.verdict.priority == Priority::bound ||
                             std::ranges::any_of(report.fixes, is_tunable) || is_general(report.verdict.cause);

@@ -186,7 +186,7 @@ std::string quote_for_shell(const std::vector<std::string>& words) {
 }
 
 std::string format_count(std::int64_t count, std::string_view thing) {
-  return std::format("{} {}{}", count, thing, count == 1 ? "" : "s");
+  return std::format("{} {}{}", count, thing, count == 1 ? "" : thing.ends_with("ss") ? "es" : "s");
 }
 
 std::string format_percent(double share) { return std::format("{:.0f}%", share * 100); }

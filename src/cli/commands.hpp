@@ -12,12 +12,14 @@
 namespace stallwatch::cli {
 
 // What --without can switch off.
-inline constexpr std::array kParts{
-    "threading",   "locks",      "queue",       "multiprocessing", "futures",    "onnxruntime",
-    "torch",       "dataloader", "distributed", "transformers",    "accelerate", "lightning",
-    "ultralytics", "loggers",    "tqdm",        "messages",        "nvtx",       "nvml",
-    "cuda",        "asyncio",    "uvicorn",     "socketserver",    "settings",   "hooks",
-    "stacks",      "profile"};
+inline constexpr std::array kParts{"threading",   "locks",        "queue",      "multiprocessing",
+                                   "futures",     "onnxruntime",  "torch",      "dataloader",
+                                   "distributed", "transformers", "accelerate", "lightning",
+                                   "ultralytics", "loggers",      "tqdm",       "messages",
+                                   "nvtx",        "nvml",         "cuda",       "asyncio",
+                                   "uvicorn",     "socketserver", "settings",   "hooks",
+                                   "stacks",      "profile",      "generation", "jax",
+                                   "keras",       "datasets",     "joblib"};
 
 struct RunOptions {
   std::vector<std::string> command;

@@ -5,6 +5,7 @@
 #include <format>
 #include <functional>
 
+#include "base/child.hpp"
 #include "base/error.hpp"
 #include "base/library.hpp"
 #include "base/text.hpp"
@@ -22,9 +23,17 @@
 #include "system/memory.hpp"
 #include "system/nvml.hpp"
 #include "system/proc.hpp"
+#include "timeline/frameworks.hpp"
 
 namespace stallwatch::cli {
 namespace {
+
+void add_row(Lines& lines, std::string lead, std::string_view name, const std::string& text) {
+  constexpr std::size_t kIndent = 23;
+  lead += std::format("  {:<14}", name);
+  for (const std::string& line : wrap(text, kScreenWidth - kIndent, 4))
+    lines.push_back(std::exchange(lead, std::string(kIndent, ' ')) + line);
+}
 
 // Each check returns what it found, or throws an Error that names the remedy.
 
@@ -55,6 +64,29 @@ std::string check_python() {
   if (!python.finish(20 * kSecond))
     throw Error("the hooks do not load in the python3 on PATH. They need CPython 3.10 or later, built with the GIL");
   return "the hooks load in the python3 on PATH";
+}
+
+// Returns a line for each framework that the python3 on PATH can import. None of them is imported.
+Lines list_frameworks(Style style) {
+  std::vector<std::string> command{
+      "python3", "-c",
+      "import importlib.util, sys; print(*(name for name in sys.argv[1:] if importlib.util.find_spec(name)))"};
+  for (const KnownFramework& each : kFrameworks) command.emplace_back(each.module);
+  std::string found;
+  try {
+    found = run_program(command).output;
+  } catch (const Error&) {
+    return {};  // The check of the hooks has said that there is no python3.
+  }
+  const auto installed = split(found, " \n");
+  Lines lines;
+  for (const auto& [module, seen] : kFrameworks) {
+    if (!std::ranges::contains(installed, module)) continue;
+    add_row(lines, seen.empty() ? style(Ink::yellow, "sampled") : style(Ink::green, "ok     "), module,
+            seen.empty() ? "no hook follows it, so only its threads and lines are seen" : std::string(seen));
+  }
+  if (!lines.empty()) lines.insert(lines.begin(), {"", "Frameworks in the python3 on PATH, and what is seen of each:"});
+  return lines;
 }
 
 std::string check_tree() {
@@ -160,11 +192,9 @@ int doctor() {
       found = error.what();
       lead = style(Ink::yellow, "missing");
     }
-    lead += std::format("  {:<14}", name);
-    constexpr std::size_t kIndent = 23;
-    for (const std::string& line : wrap(found, kScreenWidth - kIndent, 4))
-      lines.push_back(std::exchange(lead, std::string(kIndent, ' ')) + line);
+    add_row(lines, lead, name, found);
   }
+  std::ranges::move(list_frameworks(style), std::back_inserter(lines));
   print_data(join_lines(lines));
   return 0;
 }

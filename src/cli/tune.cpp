@@ -122,6 +122,8 @@ int tune(const TuneOptions& options) {
   say("each trial's writes to files are undone, and wandb, MLflow and hub uploads are off");
   say("it cannot undo a request to a server, such as a write to a database or a bucket");
   progress.show("waiting for the job's first steps");
+  for (const Setting setting : plan.only)
+    job.environment["STALLWATCH_ONLY"] += std::string(traits_of(setting).name) + ',';
   LiveJob live(job, budget, !plan.only.empty());
   tuning::Tuning result = tuning::search(live, plan);
   live.finish();

@@ -7,6 +7,7 @@
 #include "view/prediction.hpp"
 #include "view/stage_chart.hpp"
 #include "view/text.hpp"
+#include "view/workloads.hpp"
 
 namespace stallwatch::dashboard {
 namespace {
@@ -63,6 +64,9 @@ Element draw_pipeline(const State& state, Size size, HitMap& hit_map) {
   std::ranges::move(list_hot_lines(report, advice_width, most), std::back_inserter(advice));
   Elements rows =
       styled(draw_stages(latest, static_cast<std::size_t>(std::max(size.rows - (is_wide ? 0 : 6), 0)), kColoured));
+  Lines figures;
+  summarize_workloads(figures, report, kColoured);
+  std::ranges::move(styled(figures), std::back_inserter(rows));
   Lines words{""};
   add_labelled(words, "Evidence", explain_verdict(report).evidence, 4, kColoured);
   add_labelled(words, "Try", explain_verdict(report).remedy, 4, kColoured);

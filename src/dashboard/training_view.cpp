@@ -77,7 +77,7 @@ Elements list_phases(const Report& report, int width) {
   std::vector<std::string> parts;
   for (const std::size_t phase : phases) {
     if (shares[phase] >= 0.005)
-      parts.push_back(std::format("{} {}", kPhaseNames[phase], format_percent(*shares[phase])));
+      parts.push_back(std::format("{} {}", name_phase(*report.training, phase), format_percent(*shares[phase])));
   }
   return {labelled_row("Phases", join(parts, "  "), width)};
 }

@@ -77,6 +77,11 @@ enum class Kind : std::uint8_t {
   model = 81,
   model_nodes = 82,
   serves = 83,  // -, -; the thread's event loop listens for requests
+  // And these, with its struct from workloads.hpp.
+  token = 84,
+  request = 85,
+  map = 86,
+  compile = 87,
   // These two are described in progress.hpp.
   advance = 90,         // a name or none, Advance
   advancing_loop = 91,  // after data with its struct

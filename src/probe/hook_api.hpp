@@ -52,7 +52,7 @@ inline void emit_inline(Kind kind, std::uint32_t subject, std::uint32_t arg) {
 
 inline void send_note(NoteKind kind, std::string_view text) { stallwatch_hook_note(kind, text.data(), text.size()); }
 
-// Sends one of the structs of events/device.hpp or events/model.hpp.
+// Sends one of the structs of events/device.hpp, events/model.hpp or events/workloads.hpp.
 template <class Record>
 void send_record(const Record& record) {
   stallwatch_hook_record(Record::kKind, &record, sizeof record);

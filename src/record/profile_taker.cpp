@@ -76,7 +76,8 @@ void ProfileTaker::tick(Nanos now) {
           }
         });
   }
-  if (const auto failure = state > State::written ? std::optional<std::string>(explain_failure(state)) : storing_.take()) {
+  if (const auto failure =
+          state > State::written ? std::optional<std::string>(explain_failure(state)) : storing_.take()) {
     exchange_.state = State::none;
     return answer(now, *failure);
   }
@@ -107,8 +108,8 @@ void ProfileTaker::finish(Nanos now) {
   }
   const State state = exchange_.state;
   if (state != State::none)
-    answer(now,
-           exchange_.has_steps != 0 ? explain_failure(State::lost_to_exit) : "the job made no PyTorch step or model call");
+    answer(now, exchange_.has_steps != 0 ? explain_failure(State::lost_to_exit)
+                                         : "the job made no PyTorch step or model call");
   unlink(profile_request_path(journal_.path()).c_str());
   unlink((raw_profile_path(journal_.path()) += ".tmp").c_str());
 }

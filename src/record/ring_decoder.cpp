@@ -202,6 +202,46 @@ void RingDecoder::decode_struct(Kind kind) {
   }
 }
 
+void RingDecoder::decode_workload(Kind kind, Nanos time) {
+  const auto text_of = [&](NameId slot) { return journal_.names[name_of(slot)]; };
+  const auto add_token = [&](const TokenRecord& token) {
+    journal_.add_rows({.generation = {GenerationTotals::of(token, time)}});
+  };
+  const auto add_request = [&](const RequestRecord& request) {
+    journal_.add_rows({.generation = {GenerationTotals::of(request, text_of(request.place))}});
+  };
+  const auto add_map = [&](const MapRecord& map) {
+    journal_.add_rows({.maps = {{.name = journal_.names[map.name],
+                                 .place = text_of(map.place),
+                                 .function = text_of(map.function),
+                                 .unit = static_cast<MapUnit>(map.unit),
+                                 .library = static_cast<MapLibrary>(map.library),
+                                 .cache = static_cast<MapCache>(map.cache),
+                                 .workers = std::max<std::int64_t>(map.workers, 1),
+                                 .uses_threads = map.uses_threads,
+                                 .calls = map.calls,
+                                 .items = map.items,
+                                 .total_ns = map.duration_us * kMicrosecond,
+                                 .send_ns = map.send_us * kMicrosecond,
+                                 .first_ns = time - (map.duration_us * kMicrosecond),
+                                 .last_ns = time}}});
+  };
+  const auto add_compile = [&](const CompileRecord& compile) {
+    journal_.add_rows({.compiles = {{.function = journal_.names[compile.name],
+                                     .place = text_of(compile.place),
+                                     .reason = static_cast<CompileReason>(compile.reason),
+                                     .detail = text_of(compile.detail),
+                                     .count = 1,
+                                     .total_ns = compile.duration_us * kMicrosecond}}});
+  };
+  switch (kind) {
+    case Kind::token: return take<TokenRecord>(add_token);
+    case Kind::request: return take<RequestRecord>(add_request);
+    case Kind::map: return take<MapRecord>(add_map);
+    default: return take<CompileRecord>(add_compile);
+  }
+}
+
 void RingDecoder::add_model(const ModelRecord& record) {
   const auto list = [&](NameId slot) {
     return split(journal_.names[name_of(slot)], ",") | std::ranges::to<std::vector<std::string>>();
@@ -266,6 +306,10 @@ void RingDecoder::decode_rare(const arena::Record& record, Nanos time) {
     case Kind::gil: process_->gil_address = record.payload; break;
     case Kind::python_thread: thread_->python_state = record.payload; break;
     case Kind::python_code: set_python_version(record.payload, time); break;
+    case Kind::token:
+    case Kind::request:
+    case Kind::map:
+    case Kind::compile: decode_workload(record.kind(), time); break;
     default: decode_struct(record.kind()); break;
   }
   data.clear();

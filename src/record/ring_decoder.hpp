@@ -38,6 +38,7 @@ class RingDecoder {
   void take_metric(const arena::Record& record, Nanos time);
   void take_progress(const arena::Record& record, Nanos time);
   void decode_struct(Kind kind);
+  void decode_workload(Kind kind, Nanos time);
   template <class Record>
   void take(const auto& use);
   void add_model(const ModelRecord& record);

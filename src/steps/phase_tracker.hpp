@@ -116,6 +116,20 @@ class PhaseTracker {
     update();
   }
 
+  // The time outside every scope since the step ended, or since the last such call, has turned out to be this phase's.
+  void count_rest_as(Phase phase) {
+    advance();
+    settle(Phase::other, phase);
+  }
+
+  // The latest stretch of this length, which lies within the current phase, was that phase's.
+  void count_latest_as(Phase phase, Nanos length) {
+    advance();
+    Nanos& provisional = provisional_ns_[index_of(current_)];
+    provisional -= std::min(provisional, length);
+    host_.move(current_, phase, length);
+  }
+
   void end_step() {
     advance();
     steps_with_inference_ = std::exchange(inferred_in_step_, false) ? steps_with_inference_ + 1 : 0;

@@ -249,6 +249,13 @@ class StepTracker {
     finish_loss(position_, is_of_one_batch);
   }
 
+  // One call has done the forward pass, the backward pass and the update. Such functions share a step as optimizers do.
+  void end_fused_update(Identity function, const BatchSize& size) {
+    use_batches();
+    if (training_ == nullptr && size_.samples == 0) size_ = size;
+    count_update({.optimizer = function});
+  }
+
   // The job or the record is ending.
   void finish() {
     if (passes_ > 0 && parameters_have_changed()) count_update(host_.compiled_update());

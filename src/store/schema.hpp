@@ -251,6 +251,60 @@ struct Schema<WorkTotals> {
 };
 
 template <>
+struct Schema<GenerationTotals> {
+  using R = GenerationTotals;
+  static constexpr int id = 43;
+  static constexpr std::tuple columns{&R::first_ns,
+                                      &R::last_ns,
+                                      &R::tokens,
+                                      &R::prefills,
+                                      &R::prefill_ns,
+                                      &R::first_token,
+                                      &R::decode_steps,
+                                      &R::decode_sequences,
+                                      &R::decode_ns,
+                                      &R::between_tokens,
+                                      &R::sampling_ns,
+                                      &R::lengths,
+                                      &R::length_squares,
+                                      &R::length_times,
+                                      &R::requests,
+                                      &R::prompts,
+                                      &R::sequences,
+                                      &R::prompt_tokens,
+                                      &R::prompt_positions,
+                                      &R::trimmable_positions,
+                                      &R::finished_slots,
+                                      &R::token_squares,
+                                      &R::longest,
+                                      &R::cache_kib,
+                                      &R::uncached_requests,
+                                      &R::streamed_requests,
+                                      &R::body_kiloweights,
+                                      &R::head_kiloweights,
+                                      &R::place,
+                                      &R::request_starts,
+                                      &R::first_token_times,
+                                      &R::request_tokens};
+};
+
+template <>
+struct Schema<MapTotals> {
+  using R = MapTotals;
+  static constexpr int id = 44;
+  static constexpr std::tuple columns{&R::name,     &R::place,   &R::function,     &R::unit,   &R::library,
+                                      &R::cache,    &R::workers, &R::uses_threads, &R::calls,  &R::items,
+                                      &R::total_ns, &R::send_ns, &R::first_ns,     &R::last_ns};
+};
+
+template <>
+struct Schema<CompileTotals> {
+  using R = CompileTotals;
+  static constexpr int id = 45;
+  static constexpr std::tuple columns{&R::function, &R::place, &R::reason, &R::detail, &R::count, &R::total_ns};
+};
+
+template <>
 struct Schema<ModelFacts> {
   using R = ModelFacts;
   static constexpr int id = 27;

@@ -4,6 +4,8 @@
 #include <array>
 #include <ranges>
 
+#include "timeline/frameworks.hpp"
+
 namespace stallwatch {
 namespace {
 
@@ -58,6 +60,14 @@ std::string_view find_known_frame(const Stack& stack) {
              frame.file.ends_with(row.file);
     });
     if (known != kKnownFrames.end()) return known->name;
+  }
+  constexpr std::string_view kInstalled = "-packages/";
+  for (const Frame& frame : stack) {
+    const std::size_t at = frame.file.rfind(kInstalled);
+    const std::string_view inside =
+        at != std::string::npos ? std::string_view(frame.file).substr(at + kInstalled.size()) : "";
+    const auto* known = std::ranges::find(kFrameworks, inside.substr(0, inside.find('/')), &KnownFramework::module);
+    if (known != kFrameworks.end()) return known->seen.empty() ? known->module : "";
   }
   return {};
 }

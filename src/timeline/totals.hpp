@@ -13,6 +13,7 @@
 #include "timeline/device/device_totals.hpp"
 #include "timeline/histogram.hpp"
 #include "timeline/memory_totals.hpp"
+#include "timeline/workload_totals.hpp"
 
 namespace stallwatch {
 
@@ -240,6 +241,9 @@ struct Totals {
   std::vector<GpuTotals> gpus;
   std::vector<DeviceTotals> devices;
   std::vector<WorkTotals> work;
+  std::vector<GenerationTotals> generation;  // It has at most one row.
+  std::vector<MapTotals> maps;
+  std::vector<CompileTotals> compiles;
 
   bool operator==(const Totals&) const = default;
 };
@@ -249,7 +253,8 @@ void for_each_list(const auto& use) {
   std::apply([&](auto... lists) { (use(lists), ...); },
              std::tuple{&Totals::stages, &Totals::channels, &Totals::links, &Totals::ranges, &Totals::metrics,
                         &Totals::lines, &Totals::ranks, &Totals::loops, &Totals::memory, &Totals::memory_pressure,
-                        &Totals::regions, &Totals::gpus, &Totals::devices, &Totals::work});
+                        &Totals::regions, &Totals::gpus, &Totals::devices, &Totals::work, &Totals::generation,
+                        &Totals::maps, &Totals::compiles});
 }
 
 void merge(MetricTotals& into, const MetricTotals& later);

@@ -169,6 +169,7 @@ tuning::Diagnosis LiveJob::diagnose() {
     }
   }
   if (launch_->greeting().at("library") == "onnxruntime") diagnosis.framework = Framework::onnxruntime;
+  diagnosis.unit = text_in(launch_->greeting(), "unit");
   if (diagnosis.has_ended_launch) finish();
   return diagnosis;
 }

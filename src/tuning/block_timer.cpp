@@ -53,7 +53,8 @@ void BlockTimer::handle(const LaunchEnded& end) {
   if (end.why != Why::finished) throw LaunchEnded(end.why);
   if (steps_in_launch_ == 0 && launches_ == 1)
     throw TooFewSteps(
-        "the job ended without a step to time. tune needs a PyTorch or ONNX Runtime loop of at least 10 steps; "
+        "the job ended without a step to time. tune needs a PyTorch or ONNX Runtime loop of at least 10 steps, a call "
+        "of generate, or a map of over a second that can run in several processes; "
         "`stallwatch run` diagnoses other jobs");
   if (steps_in_launch_ < kFewestSteps && !is_changed_ && launches_ == 1)
     throw TooFewSteps(

@@ -74,6 +74,7 @@ class Search {
       tuning_.result.baseline_per_s = 1 / timer_.known({}).unit_s;
       timer_.ask([&] { diagnosis_ = job_.diagnose(); });
       if (diagnosis_.has_ended_launch) timer_.end_launch();
+      if (!diagnosis_.unit.empty()) tuning_.unit = diagnosis_.unit;
       tuning_.framework = diagnosis_.framework;
       timer_.expect_steps(diagnosis_.total_steps);
       baseline_step_s_ = timer_.known({}).step_s;

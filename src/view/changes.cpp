@@ -128,6 +128,7 @@ std::string describe_fix(const Fix& fix) {
 
 std::string code_of(const Fix& fix) {
   const Prediction& prediction = fix.prediction;
+  if (fix.callee) return std::format("{}(..., {}={})", *fix.callee, traits_of(fix.setting).name, fix.to);
   if (fix.setting == Setting::capacity)
     return prediction.is_python ? std::format("Queue(maxsize={})", fix.to) : std::format("{{.capacity = {}}}", fix.to);
   if (fix.setting == Setting::num_workers && prediction.changes.size() > 1 &&
@@ -157,6 +158,7 @@ std::string describe_decline(const Decline& decline) {
     case Why::dropped_events:
       return std::format("{:.0f} events were dropped; choose a part without drops with --from and --to", amount);
     case Why::server: return "a server's speed depends on requests that are not in the record";
+    case Why::maps: return "for a job of maps, only num_proc and n_jobs are predicted";
     case Why::no_bottleneck: return "no stage was seen to be the bottleneck";
     case Why::no_hooks:
       return std::format("{} has no hooks, so its waits for other threads are not in the record", subject);
@@ -182,7 +184,7 @@ std::string describe_decline(const Decline& decline) {
       return std::format("for {} of the time, launched kernels wait for something that is not in the trace",
                          format_percent(amount));
     case Why::no_kernels: return "it needs the job's kernels, which `stallwatch run --profile` records";
-    case Why::no_gpu: return "it is simulated only for a job on a GPU";
+    case Why::no_gpu: return "it is predicted only for generation, and for a job on a GPU";
     case Why::mixed_changes:
       return "changes to kernels and to workers or threads are simulated apart; give one kind at a time";
     case Why::refused: break;

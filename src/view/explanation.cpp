@@ -105,6 +105,10 @@ std::vector<UncheckedText> describe_unchecked(const Report& report) {
   return texts;
 }
 
+const char* name_activity(const RunSummary& run) {
+  return find_value(run.settings, "activity") == "predict" ? "Inference" : "Training";
+}
+
 std::string describe_second_run(const Report& report) {
   return std::format("record the changed job and run `stallwatch compare {} NEW_RUN`", report.run.name);
 }

@@ -33,6 +33,8 @@ struct UncheckedText {
   bool needs_a_second_run = false;  // `how` is then a change to try, and describe_second_run() says the rest.
 };
 std::vector<UncheckedText> describe_unchecked(const Report& report);
+// Returns "Training", or "Inference" for steps that only predict.
+const char* name_activity(const RunSummary& run);
 // Returns how to measure a change, as a clause.
 std::string describe_second_run(const Report& report);
 

@@ -34,6 +34,10 @@ std::string draw_bar(Phase phase, Figure share, Style style) {
 
 }  // namespace
 
+std::string_view name_phase(const Training& training, std::size_t phase) {
+  return training.is_jitted && phase == index_of(Phase::forward) ? "jitted step" : kPhaseNames[phase];
+}
+
 Lines draw_phases(const Training& training, std::size_t rows, Style style) {
   const RankReport& lead = training.by_rank[training.lead];
   const auto& on_device = training.device_phases;
@@ -46,8 +50,7 @@ Lines draw_phases(const Training& training, std::size_t rows, Style style) {
   };
   std::vector<std::size_t> shown;
   for (std::size_t phase = 0; phase < kReportedPhases; ++phase) {
-    if (lead.phases[phase].value_or(1) >= 0.005 || (on_device && (*on_device)[phase] >= 0.005) ||
-        phase == index_of(Phase::input))
+    if (lead.phases[phase] >= 0.005 || (on_device && (*on_device)[phase] >= 0.005) || phase == index_of(Phase::input))
       shown.push_back(phase);
   }
   std::ranges::stable_sort(shown, std::greater{}, [&](std::size_t phase) { return lead.phases[phase]; });
@@ -62,7 +65,7 @@ Lines draw_phases(const Training& training, std::size_t rows, Style style) {
   for (const std::size_t phase : shown) {
     const bool is_in_steps = phase != index_of(Phase::startup);
     lines.push_back(
-        row(kPhaseNames[phase], draw_bar(static_cast<Phase>(phase), lead.phases[phase], style),
+        row(name_phase(training, phase), draw_bar(static_cast<Phase>(phase), lead.phases[phase], style),
             milliseconds(is_in_steps ? lead.step_ms[phase] : std::nullopt),
             milliseconds(median_of_others(
                 training, [&](const RankReport& rank) { return is_in_steps ? rank.step_ms[phase] : std::nullopt; })),

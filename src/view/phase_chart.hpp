@@ -6,6 +6,8 @@
 
 namespace stallwatch {
 
+std::string_view name_phase(const Training& training, std::size_t phase);
+
 // In at most `rows` lines. It must have ranks.
 Lines draw_phases(const Training& training, std::size_t rows, Style style);
 

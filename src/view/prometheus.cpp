@@ -78,6 +78,7 @@ class RunSeries {
     add("run_duration_seconds", "The time recorded.", whole_.run.wall_s);
     add("cause", "1 for what limits or endangers the job.", 1, {{"cause", name_of(whole_.verdict.cause)}});
     add_pace();
+    add_generation();
     add_memory();
     add_ranges();
     add_cost();
@@ -114,6 +115,25 @@ class RunSeries {
       if (metric.name == "loss") add("loss", "The latest training loss.", metric.last);
       if (metric.name == "eval_loss") add("eval_loss", "The latest evaluation loss.", metric.last);
     }
+  }
+
+  void add_generation() {
+    if (!whole_.generation) return;
+    const GenerationReport& all = *whole_.generation;
+    add("generation_requests_total", "Calls of generate.", static_cast<double>(all.requests));
+    add("prompt_tokens_total", "Without padding.", static_cast<double>(all.prompt_tokens));
+    add("generated_tokens_total", "Without padding.", static_cast<double>(all.generated_tokens));
+    add("kv_cache_bytes", "The largest of any request.", times(all.kv_cache_mib, kMebibyte));
+    if (!recent_.generation) return;
+    const GenerationReport& lately = *recent_.generation;
+    for (const auto& [percentile, first, between] : {std::tuple{"50", lately.ttft_p50_ms, lately.inter_token_p50_ms},
+                                                     {"99", lately.ttft_p99_ms, lately.inter_token_p99_ms}}) {
+      add("time_to_first_token_seconds", "Over the last minute.", times(first, 1e-3), {{"percentile", percentile}});
+      add("inter_token_seconds", "Over the last minute.", times(between, 1e-3), {{"percentile", percentile}});
+    }
+    add("prefill_ratio", "Prefill's share of the last minute's time in generate.", lately.prefill_share);
+    add("generation_batch_size", "The mean prompts of a request in the last minute.", lately.batch_size);
+    add("million_tokens_dollars", "At the last minute's rate.", lately.usd_per_million_tokens);
   }
 
   void add_memory() {

@@ -101,8 +101,13 @@ std::vector<std::string> describe_unseen(const Measurements& measured) {
                                      ? "import their traces with these"
                                      : "on other hosts, record them with the same --join"));
   }
-  if (quality.lacks_phases)
-    unseen.emplace_back("the phases of a step, and metrics that the script does not log: only PyTorch gives those");
+  if (!quality.unfollowed.empty()) {
+    unseen.insert(unseen.begin(), std::format("the steps and settings of {}: no hook follows it, so only its threads "
+                                              "were sampled",
+                                              quality.unfollowed));
+  } else if (quality.lacks_phases) {
+    unseen.emplace_back("the phases of a step, and metrics that the script does not log: PyTorch and JAX give those");
+  }
   return unseen;
 }
 

@@ -21,6 +21,7 @@
 #include "view/stacks.hpp"
 #include "view/stage_chart.hpp"
 #include "view/tuning.hpp"
+#include "view/workloads.hpp"
 
 namespace stallwatch {
 namespace {
@@ -31,7 +32,7 @@ std::string describe_parts(const Report& report) {
   constexpr double kWorthNaming = 0.02;
   const auto stage =
       std::ranges::find_if(report.stages, [&](const StageReport& each) { return each.name == report.verdict.stage; });
-  if (stage == report.stages.end() || report.training) return "";
+  if (stage == report.stages.end() || report.training || report.maps_are_the_job) return "";
   std::vector<std::string> parts;
   for (const Part& part : stage->parts) {
     if (part.share >= kWorthNaming) parts.push_back(part.name + ' ' + format_percent(part.share));
@@ -130,7 +131,8 @@ std::string describe_pace(const Report& report) {
   if (const auto& throughput = report.throughput; throughput && throughput->per_s) {
     parts.push_back(std::format("{} {}s/s", format_rate(*throughput->per_s), throughput->unit));
     if (throughput->samples_per_s) parts.push_back(format_rate(*throughput->samples_per_s) + " samples/s");
-    if (throughput->tokens_per_s) parts.push_back(format_rate(*throughput->tokens_per_s) + " tokens/s");
+    if (throughput->tokens_per_s && throughput->unit != "token")
+      parts.push_back(format_rate(*throughput->tokens_per_s) + " tokens/s");
   }
   if (report.verdict.cause == Cause::hang) {
     if (!parts.empty()) parts.back() += " before the hang";
@@ -174,7 +176,8 @@ Lines draw_footer(const Report& report, Style style) {
   add_labelled(lines, "", describe_pace(report), 1, style);
   for (const char* label = "Applied"; const std::string& text : describe_applied(run))
     add_labelled(lines, std::exchange(label, ""), text, 3, style);
-  add_labelled(lines, "Training", describe_progress(report), 2, style);
+  add_labelled(lines, name_activity(run), describe_progress(report), 2, style);
+  summarize_workloads(lines, report, style);
   add_labelled(lines, "Metrics", describe_metrics(report), 3, style);
   if (const auto& cost = report.cost) {
     add_labelled(lines, "Cost",

@@ -46,7 +46,12 @@ HOOKS = {
     ],
     "multiprocessing.managers": [("multiprocessing", "process_queues", "install_for_managers")],
     "multiprocessing.pool": [("multiprocessing", "pools", "install")],
-    "joblib.parallel": [("", "hangs.joblib_tasks", "install")],
+    "joblib.parallel": [("", "hangs.joblib_tasks", "install"), ("joblib", "maps.joblib", "install")],
+    "datasets.arrow_dataset": [("datasets", "maps.datasets", "install")],
+    "transformers.generation.utils": [("generation", "generation.requests", "install")],
+    "transformers.models.whisper.generation_whisper": [("generation", "generation.requests", "install_for_whisper")],
+    "jax": [("jax", "jax.steps", "install"), ("jax", "jax.compiles", "install"), ("jax", "jax.reads", "install")],
+    "keras": [("keras", "training.keras", "install")],
     "onnxruntime.capi.onnxruntime_inference_collection": [
         ("onnxruntime", "onnx_runtime", "install"),
         ("settings", "debug_modes", "install_for_onnx_runtime"),
@@ -115,6 +120,7 @@ if "torch" in _without:
         "dataloader",
         "distributed",
         "transformers",
+        "generation",
         "accelerate",
         "lightning",
         "ultralytics",
@@ -184,8 +190,8 @@ def introduce() -> None:
 def _name_program() -> None:
     script = sys.argv[0] if sys.argv else ""
     given = sys.orig_argv[-len(sys.argv)] if sys.argv else ""  # This is the code after -c, or the module after -m.
-    # multiprocessing's own programs are not stages. A worker among them is named when it starts.
-    if not given.startswith("from multiprocessing."):
+    # The own programs of multiprocessing and joblib are not stages. A worker among them is named when it starts.
+    if not given.startswith(("from multiprocessing.", "from joblib.", "joblib.")):
         _native.program(
             given if script == "-m" else "python" if script in ("", "-", "-c") else os.path.basename(script)
         )

@@ -19,6 +19,7 @@ JOB, LIBRARY, INTERNAL = range(3)
 _STANDARD = "<standard library>"
 _STANDARD_FILES = (os.__file__.rpartition("/")[0] + "/", "<frozen ")
 _OUR_PACKAGE = __file__.rpartition("/hooks/")[0] + "/"
+_LONGEST_PATH = 230  # With its line, it must fit in a name.
 _ENTRY_FUNCTIONS = ("main", "run", "train", "fit")
 _QUEUE_MODULES = ("queue", "multiprocessing.queues", "multiprocessing.managers", "asyncio.queues")
 _QUEUE_METHODS = {"put", "put_nowait", "get", "get_nowait", "empty", "full"}
@@ -36,6 +37,9 @@ _HOUSEKEEPING_MODULES = (
     "sentry_sdk.",
     "debugpy.",
     "tqdm._monitor",
+    "keras.src.callbacks.",
+    "joblib.",
+    "multiprocess.",
 )
 
 # anyio's threads only run functions that the job hands them.
@@ -59,6 +63,22 @@ def package_of(file: str) -> str:
 def is_the_jobs(file: str) -> bool:
     """Whether the user wrote the file. Our own package need not be installed among the others."""
     return not package_of(file) and not file.startswith((_OUR_PACKAGE, "<"))
+
+
+def find_jobs_line(frame: FrameType | None) -> str:
+    """Returns the innermost line of the user's at or outside the frame as FILE:LINE, or an empty string."""
+    while frame is not None and not is_the_jobs(frame.f_code.co_filename):
+        frame = frame.f_back
+    return "" if frame is None else f"{frame.f_code.co_filename[-_LONGEST_PATH:]}:{frame.f_lineno}"
+
+
+def list_packages_called(frame: FrameType | None) -> set[str]:
+    """Returns the packages that lie between the frame and the user's innermost line."""
+    packages = set()
+    while frame is not None and not is_the_jobs(frame.f_code.co_filename):
+        packages.add(package_of(frame.f_code.co_filename))
+        frame = frame.f_back
+    return packages
 
 
 def is_library(file: str) -> bool:

@@ -100,7 +100,7 @@ function keyFigures({run, throughput, training, cost}) {
     training && [`${run.settings?.step_unit ?? 'step'}s`, steps],
     figureIfKnown(`${throughput?.unit}s per second`, throughput?.per_s, rounded),
     figureIfKnown('samples per second', throughput?.samples_per_s, rounded),
-    figureIfKnown('tokens per second', throughput?.tokens_per_s, rounded),
+    throughput?.unit !== 'token' && figureIfKnown('tokens per second', throughput?.tokens_per_s, rounded),
     figureIfKnown('of each batch is padding', throughput?.padding_share, percent),
     run.state === 'running' && training && ['time left', duration(training.eta_s)],
     cost && ['spent', dollars(cost.spent_usd)],
@@ -371,6 +371,38 @@ function modelsSection({models}) {
   return section('Models', table(['Model', '#Runs', '#p50', '#p99', 'Providers'], models, cellsOf));
 }
 
+function generationSection({generation}) {
+  return generation && section('Generation', figures([
+                                 ['requests', number(generation.requests)],
+                                 figureIfKnown('prompts in a request', generation.batch_size, rounded),
+                                 figureIfKnown('prompt tokens', generation.prompt_tokens, number),
+                                 ['generated tokens', number(generation.generated_tokens)],
+                                 figureIfKnown('to the first token, p50', generation.ttft_p50_ms, milliseconds),
+                                 figureIfKnown('to the first token, p99', generation.ttft_p99_ms, milliseconds),
+                                 figureIfKnown('between tokens, p50', generation.inter_token_p50_ms, milliseconds),
+                                 figureIfKnown('between tokens, p99', generation.inter_token_p99_ms, milliseconds),
+                                 ['of the time is prefill', percent(generation.prefill_share)],
+                                 figureIfKnown('MiB of KV cache', generation.kv_cache_mib, rounded),
+                                 figureIfKnown('per million tokens', generation.usd_per_million_tokens, dollars),
+                               ]));
+}
+
+const placeOf = (line) => line && `${line.file.split('/').pop()}:${line.line}`;
+
+function mapsSection({maps}) {
+  const cellsOf = (map) =>
+      [map.name, placeOf(map.line), map.cache?.replace('_', ' '), `${number(map.count)} ${map.unit}s`,
+       duration(map.total_s), rounded(map.per_s), number(map.workers)];
+  return section('Maps', table(['Map', 'Line', 'Cache', '#Count', '#Time', '#Per second', '#Workers'], maps, cellsOf));
+}
+
+function compilesSection({compiles}) {
+  const cellsOf =
+      (each) => [each.function, placeOf(each.line), each.reason, number(each.count), duration(each.total_s)];
+  return section(
+      'Compiles', table(['Function', 'Line', 'Why again', '#Count', '#Time'], compiles?.slice(0, 10), cellsOf));
+}
+
 function costSection({cost}) {
   return cost && section('Cost', figures([
                            ['per hour', dollars(cost.usd_per_hour)],
@@ -401,8 +433,10 @@ function runSection({run, quality, cost}) {
 }
 
 const parts = [
-  headline, keyFigures, fixesSection, otherFindingsSection, notCheckedSection, phasesSection, profileSection,
-  breakdownSection, stagesSection, hotLinesSection, overTimeSection, metricsSection, memorySection, gpusSection,
-  kernelsSection, modelsSection, costSection, messagesSection, runSection
+  headline,          keyFigures,    fixesSection,    otherFindingsSection, notCheckedSection,
+  generationSection, mapsSection,   compilesSection, phasesSection,        profileSection,
+  breakdownSection,  stagesSection, hotLinesSection, overTimeSection,      metricsSection,
+  memorySection,     gpusSection,   kernelsSection,  modelsSection,        costSection,
+  messagesSection,   runSection
 ];
 document.querySelector('main').replaceWith(el('main', {}, parts.map((part) => part(report))));

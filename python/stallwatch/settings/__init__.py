@@ -23,6 +23,7 @@ ONNX_SESSIONS = "onnxruntime.capi.onnxruntime_inference_collection"
 _INSTALLERS = {
     "torch": ("process", "loaders", "models", "recomputation", "optimizers"),
     "transformers.trainer": ("hugging_face",),
+    "transformers.generation.utils": ("generation",),
     ONNX_SESSIONS: ("onnx_sessions",),
 }
 
@@ -35,6 +36,8 @@ def start(words: str, is_trial: bool) -> None:
     for library, modules in _INSTALLERS.items():
         for module in modules:
             install_with(library, f"{__name__}.{module}")
+    install_with("datasets.arrow_dataset", __name__ + ".maps", "install_for_datasets")
+    install_with("joblib.parallel", __name__ + ".maps", "install_for_joblib")
 
 
 def install_with(library: str, module: str, function: str = "install") -> None:

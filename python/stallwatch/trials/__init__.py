@@ -8,6 +8,9 @@ from .. import settings
 def start() -> None:
     settings.install_with("torch", __name__ + ".torch_loop")
     settings.install_with(settings.ONNX_SESSIONS, __name__ + ".onnx_loop")
+    settings.install_with("transformers.generation.utils", __name__ + ".generation_loop")
+    for library in ("datasets.arrow_dataset", "joblib.parallel"):
+        settings.install_with(library, __name__ + ".map_loop")
     for library, function in (
         ("wandb", "disable_wandb"),
         ("mlflow.tracking._tracking_service.utils", "redirect_mlflow"),

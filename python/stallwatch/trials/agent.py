@@ -36,7 +36,7 @@ class Agent:
         self.loop = loop
         self.meter = Meter(loop.drain, lambda begins: self.send({"event": "pause", "begins": begins}))
         self.usual: dict[str, dict[str, float]] = {}  # This holds the sums of all blocks, for each set of settings.
-        self.is_answering = False
+        self.is_answering = self.is_released = False
         self.pid = os.getpid()
         # A socket's address is limited to 108 bytes, and the folder's path may be longer.
         folder = os.open(os.environ["STALLWATCH_TRIAL"], os.O_PATH)
@@ -55,8 +55,9 @@ class Agent:
         self.meter.end_step()
         self.is_answering = True
         try:
-            with contextlib.suppress(ConnectionError):
-                next(self.answers, None)
+            next(self.answers)
+        except (ConnectionError, StopIteration):
+            self.is_released = True
         finally:
             self.is_answering = False
 
@@ -128,6 +129,10 @@ _agent: Agent | None = None
 def current() -> Agent | None:
     """Returns the agent if what the job does now is to be timed."""
     return _agent if _agent is not None and _agent.pid == os.getpid() and not _agent.is_answering else None
+
+
+def has_begun() -> bool:
+    return _agent is not None
 
 
 def is_answering() -> bool:

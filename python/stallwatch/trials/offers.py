@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -245,7 +245,7 @@ def _find_line(name: str, job: Job) -> str | None:
     return lines.found.get(name if name in ("optimizer", "detect_anomaly", "empty_cache", "affinity") else "model")
 
 
-def list_offers(job: Job) -> list[Message]:
+def list_offers(job: Job, names: Iterable[str] = _OFFERS) -> list[Message]:
     def spell(value: object) -> str | None:
         return None if value is None else ("on" if value else "off") if isinstance(value, bool) else str(value)
 
@@ -258,7 +258,7 @@ def list_offers(job: Job) -> list[Message]:
             "along": offer.along,
             "line": offer.line or _find_line(name, job),
         }
-        for name in _OFFERS
+        for name in names
         if (offer := _make_offer(name, job))
         for to in dict.fromkeys(map(spell, offer.values))
         if to not in (spell(offer.current), state.wanted.get(name))

@@ -128,6 +128,7 @@ class TorchLoop:
 
 
 _training, _inference = TorchLoop(trains=True), TorchLoop(trains=False)
+generating: TorchLoop | None = None  # It is set while a call of `generate` is the step.
 _update_began = 0.0
 
 
@@ -198,7 +199,10 @@ def _see_call(root: models.Root, inputs: Any) -> None:
     # A call inside a backward pass only recomputes what a checkpoint dropped.
     if _is_unwatched() or _is_capturing() or torch._C._current_graph_task_id() != -1:
         return
-    if root.is_evaluating():
+    if generating is not None:
+        if root not in generating.calls:
+            generating.see_call(root, inputs)
+    elif root.is_evaluating():
         _pause()
     elif models.has_optimizer:
         _training.see_call(root, inputs)

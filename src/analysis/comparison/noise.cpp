@@ -49,6 +49,18 @@ std::vector<Chunk> steps_by_interval(const Run& run) {
 std::vector<Chunk> items_by_interval(ReportedRun recorded) {
   const auto& [run, report] = recorded;
   if (!report.throughput) return {};
+  if (report.maps_are_the_job || report.throughput->unit == "token") {
+    std::vector<Chunk> chunks;
+    for (const Totals& interval : run.intervals) {
+      for (const GenerationTotals& row : interval.generation)
+        chunks.push_back({static_cast<double>(row.decode_sequences), seconds(row.decode_ns)});
+      for (const MapTotals& row : interval.maps) {
+        if (report.maps_are_the_job && row.key() == report.maps.front().totals.key())
+          chunks.push_back({static_cast<double>(row.items), seconds(row.total_ns)});
+      }
+    }
+    return chunks;
+  }
   const auto last = std::ranges::find_last(report.stages, report.throughput->count, &StageReport::items);
   if (last.empty()) return {};
   const Wiring wiring(report.channels);

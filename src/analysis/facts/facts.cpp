@@ -2,8 +2,11 @@
 
 #include <algorithm>
 
+#include "analysis/facts/compiles.hpp"
+#include "analysis/facts/generation.hpp"
 #include "analysis/facts/gpus.hpp"
 #include "analysis/facts/imported_logs.hpp"
+#include "analysis/facts/maps.hpp"
 #include "analysis/facts/memory.hpp"
 #include "analysis/facts/metrics.hpp"
 #include "analysis/facts/models.hpp"
@@ -21,11 +24,15 @@
 namespace stallwatch {
 namespace {
 
-// Chooses the warm steps, else the time under load, else one thread's loop, else the flow of items.
+// Chooses the warm steps, else the time under load, generating or mapping, else one thread's loop, else the flow of
+// items.
 Intervals choose_stretch(const Run& run, Totals& whole) {
   if (!has_a_recorder(run)) return run.intervals;
   if (const auto steps = training_part(run.intervals); !steps.empty()) return steps;
   if (const auto served = serving_part(run.intervals); !served.empty() && whole.job.steps == 0) return served;
+  for (const auto find_part : {generating_part, mapping_part}) {
+    if (const auto part = find_part(run.intervals, whole); !part.empty()) return part;
+  }
   const auto serial = whole.job.steps == 0 ? serial_part(run.intervals, whole) : Intervals{};
   if (serial.empty()) {
     const auto flow = steady_part(run.intervals);
@@ -108,15 +115,16 @@ Facts::Facts(const Run& recorded) : run(recorded), whole(sum_of(run.intervals)) 
   pipeline = measure_pipeline(whole, steady);
   if (const auto found = steady.covered_ns >= kShortestJudged ? find_limit(steady, pipeline) : std::nullopt)
     limit.emplace(*found);
-  measured = {.run = summarize_run(run),
-              .throughput = measure_throughput(whole, steady, pipeline),
-              .stages = pipeline.stages,
-              .channels = pipeline.channels,
-              .ranges = measure_ranges(whole),
-              .resources = measure_resources(whole, pipeline),
-              .quality = assess_quality(run, whole),
-              .messages = collect_messages(run),
-              .last_events = run.last_events};
+  measured.run = summarize_run(run);
+  measured.throughput = measure_throughput(whole, steady, pipeline);
+  measured.stages = pipeline.stages;
+  measured.channels = pipeline.channels;
+  measured.ranges = measure_ranges(whole);
+  measured.compiles = measure_compiles(whole);
+  measured.resources = measure_resources(whole, pipeline);
+  measured.quality = assess_quality(run, whole);
+  measured.messages = collect_messages(run);
+  measured.last_events = run.last_events;
   measured.final_errors = find_final_errors(run, measured.messages);
   add_metrics(measured, whole);
   if (run.start.source == Source::log) {
@@ -137,6 +145,8 @@ Facts::Facts(const Run& recorded) : run(recorded), whole(sum_of(run.intervals)) 
   add_models(measured, run, whole);
   measured.profile = measure_profile(*this);
   add_server(measured, *this);
+  add_generation(measured, *this);
+  add_maps(measured, *this);
   if (!measured.training) measured.training = measure_steps_of_loss(run, measured);
   if (const auto epoch = std::ranges::find(measured.metrics, "epoch", &MetricTotals::name);
       measured.training && epoch != measured.metrics.end())

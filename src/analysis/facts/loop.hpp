@@ -32,6 +32,8 @@ struct TrainingLoop {
   [[nodiscard]] std::string setting(std::string_view name) const;  // empty if it was not seen
   [[nodiscard]] const StageReport* stage(std::string_view name) const;
   [[nodiscard]] std::optional<BlamedLine> line_in(const RankTotals& rank, Phase phase) const;
+  // Whether one jitted call does the whole step, which then counts as its forward pass.
+  [[nodiscard]] bool is_jitted() const { return setting("jitted_step") == "true"; }
   [[nodiscard]] bool is_on_gpu() const { return !setting("device").empty() && setting("device") != "cpu"; }
   [[nodiscard]] bool has_compiled() const {
     return setting("compile") == "true" || first().phase_ns[index_of(Phase::compile)] > 0;

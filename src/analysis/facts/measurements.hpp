@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "analysis/facts/profile_report.hpp"
+#include "analysis/facts/workloads.hpp"
 #include "timeline/run.hpp"
 
 namespace stallwatch {
@@ -178,6 +179,7 @@ struct Training {
   Figure cold_s;
   std::optional<PhaseFigures> device_phases;
   std::vector<RankReport> by_rank;  // empty if only the steps are known
+  bool is_jitted = false;           // One call does the whole step, and counts as forward.
   std::size_t lead = 0;             // in by_rank: the rank that holds the others, else the first
 };
 
@@ -380,6 +382,7 @@ struct Quality {
   std::vector<std::string> unseen;  // These are the recorder's and the hooks' own notes, as they were stored.
   Figure recording_ended_s;         // It is set if the job ran on after the recording ended.
   std::int64_t missing_ranks = 0;
+  std::string unfollowed;     // Much of its time is in this framework, which no hook follows.
   bool lacks_phases = false;  // It makes steps in a framework that no hook knows.
 };
 
@@ -400,7 +403,7 @@ struct UnjudgedTime {
   std::string stage;  // This stage was waiting or computing.
 };
 
-struct Measurements {
+struct Measurements : Workloads {
   RunSummary run;
   std::optional<Throughput> throughput;
   std::vector<StageReport> stages;  // in the order that items flow

@@ -45,8 +45,11 @@ RankReport describe_rank(const TrainingLoop& loop, const RankTotals& rank) {
   }
   const bool has_seen_input =
       rank.phase_ns[index_of(Phase::input)] + rank.phase_ns[index_of(Phase::worker_start)] != 0 ||
-      !loop.setting("workers").empty();
+      !loop.setting("workers").empty() || loop.is_jitted();
   if (!has_seen_input) report.phases[index_of(Phase::input)] = report.step_ms[index_of(Phase::input)] = std::nullopt;
+  for (const Phase part : {Phase::backward, Phase::optimizer}) {
+    if (loop.is_jitted()) report.phases[index_of(part)] = report.step_ms[index_of(part)] = std::nullopt;
+  }
   return report;
 }
 
@@ -96,6 +99,7 @@ Training count_laps(const Run& run, const RunSummary& facts, const LoopTotals& b
 
 Training measure_training(const TrainingLoop& loop, const RankTotals& lead) {
   Training training = count_steps(loop.run, loop.facts, lead);
+  training.is_jitted = loop.is_jitted();
   training.ranks = std::max(training.ranks, std::ssize(loop.ranks));
   // Often only the first rank has a progress bar.
   if (!training.total_steps && &lead != &loop.first()) {

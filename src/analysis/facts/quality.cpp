@@ -2,7 +2,9 @@
 
 #include <array>
 
+#include "analysis/facts/parts.hpp"
 #include "analysis/units.hpp"
+#include "timeline/frameworks.hpp"
 
 namespace stallwatch {
 
@@ -21,6 +23,11 @@ Quality assess_quality(const Run& run, const Totals& whole) {
   for (const Note& note : run.notes) {
     if (note.kind == NoteKind::hook) quality.hooks.push_back(note.text);
     if (note.kind == NoteKind::unseen) quality.unseen.push_back(note.text);
+  }
+  std::map<std::string_view, Nanos> by_frame;
+  for (const LineTotals& row : whole.lines) by_frame[row.known_frame] += row.part != kImports ? row.weight_ns : 0;
+  for (const auto& [module, seen] : kFrameworks) {
+    if (seen.empty() && 5 * by_frame[module] > whole.covered_ns - time_in_imports(whole)) quality.unfollowed = module;
   }
   return quality;
 }

@@ -29,7 +29,8 @@ void add_kernel_gains(Finding& finding, const Predictor& predictor, std::vector<
     }
   }
   for (Fix& fix : finding.fixes) {
-    if (fix.basis == Basis::replayed || !kernels.answers({as_change(fix)})) continue;
+    if (fix.basis == Basis::replayed || fix.setting == Setting::batch_size || !kernels.answers({as_change(fix)}))
+      continue;
     Prediction prediction = predictor.predict({as_change(fix)});
     if (!prediction.gain) continue;
     if (std::ranges::none_of(tried, [&](const Prediction& each) { return each.makes(prediction.changes); }))

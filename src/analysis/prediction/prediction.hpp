@@ -34,6 +34,7 @@ struct Decline {
     short_stretch,   // `amount` is its length in seconds.
     dropped_events,  // `amount` is their number.
     server,
+    maps,
     no_bottleneck,
     no_hooks,  // `subject` is the stage, as for the next three.
     few_items,

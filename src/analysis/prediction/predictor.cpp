@@ -133,7 +133,8 @@ void set_next_bottleneck(Gain& gain, const replay::Demands& demands, double time
 
 }  // namespace
 
-Predictor::Predictor(const Facts& facts, const DetailSource& source) : setup_(find_setup(facts)) {
+Predictor::Predictor(const Facts& facts, const DetailSource& source)
+    : setup_(find_setup(facts)), workloads_(facts.measured) {
   check_.decline = find_obstacle(facts);
   if (!check_.decline) read_windows(facts, source);
   if (!check_.decline) check_windows(facts);
@@ -294,6 +295,11 @@ std::expected<Predictor::Replayed, Decline> Predictor::replay_windows(const Chan
 Prediction Predictor::predict(const Changes& changes) const {
   Prediction prediction{.framework = setup_.framework, .is_python = setup_.is_python, .unit = setup_.unit};
   for (const replay::Change& change : changes) prediction.changes.push_back(with_current_value(change, setup_));
+  prediction.gain = changes.size() == 1 ? workloads_.estimate(changes.front()) : std::nullopt;
+  if (prediction.gain) {
+    prediction.is_estimate = true;
+    return prediction;
+  }
   if (kernels_ && kernels_->answers(changes)) {
     kernels_->predict(prediction);
     // The replay of threads and queues may still answer, from the GPU's busy time.

@@ -4,6 +4,7 @@
 #include <expected>
 
 #include "analysis/prediction/kernel_predictor.hpp"
+#include "analysis/prediction/workload_estimates.hpp"
 #include "replay/change.hpp"
 #include "replay/demand.hpp"
 #include "replay/engine.hpp"
@@ -75,6 +76,7 @@ class Predictor {
   replay::Vocabulary vocabulary_;
   ReplayCheck check_;
   std::optional<KernelPredictor> kernels_;
+  WorkloadEstimator workloads_;
   bool is_on_gpu_ = false;
   std::vector<Window> windows_;
   replay::Demands demands_;

@@ -27,6 +27,7 @@ std::optional<Decline> find_obstacle(const Facts& facts) {
   if (steady.job.dropped_events > 0)
     return {{.why = Why::dropped_events, .amount = static_cast<double>(steady.job.dropped_events)}};
   if (steady.job.steps == 0 && !serving_part(facts.run.intervals).empty()) return {{.why = Why::server}};
+  if (facts.measured.maps_are_the_job) return {{.why = Why::maps}};
   const StageReport* pacer = pacer_of(facts);
   if (pacer == nullptr) return {{.why = Why::no_bottleneck}};
   if (pacer->sampled) return {{.why = Why::no_hooks, .subject = pacer->name}};

@@ -42,10 +42,12 @@ Finding judge_training(const Facts& facts) {
   const TimeSplit time = trainer != nullptr ? trainer->time : TimeSplit{};
   if (time.device >= 0.5) return {.cause = Cause::device, .target = "gpu", .stage = kTrainer};
   constexpr std::array kWork{Phase::forward, Phase::backward, Phase::optimizer, Phase::other};
-  ModelBound bound{.is_on_gpu = loop.is_on_gpu()};
+  ModelBound bound{.is_on_gpu = loop.is_on_gpu(), .is_jitted = loop.is_jitted()};
   std::ranges::transform(kWork, bound.step_ms.begin(),
                          [&](Phase phase) { return ms_per_step(rank, warm_s(rank, phase)); });
-  const bool computes = time.computing + time.core_wait >= time.outside - ratio(exchange_s(rank), warm_s(rank));
+  // A jitted step computes on other threads, while the loop waits for its result.
+  const bool computes = (loop.is_jitted() && warm_share(rank, Phase::forward) >= 0.5) ||
+                        time.computing + time.core_wait >= time.outside - ratio(exchange_s(rank), warm_s(rank));
   return {.cause = computes ? Cause::stage_cpu : Cause::stage_wait,
           .priority = Priority::bound,
           .target = kTrainer,
@@ -98,7 +100,8 @@ Findings find_bottleneck(const Facts& facts) {
     return {judge_model(measured.models.front())};
   const bool is_importing = !measured.throughput && 2 * time_in_imports(facts.steady) > facts.steady.covered_ns;
   if (is_importing) return {no_verdict(Why::importing)};
-  Finding finding = facts.loop ? judge_training(facts) : judge_pipeline(facts);
+  const auto own = measured.server ? std::nullopt : judge_generation(facts).or_else([&] { return judge_maps(facts); });
+  Finding finding = own ? *own : facts.loop ? judge_training(facts) : judge_pipeline(facts);
   if (facts.device) finding = weigh_against_gpu(facts, *facts.device, std::move(finding));
   if (measured.server && !measured.training) return judge_server(facts, std::move(finding));
   return {std::move(finding)};

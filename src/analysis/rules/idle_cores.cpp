@@ -7,7 +7,9 @@
 
 namespace stallwatch {
 
-Findings find_idle_cores(const Facts& facts) {
+namespace {
+
+Findings find_small_pool(const Facts& facts) {
   // Operators that are too small to share out leave the stage in Python for much of its time.
   constexpr double kLargeOperators = 0.9;
   constexpr double kBusy = 0.7;
@@ -52,6 +54,15 @@ Findings find_idle_cores(const Facts& facts) {
   if (stage.hot_lines && !stage.hot_lines->empty())
     finding.line = {.owner = stage.name, .line = stage.hot_lines->front()};
   return {finding};
+}
+
+}  // namespace
+
+Findings find_idle_cores(const Facts& facts) {
+  Findings findings = find_idle_cores_in_maps(facts);
+  if (!facts.measured.maps_are_the_job || findings.empty())
+    std::ranges::move(find_small_pool(facts), std::back_inserter(findings));
+  return findings;
 }
 
 }  // namespace stallwatch

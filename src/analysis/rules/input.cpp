@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "analysis/rules/rules.hpp"
+#include "base/text.hpp"
 
 namespace stallwatch {
 namespace {
@@ -94,6 +95,24 @@ std::vector<Fix> loader_fixes(const Facts& facts, const TrainingLoop& loop, cons
                         ratio(input_s + own_s - after_s, warm_s(rank)))};
 }
 
+// A PyDataset's workers are threads, so only those that wait are sure to overlap.
+Fix more_keras_workers(const Facts& facts, const TrainingLoop& loop, double share, std::int64_t workers) {
+  constexpr double kMargin = 1.25;
+  constexpr double kMostWorkers = 16;
+  const auto now = static_cast<double>(workers);
+  const double loading = workers == 1 ? share : now;
+  const double wanted =
+      std::clamp(std::ceil(kMargin * ratio(loading, 1 - share)), 2 * now, std::max(kMostWorkers, 2 * now));
+  const StageReport* source = find_source(loop) != nullptr ? find_source(loop) : loop.stage(kTrainer);
+  const bool waits = source != nullptr && source->time.outside >= share / 2;
+  const std::string count = std::to_string(std::llround(wanted));
+  Fix fix = waits ? estimated_fix(facts, Setting::num_workers, count, 1 - std::max(1 - share, loading / wanted))
+                  : untested_fix(facts, Setting::num_workers, count);
+  fix.from = std::to_string(workers);
+  fix.line = parse_place(loop.setting("keras_line"));
+  return fix;
+}
+
 std::optional<Finding> find_starved_gpu(const Facts& facts, const TrainingLoop& loop) {
   const DeviceView* device = timeline_to_judge(facts);
   if (device == nullptr || device->shares.idle_for(Idle::input) < 0.15) return std::nullopt;
@@ -132,6 +151,16 @@ Finding explain_input_wait(const Facts& facts, const TrainingLoop& loop, const R
     finding.line = hottest_line(facts.whole, source->name, [&](const LineTotals& row) {
       return row.stage == source->name && row.rank == rank.rank && row.part != kImports;
     });
+  }
+  if (loop.is_jitted() && source == nullptr) {
+    finding.line = loop.line_in(rank, Phase::other);
+    wait.is_between_calls = true;
+  }
+  if (const std::int64_t workers = parse_integer(loop.setting("keras_workers")).value_or(0); workers > 0) {
+    finding.fixes = {more_keras_workers(facts, loop, finding.share, workers)};
+    wait.is_between_calls = false;
+    finding.evidence = wait;
+    return finding;
   }
   if (const auto workers = current_count(facts.measured.run, Setting::num_workers); workers && source != nullptr) {
     using enum InputWait::Workers;

@@ -25,6 +25,7 @@ double share_in_model(const Facts& facts) {
 }  // namespace
 
 Findings find_padding(const Facts& facts) {
+  if (facts.measured.generation && !facts.loop) return find_generation_padding(facts);
   // The batches still show padding that `--apply` trims, or that it has found the model to depend on.
   const auto is_settled = [](const RequestedSetting& each) {
     return each.name == "trim_padding" && (each.took_effect || each.reason);

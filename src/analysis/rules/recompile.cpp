@@ -1,4 +1,4 @@
-// torch.compile keeps compiling the model again.
+// torch.compile or JAX keeps compiling the same function again.
 #include "analysis/facts/samples.hpp"
 #include "analysis/rules/rules.hpp"
 
@@ -44,9 +44,43 @@ Finding find_between_calls(const Facts& facts, const std::string& stage) {
   return finding;
 }
 
+// JAX reports each compile, with what changed.
+Findings find_in_jax(const Facts& facts) {
+  // An operation outside jit is compiled once for each shape, which a model's set-up alone makes a few of.
+  constexpr std::int64_t kMoreThanSetUp = 8;
+  const auto& compiles = facts.measured.compiles;
+  const CompileReport& worst = *std::ranges::max_element(compiles, {}, &CompileReport::repeats_s);
+  double all_s = 0;
+  for (const CompileReport& each : compiles) all_s += each.repeats >= kMoreThanUsual ? each.repeats_s : 0;
+  Finding finding{
+      .cause = Cause::recompile, .priority = Priority::root_cause, .target = worst.function, .lost_s = all_s};
+  finding.share = std::min(ratio(all_s, facts.stretch.length()), 1.0);
+  if (const TrainingLoop* loop = facts.steady_loop()) finding = find_in_steps(*loop);
+  const bool is_in_steps = facts.steady_loop() != nullptr;
+  if (worst.repeats < (is_in_steps ? kMoreThanUsual : kMoreThanSetUp) || finding.share < kCostlyRecompiles ||
+      (is_in_steps && finding.count < kMoreThanUsual))
+    return {};
+  finding.count = worst.count;
+  finding.evidence = Recompiles{.function = worst};
+  finding.confidence = Confidence::high;
+  // Every compiled program is kept.
+  finding.explains = {Cause::memory_growth, Cause::slowdown};
+  if (worst.line)
+    finding.line = {.owner = "compile", .line = {.place = *worst.line, .share = ratio(worst.repeats_s, all_s)}};
+  if (finding.line) finding.line->line.place.function = worst.function;
+  if (worst.reason == CompileReason::shape || worst.reason == CompileReason::new_function) {
+    const Setting setting = worst.reason == CompileReason::shape ? Setting::fixed_shapes : Setting::jit_once;
+    finding.fixes = {estimated_fix(facts, setting, kOn, finding.share)};
+    finding.fixes.front().line = worst.line;
+  }
+  return {finding};
+}
+
 }  // namespace
 
 Findings find_recompile(const Facts& facts) {
+  if (!facts.measured.compiles.empty() && find_value(facts.measured.run.settings, "compiler") == "jax")
+    return find_in_jax(facts);
   if (facts.loop ? facts.steady_loop() == nullptr : !facts.limit) return {};
   Finding finding = facts.loop ? find_in_steps(*facts.loop) : find_between_calls(facts, facts.limit->stage.name);
   const NamedValues& settings = facts.measured.run.settings;

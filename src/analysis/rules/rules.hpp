@@ -43,6 +43,12 @@ Finding on_gpu(const DeviceView& device, Cause cause, double share, std::any evi
 // What limits a pipeline, by its totals and the replay; and what limits a server, given that.
 Finding judge_pipeline(const Facts& facts);
 Findings judge_server(const Facts& facts, Finding on_stages);
+// What bounds a job that mostly generates, or mostly maps over data. Each is empty for any other job.
+std::optional<Finding> judge_generation(const Facts& facts);
+std::optional<Finding> judge_maps(const Facts& facts);
+// These stand for `find_padding` and `find_idle_cores` in such jobs.
+Findings find_generation_padding(const Facts& facts);
+Findings find_idle_cores_in_maps(const Facts& facts);
 // What a job that its GPU limits could try. Only a profile gives its fixes a gain.
 Finding judge_busy_gpu(const Facts& facts, const DeviceView& device);
 // Whether the job trains with an optimizer that torch could fuse.

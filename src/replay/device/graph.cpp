@@ -185,8 +185,8 @@ class GraphBuilder {
   [[nodiscard]] bool blocks_for(const CallRecord& record, const WorkRecord& work) const {
     const std::string& name = names_[record.name];
     if (!name.contains("Memcpy") || work.begin > record.end) return false;
-    return !name.contains("Async") || (is_pageable(names_[work.name]) &&
-                                       (work.work == Work::download || work.end - work.begin > kClockSlack));
+    return !name.contains("Async") ||
+           (is_pageable(names_[work.name]) && (work.work == Work::download || work.end - work.begin > kClockSlack));
   }
 
   // A launch waits when the GPU's queue is full, which a replay with no such limit makes up for by itself.

@@ -158,16 +158,33 @@ OperatorCost cost_of(std::string_view name, std::string_view inputs) {
 }
 
 bool is_named_as_matmul(std::string_view name) {
-  return holds_any(name, {"gemm", "matmul", "_mm", "nvjet", "cutlass", "cijk_", "xmma", "triton_tem", "fmha", "flash",
-                          "attention", "attn", "mkl_linear", "linear_pointwise", "linear_dynamic", "quantized::linear",
-                          "convolution", "conv2d", "conv3d", "_rnn"}) &&
+  return holds_any(name, {"gemm",
+                          "matmul",
+                          "_mm",
+                          "nvjet",
+                          "cutlass",
+                          "cijk_",
+                          "xmma",
+                          "triton_tem",
+                          "fmha",
+                          "flash",
+                          "attention",
+                          "attn",
+                          "mkl_linear",
+                          "linear_pointwise",
+                          "linear_dynamic",
+                          "quantized::linear",
+                          "convolution",
+                          "conv2d",
+                          "conv3d",
+                          "_rnn"}) &&
          !holds_any(name, {"triton_poi", "triton_red", "triton_per"});
 }
 
 bool is_named_as_elementwise(std::string_view kernel) {
-  return holds_any(kernel, {"triton_poi", "triton_red", "triton_per", "at::native", "elementwise", "multi_tensor",
-                            "norm", "softmax", "cross_entropy", "rope", "rotary", "glu", "gelu", "silu", "dropout",
-                            "embedding", "adam", "cub::"});
+  return holds_any(
+      kernel, {"triton_poi", "triton_red", "triton_per", "at::native", "elementwise", "multi_tensor", "norm", "softmax",
+               "cross_entropy", "rope", "rotary", "glu", "gelu", "silu", "dropout", "embedding", "adam", "cub::"});
 }
 
 bool is_named_as_tf32(std::string_view kernel) { return holds_any(kernel, {"tf32", "tensorop_s", "s1688"}); }

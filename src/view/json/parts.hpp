@@ -68,6 +68,10 @@ Json json(const RunPart& part);
 Json json(const ProfileChange& change);
 Json profile_json(const Report& report);
 
+Json json(const GenerationReport& generation);
+Json json(const MapReport& map);
+Json json(const CompileReport& compile);
+
 Json json(const ComparedRun& run);
 Json json(const SpeedRatio& ratio);
 Json json(const Difference& difference);

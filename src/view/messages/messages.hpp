@@ -20,6 +20,11 @@ STALLWATCH_CAUSES(STALLWATCH_ROW)
 std::optional<Explanation> explain_training_work(const Finding& finding, const Report& report);
 std::optional<Explanation> explain_server(const Finding& finding, const Report& report);
 std::optional<Explanation> explain_costliest_operator(const Finding& finding, const Report& report);
+std::optional<Explanation> explain_generation_work(const Finding& finding, const Report& report);
+std::optional<Explanation> explain_map_work(const Finding& finding, const Report& report);
+// These two stand for `explain_padding` and `explain_idle_cores` where the finding has their evidence.
+Explanation explain_generation_padding(const GenerationPadding& padding, const Report& report);
+Explanation explain_idle_cores_in_map(const Finding& finding, const MapWork& work);
 
 // Returns the stage with that name, or an empty one if the report has none.
 const StageReport& stage_named(const Report& report, const std::optional<std::string>& name);

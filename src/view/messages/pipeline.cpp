@@ -77,6 +77,8 @@ Explanation in_its_pipeline(Explanation text, const Finding& finding, const Repo
 }
 
 std::optional<Explanation> explain_outside_pipelines(const Finding& finding, const Report& report) {
+  if (auto text = explain_generation_work(finding, report)) return text;
+  if (auto text = explain_map_work(finding, report)) return text;
   return explain_training_work(finding, report).or_else([&] { return explain_server(finding, report); }).or_else([&] {
     return explain_costliest_operator(finding, report);
   });

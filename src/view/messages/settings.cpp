@@ -52,7 +52,8 @@ Explanation explain_debug_mode(const Finding& finding, const Report& report) {
       std::format("Turn it off unless you are debugging: {}", code_for(mode.setting, framework_of(report.run), kOff))};
 }
 
-Explanation explain_padding(const Finding& finding, const Report& /*report*/) {
+Explanation explain_padding(const Finding& finding, const Report& report) {
+  if (const auto* own = finding.get_if<GenerationPadding>()) return explain_generation_padding(*own, report);
   const auto& padding = finding.get<Padding>();
   const bool is_trimmed = fix_for(finding, Setting::group_by_length) != nullptr;
   std::string remedy = is_trimmed
@@ -78,6 +79,7 @@ Explanation explain_affinity(const Finding& finding, const Report& /*report*/) {
 }
 
 Explanation explain_idle_cores(const Finding& finding, const Report& /*report*/) {
+  if (const auto* work = finding.get_if<MapWork>()) return explain_idle_cores_in_map(finding, *work);
   const auto& idle = finding.get<IdleCores>();
   const std::string stage = finding.target.value_or("");
   const std::string code = finding.fixes.empty() ? "" : code_of(finding.fixes.front());

@@ -1,6 +1,7 @@
 // Messages about what slows a training loop in one process.
 #include "view/messages/messages.hpp"
 #include "view/prediction.hpp"
+#include "view/workloads.hpp"
 
 namespace stallwatch {
 namespace {
@@ -8,6 +9,11 @@ namespace {
 Explanation explain_model_bound(const Finding& finding, const ModelBound& bound) {
   const auto& [forward, backward, optimizer, rest] = bound.step_ms;
   const bool computes = finding.cause == Cause::stage_cpu;
+  if (bound.is_jitted && computes) {
+    return {std::format("Compute-bound: {} of the time is in the jitted step.", format_percent(finding.share)),
+            std::format("A step spends {} in that call or waiting for its results, and {} on the rest of the loop.",
+                        format_milliseconds(forward), format_milliseconds(rest))};
+  }
   const std::string in_model = std::format("{} of {} is in the model", format_percent(finding.share),
                                            bound.is_on_gpu ? "the host's time" : "each step");
   return {.summary = !computes ? std::format("The training loop is mostly blocked (sleep or I/O), not computing; {}.",
@@ -31,11 +37,18 @@ std::string advise_on_input(const Finding& finding, const InputWait& wait, const
           "yields all of it.",
           assignment(*fix));
     }
+    if (fix->prediction.framework == Framework::keras)
+      return std::format(
+          "Pass {} to your PyDataset's base class. If {} computes in Python, add use_multiprocessing=True.",
+          assignment(*fix), work);
     return wait.workers == Workers::wait_outside
                ? std::format("Set {} to overlap the waits. If they are for storage, copy the data to a local disk.",
                              assignment(*fix))
                : std::format("Set {}, or make {} cheaper.", assignment(*fix), work);
   }
+  if (wait.is_between_calls)
+    return "If that line makes the batches, make them ahead on another thread or process, and read the loss less often "
+           "so that steps can overlap it. If it logs or plots, do that less often.";
   switch (wait.workers) {
     case Workers::keep_up:
       return "The workers keep up, and the cost is in passing batches on. Use larger batches, or fewer tensors in "
@@ -77,6 +90,24 @@ Explanation explain_pause(const Finding& finding, std::string_view plural, std::
       std::move(remedy)};
 }
 
+Explanation explain_jax_recompile(const Finding& finding, const CompileReport& function) {
+  const std::string reason = describe_reason(function);
+  const auto advise = [&] {
+    switch (function.reason) {
+      case CompileReason::shape: return "Pad each batch to one shape, or to a few buckets.";
+      case CompileReason::type: return "Give that argument one type, with jnp.asarray(value, dtype).";
+      case CompileReason::value: return "Take that argument out of static_argnums, and pass it as an array.";
+      case CompileReason::new_function: return "Define and jit the function once, outside the loop.";
+      default: return "Run with JAX_EXPLAIN_CACHE_MISSES=1 to see what changes.";
+    }
+  };
+  return {std::format("JAX keeps compiling {} again, which takes {} of the time.", function.function,
+                      format_percent(finding.share)),
+          std::format("It was compiled {} times, in {}{}. Each compiled program stays in memory.", function.count,
+                      format_duration(function.total_s), reason.empty() ? "" : ", because " + reason),
+          advise()};
+}
+
 std::string interval_option(Setting setting, const Report& report) {
   const Framework framework = framework_of(report.run);
   const bool has_an_option = framework == Framework::transformers || framework == Framework::lightning;
@@ -112,15 +143,19 @@ std::optional<Explanation> explain_training_work(const Finding& finding, const R
 
 Explanation explain_input(const Finding& finding, const Report& report) {
   const auto& wait = finding.get<InputWait>();
-  Explanation text{std::format("Training waits for its input, {} of the time.", format_percent(finding.share)),
-                   std::format("Each step waited {} for data.", format_milliseconds(wait.step_ms)),
-                   advise_on_input(finding, wait, report)};
+  Explanation text{
+      std::format("{} waits for its input, {} of the time.", name_activity(report.run), format_percent(finding.share)),
+      std::format("Each step waited {} for data.", format_milliseconds(wait.step_ms)),
+      advise_on_input(finding, wait, report)};
   if (const auto& onset = wait.onset) {
     text.summary = std::format("Training has waited for its input since about step {}, {} of the time.", onset->step,
                                format_percent(onset->share));
     text.evidence = std::format("From step {} each step waited {} for data, against {} before.", onset->step,
                                 format_milliseconds(onset->after_ms), format_milliseconds(onset->before_ms));
   }
+  if (wait.is_between_calls && !wait.onset)
+    text.evidence = std::format("For {} before each step the loop runs Python, and the device has nothing to do.",
+                                format_milliseconds(wait.step_ms));
   if (wait.is_seen_on_gpu) text.summary = gpu_headline(finding, report, "waits for input");
   text.evidence += describe_loader(wait, report);
   return text;
@@ -195,7 +230,8 @@ Explanation explain_evaluation(const Finding& finding, const Report& report) {
 }
 
 Explanation explain_recompile(const Finding& finding, const Report& /*report*/) {
-  const auto& [last_step, has_given_up] = finding.get<Recompiles>();
+  const auto& [last_step, has_given_up, function] = finding.get<Recompiles>();
+  if (function) return explain_jax_recompile(finding, *function);
   std::string evidence =
       finding.count == 0 ? ""
       : last_step
@@ -242,19 +278,24 @@ Explanation explain_slowdown(const Finding& finding, const Report& /*report*/) {
                 "or summed whole. Handle only the new part."};
 }
 
-Explanation explain_startup(const Finding& finding, const Report& /*report*/) {
+Explanation explain_startup(const Finding& finding, const Report& report) {
   constexpr std::array kRemedies{
       "Do the set-up once and keep its result: cache prepared data, and keep downloads (HF_HOME) on a local disk.",
       "Put the Python environment on a local disk, and import less.",
       "Keep the compiler's cache between runs (TORCHINDUCTOR_CACHE_DIR), or do not compile a run this short."};
   const auto& startup = finding.get<Startup>();
-  return {
+  Explanation text{
       std::format("Start-up takes {} of the run.", format_percent(finding.share)),
       std::format(
           "{} passed before training was under way: {} in imports, {} compiling, and {} in the script's own set-up.",
           format_duration(startup.setup_s + startup.imports_s + startup.compiling_s),
           format_duration(startup.imports_s), format_duration(startup.compiling_s), format_duration(startup.setup_s)),
       kRemedies[static_cast<std::size_t>(startup.largest)]};
+  if (report.maps.empty() || 2 * report.maps.front().total_s < startup.setup_s) return text;
+  const MapReport& map = report.maps.front();
+  text.evidence += std::format(" {} took {}.", map.totals.name, format_duration(map.total_s));
+  if (map.totals.cache > MapCache::hit) text.remedy = describe_missed_cache(map);
+  return text;
 }
 
 }  // namespace stallwatch

@@ -15,6 +15,7 @@ from .module_names import has_parameters
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
     from typing import Any
 
 # These match ProfileState in src/events/arena.hpp.
@@ -114,12 +115,17 @@ class Profile:
         try:
             if kineto is not None:
                 kineto.stop(path)
+                for measure in after_recording if path is not None and not kineto.is_muted else ():
+                    measure()
         finally:
             _native.set_profiling(False)
 
 
-_loops: dict[tuple[int, int], WarmupCounter] = {}  # The key is the thread and the id of the model, or of None for training.
+_loops: dict[
+    tuple[int, int], WarmupCounter
+] = {}  # The key is the thread and the id of the model, or of None for training.
 _profile: Profile | None = None
+after_recording: list[Callable[[], object]] = []  # These measure more, while the time still counts as profiled.
 _own_profilers: set[int] = set()
 _awaits_training = False  # Model calls were profiled as the job started, and it may go on to train.
 

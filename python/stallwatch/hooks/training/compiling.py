@@ -6,8 +6,10 @@ import sys
 
 from ... import _native
 from ..notes import note_setting
+from ..ownership import find_jobs_line
 from ..patching import patch
 from ..profiling import schedule
+from ..records import COMPILE, FIRST, UNKNOWN
 from . import steps
 
 TYPE_CHECKING = False
@@ -18,6 +20,7 @@ if TYPE_CHECKING:
 # Code is known by its place in the source, since dynamo's own numbers begin again after torch.compiler.reset().
 _compiled: set[tuple[str, int, str]] = set()
 _was_repeat = False
+_began = (0, "", "")  # This holds the time, function and line of the outermost frame's compile.
 _under_way: list[str] = []  # It holds the kind of the outermost compile.
 
 
@@ -35,12 +38,14 @@ def install(dynamo: Any) -> None:
 
 
 def _compiling_frame(code: CodeType, *_args: Any, **_keywords: Any) -> str | None:
-    global _was_repeat
+    global _was_repeat, _began
     if not _compiled:
         _make_way()
     place = (code.co_filename, code.co_firstlineno, code.co_name)
     _was_repeat = place in _compiled
     _compiled.add(place)
+    if not _under_way:
+        _began = (_native.now(), code.co_name, find_jobs_line(sys._getframe()))
     return _begin("frame", _was_repeat)
 
 
@@ -65,6 +70,11 @@ def _end(kind: str, *_outcome: Any) -> None:
         _under_way.clear()
         _native.set_compiler_looking(False)
         _native.end_compile()
+        if kind == "frame":
+            began, name, place = _began
+            _native.send_fields(
+                COMPILE, (_native.now() - began) // 1000, UNKNOWN if _was_repeat else FIRST, name, "", place
+            )
 
 
 def _make_way() -> None:

@@ -1,0 +1,1 @@
+"""Hooks on transformers' `generate`: each request, and in python/native/generation.cpp each of its tokens."""

@@ -1,0 +1,120 @@
+"""`num_proc` and `n_jobs`: give workers to each outermost map whose function can run in several processes."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import inspect
+import itertools
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from ..hooks.notes import note_limit
+from ..hooks.stages import name_of
+from . import state
+from .side_effects import find_side_effect
+
+_FEWEST_ROWS_EACH = 4
+
+# A trial sets these, to get each outermost call before it is made.
+see_map: Callable[[Any, dict[str, Any]], None] | None = None
+see_tasks: Callable[[Any, Iterator[Any]], Iterator[Any]] | None = None
+
+_thread = threading.local()
+
+
+def _is_inside() -> bool:
+    return bool(getattr(_thread, "is_inside", False))
+
+
+@contextlib.contextmanager
+def _inside() -> Iterator[None]:
+    _thread.is_inside = True
+    try:
+        yield
+    finally:
+        _thread.is_inside = False
+
+
+def _is_allowed(name: str, obstacle: str | None) -> bool:
+    if obstacle is None:
+        state.took_effect(name)
+    else:
+        note_limit(f"{name} was not given to one call, because {obstacle}")
+    return obstacle is None
+
+
+def find_obstacle_to_map(options: dict[str, Any]) -> str | None:
+    is_a_filter = name_of(options.get("function")).endswith("get_indices_from_mask_function")
+    if (options.get("with_rank") and not is_a_filter) or options.get("drop_last_batch"):
+        return "its result depends on how the rows are split among workers"
+    torch = sys.modules.get("torch")
+    if torch is not None and torch.cuda.is_initialized():
+        return "a forked worker cannot use the GPU"
+    if sys.modules["multiprocess"].current_process().daemon or sys.modules["multiprocessing"].current_process().daemon:
+        return "a daemon process cannot have workers"
+    return find_side_effect(options.get("function"), shares_arguments=False)
+
+
+def find_obstacle_to_task(task: Any) -> str | None:
+    try:
+        sys.modules["joblib.externals.loky.backend.reduction"].dumps(task)
+    except Exception as error:
+        return f"its tasks cannot be pickled ({state.describe(error)})"
+    return find_side_effect(getattr(task[0], "function", task[0]), shares_arguments=True)
+
+
+def install_for_datasets(module: Any) -> None:
+    original = module.Dataset.map
+    signature = inspect.signature(original)
+
+    @functools.wraps(original)
+    def map_with_workers(dataset: Any, *args: Any, **keywords: Any) -> Any:
+        if _is_inside():
+            return original(dataset, *args, **keywords)
+        options = dict(signature.bind(dataset, *args, **keywords).arguments)
+        del options["self"]
+        if see_map is not None:
+            see_map(dataset, options)
+        workers = int(state.value("num_proc") or 0)
+        if workers and len(dataset) >= _FEWEST_ROWS_EACH * workers:
+            obstacle = find_obstacle_to_map(options) if workers > 1 else None
+            if _is_allowed("num_proc", obstacle):
+                options["num_proc"] = workers if workers > 1 else None
+        with _inside():
+            return original(dataset, options.pop("function", None), **options)
+
+    if state.may_be_wanted("num_proc"):
+        module.Dataset.map = map_with_workers
+
+
+def install_for_joblib(module: Any) -> None:
+    make, call = module.Parallel.__init__, module.Parallel.__call__
+
+    @functools.wraps(make)
+    def make_with_workers(parallel: Any, *args: Any, **keywords: Any) -> None:
+        make(parallel, *args, **keywords)
+        if _is_inside() or parallel._backend.nesting_level or not hasattr(parallel, "_lock"):
+            return
+        parallel._stallwatch_own = (parallel.n_jobs, args, keywords)
+        parallel.n_jobs = int(state.value("n_jobs") or parallel.n_jobs)
+
+    @functools.wraps(call)
+    def call_if_safe(parallel: Any, iterable: Any) -> Any:
+        if _is_inside() or not hasattr(parallel, "_stallwatch_own"):
+            return call(parallel, iterable)
+        own = parallel._stallwatch_own[0]
+        if see_tasks is not None:
+            iterable = see_tasks(parallel, iter(iterable))
+        if parallel.n_jobs != own:
+            first = list(itertools.islice(tasks := iter(iterable), 1))
+            iterable = itertools.chain(first, tasks)
+            obstacle = find_obstacle_to_task(first[0]) if first and parallel.n_jobs > 1 else None
+            parallel.n_jobs = parallel.n_jobs if _is_allowed("n_jobs", obstacle) else own
+        with _inside():
+            return call(parallel, iterable)
+
+    if state.may_be_wanted("n_jobs"):
+        module.Parallel.__init__, module.Parallel.__call__ = make_with_workers, call_if_safe
