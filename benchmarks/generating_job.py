@@ -12,7 +12,10 @@ from typing import Any
 import torch
 from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForSeq2SeqLM, AutoTokenizer
 
-PROMPTS = [f"Write a short story about {count} ships that sailed to a distant island, and what they found" for count in range(10, 26)]
+PROMPTS = [
+    f"Write a short story about {count} ships that sailed to a distant island, and what they found"
+    for count in range(10, 26)
+]
 NEW_TOKENS = 24
 
 

@@ -82,7 +82,9 @@ void begin_call_in_loop(JitFunction& function) {
   constexpr Nanos kWorthAsking = 50 * kMicrosecond;
   auto& phases = tracker.phases();
   const std::int64_t step = tracker.position();
-  const bool is_in_step = function.trains || (step > 0 && std::exchange(function.called_at_step, step) == step - 1);
+  // An evaluation begins once the steps that were queued before it are done.
+  const bool is_in_step = function.trains || (step > 0 && std::exchange(function.called_at_step, step) == step - 1) ||
+                          (!jit.is_evaluating && is_device_busy());
   if (!is_in_step) {
     if (!std::exchange(jit.is_evaluating, true)) tracker.enter(Phase::evaluation);
   } else if (std::exchange(jit.is_evaluating, false)) {

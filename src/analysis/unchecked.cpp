@@ -41,7 +41,8 @@ std::vector<Unchecked> find_unchecked(const Facts& facts, const std::vector<Fix>
 
 bool can_be_tuned(const Facts& facts, const Report& report) {
   const auto is_tunable = [](const Fix& fix) { return traits_of(fix.setting).values != nullptr; };
-  if (find_value(report.run.settings, "compiler") == "jax") return false;
+  if (find_value(report.run.settings, "compiler") == "jax" || framework_of(report.run) == Framework::keras)
+    return false;
   if (report.maps_are_the_job) return report.run.requested.empty() && std::ranges::any_of(report.fixes, is_tunable);
   const bool has_steps = facts.loop || (!report.models.empty() && !report.server);
   const bool has_settings = report.verdict.priority == Priority::bound ||

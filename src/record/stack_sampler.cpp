@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <ranges>
 
+#include "timeline/blame.hpp"
+
 namespace stallwatch {
 
 void StackSampler::sample(WatchedProcess& process, const WatchedThread& thread, Nanos now, Nanos weight) {
@@ -11,7 +13,7 @@ void StackSampler::sample(WatchedProcess& process, const WatchedThread& thread, 
   std::optional<Stack> stack;
   for (int tries = 0; !stack && tries < kTries; ++tries) stack = process.stack_reader->read(thread.python_state);
   if (!stack || stack->empty()) return;
-  count_sample(process.stack_reader->has_cut_the_last(), now);
+  count_sample(process.stack_reader->has_cut_the_last() && !is_importing(*stack), now);
   on_record_.insert(thread.label.id);
   journal_.add(StackSample{.time_ns = now,
                            .thread = thread.label.id,

@@ -69,7 +69,7 @@ struct MapTotals {
   Nanos first_ns = 0;
   Nanos last_ns = 0;
 
-  [[nodiscard]] auto key() const { return std::tie(name, place, workers, cache); }
+  [[nodiscard]] auto key() const { return std::tie(name, place, function, workers, cache); }
   bool operator==(const MapTotals&) const = default;
 };
 

@@ -94,8 +94,11 @@ std::string describe_lack_of_fixes(const Report& report) {
     return tried.empty() ? "" : std::format("Simulated {}: none gains 5%.", join(tried, " and "));
   }
   // Nobody expects a prediction for a server, a trace or a job with no verdict.
-  const bool is_expected = !report.server && !report.maps_are_the_job && !report.generation && report.verdict.cause != Cause::unknown && !report.quality.hooks.empty();
-  return (decline->casts_doubt() && !report.generation) || is_expected ? "No prediction: " + describe_decline(*decline) + '.' : "";
+  const bool is_expected = !report.server && !report.maps_are_the_job && !report.generation &&
+                           report.verdict.cause != Cause::unknown && !report.quality.hooks.empty();
+  return (decline->casts_doubt() && !report.generation) || is_expected
+             ? "No prediction: " + describe_decline(*decline) + '.'
+             : "";
 }
 
 void draw_fixes(Lines& lines, const Report& report, Style style) {

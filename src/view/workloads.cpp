@@ -55,7 +55,8 @@ const char* name_of(MapCache cache) {
 std::string describe_missed_cache(const MapReport& map) {
   switch (map.totals.cache) {
     case MapCache::no_file:
-      return "The map missed the cache. If that happens in every run, the function or what it refers to changes each time.";
+      return "The map missed the cache. If that happens in every run, the function or what it refers to changes each "
+             "time.";
     case MapCache::in_memory:
       return "The map's result is never cached, because its dataset is in memory; save_to_disk would keep it.";
     case MapCache::disabled: return "The map missed the cache, because caching is switched off for it.";

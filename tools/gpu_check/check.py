@@ -1,7 +1,7 @@
 """Checks stallwatch on a GPU, with no network: python3 check.py [--output FILE] [--keep FOLDER] [NAME...]
 
 The checks of training need a python3 whose torch has CUDA, and are recorded as skipped without one. Those of
-`predict` and `tune` also need torchvision and transformers.
+`predict`, `profile`, `generation` and `tune` also need torchvision and transformers.
 """
 
 from __future__ import annotations
@@ -240,6 +240,26 @@ def predictions(model: str, machine: Machine) -> Figures:
     return expect(is_near, {"pairs": pairs, "profiles": profiles, "times": times})
 
 
+def after_profile(machine: Machine) -> Figures:
+    printed = machine.call("stallwatch", "run", "--quiet", "--profile", "--", sys.executable, HERE / "after_profile.py")
+    did, report = json.loads(printed), json.loads(machine.call("stallwatch", "report", "--json"))
+    figures = {"steps": report["training"]["steps"], "profiled": report["profile"]["steps"], **did, **judged(report)}
+    return expect(did["kernels"] > 0 and figures["steps"] == 400 + 2 + 3 + 500, figures)
+
+
+def generation(machine: Machine) -> Figures:
+    figures = {}
+    for size in ("1", "32"):
+        did, report = machine.record(sys.executable, HERE / "generate.py", size)
+        figures[size] = {"own": did, "fixes": report["fixes"], **report["generation"], **judged(report)}
+    is_right = all(
+        [each[count] == each["own"][count] for count in ("prompt_tokens", "generated_tokens")] == [True, True]
+        and abs(each["tokens_per_s"] / each["own"]["per_s"] - 1) < 0.03
+        for each in figures.values()
+    )
+    return expect(is_right and figures["1"]["verdict"]["cause"] == "small_batch", figures)
+
+
 def tuning(model: str, variant: str, machine: Machine) -> Figures:
     """Tunes one of the models, and then times it in separate runs, untuned and with all the winners."""
     job = [sys.executable, str(HERE / "models.py"), model]
@@ -281,6 +301,8 @@ CHECKS: dict[str, Callable[[Machine], Figures]] = {
     "train_overhead": overhead,
     "train_settings": settings,
     **{f"predict_{model}": partial(predictions, model) for model in PROFILED_MODELS},
+    "profile_then_graph": after_profile,
+    "generation": generation,
     "tune_resnet18": partial(tuning, "resnet18", "bf16"),
     "tune_gpt2": partial(tuning, "gpt2", "eager"),
     "tune_distilbert": partial(tuning, "distilbert", "bf16,empty_cache"),
@@ -324,7 +346,9 @@ def main() -> int:
         results: Figures = {}
         for name in options.names or CHECKS:
             is_possible = (
-                has_models if name.startswith(("tune", "predict")) else has_torch or not name.startswith("train")
+                has_models
+                if name.startswith(("tune", "predict", "profile", "generation"))
+                else has_torch or not name.startswith("train")
             )
             results[name] = attempt(CHECKS[name], machine) if is_possible else {"result": "skipped"}
             print(f"{results[name]['result']:<8}{name}", flush=True)

@@ -81,7 +81,7 @@ def capture(step: Callable[[], torch.Tensor]) -> Callable[[], torch.Tensor]:
     with torch.cuda.graph(graph):
         loss = step()
 
-    def replay() -> torch.Tensor:
+    def replay(_keeps_the_model_alive: object = step) -> torch.Tensor:
         graph.replay()
         return loss
 

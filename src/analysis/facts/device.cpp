@@ -58,10 +58,17 @@ bool view_timed(DeviceView& view, const DeviceRecords& records) {
   Nanos most_busy = 0;
   for (const DeviceTotals& device : view.totals.devices)
     most_busy = std::max(most_busy, device.timing == timing ? device.busy_ns : 0);
+  // Events time only a sample of short steps, which stands for many times its own length.
+  constexpr Nanos kLengthForEachTimed = 20;
+  const auto judged_ns = [&](const DeviceTotals& device) {
+    return timing == Timing::events
+               ? std::min(kLengthForEachTimed * device.span_ns, std::max(view.totals.covered_ns, device.span_ns))
+               : device.span_ns;
+  };
   std::vector<std::pair<const DeviceTotals*, DeviceShares>> devices;
   for (const DeviceTotals& device : view.totals.devices) {
     const bool is_a_bystander = device.rank == kNoRank && device.busy_ns < most_busy;
-    if (device.timing == timing && !is_a_bystander && device.span_ns >= (is_imported ? 1 : kShortestJudged))
+    if (device.timing == timing && !is_a_bystander && judged_ns(device) >= (is_imported ? 1 : kShortestJudged))
       devices.emplace_back(&device, shares_of(device, find_gpu(view.totals, device.uuid)));
   }
   if (devices.empty()) return false;
@@ -75,7 +82,7 @@ bool view_timed(DeviceView& view, const DeviceRecords& records) {
   const GpuTotals* gpu = find_gpu(view.totals, view.timed->uuid);
   const bool is_checked = timing == Timing::trace || (gpu != nullptr && gpu->own_utilization_pct()) ||
                           view.shares.idle_for(Idle::launch) + view.shares.idle_for(Idle::sync) < 0.1;
-  view.is_sure = is_checked && view.timed->span_ns >= (is_imported ? kShortestJudged : kSecond / 2);
+  view.is_sure = is_checked && judged_ns(*view.timed) >= (is_imported ? kShortestJudged : kSecond / 2);
   if (is_imported) view.length_s = seconds(view.timed->span_ns);
   return true;
 }

@@ -76,7 +76,8 @@ void add_maps(Measurements& measured, const Facts& facts) {
   Throughput rate{.unit = kUnits[std::to_underlying(unit)]};
   Nanos total_ns = 0;
   for (const MapTotals& row : rows) {
-    rate.count += row.unit == unit ? row.items : 0;
+    // Any row is like any other, but one function's tasks are not like another's.
+    rate.count += row.unit == unit && (unit == MapUnit::row || row.function == rows.front().function) ? row.items : 0;
     total_ns += row.total_ns;
   }
   if (rate.count > 0) rate.per_s = ratio(rate.count, seconds(total_ns));

@@ -34,7 +34,7 @@ struct GenerationReport {
   double finished_share = 0;        // This is of the decoded positions.
   double prompt_padding_share = 0;  // This is of the prompts' positions.
   bool is_on_gpu = false;
-  bool is_the_job = false;  // The job mostly generates, and does not train.
+  bool is_the_job = false;             // The job mostly generates, and does not train.
   std::map<double, double> product_s;  // A profile has timed a step's matrix products for these numbers of rows.
   GenerationTotals steady;
 };

@@ -59,8 +59,8 @@ std::vector<Prediction> estimate_gains(Findings& findings, const Facts& facts, c
     if (predictor != nullptr && predictor->kernels()) add_kernel_gains(finding, *predictor, tried);
     for (Fix& fix : finding.fixes) {
       // A job that has several workers already must have split its data among them.
-      fix.needs_sharding = fix.setting == Setting::num_workers && parse_integer(fix.to) > 1 &&
-                           current_count(facts.measured.run, Setting::num_workers) < 2 &&
+      fix.needs_sharding = fix.setting == Setting::num_workers && fix.prediction.framework != Framework::keras &&
+                           parse_integer(fix.to) > 1 && current_count(facts.measured.run, Setting::num_workers) < 2 &&
                            find_value(facts.measured.run.settings, "iterable_dataset") == "true";
     }
     std::erase_if(finding.fixes, [&](const Fix& fix) {

@@ -40,8 +40,9 @@ class ProductTimes {
   }
 
   [[nodiscard]] double at(double rows) const {
-    const auto above = std::prev(times_.end())->first <= rows ? std::prev(times_.end())
-                                                              : times_.upper_bound(std::max(rows, times_.begin()->first));
+    const auto above = std::prev(times_.end())->first <= rows
+                           ? std::prev(times_.end())
+                           : times_.upper_bound(std::max(rows, times_.begin()->first));
     const auto below = std::prev(above);
     return std::lerp(below->second, above->second, (rows - below->first) / (above->first - below->first));
   }
@@ -67,12 +68,17 @@ Gain estimate_batch(const GenerationReport& generation, double batch_size, std::
     const ProductTimes products(generation, threads, doubt);
     const double scale = std::min(ratio(0.95 * step_s, products.at(rows)), 1.0);
     const double each = generation.is_on_gpu ? doubt * kRestForEachRow / 10 : doubt * kRestForEachRow;
-    const double rest_s = (step_s - (scale * products.at(rows))) * (1 + (each * ((rows * factor) - 1))) / (1 + (each * (rows - 1)));
-    const double new_step_s = row.uncached_requests > 0 ? step_s * (1 + (0.8 * (factor - 1))) : rest_s + (scale * products.at(rows * factor));
+    const double rest_s =
+        (step_s - (scale * products.at(rows))) * (1 + (each * ((rows * factor) - 1))) / (1 + (each * (rows - 1)));
+    const double new_step_s =
+        row.uncached_requests > 0 ? step_s * (1 + (0.8 * (factor - 1))) : rest_s + (scale * products.at(rows * factor));
     // Prefill grows by its further positions in the layers, or as a whole if it is mostly an encoder's work.
-    const double position_s = (products.at(64) - products.at(32)) / 32 * ratio(row.body_kiloweights, row.body_kiloweights + row.head_kiloweights);
-    const double growing_s = std::clamp(ratio(row.prompt_positions, row.requests) * position_s, prefill_s - (2 * step_s), prefill_s);
-    return ratio(factor * (prefill_s + (steps * step_s)), prefill_s + ((factor - 1) * growing_s) + (new_steps * new_step_s));
+    const double position_s = (products.at(64) - products.at(32)) / 32 *
+                              ratio(row.body_kiloweights, row.body_kiloweights + row.head_kiloweights);
+    const double growing_s =
+        std::clamp(ratio(row.prompt_positions, row.requests) * position_s, prefill_s - (2 * step_s), prefill_s);
+    return ratio(factor * (prefill_s + (steps * step_s)),
+                 prefill_s + ((factor - 1) * growing_s) + (new_steps * new_step_s));
   };
   constexpr double kDoubt = 1.5;
   const double margin = generation.product_s.empty() ? 1.15 : 1.2;

@@ -98,7 +98,7 @@ std::vector<Fix> loader_fixes(const Facts& facts, const TrainingLoop& loop, cons
 // A PyDataset's workers are threads, so only those that wait are sure to overlap.
 Fix more_keras_workers(const Facts& facts, const TrainingLoop& loop, double share, std::int64_t workers) {
   constexpr double kMargin = 1.25;
-  constexpr double kMostWorkers = 16;
+  constexpr double kMostWorkers = 8;
   const auto now = static_cast<double>(workers);
   const double loading = workers == 1 ? share : now;
   const double wanted =
@@ -154,6 +154,7 @@ Finding explain_input_wait(const Facts& facts, const TrainingLoop& loop, const R
   }
   if (loop.is_jitted() && source == nullptr) {
     finding.line = loop.line_in(rank, Phase::other);
+    if (finding.line) finding.line->owner = name_of(Phase::input);
     wait.is_between_calls = true;
   }
   if (const std::int64_t workers = parse_integer(loop.setting("keras_workers")).value_or(0); workers > 0) {

@@ -31,6 +31,8 @@ Finding about_map(const Facts& facts, Cause cause, const MapReport& map) {
                                   : row.part == map.totals.name || (map.line && row.function == map.totals.function);
   };
   finding.line = hottest_line(facts.whole, map.totals.name, is_in_it);
+  // A worker that runs only a library's code has no line of the job's.
+  if (finding.line && finding.line->line.place.file.contains("-packages/")) finding.line.reset();
   finding.stage = map.totals.workers > 1 ? map.totals.function : "main";
   return finding;
 }

@@ -11,13 +11,20 @@ Findings find_startup(const Facts& facts) {
   if (!facts.loop || facts.run.is_excerpt) return {};
   const TrainingLoop& loop = *facts.loop;
   const RankTotals& rank = loop.first();
-  const double compile_s = seconds(rank.phase_ns[index_of(Phase::compile)]);
-  const double setup_s = seconds(rank.began_ns.value_or(0) + rank.phase_ns[index_of(Phase::startup)]);
+  double compile_s = seconds(rank.phase_ns[index_of(Phase::compile)]);
+  double setup_s = seconds(rank.began_ns.value_or(0) + rank.phase_ns[index_of(Phase::startup)]);
 
   const auto first_step =
       std::ranges::find_if(loop.run.intervals, [](const Totals& each) { return each.job.steps > 0; });
   const Totals before =
       sum_of({loop.run.intervals.begin(), first_step + (first_step != loop.run.intervals.end() ? 1 : 0)});
+  // JAX compiles a model's initialization and its first step before the loop is known to train.
+  for (const CompileTotals& row : before.compiles) {
+    const double time_s =
+        find_value(loop.facts.settings, "compiler") == "jax" ? std::min(seconds(row.total_ns), setup_s) : 0;
+    compile_s += time_s;
+    setup_s -= time_s;
+  }
   const auto is_on_the_way = [&](const LineTotals& row) {
     return row.stage == "main" || row.stage == kTrainer || row.stage.ends_with(".py");
   };

@@ -282,7 +282,8 @@ Explanation explain_startup(const Finding& finding, const Report& report) {
   constexpr std::array kRemedies{
       "Do the set-up once and keep its result: cache prepared data, and keep downloads (HF_HOME) on a local disk.",
       "Put the Python environment on a local disk, and import less.",
-      "Keep the compiler's cache between runs (TORCHINDUCTOR_CACHE_DIR), or do not compile a run this short."};
+      "Keep the compiler's cache between runs (TORCHINDUCTOR_CACHE_DIR, JAX_COMPILATION_CACHE_DIR), or do not compile "
+      "a run this short."};
   const auto& startup = finding.get<Startup>();
   Explanation text{
       std::format("Start-up takes {} of the run.", format_percent(finding.share)),

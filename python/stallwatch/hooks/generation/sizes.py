@@ -48,7 +48,9 @@ def time_products(model: Any) -> None:
     """Times a step's matrix products on zeros, for several batch sizes. A profile on a CPU ends with this."""
     torch = sys.modules["torch"]
     weights = [(each._parameters["weight"], isinstance(each, torch.nn.Linear)) for _, each in _list_layers(model)]
-    if not weights or not all(readings.is_readable(each) and each.is_cpu and each.is_floating_point() for each, _ in weights):
+    if not weights or not all(
+        readings.is_readable(each) and each.is_cpu and each.is_floating_point() for each, _ in weights
+    ):
         return
     total = sum(each.numel() for each, _ in weights)
     # The rest of a large model is taken to be like its first layers.

@@ -52,7 +52,12 @@ def _timed(event: str, duration: float, *_args: Any, fun_name: Any = "", **_keyw
         # Outside jit, each operation is compiled for each shape that it meets.
         name = str(fun_name).removeprefix("jit").strip("_()") or "an operation"
         key = (name, find_jobs_line(sys._getframe()))
-        _report(*key, FIRST if key not in _operations else UNKNOWN if name in _CONTROL_FLOW else SHAPE, "", sum(last - first for first, last in spans))
+        _report(
+            *key,
+            FIRST if key not in _operations else UNKNOWN if name in _CONTROL_FLOW else SHAPE,
+            "",
+            sum(last - first for first, last in spans),
+        )
         _operations.add(key)
 
 
@@ -64,7 +69,9 @@ def _report(name: str, place: str, reason: int, detail: str, time: int) -> None:
     _native.send_fields(COMPILE, time // 1000, reason, name, _details.setdefault((name, reason), detail), place)
 
 
-def report_call(name: str, names: list[str], leaves: list[tuple[trees.Path, Any]], is_new_object: bool, time: int) -> None:
+def report_call(
+    name: str, names: list[str], leaves: list[tuple[trees.Path, Any]], is_new_object: bool, time: int
+) -> None:
     """Call it once a jitted function has returned. `names` are those of its arguments.
 
     All of the call's `time` counts, since it only launches the compiled program.

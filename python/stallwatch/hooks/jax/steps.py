@@ -69,11 +69,15 @@ def _name_arguments(function: Any, count: int, keywords: tuple[str, ...]) -> lis
 
 
 @callback
-def look_at_jit_call(jitted: Any, arguments: tuple[Any, ...], keywords: tuple[str, ...] | None, result: Any, time: int) -> None:
+def look_at_jit_call(
+    jitted: Any, arguments: tuple[Any, ...], keywords: tuple[str, ...] | None, result: Any, time: int
+) -> None:
     name, leaves = _name_function(jitted._fun), trees.list_leaves(arguments)
     is_new_object = name in _latest and _latest[name]() is not jitted
     _latest[name] = weakref.ref(jitted)
-    compiles.report_call(name, _name_arguments(jitted._fun, len(arguments), keywords or ()), leaves, is_new_object, time)
+    compiles.report_call(
+        name, _name_arguments(jitted._fun, len(arguments), keywords or ()), leaves, is_new_object, time
+    )
     trains, _thread_state.has_differentiated = _thread_state.has_differentiated, False
     if not (trains or name in _batch_sizes or name in also_steps):
         return

@@ -45,17 +45,21 @@ def _name_task(function: Any) -> str:
 
 
 def _find_entry(frame: Any) -> str | None:
-    """Returns the name of the class or function of scikit-learn's that the job has called, if that led here."""
+    """Returns what has the `n_jobs`: the nearest of scikit-learn's estimators, or else the function that the job called."""
     entry = None
     while frame is not None and not is_the_jobs(frame.f_code.co_filename):
         code = frame.f_code
-        is_named = code.co_name not in ("wrapper", "wrapped", "inner_f", "__call__")
-        entry = frame if is_named and package_of(code.co_filename) == "sklearn" else entry
+        if package_of(code.co_filename) == "sklearn" and code.co_name not in (
+            "wrapper",
+            "wrapped",
+            "inner_f",
+            "__call__",
+        ):
+            if code.co_varnames[:1] == ("self",):
+                return type(frame.f_locals["self"]).__name__
+            entry = code.co_name
         frame = frame.f_back
-    if entry is None:
-        return None
-    is_a_method = entry.f_code.co_varnames[:1] == ("self",)
-    return type(entry.f_locals["self"]).__name__ if is_a_method else str(entry.f_code.co_name)
+    return entry
 
 
 def _calling(parallel: Any, *_args: Any, **_keywords: Any) -> Any:

@@ -11,11 +11,26 @@ from .module_names import ModuleNames
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
     from typing import Any
 
 # src/import/torch_trace.cpp looks for these two.
 _STEP_EDGE = "stallwatch::step"
 _MODULE = "nn.Module: "
+_FIRST_CUDA_TO_DETACH = (12, 6)
+
+has_captured_graphs = False
+
+
+def _call_with_variable(name: str, value: str | None, function: Callable[[], Any]) -> Any:
+    """The job's own value has priority, and `os.environ` never shows ours."""
+    if value is None or name in os.environ:
+        return function()
+    putenv(name, value)
+    try:
+        return function()
+    finally:
+        unsetenv(name)
 
 
 class Kineto:
@@ -34,14 +49,7 @@ class Kineto:
         self._wait_for_gpu()
         _native.yield_cupti()  # CUPTI has room for one tracer.
         # Kineto reads this once, as it starts, and would otherwise announce each stage on stderr.
-        is_ours = "KINETO_LOG_LEVEL" not in os.environ
-        if is_ours:
-            putenv("KINETO_LOG_LEVEL", "6")
-        try:
-            torch._C._autograd._prepare_profiler(*self._arguments)
-        finally:
-            if is_ours:
-                unsetenv("KINETO_LOG_LEVEL")
+        _call_with_variable("KINETO_LOG_LEVEL", "6", lambda: torch._C._autograd._prepare_profiler(*self._arguments))
 
     def record(self) -> None:
         self._wait_for_gpu()
@@ -63,8 +71,8 @@ class Kineto:
         if self._open.pop(id(annotation), None) is not None:
             annotation.__exit__(None, None, None)
 
-    def stop(self, path: bytes | None) -> None:
-        """Writes the trace to the path, or discards it."""
+    def stop(self, path: bytes | None, goes_on: bool) -> None:
+        """Writes the trace to the path, or discards it. `goes_on` says that the job's loop is still running."""
         if not self.is_recording:
             self.record()  # A profiler that is only prepared cannot be stopped.
         self.is_recording = False
@@ -77,7 +85,8 @@ class Kineto:
             if path is not None:
                 self._wait_for_gpu()
         finally:
-            result = self._torch._C._autograd._disable_profiler()
+            detaches = "1" if goes_on and self._may_detach() else None
+            result = _call_with_variable("TEARDOWN_CUPTI", detaches, self._torch._C._autograd._disable_profiler)
         if path is not None:
             result.save(os.fsdecode(path))
 
@@ -85,6 +94,11 @@ class Kineto:
         """Records no more operators. A forked worker would otherwise add to the recording for as long as it lives."""
         self.is_muted = True
         self._torch._C._autograd._enable_record_function(False)
+
+    def _may_detach(self) -> bool:
+        """Attached, CUPTI slows every launch. Kineto detaches it in the job's next CUDA call."""
+        version = tuple(map(int, (self._torch.version.cuda or "0").split(".")[:2]))
+        return self.has_gpu and version >= _FIRST_CUDA_TO_DETACH and not has_captured_graphs
 
     def _wait_for_gpu(self) -> None:
         if self.has_gpu:

@@ -74,7 +74,7 @@ class Profile:
             self.steps += 1
             age_s = _seconds_since(self.began)
             if age_s >= _LONGEST_S or (self.steps >= 3 and age_s >= 0.15) or self.steps == 20:
-                self.end(_WRITTEN)
+                self.end(_WRITTEN, goes_on=True)
 
     def _begin(self) -> None:
         self.attempts += 1
@@ -95,26 +95,26 @@ class Profile:
         if self.steps > 0:
             self.end(_WRITTEN)
         elif failure == _LOST_TO_PAUSES and self.attempts < _MOST_ATTEMPTS:
-            self._stop(None)
+            self._stop(None, goes_on=False)
         else:
             self.end(failure)
 
-    def end(self, outcome: int) -> None:
+    def end(self, outcome: int, goes_on: bool = False) -> None:
         global _profile, _awaits_training
         _profile = None
         _awaits_training = self.is_asked_for_at_start and self.loop[1] != id(None)
         try:
-            self._stop(self.path if outcome == _WRITTEN else None)
+            self._stop(self.path if outcome == _WRITTEN else None, goes_on)
         except Exception as error:
             note(UNSEEN, f"torch's profiler raised {describe_error(error)}")
             outcome = _LOST_TO_ERROR
         _native.swap_profile_state(_TAKEN, outcome)
 
-    def _stop(self, path: bytes | None) -> None:
+    def _stop(self, path: bytes | None, goes_on: bool) -> None:
         kineto, self.kineto = self.kineto, None
         try:
             if kineto is not None:
-                kineto.stop(path)
+                kineto.stop(path, goes_on)
                 for measure in after_recording if path is not None and not kineto.is_muted else ():
                     measure()
         finally:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import sys
 import weakref
 
 from ... import _native
 from ..notes import UNSEEN, note, note_setting
 from ..patching import patch
-from ..profiling import schedule
+from ..profiling import kineto, schedule
 from . import callback, readings
 from .vocabulary import BACKWARD, FORWARD, OPTIMIZER
 
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 
 _graphs: weakref.WeakKeyDictionary[Any, list[Event]] = weakref.WeakKeyDictionary()
 _captured: list[Event] = []
+_DROPPED_OPTIMIZER = type(sys.implementation)(param_groups=[])  # A graph goes on updating without the object.
 
 
 def install(torch: Any) -> None:
@@ -30,6 +32,7 @@ def install(torch: Any) -> None:
 
 
 def _beginning_capture(*_args: Any, **_keywords: Any) -> bool:
+    kineto.has_captured_graphs = True
     schedule.interrupt()  # To end a profile waits for the device, which no capture allows.
     return True
 
@@ -64,6 +67,7 @@ def _replayed(events: list[Event], _result: None, error: BaseException | None) -
     for event, subject in events if error is None else ():
         if event == BACKWARD:
             _native.count_backward(*subject)
-        elif (optimizer := subject()) is not None:
+        else:
+            optimizer = subject() or _DROPPED_OPTIMIZER
             _native.before_update(optimizer)
             _native.after_update(optimizer)
