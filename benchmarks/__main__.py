@@ -21,6 +21,7 @@ from . import (
     scale,
     size,
     training,
+    workloads,
 )
 from .tune import score as tune
 from .verdicts import score
@@ -46,6 +47,9 @@ BENCHMARKS = {
     "import": devices.trace_import,
     "profile": profiles.live,
     "pairs": profiles.pairs,
+    "calls": workloads.call_costs,
+    "generation": workloads.generation,
+    "maps": workloads.maps,
     "leak": devices.leak,
     "model": inference.model_run,
     "search": inference.search,

@@ -171,7 +171,7 @@ def test_the_queues_of_an_installed_application_count(sw, command):
 
 def test_the_tasks_of_joblib_count(sw):
     report = sw.record("import joblib; joblib.Parallel(2, batch_size=1)(joblib.delayed(abs)(n) for n in range(20))")
-    assert max(gets for _, gets in moves(report).values()) >= 20
+    assert ([each["count"] for each in report["maps"]], moves(report)) == ([20], {})
 
 
 def test_a_method_that_the_standard_library_is_handed_counts(sw):

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from selenium import webdriver
 from selenium.webdriver.common.by import By
-from support import eventually, recorded
+from support import ROOT, eventually, recorded
 from test_import import make_trace
 
 from devtool import environment
@@ -94,6 +94,20 @@ def test_the_page_of_a_trace_has_its_kernels_and_that_of_a_log_its_unknowns(sw, 
     assert "loss: 1, eval_loss: 2" in sections["Metrics"].text
     assert sw.report()["quality"]["not_checked"][0]["what"] in sections["Not checked"].text
     assert "unknown\nwall time" in browser.find_element(By.CLASS_NAME, "figures").text
+
+
+def test_the_page_has_generation_maps_compiles_and_a_profile(sw, browser):
+    for recording, section, words in (
+        ("generation/a_cache_that_is_off_*", "Generation", "to the first token"),
+        ("maps/a_slow_map_before_*", "Maps", "map(signature)"),
+        ("jax/a_step_that_compiles_*", "Compiles", "shapes change"),
+    ):
+        assert words in open_page(sw, browser, stored_run(recording))[section].text
+    sections = open_page(sw, browser, ROOT / "tests" / "gpu" / "h200" / "resnet18")
+    (profile,) = (
+        each for name, each in sections.items() if "aten::convolution_backward" in each.text and name != "Kernels"
+    )
+    assert any("layer1" in each.text for each in profile.find_elements(By.CSS_SELECTOR, ".icicle text"))
 
 
 def test_a_training_page_has_its_start_up_its_fix_and_the_same_colours_as_any_other(sw, browser):

@@ -575,6 +575,48 @@ class RunPart:
 
 
 @dataclass(frozen=True)
+class Generation:
+    requests: int
+    prompt_tokens: int | None
+    generated_tokens: int
+    tokens_per_s: float | None
+    ttft_p50_ms: float | None
+    ttft_p99_ms: float | None
+    inter_token_p50_ms: float | None
+    inter_token_p99_ms: float | None
+    prefill_share: float
+    batch_size: float | None
+    kv_cache_mib: float | None
+    usd_per_million_tokens: float | None
+    line: Frame | None
+
+
+@dataclass(frozen=True)
+class Map:
+    name: str
+    function: str
+    line: Frame | None
+    unit: str
+    count: int
+    calls: int
+    total_s: float
+    per_s: float | None
+    workers: int
+    function_share: float | None
+    pickling_share: float | None
+    cache: str | None
+
+
+@dataclass(frozen=True)
+class Compile:
+    function: str
+    count: int
+    total_s: float
+    reason: str | None
+    line: Frame | None
+
+
+@dataclass(frozen=True)
 class Report:
     schema: int
     run: RunFacts
@@ -590,6 +632,9 @@ class Report:
     channels: list[Channel]
     ranges: list[Range]
     training: Training | None
+    generation: Generation | None
+    maps: list[Map] | None
+    compiles: list[Compile] | None
     metrics: dict[str, Metric]
     memory: Memory
     resources: Resources

@@ -27,6 +27,8 @@ HEAVY_IN_CI = {
     "has_a_stuck_loader_worker",
     "has_a_rank_with_a_short_epoch",
     "has_one_endless_item_in_joblib",
+    "has_a_stuck_jax_loop",
+    "maps_slowly_in_workers",
 }
 
 

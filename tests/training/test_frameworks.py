@@ -159,9 +159,9 @@ def test_code_in_an_installed_package_has_hot_lines_and_the_frameworks_name_for_
 
 @recorded(live=True)
 def test_another_framework_gets_its_steps_from_tqdm_and_is_told_what_it_lacks(sw):
-    (sw.folder / "jax.py").write_text("__version__ = '0.0'")
+    (sw.folder / "tensorflow.py").write_text("__version__ = '0.0'")
     report = sw.record("""
-        import time, jax, tqdm
+        import time, tensorflow, tqdm
         for _ in tqdm.trange(1000, disable=True):
             pass
         with tqdm.tqdm(total=200, file=open("/dev/null", "w")) as bar:
@@ -172,7 +172,7 @@ def test_another_framework_gets_its_steps_from_tqdm_and_is_told_what_it_lacks(sw
     training = report["training"]
     assert (training["steps"], training["total_steps"], training["phases"]) == (150, 200, None)
     assert report["throughput"]["unit"] == "step"
-    assert "only PyTorch" in report.unseen
+    assert "PyTorch and JAX give those" in report.unseen
     if sw.is_recorded:
         assert report["throughput"]["per_s"] == approx(97, rel=0.1)
 

@@ -263,7 +263,7 @@ def generation(machine: Machine) -> Figures:
 def tuning(model: str, variant: str, machine: Machine) -> Figures:
     """Tunes one of the models, and then times it in separate runs, untuned and with all the winners."""
     job = [sys.executable, str(HERE / "models.py"), model]
-    tuned = json.loads(machine.call("stallwatch", "tune", "--json", "--budget=7m", "--", *job, "3600", variant))
+    tuned = json.loads(machine.call("stallwatch", "tune", "--json", "--budget=150s", "--", *job, "3600", variant))
     apply = ["stallwatch", "run", "--quiet", "--apply", tuned["file"], "--allow-precision", "--"]
     before_ms, after_ms = (
         json.loads(machine.call(*launcher, *job, "2", variant))[variant]["step_ms"] for launcher in ([], apply)

@@ -75,6 +75,32 @@ def http_server(handle=lambda: None):
     return http.server.HTTPServer(("127.0.0.1", 0), Handler)
 
 
+def generate(visit):
+    """These three call `visit` with the number of each of 20 tokens, steps or rows."""
+    import torch
+    import transformers
+
+    numbers = iter(range(100))
+    streamer = type("Streamer", (), {"put": lambda *_: visit(next(numbers)), "end": lambda _: None})()
+    model = transformers.GPT2LMHeadModel(transformers.GPT2Config(n_layer=1, n_embd=8, n_head=1, vocab_size=9))
+    model.generate(torch.ones(1, 2, dtype=torch.long), min_new_tokens=20, max_new_tokens=20, streamer=streamer)
+
+
+def jax_loop(visit):
+    import jax
+
+    step, weight = jax.jit(lambda own: own - jax.grad(lambda each: each * each)(own) / 9), 1.0
+    for number in range(20):
+        visit(number)
+        weight = step(weight)
+
+
+def map_rows(visit):
+    import datasets
+
+    datasets.Dataset.from_dict({"i": range(20)}).map(lambda row: visit(row["i"]), num_proc=2)
+
+
 def request(port):
     import urllib3
 

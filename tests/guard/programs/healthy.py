@@ -23,11 +23,14 @@ from common import (
     bar,
     compute,
     drain,
+    generate,
     http_server,
     in_thread,
+    jax_loop,
     lightning_fit,
     loader,
     main,
+    map_rows,
     on_two_ranks,
     outside_port,
     request,
@@ -375,6 +378,24 @@ def gives_warm_joblib_workers_long_tasks():
 
     joblib.Parallel(2)(joblib.delayed(time.sleep)(0.02) for _ in range(20))
     joblib.Parallel(2)(joblib.delayed(time.sleep)(LONG_S) for _ in range(2))
+
+
+@program(heavy=True)
+def generates_one_long_answer():
+    generate(lambda _: time.sleep(LONG_S / 20))
+    work(LONG_S)
+
+
+@program(heavy=True)
+def works_after_a_jax_loop():
+    jax_loop(lambda _: time.sleep(0.05))
+    work(LONG_S)
+
+
+@program(heavy=True)
+def maps_slowly_in_workers():
+    map_rows(lambda _: time.sleep(LONG_S / 10))
+    work(LONG_S)
 
 
 @program

@@ -20,11 +20,14 @@ from common import (
     bar,
     compute,
     drain,
+    generate,
     http_server,
     in_thread,
+    jax_loop,
     lightning_fit,
     loader,
     main,
+    map_rows,
     on_two_ranks,
     request,
     table,
@@ -206,6 +209,25 @@ def has_one_endless_item_in_joblib():
     import joblib
 
     joblib.Parallel(2)(joblib.delayed(time.sleep)(each) for each in ONE_STUCK_ITEM)
+
+
+def stop_at_fifteen(number):
+    time.sleep(FOREVER_S if number == 15 else 0.05)
+
+
+@program(heavy=True)
+def has_a_stuck_streamer():
+    generate(stop_at_fifteen)
+
+
+@program(heavy=True)
+def has_a_stuck_jax_loop():
+    jax_loop(stop_at_fifteen)
+
+
+@program(heavy=True)
+def has_a_stuck_row_in_a_map():
+    map_rows(stop_at_fifteen)
 
 
 def die_at_five(number):

@@ -34,6 +34,7 @@ def install(module: Any) -> None:
     patch(parallel, "_dispatch", _dispatching)
     patch(parallel, "_start", after=_started)
     patch(parallel, "print_progress", _advancing)
+    patch(parallel, "_terminate_and_reset", _finish_generator)
     patch(module.BatchedCalls, "__call__", _working, _worked)
     patch(sys.modules["joblib.externals.loky.backend.queues"], "dumps", lambda *_, **__: _native.now(), _pickled)
 
@@ -116,7 +117,11 @@ def _advancing(parallel: Any) -> None:
         if not parallel.return_generator:
             own.work_here()
     own.advance_to(parallel.n_completed_tasks)
-    if parallel.return_generator and parallel._is_completed():
+    _finish_generator(parallel)
+
+
+def _finish_generator(parallel: Any) -> None:
+    if parallel.return_generator and not parallel._running:
         _finish(parallel)
 
 

@@ -45,7 +45,7 @@ class Kineto:
         self._arguments = (options.config(), options.kineto_activities)
         self._names = ModuleNames()
         self._open: dict[int, Any] = {}
-        self.is_recording = self.is_muted = False
+        self.is_recording = self.is_muted = self.was_taken_over = False
         self._wait_for_gpu()
         _native.yield_cupti()  # CUPTI has room for one tracer.
         # Kineto reads this once, as it starts, and would otherwise announce each stage on stderr.
@@ -84,6 +84,9 @@ class Kineto:
         try:
             if path is not None:
                 self._wait_for_gpu()
+            # Another thread's profiler has ended Kineto's one trace, and torch would crash without one to stop.
+            if self.was_taken_over:
+                self._torch._C._autograd._prepare_profiler(*self._arguments)
         finally:
             detaches = "1" if goes_on and self._may_detach() else None
             result = _call_with_variable("TEARDOWN_CUPTI", detaches, self._torch._C._autograd._disable_profiler)

@@ -92,7 +92,10 @@ class Profile:
 
     def interrupt(self, failure: int) -> None:
         """Keeps the whole steps so far. With none, a pause leads to another attempt at the next step."""
-        if self.steps > 0:
+        if self.is_abandoned:
+            if not _own_profilers:  # To stop ours now would stop that one.
+                self.end(_LOST_TO_PROFILER)
+        elif self.steps > 0:
             self.end(_WRITTEN)
         elif failure == _LOST_TO_PAUSES and self.attempts < _MOST_ATTEMPTS:
             self._stop(None, goes_on=False)
@@ -153,10 +156,12 @@ def interrupt(failure: int = _LOST_TO_PAUSES) -> None:
 def _give_way(own: Any, *_args: Any, **_keywords: Any) -> None:
     _own_profilers.add(id(own))
     if profile := _profile_here():
-        has_ended = profile.kineto is not None and profile.kineto.is_muted and profile.steps > 0
+        has_ended = profile.kineto is not None and profile.kineto.is_muted and profile.steps > 0 and not profile.is_abandoned
         profile.end(_WRITTEN if has_ended else _LOST_TO_PROFILER)
     elif _profile is not None:
         _profile.is_abandoned = True  # Only its own thread can stop it.
+        if _profile.kineto is not None:
+            _profile.kineto.was_taken_over = True
 
 
 def _forget() -> None:
@@ -201,8 +206,7 @@ def pass_step_edge(model: Any, has_paused: bool) -> bool:
         return True
     try:
         if profile.is_abandoned:
-            if not _own_profilers:  # To stop ours now would stop that one.
-                profile.end(_LOST_TO_PROFILER)
+            profile.interrupt(_LOST_TO_PROFILER)
         elif profile.kineto is None and (_own_profilers or torch._C._autograd._profiler_enabled()):
             profile.end(_LOST_TO_PROFILER)
         elif key == profile.loop:
