@@ -73,7 +73,7 @@ def count_flops(loss: Callable[[], torch.Tensor]) -> int:
 
     counter = FlopCounterMode(display=False, custom_mapping={torch.ops.aten.convolution_backward: convolution_backward})
     with counter, sdpa_kernel(SDPBackend.MATH), torch.backends.mkldnn.flags(enabled=False):
-        loss().backward()  # type: ignore[no-untyped-call]
+        loss().backward()
     return int(counter.get_total_flops())
 
 
@@ -83,7 +83,7 @@ if __name__ == "__main__":
     for _ in range(60 if sys.argv[1] == "planted" else 30):
         began = time.perf_counter()
         optimizer.zero_grad()
-        compute_loss().backward()  # type: ignore[no-untyped-call]
+        compute_loss().backward()
         optimizer.step()
         times.append(time.perf_counter() - began)
     planted = {path: delay * (3 if "*" in path else 1) for path, delay in DELAYS.items()}

@@ -14,7 +14,11 @@ RUNS = Path(__file__).parent / "h200"
 
 @pytest.mark.parametrize(
     ("name", "cause", "fix"),
-    [("resnet18", "launch", "cuda_graphs"), ("resnet34", "device_sync", "pin_memory"), ("qwen2", "device", "precision")],
+    [
+        ("resnet18", "launch", "cuda_graphs"),
+        ("resnet34", "device_sync", "pin_memory"),
+        ("qwen2", "device", "precision"),
+    ],
 )
 def test_the_verdict_is_right_and_its_fix_has_a_gain(sw, name, cause, fix):
     report = sw.report(RUNS / name)

@@ -3,7 +3,6 @@
 import json
 
 import pytest
-from pytest import approx
 from support import PYTHON, recorded
 
 MODELS = """
@@ -11,7 +10,8 @@ import json, sys, time, torch, transformers as hf
 torch.manual_seed(0)
 hf.logging.set_verbosity_error()
 def gpt2(layers=1, width=16, vocabulary=12, **options):
-    config = hf.GPT2Config(n_layer=layers, n_embd=width, n_head=2, vocab_size=vocabulary, bos_token_id=1, eos_token_id=2)
+    ends = {"bos_token_id": 1, "eos_token_id": 2}
+    config = hf.GPT2Config(n_layer=layers, n_embd=width, n_head=2, vocab_size=vocabulary, **ends)
     return hf.GPT2LMHeadModel(config).eval()
 prompts = torch.tensor([[0, 0, 5, 6], [3, 4, 5, 6], [0, 7, 8, 9]])
 padded = {"attention_mask": (prompts != 0).long(), "pad_token_id": 0}
@@ -31,11 +31,13 @@ class Printer:
 model = gpt2()
 count(9, model.generate(prompts, do_sample=True, max_new_tokens=20, **padded)[:, 4:])
 count(9, model.generate(prompts, do_sample=True, num_return_sequences=2, max_new_tokens=9, **padded)[:, 4:])
-count(9, model.generate(input_ids=prompts, num_beams=3, max_new_tokens=6, return_dict_in_generate=True, **padded).sequences[:, 4:])
+beams = model.generate(input_ids=prompts, num_beams=3, max_new_tokens=6, return_dict_in_generate=True, **padded)
+count(9, beams.sequences[:, 4:])
 count(4, model.generate(prompts[1:2], max_new_tokens=7, streamer=Printer(), pad_token_id=0)[:, 4:])
 count(4, model.generate(prompts[1:2], max_new_tokens=9, assistant_model=gpt2(), pad_token_id=0)[:, 4:])
-config = hf.T5Config(vocab_size=12, d_model=8, d_kv=4, d_ff=8, num_layers=1, num_heads=2, eos_token_id=2, decoder_start_token_id=0)
-count(9, hf.T5ForConditionalGeneration(config).eval().generate(prompts, do_sample=True, max_new_tokens=15, **padded)[:, 1:])
+sizes = dict(vocab_size=12, d_model=8, d_kv=4, d_ff=8, num_layers=1, num_heads=2)
+t5 = hf.T5ForConditionalGeneration(hf.T5Config(eos_token_id=2, decoder_start_token_id=0, **sizes)).eval()
+count(9, t5.generate(prompts, do_sample=True, max_new_tokens=15, **padded)[:, 1:])
 try:
     model.generate(prompts, max_new_tokens=-1)
 except ValueError as error:
@@ -72,7 +74,7 @@ def test_set_switches_the_cache_on(sw):
     source = MODELS + "gpt2().generate(prompts, use_cache=False, min_new_tokens=300, max_new_tokens=300, **padded)"
     report = sw.record(source, options=["--set", "use_cache=on"])
     assert [each["took_effect"] for each in report["run"]["applied"]] == [True]
-    assert report["generation"]["kv_cache_mib"] == approx(2 * 3 * 303 * 16 * 4 / 2**20, rel=0.01)
+    assert report["generation"]["kv_cache_mib"] == pytest.approx(2 * 3 * 303 * 16 * 4 / 2**20, rel=0.01)
 
 
 BATCHES = """
@@ -80,7 +82,8 @@ model, size, options = gpt2(4, 256, 8000), int(sys.argv[1]), eval(sys.argv[2])
 texts = torch.randint(3, 8000, (16, 24))
 began = time.perf_counter()
 for ids in texts.split(size):
-    model.generate(ids, attention_mask=torch.ones_like(ids), min_new_tokens=48, max_new_tokens=48, pad_token_id=0, **options)
+    mask = torch.ones_like(ids)
+    model.generate(ids, attention_mask=mask, min_new_tokens=48, max_new_tokens=48, pad_token_id=0, **options)
 print(16 * 48 / (time.perf_counter() - began))
 """
 
@@ -96,14 +99,14 @@ def test_one_prompt_at_a_time_is_a_small_batch_and_compare_goes_by_tokens(sw):
     (one, one_per_s), (many, many_per_s) = (record_batches(sw, f"b{size}", size) for size in (1, 16))
     assert (one.verdict, many.causes) == (("small_batch", "generate"), [])
     assert one["throughput"]["unit"] == "token"
-    assert one["generation"]["tokens_per_s"] == approx(one_per_s, rel=0.03)
-    assert one["generation"]["usd_per_million_tokens"] == approx(1000 / one_per_s, rel=0.03)
+    assert one["generation"]["tokens_per_s"] == pytest.approx(one_per_s, rel=0.03)
+    assert one["generation"]["usd_per_million_tokens"] == pytest.approx(1000 / one_per_s, rel=0.03)
     (fix,) = one["fixes"]
     assert (fix["change"], fix["basis"]) == ("batch_size=16", "estimated")
     assert fix["low"] < many_per_s / one_per_s < fix["high"]
-    assert json.loads(sw("whatif", "b1", "batch_size=16", "--json").stdout)["speedup"] == approx(fix["speedup"])
+    assert json.loads(sw("whatif", "b1", "batch_size=16", "--json").stdout)["speedup"] == pytest.approx(fix["speedup"])
     compared = json.loads(sw("compare", "b1", "b16", "--json").stdout)
-    assert (compared["unit"], compared["speedup"]) == ("token", approx(many_per_s / one_per_s, rel=0.05))
+    assert (compared["unit"], compared["speedup"]) == ("token", pytest.approx(many_per_s / one_per_s, rel=0.05))
     assert "first token" in sw("top", "b1", "--once").stdout
 
 

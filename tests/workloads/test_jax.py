@@ -3,7 +3,6 @@
 import json
 
 import pytest
-from pytest import approx
 from support import PYTHON, recorded
 
 STEP = """
@@ -52,7 +51,7 @@ print(traces, type(step), step._cache_size(), pickle.loads(pickle.dumps(loss)))
     loss = report["metrics"]["loss"]
     assert (loss["count"], loss["first"], loss["last_step"]) == (10, float(bare.stdout.split()[0]), 10)
     rate = report["throughput"]
-    assert rate["samples_per_s"] / rate["per_s"] == approx((7 * 8 + 3) / 8)
+    assert rate["samples_per_s"] / rate["per_s"] == pytest.approx((7 * 8 + 3) / 8)
     assert report["training"]["phases"]["backward"] is None
     compiles = compiles_of(report)
     assert (compiles["step"], compiles["loss_of"]) == ((2, "shapes change: x from (8, 256) to (3, 256)"), (1, None))
@@ -93,7 +92,7 @@ print(float(loss))
     assert report["training"]["steps"] == 5 + 7 - 1
     loss, printed = report["metrics"]["loss"], bare.stdout.split()
     assert (loss["count"], loss["first"], loss["last"]) == (6, float(printed[1]), float(printed[-1]))
-    assert report["throughput"]["samples_per_s"] / report["throughput"]["per_s"] == approx(6, rel=0.15)
+    assert report["throughput"]["samples_per_s"] / report["throughput"]["per_s"] == pytest.approx(6, rel=0.15)
 
 
 @recorded
@@ -150,7 +149,7 @@ def test_keras_fit_has_its_steps_epochs_and_metrics_and_the_same_history(sw, bac
     report, history = sw.report(), json.loads(bare.stdout)
     assert [report["training"][key] for key in ("steps", "total_steps", "epoch")] == [12, 12, 2]
     lasts = [report["metrics"][name]["last"] for name in ("loss", "mae", "eval_loss")]
-    assert lasts == approx([history[name][-1] for name in ("loss", "mae", "val_loss")])
+    assert lasts == pytest.approx([history[name][-1] for name in ("loss", "mae", "val_loss")])
     assert "hook" not in report.unseen
 
 

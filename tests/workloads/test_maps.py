@@ -5,7 +5,6 @@ import runpy
 from functools import partial
 
 import pytest
-from pytest import approx
 from support import PYTHON, ROOT, recorded
 
 from stallwatch.settings.side_effects import find_side_effect
@@ -137,11 +136,11 @@ def test_a_serial_map_leaves_a_core_idle_and_its_fix_gains_what_it_says(sw):
     (serial, serial_s), (parallel, parallel_s) = (record_timed(sw, DATASETS + TIMED_MAP, f"p{n}", n) for n in "02")
     assert (serial.verdict, parallel.verdict) == (("idle_cores", "map(signature)"), ("stage_cpu", "signature"))
     (fix,) = serial["fixes"]
-    assert (fix["change"], fix["speedup"]) == ("num_proc=2", approx(serial_s / parallel_s, rel=0.1))
+    assert (fix["change"], fix["speedup"]) == ("num_proc=2", pytest.approx(serial_s / parallel_s, rel=0.1))
     assert (parallel["fixes"], parallel["verdict"]["line"]["function"]) == ([], "signature")
-    assert parallel["throughput"]["per_s"] == approx(6000 / parallel_s, rel=0.03)
+    assert parallel["throughput"]["per_s"] == pytest.approx(6000 / parallel_s, rel=0.03)
     compared = json.loads(sw("compare", "p0", "p2", "--json").stdout)
-    assert (compared["unit"], compared["speedup"]) == ("row", approx(serial_s / parallel_s, rel=0.03))
+    assert (compared["unit"], compared["speedup"]) == ("row", pytest.approx(serial_s / parallel_s, rel=0.03))
 
 
 @recorded
@@ -156,7 +155,7 @@ print(time.perf_counter() - began)
 """
     (serial, serial_s), (parallel, parallel_s) = (record_timed(sw, source, f"j{n}", n) for n in "12")
     assert (parallel.verdict, parallel["fixes"][0]["change"]) == (("serialization", "score"), "n_jobs=1")
-    assert parallel["fixes"][0]["speedup"] == approx(parallel_s / serial_s, rel=0.5)
+    assert parallel["fixes"][0]["speedup"] == pytest.approx(parallel_s / serial_s, rel=0.5)
     assert (serial["fixes"], "would be slower" in serial["verdict"]["evidence"]) == ([], True)
 
 

@@ -10,7 +10,7 @@ import transformers
 
 torch.manual_seed(0)
 config = transformers.GPT2Config(n_layer=12, n_embd=768, n_head=12, vocab_size=100, bos_token_id=1, eos_token_id=2)
-model: Any = transformers.GPT2LMHeadModel(config).eval().cuda()  # type: ignore[no-untyped-call,call-arg]
+model: Any = transformers.GPT2LMHeadModel(config).eval().cuda()  # type: ignore[no-untyped-call]
 prompts = torch.randint(3, 100, (32, 20), device="cuda")
 masks = (torch.arange(20, device="cuda") >= torch.arange(32, device="cuda")[:, None] % 8).long()
 options = {"do_sample": True, "pad_token_id": 0}

@@ -60,7 +60,7 @@ def make_step(name: str, options: set[str]) -> tuple[Callable[[], torch.Tensor],
         optimizer.zero_grad()
         with torch.autocast("cuda", torch.bfloat16, enabled="bf16" in options or torch.is_autocast_enabled()):
             loss = loss_of(batch)
-        loss.backward()  # type: ignore[no-untyped-call]
+        loss.backward()
         if "item" in options:
             loss.item()
         optimizer.step()
@@ -72,7 +72,7 @@ def make_step(name: str, options: set[str]) -> tuple[Callable[[], torch.Tensor],
 
 
 def capture(step: Callable[[], torch.Tensor]) -> Callable[[], torch.Tensor]:
-    side, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()  # type: ignore[no-untyped-call]
+    side, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
     side.wait_stream(torch.cuda.current_stream())
     with torch.cuda.stream(side):
         for _ in range(3):

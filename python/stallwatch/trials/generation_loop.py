@@ -66,7 +66,9 @@ def install(utils: Any) -> None:
 
         def generate(**changes: Any) -> Any:
             torch.manual_seed(0)
-            fresh = {name: copy.deepcopy(own[name]) for name in ("cache", "past_key_values") if name in own}
+            fresh: dict[str, Any] = {
+                name: copy.deepcopy(own[name]) for name in ("cache", "past_key_values") if name in own
+            }
             result = original(model, *args, **{**own, **fresh, **changes})
             return getattr(result, "sequences", result)
 

@@ -81,7 +81,7 @@ def _is_same(one: Any, other: Any, depth: int = 20) -> bool:
         return one.keys() == other.keys() and all(_is_same(one[key], other[key], depth - 1) for key in keys)
     if isinstance(one, (list, tuple)):
         return len(one) == len(other) and all(_is_same(*pair, depth - 1) for pair in zip(one, other, strict=True))
-    if type(one).__eq__ is object.__eq__ and one is not other:
+    if id(type(one).__eq__) == id(object.__eq__) and one is not other:
         return _is_same(one.__reduce_ex__(2)[1:3], other.__reduce_ex__(2)[1:3], depth - 1)
     return bool(one == other)
 

@@ -31,7 +31,8 @@ def _list_ids(ids: Any) -> list[int]:
 class Request:
     @readings.unseen
     def __init__(self, model: Any, inputs: Any, input_ids: Any, keywords: dict[str, Any]) -> None:
-        config, mask = keywords["generation_config"], keywords.get("attention_mask")
+        config = keywords["generation_config"]
+        mask: Any = keywords.get("attention_mask")
         rows, self.length = input_ids.shape
         beams, returned = config.num_beams or 1, config.num_return_sequences or 1
         self.copies = max(beams, returned)
@@ -41,8 +42,8 @@ class Request:
         # An encoder's text is the prompt. Audio and images are no tokens, and leave only the decoder's.
         if model.config.is_encoder_decoder and can_be_read(inputs) and not inputs.is_floating_point():
             self.width = inputs.shape[-1]
-        elif can_be_read(embeddings := keywords.get("inputs_embeds")):
-            self.width = embeddings.shape[1]
+        elif can_be_read(keywords.get("inputs_embeds")):
+            self.width = keywords["inputs_embeds"].shape[1]
         self.mask = mask if can_be_read(mask) and mask.shape == (rows, self.width) else None
         self.ends = _list_ids(config.eos_token_id)
         # A sequence that another criterion ends is followed by padding, with no end token before it.

@@ -46,7 +46,7 @@ def _name_task(function: Any) -> str:
 
 
 def _find_entry(frame: Any) -> str | None:
-    """Returns what has the `n_jobs`: the nearest of scikit-learn's estimators, or else the function that the job called."""
+    """Returns what has the `n_jobs`: the nearest scikit-learn estimator, or else the function that the job called."""
     entry = None
     while frame is not None and not is_the_jobs(frame.f_code.co_filename):
         code = frame.f_code

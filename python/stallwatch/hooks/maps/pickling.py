@@ -35,7 +35,7 @@ def estimate_s(value: Any) -> float:
         if issubclass(kind, dict):
             size, parts = dict.__len__(each), iter(dict.items(each))
         elif (base := next((one for one in (list, tuple, set, frozenset) if issubclass(kind, one)), None)) is not None:
-            size, parts = base.__len__(each), base.__iter__(each)  # type: ignore[attr-defined]
+            size, parts = base.__len__(each), base.__iter__(each)
         else:
             state = peek(each, "__dict__")
             return _OBJECT_S + (estimate(state, depth - 1) if type(state) is dict else 0)

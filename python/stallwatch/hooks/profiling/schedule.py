@@ -156,7 +156,8 @@ def interrupt(failure: int = _LOST_TO_PAUSES) -> None:
 def _give_way(own: Any, *_args: Any, **_keywords: Any) -> None:
     _own_profilers.add(id(own))
     if profile := _profile_here():
-        has_ended = profile.kineto is not None and profile.kineto.is_muted and profile.steps > 0 and not profile.is_abandoned
+        is_muted = profile.kineto is not None and profile.kineto.is_muted
+        has_ended = is_muted and profile.steps > 0 and not profile.is_abandoned
         profile.end(_WRITTEN if has_ended else _LOST_TO_PROFILER)
     elif _profile is not None:
         _profile.is_abandoned = True  # Only its own thread can stop it.

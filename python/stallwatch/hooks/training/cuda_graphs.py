@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import sys
 import weakref
+from types import SimpleNamespace
 
 from ... import _native
 from ..notes import UNSEEN, note, note_setting
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 _graphs: weakref.WeakKeyDictionary[Any, list[Event]] = weakref.WeakKeyDictionary()
 _captured: list[Event] = []
-_DROPPED_OPTIMIZER = type(sys.implementation)(param_groups=[])  # A graph goes on updating without the object.
+_DROPPED_OPTIMIZER = SimpleNamespace(param_groups=[])  # A graph goes on updating without the object.
 
 
 def install(torch: Any) -> None:
