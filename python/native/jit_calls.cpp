@@ -24,6 +24,8 @@ struct JitFunction {
   Reference batch_path;
   Reference loss_path;
   Reference array_path;
+  // A call with these arguments does not differentiate. It is a tuple, with None for any value.
+  Reference evaluation_flags;
 };
 
 struct Loss {
@@ -32,12 +34,13 @@ struct Loss {
 };
 
 struct JitState {
-  std::map<stallwatch_name, JitFunction> by_name;
+  std::map<std::pair<stallwatch_name, bool>, JitFunction> by_name;  // True is for the calls that do not differentiate.
   AddressMap<JitFunction*> by_address;
   std::array<Loss, 128> losses;
   Reference latest_array;
   Nanos returned_at = 0;
   bool is_evaluating = false;
+  bool updates_outside = false;  // The loop's own time then holds the update, so it cannot be taken for input.
 };
 
 JitState& jit = *new JitState;
@@ -63,6 +66,29 @@ Reference follow(PyObject* value, PyObject* path, Py_ssize_t from = 0) {
   }
   if (!own) PyErr_Clear();
   return own;
+}
+
+JitFunction& function_named(stallwatch_name name, bool only_evaluates) {
+  JitFunction& function = jit.by_name[{name, only_evaluates}];
+  function.name = name;
+  return function;
+}
+
+Py_ssize_t count_with_keywords(Arguments arguments) {
+  return arguments.count() + (arguments.keywords != nullptr ? PyTuple_Size(arguments.keywords) : 0);
+}
+
+JitFunction& function_called(PyObject* callable, Arguments arguments) {
+  JitFunction& function = **jit.by_address.find(callable);
+  PyObject* flags = function.evaluation_flags.get();
+  if (flags == nullptr || PyTuple_Size(flags) != count_with_keywords(arguments)) return function;
+  for (Py_ssize_t at = 0; at < PyTuple_Size(flags); ++at) {
+    PyObject* flag = PyTuple_GetItem(flags, at);
+    PyObject* value = arguments.values[at];
+    if (flag != Py_None && (Py_TYPE(flag) != Py_TYPE(value) || PyObject_RichCompareBool(flag, value, Py_EQ) != 1))
+      return function;
+  }
+  return function_named(function.name, true);
 }
 
 Reference refer_weakly(const Reference& value) {
@@ -94,7 +120,7 @@ void begin_call_in_loop(JitFunction& function) {
   if (is_in_step && hook_time() - jit.returned_at >= kWorthAsking) {
     const bool is_hidden = is_device_busy();
     if (is_hidden || tracker.training_pass() == nullptr)
-      phases.count_rest_as(is_hidden ? Phase::forward : Phase::input);
+      phases.count_rest_as(is_hidden ? Phase::forward : jit.updates_outside ? Phase::other : Phase::input);
   }
   tracker.enter(Phase::forward);
 }
@@ -116,7 +142,7 @@ void end_step(JitFunction& function, Arguments arguments, PyObject* result) {
 
 [[gnu::cold]] void look_at_compiled_call(PyObject* callable, Arguments arguments, PyObject* result, Nanos began) {
   const Reference time(PyLong_FromLongLong(hook_time() - began));
-  const Py_ssize_t count = arguments.count() + (arguments.keywords != nullptr ? PyTuple_Size(arguments.keywords) : 0);
+  const Py_ssize_t count = count_with_keywords(arguments);
   const Reference values(PyTuple_New(count));
   if (!values || !time) return PyErr_Clear();
   for (Py_ssize_t at = 0; at < count; ++at) PyTuple_SetItem(values.get(), at, Py_NewRef(arguments.values[at]));
@@ -127,19 +153,22 @@ void end_step(JitFunction& function, Arguments arguments, PyObject* result) {
 [[gnu::hot]] PyObject* on_jit_call(PyObject* callable, PyObject* const* values, std::size_t count, PyObject* keywords) {
   if (jit_thread.is_in_call || stallwatch_recording() == 0 || this_thread.loads_batches)
     return call_jitted(callable, values, count, keywords);
-  JitFunction& function = **jit.by_address.find(callable);
+  const Arguments arguments{values, count, keywords};
+  JitFunction* function = &function_called(callable, arguments);
   const bool is_in_loop = hook_state.has_jitted_steps && is_loop_thread();
-  is_in_loop ? begin_call_in_loop(function) : stallwatch_call_begin(function.name);
+  is_in_loop ? begin_call_in_loop(*function) : stallwatch_call_begin(function->name);
   jit_thread = {.is_in_call = true};
   const Nanos began = is_in_loop ? tracker.phases().time() : hook_time();
   PyObject* result = call_jitted(callable, values, count, keywords);
   const bool has_compiled = std::exchange(jit_thread, {}).has_compiled;
-  if (!is_in_loop) stallwatch_call_end(function.name);
-  if (result != nullptr && has_compiled) [[unlikely]]
-    look_at_compiled_call(callable, {values, count, keywords}, result, began);
+  if (!is_in_loop) stallwatch_call_end(function->name);
+  if (result != nullptr && has_compiled) [[unlikely]] {
+    look_at_compiled_call(callable, arguments, result, began);
+    function = &function_called(callable, arguments);
+  }
   if (is_in_loop) tracker.leave(Phase::forward);
-  if (result != nullptr && function.trains && hook_state.has_jitted_steps && is_loop_thread()) {
-    end_step(function, {values, count, keywords}, result);
+  if (result != nullptr && function->trains && hook_state.has_jitted_steps && is_loop_thread()) {
+    end_step(*function, arguments, result);
   } else {
     note_advance(Advance::model_call);
   }
@@ -150,16 +179,15 @@ void end_step(JitFunction& function, Arguments arguments, PyObject* result) {
 PyObject* watch_jit(PyObject*, PyObject* args) {
   PyObject* callable = nullptr;
   PyObject* name = nullptr;
-  if (PyArg_ParseTuple(args, "OU", &callable, &name) == 0) return nullptr;
+  int only_evaluates = 0;
+  if (PyArg_ParseTuple(args, "OU|p", &callable, &name, &only_evaluates) == 0) return nullptr;
   const TypeLayout& layout = layout_of(Py_TYPE(callable));
   if ((layout.flags & kHasVectorCall) == 0 || layout.vector_call_offset <= 0)
     return PyErr_Format(PyExc_TypeError, "a jitted function has no vector call");
   VectorCall& call = vector_call_of(callable);
   if (call_jitted == nullptr) call_jitted = call;
-  if (call != call_jitted) return none();
-  JitFunction& function = jit.by_name[intern(name)];
-  function.name = intern(name);
-  jit.by_address[callable] = &function;
+  if (call != call_jitted && call != on_jit_call) return none();
+  jit.by_address[callable] = &function_named(intern(name), only_evaluates != 0);
   call = on_jit_call;
   return none();
 }
@@ -170,12 +198,30 @@ PyObject* describe_jit_step(PyObject*, PyObject* args) {
   std::array<PyObject*, 3> paths{};
   if (PyArg_ParseTuple(args, "ULOOO", &name, &samples, paths.data(), &paths[1], &paths[2]) == 0) return nullptr;
   const auto keep = [](PyObject* path) { return Reference(PyTuple_Check(path) ? Py_NewRef(path) : nullptr); };
-  JitFunction& function = jit.by_name[intern(name)];
+  JitFunction& function = function_named(intern(name), false);
   function.trains = hook_state.has_jitted_steps = true;
   function.samples = samples;
   function.batch_path = keep(paths[0]);
   function.loss_path = keep(paths[1]);
   function.array_path = keep(paths[2]);
+  return none();
+}
+
+PyObject* set_evaluation_flags(PyObject*, PyObject* args) {
+  PyObject* name = nullptr;
+  PyObject* flags = nullptr;
+  if (PyArg_ParseTuple(args, "UO!", &name, &PyTuple_Type, &flags) == 0) return nullptr;
+  function_named(intern(name), false).evaluation_flags.reset(Py_NewRef(flags));
+  return none();
+}
+
+PyObject* forget_jit_step(PyObject*, PyObject* name) {
+  function_named(intern(name), false).trains = false;
+  return none();
+}
+
+PyObject* note_update_outside_jit(PyObject*, PyObject*) {
+  jit.updates_outside = true;
   return none();
 }
 
@@ -231,6 +277,9 @@ PyObject* watch_array_buffers(PyObject*, PyObject* type) {
 bool add_jit_calls(PyObject* module) {
   static PyMethodDef functions[] = {{"watch_jit", watch_jit, METH_VARARGS},
                                     {"describe_jit_step", describe_jit_step, METH_VARARGS},
+                                    {"set_evaluation_flags", set_evaluation_flags, METH_VARARGS},
+                                    {"forget_jit_step", forget_jit_step, METH_O},
+                                    {"note_update_outside_jit", note_update_outside_jit, METH_NOARGS},
                                     {"mark_jit_call", mark_jit_call, METH_NOARGS},
                                     {"count_as_compile", count_as_compile, METH_VARARGS},
                                     {"count_rest_as_other", count_rest_as_other, METH_NOARGS},

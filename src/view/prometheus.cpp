@@ -121,7 +121,7 @@ class RunSeries {
     if (!whole_.generation) return;
     const GenerationReport& all = *whole_.generation;
     add("generation_requests_total", "Calls of generate.", static_cast<double>(all.requests));
-    add("prompt_tokens_total", "Without padding.", static_cast<double>(all.prompt_tokens));
+    if (all.batch_size) add("prompt_tokens_total", "Without padding.", static_cast<double>(all.prompt_tokens));
     add("generated_tokens_total", "Without padding.", static_cast<double>(all.generated_tokens));
     add("kv_cache_bytes", "The largest of any request.", times(all.kv_cache_mib, kMebibyte));
     if (!recent_.generation) return;

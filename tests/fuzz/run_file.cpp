@@ -33,7 +33,7 @@ void use_run(const RunLocation& location) {
 }
 
 void read_run_file(std::string_view bytes, const std::filesystem::path& folder) {
-  for (const char* name : {"host.summary", "host.00000000.detail"})
+  for (const char* name : {"host.summary", "host.00000000.detail", "host.00000000.trace"})
     write_all(open_to_append(folder / name), bytes, name);
   use_run(run_in(folder).value());
 }

@@ -38,6 +38,21 @@ count(4, model.generate(prompts[1:2], max_new_tokens=9, assistant_model=gpt2(), 
 sizes = dict(vocab_size=12, d_model=8, d_kv=4, d_ff=8, num_layers=1, num_heads=2)
 t5 = hf.T5ForConditionalGeneration(hf.T5Config(eos_token_id=2, decoder_start_token_id=0, **sizes)).eval()
 count(9, t5.generate(prompts, do_sample=True, max_new_tokens=15, **padded)[:, 1:])
+sizes = dict(vocab_size=12, num_mel_bins=4, d_model=8, max_source_positions=5, encoder_layers=1, decoder_layers=1)
+ends = dict(pad_token_id=0, bos_token_id=1, eos_token_id=2, decoder_start_token_id=1, begin_suppress_tokens=None)
+config = hf.WhisperConfig(encoder_attention_heads=2, decoder_attention_heads=2, **sizes, **ends)
+whisper = hf.WhisperForConditionalGeneration(config).eval()
+count(2, whisper.generate(torch.rand(2, 4, 10), min_new_tokens=5, max_new_tokens=5))
+import tokenizers
+words = tokenizers.Tokenizer(tokenizers.models.WordLevel({str(each): each for each in range(12)}, "0"))
+words.pre_tokenizer = tokenizers.pre_tokenizers.Whitespace()
+pipeline = hf.pipeline("text-generation", model, tokenizer=hf.PreTrainedTokenizerFast(tokenizer_object=words))
+(answer,) = pipeline("4 5 6", max_new_tokens=6, do_sample=False, return_tensors=True)
+count(3, torch.tensor([answer["generated_token_ids"][3:]]))
+from concurrent.futures import ThreadPoolExecutor
+with ThreadPoolExecutor(3) as threads:
+    for answers in threads.map(lambda _: model.generate(prompts, max_new_tokens=8, **padded), range(6)):
+        count(9, answers[:, 4:])
 try:
     model.generate(prompts, max_new_tokens=-1)
 except ValueError as error:
@@ -59,15 +74,20 @@ def test_tokens_are_counted_exactly_in_every_kind_of_decoding_and_the_job_is_unc
 
 
 def test_a_profile_times_the_products_for_other_batch_sizes_and_changes_no_token(sw):
-    script = sw.script(
-        MODELS
-        + "print(gpt2().generate(prompts, do_sample=True, min_new_tokens=900, max_new_tokens=900, **padded).tolist())"
-    )
-    assert sw("run", "--quiet", "--profile", "--", PYTHON, script).stdout == sw.bare(PYTHON, script).stdout
+    source = """
+import glob, os
+model, answers = gpt2(), set()
+is_profiled = False
+while not is_profiled:
+    is_profiled = bool(glob.glob(os.environ["STALLWATCH_HOME"] + "/*/*.trace"))
+    torch.manual_seed(1)
+    answers.add(str(model.generate(prompts, do_sample=True, min_new_tokens=50, max_new_tokens=50, **padded).tolist()))
+print(len(answers))
+"""
+    assert sw("run", "--quiet", "--profile", "--", PYTHON, sw.script(MODELS + source)).stdout == "1\n"
     report = sw.report()
-    assert report["generation"]["generated_tokens"] == 2700
-    # A fast machine ends before the profile begins.
-    assert ("product_ms" in report["run"]["settings"]) == (report["profile"] is not None)
+    assert report["generation"]["generated_tokens"] == 150 * report["generation"]["requests"]
+    assert ("product_ms" in report["run"]["settings"], report["profile"] is not None) == (True, True)
 
 
 def test_set_switches_the_cache_on(sw):

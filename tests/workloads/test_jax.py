@@ -95,6 +95,52 @@ print(float(loss))
     assert report["throughput"]["samples_per_s"] / report["throughput"]["per_s"] == pytest.approx(6, rel=0.15)
 
 
+@pytest.mark.parametrize(
+    ("jitted", "train", "evaluate"),
+    [
+        ("both = jax.jit(either, static_argnames='train')", "both(weights, x)", "both(weights, x, train=False)"),
+        ("both = jax.jit(either, static_argnums=2)", "both(weights, x, True)", "both(weights, x, False)"),
+        ("a, b = jax.jit(either), jax.jit(partial(either, train=False))", "a(weights, x)", "b(weights, x)"),
+    ],
+    ids=["keyword", "position", "jitted_twice"],
+)
+def test_a_function_that_also_evaluates_is_a_step_only_when_it_trains(sw, jitted, train, evaluate):
+    source = f"""
+from functools import partial
+def either(weights, x, train=True):
+    return step.__wrapped__(weights, x) if train else (weights, loss_of(weights, x) + 100)
+{jitted}
+x = ones(8)
+for epoch in range(3):
+    for _ in range(4): float({evaluate}[1])
+    for _ in range(5):
+        weights, loss = {train}
+        float(loss)
+float({evaluate}[1])
+"""
+    report = sw.record(STEP + source)
+    assert (report["training"]["steps"], report["metrics"]["loss"]["count"]) == (15, 15)
+    assert report["metrics"]["loss"]["last"] < 100
+
+
+def test_a_function_compiled_ahead_of_time_is_named_as_not_seen(sw):
+    assert "ahead of time" in sw.record(STEP + "step.lower(weights, ones(2)).compile()(weights, ones(2))").unseen
+
+
+@recorded
+def test_an_update_outside_jit_is_not_taken_for_input(sw):
+    source = """
+import optax
+weights, x, adam = [jnp.eye(256) / 2 for _ in range(8)], ones(1), optax.adam(0.001)
+find_gradients, state = jax.jit(jax.grad(loss_of)), adam.init(weights)
+for _ in range(400):
+    updates, state = adam.update(find_gradients(weights, x), state)
+    weights = optax.apply_updates(weights, updates)
+"""
+    report = sw.record(STEP + source)
+    assert (report["verdict"]["cause"], "outside jit" in report["verdict"]["remedy"]) == ("stage_cpu", True)
+
+
 @recorded
 def test_a_step_that_compiles_each_time_is_the_verdict_and_not_its_memory(sw):
     report = sw.record(STEP + "for at in range(70): weights = jax.block_until_ready(step(weights, ones(128 + at)))[0]")
@@ -151,6 +197,12 @@ def test_keras_fit_has_its_steps_epochs_and_metrics_and_the_same_history(sw, bac
     lasts = [report["metrics"][name]["last"] for name in ("loss", "mae", "eval_loss")]
     assert lasts == pytest.approx([history[name][-1] for name in ("loss", "mae", "val_loss")])
     assert "hook" not in report.unseen
+
+
+def test_keras_predictions_around_a_fit_are_not_steps(sw):
+    source = "model.predict(data, verbose=0); model.fit(data, epochs=2, verbose=0); model.predict(data, verbose=0)"
+    training = sw.record(KERAS + source, "jax", "6", "0")["training"]
+    assert (training["steps"], training["total_steps"]) == (12, 12)
 
 
 @recorded

@@ -82,6 +82,16 @@ import joblib
 seen = []
 def remember(row): seen.append(1); return {"n": len(seen)}
 rows = datasets.Dataset.from_dict({"i": range(100)})
+def pack(batch): return {"i": [sum(batch["i"][at : at + 3]) for at in range(0, len(batch["i"]), 3)]}
+def scale(batch): return {"i": [each / max(*batch["i"], 1) for each in batch["i"]]}
+def negate(numbers, by): return {"i": [by * each for each in numbers]}
+print(rows.map(pack, batched=True)[:], rows.map(scale, batched=True)[:])
+print(rows.map(negate, batched=True, input_columns="i", fn_kwargs={"by": -1})[:])
+def main():
+    def early(row): return {"i": row["i"] if row else later}
+    print(rows.map(early, new_fingerprint="a")[:])
+    later = 0
+main()
 print(rows.map(double)[:], rows.filter(is_even)[:], rows.map(remember)[:], len(seen))
 for function in (double, remember):
     print(joblib.Parallel()(joblib.delayed(function)(row) for row in rows), len(seen))
@@ -94,6 +104,8 @@ for function in (double, remember):
         "Parallel(double)",
         "filter(is_even)",
         "map(double)",
+        "map(early)",
+        "map(negate)",
     ]
     assert "remember changes seen" in report.unseen
 
@@ -106,6 +118,7 @@ for function in (double, remember):
         ("table[row] = 1", "f changes table"),
         ("global count; count += 1", "f changes count"),
         ("helper(row)", "helper changes table"),
+        ("run.counter.record()", "record changes self"),
         ("return next(numbers)", "f changes numbers"),
         ("return random.random()", "f draws random numbers"),
         ("print(row, file=open('log', 'a'))", "f appends to a file"),
@@ -113,7 +126,8 @@ for function in (double, remember):
 )
 def test_side_effects_are_found_in_the_source(tmp_path, body, problem):
     path = tmp_path / "job.py"
-    path.write_text(f"import numpy, random\ndef helper(row): table.setdefault(row)\ndef f(row): {body}\n")
+    counter = "class Counter:\n def record(self): self.count = 1\nrun = Counter(); run.counter = Counter()\n"
+    path.write_text(f"import numpy, random\n{counter}def helper(row): table.setdefault(row)\ndef f(row): {body}\n")
     function = runpy.run_path(str(path))["f"]
     assert find_side_effect(partial(function), shares_arguments=False) == problem
 

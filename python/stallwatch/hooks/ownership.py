@@ -81,6 +81,21 @@ def list_packages_called(frame: FrameType | None) -> set[str]:
     return packages
 
 
+def list_jobs_names(frame: FrameType | None) -> set[str]:
+    """Returns the variables, attributes and modules that the user's code at or outside the frame mentions."""
+    names: set[str] = set()
+    while frame is not None:
+        codes = [frame.f_code] if is_the_jobs(frame.f_code.co_filename) else []
+        for value in list(frame.f_globals.values()) if codes else ():
+            if type(value) is type(is_the_jobs) and is_the_jobs(value.__code__.co_filename):
+                codes.append(value.__code__)
+        for code in codes:
+            names.update(part for name in code.co_names for part in name.split("."))
+            codes += [each for each in code.co_consts if type(each) is type(code)]
+        frame = frame.f_back
+    return names
+
+
 def is_library(file: str) -> bool:
     package = package_of(file)
     return bool(package) and package not in _applications

@@ -17,6 +17,8 @@ from . import state
 from .side_effects import find_side_effect
 
 _FEWEST_ROWS_EACH = 4
+_CHECKED_ROWS = 8
+_DEPENDS_ON_SPLIT = "its result depends on how the rows are split among workers"
 
 # A trial sets these, to get each outermost call before it is made.
 see_map: Callable[[Any, dict[str, Any]], None] | None = None
@@ -46,24 +48,57 @@ def _is_allowed(name: str, obstacle: str | None) -> bool:
     return obstacle is None
 
 
-def find_obstacle_to_map(options: dict[str, Any]) -> str | None:
-    is_a_filter = name_of(options.get("function")).endswith("get_indices_from_mask_function")
+def _or_unchecked(find: Callable[..., str | None]) -> Callable[..., str | None]:
+    def find_safely(*args: Any) -> str | None:
+        try:
+            return find(*args)
+        except Exception as error:
+            return f"it could not be checked ({state.describe(error)})"
+
+    return find_safely
+
+
+def _treats_rows_alone(dataset: Any, options: dict[str, Any]) -> bool:
+    """Workers cut the rows into other batches. This calls a batched function on a few rows, together and alone."""
+
+    def call(start: int, stop: int) -> dict[str, list[Any]]:
+        batch, columns = dataset[start:stop], options.get("input_columns")
+        columns = [columns] if isinstance(columns, str) else columns
+        inputs = [batch] if columns is None else [batch[each] for each in columns]
+        indices = [list(range(start, stop))] if options.get("with_indices") else []
+        result = options["function"](*inputs, *indices, **(options.get("fn_kwargs") or {}))
+        pairs = () if result is None else (result.to_pydict() if hasattr(result, "to_pydict") else result).items()
+        return {name: [each.tolist() if hasattr(each, "tolist") else each for each in values] for name, values in pairs}
+
+    rows = min(len(dataset), _CHECKED_ROWS)
+    whole, alone = call(0, rows), [call(at, at + 1) for at in range(rows)]
+    return all([[each] for each in values] == [row[name] for row in alone] for name, values in whole.items())
+
+
+@_or_unchecked
+def find_obstacle_to_map(dataset: Any, options: dict[str, Any]) -> str | None:
+    function = options.get("function")
+    is_a_filter = name_of(function).endswith("get_indices_from_mask_function")
     if (options.get("with_rank") and not is_a_filter) or options.get("drop_last_batch"):
-        return "its result depends on how the rows are split among workers"
+        return _DEPENDS_ON_SPLIT
     torch = sys.modules.get("torch")
     if torch is not None and torch.cuda.is_initialized():
         return "a forked worker cannot use the GPU"
     if sys.modules["multiprocess"].current_process().daemon or sys.modules["multiprocessing"].current_process().daemon:
         return "a daemon process cannot have workers"
-    return find_side_effect(options.get("function"), shares_arguments=False)
+    if effect := find_side_effect(function, False, (options.get("fn_kwargs") or {}).values()):
+        return effect
+    is_batched = options.get("batched") and function is not None and not is_a_filter
+    return _DEPENDS_ON_SPLIT if is_batched and not _treats_rows_alone(dataset, options) else None
 
 
+@_or_unchecked
 def find_obstacle_to_task(task: Any) -> str | None:
     try:
         sys.modules["joblib.externals.loky.backend.reduction"].dumps(task)
     except Exception as error:
         return f"its tasks cannot be pickled ({state.describe(error)})"
-    return find_side_effect(getattr(task[0], "function", task[0]), shares_arguments=True)
+    return find_side_effect(getattr(task[0], "function", task[0]), True, (*task[1], *task[2].values()))
 
 
 def install_for_datasets(module: Any) -> None:
@@ -80,7 +115,7 @@ def install_for_datasets(module: Any) -> None:
             see_map(dataset, options)
         workers = int(state.value("num_proc") or 0)
         if workers and len(dataset) >= _FEWEST_ROWS_EACH * workers:
-            obstacle = find_obstacle_to_map(options) if workers > 1 else None
+            obstacle = find_obstacle_to_map(dataset, options) if workers != (options.get("num_proc") or 1) else None
             if _is_allowed("num_proc", obstacle):
                 options["num_proc"] = workers if workers > 1 else None
         with _inside():

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import ast
+import contextlib
 import functools
 import inspect
 import linecache
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from ..hooks.ownership import is_the_jobs
@@ -15,17 +16,22 @@ _CHANGING_METHODS = {"append", "extend", "insert", "add", "update", "setdefault"
 _CHANGING_METHODS |= {"write", "writelines", "writerow", "writerows", "partial_fit", "appendleft", "discard"}
 _RANDOM_NAMES = {"random", "rand", "randn", "randint", "randperm", "choice", "choices", "shuffle", "uniform", "normal"}
 _RANDOM_NAMES |= {"integers", "permutation", "sample"}
+_DEEPEST_ATTRIBUTE = 3
 
 
-def find_side_effect(function: Any, shares_arguments: bool) -> str | None:
+def find_side_effect(function: Any, shares_arguments: bool, arguments: Iterable[Any] = ()) -> str | None:
     """Returns a clause, or None if it found nothing. Only the job's own functions are read, not a library's."""
     seen: set[Any] = set()
     waiting = [(function, shares_arguments)]
+    known = {id(each): each for each in arguments}  # Any function that is read may call a method of these.
     while waiting:
         own, shares = waiting.pop()
         if isinstance(own, functools.partial):
+            known.update((id(each), each) for each in (*own.args, *own.keywords.values()))
             waiting += [(each, shares) for each in (own.func, *own.args, *own.keywords.values()) if callable(each)]
             continue
+        holder = own.__self__ if inspect.ismethod(own) else own
+        known[id(holder)] = holder
         own = own if inspect.isroutine(own) else type(own).__call__
         own = inspect.unwrap(getattr(own, "__func__", own))
         if not inspect.isfunction(own) or own.__code__ in seen or own.__code__.co_filename.startswith("<frozen"):
@@ -37,10 +43,24 @@ def find_side_effect(function: Any, shares_arguments: bool) -> str | None:
             return f"the source of {own.__name__} cannot be read"
         if problem := next(_list_effects(node, own, shares), None):
             return f"{own.__name__} {problem}"
-        cells = [cell.cell_contents for cell in own.__closure__ or ()]
-        names = {each.id for each in ast.walk(node) if isinstance(each, ast.Name)}
-        waiting += [(each, shares) for each in (*cells, *map(own.__globals__.get, names)) if callable(each)]
+        waiting += [(each, shares) for each in _list_used(node, own, known) if callable(each)]
     return None
+
+
+def _list_used(node: ast.AST, function: Any, known: dict[int, Any]) -> list[Any]:
+    """Returns what the function names, and the attributes that it may take of those or of the `known` objects."""
+    used = [function.__globals__.get(each.id) for each in ast.walk(node) if isinstance(each, ast.Name)]
+    for cell in function.__closure__ or ():
+        with contextlib.suppress(ValueError):  # The variable is assigned later.
+            used.append(cell.cell_contents)
+    attributes = {each.attr for each in ast.walk(node) if isinstance(each, ast.Attribute)}
+    holders = [*known.values(), *used]
+    for _ in range(_DEEPEST_ATTRIBUTE):
+        known.update((id(each), each) for each in holders)
+        found = (inspect.getattr_static(each, name, None) for each in holders for name in attributes)
+        holders = list({id(each): each for each in found if id(each) not in known}.values())
+        used += holders
+    return used
 
 
 def _find_source(function: Any) -> ast.AST | None:

@@ -53,7 +53,7 @@ def install(utils: Any) -> None:
         if (
             torch_loop.generating is not None
             or models.has_optimizer
-            or not repeating.is_wanted("use_cache", repeating.TRAINING_WORDS)
+            or not repeating.is_wanted("use_cache", repeating.TRAINING_NAMES)
         ):
             return original(model, *args, **keywords)
         lines.note("generate")

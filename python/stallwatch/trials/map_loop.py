@@ -103,9 +103,9 @@ def _size_sample(run_first: Callable[[int], Any], items: int) -> int | None:
 
 
 def _see_map(dataset: Any, options: dict[str, Any]) -> None:
-    if not len(dataset) or not repeating.is_wanted("num_proc", repeating.MODEL_WORDS):
+    if not len(dataset) or not repeating.is_wanted("num_proc", repeating.MODEL_NAMES):
         return
-    if maps.find_obstacle_to_map(options) is not None:
+    if maps.find_obstacle_to_map(dataset, options) is not None:
         return
     uncached = {"load_from_cache_file": False, "keep_in_memory": True, "cache_file_name": None, "new_fingerprint": None}
 
@@ -127,7 +127,7 @@ def _see_map(dataset: Any, options: dict[str, Any]) -> None:
 
 
 def _see_tasks(parallel: Any, all_tasks: Iterator[Any]) -> Iterator[Any]:
-    if not repeating.is_wanted("n_jobs", repeating.MODEL_WORDS):
+    if not repeating.is_wanted("n_jobs", repeating.MODEL_NAMES):
         return all_tasks
     tasks = list(itertools.islice(all_tasks, _MOST_TASKS))
     own, args, keywords = parallel._stallwatch_own

@@ -3,37 +3,28 @@
 from __future__ import annotations
 
 import os
+import re
 import sys
-from collections.abc import Callable, Iterator
-from types import CodeType
-from typing import Any
+from collections.abc import Callable
 
-from ..hooks.ownership import is_the_jobs
+from ..hooks.ownership import list_jobs_names
 from . import agent
 
-TRAINING_WORDS = ("backward", "optim", "Trainer", "optax", "keras")
-MODEL_WORDS = (*TRAINING_WORDS, "Model", "pipeline", "SentenceTransformer", "InferenceSession")
+_TRAINING = r"backward|optim|optax|keras|\w*Trainer\w*"
+TRAINING_NAMES = re.compile(_TRAINING)
+MODEL_NAMES = re.compile(_TRAINING + r"|\w*Model\w*|pipeline|SentenceTransformer|InferenceSession")
+_FRAMEWORKS = ("torch", "transformers", "jax", "keras", "onnxruntime")
 
 
-def is_wanted(setting: str, words: tuple[str, ...]) -> bool:
-    """Whether to tune this call. One of the words in the job's code shows that its main loop is still to come."""
+def is_wanted(setting: str, later: re.Pattern[str]) -> bool:
+    """Whether to tune this call. A name like `later` in the job's code shows that its main loop is still to come."""
     if agent.has_begun():
         return False
     if setting in os.environ.get("STALLWATCH_ONLY", "").split(","):
         return True
-    frame: Any = sys._getframe()
-    names: set[str] = set()
-    while frame := frame.f_back:
-        if is_the_jobs(frame.f_code.co_filename):
-            names.update(_list_names(frame.f_code), frame.f_globals)
-    return not any(word in name for word in words for name in names)
-
-
-def _list_names(code: CodeType) -> Iterator[str]:
-    yield from code.co_names
-    for inner in code.co_consts:
-        if isinstance(inner, CodeType):
-            yield from _list_names(inner)
+    names = list_jobs_names(sys._getframe())
+    has_a_framework = any(each in sys.modules or each in names for each in _FRAMEWORKS)
+    return not (has_a_framework and any(map(later.fullmatch, names)))
 
 
 def repeat(loop: agent.Loop, step: Callable[[], dict[str, int]]) -> None:

@@ -6,13 +6,23 @@
 namespace stallwatch {
 namespace {
 
-Explanation explain_model_bound(const Finding& finding, const ModelBound& bound) {
+std::string advise_on_own_code(const Report& report) {
+  return find_value(report.run.settings, "update_outside_jit")
+             ? "The parameters are updated outside jit, one operation at a time. Move the update into the jitted step."
+             : "";
+}
+
+Explanation explain_model_bound(const Finding& finding, const ModelBound& bound, const Report& report) {
   const auto& [forward, backward, optimizer, rest] = bound.step_ms;
   const bool computes = finding.cause == Cause::stage_cpu;
   if (bound.is_jitted && computes) {
-    return {std::format("Compute-bound: {} of the time is in the jitted step.", format_percent(finding.share)),
+    const bool is_most = finding.share >= 0.5;
+    return {std::format("{} {} of the time is in the jitted step.",
+                        is_most ? "Compute-bound:" : "The loop's own code is the bottleneck: only",
+                        format_percent(finding.share)),
             std::format("A step spends {} in that call or waiting for its results, and {} on the rest of the loop.",
-                        format_milliseconds(forward), format_milliseconds(rest))};
+                        format_milliseconds(forward), format_milliseconds(rest)),
+            is_most ? "" : advise_on_own_code(report)};
   }
   const std::string in_model = std::format("{} of {} is in the model", format_percent(finding.share),
                                            bound.is_on_gpu ? "the host's time" : "each step");
@@ -117,7 +127,7 @@ std::string interval_option(Setting setting, const Report& report) {
 }  // namespace
 
 std::optional<Explanation> explain_training_work(const Finding& finding, const Report& report) {
-  if (const auto* bound = finding.get_if<ModelBound>()) return explain_model_bound(finding, *bound);
+  if (const auto* bound = finding.get_if<ModelBound>()) return explain_model_bound(finding, *bound, report);
   if (const auto* outside = finding.get_if<OutsideModel>()) {
     return {
         {std::format("The loop spends {} of the time outside the model.", format_percent(finding.share)),

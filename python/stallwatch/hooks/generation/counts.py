@@ -50,6 +50,9 @@ class Request:
         has_others = any(type(each).__name__ not in _USUAL_CRITERIA for each in keywords.get("stopping_criteria", ()))
         self.pads = (_list_ids(config.pad_token_id) or self.ends[:1]) if has_others and self.ends else []
         self.uses_cache = bool(keywords.get("use_cache", peek(config, "use_cache")))
+        processors = keywords.get("logits_processor") or ()
+        if not input_ids.is_cpu and any(not type(each).__module__.startswith("transformers.") for each in processors):
+            note_limit("the time in the job's own logits processor: on a GPU it counts as the model's")
         self.is_streamed = keywords.get("streamer") is not None
         self.answers: Any = None
         self.weights, self.place = (0, 0), ""
@@ -113,5 +116,8 @@ class Request:
 @readings.unseen
 def send_arrived() -> None:
     for _ in range(len(_waiting)):
-        event, request = entry = _waiting.pop(0)
+        try:
+            event, request = entry = _waiting.pop(0)
+        except IndexError:  # Another thread has taken it.
+            return
         request.send() if event.query() else _waiting.append(entry)

@@ -7,7 +7,7 @@ import sys
 
 from ... import _native
 from ..notes import note_setting
-from ..ownership import find_jobs_line
+from ..ownership import find_jobs_line, list_packages_called
 from ..patching import patch
 from ..records import COMPILE, FIRST, NEW_FUNCTION, SHAPE, STRUCTURE, TYPE, UNKNOWN, VALUE
 from . import trees
@@ -59,6 +59,10 @@ def _timed(event: str, duration: float, *_args: Any, fun_name: Any = "", **_keyw
             sum(last - first for first, last in spans),
         )
         _operations.add(key)
+        # What makes a batch was compiled before the first step, and a sum of losses subtracts nothing.
+        if _native.position() == 1 and (name == "subtract" or "optax" in list_packages_called(sys._getframe())):
+            _native.note_update_outside_jit()
+            note_setting("update_outside_jit", True)
 
 
 def _report(name: str, place: str, reason: int, detail: str, time: int) -> None:

@@ -8,7 +8,7 @@ import weakref
 
 from ... import _native
 from .. import stages
-from ..notes import note_setting
+from ..notes import note_limit, note_setting
 from ..patching import patch
 from ..training import callback, steps
 from . import compiles, trees
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 _MOST_NAMES = 500
+_AHEAD_OF_TIME = "the calls of functions that JAX has compiled ahead of time, with lower().compile()"
 
 
 class _Thread(_thread._local):
@@ -28,12 +29,22 @@ _thread_state = _Thread()
 _names: set[str] = set()
 _latest: dict[str, weakref.ref[Any]] = {}  # This holds the function of each name that was compiled last.
 _batch_sizes: dict[str, set[int]] = {}  # It has an entry for each training step.
+_trainers: weakref.WeakSet[Any] = weakref.WeakSet()  # These jitted functions have differentiated.
+_flags: dict[tuple[str, bool], tuple[Any, ...]] = {}  # The key is a name, and whether the call differentiated.
 also_steps: set[str] = set()  # A framework counts these as steps too.
 
 
 def install(_jax: Any) -> None:
     patch(sys.modules["jax._src.pjit"], "_cpp_pjit", _jitting, _jitted)
     patch(sys.modules["jax._src.interpreters.ad"], "linearize", _differentiating)
+    patch(sys.modules["jax._src.stages"].Lowered, "compile", lambda *_args, **_keywords: note_limit(_AHEAD_OF_TIME))
+
+
+def stop_counting(name: str) -> None:
+    """Undoes the name's entry in `also_steps`."""
+    also_steps.discard(name)
+    _batch_sizes.pop(name, None)
+    _native.forget_jit_step(name)
 
 
 def _name_function(function: Any) -> str:
@@ -68,6 +79,21 @@ def _name_arguments(function: Any, count: int, keywords: tuple[str, ...]) -> lis
     return [own[at] if at < len(own) else f"argument {at + 1}" for at in range(count - len(keywords))] + list(keywords)
 
 
+def _is_a_step(jitted: Any, name: str, arguments: tuple[Any, ...], differentiates: bool) -> bool:
+    """One function may train and evaluate: jitted twice, or told which to do by a static argument."""
+    if differentiates:
+        _trainers.add(jitted)
+    _native.watch_jit(jitted, name, jitted not in _trainers)
+    _flags[name, differentiates] = tuple(each if type(each) in (bool, str) else None for each in arguments)
+    training, other = _flags.get((name, True)), _flags.get((name, False))
+    if training is None or other is None or training == other:
+        return jitted in _trainers
+    if len(training) == len(other):
+        other = tuple(own if own != flag else None for own, flag in zip(other, training))  # noqa: B905
+    _native.set_evaluation_flags(name, other)
+    return differentiates
+
+
 @callback
 def look_at_jit_call(
     jitted: Any, arguments: tuple[Any, ...], keywords: tuple[str, ...] | None, result: Any, time: int
@@ -79,7 +105,7 @@ def look_at_jit_call(
         name, _name_arguments(jitted._fun, len(arguments), keywords or ()), leaves, is_new_object, time
     )
     trains, _thread_state.has_differentiated = _thread_state.has_differentiated, False
-    if not (trains or name in _batch_sizes or name in also_steps):
+    if name not in also_steps and not _is_a_step(jitted, name, arguments, trains):
         return
     results = trees.list_leaves(result)
     arrays = [(path, leaf) for path, leaf in results if trees.is_on_device(leaf)]

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 class _Thread(_thread._local):
     map: Map | None = None  # A forked worker inherits it.
+    has_worked = False
 
 
 _open = _Thread()
@@ -43,6 +44,7 @@ def _name_function(function: Any) -> tuple[str, str]:
 def _mapping(dataset: Any, function: Any = None, *_args: Any, **keywords: Any) -> tuple[Map, int] | None:
     if _open.map is not None:
         return None
+    _open.has_worked = False
     kind, name = _name_function(function)
     frame = sys._getframe()
     library = TRL if "trl" in list_packages_called(frame) else DATASETS
@@ -66,7 +68,7 @@ def _mapped(state: tuple[Map, int], _result: Any, error: BaseException | None) -
     own, rows = state
     _open.map = None
     if error is None and own.done == 0 and rows > 0:
-        own.cache, own.done = HIT, rows
+        own.cache, own.done = own.cache if _open.has_worked else HIT, rows
     own.finish()
 
 
@@ -76,12 +78,13 @@ def _failing_to_hash(*_args: Any, **_keywords: Any) -> None:
 
 
 def _advancing(_bar: Any, n: Any = 1) -> None:
-    # The bar of `map` itself is the only one that the callback of that name moves.
-    if (own := _open.map) is not None and sys._getframe(1).f_code.co_name == "check_if_shard_done":
+    # Only the bar of `map` itself is moved from these functions. It is the second before datasets 4.
+    if (own := _open.map) is not None and sys._getframe(1).f_code.co_name in ("check_if_shard_done", "map"):
         own.advance_to(own.done + n)
 
 
 def _waiting(*_args: Any, **_keywords: Any) -> None:
+    _open.has_worked = True
     if _open.map is not None:
         _open.map.wait_for_workers()
 
@@ -93,5 +96,6 @@ def _starting_process(*_args: Any, **_keywords: Any) -> None:
 
 
 def _working(*_args: Any, function: Any = None, **_keywords: Any) -> None:
+    _open.has_worked = True
     if sys._getframe(1).f_code.co_name == "_write_generator_to_queue":
         stages.become(_open.map.function if _open.map is not None else _name_function(function)[1])

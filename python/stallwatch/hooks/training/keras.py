@@ -8,7 +8,7 @@ import sys
 from ... import _native
 from ..jax import steps as jax_steps
 from ..notes import note_setting
-from ..ownership import find_jobs_line
+from ..ownership import find_jobs_line, list_jobs_names
 from ..patching import patch
 from ..stages import peek
 from . import loggers, steps
@@ -81,7 +81,7 @@ def _fitting(*_args: Any, **_keywords: Any) -> None:
     global _has_fitted, _is_predicting
     _has_fitted, _is_predicting = True, False
     _describe("fit")
-    jax_steps.also_steps.clear()
+    jax_steps.stop_counting("predict_step")
     note_setting("jitted_step", _is_on_jax())
     steps.become_trainer()
 
@@ -118,6 +118,7 @@ def _predicting(callbacks: Any, *_args: Any, **_keywords: Any) -> None:
     global _is_predicting
     batches = (peek(callbacks, "params") or {}).get("steps")
     _is_predicting = not _has_fitted and (batches is None or batches >= _FEWEST_BATCHES)
+    _is_predicting = _is_predicting and "fit" not in list_jobs_names(sys._getframe())
     if not _is_predicting:
         return
     _describe("predict")
