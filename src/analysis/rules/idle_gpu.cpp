@@ -49,6 +49,9 @@ Findings find_device_sync(const Facts& facts) {
   if (longest != ranges.end() && longest->domain == kDeviceWaits)
     finding.evidence =
         DeviceWaits{.place = longest->name, .each_ms = ratio(longest->total_ns, longest->count) / kMillisecond};
+  // A copy from pageable memory is such a wait too.
+  if (facts.run.profile && facts.run.profile->facts.pageable_upload_ns > 0)
+    finding.fixes.push_back(untested_fix(facts, Setting::pin_memory, kOn));
   return {finding};
 }
 
