@@ -37,6 +37,8 @@ def run_seeds():
     for summary in sorted(RELEASED.glob("*/*/*.summary")):
         details = sorted(summary.parent.glob(f"{summary.stem}.*.detail"))
         yield summary.read_bytes() + b"".join(path.read_bytes()[16:] for path in details)
+    profiled = ROOT / "tests" / "gpu" / "h200" / "resnet34"
+    yield (profiled / "host.summary").read_bytes() + (profiled / "host.00000000.trace").read_bytes()[16:]
 
 
 def gather_corpus(sw, target):
