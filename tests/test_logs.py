@@ -221,6 +221,7 @@ def test_what_is_no_log_is_refused_by_name_and_leaves_no_run(sw, content, words)
         ("step,loss,time,mAP\n50,2,1,\n1,,1,0.2\n100,1,1,\n2,,1,0.3\n", [(50, 2), (100, 1)]),
         ("epoch,iter,loss\n1,100,9\n2,100,8\n3,100,7\n", [(100, 9), (200, 8), (300, 7)]),
         ("epoch,iter,loss\n0,1,9\n1,1,8\n2,1,7\n1,1,6\n", [(1, 9), (2, 6)]),
+        ("step,rank,loss\n1,1,6\n2,1,7\n2,0,4\n3,0,3\n", [(2, 4), (3, 3)]),
         ("step,rank,loss\n1,0,5\n1,1,6\n2,0,4\n3,0,3\n2,1,7\n", [(1, 5), (2, 4), (3, 3)]),
         (
             'step,loss,note\n1,3,ok\n2,2,"oops\n3,tensor(0.5),ok\nx,epoch,y\n4,1,ok\n',

@@ -149,6 +149,27 @@ def test_its_healthy_twin_draws_no_finding(train, situation):
 
 
 @recorded
+@pytest.mark.parametrize(("size", "fixes"), [(None, []), (8, ["num_workers"])])
+def test_a_dataset_that_caches_its_samples_is_not_advised_workers(train, size, fixes):
+    report = train(f"""
+        import functools
+        class Samples(torch.utils.data.Dataset):
+            def __len__(self): return 240
+            @functools.lru_cache({size})
+            def __getitem__(self, index):
+                time.sleep(0.01)
+                return torch.ones(4)
+        model = torch.nn.Linear(4, 1)
+        optimizer = sgd(model)
+        for batch in torch.utils.data.DataLoader(Samples(), 4):
+            model(batch).sum().backward()
+            optimizer.step()
+    """)
+    assert (report.verdict, [each["setting"] for each in report["fixes"]][:1]) == (("input", "loader"), fixes)
+    assert ("__getitem__ caches" in report["verdict"]["remedy"]) == (size is None)
+
+
+@recorded
 def test_reads_that_slow_down_in_mid_run_are_storage_from_that_step(train):
     report = train("""
         def read_file(index):

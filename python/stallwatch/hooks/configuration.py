@@ -26,7 +26,7 @@ _HALF_TYPES = ("bfloat16", "float16")
 _MOST_NODES = 2000
 _MOST_LOADERS = 64
 _MOST_PREFETCHED = 8
-_THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
+THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
 # These make their loaders from their own arguments, so the line that calls them is not the one to change.
 _MAKE_THEIR_OWN_LOADERS = ("transformers", "accelerate", "lightning", "pytorch_lightning", "ultralytics", "keras")
 
@@ -64,7 +64,7 @@ def install(torch: Any) -> None:
 
 def note_thread_variable(_module: object) -> None:
     """For a library whose pool takes its size from the environment as it is imported."""
-    if not _is_a_worker() and (name := next((each for each in _THREAD_VARIABLES if os.environ.get(each)), None)):
+    if not _is_a_worker() and (name := next((each for each in THREAD_VARIABLES if os.environ.get(each)), None)):
         note_setting("thread_variable", f"{name}={os.environ[name]}")
 
 

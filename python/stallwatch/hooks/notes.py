@@ -49,9 +49,11 @@ def describe_error(error: object, *, whole: bool = False) -> str:
     if not isinstance(error, BaseException):
         return error if isinstance(error, str) else type(error).__name__
     if type(error).__str__ is OSError.__str__ and type(getattr(error, "filename", None)) is str:
-        return f"{type(error).__name__}: {error}"[: None if whole else _LONGEST_WARNING]  # Its arguments lack the file.
+        arguments = [str(error)]  # Its own arguments lack the file.
+    else:
+        arguments = list(error.args)
     # torch puts a loader worker's KeyError in a subclass of str, which `join` reads without calling its methods.
-    texts = (str(each) if type(each) in (int, float) else each for each in error.args)
+    texts = (str(each) if type(each) in (int, float) else each for each in arguments)
     words = ", ".join(each for each in texts if issubclass(type(each), str))
     if not whole and len(words) > _LONGEST_WARNING:
         words = words[:_LONGEST_WARNING] + "…"  # by which the recorder knows the start of a secret

@@ -11,10 +11,10 @@ from dataclasses import dataclass
 
 import torch
 
+from ..hooks.configuration import THREAD_VARIABLES
 from . import datasets
 
 _set_affinity = os.sched_setaffinity  # A trial follows the job's own calls of it.
-_THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
 # NumPy and SciPy each rename the symbols of the OpenBLAS that they carry.
 _THREAD_SETTERS = (
     *(f"{prefix}openblas_set_num_threads{suffix}" for prefix in ("", "scipy_") for suffix in ("", "64_")),
@@ -62,7 +62,7 @@ def confine(cores: frozenset[int]) -> None:
 
 
 def _limit_threads(count: int) -> None:
-    os.environ.update(dict.fromkeys(_THREAD_VARIABLES, str(count)))
+    os.environ.update(dict.fromkeys(THREAD_VARIABLES, str(count)))
     torch.set_num_threads(count)
     if opencv := sys.modules.get("cv2"):
         opencv.setNumThreads(count)

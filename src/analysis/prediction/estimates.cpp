@@ -68,7 +68,9 @@ std::vector<Prediction> estimate_gains(Findings& findings, const Facts& facts, c
       const bool was_tried = std::ranges::any_of(facts.measured.run.requested, [&](const RequestedSetting& each) {
         return each.name == traits_of(fix.setting).name && (each.reason || (each.took_effect && each.value == fix.to));
       });
-      return was_tried || fix.from == fix.to || (gain && (gain->speedup < kLeastGain || gain->low < 1));
+      const bool loses_cache =
+          fix.setting == Setting::num_workers && find_value(facts.measured.run.settings, "sample_cache");
+      return was_tried || loses_cache || fix.from == fix.to || (gain && (gain->speedup < kLeastGain || gain->low < 1));
     });
     std::ranges::stable_sort(finding.fixes, std::greater{}, [](const Fix& fix) { return fix.prediction.speedup(); });
   }

@@ -35,6 +35,16 @@ const Cell* find_counter(std::span<const Cell* const> cells) {
   return found != counters.end() ? *found : nullptr;
 }
 
+// A higher rank has written first, and its metrics give up their plain names.
+void name_metrics_after_rank(Log& log, double rank) {
+  if (rank >= kLargestStep) return;  // The earlier rows had no rank.
+  decltype(log.metrics) renamed;
+  for (auto& [name, series] : log.metrics)
+    renamed[name.contains(" of rank ") ? name : std::format("{} of rank {}", name, rank)] = std::move(series);
+  log.metrics = std::move(renamed);
+  log.is_revised = true;
+}
+
 }  // namespace
 
 void Cell::parse(std::string_view value, char decimal_mark) {
@@ -163,7 +173,10 @@ void Rows::add(std::span<const Cell> row) {
   const bool evaluates = mode.starts_with("val") || mode.starts_with("eval") || mode == "test" || mode == "dev";
   const Cell* rank = cells[at(Column::rank)];
   // The lowest rank seen has the plain names, also where the column is a LoRA's rank and never changes.
-  if (is_a_count(rank)) lowest_rank_ = std::min(lowest_rank_, *rank->number);
+  if (is_a_count(rank) && rank->number < lowest_rank_) {
+    if (rows_ > 0) name_metrics_after_rank(log_, lowest_rank_);
+    lowest_rank_ = *rank->number;
+  }
   const std::string of_rank =
       is_a_count(rank) && rank->number > lowest_rank_ ? std::format(" of rank {}", *rank->number) : "";
   const bool is_main = !evaluates && !is_long && of_rank.empty() && has_main_metric(row);

@@ -56,6 +56,12 @@ std::string advise_on_input(const Finding& finding, const InputWait& wait, const
                              assignment(*fix))
                : std::format("Set {}, or make {} cheaper.", assignment(*fix), work);
   }
+  if (const auto cache = find_value(report.run.settings, "sample_cache")) {
+    return std::format(
+        "{} caches the samples, and each worker would have to fill a cache of its own. To speed up the first epoch, "
+        "prepare the samples once ahead of training.",
+        *cache);
+  }
   if (wait.is_between_calls)
     return "If that line makes the batches, make them ahead on another thread or process, and read the loss less often "
            "so that steps can overlap it. If it logs or plots, do that less often.";

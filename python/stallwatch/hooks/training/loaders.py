@@ -12,7 +12,7 @@ from .. import configuration
 from ..notes import INFO, note, note_setting
 from ..patching import GET, patch
 from ..process_queues import ignore_queues_of, shared_key
-from . import batches, callback, lengths
+from . import batches, caches, callback, lengths
 from .vocabulary import FOR_EVALUATION, FOR_TRAINING, INPUT, WORKER_START
 
 TYPE_CHECKING = False
@@ -38,6 +38,7 @@ class LoaderPass(_native.LoaderPass):
         self.settings["loader_line"] = configuration.find_loader_line(dataset)
         self.batcher = weakref.ref(batcher) if type(batcher).__name__ == "BatchSampler" else lambda: None
         self.channel_name = ""
+        self.caches = caches.list_caches(dataset) if own.get("num_workers") == 0 else []
         self.attach(loader, dataset, self.settings, own.get("batch_size"), own.get("num_workers"), is_stream)
         self.begin(torch.is_grad_enabled())
         if not _native.is_training():
@@ -48,6 +49,7 @@ class LoaderPass(_native.LoaderPass):
 def look_at_first_batch(current: LoaderPass, batch: Any) -> int:
     """Returns the number of batches in the pass, or 0 if that is not known."""
     current.settings["tensors_per_batch"] = batches.count_tensors(batch)
+    current.settings["sample_cache"] = caches.name_cache_of_samples(current.caches, current.settings["batch_size"])
     return lengths.count_batches(current.batcher())
 
 
