@@ -21,7 +21,8 @@ void add_differences(Comparison& comparison, const char* kind, const NamedValues
     for (const auto& [name, value] : *facts) names.insert(name);
   }
   for (const std::string& name : names) {
-    if (name.ends_with("_line")) continue;  // It says where a setting is made, which any edit moves.
+    // The first says where a setting is made, which any edit moves. The second is a measurement.
+    if (name.ends_with("_line") || name == "product_ms") continue;
     Difference difference{
         .kind = kind, .name = name, .before = find_value(before, name), .after = find_value(after, name)};
     if (difference.before != difference.after) comparison.differences.push_back(std::move(difference));

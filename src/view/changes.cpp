@@ -184,7 +184,7 @@ std::string describe_decline(const Decline& decline) {
       return std::format("for {} of the time, launched kernels wait for something that is not in the trace",
                          format_percent(amount));
     case Why::no_kernels: return "it needs the job's kernels, which `stallwatch run --profile` records";
-    case Why::no_gpu: return "it is predicted only for generation, and for a job on a GPU";
+    case Why::no_gpu: return "it is predicted only for a job on a GPU, or if it is batch_size, for generation";
     case Why::mixed_changes:
       return "changes to kernels and to workers or threads are simulated apart; give one kind at a time";
     case Why::refused: break;

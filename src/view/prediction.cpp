@@ -121,10 +121,18 @@ void draw_fixes(Lines& lines, const Report& report, Style style) {
                style);
   const auto second = std::ranges::find_if(
       report.fixes, [&](const Fix& each) { return each.prediction.gain && changes_of(each) != changes_of(best); });
-  if (second != report.fixes.end())
+  if (second != report.fixes.end()) {
+    // A map's gain is to the whole run, and any other is to the steps.
+    const auto is_a_maps = [](const Fix& fix) {
+      return fix.setting == Setting::num_proc || fix.setting == Setting::n_jobs;
+    };
     add_labelled(lines, "Other fix",
-                 std::format("{}: {:.2f} times faster.", describe_fix(*second), second->prediction.speedup()), 1,
-                 style);
+                 std::format("{}: {:.2f} times faster{}.", describe_fix(*second), second->prediction.speedup(),
+                             is_a_maps(best) == is_a_maps(*second) ? ""
+                             : is_a_maps(best)                     ? " in the steps"
+                                                                   : " in all"),
+                 1, style);
+  }
   // That more cores alone gain nothing would read oddly under a fix that ends at them.
   if (best.basis == Basis::replayed && best.prediction.gain.value_or(Gain{}).next_bottleneck != "cores")
     add_labelled(lines, "No gain", describe_no_gain(report), 1, style);
@@ -168,7 +176,10 @@ std::string render_text(const WhatIf& whatif, Style style) {
     if (prediction.is_estimate)
       add_labelled(lines, "Basis", "An estimate: the new times come from a formula, and were not measured.", 2, style);
     if (std::ranges::contains(prediction.changes, replay::ChangeKind::batch_size, &PredictedChange::kind))
-      add_labelled(lines, "Assumes", "The batch fits in memory. The gain is in samples a second.", 1, style);
+      add_labelled(lines, "Assumes",
+                   std::format("The batch fits in memory. The gain is in {}s a second.",
+                               prediction.unit == "token" ? "token" : "sample"),
+                   1, style);
     if (std::ranges::contains(prediction.changes, "cuda_graphs", &PredictedChange::name))
       add_labelled(lines, "Assumes",
                    "The whole step is captured. The low end leaves the optimizer out, as torch.compile does.", 2,

@@ -116,7 +116,8 @@ void summarize_profile(Lines& lines, const Report& report, Style style) {
     if (each.share >= 0.02)
       modules.push_back(std::format("{} {}", fit_path(printable(each.name), 32), format_percent(each.share)));
   }
-  add_labelled(lines, "Modules", join(modules, ", "), 2, style);
+  const bool is_of_decoding = report.generation && !report.training && profile.unprofiled_step_ms && !modules.empty();
+  add_labelled(lines, "Modules", (is_of_decoding ? "in decoding only: " : "") + join(modules, ", "), 2, style);
   std::vector<std::string> operators;
   for (const OperatorReport& each : profile.operators | std::views::take(kMostNamed - 1)) {
     const std::string name = name_operator(each);

@@ -1,10 +1,13 @@
 """transformers' `generate`: exact counts, no harm, and the verdicts of recorded runs."""
 
 import json
+from pathlib import Path
 
 import pytest
 from support import PYTHON, recorded
 
+# These are of a distilgpt2 pipeline with batches of 8, on two cores.
+RUNS = Path(__file__).parent / "runs"
 MODELS = """
 import json, sys, time, torch, transformers as hf
 torch.manual_seed(0)
@@ -70,6 +73,7 @@ def test_tokens_are_counted_exactly_in_every_kind_of_decoding_and_the_job_is_unc
     assert counts == json.loads(bare.stdout.splitlines()[-1])
     assert "hook" not in report.unseen
     assert generation["kv_cache_mib"] > 0
+    assert report["run"]["settings"]["uses_pipeline"]
     assert generation["line"]["file"].endswith("job.py")
 
 
@@ -177,3 +181,13 @@ gpt2(4, 256, 8000).generate(ids, max_new_tokens=100, logits_processor=[EndEarly(
     report = sw.record(MODELS + source)
     assert (report.verdict[0], report["generation"]["generated_tokens"]) == ("padding", 100 + 15 * 8)
     assert "Finished sequences" in report["verdict"]["summary"]
+
+
+def test_a_busy_program_beside_the_job_is_blamed_and_not_the_model(sw):
+    assert sw.report(RUNS / "beside_a_busy_program")["verdict"]["cause"] == "cores"
+
+
+def test_the_gain_of_the_cache_is_limited_by_reading_the_weights(sw):
+    measured = 6.26  # This is from the job's own clock, with and without the cache.
+    fix = sw.report(RUNS / "uncached_batches")["fixes"][0]
+    assert fix["low"] < measured < fix["high"]

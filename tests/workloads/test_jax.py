@@ -139,6 +139,7 @@ for _ in range(400):
 """
     report = sw.record(STEP + source)
     assert (report["verdict"]["cause"], "outside jit" in report["verdict"]["remedy"]) == ("stage_cpu", True)
+    assert not report["training"]["phases"]["evaluation"]
 
 
 @recorded
@@ -146,6 +147,12 @@ def test_a_step_that_compiles_each_time_is_the_verdict_and_not_its_memory(sw):
     report = sw.record(STEP + "for at in range(70): weights = jax.block_until_ready(step(weights, ones(128 + at)))[0]")
     assert (report.causes, report["verdict"]["line"]["line"]) == (["recompile"], STEP.count("\n") + 1)
     assert (report["fixes"][0]["setting"], report["fixes"][0]["speedup"] > 10) == ("fixed_shapes", True)
+
+
+@recorded
+def test_the_gain_of_fixed_shapes_is_unknown_if_the_device_works_while_jax_compiles(sw):
+    report = sw.record(STEP + "for at in range(30): weights, _ = step(weights, ones(128 + at))")
+    assert [(each["setting"], each["speedup"]) for each in report["fixes"]] == [("fixed_shapes", None)]
 
 
 @recorded
@@ -217,3 +224,7 @@ def test_keras_with_slow_input_is_given_its_own_workers(sw, backend, call):
         None,
     )
     assert (report["training"]["steps"], report["training"]["total_steps"]) == (150, 150)
+    ceiling, two = (
+        json.loads(sw("whatif", each, "--json").stdout)["speedup"] for each in ("without=input", "workers=2")
+    )
+    assert ceiling >= fix["speedup"] > two == pytest.approx(2, rel=0.2)

@@ -49,12 +49,12 @@ def describe_error(error: object, *, whole: bool = False) -> str:
     if not isinstance(error, BaseException):
         return error if isinstance(error, str) else type(error).__name__
     if type(error).__str__ is OSError.__str__ and type(getattr(error, "filename", None)) is str:
-        arguments = [str(error)]  # Its own arguments lack the file.
+        arguments: list[object] = [str(error)]  # Its own arguments lack the file.
     else:
         arguments = list(error.args)
     # torch puts a loader worker's KeyError in a subclass of str, which `join` reads without calling its methods.
     texts = (str(each) if type(each) in (int, float) else each for each in arguments)
-    words = ", ".join(each for each in texts if issubclass(type(each), str))
+    words = ", ".join(each for each in texts if issubclass(type(each), str))  # type: ignore[misc]
     if not whole and len(words) > _LONGEST_WARNING:
         words = words[:_LONGEST_WARNING] + "…"  # by which the recorder knows the start of a secret
     return f"{type(error).__name__}: {words}" if words else type(error).__name__

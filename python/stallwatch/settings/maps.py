@@ -8,16 +8,20 @@ import inspect
 import itertools
 import sys
 import threading
+import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
 from ..hooks.notes import note_limit
+from ..hooks.ownership import is_library
 from ..hooks.stages import name_of
 from . import state
 from .side_effects import find_side_effect
 
 _FEWEST_ROWS_EACH = 4
 _CHECKED_ROWS = 8
+_TIMED_ROWS = 32
+_SHORTEST_OF_A_LIBRARY_S = 4.0  # Sending a tokenizer to the workers takes a second or two.
 _DEPENDS_ON_SPLIT = "its result depends on how the rows are split among workers"
 
 # A trial sets these, to get each outermost call before it is made.
@@ -58,15 +62,28 @@ def _or_unchecked(find: Callable[..., str | None]) -> Callable[..., str | None]:
     return find_safely
 
 
+def _call_on(dataset: Any, options: dict[str, Any], rows: int | list[int]) -> Any:
+    given, columns = dataset[rows], options.get("input_columns")
+    columns = [columns] if isinstance(columns, str) else columns
+    inputs = [given] if columns is None else [given[each] for each in columns]
+    indices = [rows] if options.get("with_indices") else []
+    return options["function"](*inputs, *indices, **(options.get("fn_kwargs") or {}))
+
+
+def _estimate_s(dataset: Any, options: dict[str, Any]) -> float:
+    rows = list(range(0, len(dataset), -(-len(dataset) // _TIMED_ROWS)))
+    for _ in range(2):  # The first time may pay for an import.
+        began = time.perf_counter()
+        for each in [rows] if options.get("batched") else rows:
+            _call_on(dataset, options, each)
+    return (time.perf_counter() - began) * len(dataset) / len(rows)
+
+
 def _treats_rows_alone(dataset: Any, options: dict[str, Any]) -> bool:
     """Workers cut the rows into other batches. This calls a batched function on a few rows, together and alone."""
 
     def call(start: int, stop: int) -> dict[str, list[Any]]:
-        batch, columns = dataset[start:stop], options.get("input_columns")
-        columns = [columns] if isinstance(columns, str) else columns
-        inputs = [batch] if columns is None else [batch[each] for each in columns]
-        indices = [list(range(start, stop))] if options.get("with_indices") else []
-        result = options["function"](*inputs, *indices, **(options.get("fn_kwargs") or {}))
+        result = _call_on(dataset, options, list(range(start, stop)))
         pairs = () if result is None else (result.to_pydict() if hasattr(result, "to_pydict") else result).items()
         return {name: [each.tolist() if hasattr(each, "tolist") else each for each in values] for name, values in pairs}
 
@@ -88,8 +105,12 @@ def find_obstacle_to_map(dataset: Any, options: dict[str, Any]) -> str | None:
         return "a daemon process cannot have workers"
     if effect := find_side_effect(function, False, (options.get("fn_kwargs") or {}).values()):
         return effect
-    is_batched = options.get("batched") and function is not None and not is_a_filter
-    return _DEPENDS_ON_SPLIT if is_batched and not _treats_rows_alone(dataset, options) else None
+    if function is None or is_a_filter:
+        return None
+    is_a_librarys = hasattr(function, "__code__") and is_library(function.__code__.co_filename)
+    if is_a_librarys and _estimate_s(dataset, options) < _SHORTEST_OF_A_LIBRARY_S:
+        return f"{name_of(function)} is a library's, and too quick to pay for starting workers"
+    return _DEPENDS_ON_SPLIT if options.get("batched") and not _treats_rows_alone(dataset, options) else None
 
 
 @_or_unchecked

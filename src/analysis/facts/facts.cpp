@@ -143,9 +143,9 @@ Facts::Facts(const Run& recorded) : run(recorded), whole(sum_of(run.intervals)) 
   }
   stretch = judged_stretch(*this);
   add_models(measured, run, whole);
-  measured.profile = measure_profile(*this);
   add_server(measured, *this);
   add_generation(measured, *this);
+  measured.profile = measure_profile(*this);
   add_maps(measured, *this);
   if (!measured.training) measured.training = measure_steps_of_loss(run, measured);
   if (const auto epoch = std::ranges::find(measured.metrics, "epoch", &MetricTotals::name);

@@ -37,6 +37,12 @@ void add_step_times(ProfileReport& report, const Facts& facts, const Profile& pr
   constexpr std::int64_t kFewestSteps = 3;
   if (!has_a_recorder(facts.run)) return;
   report.cost_s = seconds(facts.whole.job.profiled_ns);
+  if (const auto& generation = facts.measured.generation; generation && !facts.loop) {
+    // The profile is of decoding, unless a new request has begun in it.
+    if (report.profiled_step_ms < 3 * generation->inter_token_p50_ms.value_or(0))
+      report.unprofiled_step_ms = generation->inter_token_p50_ms;
+    return;
+  }
   if (!facts.loop) {
     report.unprofiled_step_ms = time_between_calls(facts, profile);
     return;

@@ -91,6 +91,8 @@ Setup find_setup(const Facts& facts) {
   }
   if (const auto workers = current_count(measured.run, Setting::num_workers); workers && facts.loop)
     setup.stages[kLoader].replicas = *workers;
+  if (const auto workers = parse_integer(find_value(measured.run.settings, "keras_workers").value_or("")); workers > 0)
+    setup.stages[kLoader].replicas = *workers;
   return setup;
 }
 
@@ -134,7 +136,7 @@ void set_next_bottleneck(Gain& gain, const replay::Demands& demands, double time
 }  // namespace
 
 Predictor::Predictor(const Facts& facts, const DetailSource& source)
-    : setup_(find_setup(facts)), workloads_(facts.measured) {
+    : setup_(find_setup(facts)), workloads_(facts.measured), savings_(facts) {
   check_.decline = find_obstacle(facts);
   if (!check_.decline) read_windows(facts, source);
   if (!check_.decline) check_windows(facts);
@@ -233,6 +235,8 @@ void Predictor::learn_names(const Facts& facts) {
   for (std::uint8_t row = 0; row < std::to_underlying(Setting::replicas); ++row)
     vocabulary_.settings.emplace_back(traits_of(Setting{row}).name);
   vocabulary_.has_gpu = demands_.contains({Resource::gpu, ""}) || (windows_.empty() && !facts.whole.gpus.empty());
+  if (setup_.framework == Framework::keras && !std::ranges::contains(vocabulary_.stages, kLoader))
+    vocabulary_.stages.emplace_back(kLoader);
   if (!kernels_) return;
   vocabulary_.has_gpu = true;
   vocabulary_.syncs = kernels_->graph().syncs;
@@ -295,7 +299,8 @@ std::expected<Predictor::Replayed, Decline> Predictor::replay_windows(const Chan
 Prediction Predictor::predict(const Changes& changes) const {
   Prediction prediction{.framework = setup_.framework, .is_python = setup_.is_python, .unit = setup_.unit};
   for (const replay::Change& change : changes) prediction.changes.push_back(with_current_value(change, setup_));
-  prediction.gain = changes.size() == 1 ? workloads_.estimate(changes.front()) : std::nullopt;
+  if (changes.size() == 1)
+    prediction.gain = workloads_.estimate(changes.front()).or_else([&] { return savings_.estimate(changes.front()); });
   if (prediction.gain) {
     prediction.is_estimate = true;
     return prediction;

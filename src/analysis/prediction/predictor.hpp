@@ -4,6 +4,7 @@
 #include <expected>
 
 #include "analysis/prediction/kernel_predictor.hpp"
+#include "analysis/prediction/saving.hpp"
 #include "analysis/prediction/workload_estimates.hpp"
 #include "replay/change.hpp"
 #include "replay/demand.hpp"
@@ -77,6 +78,7 @@ class Predictor {
   ReplayCheck check_;
   std::optional<KernelPredictor> kernels_;
   WorkloadEstimator workloads_;
+  SavingEstimator savings_;
   bool is_on_gpu_ = false;
   std::vector<Window> windows_;
   replay::Demands demands_;

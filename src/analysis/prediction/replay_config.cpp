@@ -1,6 +1,7 @@
 #include "analysis/prediction/replay_config.hpp"
 
 #include "analysis/facts/server.hpp"
+#include "analysis/prediction/saving.hpp"
 #include "analysis/units.hpp"
 #include "base/text.hpp"
 
@@ -28,6 +29,7 @@ std::optional<Decline> find_obstacle(const Facts& facts) {
     return {{.why = Why::dropped_events, .amount = static_cast<double>(steady.job.dropped_events)}};
   if (steady.job.steps == 0 && !serving_part(facts.run.intervals).empty()) return {{.why = Why::server}};
   if (facts.measured.maps_are_the_job) return {{.why = Why::maps}};
+  if (is_asynchronous(facts)) return {{.why = Why::unmeasured_device, .subject = "JAX's device"}};
   const StageReport* pacer = pacer_of(facts);
   if (pacer == nullptr) return {{.why = Why::no_bottleneck}};
   if (pacer->sampled) return {{.why = Why::no_hooks, .subject = pacer->name}};

@@ -8,6 +8,8 @@
 namespace stallwatch {
 namespace {
 
+constexpr double kFlopsOfAThread = 25e9;
+
 // Returns the factor by which the longest of `count` sequences exceeds their mean, since the others wait for it.
 double longest_over_mean(const GenerationTotals& row, double count) {
   const double mean = ratio(row.tokens, row.sequences);
@@ -24,7 +26,6 @@ class ProductTimes {
   ProductTimes(const GenerationReport& generation, std::int64_t threads, double doubt) : times_(generation.product_s) {
     if (times_.size() >= 2) return;
     // A step mostly reads the weights, once for the whole batch, and each row adds its arithmetic.
-    constexpr double kFlopsOfAThread = 25e9;
     constexpr double kFlopsOfAGpu = 100e12;
     // On a CPU, a few rows are multiplied in place, and more only after the weights have been repacked.
     constexpr double kFewRows = 3;
@@ -86,7 +87,7 @@ Gain estimate_batch(const GenerationReport& generation, double batch_size, std::
   return {.speedup = speedup_with(1), .low = low / margin, .high = high * margin};
 }
 
-std::optional<Gain> estimate_kv_cache(const GenerationReport& generation) {
+std::optional<Gain> estimate_kv_cache(const GenerationReport& generation, std::int64_t threads) {
   const GenerationTotals& row = generation.steady;
   const auto steps = static_cast<double>(row.decode_steps);
   const double length = ratio(row.lengths, steps);
@@ -95,7 +96,13 @@ std::optional<Gain> estimate_kv_cache(const GenerationReport& generation) {
   if (row.uncached_requests == 0 || variance < 4) return std::nullopt;
   // With a cache, each step takes as long as one without it would for a single position.
   const double slope = std::max((ratio(row.length_times, steps) - (length * step_ns)) / variance, 0.0);
-  const double cached_ns = std::max(step_ns - (slope * (length - 1)), step_ns / length);
+  // The slope is noisy if the lengths hardly differ. A step must at least read the weights and multiply each row.
+  constexpr double kWeightsOfAThreadPerS = 2.5e9;
+  const double weights = 1e3 * static_cast<double>(row.body_kiloweights + row.head_kiloweights);
+  const double least_s = weights / static_cast<double>(threads) *
+                         ((1 / kWeightsOfAThreadPerS) + (2 * ratio(row.decode_sequences, steps) / kFlopsOfAThread));
+  const double least_ns = generation.is_on_gpu ? 0 : std::min(least_s * kSecond, step_ns / 2);
+  const double cached_ns = std::max({step_ns - (slope * (length - 1)), step_ns / length, least_ns});
   const auto speedup_with = [&](double each_ns) {
     return ratio(row.prefill_ns + row.decode_ns,
                  static_cast<double>(row.prefill_ns) + (steps * std::min(each_ns, step_ns)));
@@ -181,7 +188,7 @@ std::optional<Gain> WorkloadEstimator::estimate(const replay::Change& change) co
   }
   if (change.kind != replay::ChangeKind::setting) return std::nullopt;
   if (has_decoded && change.name == "use_cache" && change.other == kOn)
-    return estimate_kv_cache(*generation).transform([&](const Gain& gain) { return for_the_job(gain); });
+    return estimate_kv_cache(*generation, threads_).transform([&](const Gain& gain) { return for_the_job(gain); });
   const auto workers = parse_integer(change.other);
   Figure saved_s;
   for (const MapReport& map : work_.maps) {

@@ -7,7 +7,7 @@ namespace stallwatch {
 
 // These two return how many times faster the time in `generate` gets.
 Gain estimate_batch(const GenerationReport& generation, double batch_size, std::int64_t threads);
-std::optional<Gain> estimate_kv_cache(const GenerationReport& generation);
+std::optional<Gain> estimate_kv_cache(const GenerationReport& generation, std::int64_t threads);
 
 // Returns the setting that gives the map its workers.
 Setting setting_of(const MapReport& map);

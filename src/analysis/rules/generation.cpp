@@ -61,6 +61,7 @@ Findings find_small_batch(const Facts& facts) {
     return {};
   const std::int64_t size = std::min<std::int64_t>(row.prompts, generation->is_on_gpu ? 32 : 16);
   Fix fix = untested_fix(facts, Setting::batch_size, std::to_string(size));
+  if (find_value(facts.measured.run.settings, "uses_pipeline")) fix.callee = "pipeline";
   fix.from = std::to_string(std::llround(generation->batch_size.value_or(1)));
   Findings findings = with_estimate(facts, Cause::small_batch, std::move(fix),
                                     {.kind = replay::ChangeKind::batch_size, .value = static_cast<double>(size)});

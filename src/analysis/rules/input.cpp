@@ -1,6 +1,7 @@
 // The training loop waits for its batches.
 #include <cmath>
 
+#include "analysis/prediction/saving.hpp"
 #include "analysis/rules/rules.hpp"
 #include "base/text.hpp"
 
@@ -95,7 +96,6 @@ std::vector<Fix> loader_fixes(const Facts& facts, const TrainingLoop& loop, cons
                         ratio(input_s + own_s - after_s, warm_s(rank)))};
 }
 
-// A PyDataset's workers are threads, so only those that wait are sure to overlap.
 Fix more_keras_workers(const Facts& facts, const TrainingLoop& loop, double share, std::int64_t workers) {
   constexpr double kMargin = 1.25;
   constexpr double kMostWorkers = 8;
@@ -103,11 +103,10 @@ Fix more_keras_workers(const Facts& facts, const TrainingLoop& loop, double shar
   const double loading = workers == 1 ? share : now;
   const double wanted =
       std::clamp(std::ceil(kMargin * ratio(loading, 1 - share)), 2 * now, std::max(kMostWorkers, 2 * now));
-  const StageReport* source = find_source(loop) != nullptr ? find_source(loop) : loop.stage(kTrainer);
-  const bool waits = source != nullptr && source->time.outside >= share / 2;
-  const std::string count = std::to_string(std::llround(wanted));
-  Fix fix = waits ? estimated_fix(facts, Setting::num_workers, count, 1 - std::max(1 - share, loading / wanted))
-                  : untested_fix(facts, Setting::num_workers, count);
+  Fix fix = untested_fix(facts, Setting::num_workers, std::to_string(std::llround(wanted)));
+  fix.prediction.gain =
+      SavingEstimator(facts).estimate({.kind = replay::ChangeKind::replicas, .name = kLoader, .value = wanted});
+  if (fix.prediction.gain) fix.basis = Basis::estimated;
   fix.from = std::to_string(workers);
   fix.line = parse_place(loop.setting("keras_line"));
   return fix;

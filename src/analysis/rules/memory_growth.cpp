@@ -21,8 +21,10 @@ Findings find_memory_growth(const Facts& facts) {
   const double left_s = measured.training ? measured.training->eta_s.value_or(kUsualRunS) : kUsualRunS;
   const double horizon_s = measured.run.state == "finished" ? kHour : 2 * left_s;
   const MemoryKind kind = growth->last.kind;
+  const bool is_a_danger = growth->full_in_s && *growth->full_in_s < horizon_s;
+  if (!is_a_danger && measured.maps_are_the_job) return {};  // A map keeps its results.
   return {{.cause = Cause::memory_growth,
-           .priority = growth->full_in_s && *growth->full_in_s < horizon_s ? Priority::danger : Priority::minor,
+           .priority = is_a_danger ? Priority::danger : Priority::minor,
            .target = growth->process           ? growth->process->name
                      : kind == MemoryKind::ram ? "memory"
                      : kind == MemoryKind::shm ? "/dev/shm"

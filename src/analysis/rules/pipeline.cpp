@@ -330,9 +330,9 @@ Finding judge_pipeline(const Facts& facts) {
   return finding;
 }
 
-// A training job that uses all its cores wastes nothing, so only a quota and other programs count.
+// A job that trains, generates or maps with all its cores wastes nothing, so only a quota and other programs count.
 Findings find_cpu_shortage(const Facts& facts) {
-  if (facts.steady_loop() == nullptr || !facts.limit) return {};
+  if (!facts.limit || (facts.steady_loop() == nullptr && !judge_generation(facts) && !judge_maps(facts))) return {};
   Finding finding = diagnose_stage(facts, *facts.limit, {});
   if (finding.cause != Cause::cpu_quota && !blames_other_programs(finding)) return {};
   finding.confidence.reset();

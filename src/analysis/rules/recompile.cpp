@@ -44,6 +44,12 @@ Finding find_between_calls(const Facts& facts, const std::string& stage) {
   return finding;
 }
 
+bool waits_for_most_steps(const Facts& facts) {
+  std::int64_t reads = 0;
+  for (const RangeTotals& range : facts.steady.ranges) reads += range.name.starts_with("read at ") ? range.count : 0;
+  return 2 * reads >= facts.steady.job.steps;
+}
+
 // JAX reports each compile, with what changed.
 Findings find_in_jax(const Facts& facts) {
   // An operation outside jit is compiled once for each shape, which a model's set-up alone makes a few of.
@@ -70,7 +76,10 @@ Findings find_in_jax(const Facts& facts) {
   if (finding.line) finding.line->line.place.function = worst.function;
   if (worst.reason == CompileReason::shape || worst.reason == CompileReason::new_function) {
     const Setting setting = worst.reason == CompileReason::shape ? Setting::fixed_shapes : Setting::jit_once;
-    finding.fixes = {estimated_fix(facts, setting, kOn, finding.share)};
+    // The device works while the next step compiles, so its time is known only if the loop waits for it.
+    const bool is_rest_known = !is_in_steps || finding.share < 0.5 || waits_for_most_steps(facts);
+    finding.fixes = {is_rest_known ? estimated_fix(facts, setting, kOn, finding.share)
+                                   : untested_fix(facts, setting, kOn)};
     finding.fixes.front().line = worst.line;
   }
   return {finding};

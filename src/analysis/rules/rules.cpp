@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include "analysis/prediction/saving.hpp"
+
 namespace stallwatch {
 namespace {
 
@@ -45,19 +47,9 @@ Fix untested_fix(const Facts& facts, Setting setting, std::string value) {
 }
 
 Fix estimated_fix(const Facts& facts, Setting setting, std::string value, double saved_share) {
-  // A formula leaves out side effects, which mostly take from the gain.
-  constexpr double kLeastPartSaved = 0.7;
-  constexpr double kBetweenRuns = 1.1;
-  const double saved = std::clamp(saved_share, 0.0, 0.99);
-  const double speedup = 1 / (1 - saved);
   Fix fix = untested_fix(facts, setting, std::move(value));
   fix.basis = Basis::estimated;
-  fix.prediction.gain = {.speedup = speedup,
-                         .low = 1 / (1 - (kLeastPartSaved * saved)),
-                         .high = kBetweenRuns * speedup,
-                         .saves_s = saved * facts.stretch.length()};
-  if (const auto& throughput = facts.measured.throughput; throughput && throughput->per_s)
-    fix.prediction.gain->per_s = *throughput->per_s * speedup;
+  fix.prediction.gain = SavingEstimator(facts).save(saved_share);
   return fix;
 }
 

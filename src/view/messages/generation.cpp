@@ -19,8 +19,11 @@ Explanation explain_small_batch(const Finding& /*finding*/, const Report& report
           std::format("{} It reads all the weights, however few sequences it has. {} came one after another.",
                       describe_decoding(generation), format_count(generation.requests, "request")),
           report.server ? "Collect waiting requests into one call of generate, or serve with continuous batching."
-                        : R"(If the prompts do not depend on each other, pass several to each call, padded with )"
-                          R"(padding_side="left". A pipeline takes a list and batch_size.)"};
+          : find_value(report.run.settings, "uses_pipeline")
+              ? R"(Give the pipeline a list of inputs and batch_size. A decoder-only model's tokenizer then needs a )"
+                R"(pad token and padding_side="left".)"
+              : R"(If the prompts do not depend on each other, pass several to each call, padded with )"
+                R"(padding_side="left".)"};
 }
 
 Explanation explain_no_kv_cache(const Finding& /*finding*/, const Report& report) {

@@ -135,13 +135,16 @@ std::string interval_option(Setting setting, const Report& report) {
 std::optional<Explanation> explain_training_work(const Finding& finding, const Report& report) {
   if (const auto* bound = finding.get_if<ModelBound>()) return explain_model_bound(finding, *bound, report);
   if (const auto* outside = finding.get_if<OutsideModel>()) {
+    const std::string for_jax = advise_on_own_code(report);
     return {
         {std::format("The loop spends {} of the time outside the model.", format_percent(finding.share)),
          std::format("{} went to neither a loader, the model nor the optimizer, {}.", format_duration(outside->total_s),
                      outside->is_in_most_steps ? "spread over the steps" : "in a few long pauses"),
-         outside->is_in_most_steps ? "Run that line less often or more cheaply. If it makes the batches, move it into "
-                                     "a DataLoader with workers."
-                                   : "Run that line less often, or in the background."}};
+         !for_jax.empty() ? for_jax
+         : outside->is_in_most_steps
+             ? "Run that line less often or more cheaply. If it makes the batches, move it into "
+               "a DataLoader with workers."
+             : "Run that line less often, or in the background."}};
   }
   const auto* work = finding.get_if<HostWork>();
   if (work == nullptr) return std::nullopt;

@@ -6,6 +6,7 @@ import _thread
 import sys
 
 from ... import _native
+from ..notes import note_setting
 from ..ownership import find_jobs_line
 from ..patching import at_exit, patch
 from ..profiling import schedule
@@ -27,6 +28,7 @@ class _Thread(_thread._local):
 
 _thread_state = _Thread()
 _streamer_types: set[type] = set()
+_places: set[str] = set()
 
 
 def install(utils: Any) -> None:
@@ -73,6 +75,9 @@ def _decoding(model: Any, input_ids: Any, /, *_args: Any, **keywords: Any) -> tu
         _time_streamer(type(streamer))
     request = counts.Request(model, own.inputs, input_ids, keywords)
     request.weights, request.place = sizes.count_weights(model), find_jobs_line(sys._getframe())
+    if request.place not in _places:
+        _places.add(request.place)
+        _note_pipeline(sys._getframe())
     own.model = model
     _native.begin_decoding(own.began, request.sequences, request.length)
     return request, keywords.get("cache", keywords.get("past_key_values"))
@@ -85,6 +90,13 @@ def _decoded(state: tuple[counts.Request, Any], result: Any, _error: BaseExcepti
     request.cache_bytes = sizes.measure_cache(cache)
     request.finish(result if counts.can_be_read(result) else peek(result, "sequences"))
     _thread_state.began = _native.now()
+
+
+def _note_pipeline(frame: Any) -> None:
+    while frame is not None and "/transformers/pipelines/" not in frame.f_code.co_filename:
+        frame = frame.f_back
+    if frame is not None:
+        note_setting("uses_pipeline", True)
 
 
 def _time_streamer(kind: type) -> None:

@@ -53,8 +53,8 @@ def _name_function(function: Any) -> str:
 
 
 def _jitting(function: Any, *_args: Any, **_keywords: Any) -> str | None:
-    """The operations of jax.numpy are jitted too, and are no calls of the job's."""
-    if str(stages.peek(stages.unwrap(function), "__module__")).partition(".")[0] == "jax":
+    """The operations of jax.numpy and some of Optax are jitted too, and are no calls of the job's."""
+    if str(stages.peek(stages.unwrap(function), "__module__")).partition(".")[0] in ("jax", "optax"):
         return None
     name = _name_function(function)
     if name not in _names and len(_names) >= _MOST_NAMES:
