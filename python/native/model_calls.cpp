@@ -121,7 +121,8 @@ Sentinel* sentinel_on(PyObject* frame) {
     if (tracer && PyObject_SetAttr(frame, names().f_trace, tracer.get()) != 0) return nullptr;
   }
   const bool is_ours = tracer && reinterpret_cast<PyObject*>(Py_TYPE(tracer.get())) == sentinel_type;
-  return is_ours ? reinterpret_cast<Sentinel*>(tracer.get()) : nullptr;
+  auto* sentinel = reinterpret_cast<Sentinel*>(tracer.get());
+  return is_ours ? sentinel : nullptr;
 }
 
 bool leave_sentinel(PyObject* frame) { return (open_call.sentinel = sentinel_on(frame)) != nullptr; }

@@ -80,7 +80,7 @@ def test_each_setting_that_tune_knows_is_offered_by_the_agent_and_documented(sw)
     from stallwatch.trials import offers
 
     names = sw("complete", "tune", "--only", "").stdout.split()
-    assert {*offers._OFFERS, "spinning"} == set(names)
+    assert {*offers._OFFERS, "spinning", "use_cache", "num_proc", "n_jobs"} == set(names)
     manual = open(os.path.join(os.path.dirname(__file__), "../../docs/tune.md")).read()  # noqa: SIM115
     assert [name for name in names if f"`{name}`" not in manual] == []
 

@@ -70,8 +70,8 @@ double step_us(replay::Graph graph, const replay::Change& change) {
 
 auto about(double value) { return Catch::Approx(value).epsilon(0.03); }
 
-const replay::Change kGraphs{.kind = ChangeKind::setting, .name = "cuda_graphs", .other = "on"};
-const replay::Change kFasterGpu{.kind = ChangeKind::gpu_speed, .name = "gpu", .value = 2};
+replay::Change graphs() { return {.kind = ChangeKind::setting, .name = "cuda_graphs", .other = "on"}; }
+replay::Change faster_gpu() { return {.kind = ChangeKind::gpu_speed, .name = "gpu", .value = 2}; }
 
 TEST_CASE("a launch-bound step gains from CUDA graphs and not from a faster GPU") {
   TraceScript script;
@@ -79,8 +79,8 @@ TEST_CASE("a launch-bound step gains from CUDA graphs and not from a faster GPU"
     for (int i = 0; i < 100; ++i) script.compute(45), script.launch(10);
   });
   CHECK(step_us(graph) == about(5000));
-  CHECK(step_us(graph, kFasterGpu) == about(5000));
-  CHECK(step_us(graph, kGraphs) == about(1100));
+  CHECK(step_us(graph, faster_gpu()) == about(5000));
+  CHECK(step_us(graph, graphs()) == about(1100));
 }
 
 TEST_CASE("a GPU-bound step has the GPU's time, however far the host runs ahead") {
@@ -89,8 +89,8 @@ TEST_CASE("a GPU-bound step has the GPU's time, however far the host runs ahead"
     for (int i = 0; i < 10; ++i) script.compute(45), script.launch(1000);
   });
   CHECK(1e6 * graph.measured_step_s == about(10'000));
-  CHECK(step_us(graph, kFasterGpu) == about(5000));
-  CHECK(step_us(graph, kGraphs) == about(10'000));
+  CHECK(step_us(graph, faster_gpu()) == about(5000));
+  CHECK(step_us(graph, graphs()) == about(10'000));
   CHECK(step_us(graph, {.kind = ChangeKind::batch_size, .value = 2, .other = "x"}) == about(20'000));
 }
 
@@ -119,7 +119,7 @@ TEST_CASE("a collective in another stream holds up the kernel that waits for it,
     script.launch(1000, "update", 7, 20);
   });
   CHECK(step_us(graph) == about(6000));
-  CHECK(step_us(graph, kFasterGpu) == about(4500));
+  CHECK(step_us(graph, faster_gpu()) == about(4500));
   CHECK(graph.unexplained_s == 0);
 }
 
@@ -130,7 +130,7 @@ TEST_CASE("the profiler's cost is taken from the host until the step has its unp
   });
   const auto calibration = replay::calibrate(graph, TraceSource::profile, {{.time_s = 0.003}});
   CHECK(step_us(calibration.graph) == about(3000));
-  CHECK(step_us(calibration.graph, kGraphs) == about(1100));
+  CHECK(step_us(calibration.graph, graphs()) == about(1100));
   CHECK(replay::calibrate(graph, TraceSource::profile, {{.time_s = 0.0005}}).error > 0.5);
 }
 
@@ -142,7 +142,7 @@ TEST_CASE("lower precision needs a known GPU and a job in 32 bits") {
   const replay::Change bf16{.kind = ChangeKind::setting, .name = "precision", .other = "bf16"};
   auto wide = graph_in("8192,8192,;8192,8192,;|float;float;|");
   CHECK(step_us(wide, bf16) > 2.0 * 8192 * 8192 * 8192 / 989.5e6);
-  CHECK(step_us(wide, bf16) < 20'000 / 5);
+  CHECK(step_us(wide, bf16) < 20'000.0 / 5);
   wide.gpu = find_gpu_model("NVIDIA H100 80GB HBM3 MIG 1g.10gb");
   CHECK_FALSE(replay::rewrite(wide, {bf16}, replay::Outlook::expected));
   auto narrow = graph_in("8192,8192,;8192,8192,;|c10::BFloat16;c10::BFloat16;|");

@@ -122,7 +122,7 @@ std::expected<CommonUnit, Fallback> choose_unit(ReportedRun before, ReportedRun 
   const Throughput& to = *after.report.throughput;
   if (auto real = by_tokens_or_samples(from, to)) return *real;
   if (from.unit != to.unit) return std::unexpected(Fallback::other_unit);
-  const CommonUnit own = *by_rate(from.unit, from, to, &Throughput::per_s);
+  CommonUnit own = *by_rate(from.unit, from, to, &Throughput::per_s);
   if (from.unit == "row") return own;
   if (!has_same_size(own, before, after)) return rows_or(std::unexpected(Fallback::other_size));
   return is_same_amount(own.before.amount, own.after.amount) ? own : rows_or(own);

@@ -38,7 +38,6 @@ struct Setup {
 // It keeps no reference to what it was made from.
 class Predictor {
  public:
-  Predictor() = default;
   Predictor(const Facts& facts, const DetailSource& source);
 
   [[nodiscard]] const ReplayCheck& check() const { return check_; }

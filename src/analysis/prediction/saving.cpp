@@ -12,14 +12,14 @@ bool is_asynchronous(const Facts& facts) {
 SavingEstimator::SavingEstimator(const Facts& facts) : length_s_(facts.stretch.length()) {
   if (facts.measured.throughput) per_s_ = facts.measured.throughput->per_s;
   const TrainingLoop* loop = facts.steady_loop();
-  if (loop == nullptr || !(is_asynchronous(facts) || framework_of(facts.measured.run) == Framework::keras)) return;
+  if (loop == nullptr || (!is_asynchronous(facts) && framework_of(facts.measured.run) != Framework::keras)) return;
   const double share = warm_share(loop->first(), Phase::input);
   input_share_ = share;
   const auto waits = [&](const StageReport& stage) {
     const bool feeds = std::ranges::any_of(loop->pipeline.channels, [&](const ChannelReport& channel) {
       return std::ranges::contains(channel.producers, stage.name);
     });
-    return (feeds || stage.name == kTrainer) && stage.time.outside >= share / 2;
+    return (feeds || stage.name == kLoader || stage.name == kTrainer) && stage.time.outside >= share / 2;
   };
   if (std::ranges::any_of(loop->pipeline.stages, waits))
     waiting_workers_ = parse_integer(loop->setting("keras_workers")).value_or(0);

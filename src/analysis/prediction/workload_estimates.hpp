@@ -17,7 +17,6 @@ Figure estimate_map_s(const MapReport& map, std::int64_t workers);
 // It keeps no reference to what it was made from.
 class WorkloadEstimator {
  public:
-  WorkloadEstimator() = default;
   explicit WorkloadEstimator(const Measurements& measured);
 
   // Returns the gain to the job's rate, or to its whole time if the job mostly does something else. It is empty for a

@@ -16,7 +16,7 @@ WorkTotals sum_work(const DeviceView& device, std::initializer_list<Work> kinds,
 
 std::vector<Fix> fixes_for_small_kernels(const Facts& facts) {
   std::vector<Fix> fixes;
-  if (!facts.loop && !(facts.measured.profile && facts.measured.profile->source != TraceSource::kernels)) return fixes;
+  if (!facts.loop && (!facts.measured.profile || facts.measured.profile->source == TraceSource::kernels)) return fixes;
   const bool has_graphs =
       std::ranges::any_of(facts.whole.work, [](const WorkTotals& row) { return row.call.contains("GraphLaunch"); }) ||
       find_value(facts.measured.run.settings, "cuda_graphs") == "true";

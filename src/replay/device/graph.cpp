@@ -215,8 +215,8 @@ class GraphBuilder {
 
   // Returns a task that has been launched and ended just before that time, outside that stream.
   [[nodiscard]] std::int32_t find_ended(Nanos time, std::int32_t not_in_stream) const {
-    for (auto ended = by_end_.upper_bound(time);
-         ended != by_end_.begin() && (--ended)->first > time - (3 * kClockSlack);) {
+    for (auto ended = std::reverse_iterator(by_end_.upper_bound(time));
+         ended != by_end_.rend() && ended->first > time - (3 * kClockSlack); ++ended) {
       if (graph_.tasks[static_cast<std::size_t>(ended->second)].stream != not_in_stream) return ended->second;
     }
     return kNoTask;
