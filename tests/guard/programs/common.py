@@ -95,10 +95,10 @@ def jax_loop(visit):
         weight = step(weight)
 
 
-def map_rows(visit):
+def map_rows(visit, workers=2):
     import datasets
 
-    datasets.Dataset.from_dict({"i": range(20)}).map(lambda row: visit(row["i"]), num_proc=2)
+    datasets.Dataset.from_dict({"i": range(20)}).map(lambda row: visit(row["i"]), num_proc=workers)
 
 
 def request(port):

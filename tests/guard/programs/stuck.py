@@ -227,7 +227,7 @@ def has_a_stuck_jax_loop():
 
 @program(heavy=True)
 def has_a_stuck_row_in_a_map():
-    map_rows(stop_at_fifteen)
+    map_rows(stop_at_fifteen, workers=None)
 
 
 def die_at_five(number):
