@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.26)
-project(stallwatch VERSION 0.1.0 LANGUAGES C CXX)
+project(stallwatch VERSION 0.2.0 LANGUAGES C CXX)
 
 option(STALLWATCH_DEVELOPER "Build the tests and benchmarks, and fail on warnings" OFF)
 # Most of a file's time goes to the standard library's templates, which a batch shares.
