@@ -6,11 +6,11 @@ Run as a script, this writes the report of each stored run that has none yet.
 import json
 import shutil
 import tempfile
-import tomllib
 from pathlib import Path
 
 import pytest
 import recordings
+import tomllib
 from support import PYTHON, RELEASED, Stallwatch
 
 # These keys hold recorded data. Verdicts and predictions are left out, because they may improve.
