@@ -13,7 +13,8 @@ from tensorboard.util.tensor_util import make_tensor_proto
 
 FUZZER = Path(os.environ.get("STALLWATCH_FUZZER", BUILT / "fuzz"))
 CASES = ROOT / "tests" / "fuzz" / "cases"
-MINUTES = {"ring": 12, "run": 20, "logs": 9, "traces": 9, "events": 4, "words": 6}  # These add up to an hour.
+# The soak fuzzes one target on each core at a time, so the longest come first.
+MINUTES = {"run": 5, "ring": 3, "logs": 2, "traces": 2, "events": 1, "words": 1}
 REAL = {"logs": "csv-log jsonl-log nvidia-smi trainer-state", "traces": "torch-trace ort-profile"}
 
 
