@@ -182,3 +182,18 @@ def test_a_method_that_the_standard_library_is_handed_counts(sw):
         items.get()
     """)
     assert moves(report) == {"put->main": (1, 1)}
+
+
+def test_an_installed_script_that_is_run_by_its_path_is_the_job(sw):
+    source = """
+        import queue, threading
+        items = queue.Queue()
+        def drain():
+            for _ in range(20): items.get()
+        thread = threading.Thread(target=drain, daemon=True)
+        thread.start()
+        for item in range(20): items.put(item)
+        thread.join()
+    """
+    report = sw.record_command(PYTHON, sw.script(source, "site-packages/tool.py"))
+    assert moves(report) == {"main->drain": (20, 20)}

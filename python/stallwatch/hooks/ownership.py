@@ -137,6 +137,8 @@ def _find_applications(frame: FrameType) -> None:
             named.append(package_of(frame.f_code.co_filename))
         frame = caller
     outermost = frame.f_code
+    if frame.f_globals.get("__name__") == "__main__":
+        named.append(package_of(outermost.co_filename))  # An installed script may be run by its path, as our demo's is.
     if "/bin/" in outermost.co_filename and not outermost.co_filename.endswith(".py"):
         named += outermost.co_names  # A console script imports its application.
     _applications.update(name.partition(":")[0].partition(".")[0] for name in named if name != _STANDARD)
