@@ -93,7 +93,7 @@ def test_the_wheel_needs_only_glibc_and_holds_no_path_of_this_machine(built_whee
         outside = [name for name in needs if f"stallwatch/lib/{name}" not in archive.namelist()]
         assert "libc.so.6" in outside
         assert {"stallwatch/py.typed", "stallwatch/_native.pyi"} <= set(archive.namelist())
-        assert {"ftxui", "plotly", "zstd"} <= {
+        assert {"ftxui", "plotly", "zstd-static"} <= {
             name.split("/")[2] for name in archive.namelist() if "/licenses/" in name
         }
         assert all(wheel.GLIBC_LIBRARIES.fullmatch(name) for name in outside), outside

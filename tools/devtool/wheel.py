@@ -4,23 +4,20 @@ from __future__ import annotations
 
 import platform
 import re
-import shutil
 import subprocess
 import sys
 import tempfile
 from collections.abc import Collection
 from pathlib import Path
 
+from . import licences
 from .environment import PREFIX, PYTHON, ROOT, output, run
 
 NEWEST_GLIBC = (2, 28)
 GLIBC_LIBRARIES = re.compile(r"(libc|libm|libdl|librt|libpthread)\.so\.\d|ld-linux-.*")
 OWN_LIBRARY = "libstallwatch.so"
 DASHBOARD = "stallwatch-top"
-CARRIED_CODE = (
-    "cli11 cpp-httplib cuda-nvtx-dev ftxui gcc-libs libboost-headers libprotobuf libstdc++ mbedtls nlohmann_json "
-    "onnxruntime-cpp rapidjson toml11 xxhash zlib zstd"
-)
+BUILD = ROOT / "build" / "wheel"  # This is the build-dir of pyproject.toml.
 
 
 def foreign_needs(description: str, carried: Collection[str] = ()) -> list[str]:
@@ -68,10 +65,9 @@ def _make_portable(contents: Path) -> None:
 
 def _add_licences(contents: Path) -> None:
     (folder,) = contents.glob("*.dist-info/licenses")
-    for name in CARRIED_CODE.split():
-        shutil.copytree(PREFIX / "share/licenses" / name, folder / name)
-    (plotly,) = PREFIX.glob("lib/python3.??/site-packages/plotly-*.dist-info/licenses")
-    shutil.copytree(plotly, folder / "plotly")
+    carried = {(PREFIX / "lib" / path.name).resolve() for path in (contents / "stallwatch" / "lib").iterdir()}
+    licences.copy_for(licences.build_inputs(BUILD) | carried, folder)
+    licences.copy_for_chart_library(folder)
 
 
 def call_builder(hook: str, folder: Path) -> Path:
@@ -89,8 +85,8 @@ def make(dist: Path = ROOT / "dist") -> Path:
         work = Path(scratch)
         output("wheel", "unpack", "--dest", work / "unpacked", call_builder("build_wheel", work))
         (contents,) = (work / "unpacked").iterdir()
+        _add_licences(contents)  # This finds the shared libraries by their names, so it comes before they are renamed.
         _make_portable(contents)
-        _add_licences(contents)
         output("wheel", "pack", "--dest-dir", dist, contents)
     (untagged,) = dist.glob("*-linux_*.whl")
     tag = "manylinux_{}_{}_{}".format(*NEWEST_GLIBC, platform.machine())
