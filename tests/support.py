@@ -167,10 +167,11 @@ def eventually(condition, seconds=180):
 
 @functools.cache
 def other_pythons():
-    """Returns the Python interpreters that pyenv and the system provide, keyed by version."""
+    """Returns the Python interpreters that pyenv, the system and `./dev soak` provide, keyed by version."""
     found = {}
     versions = Path(os.environ.get("PYENV_ROOT", Path.home() / ".pyenv"), "versions")
-    for python in [*versions.glob("*/bin/python"), *Path("/usr/bin").glob("python3")]:
+    newest = ROOT.glob(".dev/python/bin/python")
+    for python in [*newest, *versions.glob("*/bin/python"), *Path("/usr/bin").glob("python3")]:
         version = subprocess.check_output(
             [python, "-c", "import sys; print('%d.%d' % sys.version_info[:2])"], text=True
         )

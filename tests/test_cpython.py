@@ -1,13 +1,20 @@
 """CPython's own tests of what we hook give the same results under `run`."""
 
+import itertools
 import subprocess
 from xml.etree import ElementTree
 
 import pytest
 from support import other_pythons
 
-SUITES = ["queue", "thread", "threading", "concurrent_futures", "httpservers"]
-SUITES += [f"multiprocessing_{method}" for method in ("fork", "forkserver", "spawn")]
+SUITES = [
+    *itertools.product(["queue", "thread", "threading", "httpservers"], ["3.10", "3.11", "3.12", "3.13"]),
+    # These take minutes each, and the three start methods share their tests, so each runs on one version.
+    ("concurrent_futures", "3.13"),
+    ("multiprocessing_fork", "3.10"),
+    ("multiprocessing_forkserver", "3.13"),
+    ("multiprocessing_spawn", "3.13"),
+]
 
 
 def results_in(path):
@@ -42,8 +49,7 @@ def test_a_slice(sw, suite, part):
 
 @pytest.mark.soak
 @pytest.mark.timeout(1800)
-@pytest.mark.parametrize("version", ["3.10", "3.11", "3.12", "3.13"])
-@pytest.mark.parametrize("suite", SUITES)
+@pytest.mark.parametrize(("suite", "version"), SUITES)
 def test_a_whole_suite(sw, suite, version):
     # The ignored test can spin forever even without stallwatch.
     compare(sw, version, suite, "--ignore", "test_print_exception_gh_102056")

@@ -35,14 +35,14 @@ def test_torch_programs(sw):
     assert compare(sw, PYTHON, "tensors.py")["training"]["steps"] == 14
 
 
-@pytest.mark.parametrize("version", ["3.10", "3.11", "3.13"])
+@pytest.mark.parametrize("version", ["3.10", "3.11", "3.13", "3.14"])
 def test_observers_on_other_pythons(sw, version):
     if version not in other_pythons():
         pytest.skip(f"needs CPython {version}")
     compare(sw, other_pythons()[version], "observers.py")
 
 
-@pytest.mark.parametrize("version", ["3.11", "3.13"])
+@pytest.mark.parametrize("version", ["3.11", "3.13", "3.14"])
 def test_dill_saves_the_jobs_own_kind_of_queue_where_hooked_functions_change_their_type(sw, version):
     if version not in other_pythons():
         pytest.skip(f"needs CPython {version}")

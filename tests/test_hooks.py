@@ -449,11 +449,12 @@ def test_any_python_from_3_10_is_hooked_and_an_older_one_is_left_alone(sw, versi
         from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
         from multiprocessing import Pool
         from work import *
-        for make in (ProcessPoolExecutor, Pool, ThreadPoolExecutor):
-            with make(1) as pool:
-                list(pool.map(abs, range(200)))
-        for make in (queue.Queue, queue.SimpleQueue):
-            chain(decoding=lambda: python_work(0.01), items=30, replicas=3, make=make)
+        if __name__ == "__main__":  # From 3.14 a pool's workers import this file.
+            for make in (ProcessPoolExecutor, Pool, ThreadPoolExecutor):
+                with make(1) as pool:
+                    list(pool.map(abs, range(200)))
+            for make in (queue.Queue, queue.SimpleQueue):
+                chain(decoding=lambda: python_work(0.01), items=30, replicas=3, make=make)
     """)
     report = sw.record_command(python, job)
     # There are enough of these for the interpreter to specialize the calls that we hook.

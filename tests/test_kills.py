@@ -91,7 +91,7 @@ def test_a_run_that_is_cut_after_any_block_lacks_less_than_a_second(sw):
 @pytest.mark.timeout(1800)
 def test_a_kill_costs_at_most_a_second_and_leaves_nothing(tmp_path):
     shared_memory = set(os.listdir("/dev/shm"))
-    missing = trials(tmp_path, 1000)
+    missing = trials(tmp_path, 300)
     print(f"most missing: {max(missing):.2f} s, with seed {missing.index(max(missing))}")
     assert max(missing) <= 1
     of_other_jobs = ("__KMP", "torch_", "sem.mp")

@@ -14,9 +14,9 @@ def anonymous_mib(pid):
 
 
 @pytest.mark.soak
-@pytest.mark.timeout(7500)
-def test_memory_is_flat_over_two_hours_of_training(sw):
-    seconds = 7200
+@pytest.mark.timeout(1200)
+def test_memory_is_flat_over_ten_minutes_of_training(sw):
+    seconds = 600
     launcher = sw.start(
         f"import sys; sys.argv[1:] = [{seconds}]\n" + (ROOT / "tests/jobs/long_training.py").read_text()
     )

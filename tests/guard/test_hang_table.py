@@ -88,8 +88,8 @@ def test_training_programs_are_judged_rightly(misjudged):
 
 @pytest.mark.soak
 @pytest.mark.timeout(1200)
-def test_every_heavy_program_is_judged_rightly(misjudged):
-    assert misjudged(lambda job: job.heavy, at_once=3) == {}
+def test_the_other_heavy_programs_are_judged_rightly(misjudged):
+    assert misjudged(lambda job: job.heavy and job.__name__ not in HEAVY_IN_CI, at_once=3) == {}
 
 
 @pytest.mark.soak

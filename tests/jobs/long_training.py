@@ -20,7 +20,7 @@ class Blobs(torch.utils.data.Dataset):
         return self.count
 
     def __getitem__(self, index):
-        time.sleep(0.025)
+        time.sleep(0.002)  # The wait is short so that a few minutes hold hundreds of epochs.
         image = torch.randn(1, 8, 8)
         image[0, index % 8] += 1
         return image, index % 8

@@ -146,7 +146,7 @@ def play(seed, folder, is_timed):
 @pytest.mark.timeout(3600)
 @pytest.mark.parametrize(
     ("seeds", "is_timed"),
-    [(range(3, 8), False), pytest.param(range(200), True, marks=pytest.mark.soak)],
+    [(range(3, 8), False), pytest.param(range(8 * len(MOMENTS)), True, marks=pytest.mark.soak)],
     ids=["few", "all"],
 )
 def test_no_pod_outlives_its_deadline_or_is_doubled_and_no_result_is_lost(tmp_path, seeds, is_timed):

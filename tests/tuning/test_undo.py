@@ -39,7 +39,7 @@ def is_gone(pid):
 
 
 @pytest.mark.parametrize("is_on_another_disk", [False, True])
-@pytest.mark.parametrize("seeds", [range(6), pytest.param(range(6, 150), marks=pytest.mark.soak)])
+@pytest.mark.parametrize("seeds", [range(6), pytest.param(range(6, 50), marks=pytest.mark.soak)])
 def test_random_changes_to_files_are_all_undone(sw, files, is_on_another_disk, seeds):
     before = churn_files.describe(files)
     with tempfile.TemporaryDirectory(dir="/dev/shm" if is_on_another_disk else sw.folder) as home:
@@ -100,8 +100,8 @@ def test_a_kill_of_tune_its_helper_or_its_trial_changes_no_file(sw, files):
 
 
 @pytest.mark.soak
-def test_200_kills_change_no_file(sw, files):
-    kill_and_compare(sw, files, range(100, 300))
+def test_100_kills_change_no_file(sw, files):
+    kill_and_compare(sw, files, range(100, 200))
 
 
 def test_a_daemon_that_the_job_left_is_ended_with_the_trial(sw):

@@ -8,7 +8,7 @@ import subprocess
 import sys
 from typing import Callable
 
-from . import environment, gpu_check, lint, sanitizers, wheel
+from . import environment, gpu_check, lint, soak, wheel
 from .building import compile_targets, stage
 from .environment import PYTHON, ROOT, run
 
@@ -59,13 +59,12 @@ def accuracy(arguments: Arguments) -> None:
     run(PYTHON, "-m", "benchmarks.accuracy", *arguments)
 
 
-def soak(_: Arguments) -> None:
-    """Run what is too slow for CI: sanitizers, long fuzzing, fault trials, and the recorded tests on new runs."""
+def run_soak(names: Arguments) -> None:
+    """Run what is too slow for CI, or the parts of it that are named, and print each part's time."""
+    parts = soak.choose(names)
     stage("all")
-    sanitizers.check_addresses()
-    sanitizers.check_threads()
-    run(PYTHON, "-m", "pytest", "--record=discard")
-    run(PYTHON, "-m", "pytest", "-m", "soak", STALLWATCH_FUZZER=str(sanitizers.FUZZER))
+    environment.newest_python()
+    soak.run_parts(parts)
 
 
 def make_wheel(_: Arguments) -> None:
@@ -94,7 +93,7 @@ COMMANDS: dict[str, Callable[[Arguments], None]] = {
     "lint": check,
     "bench": bench,
     "accuracy": accuracy,
-    "soak": soak,
+    "soak": run_soak,
     "wheel": make_wheel,
     "gpu-check": make_gpu_check,
     "exec": execute,

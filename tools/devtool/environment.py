@@ -91,6 +91,11 @@ def browser() -> Path:
     return prefix / "bin"
 
 
+def newest_python() -> None:
+    """Installs the newest CPython that stallwatch supports, where the tests that run on each Python find it."""
+    _install_when_changed("newest-python-packages.txt", lambda pins: _install_conda_packages(pins, STATE / "python"))
+
+
 def _install_when_changed(name: str, install: Callable[[list[str]], None], is_only_to_build: bool = False) -> bool:
     text = (ROOT / "tools" / name).read_text()
     if is_only_to_build:

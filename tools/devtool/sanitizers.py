@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import shutil
 import sys
 import tempfile
@@ -37,6 +38,7 @@ def _test_commands(preset: str, *names: str) -> None:
         try:
             _test(
                 *(f"tests/test_{name}.py" for name in names),
+                f"--numprocesses={len(os.sched_getaffinity(0))}",
                 STALLWATCH_UNDER_TEST=str(command),
                 ASAN_OPTIONS=f"{options} detect_leaks=0",
                 UBSAN_OPTIONS=options,
