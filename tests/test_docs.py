@@ -8,6 +8,7 @@ import functools
 import itertools
 import re
 import shlex
+import sys
 from pathlib import Path
 from typing import NamedTuple
 
@@ -159,6 +160,7 @@ def options_in(text):
 
 def supply_files(sw, page, runs_slow_commands):
     """Writes the scripts and inputs that the page's commands name, and the page's own stallwatch.toml."""
+    (sw.folder / ".venv").symlink_to(sys.prefix)
     (sw.folder / "examples").mkdir()
     for name, source in (SCRIPTS | OWN_SCRIPTS.get(page.name, {})).items():
         sw.script(source.replace("ROWS", "2400" if runs_slow_commands else "160"), name)
