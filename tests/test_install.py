@@ -82,7 +82,8 @@ def check_tuning(sw, command):
     def stallwatch(*words):
         return succeed(sw, *HIDING, *command, *words).stdout
 
-    job = ["--", "python", sw.script(SLOW_TASKS)]
+    python = "jobs/bin/python" if "own/bin/uvx" in command else "python"  # uvx puts its own Python first on the path.
+    job = ["--", python, sw.script(SLOW_TASKS)]
     result = json.loads(stallwatch("tune", "--only", "n_jobs", "--json", *job))
     assert (list(result["settings"]), result["low"] > 1.1) == (["n_jobs"], True)
     stallwatch("run", "--apply", result["file"], *job)
@@ -112,8 +113,9 @@ def test_the_wheel_tunes_a_job_in_another_environment(sw, built_wheel, install, 
 def test_the_wheel_runs_the_demo(sw, built_wheel, version):
     make_environments(sw, version)
     command = with_pip(sw, f"{built_wheel}[demo]")
-    done = succeed(sw, *HIDING, *command, "demo", "--paragraphs", "100")
-    assert "embed is the bottleneck" in done.stdout + done.stderr
+    succeed(sw, *HIDING, *command, "demo", "--name", "demo", "--paragraphs", "100")
+    sw.command = command[0]
+    assert sw.report("demo")["verdict"]["stage"] == "embed"
 
 
 @pytest.mark.soak
