@@ -7,6 +7,7 @@
 
 #include "base/error.hpp"
 #include "base/text.hpp"
+#include "import/logs/csv_record.hpp"
 #include "import/logs/gpu_rows.hpp"
 #include "import/logs/rows.hpp"
 #include "import/logs/values.hpp"
@@ -15,27 +16,6 @@ namespace stallwatch::logs {
 namespace {
 
 constexpr std::array kSeparators{',', ';', '\t', '|'};
-
-// Cuts one record off `text`. Returns whether it had its line end.
-bool take_record(std::string_view& text, char separator, Texts& cells) {
-  const std::array ends{separator, '\n', '\r'};
-  cells.clear();
-  for (;;) {
-    std::string& cell = cells.emplace_back();
-    text.remove_prefix(std::min(text.find_first_not_of(' '), text.size()));
-    for (bool is_first = true; text.starts_with('"'); is_first = false) {
-      // A line end also closes a quote, so that a stray quote costs one row at most.
-      const std::size_t close = std::min(text.find_first_of("\"\r\n", 1), text.size());
-      cell.append(is_first ? text.substr(1, close - 1) : text.substr(0, close));
-      text.remove_prefix(close + (text.substr(close).starts_with('"') ? 1 : 0));
-    }
-    const auto* end = std::ranges::find_first_of(text, ends);
-    cell = trim(cell.append(text.begin(), end));
-    const bool has_an_end = end != text.end();
-    text = {has_an_end ? end + 1 : end, text.end()};
-    if (!has_an_end || *end != separator) return has_an_end;
-  }
-}
 
 bool is_blank(const Texts& cells) { return std::ranges::all_of(cells, &std::string::empty); }
 bool is_a_number(const std::string& cell) { return parse_number(cell) || parse_number(cell, ','); }
