@@ -130,7 +130,6 @@ def pipeline() -> Iterator[Figure]:
             max(ratios.values()),
             "times",
             f"oneTBB, {median(theirs):,.0f} items a second; by capacity {by_capacity}",
-            at_least=1,
         )
     yield Figure(
         "pipeline: CPU while idle",

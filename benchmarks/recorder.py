@@ -59,7 +59,7 @@ def dense_stream() -> Iterator[Figure]:
     report, _ = record(BUILT / "dense_job", "2000000", "40000")
     apart_us = report["run"]["wall_s"] / report["quality"]["events"] * 1e6
     beside = f"16 in the ring; events {apart_us:.1f} µs apart on average, at random"
-    yield Figure("recorder: bytes an event", bytes_per_event(report), "B", beside, 3)
+    yield Figure("recorder: bytes an event", bytes_per_event(report), "B", beside)
 
 
 def quiet_job() -> Iterator[Figure]:

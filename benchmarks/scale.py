@@ -51,9 +51,15 @@ def _costs(kind: str, amount: int) -> dict[str, Cost]:
             for copy in range(size["runs"] - 2):
                 shutil.copytree(first, home / f"copy-{copy}")
         report, recorder_mb = record(*job)
+        name, out = report["run"]["name"], Path(folder, "out")
         costs = {
             "run": (report["quality"]["recorder_cpu_s"], recorder_mb),
             "report": _least_cost("report"),
+            "page": _least_cost("report", "--html", out.with_suffix(".html")),
+            "whatif": _least_cost("whatif", name, "cores=8"),
+            "compare": _least_cost("compare", name, name),
+            "export": _least_cost("export", "--to", "perfetto", "-o", out.with_suffix(".pftrace")),
+            "ls": _least_cost("ls"),
             "top": _least_cost("top", "--once"),
             "import": _least_cost("import", _write_input(Path(folder), kind, size)),
         }
@@ -69,3 +75,5 @@ def tenfold() -> Iterator[Figure]:
             beside = f"{1000 * usual_s:.0f} to {1000 * large_s:.0f} ms, {usual_mb:.0f} to {large_mb:.0f} MB"
             growth = max(large_s / usual_s, large_mb / usual_mb)
             yield Figure(f"{command} at {10 * amount:,} {kind}", growth, "x", beside, 10)
+        slowest = max(usual.keys() - {"run"}, key=lambda command: usual[command][0])
+        yield Figure(f"slowest command at {amount:,} {kind}", usual[slowest][0], "s", slowest, 1)

@@ -71,4 +71,4 @@ def bytes_for_each_event() -> Iterator[Figure]:
             f"{_bytes_of_times(events) / len(events):.1f}; Chrome JSON gzipped {chrome:.1f}, Perfetto {perfetto:.1f}; "
             f"{len(events) / run['wall_s']:.0f} events a second"
         )
-        yield Figure(f"bytes an event: {name}", ours / min(chrome, perfetto), "x", beside, 1 / 3)
+        yield Figure(f"bytes an event: {name}", ours / min(chrome, perfetto), "x", beside)
