@@ -2,6 +2,7 @@
 // much for a hot one, so it hears only of the first calls of each period.
 #include "channel.hpp"
 #include "containers.hpp"
+#include "enums.hpp"
 #include "function_patch.hpp"
 #include "progress.hpp"
 #include "side_table.hpp"
@@ -10,9 +11,6 @@
 
 namespace stallwatch::native {
 namespace {
-
-// hooks/serving/queues.py has the same numbers.
-enum class Happening : std::uint8_t { offered, asked, put, got };
 
 constexpr Nanos kTimingPeriod = 50 * kMillisecond;
 constexpr std::uint32_t kTimedCalls = 1024;  // This many are timed in a period. An item takes about four.

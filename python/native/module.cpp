@@ -18,7 +18,7 @@ int execute(PyObject* module) {
            add_model_calls,    add_loader_hooks, add_step_hooks,   add_iteration_counter,
            add_progress,       add_memory,       add_device_waits, add_arrays,
            add_models,         add_environment,  add_profiling,    add_generation,
-           add_jit_calls,
+           add_jit_calls,      add_enums,
        }) {
     if (!add(module)) return -1;
   }

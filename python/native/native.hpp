@@ -14,6 +14,7 @@
 namespace stallwatch::native {
 
 // Each adds its types and functions to the module, and returns false with an exception set.
+bool add_enums(PyObject* module);
 bool add_events(PyObject* module);
 bool add_span(PyObject* module);
 bool add_channel(PyObject* module);

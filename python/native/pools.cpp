@@ -2,6 +2,7 @@
 // and tasks.py put in place. Python is asked once for each function, about the stage that it stands for.
 #include "channel.hpp"
 #include "containers.hpp"
+#include "enums.hpp"
 #include "function_patch.hpp"
 #include "side_table.hpp"
 #include "waits.hpp"
@@ -23,9 +24,6 @@ struct Task {
   std::uint32_t items = 1;
   bool is_chunk = false;
 };
-
-// A function of the standard library that runs one of the job's. hooks/tasks.py has the same numbers.
-enum class Runner : std::uint8_t { none, of_pool_chunk, of_executor_chunk, in_context };
 
 // Functions that share their code, as the lambdas of one line do, share a lane if these agree too.
 struct Variant {

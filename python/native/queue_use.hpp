@@ -9,7 +9,7 @@
 
 namespace stallwatch::native {
 
-// Whose code calls a queue. hooks/ownership.py has the same numbers.
+// Whose code calls a queue.
 enum class Owner : std::uint8_t { job, library, internal };
 
 class QueueUse {

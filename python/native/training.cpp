@@ -159,6 +159,11 @@ PyObject* expect_weighted_losses(PyObject*, PyObject*) {
   return none();
 }
 
+PyObject* expect_rollouts(PyObject*, PyObject*) {
+  tracker.phases().expect_rollouts();
+  return none();
+}
+
 PyObject* review_next_step(PyObject*, PyObject*) {
   next_review = 0;
   return none();
@@ -294,6 +299,7 @@ bool add_training(PyObject* module) {
                                     {"is_compiling", is_compiling, METH_NOARGS},
                                     {"set_has_optimizer", set_has_optimizer, METH_O},
                                     {"expect_weighted_losses", expect_weighted_losses, METH_NOARGS},
+                                    {"expect_rollouts", expect_rollouts, METH_NOARGS},
                                     {"review_next_step", review_next_step, METH_NOARGS},
                                     {"set_epoch_length", set_epoch_length, METH_O},
                                     {"fact", method(fact), METH_FASTCALL},

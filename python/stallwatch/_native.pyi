@@ -3,6 +3,30 @@ from typing import Any, TypeVar
 
 _SpanT = TypeVar("_SpanT", bound=Span)
 
+class _Enum:
+    """An enumeration of the C++ code. python/native/enums.cpp lists the names."""
+
+    def __getattr__(self, name: str) -> int: ...
+
+Advance: _Enum
+BatchUse: _Enum
+CompileReason: _Enum
+ElementType: _Enum
+Happening: _Enum
+Kind: _Enum
+MapCache: _Enum
+MapLibrary: _Enum
+MapUnit: _Enum
+MemoryKind: _Enum
+Metric: _Enum
+NoteKind: _Enum
+Owner: _Enum
+Phase: _Enum
+ProfileState: _Enum
+Runner: _Enum
+TrainingField: _Enum
+Wait: _Enum
+
 class Span:
     def __new__(cls: type[_SpanT], name: str) -> _SpanT: ...
     def __enter__(self: _SpanT) -> _SpanT: ...
@@ -133,6 +157,7 @@ def begin_compile(is_repeat: bool, /) -> None: ...
 def end_compile() -> None: ...
 def is_compiling() -> bool: ...
 def set_has_optimizer(has_optimizer: bool, /) -> None: ...
+def expect_rollouts() -> None: ...
 def expect_weighted_losses() -> None: ...
 def review_next_step() -> None: ...
 def set_epoch_length(batches: int, /) -> int | None: ...

@@ -85,6 +85,7 @@ struct InputWait {
   double workers_busy_share = 0;
   bool is_seen_on_gpu = false;
   bool is_between_calls = false;  // No loader was seen, so it is all the time between two jitted steps.
+  bool is_rollouts = false;       // The loop makes its own data, by running the model in an environment.
 };
 
 struct WorkerRestart {

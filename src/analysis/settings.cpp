@@ -22,7 +22,8 @@ constexpr auto kSettings = std::to_array<SettingTraits>({
     {"pin_memory", "pin_memory", kSwitch, Effect::none,
      {"DataLoader(..., pin_memory={1})", "TrainingArguments(dataloader_pin_memory={1})"}},
     {"threads", "threads", "1 1024", Effect::rounding,
-     {"torch.set_num_threads({0})", nullptr, nullptr, nullptr, nullptr, "options.intra_op_num_threads = {0}", "OMP_NUM_THREADS={0}"}},
+     // Ultralytics sets the count itself as training begins, so a call in the script would not last.
+     {"torch.set_num_threads({0})", nullptr, nullptr, "stallwatch run --set threads={0} -- COMMAND", nullptr, "options.intra_op_num_threads = {0}", "OMP_NUM_THREADS={0}"}},
     {"worker_threads", nullptr, "1 1024", Effect::none, {"OMP_NUM_THREADS={0} MKL_NUM_THREADS={0} OPENBLAS_NUM_THREADS={0}"}},
     {"spinning", nullptr, kSwitch, Effect::none, {R"(options.add_session_config_entry("session.intra_op.allow_spinning", "0"))"}},
     {"gc", nullptr, kSwitch, Effect::none, {"gc.freeze()"}},
@@ -34,7 +35,7 @@ constexpr auto kSettings = std::to_array<SettingTraits>({
     {"trim_padding", nullptr, kSwitch, Effect::rounding,
      {R"(tokenizer(batch, padding="longest")  # or pad_sequence(rows) in collate_fn)", "Trainer(data_collator=DataCollatorWithPadding(tokenizer))  # on unpadded rows"}},
     {"optimizer", nullptr, "fused", Effect::rounding,
-     {"torch.optim.AdamW(..., fused=True)", R"(TrainingArguments(optim="adamw_torch_fused"))"}},
+     {"fused=True in the optimizer's arguments", R"(TrainingArguments(optim="adamw_torch_fused"))"}},
     {"attention", "attention", "sdpa eager", Effect::rounding, {R"(from_pretrained(..., attn_implementation="{0}"))"}},
     {"gradient_checkpointing", "gradient_checkpointing", kSwitch, Effect::none,
      {"model.gradient_checkpointing_disable()", "TrainingArguments(gradient_checkpointing={1})"}},

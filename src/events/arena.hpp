@@ -69,7 +69,7 @@ struct Name {
 };
 
 // The recorder moves a profile to one of the two `wanted` states, and from an outcome back to `none`. The process that
-// swaps in `taken` makes it, and sets the outcome. python/stallwatch/hooks/profiling has the same numbers.
+// swaps in `taken` makes it, and sets the outcome.
 enum class ProfileState : std::uint32_t {  // NOLINT(performance-enum-size): it is an atomic word in shared memory.
   none,
   wanted_now,

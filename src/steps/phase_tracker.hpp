@@ -4,6 +4,7 @@
 // - Forward lasts from a model's call to the backward pass, so that it takes in the loss.
 // - Evaluation is an iteration, from one batch to the next, whose model calls lead to no backward pass. That is known
 //   only afterwards, so time whose phase is still provisional is summed, and moved once the loop has shown what it was.
+//   In reinforcement learning, such calls outside any loader's pass are rollouts, and count as input.
 #pragma once
 
 #include <algorithm>
@@ -33,6 +34,8 @@ class PhaseTracker {
     host_.enter(current_);
   }
 
+  void expect_rollouts() { has_rollouts_ = true; }
+
   void enter(Phase scope) {
     advance();
     if (scope == Phase::backward || scope == Phase::forward) train();
@@ -49,7 +52,10 @@ class PhaseTracker {
       end_iteration();
       drop(Phase::optimizer);  // An update that raised has left it open.
       if (use == BatchUse::training) stop_evaluating();
-      evaluating_ = evaluating_ || use == BatchUse::evaluation;
+      if (use == BatchUse::evaluation) {
+        evaluating_ = true;
+        inference_phase_ = Phase::evaluation;
+      }
       has_training_batch_ = mid_step_ = use == BatchUse::training;
       has_other_batch_ = use == BatchUse::unknown || use == BatchUse::evaluation;
     }
@@ -217,8 +223,9 @@ class PhaseTracker {
   void settle(Phase from, Phase to) { host_.move(from, to, std::exchange(provisional_ns_[index_of(from)], 0)); }
 
   void start_evaluating() {
+    if (!evaluating_) inference_phase_ = has_rollouts_ && !has_other_batch_ ? Phase::input : Phase::evaluation;
     if (!evaluating_ && !has_training_batch_ && iteration_ == Iteration::inferred) {
-      for (const Phase phase : {Phase::input, Phase::worker_start, Phase::forward}) settle(phase, Phase::evaluation);
+      for (const Phase phase : {Phase::input, Phase::worker_start, Phase::forward}) settle(phase, inference_phase_);
     }
     provisional_ns_ = {};
     evaluating_ = true;
@@ -228,7 +235,7 @@ class PhaseTracker {
   void stop_evaluating() {
     if (!std::exchange(evaluating_, false)) return;
     for (std::size_t phase = 0; phase < kPhases; ++phase)
-      host_.move(Phase::evaluation, static_cast<Phase>(phase), provisional_ns_[phase]);
+      host_.move(inference_phase_, static_cast<Phase>(phase), provisional_ns_[phase]);
   }
 
   void end_iteration() {
@@ -276,7 +283,7 @@ class PhaseTracker {
         std::ranges::fold_left(kCertain, 0U, [](std::uint32_t mask, Phase scope) { return mask | bit(scope); });
     is_provisional_ = (open_ & kAnyCertain) == 0;
     underlying_ = underlying();
-    Phase phase = evaluating_ ? Phase::evaluation : underlying_;
+    Phase phase = evaluating_ ? inference_phase_ : underlying_;
     if (!is_provisional_) phase = *std::ranges::find_if(kCertain, [&](Phase scope) { return is_in(scope); });
     if (phase == Phase::backward) provisional_ns_ = {};
     if (phase != std::exchange(current_, phase)) host_.enter(phase);
@@ -294,6 +301,8 @@ class PhaseTracker {
   Iteration iteration_ = Iteration::idle;
   bool started_ = false;
   bool evaluating_ = false;
+  Phase inference_phase_ = Phase::evaluation;  // This is the phase while `evaluating_` holds.
+  bool has_rollouts_ = false;
   bool in_call_ = false;
   bool call_is_evaluation_ = false;
   bool in_forward_ = false;

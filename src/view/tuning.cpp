@@ -104,16 +104,23 @@ std::string describe_speeds(const Tuning& result) {
                          ? std::format("It runs at {} {}s/s.", format_rate(measured.baseline_per_s), result.unit)
                          : std::format("From {} to {} {}s/s.", format_rate(measured.baseline_per_s),
                                        format_rate(measured.per_s()), result.unit);
-  if (result.paused_share >= 0.05)
-    text += std::format(" That leaves out evaluations and checkpoints, which took {} of the time.",
-                        format_percent(result.paused_share));
+  // The pauses are taken to stay as long as they were.
+  const double saved_share = (1 - result.paused_share) * (1 - (1 / measured.speedup.value));
+  if (result.paused_share >= 0.05) {
+    text += std::format(" That leaves out evaluations, rollouts and checkpoints, which took {} of the time.{}",
+                        format_percent(result.paused_share),
+                        measured.config.empty() ? ""
+                                                : std::format(" With them the job is about {}x faster.",
+                                                              format_factor(1 / (1 - saved_share))));
+  }
   if (measured.config.empty() || !result.usd_per_hour) return text;
   const double saved = *result.usd_per_hour * (1 - (1 / measured.speedup.value));
-  return text + (result.run_s
-                     ? std::format(" That saves {} of each run's {}.", format_dollars(saved * *result.run_s / 3600),
-                                   format_dollars(*result.usd_per_hour * *result.run_s / 3600))
-                     : std::format(" That saves {} of each {} spent.", format_dollars(saved),
-                                   format_dollars(*result.usd_per_hour)));
+  return text +
+         (result.run_s
+              ? std::format(" That saves {} of each run's {}.", format_dollars(saved * *result.run_s / 3600),
+                            format_dollars(*result.usd_per_hour * *result.run_s / 3600))
+              : std::format(" That saves {} of each {} spent.", format_dollars(*result.usd_per_hour * saved_share),
+                            format_dollars(*result.usd_per_hour)));
 }
 
 std::string describe_precision(const Tuning& result) {

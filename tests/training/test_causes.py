@@ -172,3 +172,48 @@ def test_batches_that_overflow_dev_shm_are_why_the_job_failed(sw, size):
     job = f'mount -t tmpfs -o size={size} none /dev/shm && "$0" run -- "$1" "$2"'
     sw.capture(lambda: sw.bare(*mounting, job, sw.command, PYTHON, script).returncode, size)
     assert (sw.report().verdict == ("out_of_memory", "/dev/shm")) == (size == "16m")
+
+
+@recorded
+def test_rollouts_are_input_and_draw_no_advice_to_evaluate_less(train):
+    report = train("""
+        import gymnasium
+        environment, model = gymnasium.make("CartPole-v1"), Model(0.002, 0.002)
+        optimizer = sgd(model)
+        for _ in range(12):
+            state, _ = environment.reset(seed=0)
+            model.eval()
+            for _ in range(100):
+                with torch.no_grad():
+                    action = int(model(torch.from_numpy(state)) > 0)
+                state, _, has_fallen, _, _ = environment.step(action)
+                if has_fallen:
+                    state, _ = environment.reset()
+            model.train()
+            for _ in range(20):
+                step(model, optimizer, a_batch())
+    """)
+    assert (report["verdict"]["cause"], report["fixes"]) == ("input", [])
+    assert "Rollouts" in report["verdict"]["summary"]
+    assert report["training"]["phases"]["evaluation"] == 0
+
+
+@recorded
+def test_a_trainer_that_makes_its_own_batches_is_not_given_the_option_that_it_ignores(train):
+    report = train("""
+        from transformers import Trainer, TrainingArguments
+        class Texts(Model):
+            def forward(self, input_ids, attention_mask):
+                return {"loss": super().forward(a_batch()[0]).sum()}
+        def collate(rows):
+            mask = torch.arange(32) < torch.tensor([[32], [4], [4], [4]])
+            return {"input_ids": mask.long(), "attention_mask": mask.long()}
+        class Own(Trainer):
+            def get_train_dataloader(self):
+                return DataLoader(range(240), batch_size=4, collate_fn=collate)
+        options = TrainingArguments("out", num_train_epochs=1, use_cpu=True, save_strategy="no", disable_tqdm=True)
+        Own(Texts(0.03, 0.03), options, train_dataset=range(240)).train()
+    """)
+    fix = report["fixes"][0]
+    assert (fix["setting"], fix["basis"]) == ("group_by_length", "untested")
+    assert "batch_sampler" in fix["code"]

@@ -142,3 +142,19 @@ def test_all_ranks_switch_at_the_same_step(sw, trial):
     assert [(sw.folder / f"rank{rank}").read_text().replace("\n", "") for rank in (0, 1)] == ["1111000111"] * 2
     assert "problem" not in job.check("channels_last", "on")
     assert job.measure()["steps"] == 4
+
+
+def test_a_detectors_samples_are_its_images_and_not_its_objects(trial):
+    ranks = trial("""
+        class Detector(nn.Conv2d):
+            def forward(self, batch): return super().forward(batch["images"])
+        class Rows(torch.utils.data.Dataset):
+            def __len__(self): return 40
+            def __getitem__(self, index): return {"boxes": torch.ones(7, 4), "images": torch.ones(3, 4, 4)}
+        rows, model = Rows(), Detector(3, 4, 3)
+        torch.utils.data._utils.collate.default_collate = lambda rows: {
+            "boxes": torch.cat([each["boxes"] for each in rows]), "images": torch.stack([each["images"] for each in rows])
+        }
+    """)
+    block = ranks.measure()
+    assert block["samples"] == 2 * block["steps"] > 0

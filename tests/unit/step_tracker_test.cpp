@@ -310,6 +310,26 @@ TEST_CASE("batches that lead to no backward pass are an evaluation, with their l
   CHECK(held_out->loader->use == BatchUse::evaluation);
 }
 
+TEST_CASE("rollouts are input, but a pass over a loader is still an evaluation") {
+  Script script;
+  script.tracker.phases().expect_rollouts();
+  const auto learn = [&] {
+    script.call();
+    script.backward();
+    script.update();
+  };
+  learn();
+  for (int action = 0; action < 3; ++action) script.call(kEvaluationCall);
+  learn();
+  CHECK((script.host.spent[Phase::input] == 30 && script.host.spent[Phase::evaluation] == 0));
+  const auto held_out = script.begin_pass(2);
+  script.fetch(held_out);
+  script.call(kEvaluationCall);
+  script.run_out(held_out);
+  learn();
+  CHECK((script.host.spent[Phase::input] == 30 && script.host.spent[Phase::evaluation] == 11));
+}
+
 TEST_CASE("an evaluation with two loss functions has no loss") {
   Script script;
   script.tracker.enter(Phase::evaluation);

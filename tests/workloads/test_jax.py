@@ -228,3 +228,17 @@ def test_keras_with_slow_input_is_given_its_own_workers(sw, backend, call):
         json.loads(sw("whatif", each, "--json").stdout)["speedup"] for each in ("without=input", "workers=2")
     )
     assert ceiling >= fix["speedup"] > two == pytest.approx(2, rel=0.2)
+
+
+@recorded
+def test_the_pool_of_xla_is_not_called_too_many_threads(sw):
+    source = """
+hidden = [keras.layers.Dense(256, "relu") for _ in range(2)]
+model = keras.Sequential([*hidden, keras.layers.Dropout(0.5), keras.layers.Dense(16)])
+model.compile("sgd", "mse")
+model.fit(np.random.random((50_000, 128)), np.random.random((50_000, 16)), epochs=4, verbose=0)
+"""
+    report = sw.record(KERAS + source, "jax", "1", "0")
+    assert report["training"]["steps"] == 4 * 1563
+    assert "oversubscription" not in [each["cause"] for each in report["findings"]]
+    assert not any("torch" in (each["code"] or "") for each in report["fixes"])

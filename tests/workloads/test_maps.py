@@ -202,3 +202,17 @@ def test_doctor_and_the_readme_list_the_frameworks(sw):
     for name in ("torch", "transformers", "jax", "keras", "datasets", "joblib", "sklearn"):
         assert (f"  {name} " in listed, f"`{name}`" in table) == (True, True)
     assert "mxnet" not in listed
+
+
+@recorded
+def test_a_serial_search_whose_library_spins_on_the_other_core_is_offered_workers(sw):
+    report = sw.record("""
+from sklearn.datasets import load_digits
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV
+import warnings
+warnings.simplefilter("ignore")
+GridSearchCV(LogisticRegression(max_iter=200), {"C": [1.5**n for n in range(12)]}).fit(*load_digits(return_X_y=True))
+""")
+    fix = report["fixes"][0]
+    assert (fix["code"], fix["basis"], fix["speedup"]) == ("GridSearchCV(..., n_jobs=2)", "untested", None)

@@ -10,7 +10,7 @@ import sys
 
 from . import debug_modes
 from .notes import note_setting
-from .ownership import package_of
+from .ownership import OUR_PACKAGE, package_of
 from .patching import patch
 from .stages import peek
 
@@ -29,8 +29,6 @@ _MOST_PREFETCHED = 8
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
 # These make their loaders from their own arguments, so the line that calls them is not the one to change.
 _MAKE_THEIR_OWN_LOADERS = ("transformers", "accelerate", "lightning", "pytorch_lightning", "ultralytics", "keras")
-
-_OUR_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
 
 class _Looks:
@@ -159,13 +157,13 @@ def _find_users_line() -> str | None:
         file = frame.f_code.co_filename
         if package_of(file) in _MAKE_THEIR_OWN_LOADERS:
             return None
-        if not package_of(file) and not file.startswith(_OUR_FOLDER):
+        if not package_of(file) and not file.startswith(OUR_PACKAGE):
             return f"{file}:{frame.f_lineno}"
     return None
 
 
 def _made_loader(loader: Any, _result: None, error: BaseException | None) -> None:
-    is_for_a_check = sys._getframe(1).f_code.co_filename.startswith(_OUR_FOLDER)
+    is_for_a_check = sys._getframe(1).f_code.co_filename.startswith(OUR_PACKAGE)
     if error is None and not is_for_a_check and (line := _find_users_line()):
         if len(_loader_lines) >= _MOST_LOADERS:
             del _loader_lines[next(iter(_loader_lines))]
@@ -173,9 +171,13 @@ def _made_loader(loader: Any, _result: None, error: BaseException | None) -> Non
 
 
 def _setting_threads(count: object) -> None:
-    if type(count) is int and not _is_a_worker() and (line := _find_users_line()):
+    if type(count) is not int or _is_a_worker():
+        return
+    if line := _find_users_line():
         note_setting("threads", count)
         note_setting("threads_line", line)
+    elif package_of(sys._getframe(1).f_code.co_filename) in _MAKE_THEIR_OWN_LOADERS:
+        note_setting("threads_set_by", package_of(sys._getframe(1).f_code.co_filename))
 
 
 def _compiling(*_args: Any, dynamic: object = None, **_keywords: Any) -> None:

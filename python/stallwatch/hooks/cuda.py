@@ -13,8 +13,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-# The numbers are those of MemoryKind in src/events/device.hpp.
-_ALLOCATED, _RESERVED = 6, 7
+_ALLOCATED, _RESERVED = _native.MemoryKind.allocated, _native.MemoryKind.reserved
 _MOST_STREAMS = 8
 
 _is_installed = False

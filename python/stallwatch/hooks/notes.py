@@ -1,10 +1,12 @@
-"""Lines of text for the run. The numbers are those of NoteKind in src/events/event.hpp."""
+"""Lines of text for the run."""
 
 from __future__ import annotations
 
 from .. import _native
+from .._native import NoteKind
 
-INFO, WARNING, ERROR, UNSEEN, HOOK, VERSION, SETTING = range(7)
+INFO, WARNING, ERROR, UNSEEN = NoteKind.info, NoteKind.warning, NoteKind.error, NoteKind.unseen
+HOOK, VERSION, SETTING = NoteKind.hook, NoteKind.version, NoteKind.setting
 
 _LONGEST_WARNING = 1500
 _ERROR_BYTES = 60_000  # within kErrorBytes of src/events/arena.hpp

@@ -9,16 +9,17 @@ from __future__ import annotations
 import os
 import sys
 
+from .._native import Owner
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from types import FrameType
 
-# These match Owner in python/native/queue_use.hpp.
-JOB, LIBRARY, INTERNAL = range(3)
+JOB, LIBRARY, INTERNAL = Owner.job, Owner.library, Owner.internal
 
 _STANDARD = "<standard library>"
 _STANDARD_FILES = (os.__file__.rpartition("/")[0] + "/", "<frozen ")
-_OUR_PACKAGE = __file__.rpartition("/hooks/")[0] + "/"
+OUR_PACKAGE = __file__.rpartition("/hooks/")[0] + "/"
 _LONGEST_PATH = 230  # With its line, it must fit in a name.
 _ENTRY_FUNCTIONS = ("main", "run", "train", "fit")
 _QUEUE_MODULES = ("queue", "multiprocessing.queues", "multiprocessing.managers", "asyncio.queues")
@@ -62,7 +63,7 @@ def package_of(file: str) -> str:
 
 def is_the_jobs(file: str) -> bool:
     """Whether the user wrote the file. Our own package need not be installed among the others."""
-    return not package_of(file) and not file.startswith((_OUR_PACKAGE, "<"))
+    return not package_of(file) and not file.startswith((OUR_PACKAGE, "<"))
 
 
 def find_jobs_line(frame: FrameType | None) -> str:

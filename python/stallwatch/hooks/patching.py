@@ -17,8 +17,13 @@ if TYPE_CHECKING:
     Before = Callable[..., Any]
     After = Callable[[Any, Any, BaseException | None], object]
 
-# These match stallwatch_wait.
-NO_WAIT, GET, PUT, LOCK, CONDITION, FUTURE, JOIN = range(-1, 6)
+NO_WAIT = -1
+GET = _native.Wait.STALLWATCH_WAIT_GET
+PUT = _native.Wait.STALLWATCH_WAIT_PUT
+LOCK = _native.Wait.STALLWATCH_WAIT_LOCK
+CONDITION = _native.Wait.STALLWATCH_WAIT_CONDITION
+FUTURE = _native.Wait.STALLWATCH_WAIT_FUTURE
+JOIN = _native.Wait.STALLWATCH_WAIT_JOIN
 
 _OUR_FOLDER = os.path.dirname(__file__)
 

@@ -1,8 +1,13 @@
-"""The numbers of the records and their enumerations in src/events/workloads.hpp."""
+"""The kinds of the records in src/events/workloads.hpp, and the values of their fields."""
 
-REQUEST, MAP, COMPILE = 85, 86, 87
+from .._native import CompileReason, Kind, MapCache, MapLibrary, MapUnit
 
-ROW, FIT, TASK = range(3)
-DATASETS, TRL, JOBLIB, SCIKIT_LEARN = range(4)
-NO_CACHE, HIT, NO_FILE, IN_MEMORY, DISABLED, UNHASHABLE = range(6)
-FIRST, UNKNOWN, SHAPE, TYPE, STRUCTURE, VALUE, NEW_FUNCTION = range(7)
+REQUEST, MAP, COMPILE = Kind.request, Kind.map, Kind.compile
+
+ROW, FIT, TASK = MapUnit.row, MapUnit.fit, MapUnit.task
+DATASETS, TRL = MapLibrary.datasets, MapLibrary.trl
+JOBLIB, SCIKIT_LEARN = MapLibrary.joblib, MapLibrary.scikit_learn
+NO_CACHE, HIT, NO_FILE = MapCache.none, MapCache.hit, MapCache.no_file
+IN_MEMORY, DISABLED, UNHASHABLE = MapCache.in_memory, MapCache.disabled, MapCache.unhashable
+FIRST, UNKNOWN, SHAPE, TYPE = CompileReason.first, CompileReason.unknown, CompileReason.shape, CompileReason.type
+STRUCTURE, VALUE, NEW_FUNCTION = CompileReason.structure, CompileReason.value, CompileReason.new_function

@@ -24,12 +24,12 @@ if TYPE_CHECKING:
     # A stage, and the channels of its tasks and of its results.
     Lane = tuple[str, _native.Channel, _native.Channel]
 
-# These standard functions run one of the job's. They match Runner in python/native/pools.cpp.
+# These standard functions run one of the job's.
 _RUNNERS = {
-    ("multiprocessing.pool", "mapstar"): 1,
-    ("multiprocessing.pool", "starmapstar"): 1,
-    ("concurrent.futures.process", "_process_chunk"): 2,
-    (None, "Context.run"): 3,
+    ("multiprocessing.pool", "mapstar"): _native.Runner.of_pool_chunk,
+    ("multiprocessing.pool", "starmapstar"): _native.Runner.of_pool_chunk,
+    ("concurrent.futures.process", "_process_chunk"): _native.Runner.of_executor_chunk,
+    (None, "Context.run"): _native.Runner.in_context,
 }
 _MOST_LANES = 1000
 

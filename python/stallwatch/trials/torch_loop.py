@@ -115,7 +115,9 @@ class TorchLoop:
         if (current := agent.current()) is None or not is_first_model:
             return
         tensors = [each for each in list_tensors(inputs) if each.dim() > 0]
-        current.meter.add("samples", len(tensors[0]) if tensors else 0)
+        # A detector's labels have a row for each object, so images are counted wherever they come in the batch.
+        images = [each for each in tensors if each.dim() >= 4]
+        current.meter.add("samples", len((images or tensors)[0]) if tensors else 0)
         if isinstance(mask := inputs[1].get("attention_mask"), torch.Tensor) and mask.dim() == 2:
             self.widths.add(mask.shape[1])
             current.meter.add("tokens", mask.sum())

@@ -26,9 +26,9 @@ std::optional<ThreadPool> find_thread_pool(const Facts& facts, const std::string
              .is_limited = threads == 1 || facts.steady.job.cores > 2 * threads}};
   }
   const std::string variable = find_value(run.settings, "thread_variable").value_or("");
-  const bool has_a_line = find_value(run.settings, "threads_line").has_value();
+  const bool was_set = find_value(run.settings, "threads_line") || find_value(run.settings, "threads_set_by");
   if (const auto threads = current_count(run, Setting::threads); threads && (runs_a_model || stage == kTrainer))
-    return {{.library = Framework::torch, .threads = *threads, .is_limited = has_a_line || !variable.empty()}};
+    return {{.library = Framework::torch, .threads = *threads, .is_limited = was_set || !variable.empty()}};
   const auto threads = parse_integer(variable.substr(variable.find('=') + 1));
   if (threads < 1) return std::nullopt;
   return {{.library = Framework::native, .threads = *threads, .is_limited = true}};

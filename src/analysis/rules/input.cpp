@@ -156,6 +156,15 @@ Finding explain_input_wait(const Facts& facts, const TrainingLoop& loop, const R
     if (finding.line) finding.line->owner = name_of(Phase::input);
     wait.is_between_calls = true;
   }
+  if (!loop.setting("rollouts").empty() && !loop.is_jitted() &&
+      (source == nullptr || source->time.busy() < finding.share / 2)) {
+    finding.target = kTrainer;
+    finding.line = loop.line_in(rank, Phase::input);
+    finding.fixes.clear();
+    wait.is_rollouts = true;
+    finding.evidence = wait;
+    return finding;
+  }
   if (const std::int64_t workers = parse_integer(loop.setting("keras_workers")).value_or(0); workers > 0) {
     finding.fixes = {more_keras_workers(facts, loop, finding.share, workers)};
     wait.is_between_calls = false;

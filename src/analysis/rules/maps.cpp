@@ -37,6 +37,15 @@ Finding about_map(const Facts& facts, Cause cause, const MapReport& map) {
   return finding;
 }
 
+Fix other_workers(const Facts& facts, const MapReport& map, std::int64_t workers) {
+  Fix fix = untested_fix(facts, setting_of(map), std::to_string(workers));
+  fix.from = std::to_string(map.totals.workers);
+  fix.line = map.line;
+  fix.prediction.framework = map.totals.library == MapLibrary::trl ? Framework::transformers : Framework::torch;
+  if (map.totals.library == MapLibrary::scikit_learn) fix.callee = map.totals.name;
+  return fix;
+}
+
 // Finds the maps that would gain with the number of workers that `choose` gives, and makes the largest the finding.
 Findings find_other_workers(const Facts& facts, Cause cause, const auto& choose) {
   constexpr double kWorthChanging = 1.2;
@@ -58,12 +67,8 @@ Findings find_other_workers(const Facts& facts, Cause cause, const auto& choose)
   if (largest == nullptr || largest_s < kLeastSavedS) return {};
   Finding finding = about_map(facts, cause, *largest);
   finding.lost_s = saved_by(*largest);
-  Fix fix = untested_fix(facts, setting_of(*largest), std::to_string(choose(*largest).value_or(1)));
-  fix.from = std::to_string(largest->totals.workers);
+  Fix fix = other_workers(facts, *largest, choose(*largest).value_or(1));
   fix.basis = Basis::estimated;
-  fix.line = largest->line;
-  fix.prediction.framework = largest->totals.library == MapLibrary::trl ? Framework::transformers : Framework::torch;
-  if (largest->totals.library == MapLibrary::scikit_learn) fix.callee = largest->totals.name;
   fix.prediction.gain = WorkloadEstimator(facts.measured).save_in_maps(finding.lost_s);
   if (fix.prediction.speedup() < kLeastGain) return {};
   fix.prediction.gain->low = std::max(fix.prediction.gain->low, 1.0);
@@ -109,6 +114,13 @@ std::optional<Finding> judge_maps(const Facts& facts) {
   finding.priority = Priority::bound;
   std::any_cast<MapWork&>(finding.evidence).time_after_s =
       estimate_map_s(map, std::max(count_fitting_workers(map), map.totals.workers));
+  // A library's threads, such as OpenBLAS's, spin between small operations, and spinning looks like work. joblib gives
+  // each of its workers a smaller pool, so whole tasks in parallel may still be much faster.
+  constexpr double kUsesAPool = 1.2;
+  const auto workers = std::llround(std::min(std::floor(map.cores), ratio(map.totals.items, map.totals.calls)));
+  if (setting_of(map) == Setting::n_jobs && map.totals.workers == 1 && map.cores_used >= kUsesAPool && workers > 1 &&
+      facts.measured.gpus.empty() && seconds(map.totals.send_ns * map.totals.items) < map.total_s / 4)
+    finding.fixes = {other_workers(facts, map, workers)};
   return finding;
 }
 

@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "analysis/rules/rules.hpp"
+#include "base/text.hpp"
 
 namespace stallwatch {
 namespace {
@@ -26,6 +27,10 @@ Findings find_crowded_cores(const Facts& facts) {
   // With few of the cores its own, the job queues behind other programs.
   if (running + queued < kCrowded * cores || pools_queued < kPoolsQueue * cores || running < 0.7 * cores) return {};
 
+  // XLA runs a step on its own pool while the loop dispatches the next, and has no setting for that pool's size.
+  if (find_value(facts.measured.run.settings, "compiler") == "jax" &&
+      !current_count(facts.measured.run, Setting::threads) && (stage.name == kTrainer || stage.replicas == 1))
+    return {};
   // Outside training, a stage's helpers may as well be programs that it has started.
   const auto pool = find_thread_pool(facts, stage.name);
   if (!facts.loop &&

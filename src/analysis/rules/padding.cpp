@@ -49,6 +49,11 @@ Findings find_padding(const Facts& facts) {
   const Setting setting = is_trimmed ? Setting::group_by_length : Setting::trim_padding;
   const double saved = in_model * (is_trimmed ? kRemovedByGrouping * *padding : trimmed);
   const bool is_compiled = current_value(facts.measured.run, Setting::compile) == kOn;
+  // A Trainer that makes its own batches ignores the option for grouping, and its rows may have several texts each.
+  const bool has_own_sampler = is_trimmed && find_value(facts.measured.run.settings, "own_sampler");
+  Fix fix =
+      is_compiled || has_own_sampler ? untested_fix(facts, setting, kOn) : estimated_fix(facts, setting, kOn, saved);
+  if (has_own_sampler) fix.prediction.framework = Framework::torch;
   return {{.cause = Cause::padding,
            .priority = facts.loop ? Priority::waste : Priority::root_cause,
            .target = facts.loop    ? kTrainer
@@ -57,7 +62,7 @@ Findings find_padding(const Facts& facts) {
            .lost_s = *padding * in_model * facts.stretch.length(),
            .share = *padding,
            .evidence = Padding{.trimmable_share = trimmed, .model_share = in_model, .is_compiled = is_compiled},
-           .fixes = {is_compiled ? untested_fix(facts, setting, kOn) : estimated_fix(facts, setting, kOn, saved)}}};
+           .fixes = {std::move(fix)}}};
 }
 
 }  // namespace stallwatch

@@ -61,8 +61,9 @@ Fix removing_fix(const Facts& facts, Setting setting, std::string value, const F
 
 Fix for_pool(Fix fix, const ThreadPool& pool) {
   fix.from = std::to_string(pool.threads);
+  if (pool.library == Framework::torch) return fix;
   fix.prediction.framework = pool.library;
-  if (pool.library != Framework::torch) fix.line.reset();
+  fix.line.reset();
   return fix;
 }
 

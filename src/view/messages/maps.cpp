@@ -55,6 +55,9 @@ std::optional<Explanation> explain_map_work(const Finding& finding, const Report
                            : ""),
            map.totals.uses_threads != 0 && map.cores_used < 1.3 && finding.cause == Cause::stage_cpu
                ? "Its threads take turns with the GIL. Use processes, which are joblib's default."
+           : !finding.fixes.empty()
+               ? std::format("Try {}. The other cores are used by a library's threads, which may only be spinning.",
+                             assignment(finding.fixes.front()))
                : describe_missed_cache(map)}};
 }
 

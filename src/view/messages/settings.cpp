@@ -78,10 +78,10 @@ Explanation explain_affinity(const Finding& finding, const Report& /*report*/) {
           "Workers inherit it from the thread that starts them."};
 }
 
-Explanation explain_idle_cores(const Finding& finding, const Report& /*report*/) {
+Explanation explain_idle_cores(const Finding& finding, const Report& report) {
   if (const auto* work = finding.get_if<MapWork>()) return explain_idle_cores_in_map(finding, *work);
   const auto& idle = finding.get<IdleCores>();
-  const std::string stage = finding.target.value_or("");
+  const std::string stage = finding.target == kTrainer ? name_activity(report.run) : finding.target.value_or("");
   const std::string code = finding.fixes.empty() ? "" : code_of(finding.fixes.front());
   return {
       std::format("{} is limited to {} while cores are idle.", stage, format_count(idle.threads, "thread")),

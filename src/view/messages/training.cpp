@@ -162,6 +162,13 @@ std::optional<Explanation> explain_training_work(const Finding& finding, const R
 
 Explanation explain_input(const Finding& finding, const Report& report) {
   const auto& wait = finding.get<InputWait>();
+  if (wait.is_rollouts) {
+    return {std::format("Rollouts take {} of the time.", format_percent(finding.share)),
+            std::format("For each training step, {} go to acting with the model and stepping the environment.",
+                        format_milliseconds(wait.step_ms)),
+            "Step more environments at once (a vector environment, as with n_envs or num_envs), so that each call of "
+            "the model serves a larger batch. Shorten each one's rollout to match."};
+  }
   Explanation text{
       std::format("{} waits for its input, {} of the time.", name_activity(report.run), format_percent(finding.share)),
       std::format("Each step waited {} for data.", format_milliseconds(wait.step_ms)),
@@ -195,7 +202,7 @@ Explanation explain_worker_restart(const Finding& finding, const Report& report)
 }
 
 Explanation explain_oversubscription(const Finding& finding, const Report& report) {
-  const std::string target = finding.target.value_or("");
+  const std::string target = finding.target == kTrainer ? "the training loop" : finding.target.value_or("");
   const std::string cores = format_count(report.resources.cores.value_or(1), "core");
   if (const auto* pool = finding.get_if<SpinningPool>()) {
     return {std::format("The idle threads of {} spin between its runs, and take cores from {}.", target, pool->victim),
@@ -245,6 +252,9 @@ Explanation explain_evaluation(const Finding& finding, const Report& report) {
   if (finding.get<RecurringPause>().is_mostly_loading)
     remedy +=
         std::format(" Give its loader more workers ({}).", option_name(Setting::num_workers, framework_of(report.run)));
+  if (report.training && !report.training->by_rank.empty() &&
+      !report.training->by_rank[report.training->lead].phases[index_of(Phase::input)])
+    remedy += " If these calls without gradients make training data instead, give each a larger batch.";
   return explain_pause(finding, "Evaluations", remedy);
 }
 

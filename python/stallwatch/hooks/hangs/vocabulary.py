@@ -1,4 +1,6 @@
-"""The numbers of Advance in src/events/progress.hpp."""
+"""The kinds of progress that the hooks report."""
 
-BATCH, BAR = 3, 4
-TASKS_SUBMITTED, TASK_BEGAN, TASK_ENDED = range(9, 12)
+from ..._native import Advance
+
+BATCH, BAR = Advance.batch, Advance.bar
+TASKS_SUBMITTED, TASK_BEGAN, TASK_ENDED = Advance.tasks_submitted, Advance.task_began, Advance.task_ended

@@ -7,6 +7,7 @@ import sys
 from _thread import get_ident
 
 from ... import _native
+from ..._native import ProfileState
 from ..notes import UNSEEN, describe_error, note
 from ..patching import at_exit, guard, patch
 from ..training import callback, readings
@@ -18,9 +19,6 @@ if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any
 
-# These match ProfileState in src/events/arena.hpp.
-_NONE, _WANTED_NOW, _WANTED_WHEN_WARM, _TAKEN, _WRITTEN = range(5)
-_LOST_TO_PROFILER, _LOST_TO_EXIT, _LOST_TO_SIZE, _LOST_TO_PAUSES, _LOST_TO_ERROR = range(5, 10)
 
 _MOST_ATTEMPTS = 4
 _MOST_MODULE_CALLS = 30_000  # Each comes with some twenty operators, which take about 20 kB in all.
@@ -40,7 +38,7 @@ class WarmupCounter:
 
     def is_warm(self, state: int, trains: bool) -> bool:
         age_s = _seconds_since(self.began)
-        if state == _WANTED_NOW:
+        if state == ProfileState.wanted_now:
             # This times one step. A thread that lives for one request would never come back to stop the profiler.
             return self.steps >= 2
         # On a GPU, the steps before the profile are the measure of what it costs afterwards.
@@ -64,17 +62,17 @@ class Profile:
         if self.kineto is None:
             self._begin()
         elif self.kineto.is_muted:
-            self.interrupt(_LOST_TO_PAUSES)
+            self.interrupt(ProfileState.lost_to_pauses)
         elif not self.kineto.is_recording:
             self._record()
         elif has_paused and (self.steps > 0 or self.attempts < _MOST_ATTEMPTS):
-            self.interrupt(_LOST_TO_PAUSES)
+            self.interrupt(ProfileState.lost_to_pauses)
         else:
             self.kineto.mark_step_edge()
             self.steps += 1
             age_s = _seconds_since(self.began)
             if age_s >= _LONGEST_S or (self.steps >= 3 and age_s >= 0.15) or self.steps == 20:
-                self.end(_WRITTEN, goes_on=True)
+                self.end(ProfileState.written, goes_on=True)
 
     def _begin(self) -> None:
         self.attempts += 1
@@ -94,10 +92,10 @@ class Profile:
         """Keeps the whole steps so far. With none, a pause leads to another attempt at the next step."""
         if self.is_abandoned:
             if not _own_profilers:  # To stop ours now would stop that one.
-                self.end(_LOST_TO_PROFILER)
+                self.end(ProfileState.lost_to_profiler)
         elif self.steps > 0:
-            self.end(_WRITTEN)
-        elif failure == _LOST_TO_PAUSES and self.attempts < _MOST_ATTEMPTS:
+            self.end(ProfileState.written)
+        elif failure == ProfileState.lost_to_pauses and self.attempts < _MOST_ATTEMPTS:
             self._stop(None, goes_on=False)
         else:
             self.end(failure)
@@ -107,11 +105,11 @@ class Profile:
         _profile = None
         _awaits_training = self.is_asked_for_at_start and self.loop[1] != id(None)
         try:
-            self._stop(self.path if outcome == _WRITTEN else None, goes_on)
+            self._stop(self.path if outcome == ProfileState.written else None, goes_on)
         except Exception as error:
             note(UNSEEN, f"torch's profiler raised {describe_error(error)}")
-            outcome = _LOST_TO_ERROR
-        _native.swap_profile_state(_TAKEN, outcome)
+            outcome = ProfileState.lost_to_error
+        _native.swap_profile_state(ProfileState.taken, outcome)
 
     def _stop(self, path: bytes | None, goes_on: bool) -> None:
         kineto, self.kineto = self.kineto, None
@@ -141,15 +139,15 @@ def install(torch: Any) -> None:
         patch(kind, start, _give_way)
         patch(kind, "__exit__", after=lambda own, *_: _own_profilers.discard(id(own)))
     os.register_at_fork(after_in_child=guard(_forget))
-    at_exit(lambda: interrupt(_LOST_TO_EXIT))
+    at_exit(lambda: interrupt(ProfileState.lost_to_exit))
 
 
 def _profile_here() -> Profile | None:
     return _profile if _profile is not None and _profile.loop[0] == get_ident() else None
 
 
-def interrupt(failure: int = _LOST_TO_PAUSES) -> None:
-    if (profile := _profile_here()) and (profile.kineto is not None or failure == _LOST_TO_EXIT):
+def interrupt(failure: int = ProfileState.lost_to_pauses) -> None:
+    if (profile := _profile_here()) and (profile.kineto is not None or failure == ProfileState.lost_to_exit):
         profile.interrupt(failure)
 
 
@@ -158,7 +156,7 @@ def _give_way(own: Any, *_args: Any, **_keywords: Any) -> None:
     if profile := _profile_here():
         is_muted = profile.kineto is not None and profile.kineto.is_muted
         has_ended = is_muted and profile.steps > 0 and not profile.is_abandoned
-        profile.end(_WRITTEN if has_ended else _LOST_TO_PROFILER)
+        profile.end(ProfileState.written if has_ended else ProfileState.lost_to_profiler)
     elif _profile is not None:
         _profile.is_abandoned = True  # Only its own thread can stop it.
         if _profile.kineto is not None:
@@ -177,9 +175,12 @@ def _take_request(key: tuple[int, int], model: Any) -> bool:
     """Returns whether the recorder still wants a profile."""
     global _profile, _awaits_training
     if _awaits_training and model is None:
-        _awaits_training = _native.swap_profile_state(_NONE, _WANTED_WHEN_WARM) is None
+        _awaits_training = _native.swap_profile_state(ProfileState.none, ProfileState.wanted_when_warm) is None
     state = _native.profile_state()
-    if state not in (_WANTED_NOW, _WANTED_WHEN_WARM) or os.environ.get("LOCAL_RANK", "0") != "0":
+    if (
+        state not in (ProfileState.wanted_now, ProfileState.wanted_when_warm)
+        or os.environ.get("LOCAL_RANK", "0") != "0"
+    ):
         _loops.clear()
         return _awaits_training
     # An image transform is a module too.
@@ -189,8 +190,10 @@ def _take_request(key: tuple[int, int], model: Any) -> bool:
         _loops.clear()
     loop = _loops.setdefault(key, WarmupCounter())
     loop.steps += 1
-    if loop.is_warm(state, model is None) and (path := _native.swap_profile_state(state, _TAKEN)):
-        _profile = Profile(path, key, state == _WANTED_WHEN_WARM, _seconds_since(loop.began) / max(loop.steps - 1, 1))
+    if loop.is_warm(state, model is None) and (path := _native.swap_profile_state(state, ProfileState.taken)):
+        _profile = Profile(
+            path, key, state == ProfileState.wanted_when_warm, _seconds_since(loop.began) / max(loop.steps - 1, 1)
+        )
     return True
 
 
@@ -207,16 +210,16 @@ def pass_step_edge(model: Any, has_paused: bool) -> bool:
         return True
     try:
         if profile.is_abandoned:
-            profile.interrupt(_LOST_TO_PROFILER)
+            profile.interrupt(ProfileState.lost_to_profiler)
         elif profile.kineto is None and (_own_profilers or torch._C._autograd._profiler_enabled()):
-            profile.end(_LOST_TO_PROFILER)
+            profile.end(ProfileState.lost_to_profiler)
         elif key == profile.loop:
             profile.pass_edge(has_paused)
         elif model is None or profile.is_overdue():
-            profile.interrupt(_LOST_TO_EXIT)  # The job has gone on to training, or to another model.
+            profile.interrupt(ProfileState.lost_to_exit)  # The job has gone on to training, or to another model.
     except Exception as error:
         note(UNSEEN, f"torch's profiler raised {describe_error(error)}")
-        profile.end(_LOST_TO_ERROR)
+        profile.end(ProfileState.lost_to_error)
     return True
 
 
@@ -229,7 +232,7 @@ def check_profile() -> None:
         profile.kineto.mute()
     elif not profile.is_abandoned:
         profile.is_abandoned = True
-        _native.swap_profile_state(_TAKEN, _LOST_TO_PAUSES)
+        _native.swap_profile_state(ProfileState.taken, ProfileState.lost_to_pauses)
     _native.set_profiling(False)
 
 
@@ -241,9 +244,9 @@ def begin_annotation(module: Any, has_paused: bool) -> Any:
         return None
     profile.module_calls += 1
     if profile.module_calls > _MOST_MODULE_CALLS:
-        interrupt(_LOST_TO_SIZE)
+        interrupt(ProfileState.lost_to_size)
     elif has_paused or profile.is_overdue():
-        interrupt(_LOST_TO_PAUSES)
+        interrupt(ProfileState.lost_to_pauses)
     return kineto.begin_module(module) if kineto.is_recording else None
 
 

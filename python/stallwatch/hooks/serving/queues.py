@@ -10,6 +10,7 @@ import sys
 import weakref
 
 from ... import _native
+from ..._native import Happening
 from ..notes import note_limit
 from ..ownership import JOB, outside_the_queue, owner_of
 from ..patching import guard
@@ -21,8 +22,7 @@ if TYPE_CHECKING:
     from types import FrameType
     from typing import Any
 
-# These match Happening in python/native/async_queues.cpp.
-_OFFERED, _ASKED, _PUT, _GOT = range(4)
+_OFFERED, _ASKED, _PUT, _GOT = Happening.offered, Happening.asked, Happening.put, Happening.got
 
 _MOST_NAMES = 200
 _MOST_STAMPS = 100_000

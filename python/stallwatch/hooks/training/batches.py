@@ -14,8 +14,10 @@ if TYPE_CHECKING:
     from typing import Any
 
 _DEEPEST, _WIDEST = 4, 1000
-# The numbers are those of ElementType in src/steps/array.hpp.
-_ELEMENT_TYPES = {"bool": 1, "uint8": 1, "int8": 1, "int32": 2, "int64": 3, "bfloat16": 4, "float32": 5, "float64": 6}
+_ELEMENT_TYPES = {
+    **dict.fromkeys(("bool", "uint8", "int8"), _native.ElementType.byte),
+    **{name: getattr(_native.ElementType, name) for name in ("int32", "int64", "bfloat16", "float32", "float64")},
+}
 
 
 def install(torch: Any) -> None:

@@ -24,6 +24,13 @@ def install_for_trainer(module: Any) -> None:
         patch(module.Trainer, name, phase=EVALUATION)
     for name in ("_save_checkpoint", "save_model"):
         patch(module.Trainer, name, phase=CHECKPOINT)
+
+    def training(trainer: Any, *_: Any, **__: Any) -> None:
+        methods = ("get_train_dataloader", "_get_train_sampler")
+        if any(getattr(type(trainer), name, None) is not getattr(module.Trainer, name, None) for name in methods):
+            note_setting("own_sampler", True)
+
+    patch(module.Trainer, "train", training)
     events = module.CallbackHandler
     patch(events, "on_train_begin", _beginning)
     _native.watch_trainer_steps(events.on_step_end)

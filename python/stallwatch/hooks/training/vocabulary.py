@@ -1,11 +1,14 @@
-"""The numbers of Phase and TrainingField in src/events/phase.hpp, and of BatchUse and Metric in src/steps."""
+"""The values of the step tracker's enumerations that the hooks pass to it."""
 
-INPUT, FORWARD, BACKWARD, OPTIMIZER, EVALUATION, CHECKPOINT = range(1, 7)
-WORKER_START = 11
-EXCHANGE = 14
+from ..._native import BatchUse, Metric, Phase, TrainingField
 
-RANK, RANKS, POSITION, TOTAL_STEPS, PARAMETERS = range(5)
+INPUT, FORWARD, BACKWARD, OPTIMIZER = Phase.input, Phase.forward, Phase.backward, Phase.optimizer
+EVALUATION, CHECKPOINT, WORKER_START = Phase.evaluation, Phase.checkpoint, Phase.worker_start
+EXCHANGE = Phase.other_exchange
 
-FOR_TRAINING, FOR_EVALUATION = 1, 2
+RANK, RANKS, POSITION = TrainingField.rank, TrainingField.ranks, TrainingField.position
+TOTAL_STEPS, PARAMETERS = TrainingField.total_steps, TrainingField.parameters
 
-LOSS, LEARNING_RATE, GRADIENT_NORM = 0, 3, 4
+FOR_TRAINING, FOR_EVALUATION = BatchUse.training, BatchUse.evaluation
+
+LOSS, LEARNING_RATE, GRADIENT_NORM = Metric.loss, Metric.learning_rate, Metric.gradient_norm
