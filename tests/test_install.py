@@ -82,8 +82,7 @@ def check_tuning(sw, command):
     def stallwatch(*words):
         return succeed(sw, *HIDING, *command, *words).stdout
 
-    python = "jobs/bin/python" if "own/bin/uvx" in command else "python"  # uvx puts its own Python first on the path.
-    job = ["--", python, sw.script(SLOW_TASKS)]
+    job = ["--", "python", sw.script(SLOW_TASKS)]
     result = json.loads(stallwatch("tune", "--only", "n_jobs", "--json", *job))
     assert (list(result["settings"]), result["low"] > 1.1) == (["n_jobs"], True)
     stallwatch("run", "--apply", result["file"], *job)

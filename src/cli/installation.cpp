@@ -1,6 +1,9 @@
 #include "cli/installation.hpp"
 
+#include <algorithm>
+
 #include "base/child.hpp"
+#include "base/environment.hpp"
 #include "base/error.hpp"
 #include "record/job_environment.hpp"
 
@@ -37,6 +40,18 @@ fs::path package_folder() {
 std::string own_python() {
   const fs::path beside = bin_folder() / "python3";
   return fs::exists(beside) ? beside.string() : "python3";
+}
+
+void restore_path_under_uvx() {
+  const std::string path = environment_variable("PATH");
+  const std::size_t end = path.find(':');
+  std::error_code unreadable;
+  if (environment_variable("UV").empty() || end == std::string::npos ||
+      !fs::equivalent(path.substr(0, end), bin_folder(), unreadable))
+    return;
+  const auto is_installed = [](const fs::directory_entry& each) { return each.path().extension() == ".dist-info"; };
+  if (std::ranges::count_if(fs::directory_iterator(package_folder().parent_path(), unreadable), is_installed) == 1)
+    setenv("PATH", path.substr(end + 1).c_str(), 1);
 }
 
 std::string find_python_package(const char* name) {

@@ -7,6 +7,7 @@
 #include "base/exit.hpp"
 #include "base/text.hpp"
 #include "cli/completion.hpp"
+#include "cli/installation.hpp"
 #include "cli/parser.hpp"
 #include "cli/remote.hpp"
 #include "cli/suggestion.hpp"
@@ -84,6 +85,7 @@ int dispatch(std::vector<std::string> words) {
     if (app.got_subcommand(name)) restart_supervisors();
   }
   if (runs_a_job || app.got_subcommand("ls") || app.got_subcommand("report")) recover_trials(tell);
+  if (runs_a_job || app.got_subcommand("doctor")) restore_path_under_uvx();
   if (parser.action) return parser.action();
   std::cerr << app.help();
   return 2;

@@ -41,6 +41,17 @@ std::optional<std::vector<int>> selected_descriptors(int pid, const SystemCall& 
   return descriptors;
 }
 
+// multiprocessing's fork server listens only to its own job, and passes on the ends of its children. Those inherit its
+// command line.
+bool is_fork_server(const Proc& proc, int pid) {
+  const auto runs_its_code = [&](int process) {
+    return std::ranges::any_of(proc.strings(process, "cmdline"), [](const std::string& word) {
+      return word.contains("from multiprocessing.forkserver import main");
+    });
+  };
+  return runs_its_code(pid) && !runs_its_code(proc.stat(pid).value_or(ProcessStat{}).parent);
+}
+
 }  // namespace
 
 WaitReader::WaitReader(const Proc& proc, const std::vector<int>& job) : proc_(proc) {
@@ -73,7 +84,8 @@ ThreadWait WaitReader::on_descriptor(int pid, int descriptor) {
   if (inode_in(target, "pipe")) return on_other_end(pid, target, !proc_.is_open_to_write(pid, descriptor));
   if (const auto inode = inode_in(target, "socket")) {
     const SocketInfo socket = socket_at(*inode).value_or(SocketInfo{});
-    if (socket.listens) return {.kind = WaitKind::requests};
+    if (socket.listens)
+      return is_fork_server(proc_, pid) ? on_children(pid, 0) : ThreadWait{.kind = WaitKind::requests};
     return on_other_end(pid, std::format("socket:[{}]", socket.peer), std::nullopt);
   }
   if (target == "anon_inode:[eventfd]") return {.kind = WaitKind::thread};

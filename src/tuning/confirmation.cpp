@@ -65,6 +65,8 @@ class Confirmation {
       measured.speedup = pairs.claim();
       measured.is_confirmed = true;
     };
+    // A fresh launch is not worth the time of the pairs that confirm the gain.
+    const double pairs_s = kFewestConfirming * 2 * std::max(kConfirmingBlockS, timer_.known({}).step_s);
     try {
       if (needs_its_own_baseline(measured.config)) {
         if (needs_a_launch(measured.config) || !timer_.began_untuned()) {
@@ -72,7 +74,7 @@ class Confirmation {
           timer_.observe(0);
         }
         losses = timer_.compare_launches({}, measured.config, pairs);
-      } else if (timer_.can_launch() && left_s() > 1.5 * timer_.launch_s(measured.config)) {
+      } else if (timer_.can_launch() && left_s() > (1.5 * timer_.launch_s(measured.config)) + pairs_s) {
         timer_.launch(measured.config);
         losses = timer_.observe(tuning_.with_precision ? kObservedS : 0, loss_steps);
       }

@@ -1,9 +1,13 @@
 """`tune` on generation and maps. Which settings win depends on speeds, so CI asks only what is tried."""
 
 import json
+import random
 
 import pytest
 from support import PYTHON
+
+from stallwatch.settings import state
+from stallwatch.trials.map_loop import MapLoop
 
 JOBS = {
     "use_cache": """
@@ -50,3 +54,19 @@ def test_the_setting_wins(sw, setting):
 def test_workers_that_change_the_outputs_are_rejected(sw):
     result = tune(sw, "num_proc", JOBS["num_proc"].replace('2 * row["i"]', "__import__('os').getpid()"))
     assert (result["settings"], "outputs differ" in result["trials"][0]["reason"]) == ({}, True)
+
+
+@pytest.mark.parametrize(
+    ("serial", "answer"),
+    [
+        (lambda: "parallel", "difference"),
+        (random.random, "changes_random_stream"),
+        (lambda: "serial", "problem"),
+        (iter(range(9)).__next__, "problem"),
+    ],
+)
+def test_only_the_global_generator_excuses_other_outputs_from_workers(monkeypatch, serial, answer):
+    wanted = []
+    monkeypatch.setattr(state, "switch", wanted.append)
+    loop = MapLoop("n_jobs", "fit", 1, lambda: "parallel" if wanted[-1] else serial(), 4)
+    assert list(loop.check({"setting": "n_jobs", "before": {}, "after": {"n_jobs": "2"}})) == [answer]

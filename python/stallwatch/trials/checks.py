@@ -10,7 +10,6 @@ import io
 import itertools
 import math
 import pickle
-import random
 import sys
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
@@ -22,6 +21,7 @@ from ..settings import datasets, loaders, models, state
 from ..settings.tensors import is_rounding_coarse, keeping_state, list_tensors, relative_difference, without_dropout
 from . import loader_pass
 from .agent import Message
+from .seeding import seed_all
 
 if TYPE_CHECKING:
     from .torch_loop import CapturedCall, TorchLoop
@@ -68,13 +68,6 @@ def check(loop: TorchLoop, request: Message) -> Message:
     return max(results, key=lambda each: ("problem" in each, each.get("difference", 0)), default={})
 
 
-def _seed(seed: int) -> None:
-    random.seed(seed)
-    torch.manual_seed(seed)
-    if numpy := sys.modules.get("numpy"):
-        numpy.random.seed(seed)
-
-
 def _is_same(one: Any, other: Any) -> bool:
     if type(one).__name__ == "ndarray" and one.dtype.kind in "biuf":
         one, other = torch.as_tensor(one), torch.as_tensor(other)
@@ -90,7 +83,7 @@ def _is_same(one: Any, other: Any) -> bool:
 def _fetch(loader: Any, indices: list[Any] | None, count: int, settings: dict[str, str], seed: int) -> list[list[Any]]:
     """Returns the leaves of each of a few batches, from a loader of our own that has those settings."""
     state.switch(settings)
-    _seed(seed)
+    seed_all(seed)
     options: dict[str, Any] = loaders.choose_options(loader) | {"persistent_workers": False}
     if indices is None:
         options["batch_size"] = loader.batch_size

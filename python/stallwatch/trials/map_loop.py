@@ -12,6 +12,7 @@ from typing import Any
 from ..settings import maps, state
 from . import agent, lines, repeating
 from .agent import Message
+from .seeding import seed_all
 
 _SHORTEST_S = 1.0  # A shorter map has nothing to gain.
 _SAMPLE_S = 8.0
@@ -49,11 +50,21 @@ class MapLoop:
     def check(self, request: Message) -> Message:
         if request["setting"] is None:
             return {}
-        results = []
-        for settings in (request["before"], request["after"]):
+
+        def run(settings: dict[str, str], seed: int) -> Any:
             state.switch(settings)
-            results.append(self.run())
-        return {"difference": 0.0} if _is_same(*results) else {"problem": "its outputs differ"}
+            seed_all(seed)
+            return self.run()
+
+        before = run(request["before"], 0)
+        if _is_same(before, run(request["after"], 0)):
+            return {"difference": 0.0}
+        # An estimator without a `random_state` draws from the global generator, and each of joblib's workers has its
+        # own. That is the whole reason only if the seed alone decides the outputs.
+        is_seeded = self.setting == "n_jobs" and _is_same(before, run(request["before"], 0))
+        if is_seeded and not _is_same(before, run(request["before"], 1)):
+            return {"changes_random_stream": True}
+        return {"problem": "its outputs differ"}
 
     def step(self) -> dict[str, int]:
         began, computed = time.perf_counter(), time.process_time()

@@ -5,8 +5,6 @@ from __future__ import annotations
 import functools
 import math
 import os
-import random
-import sys
 import time
 import weakref
 from collections.abc import Callable
@@ -21,6 +19,7 @@ from ..settings import loaders, models, process, recomputation, workers
 from ..settings.tensors import list_tensors, map_tensors
 from . import agent, checks, lines, loader_pass, offers
 from .agent import Message
+from .seeding import seed_all
 
 _MOST_LOSSES = 60
 
@@ -136,10 +135,7 @@ _update_began = 0.0
 
 def install(_torch: Any) -> None:
     # Launches then start alike, so that their losses can be compared. The job's own seeds come later and win.
-    random.seed(0)
-    torch.manual_seed(0)
-    if numpy := sys.modules.get("numpy"):
-        numpy.random.seed(0)
+    seed_all(0)
     loaders.begin_pass = loader_pass.Pass
     loaders.begin_other_pass = _after(_pause, loaders.iterate_plainly)
     models.listeners.append(_see_call)

@@ -331,6 +331,15 @@ def joins_a_child_before_reading_its_result():
 
 
 @program
+def joins_a_fork_servers_child_before_reading_its_result():
+    context = multiprocessing.get_context("forkserver")
+    results = context.Queue()
+    child = context.Process(target=results.put, args=(bytes(1 << 20),))
+    child.start()
+    child.join()
+
+
+@program
 def forgets_to_end_its_worker():
     items = queue.Queue()
     in_thread(drain, items)
