@@ -41,6 +41,7 @@ struct JitState {
   Nanos returned_at = 0;
   bool is_evaluating = false;
   bool updates_outside = false;  // The loop's own time then holds the update, so it cannot be taken for input.
+  bool is_in_wrapper = false;    // A library is preparing a jitted call, which is no input either.
 };
 
 JitState& jit = *new JitState;
@@ -104,9 +105,17 @@ bool is_device_busy() {
   return is_ready.get() == Py_False;
 }
 
-void begin_call_in_loop(JitFunction& function) {
+// The loop's own time costs nothing while the device still has work. Otherwise it is taken to make the next batch.
+void settle_own_time() {
   constexpr Nanos kWorthAsking = 50 * kMicrosecond;
-  auto& phases = tracker.phases();
+  if (hook_time() - jit.returned_at < kWorthAsking) return;
+  const bool is_hidden = is_device_busy();
+  const Phase exposed = jit.updates_outside || jit.is_in_wrapper ? Phase::other : Phase::input;
+  if (is_hidden || tracker.training_pass() == nullptr)
+    tracker.phases().count_rest_as(is_hidden ? Phase::forward : exposed);
+}
+
+void begin_call_in_loop(JitFunction& function) {
   const std::int64_t step = tracker.position();
   // An evaluation begins once the steps that were queued before it are done.
   const bool is_in_step = function.trains || (step > 0 && std::exchange(function.called_at_step, step) == step - 1) ||
@@ -116,12 +125,7 @@ void begin_call_in_loop(JitFunction& function) {
   } else if (std::exchange(jit.is_evaluating, false)) {
     tracker.leave(Phase::evaluation);
   }
-  // The loop's own time costs nothing while the device still has work. Otherwise it is taken to make the next batch.
-  if (is_in_step && hook_time() - jit.returned_at >= kWorthAsking) {
-    const bool is_hidden = is_device_busy();
-    if (is_hidden || tracker.training_pass() == nullptr)
-      phases.count_rest_as(is_hidden ? Phase::forward : jit.updates_outside ? Phase::other : Phase::input);
-  }
+  if (is_in_step) settle_own_time();
   tracker.enter(Phase::forward);
 }
 
@@ -174,6 +178,21 @@ void end_step(JitFunction& function, Arguments arguments, PyObject* result) {
   }
   if (is_in_loop) jit.returned_at = tracker.phases().time();
   return raise_if_interrupted(result);
+}
+
+// It returns None if the wrapper's call is not the loop's own, and then `leave_jit_wrapper` is not called.
+PyObject* enter_jit_wrapper(PyObject*, PyObject* const*, Py_ssize_t, PyObject*) {
+  if (!hook_state.has_jitted_steps || !is_loop_thread() || jit_thread.is_in_call || jit.is_in_wrapper) return none();
+  if (!jit.is_evaluating) settle_own_time();
+  jit.is_in_wrapper = true;
+  return Py_NewRef(Py_True);
+}
+
+PyObject* leave_jit_wrapper(PyObject*, PyObject* const*, Py_ssize_t) {
+  if (!jit.is_evaluating) tracker.phases().count_rest_as(is_device_busy() ? Phase::forward : Phase::other);
+  jit.is_in_wrapper = false;
+  jit.returned_at = hook_time();
+  return none();
 }
 
 PyObject* watch_jit(PyObject*, PyObject* args) {
@@ -276,6 +295,8 @@ PyObject* watch_array_buffers(PyObject*, PyObject* type) {
 
 bool add_jit_calls(PyObject* module) {
   static PyMethodDef functions[] = {{"watch_jit", watch_jit, METH_VARARGS},
+                                    {"enter_jit_wrapper", method(enter_jit_wrapper), METH_FASTCALL | METH_KEYWORDS},
+                                    {"leave_jit_wrapper", method(leave_jit_wrapper), METH_FASTCALL},
                                     {"describe_jit_step", describe_jit_step, METH_VARARGS},
                                     {"set_evaluation_flags", set_evaluation_flags, METH_VARARGS},
                                     {"forget_jit_step", forget_jit_step, METH_O},

@@ -217,3 +217,15 @@ def test_a_trainer_that_makes_its_own_batches_is_not_given_the_option_that_it_ig
     fix = report["fixes"][0]
     assert (fix["setting"], fix["basis"]) == ("group_by_length", "untested")
     assert "batch_sampler" in fix["code"]
+
+
+@recorded
+def test_workers_are_not_advised_for_a_small_gain_beside_a_model_on_every_core(train):
+    report = train("""
+        torch.set_num_threads(2)
+        model = nn.Sequential(nn.Linear(4, 512), nn.Linear(512, 1024), nn.Linear(1024, 1))
+        optimizer = torch.optim.Adam(model.parameters())
+        for batch in loader(500, lambda index: sum(range(45_000))):
+            step(model, optimizer, batch)
+    """)
+    assert (report["verdict"]["cause"], report["fixes"]) == ("input", [])

@@ -242,3 +242,20 @@ model.fit(np.random.random((50_000, 128)), np.random.random((50_000, 16)), epoch
     assert report["training"]["steps"] == 4 * 1563
     assert "oversubscription" not in [each["cause"] for each in report["findings"]]
     assert not any("torch" in (each["code"] or "") for each in report["fixes"])
+
+
+@recorded
+def test_the_python_work_of_nnx_is_not_input(sw):
+    report = sw.record("""
+import numpy as np, optax
+from flax import nnx
+model = nnx.Sequential(*[nnx.Linear(4, 4, rngs=nnx.Rngs(0)) for _ in range(6)])
+optimizer, x = nnx.Optimizer(model, optax.adam(0.01), wrt=nnx.Param), np.ones((6, 4), "float32")
+@nnx.jit
+def train(model, optimizer, x):
+    optimizer.update(model, nnx.grad(lambda own: (own(x) ** 2).mean())(model))
+for _ in range(3000): train(model, optimizer, x)
+""")
+    phases = report["training"]["phases"]
+    assert (report["verdict"]["cause"], phases["other"] > 10 * phases["input"]) == ("stage_cpu", True)
+    assert "nnx.split" in sw("report").stdout

@@ -51,6 +51,7 @@ HOOKS = {
     "transformers.generation.utils": [("generation", "generation.requests", "install")],
     "transformers.models.whisper.generation_whisper": [("generation", "generation.requests", "install_for_whisper")],
     "jax": [("jax", "jax.steps", "install"), ("jax", "jax.compiles", "install"), ("jax", "jax.reads", "install")],
+    "flax.nnx.transforms.compilation": [("jax", "jax.steps", "install_for_nnx")],
     "keras": [("keras", "training.keras", "install")],
     "onnxruntime.capi.onnxruntime_inference_collection": [
         ("onnxruntime", "onnx_runtime", "install"),

@@ -6,7 +6,10 @@
 namespace stallwatch {
 namespace {
 
-std::string advise_on_own_code(const Report& report) {
+std::string advise_on_own_code(const Finding& finding, const Report& report) {
+  if (find_value(report.run.settings, "jit_wrapper") == "nnx" && finding.line && finding.line->line.inside)
+    return "nnx.jit walks the model's objects in Python at every call. Split them once with nnx.split, and give the "
+           "state to a step under jax.jit.";
   return find_value(report.run.settings, "update_outside_jit")
              ? "The parameters are updated outside jit, one operation at a time. Move the update into the jitted step."
              : "";
@@ -22,7 +25,7 @@ Explanation explain_model_bound(const Finding& finding, const ModelBound& bound,
                         format_percent(finding.share)),
             std::format("A step spends {} in that call or waiting for its results, and {} on the rest of the loop.",
                         format_milliseconds(forward), format_milliseconds(rest)),
-            is_most ? "" : advise_on_own_code(report)};
+            is_most ? "" : advise_on_own_code(finding, report)};
   }
   const std::string in_model = std::format("{} of {} is in the model", format_percent(finding.share),
                                            bound.is_on_gpu ? "the host's time" : "each step");
@@ -39,7 +42,6 @@ Explanation explain_model_bound(const Finding& finding, const ModelBound& bound,
 
 std::string advise_on_input(const Finding& finding, const InputWait& wait, const Report& report) {
   using Workers = InputWait::Workers;
-  const std::string work = finding.line ? finding.line->line.place.function : "the loading";
   if (const Fix* fix = fix_for(finding, Setting::num_workers)) {
     if (fix->needs_sharding) {
       return std::format(
@@ -49,12 +51,12 @@ std::string advise_on_input(const Finding& finding, const InputWait& wait, const
     }
     if (fix->prediction.framework == Framework::keras)
       return std::format(
-          "Pass {} to your PyDataset's base class. If {} computes in Python, add use_multiprocessing=True.",
-          assignment(*fix), work);
+          "Pass {} to your PyDataset's base class. If the loading computes in Python, add use_multiprocessing=True.",
+          assignment(*fix));
     return wait.workers == Workers::wait_outside
                ? std::format("Set {} to overlap the waits. If they are for storage, copy the data to a local disk.",
                              assignment(*fix))
-               : std::format("Set {}, or make {} cheaper.", assignment(*fix), work);
+               : std::format("Set {}, or make the loading cheaper.", assignment(*fix));
   }
   if (const auto cache = find_value(report.run.settings, "sample_cache")) {
     return std::format(
@@ -71,8 +73,7 @@ std::string advise_on_input(const Finding& finding, const InputWait& wait, const
              "each.";
     case Workers::wait_outside: return "If the waits are for storage, copy the data to a local disk.";
     case Workers::compute:
-      return std::format(
-          "Make {} cheaper, or do it once ahead of training. More workers would not help on these cores.", work);
+      return "Make the loading cheaper, or do it once ahead of training. More workers would not help on these cores.";
     case Workers::unknown: break;
   }
   if (report.run.source != Source::trace)
@@ -135,7 +136,7 @@ std::string interval_option(Setting setting, const Report& report) {
 std::optional<Explanation> explain_training_work(const Finding& finding, const Report& report) {
   if (const auto* bound = finding.get_if<ModelBound>()) return explain_model_bound(finding, *bound, report);
   if (const auto* outside = finding.get_if<OutsideModel>()) {
-    const std::string for_jax = advise_on_own_code(report);
+    const std::string for_jax = advise_on_own_code(finding, report);
     return {
         {std::format("The loop spends {} of the time outside the model.", format_percent(finding.share)),
          std::format("{} went to neither a loader, the model nor the optimizer, {}.", format_duration(outside->total_s),

@@ -9,6 +9,7 @@ import weakref
 from ... import _native
 from .. import stages
 from ..notes import note_limit, note_setting
+from ..ownership import list_packages_called
 from ..patching import patch
 from ..training import callback, steps
 from . import compiles, trees
@@ -38,6 +39,13 @@ def install(_jax: Any) -> None:
     patch(sys.modules["jax._src.pjit"], "_cpp_pjit", _jitting, _jitted)
     patch(sys.modules["jax._src.interpreters.ad"], "linearize", _differentiating)
     patch(sys.modules["jax._src.stages"].Lowered, "compile", lambda *_args, **_keywords: note_limit(_AHEAD_OF_TIME))
+
+
+def install_for_nnx(module: Any) -> None:
+    """nnx.jit walks the model's objects in Python before and after each call, often for longer than the call takes."""
+    for name in ("JitWrapped", "SimpleJitWrapped", "SimpleJitPartialWrapped"):
+        if wrapper := getattr(module, name, None):
+            patch(wrapper, "__call__", _native.enter_jit_wrapper, _native.leave_jit_wrapper)
 
 
 def stop_counting(name: str) -> None:
@@ -123,3 +131,5 @@ def look_at_jit_call(
     platform = next(iter(kept.devices())).platform
     note_setting("device", "cuda" if platform == "gpu" else platform)
     note_setting("jitted_step", True)
+    if "flax" in list_packages_called(sys._getframe().f_back):
+        note_setting("jit_wrapper", "nnx")
