@@ -197,3 +197,20 @@ def test_an_installed_script_that_is_run_by_its_path_is_the_job(sw):
     """
     report = sw.record_command(PYTHON, sw.script(source, "site-packages/tool.py"))
     assert moves(report) == {"main->drain": (20, 20)}
+
+
+def test_a_job_under_gevent_is_unchanged_and_gets_no_prediction(sw):
+    source = """
+        from gevent import monkey
+        monkey.patch_all()
+        import time
+        from concurrent.futures import ThreadPoolExecutor
+        def fetch(index):
+            time.sleep(0.05)
+            return index
+        with ThreadPoolExecutor(4) as pool:
+            print(sum(pool.map(fetch, range(80))))
+    """
+    assert sw.same_as_bare(PYTHON, sw.script(source)).stdout == "3160\n"
+    report = sw.report()
+    assert (report["fixes"], "gevent" in report["replay"]["reason"]) == ([], True)

@@ -153,6 +153,8 @@ std::string describe_decline(const Decline& decline) {
     case Why::not_started_by_run:
       return "only a job started by `stallwatch run` records what its threads hand each other";
     case Why::several_hosts: return "a run on several hosts is not simulated";
+    case Why::green_threads:
+      return "gevent runs its threads on one system thread, and the record cannot tell them apart";
     case Why::short_stretch:
       return std::format("{} of steady work is too short; record a second or two", format_duration(amount));
     case Why::dropped_events:

@@ -1,5 +1,6 @@
 """Each bad setting is the verdict, with its fix, and the twin with the setting corrected draws no finding."""
 
+import json
 import textwrap
 
 import pytest
@@ -220,12 +221,13 @@ def test_a_trainer_that_makes_its_own_batches_is_not_given_the_option_that_it_ig
 
 
 @recorded
-def test_workers_are_not_advised_for_a_small_gain_beside_a_model_on_every_core(train):
+def test_workers_are_not_advised_for_a_small_gain_beside_a_model_on_every_core(sw, train):
     report = train("""
         torch.set_num_threads(2)
         model = nn.Sequential(nn.Linear(4, 512), nn.Linear(512, 1024), nn.Linear(1024, 1))
         optimizer = torch.optim.Adam(model.parameters())
-        for batch in loader(500, lambda index: sum(range(45_000))):
+        for batch in loader(400, lambda index: sum(range(130_000))):
             step(model, optimizer, batch)
     """)
+    assert 1.05 < json.loads(sw("whatif", "num_workers=2", "--json").stdout)["speedup"] < 1.25
     assert (report["verdict"]["cause"], report["fixes"]) == ("input", [])

@@ -22,6 +22,7 @@ HOOKS = {
         ("messages", "messages", "install_for_threads"),
         ("settings", "debug_modes", "install_for_threads"),
     ],
+    "gevent.threading": [("threading", "threads", "install_for_gevent")],
     "queue": [("queue", "queues", "install")],
     "logging": [("", "queues", "install_for_logging")],
     "asyncio.base_events": [("asyncio", "serving.loops", "install")],

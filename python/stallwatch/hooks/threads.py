@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 
 from . import stages
+from .notes import note_setting
 from .ownership import JOB, owner_of
 from .patching import JOIN, patch
 
@@ -29,3 +30,8 @@ def install(threading: Any) -> None:
     patch(threading.Thread, "_bootstrap_inner", running, lambda *_: stages.finish())
     patch(threading.Thread, "join", waits_for=JOIN, blocks=True)
     patch(threading, "_shutdown", waits_for=JOIN, blocks=True)
+
+
+def install_for_gevent(_threading: Any) -> None:
+    """gevent imports this module as it replaces threads by greenlets."""
+    note_setting("green_threads", True)

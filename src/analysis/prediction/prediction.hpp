@@ -31,6 +31,7 @@ struct Decline {
   enum class Why : std::uint8_t {
     not_started_by_run,
     several_hosts,
+    green_threads,
     short_stretch,   // `amount` is its length in seconds.
     dropped_events,  // `amount` is their number.
     server,

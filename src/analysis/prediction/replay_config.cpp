@@ -24,6 +24,7 @@ std::optional<Decline> find_obstacle(const Facts& facts) {
   const Totals& steady = facts.steady;
   if (facts.run.start.source != Source::run) return {{.why = Why::not_started_by_run}};
   if (!facts.run.other_hosts.empty()) return {{.why = Why::several_hosts}};
+  if (find_value(facts.measured.run.settings, "green_threads")) return {{.why = Why::green_threads}};
   if (steady.covered_ns < kShortest) return {{.why = Why::short_stretch, .amount = seconds(steady.covered_ns)}};
   if (steady.job.dropped_events > 0)
     return {{.why = Why::dropped_events, .amount = static_cast<double>(steady.job.dropped_events)}};
