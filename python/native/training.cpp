@@ -91,10 +91,13 @@ PyObject* train_here(PyObject*, PyObject*) {
   return boolean(true);
 }
 
+bool has_environments = false;  // A library of them stays imported from one recording to the next.
+
 PyObject* forget_training(PyObject*, PyObject*) {
   loop_thread = nullptr;
   std::destroy_at(&tracker);
   std::construct_at(&tracker, host);
+  if (has_environments) tracker.phases().expect_rollouts();
   hook_state = {};
   next_review = 0;
   padded_steps = {};
@@ -160,6 +163,7 @@ PyObject* expect_weighted_losses(PyObject*, PyObject*) {
 }
 
 PyObject* expect_rollouts(PyObject*, PyObject*) {
+  has_environments = true;
   tracker.phases().expect_rollouts();
   return none();
 }

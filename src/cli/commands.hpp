@@ -19,7 +19,7 @@ inline constexpr std::array kParts{"threading",   "locks",        "queue",      
                                    "nvtx",        "nvml",         "cuda",       "asyncio",
                                    "uvicorn",     "socketserver", "settings",   "hooks",
                                    "stacks",      "profile",      "generation", "jax",
-                                   "keras",       "datasets",     "joblib"};
+                                   "keras",       "datasets",     "joblib",     "rollouts"};
 
 struct RunOptions {
   std::vector<std::string> command;

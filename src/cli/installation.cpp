@@ -49,6 +49,8 @@ void restore_path_under_uvx() {
   if (environment_variable("UV").empty() || end == std::string::npos ||
       !fs::equivalent(path.substr(0, end), bin_folder(), unreadable))
     return;
+  if (fs::equivalent(environment_variable("VIRTUAL_ENV"), bin_folder().parent_path(), unreadable))
+    return;  // It is `uv run`.
   const auto is_installed = [](const fs::directory_entry& each) { return each.path().extension() == ".dist-info"; };
   if (std::ranges::count_if(fs::directory_iterator(package_folder().parent_path(), unreadable), is_installed) == 1)
     setenv("PATH", path.substr(end + 1).c_str(), 1);

@@ -56,8 +56,13 @@ fs::path link_of(const fs::path& home, const std::string& id, int number) {
 bool belongs_in(const fs::path& folder, const Joining& joining) {
   if (joining.is_given) return true;
   const auto run = joining.attempt > 0 ? run_in(folder) : std::nullopt;
-  const bool is_left_by_an_earlier_attempt =
-      run && read_start(run->summaries.back()).value_or(RunStart{}).attempt < joining.attempt;
+  const auto is_of_this_attempt = [&](const fs::path& summary) {
+    return read_start(summary).value_or(RunStart{}).attempt >= joining.attempt;
+  };
+  // A host whose cap is used up ends at once, maybe before the others have begun, so the run waits for them all.
+  const std::int64_t expected = joining.is_alone ? 1 : joining.hosts;
+  const bool is_left_by_an_earlier_attempt = run && !std::ranges::all_of(run->summaries, is_of_this_attempt) &&
+                                             std::ranges::count_if(run->summaries, is_of_this_attempt) < expected;
   return is_left_by_an_earlier_attempt || (!joining.is_alone && is_being_recorded(folder));
 }
 

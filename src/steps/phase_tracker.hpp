@@ -4,7 +4,8 @@
 // - Forward lasts from a model's call to the backward pass, so that it takes in the loss.
 // - Evaluation is an iteration, from one batch to the next, whose model calls lead to no backward pass. That is known
 //   only afterwards, so time whose phase is still provisional is summed, and moved once the loop has shown what it was.
-//   In reinforcement learning, such calls outside any loader's pass are rollouts, and count as input.
+//   In reinforcement learning, a loop that has no loader of training data makes it by such calls, so they count as
+//   input.
 #pragma once
 
 #include <algorithm>
@@ -51,7 +52,10 @@ class PhaseTracker {
     if (!is_in(Phase::evaluation)) {
       end_iteration();
       drop(Phase::optimizer);  // An update that raised has left it open.
-      if (use == BatchUse::training) stop_evaluating();
+      if (use == BatchUse::training) {
+        stop_evaluating();
+        has_rollouts_ = false;
+      }
       if (use == BatchUse::evaluation) {
         evaluating_ = true;
         inference_phase_ = Phase::evaluation;

@@ -142,6 +142,14 @@ def test_inside_the_users_own_script_a_requeued_job_finds_its_run_and_its_cap(pr
     assert walls[0] >= 6 > walls[1] - walls[0]
 
 
+def test_a_requeued_task_joins_its_run_after_the_other_task_has_ended(project):
+    step = {"SLURM_JOB_ID": "7", "SLURM_STEP_ID": "0", "SLURM_STEP_NUM_TASKS": "2", "SLURM_STEP_NUM_NODES": "2"}
+    for attempt in "011":
+        variables = {**project.env, **step, "SLURM_RESTART_COUNT": attempt}
+        assert project.bare(project.command, "run", "--", "true", env=variables).returncode == 0
+    assert len(list(project.home.glob("true-*"))) == 1
+
+
 def test_a_job_that_waits_shows_why_and_is_not_taken_for_ended(project, slurm):
     slurm.set(starts=False, reason="JobHeldUser")
     project.detach("--", "true")

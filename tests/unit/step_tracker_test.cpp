@@ -330,6 +330,19 @@ TEST_CASE("rollouts are input, but a pass over a loader is still an evaluation")
   CHECK((script.host.spent[Phase::input] == 30 && script.host.spent[Phase::evaluation] == 11));
 }
 
+TEST_CASE("a job that trains from a loader evaluates in its environment") {
+  Script script;
+  script.tracker.phases().expect_rollouts();
+  const auto training = script.begin_pass();
+  for (int step = 0; step < 3; ++step) {
+    script.train(training);
+    script.update();
+  }
+  for (int action = 0; action < 3; ++action) script.call(kEvaluationCall);
+  script.train(training);
+  CHECK((script.host.spent[Phase::input] == 4 && script.host.spent[Phase::evaluation] == 30));
+}
+
 TEST_CASE("an evaluation with two loss functions has no loss") {
   Script script;
   script.tracker.enter(Phase::evaluation);

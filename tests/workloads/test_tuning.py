@@ -1,13 +1,9 @@
 """`tune` on generation and maps. Which settings win depends on speeds, so CI asks only what is tried."""
 
 import json
-import random
 
 import pytest
 from support import PYTHON
-
-from stallwatch.settings import state
-from stallwatch.trials.map_loop import MapLoop
 
 JOBS = {
     "use_cache": """
@@ -56,17 +52,12 @@ def test_workers_that_change_the_outputs_are_rejected(sw):
     assert (result["settings"], "outputs differ" in result["trials"][0]["reason"]) == ({}, True)
 
 
-@pytest.mark.parametrize(
-    ("serial", "answer"),
-    [
-        (lambda: "parallel", "difference"),
-        (random.random, "changes_random_stream"),
-        (lambda: "serial", "problem"),
-        (iter(range(9)).__next__, "problem"),
-    ],
-)
-def test_only_the_global_generator_excuses_other_outputs_from_workers(monkeypatch, serial, answer):
-    wanted = []
-    monkeypatch.setattr(state, "switch", wanted.append)
-    loop = MapLoop("n_jobs", "fit", 1, lambda: "parallel" if wanted[-1] else serial(), 4)
-    assert list(loop.check({"setting": "n_jobs", "before": {}, "after": {"n_jobs": "2"}})) == [answer]
+@pytest.mark.soak
+@pytest.mark.parametrize(("more", "is_kept"), [("0", True), ("os.getpid()", False)])
+def test_only_the_global_generator_excuses_other_outputs_from_workers(sw, more, is_kept):
+    task = f"return resample(list(range(1000)))[0] + {more}"
+    source = "import os\nfrom sklearn.utils import resample" + JOBS["n_jobs"].replace("return number", task)
+    source = source.replace("sleep(0.1)", "sleep(0.3)")  # Each worker takes over a second to import scikit-learn.
+    trial = tune(sw, "n_jobs", source)["trials"][0]
+    assert ("outputs differ" not in (trial["reason"] or "")) == is_kept
+    assert trial["effect_on_results"] == "random_stream" or not is_kept

@@ -99,7 +99,7 @@ HOOKS = {
 for _protocol in ("h11", "httptools", "zttp", "zttp_h2"):
     HOOKS[f"uvicorn.protocols.http.{_protocol}_impl"] = [("uvicorn", "serving.requests", "install")]
 for _environments in ("gymnasium", "gym", "pettingzoo", "dm_env"):
-    HOOKS[_environments] = [("", "training.rollouts", "install")]
+    HOOKS[_environments] = [("rollouts", "training.rollouts", "install")]
 for _library in (
     "torch",
     "torchvision",

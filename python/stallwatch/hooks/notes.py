@@ -46,6 +46,12 @@ def note_setting(name: str, value: object) -> None:
     note(SETTING, f"{name} {str(value).lower() if isinstance(value, bool) else value}")
 
 
+def note_import(name: str) -> None:
+    """Notes a setting that follows from an import, and so also holds in the process's later recordings."""
+    _lasting[SETTING, f"{name} true"] = None
+    note_setting(name, True)
+
+
 def describe_error(error: object, *, whole: bool = False) -> str:
     """From its arguments, since its `__str__` may be the job's own code."""
     if not isinstance(error, BaseException):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 
 from . import stages
-from .notes import note_setting
+from .notes import note_import
 from .ownership import JOB, owner_of
 from .patching import JOIN, patch
 
@@ -34,4 +34,4 @@ def install(threading: Any) -> None:
 
 def install_for_gevent(_threading: Any) -> None:
     """gevent imports this module as it replaces threads by greenlets."""
-    note_setting("green_threads", True)
+    note_import("green_threads")

@@ -12,7 +12,7 @@ from typing import Any
 from ..settings import maps, state
 from . import agent, lines, repeating
 from .agent import Message
-from .seeding import seed_all
+from .seeding import call_seeded
 
 _SHORTEST_S = 1.0  # A shorter map has nothing to gain.
 _SAMPLE_S = 8.0
@@ -25,6 +25,7 @@ class MapLoop:
     def __init__(self, setting: str, unit: str, own: int, run: Callable[[], Any], items: int) -> None:
         self.setting, self.unit, self.own, self.run, self.items = setting, unit, own, run, items
         self.waits = False
+        self.run_seeded: Callable[[], Any] | None = None
 
     def introduce(self) -> Message:
         return {"trains": False, "rank": 0, "ranks": 1, "local_ranks": 1, "library": "", "gpu": "", "unit": self.unit}
@@ -51,18 +52,18 @@ class MapLoop:
         if request["setting"] is None:
             return {}
 
-        def run(settings: dict[str, str], seed: int) -> Any:
-            state.switch(settings)
-            seed_all(seed)
-            return self.run()
+        def is_unchanged(run: Callable[[], Any]) -> bool:
+            results = []
+            for settings in (request["before"], request["after"]):
+                state.switch(settings)
+                results.append(run())
+            return _is_same(*results)
 
-        before = run(request["before"], 0)
-        if _is_same(before, run(request["after"], 0)):
+        if is_unchanged(self.run):
             return {"difference": 0.0}
         # An estimator without a `random_state` draws from the global generator, and each of joblib's workers has its
-        # own. That is the whole reason only if the seed alone decides the outputs.
-        is_seeded = self.setting == "n_jobs" and _is_same(before, run(request["before"], 0))
-        if is_seeded and not _is_same(before, run(request["before"], 1)):
+        # own. That is the whole difference only if none is left once every task is seeded.
+        if self.run_seeded is not None and is_unchanged(self.run_seeded):
             return {"changes_random_stream": True}
         return {"problem": "its outputs differ"}
 
@@ -144,10 +145,13 @@ def _see_tasks(parallel: Any, all_tasks: Iterator[Any]) -> Iterator[Any]:
     own, args, keywords = parallel._stallwatch_own
     joblib = sys.modules["joblib"]
 
-    def run(count: int, make: Callable[[], Any]) -> Any:
+    def run(count: int, make: Callable[[], Any], is_seeded: bool = False) -> Any:
+        chosen = [tasks[at * len(tasks) // count] for at in range(count)]
+        if is_seeded:
+            chosen = [(call_seeded, (seed, *task), {}) for seed, task in enumerate(chosen)]
         maps.see_tasks = None
         try:
-            return list(make()(tasks[at * len(tasks) // count] for at in range(count)))
+            return list(make()(iter(chosen)))
         finally:
             maps.see_tasks = _see_tasks
             # The job starts its workers once, so each step must pay for that too.
@@ -166,6 +170,7 @@ def _see_tasks(parallel: Any, all_tasks: Iterator[Any]) -> Iterator[Any]:
             loop = MapLoop(
                 "n_jobs", unit, workers, lambda: run(sample, lambda: joblib.Parallel(*args, **keywords)), sample
             )
+            loop.run_seeded = lambda: run(sample, lambda: joblib.Parallel(*args, **keywords), is_seeded=True)
             repeating.repeat(loop, loop.step)
     return itertools.chain(tasks, all_tasks)
 

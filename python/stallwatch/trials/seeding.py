@@ -2,6 +2,8 @@
 
 import random
 import sys
+from collections.abc import Callable
+from typing import Any
 
 
 def seed_all(seed: int) -> None:
@@ -10,3 +12,8 @@ def seed_all(seed: int) -> None:
         torch.manual_seed(seed)
     if numpy := sys.modules.get("numpy"):
         numpy.random.seed(seed)
+
+
+def call_seeded(seed: int, function: Callable[..., Any], args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+    seed_all(seed)
+    return function(*args, **keywords)

@@ -85,7 +85,10 @@ std::vector<Fix> loader_fixes(const Facts& facts, const TrainingLoop& loop, cons
     const auto threads = current_count(facts.measured.run, Setting::threads);
     const bool shares_cores = !waits && !loop.is_on_gpu() && threads > 1 && threads >= facts.steady.job.cores;
     std::vector<Fix> fixes = replayed_fixes(facts);
-    std::erase_if(fixes, [&](const Fix& fix) { return shares_cores && fix.prediction.speedup() < kGainThatSurvives; });
+    std::erase_if(fixes, [&](const Fix& fix) {
+      return shares_cores && fix.setting == Setting::num_workers && parse_integer(fix.to) > workers &&
+             fix.prediction.speedup() < kGainThatSurvives;
+    });
     return fixes;
   }
   const double input_s = warm_s(rank, Phase::input);
@@ -165,8 +168,7 @@ Finding explain_input_wait(const Facts& facts, const TrainingLoop& loop, const R
     if (finding.line) finding.line->owner = name_of(Phase::input);
     wait.is_between_calls = true;
   }
-  if (!loop.setting("rollouts").empty() && !loop.is_jitted() &&
-      (source == nullptr || source->time.busy() < finding.share / 2)) {
+  if (!loop.setting("rollouts").empty() && !loop.is_jitted() && source == nullptr) {
     finding.target = kTrainer;
     finding.line = loop.line_in(rank, Phase::input);
     finding.fixes.clear();

@@ -253,8 +253,9 @@ Explanation explain_evaluation(const Finding& finding, const Report& report) {
   if (finding.get<RecurringPause>().is_mostly_loading)
     remedy +=
         std::format(" Give its loader more workers ({}).", option_name(Setting::num_workers, framework_of(report.run)));
-  if (report.training && !report.training->by_rank.empty() &&
-      !report.training->by_rank[report.training->lead].phases[index_of(Phase::input)])
+  const bool has_no_loader = report.training && !report.training->by_rank.empty() &&
+                             !report.training->by_rank[report.training->lead].phases[index_of(Phase::input)];
+  if (has_no_loader || find_value(report.run.settings, "rollouts"))
     remedy += " If these calls without gradients make training data instead, give each a larger batch.";
   return explain_pause(finding, "Evaluations", remedy);
 }

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from ... import _native
-from ..notes import note_setting
+from ..notes import note_import
 
 
 def install(_environments: object) -> None:
     _native.expect_rollouts()
-    note_setting("rollouts", True)
+    note_import("rollouts")
