@@ -101,7 +101,7 @@ class Stallwatch:
         result = self("run", "--quiet", *options, "--", *command)
         assert (result.returncode, result.stderr or "") == (0, "")
         report = self.report()
-        assert "hook" not in report.unseen.replace("has no hooks", "")
+        assert "hook" not in report.unseen.replace("has no hooks", ""), report.unseen
         return report
 
     def record(self, source, *arguments, options=()):

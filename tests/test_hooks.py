@@ -1,5 +1,7 @@
 """What the hooks see of unmodified scripts."""
 
+from pathlib import Path
+
 import pytest
 from support import PYTHON, other_pythons, recorded
 
@@ -428,6 +430,16 @@ def start_child_until_listed(sw, child, why):
 def test_a_child_that_hooks_cannot_reach_is_listed(sw, child, why):
     start_child_until_listed(sw, child, why)
     assert "Not seen" in sw("report").stdout
+
+
+def test_a_python_that_is_slow_to_start_is_not_listed(sw):
+    sw.env["PYTHONUSERBASE"] = str(sw.folder / "user")
+    packages = Path(sw.bare(PYTHON, "-m", "site", "--user-site").stdout.strip())
+    packages.mkdir(parents=True)
+    (packages / "slow.pth").write_text("import time; time.sleep(1)\n")
+    report = sw.record("pass")
+    assert report["run"]["wall_s"] >= 1
+    assert "only sampled" not in report.unseen
 
 
 def test_a_container_is_listed(sw):

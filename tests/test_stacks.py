@@ -35,9 +35,10 @@ def hot_lines(report):
 
 
 def check_shares(sw, python):
-    result = sw("run", "--", python, sw.script(MIXED_LOOP))
+    result = sw("run", "--", python, sw.script(MIXED_LOOP, "解码.py"))
     found = hot_lines(sw.report())
     assert [found[place]["share"] for place in PLACES] == pytest.approx(json.loads(result.stdout), abs=0.2)
+    assert "解码.py:" in sw("report", "--full").stdout
 
 
 @recorded
@@ -60,7 +61,6 @@ def test_lines_that_hold_the_gil_release_it_or_sleep_are_all_found(sw, python):
     finally:
         sw("stop", "mixed")
     assert {each["file"] for place, each in hot_lines(sw.report()).items() if place in PLACES} == {endless}
-    assert "解码.py:" in sw("report", "--full").stdout
 
 
 @recorded(live=True)

@@ -12,7 +12,10 @@ namespace {
 
 // A new process has this long to declare its stages. After that, stages are inferred from its threads.
 constexpr Nanos kTimeToDeclare = 150 * kMillisecond;
-constexpr Nanos kTimeToLoadHooks = 400 * kMillisecond;
+// A process that has no hooks at this age is asked why, while it can still be read. Python may only be slow to start,
+// as on a busy machine or a network file system, so the answer is kept back until it ends or reaches the second age.
+constexpr Nanos kUsualTimeToLoadHooks = 400 * kMillisecond;
+constexpr Nanos kLongestTimeToLoadHooks = 10 * kSecond;
 // Reading a thread costs about 25 µs. These two limits keep full scans to 0.05% of wall time and to a fortieth of the
 // CPU time that they account for.
 constexpr Nanos kScanPeriodPerThread = 50 * kMillisecond;
@@ -84,10 +87,24 @@ void CpuSampler::sample_threads(WatchedProcess& process, bool read_all) {
   });
 }
 
+void CpuSampler::check_hooks(WatchedProcess& process, bool is_final) {
+  if (process.has_probe) return;
+  const Nanos age = now_ - process.found_at;
+  if (!is_final && age >= kUsualTimeToLoadHooks && !std::exchange(process.checked_for_hooks, true)) {
+    process.missing_hooks = explain_missing_hooks(proc_, process.pid);
+    if (process.missing_hooks && tree_.has_nested_run())
+      process.missing_hooks = "a `stallwatch run` inside this one records its job as a separate run";
+  }
+  if (!process.missing_hooks || (!is_final && age < kLongestTimeToLoadHooks)) return;
+  journal_.note(now_, NoteKind::unseen, *process.missing_hooks);
+  process.missing_hooks.reset();
+}
+
 void CpuSampler::sample_process(WatchedProcess& process, bool is_last) {
   const auto stat = proc_.stat(process.pid);
   if (!stat || stat->start_ticks != process.stat.start_ticks) {
     process.gone = true;
+    check_hooks(process, true);
     return;
   }
   if (stat->name != process.stat.name) process.checked_for_hooks = false;
@@ -98,13 +115,7 @@ void CpuSampler::sample_process(WatchedProcess& process, bool is_last) {
     for (const int tid : proc_.threads(process.pid)) find_children(process, JobTree::thread(process, tid));
     return;
   }
-  if (!is_final && !process.checked_for_hooks && now_ - process.found_at >= kTimeToLoadHooks) {
-    process.checked_for_hooks = true;
-    if (const auto why = explain_missing_hooks(proc_, process.pid, process.has_probe))
-      journal_.note(
-          now_, NoteKind::unseen,
-          tree_.has_nested_run() ? "a `stallwatch run` inside this one records its job as a separate run" : *why);
-  }
+  check_hooks(process, is_final);
 
   const Nanos total = process_cpu_ns(process.pid).value_or(0);
   sample_threads(process, false);

@@ -18,6 +18,7 @@ class CpuSampler {
   void sample(Nanos now, bool is_last);
 
  private:
+  void check_hooks(WatchedProcess& process, bool is_final);
   void sample_process(WatchedProcess& process, bool is_last);
   void sample_threads(WatchedProcess& process, bool read_all);
   void sample_thread(WatchedProcess& process, WatchedThread& thread);

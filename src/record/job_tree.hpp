@@ -44,6 +44,7 @@ struct WatchedProcess {
   bool has_probe = false;
   bool is_python_program = false;  // This is false for a worker that a Python program started.
   bool checked_for_hooks = false;
+  std::optional<std::string> missing_hooks;  // This is noted only once the hooks can no longer be on their way.
   bool gone = false;
 };
 

@@ -38,9 +38,8 @@ std::string why_python_has_no_hooks(const Proc& proc, int pid) {
 
 }  // namespace
 
-std::optional<std::string> explain_missing_hooks(const Proc& proc, int pid, bool has_probe) {
+std::optional<std::string> explain_missing_hooks(const Proc& proc, int pid) {
   static const auto container_clients = split("docker podman nerdctl kubectl", " ");
-  if (has_probe) return std::nullopt;
   const std::string program = std::filesystem::path(proc.link(pid, "exe")).filename();
   if (std::ranges::contains(container_clients, program)) {
     return std::format("what {} runs in a container; put stallwatch run inside it", program);

@@ -8,7 +8,7 @@
 
 namespace stallwatch {
 
-// Returns one line that says what is not recorded of the process and why, or nothing if all is well.
-std::optional<std::string> explain_missing_hooks(const Proc& proc, int pid, bool has_probe);
+// Returns one line that says what is not recorded of a process without the probe and why, or nothing if it needs none.
+std::optional<std::string> explain_missing_hooks(const Proc& proc, int pid);
 
 }  // namespace stallwatch
