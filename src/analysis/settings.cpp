@@ -129,6 +129,8 @@ Framework framework_of(const RunSummary& run) {
   return name == "ultralytics" ? Framework::ultralytics : Framework::torch;
 }
 
+bool runs_on_jax(const RunSummary& run) { return find_value(run.settings, "compiler") == "jax"; }
+
 std::optional<std::string> current_value(const RunSummary& run, Setting setting) {
   if (setting == Setting::worker_threads)
     return find_value(run.settings, "thread_variable").transform([](const std::string& entry) {

@@ -94,6 +94,8 @@ const char* name_of(Effect effect);
 std::vector<std::string> spell_settings(const std::map<Setting, std::string>& settings);
 std::optional<Setting> find_setting(std::string_view name);
 Framework framework_of(const RunSummary& run);
+// Returns whether JAX runs the steps, which it also does under Keras.
+bool runs_on_jax(const RunSummary& run);
 
 // Returns the value that the job ran with, as `whatif` spells it, or nothing if it was not seen.
 std::optional<std::string> current_value(const RunSummary& run, Setting setting);

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "analysis/settings.hpp"
+
 namespace stallwatch {
 
 std::vector<Unchecked> find_unchecked(const Facts& facts, const std::vector<Fix>& fixes) {
@@ -9,7 +11,7 @@ std::vector<Unchecked> find_unchecked(const Facts& facts, const std::vector<Fix>
   const bool has_operators =
       measured.profile || !measured.kernels.empty() || measured.run.source == Source::trace ||
       std::ranges::any_of(measured.models, [](const ModelReport& model) { return !model.placement.operators.empty(); });
-  const bool is_jax = find_value(measured.run.settings, "compiler") == "jax";
+  const bool is_jax = runs_on_jax(measured.run);
   const bool has_own_rules = measured.maps_are_the_job || (measured.generation && measured.generation->is_the_job);
   const bool runs_torch = !is_jax && (facts.loop || (!measured.models.empty() && facts.run.inference.models.empty() &&
                                                      find_value(measured.run.versions, "torch")));
@@ -41,8 +43,7 @@ std::vector<Unchecked> find_unchecked(const Facts& facts, const std::vector<Fix>
 
 bool can_be_tuned(const Facts& facts, const Report& report) {
   const auto is_tunable = [](const Fix& fix) { return traits_of(fix.setting).values != nullptr; };
-  if (find_value(report.run.settings, "compiler") == "jax" || framework_of(report.run) == Framework::keras)
-    return false;
+  if (runs_on_jax(report.run) || framework_of(report.run) == Framework::keras) return false;
   if (report.maps_are_the_job) return report.run.requested.empty() && std::ranges::any_of(report.fixes, is_tunable);
   const bool has_steps = facts.loop || (!report.models.empty() && !report.server);
   const bool has_settings = report.verdict.priority == Priority::bound ||

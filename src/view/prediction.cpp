@@ -191,6 +191,11 @@ std::string render_text(const WhatIf& whatif, Style style) {
               "The library sizes its thread pool to the cores. If the job sets the number of threads: {:.2f} times.",
               *prediction.fixed_threads_speedup),
           2, style);
+    if (prediction.may_be_lost_to_sharing)
+      add_labelled(lines, "Risk",
+                   "The workers take cores from the model's threads, which can make the job slower. `stallwatch tune` "
+                   "measures it.",
+                   2, style);
     if (adds_replicas(prediction))
       add_labelled(lines, "Assumes", "No lock, disk or server that the replicas share limits them.", 1, style);
   }

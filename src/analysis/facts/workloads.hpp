@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "analysis/units.hpp"
 #include "timeline/run.hpp"
 
 namespace stallwatch {
@@ -52,6 +53,9 @@ struct MapReport {
   double cores_used = 0;
   double idle_cores = 0;
   double imports_s = 0;  // The job had spent this long on imports by then.
+
+  // Returns whether pickling the tasks' arguments would take so much of its time that workers are not worth having.
+  [[nodiscard]] bool is_costly_to_send() const { return seconds(totals.send_ns * totals.items) > total_s / 4; }
 };
 
 struct CompileReport {

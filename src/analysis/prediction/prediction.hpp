@@ -92,6 +92,9 @@ struct Prediction {
   std::vector<SliceTimes> slices;
   // If the gain assumes that a library resizes its pool to the cores, this is the speedup should it not.
   Figure fixed_threads_speedup;
+  // A model that has a thread on every core waits, in each operator, for the thread that a loader's worker has
+  // displaced. The replay does not see that, and this is set if the gain is small enough to be lost to it.
+  bool may_be_lost_to_sharing = false;
 
   [[nodiscard]] double speedup() const { return gain ? gain->speedup : 0; }
   [[nodiscard]] bool makes(const auto& others) const {

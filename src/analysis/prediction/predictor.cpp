@@ -23,6 +23,7 @@ constexpr double kMostUnexplained = 0.1;
 constexpr std::size_t kFewestItems = 6;
 // Time that a change adds or removes by a rule of thumb may be off by this share.
 constexpr double kErrorOfEstimates = 0.4;
+constexpr double kGainThatSurvivesSharing = 1.25;
 
 void add_demands(replay::Demands& shares, const replay::Workload& workload, double whole_s) {
   for (const auto& [resource, seconds] : replay::measure_demands(workload)) shares[resource] += ratio(seconds, whole_s);
@@ -119,6 +120,17 @@ bool computes_in_native_code(const replay::Workload& workload) {
   return 2 * cpu_s > workload.length_s;
 }
 
+bool would_workers_displace_threads(const Facts& facts, const Setup& setup) {
+  const StageReport* loader = facts.loop && !facts.loop->is_on_gpu() ? facts.loop->stage(kLoader) : nullptr;
+  return loader != nullptr && loader->time.outside <= loader->time.computing + loader->time.core_wait &&
+         setup.threads > 1 && static_cast<double>(setup.threads) >= setup.cores;
+}
+
+bool adds_loader_workers(const PredictedChange& change) {
+  return change.kind == ChangeKind::replicas && change.name == kLoader &&
+         change.value > static_cast<double>(change.before);
+}
+
 // `demands` and `time` are shares of the unchanged time.
 void set_next_bottleneck(Gain& gain, const replay::Demands& demands, double time) {
   constexpr std::array kResourceNames{"", "", "gpu", "lock", "gil", "cores", "cpu_quota"};
@@ -141,6 +153,7 @@ Predictor::Predictor(const Facts& facts, const DetailSource& source)
   if (!check_.decline) read_windows(facts, source);
   if (!check_.decline) check_windows(facts);
   is_on_gpu_ = !facts.measured.gpus.empty();
+  workers_displace_threads_ = would_workers_displace_threads(facts, setup_);
   const auto& profile = facts.measured.profile;
   if (auto graph =
           profile && profile->is_of_gpu ? source.read_step_trace().and_then(replay::build_graph) : std::nullopt) {
@@ -346,6 +359,10 @@ Prediction Predictor::predict(const Changes& changes) const {
   const double upwards = std::clamp(spare_cores, margin, wide);
   Gain& gain = prediction.gain.emplace(speedup, speedup / std::exp(wide), speedup * std::exp(upwards),
                                        steady_s_ * (1 - (1 / speedup)));
+  prediction.may_be_lost_to_sharing = workers_displace_threads_ && speedup < kGainThatSurvivesSharing &&
+                                      std::ranges::any_of(prediction.changes, adds_loader_workers) &&
+                                      !std::ranges::contains(changes, ChangeKind::threads, &replay::Change::kind);
+  if (prediction.may_be_lost_to_sharing) gain.low = std::min(gain.low, 1 / kGainThatSurvivesSharing);
   gain.per_s = setup_.per_s.transform([&](double per_s) { return per_s * speedup; });
   set_next_bottleneck(gain, replayed->demands, replayed->time);
   return prediction;

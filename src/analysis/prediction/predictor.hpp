@@ -79,6 +79,7 @@ class Predictor {
   WorkloadEstimator workloads_;
   SavingEstimator savings_;
   bool is_on_gpu_ = false;
+  bool workers_displace_threads_ = false;
   std::vector<Window> windows_;
   replay::Demands demands_;
   double steady_s_ = 0;

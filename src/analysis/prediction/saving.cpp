@@ -5,9 +5,7 @@
 
 namespace stallwatch {
 
-bool is_asynchronous(const Facts& facts) {
-  return facts.loop && find_value(facts.measured.run.settings, "compiler") == "jax";
-}
+bool is_asynchronous(const Facts& facts) { return facts.loop && runs_on_jax(facts.measured.run); }
 
 SavingEstimator::SavingEstimator(const Facts& facts) : length_s_(facts.stretch.length()) {
   if (facts.measured.throughput) per_s_ = facts.measured.throughput->per_s;

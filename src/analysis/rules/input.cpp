@@ -78,19 +78,7 @@ std::vector<Fix> loader_fixes(const Facts& facts, const TrainingLoop& loop, cons
                               std::int64_t workers, bool waits) {
   constexpr double kMargin = 1.2;
   constexpr double kMostWorkers = 32;
-  if (facts.simulations() != nullptr) {
-    // A model that has a thread on every core waits, in each operator, for the thread that a worker has displaced. The
-    // replay does not see that, and it takes away a small gain.
-    constexpr double kGainThatSurvives = 1.25;
-    const auto threads = current_count(facts.measured.run, Setting::threads);
-    const bool shares_cores = !waits && !loop.is_on_gpu() && threads > 1 && threads >= facts.steady.job.cores;
-    std::vector<Fix> fixes = replayed_fixes(facts);
-    std::erase_if(fixes, [&](const Fix& fix) {
-      return shares_cores && fix.setting == Setting::num_workers && parse_integer(fix.to) > workers &&
-             fix.prediction.speedup() < kGainThatSurvives;
-    });
-    return fixes;
-  }
+  if (facts.simulations() != nullptr) return replayed_fixes(facts);
   const double input_s = warm_s(rank, Phase::input);
   const double own_s = warm_s(rank) - input_s - exchange_s(rank);
   const double loading_s = workers == 0 ? input_s : static_cast<double>(workers) * (input_s + own_s);

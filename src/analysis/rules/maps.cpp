@@ -119,7 +119,7 @@ std::optional<Finding> judge_maps(const Facts& facts) {
   constexpr double kUsesAPool = 1.2;
   const auto workers = std::llround(std::min(std::floor(map.cores), ratio(map.totals.items, map.totals.calls)));
   if (setting_of(map) == Setting::n_jobs && map.totals.workers == 1 && map.cores_used >= kUsesAPool && workers > 1 &&
-      facts.measured.gpus.empty() && seconds(map.totals.send_ns * map.totals.items) < map.total_s / 4)
+      facts.measured.gpus.empty() && !map.is_costly_to_send())
     finding.fixes = {other_workers(facts, map, workers)};
   return finding;
 }

@@ -28,8 +28,8 @@ Findings find_crowded_cores(const Facts& facts) {
   if (running + queued < kCrowded * cores || pools_queued < kPoolsQueue * cores || running < 0.7 * cores) return {};
 
   // XLA runs a step on its own pool while the loop dispatches the next, and has no setting for that pool's size.
-  if (find_value(facts.measured.run.settings, "compiler") == "jax" &&
-      !current_count(facts.measured.run, Setting::threads) && (stage.name == kTrainer || stage.replicas == 1))
+  if (runs_on_jax(facts.measured.run) && !current_count(facts.measured.run, Setting::threads) &&
+      (stage.name == kTrainer || stage.replicas == 1))
     return {};
   // Outside training, a stage's helpers may as well be programs that it has started.
   const auto pool = find_thread_pool(facts, stage.name);

@@ -88,8 +88,7 @@ Findings find_in_jax(const Facts& facts) {
 }  // namespace
 
 Findings find_recompile(const Facts& facts) {
-  if (!facts.measured.compiles.empty() && find_value(facts.measured.run.settings, "compiler") == "jax")
-    return find_in_jax(facts);
+  if (!facts.measured.compiles.empty() && runs_on_jax(facts.measured.run)) return find_in_jax(facts);
   if (facts.loop ? facts.steady_loop() == nullptr : !facts.limit) return {};
   Finding finding = facts.loop ? find_in_steps(*facts.loop) : find_between_calls(facts, facts.limit->stage.name);
   const NamedValues& settings = facts.measured.run.settings;

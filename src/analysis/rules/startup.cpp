@@ -20,8 +20,7 @@ Findings find_startup(const Facts& facts) {
       sum_of({loop.run.intervals.begin(), first_step + (first_step != loop.run.intervals.end() ? 1 : 0)});
   // JAX compiles a model's initialization and its first step before the loop is known to train.
   for (const CompileTotals& row : before.compiles) {
-    const double time_s =
-        find_value(loop.facts.settings, "compiler") == "jax" ? std::min(seconds(row.total_ns), setup_s) : 0;
+    const double time_s = runs_on_jax(facts.measured.run) ? std::min(seconds(row.total_ns), setup_s) : 0;
     compile_s += time_s;
     setup_s -= time_s;
   }

@@ -42,8 +42,7 @@ std::optional<Explanation> explain_map_work(const Finding& finding, const Report
   const auto* work = finding.get_if<MapWork>();
   if (work == nullptr) return std::nullopt;
   const MapReport& map = work->map;
-  const bool is_costly_to_send = map.totals.workers == 1 && work->time_after_s > map.total_s &&
-                                 seconds(map.totals.send_ns * map.totals.items) > map.total_s / 4;
+  const bool is_costly_to_send = map.totals.workers == 1 && work->time_after_s > map.total_s && map.is_costly_to_send();
   return {{std::format("{} is the bottleneck: it {} in {}.", map.totals.name,
                        finding.cause == Cause::stage_cpu ? "computes" : "mostly waits",
                        format_count(map.totals.workers, map.totals.uses_threads != 0 ? "thread" : "process")),
