@@ -38,16 +38,23 @@ def make_jitted_steps() -> tuple[Callable[[], object], int]:
     return train, steps
 
 
-run, count = {"token": make_generation, "jit": make_jitted_steps}[sys.argv[1]]()
-pause = sys.modules["_stallwatch._native"].pause
-run()
-pairs = []
-for pair in range(PAIRS):
-    times = {}
-    for is_on in (pair % 2 == 0, pair % 2 != 0):
-        pause(not is_on)
-        began = time.perf_counter()
-        run()
-        times[is_on] = 1e6 * (time.perf_counter() - began) / count
-    pairs.append(times)
-print(statistics.median(each[True] - each[False] for each in pairs), statistics.median(each[False] for each in pairs))
+def main() -> None:
+    run, count = {"token": make_generation, "jit": make_jitted_steps}[sys.argv[1]]()
+    pause = sys.modules["_stallwatch._native"].pause
+    run()
+    pairs = []
+    for pair in range(PAIRS):
+        times = {}
+        for is_on in (pair % 2 == 0, pair % 2 != 0):
+            pause(not is_on)
+            began = time.perf_counter()
+            run()
+            times[is_on] = 1e6 * (time.perf_counter() - began) / count
+        pairs.append(times)
+    print(
+        statistics.median(each[True] - each[False] for each in pairs), statistics.median(each[False] for each in pairs)
+    )
+
+
+if __name__ == "__main__":
+    main()

@@ -10,11 +10,13 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from .measure import HERE, Figure, cost_of
+from .measure import BUILT, HERE, Figure, cost_of
 from .recorder import record
 
 SMALL = {"events": 6000, "threads": 4, "stages": 4, "metrics": 4, "runs": 1}
 USUAL = {"events": 1_000_000, "threads": 100, "stages": 50, "metrics": 400, "runs": 200}
+# These are the usual sizes of the other kinds of job.
+OTHER_JOBS = {"C++ events": 2_000_000, "tokens": 2000, "jitted-steps": 100_000, "tasks": 3000}
 Cost = tuple[float, float]  # seconds and MB
 
 
@@ -39,9 +41,17 @@ def _write_input(folder: Path, kind: str, size: dict[str, int]) -> Path:
     return path
 
 
+def _job(kind: str, size: dict[str, int]) -> list[str | Path]:
+    if kind == "C++ events":
+        return [BUILT / "dense_job", str(size[kind]), "2000"]
+    if kind in OTHER_JOBS:
+        return [sys.executable, "-m", "benchmarks.repeating_job", kind, str(size[kind])]
+    return [sys.executable, HERE / "wide_job.py", *(str(size[name]) for name in SMALL if name != "runs")]
+
+
 def _costs(kind: str, amount: int) -> dict[str, Cost]:
     size = SMALL | {kind: amount}
-    job = [sys.executable, str(HERE / "wide_job.py"), *(str(size[name]) for name in SMALL if name != "runs")]
+    job = _job(kind, size)
     usual_home = os.environ["STALLWATCH_HOME"]
     with tempfile.TemporaryDirectory() as folder:
         home = Path(folder, "runs")
@@ -61,14 +71,16 @@ def _costs(kind: str, amount: int) -> dict[str, Cost]:
             "export": _least_cost("export", "--to", "perfetto", "-o", out.with_suffix(".pftrace")),
             "ls": _least_cost("ls"),
             "top": _least_cost("top", "--once"),
-            "import": _least_cost("import", _write_input(Path(folder), kind, size)),
+            "stallwatch.report()": cost_of(sys.executable, "-c", "import stallwatch; stallwatch.report()")[:2],
         }
+        if kind in USUAL:
+            costs["import"] = _least_cost("import", _write_input(Path(folder), kind, size))
     os.environ["STALLWATCH_HOME"] = usual_home
     return costs
 
 
 def tenfold() -> Iterator[Figure]:
-    for kind, amount in USUAL.items():
+    for kind, amount in (USUAL | OTHER_JOBS).items():
         usual, large = _costs(kind, amount), _costs(kind, 10 * amount)
         for command in usual:
             (usual_s, usual_mb), (large_s, large_mb) = usual[command], large[command]

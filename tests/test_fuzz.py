@@ -21,7 +21,7 @@ REAL = {"logs": "csv-log jsonl-log nvidia-smi trainer-state", "traces": "torch-t
 def ring_seeds():
     """A thread begins and names its stage; then each kind of record, after data or not."""
     chance = random.Random(1)
-    for kind in [*range(1, 33), *range(65, 82)]:
+    for kind in [*range(1, 33), *range(65, 92)]:
         kinds = [1, 3, *[*[64] * chance.choice([0, 1, 2, 8]), kind, chance.randrange(4, 33)] * 6]
         yield b"".join(struct.pack("<QII", each, chance.randrange(8), chance.randrange(1, 64)) for each in kinds)
 

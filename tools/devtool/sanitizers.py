@@ -18,6 +18,10 @@ def _test(*arguments: str, **variables: str) -> None:
     run(PYTHON, "-m", "pytest", *arguments, **variables)
 
 
+def _files(*names: str) -> list[str]:
+    return [str(path) for name in names for path in sorted(ROOT.glob(f"tests/**/test_{name}.py"))]
+
+
 def _test_headers(preset: str) -> None:
     _test(
         "tests/test_unit.py",
@@ -27,7 +31,7 @@ def _test_headers(preset: str) -> None:
     )
 
 
-def _test_commands(preset: str, *names: str) -> None:
+def _test_commands(preset: str, *arguments: str) -> None:
     """Sends the sanitizer's reports to files, since the recorder or the dashboard can fail without a test noticing."""
     built = ROOT / "build" / preset
     copy = shutil.copytree(STAGE, built / "stage", dirs_exist_ok=True)
@@ -37,7 +41,7 @@ def _test_commands(preset: str, *names: str) -> None:
         options = f"log_path={folder}/report"
         try:
             _test(
-                *(f"tests/test_{name}.py" for name in names),
+                *arguments,
                 f"--numprocesses={len(os.sched_getaffinity(0))}",
                 STALLWATCH_UNDER_TEST=str(command),
                 ASAN_OPTIONS=f"{options} detect_leaks=0",
@@ -54,7 +58,10 @@ def check_addresses() -> None:
     run(ROOT / "build/address/tests/unit_tests", STALLWATCH_FUZZ_ROUNDS="20")
     _test_headers("address")
     _test("tests/test_fuzz.py", STALLWATCH_FUZZER=str(FUZZER))
-    _test_commands("address", "faults", "commands", "hooks", "logs", "top")
+    _test_commands("address", *_files("faults", "commands", "hooks", "logs", "top", "import", "released"))
+    _test_commands("address", *_files("real_gpu", "real_profiles", "real_traces", "undo", "trials", "maps"))
+    # The stored runs reach every rule and message without starting a job.
+    _test_commands("address", "-krecorded and not live")
 
 
 def check_threads() -> None:
@@ -62,4 +69,4 @@ def check_threads() -> None:
     _test_headers("thread")
     racing = str(ROOT / "build/thread/tests/native_pipeline")
     _test("tests/test_verdicts.py", "-knative_pipeline", STALLWATCH_NATIVE_JOB=racing)
-    _test_commands("thread", "commands", "harmless_python", "import", "detached", "top")
+    _test_commands("thread", *_files("commands", "harmless_python", "import", "detached", "top", "undo"))
