@@ -170,6 +170,8 @@ tuning::Diagnosis LiveJob::diagnose() {
   }
   if (launch_->greeting().at("library") == "onnxruntime") diagnosis.framework = Framework::onnxruntime;
   diagnosis.unit = text_in(launch_->greeting(), "unit");
+  if (const auto items = launch_->greeting().find("map_items"); items != launch_->greeting().end())
+    diagnosis.map = {.items = items->is_number() ? items->get<double>() : Figure()};
   if (diagnosis.has_ended_launch) finish();
   return diagnosis;
 }

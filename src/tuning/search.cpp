@@ -76,6 +76,7 @@ class Search {
       if (diagnosis_.has_ended_launch) timer_.end_launch();
       if (!diagnosis_.unit.empty()) tuning_.unit = diagnosis_.unit;
       tuning_.framework = diagnosis_.framework;
+      tuning_.map = diagnosis_.map;
       timer_.expect_steps(diagnosis_.total_steps);
       baseline_step_s_ = timer_.known({}).step_s;
       timer_.ask([&] { job_.check({}, {}, std::nullopt); });

@@ -61,6 +61,7 @@ struct Diagnosis {
   Framework framework{};
   std::optional<std::int64_t> total_steps;
   std::string unit;  // It is empty unless the loop has a word of its own for its samples.
+  std::optional<TunedMap> map;
   std::vector<Prediction> predictions;
   bool has_ended_launch = false;  // It took a profile, after which that process must not be timed.
 };

@@ -72,8 +72,14 @@ struct Measured {
   [[nodiscard]] double per_s() const { return baseline_per_s * speedup.value; }
 };
 
+// The speeds are those of one map, and say nothing about the rest of the job.
+struct TunedMap {
+  Figure items;  // It is unknown for a very long generator of tasks.
+};
+
 struct Tuning {
   std::string unit;
+  std::optional<TunedMap> map;
   Framework framework{};
   Measured result;
   std::optional<Measured> with_precision;
@@ -92,6 +98,9 @@ struct Tuning {
   std::int64_t measured_at_unix_s = 0;
   std::string file;
   Figure usd_per_hour;
+
+  // Returns how long the whole map takes untuned.
+  [[nodiscard]] Figure map_s() const { return map && map->items ? *map->items / result.baseline_per_s : Figure(); }
 };
 
 }  // namespace stallwatch::tuning

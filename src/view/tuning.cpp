@@ -40,18 +40,29 @@ std::string describe_headline(const Tuning& result) {
                                            format_duration(result.took_s));
   const char* cut = result.was_interrupted ? "Interrupted. " : "";
   if (result.result.config.empty())
-    return std::format("{}No setting{} made the job faster, in {}. Your files are unchanged.", cut,
-                       result.with_precision ? " that keeps its precision" : "", launches);
+    return std::format("{}No setting{} made the {} faster, in {}. Your files are unchanged.", cut,
+                       result.with_precision ? " that keeps its precision" : "", result.map ? "first long map" : "job",
+                       launches);
   if (!result.result.is_confirmed)
-    return std::format("{}About {}x faster so far, not yet confirmed, after {}. Your files are unchanged.", cut,
-                       format_factor(result.result.speedup.value), launches);
-  return std::format("{}{}, measured in {}. Your files are unchanged.", cut, describe_speedup(result.result.speedup),
-                     launches);
+    return std::format("{}{} {}x faster so far, not yet confirmed, after {}. Your files are unchanged.", cut,
+                       result.map ? "One map is about" : "About", format_factor(result.result.speedup.value), launches);
+  return std::format("{}{}{}, measured in {}. Your files are unchanged.", cut, result.map ? "One map is " : "",
+                     describe_speedup(result.result.speedup), launches);
 }
 
 void add_wrapped(Lines& lines, const std::string& text, std::size_t indent, std::size_t hanging) {
   for (const std::string& line : wrap(text, kScreenWidth - hanging, INT_MAX))
     lines.push_back(std::string(std::exchange(indent, hanging), ' ') + line);
+}
+
+bool is_winner(const tuning::Trial& trial) {
+  return trial.outcome == tuning::Trial::Outcome::kept && trial.setting != Setting::precision;
+}
+
+// The confirmation measures a sole winner again, and better than its trial did.
+double gain_of(const tuning::Trial& trial, const Tuning& result) {
+  const bool is_sole_winner = is_winner(trial) && std::ranges::count_if(result.trials, is_winner) == 1;
+  return (is_sole_winner ? result.result.speedup : trial.speedup.value_or(tuning::Speedup{})).value;
 }
 
 void draw_winner(Lines& lines, const tuning::Trial& trial, const Tuning& result, Style style) {
@@ -61,7 +72,7 @@ void draw_winner(Lines& lines, const tuning::Trial& trial, const Tuning& result,
     if (each.outcome == tuning::Trial::Outcome::kept_along && each.partner == trial.setting)
       names.push_back(name_trial(each));
   }
-  const std::string factor = format_factor(trial.speedup.value_or(tuning::Speedup{}).value) + 'x';
+  const std::string factor = format_factor(gain_of(trial, result)) + 'x';
   lines.push_back(std::format("  {}  {}{}", style(Ink::green, fit(factor, 5)), join(names, ", "),
                               trial.line ? "  " + printable(place_of(trial)) : ""));
   lines.push_back(std::string(kIndent, ' ') + code_of(trial, result));
@@ -98,16 +109,27 @@ void draw_others(Lines& lines, const Tuning& result) {
         4);
 }
 
+std::string describe_scope_of_map(const Tuning& result) {
+  std::string text = " That is the first map of over a second, and the rest of the job was not timed.";
+  const Figure map_s = result.map_s();
+  if (!map_s || result.result.config.empty()) return text;
+  const double saved_s = *map_s * (1 - (1 / result.result.speedup.value));
+  return text + std::format(" The map takes about {}, so each run saves about {}{}.", format_duration(*map_s),
+                            format_duration(saved_s),
+                            result.usd_per_hour ? " and " + format_dollars(*result.usd_per_hour * saved_s / 3600) : "");
+}
+
 std::string describe_speeds(const Tuning& result) {
   const tuning::Measured& measured = result.result;
   std::string text = measured.config.empty()
                          ? std::format("It runs at {} {}s/s.", format_rate(measured.baseline_per_s), result.unit)
                          : std::format("From {} to {} {}s/s.", format_rate(measured.baseline_per_s),
                                        format_rate(measured.per_s()), result.unit);
+  if (result.map) return text + describe_scope_of_map(result);
   // The pauses are taken to stay as long as they were.
   const double saved_share = (1 - result.paused_share) * (1 - (1 / measured.speedup.value));
   if (result.paused_share >= 0.05) {
-    text += std::format(" That leaves out evaluations, rollouts and checkpoints, which took {} of the time.{}",
+    text += std::format(" That leaves out pauses, such as evaluations, which took {} of the time.{}",
                         format_percent(result.paused_share),
                         measured.config.empty() ? ""
                                                 : std::format(" With them the job is about {}x faster.",
@@ -192,10 +214,8 @@ std::string code_of(const tuning::Trial& trial, const Tuning& result) {
 
 std::string render_text(const Tuning& result, Style style) {
   Lines lines{style(Ink::bold, describe_headline(result))};
-  const auto wins = [](const tuning::Trial& trial) {
-    return trial.outcome == tuning::Trial::Outcome::kept && trial.setting != Setting::precision;
-  };
-  for (const tuning::Trial& trial : result.trials | std::views::filter(wins)) draw_winner(lines, trial, result, style);
+  for (const tuning::Trial& trial : result.trials | std::views::filter(is_winner))
+    draw_winner(lines, trial, result, style);
   draw_others(lines, result);
   add_wrapped(lines, describe_speeds(result), 0, 0);
   if (!result.result.config.empty()) lines.push_back("Apply it: " + apply_command(result, false));
@@ -204,7 +224,7 @@ std::string render_text(const Tuning& result, Style style) {
   if (result.with_precision) {
     add_wrapped(lines, describe_precision(result), 0, 0);
     lines.push_back(result.result.config.empty() ? "Apply it: " + apply_command(result, true)
-                                                 : "To apply that too, add --allow-precision.");
+                                                 : "To apply that too, add --allow-precision after the file.");
   }
   return join_lines(lines);
 }
@@ -224,9 +244,11 @@ std::string render_tuned_file(const Tuning& result) {
               "[settings]"};
   for (const tuning::Trial& trial : result.trials | std::views::filter(&tuning::Trial::is_kept)) {
     const std::string effect = describe_effect(trial);
-    lines.push_back(comment(describe_outcome(trial) + (effect.empty() ? "." : "; it " + effect + '.')));
-    if (trial.setting == Setting::precision)
-      lines.push_back(comment(describe_precision(result) + " It is applied only with --allow-precision."));
+    const std::string outcome =
+        is_winner(trial) ? format_factor(gain_of(trial, result)) + "x faster" : describe_outcome(trial);
+    lines.push_back(comment(trial.setting == Setting::precision
+                                ? describe_precision(result) + " It is applied only with --allow-precision."
+                                : outcome + (effect.empty() ? "." : "; it " + effect + '.')));
     lines.push_back(
         comment(std::format("In code{}: {}", trial.line ? ", at " + place_of(trial) : "", code_of(trial, result))));
     lines.push_back(

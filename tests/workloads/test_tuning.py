@@ -37,6 +37,10 @@ def test_a_single_call_is_repeated_to_try_its_setting(sw, setting):
     trial = result["trials"][0]
     assert (result["unit"], trial["setting"], trial["line"]["line"]) == (UNITS[setting], setting, 4)
     assert trial["speedup"] > 0
+    if setting == "num_proc":
+        assert (result["measures"], result["map_s"]) == ("map", pytest.approx(60 / result["baseline_per_s"], rel=0.01))
+    else:
+        assert (result["measures"], result["map_s"]) == ("steps", None)
 
 
 @pytest.mark.soak

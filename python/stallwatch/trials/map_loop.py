@@ -24,11 +24,13 @@ _TOLERANCE = 1e-6
 class MapLoop:
     def __init__(self, setting: str, unit: str, own: int, run: Callable[[], Any], items: int) -> None:
         self.setting, self.unit, self.own, self.run, self.items = setting, unit, own, run, items
+        self.all_items: int | None = None
         self.waits = False
         self.run_seeded: Callable[[], Any] | None = None
 
     def introduce(self) -> Message:
-        return {"trains": False, "rank": 0, "ranks": 1, "local_ranks": 1, "library": "", "gpu": "", "unit": self.unit}
+        alone = {"trains": False, "rank": 0, "ranks": 1, "local_ranks": 1, "library": "", "gpu": ""}
+        return {**alone, "unit": self.unit, "map_items": self.all_items}
 
     def drain(self) -> None:
         """A map returns only once its workers have finished."""
@@ -135,6 +137,7 @@ def _see_map(dataset: Any, options: dict[str, Any]) -> None:
     if rows is not None:
         lines.note("num_proc")
         loop = MapLoop("num_proc", "row", options.get("num_proc") or 1, lambda: run_first(rows), rows)
+        loop.all_items = len(dataset)
         repeating.repeat(loop, loop.step)
 
 
@@ -170,6 +173,7 @@ def _see_tasks(parallel: Any, all_tasks: Iterator[Any]) -> Iterator[Any]:
             loop = MapLoop(
                 "n_jobs", unit, workers, lambda: run(sample, lambda: joblib.Parallel(*args, **keywords)), sample
             )
+            loop.all_items = len(tasks) if len(tasks) < _MOST_TASKS else None
             loop.run_seeded = lambda: run(sample, lambda: joblib.Parallel(*args, **keywords), is_seeded=True)
             repeating.repeat(loop, loop.step)
     return itertools.chain(tasks, all_tasks)

@@ -48,6 +48,8 @@ std::string render_json(const tuning::Tuning& result) {
   document.update(speeds_json(result.result, result.unit));
   document.update({{"with_precision", with_precision},
                    {"paused_share", result.paused_share},
+                   {"measures", result.map ? "map" : "steps"},
+                   {"map_s", json(result.map_s())},
                    {"launches", result.launches},
                    {"took_s", result.took_s},
                    {"interrupted", result.was_interrupted},

@@ -5,6 +5,20 @@
 namespace stallwatch {
 namespace {
 
+// Says why a map in one process is not advised the workers that it has room for.
+std::string describe_more_workers(const MapWork& work) {
+  const MapReport& map = work.map;
+  if (map.totals.workers > 1 || !work.time_after_s || *work.time_after_s == map.total_s) return "";
+  if (work.time_after_s > map.total_s && map.is_costly_to_send()) {
+    return std::format(
+        " More workers would be slower, since each task's arguments would take about {} to pickle and "
+        "unpickle.",
+        format_duration(seconds(map.totals.send_ns)));
+  }
+  return std::format(" With more workers, which must start first, it would take about {}.",
+                     format_duration(*work.time_after_s));
+}
+
 std::string describe_progress_of(const MapReport& map) {
   return std::format("It took {} for {}.", format_duration(map.total_s), format_count(map.totals.items, unit_of(map)));
 }
@@ -42,16 +56,11 @@ std::optional<Explanation> explain_map_work(const Finding& finding, const Report
   const auto* work = finding.get_if<MapWork>();
   if (work == nullptr) return std::nullopt;
   const MapReport& map = work->map;
-  const bool is_costly_to_send = map.totals.workers == 1 && work->time_after_s > map.total_s && map.is_costly_to_send();
   return {{std::format("{} is the bottleneck: it {} in {}.", map.totals.name,
                        finding.cause == Cause::stage_cpu ? "computes" : "mostly waits",
                        format_count(map.totals.workers, map.totals.uses_threads != 0 ? "thread" : "process")),
            std::format("{} It used {:.1f} of {:.3g} cores.{}", describe_progress_of(map), map.cores_used, map.cores,
-                       is_costly_to_send
-                           ? std::format(" More workers would be slower, since each task's arguments would take about "
-                                         "{} to pickle and unpickle.",
-                                         format_duration(seconds(map.totals.send_ns)))
-                           : ""),
+                       describe_more_workers(*work)),
            map.totals.uses_threads != 0 && map.cores_used < 1.3 && finding.cause == Cause::stage_cpu
                ? "Its threads take turns with the GIL. Use processes, which are joblib's default."
            : !finding.fixes.empty()
