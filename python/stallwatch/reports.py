@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import json
 import os
 import subprocess
@@ -666,6 +667,11 @@ def run_report(run: str | os.PathLike[str] | None, *options: str) -> str:
     return done.stdout
 
 
+@functools.cache
+def _find_field_types(kind: type) -> dict[str, Any]:
+    return typing.get_type_hints(kind)
+
+
 def _build(kind: Any, value: Any) -> Any:
     origin, inner = typing.get_origin(kind), typing.get_args(kind)
     if value is None:
@@ -677,5 +683,5 @@ def _build(kind: Any, value: Any) -> Any:
     if origin is dict:
         return {name: _build(inner[1], each) for name, each in value.items()}
     if isinstance(kind, type) and dataclasses.is_dataclass(kind):
-        return kind(**{name: _build(field, value[name]) for name, field in typing.get_type_hints(kind).items()})
+        return kind(**{name: _build(field, value[name]) for name, field in _find_field_types(kind).items()})
     return float(value) if kind is float else value  # "nan" and "inf" are strings in JSON
