@@ -229,5 +229,7 @@ def test_workers_are_not_advised_for_a_small_gain_beside_a_model_on_every_core(s
         for batch in loader(400, lambda index: sum(range(130_000))):
             step(model, optimizer, batch)
     """)
-    assert 1.05 < json.loads(sw("whatif", "num_workers=2", "--json").stdout)["speedup"] < 1.25
+    prediction = json.loads(sw("whatif", "num_workers=2", "--json").stdout)
+    assert prediction["low"] < 1 < 1.05 < prediction["speedup"] < 1.25
+    assert "Risk" in sw("whatif", "num_workers=2").stdout
     assert (report["verdict"]["cause"], report["fixes"]) == ("input", [])
