@@ -244,11 +244,12 @@ std::string render_tuned_file(const Tuning& result) {
               "[settings]"};
   for (const tuning::Trial& trial : result.trials | std::views::filter(&tuning::Trial::is_kept)) {
     const std::string effect = describe_effect(trial);
-    const std::string outcome =
+    std::string outcome =
         is_winner(trial) ? format_factor(gain_of(trial, result)) + "x faster" : describe_outcome(trial);
+    outcome += effect.empty() ? "." : "; it " + effect + '.';
     lines.push_back(comment(trial.setting == Setting::precision
                                 ? describe_precision(result) + " It is applied only with --allow-precision."
-                                : outcome + (effect.empty() ? "." : "; it " + effect + '.')));
+                                : outcome));
     lines.push_back(
         comment(std::format("In code{}: {}", trial.line ? ", at " + place_of(trial) : "", code_of(trial, result))));
     lines.push_back(

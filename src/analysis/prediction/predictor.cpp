@@ -123,7 +123,7 @@ bool computes_in_native_code(const replay::Workload& workload) {
 bool would_workers_displace_threads(const Facts& facts, const Setup& setup) {
   const StageReport* loader = facts.loop && !facts.loop->is_on_gpu() ? facts.loop->stage(kLoader) : nullptr;
   return loader != nullptr && loader->time.outside <= loader->time.computing + loader->time.core_wait &&
-         setup.threads > 1 && static_cast<double>(setup.threads) >= setup.cores;
+         setup.threads > 1 && setup.threads >= setup.cores;
 }
 
 bool adds_loader_workers(const PredictedChange& change) {
