@@ -134,6 +134,7 @@ tuning::Block LiveJob::measure(const tuning::BlockRequest& request) {
   for (const Answer& answer : answers) {
     const double to_same_steps = ratio(block.steps, answer.at("steps").get<double>());
     block.samples += to_same_steps * answer.value("samples", 0.0);
+    block.loaded_samples += to_same_steps * answer.value("loaded_samples", 0.0);
     block.tokens += to_same_steps * answer.value("tokens", 0.0);
     block.is_steady = block.is_steady && answer.at("is_steady") == true;
     transient_bytes += answer.at("transient_bytes").get<std::int64_t>();

@@ -85,7 +85,7 @@ void BlockTimer::forget() {
 }
 
 double BlockTimer::units_in(const Block& block) const {
-  const double counted = unit_ == "token" ? block.tokens : unit_ == "sample" ? block.samples : 0;
+  const double counted = unit_ == "token" ? block.tokens : unit_ == "sample" ? block.samples / passes_per_sample_ : 0;
   return counted > 0 ? counted : block.steps;
 }
 
@@ -141,11 +141,15 @@ std::vector<double> BlockTimer::observe(double seconds, std::int64_t steps) {
     all.seconds += block.seconds;
     all.steps += block.steps;
     all.samples += block.samples;
+    all.loaded_samples += block.loaded_samples;
     all.tokens += block.tokens;
     if (launches_ != in_launch) break;
     losses = block.losses;
   }
-  if (unit_.empty()) unit_ = block.lengths_vary && all.tokens > 0 ? "token" : all.samples > 0 ? "sample" : "step";
+  if (unit_.empty()) {
+    unit_ = block.lengths_vary && all.tokens > 0 ? "token" : all.samples > 0 ? "sample" : "step";
+    passes_per_sample_ = all.loaded_samples > 0 ? std::max(1.0, std::round(all.samples / all.loaded_samples)) : 1;
+  }
   if (all.steps > 0) known_[config].unit_s = all.seconds / units_in(all);
   return losses;
 }

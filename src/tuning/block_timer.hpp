@@ -84,6 +84,8 @@ class BlockTimer {
   Config starts_with_;
   Config current_;
   std::string unit_;
+  // A GAN passes each sample through its model several times. This is set once, so it cannot affect a speedup.
+  double passes_per_sample_ = 1;
   bool is_running_ = false;
   bool is_changed_ = false;  // Some setting has been applied in this launch.
   std::int64_t launches_ = 0;

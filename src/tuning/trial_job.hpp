@@ -19,7 +19,8 @@ struct BlockRequest {
 struct Block {
   double seconds = 0;
   double steps = 0;
-  double samples = 0;
+  double samples = 0;         // These went through the model, so a sample counts once for each pass.
+  double loaded_samples = 0;  // These came from a loader.
   double tokens = 0;
   double paused_s = 0;
   double took_s = 0;  // This and the next include the warm-up.

@@ -157,4 +157,4 @@ def test_a_detectors_samples_are_its_images_and_not_its_objects(trial):
         }
     """)
     block = ranks.measure()
-    assert block["samples"] == 2 * block["steps"] > 0
+    assert block["samples"] == block["loaded_samples"] == 2 * block["steps"] > 0

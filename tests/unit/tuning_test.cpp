@@ -22,6 +22,7 @@ class SimulatedJob : public tuning::TrialJob {
   std::map<Setting, std::string> problems;
   std::optional<Setting> fills_memory;
   bool profiles = false;
+  double passes = 1;
   double step_s = 0.1;
   double noise = 0.05;
   double compile_s = 40;
@@ -48,7 +49,8 @@ class SimulatedJob : public tuning::TrialJob {
       block.applied.push_back(setting);
     }
     block.steps = static_cast<double>(request.steps);
-    block.samples = 8 * block.steps;
+    block.loaded_samples = 8 * block.steps;
+    block.samples = passes * block.loaded_samples;
     block.seconds = each_s * block.steps;
     block.took_s = each_s * static_cast<double>(block.steps_taken);
     if (request.config.contains(Setting::compile)) block.took_s += std::exchange(compile_s, 0);
@@ -104,6 +106,15 @@ TEST_CASE("tune keeps what gains, and confirms it in a launch that starts with i
   CHECK(result.result.baseline_per_s == Approx(80).epsilon(0.15));
   CHECK(outcome_of(result, Setting::gc) == Result::no_gain);
   CHECK(render_text(result, {}).contains("in 2 launches"));
+}
+
+TEST_CASE("tune counts a sample once, however often it passes through the model") {
+  SimulatedJob job;
+  job.passes = 3;
+  job.gains = {{Setting::pin_memory, 2}};
+  const tuning::Measured result = tuning::search(job, {}).result;
+  CHECK(result.baseline_per_s == Approx(80).epsilon(0.15));
+  CHECK(result.speedup.value == Approx(2).epsilon(0.1));
 }
 
 TEST_CASE("tune times its trials in a new launch after a profile") {

@@ -18,6 +18,13 @@ def list_tensors(tree: Any) -> list[torch.Tensor]:
     return [leaf for leaf in _pytree.tree_leaves(tree) if isinstance(leaf, torch.Tensor)]
 
 
+def count_samples(batch: Any) -> int:
+    tensors = [each for each in list_tensors(batch) if each.dim() > 0]
+    # A detector's labels have a row for each object, so images are counted wherever they come in the batch.
+    images = [each for each in tensors if each.dim() >= 4]
+    return len((images or tensors)[0]) if tensors else 0
+
+
 def map_tensors(change: Callable[[torch.Tensor], Any], tree: Any) -> Any:
     """Returns the tree itself if no tensor changes, since a library's own containers may not survive a copy."""
     leaves, shape = _pytree.tree_flatten(tree)

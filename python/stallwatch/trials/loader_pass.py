@@ -10,6 +10,7 @@ from typing import Any
 import torch
 
 from ..settings import datasets, loaders, state
+from ..settings.tensors import count_samples
 from . import agent
 
 _FETCHES_WATCHED = 12
@@ -112,6 +113,7 @@ class Pass:
             )
             return next(self)
         self._count(time.perf_counter() - began, time.thread_time() - began_cpu)
+        _add("loaded_samples", count_samples(batch))
         self._watch_dataset(is_before=False)
         return batch
 

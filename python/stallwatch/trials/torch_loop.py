@@ -16,7 +16,7 @@ from torch.optim.optimizer import register_optimizer_step_post_hook, register_op
 
 from .. import settings
 from ..settings import loaders, models, process, recomputation, workers
-from ..settings.tensors import list_tensors, map_tensors
+from ..settings.tensors import count_samples, map_tensors
 from . import agent, checks, lines, loader_pass, offers
 from .agent import Message
 from .seeding import seed_all
@@ -113,10 +113,7 @@ class TorchLoop:
         self.calls[root] = CapturedCall(map_tensors(torch.Tensor.detach, inputs), autocast, torch.is_grad_enabled())
         if (current := agent.current()) is None or not is_first_model:
             return
-        tensors = [each for each in list_tensors(inputs) if each.dim() > 0]
-        # A detector's labels have a row for each object, so images are counted wherever they come in the batch.
-        images = [each for each in tensors if each.dim() >= 4]
-        current.meter.add("samples", len((images or tensors)[0]) if tensors else 0)
+        current.meter.add("samples", count_samples(inputs))
         if isinstance(mask := inputs[1].get("attention_mask"), torch.Tensor) and mask.dim() == 2:
             self.widths.add(mask.shape[1])
             current.meter.add("tokens", mask.sum())
