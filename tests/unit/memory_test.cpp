@@ -75,6 +75,20 @@ TEST_CASE("a leak after a pause in the readings is found") {
   CHECK(find_trend(levels, 24).value().per_s == Approx(2));
 }
 
+TEST_CASE("a young leak of torch's is found though a reading came early in its interval") {
+  std::vector<Totals> intervals;
+  for (Nanos at = 0; at < 4500 * kMillisecond; at = intervals.back().end_ns) {
+    Totals& interval = intervals.emplace_back();
+    interval.begin_ns = at;
+    interval.end_ns = at + (100 * kMillisecond) + (at / 10);
+    const std::int64_t kib = (250 << 10) * (at < 3 * kSecond ? interval.end_ns : at) / kSecond;
+    interval.memory = {{.kind = MemoryKind::allocated, .least_kib = kib, .most_kib = kib, .last_kib = kib}};
+  }
+  MemoryReport memory;
+  add_growth(memory, intervals, std::nullopt, false);
+  CHECK(memory.growth.value().mib_per_s == Approx(250).epsilon(0.25));
+}
+
 TEST_CASE("no warm-up, sawtooth or jump is a leak") {
   for (int length = 2; length <= 240; length += 2) {
     CAPTURE(length);

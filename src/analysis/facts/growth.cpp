@@ -32,11 +32,15 @@ AllSeries gather(std::span<const Totals> intervals) {
       // torch tells the peak of all time, which says nothing about the present.
       const auto most = row.kind == MemoryKind::allocated ? row.last_kib : row.most_kib;
       // What rises is least as the interval begins, and intervals differ in length.
-      const Nanos least_age = row.least_kib < row.last_kib ? interval.end_ns - interval.begin_ns : 0;
+      const Nanos length = interval.end_ns - interval.begin_ns;
+      const Nanos least_age = row.least_kib < row.last_kib ? length : 0;
+      // The job reads torch's counter at some step of the interval, whereas the recorder reads the rest at its end.
+      const Nanos doubt = row.kind == MemoryKind::allocated ? length - least_age : 0;
       series.levels.push_back({.time_s = seconds(interval.end_ns),
                                .least = mib_of_kib(row.least_kib),
                                .most = mib_of_kib(most),
-                               .least_age_s = seconds(least_age)});
+                               .least_age_s = seconds(least_age),
+                               .doubt_s = seconds(doubt)});
       series.rows.push_back(&row);
     }
   }

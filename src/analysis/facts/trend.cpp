@@ -51,7 +51,9 @@ std::optional<double> rise_of_floors(Levels all, Levels window, std::size_t slic
   const double late = slope(floors[slices / 2], floors.back());
   // A curve looks the straighter, the less there is of it.
   const double flattening = 0.4 * length / (all.back().time_s - all.front().time_s);
-  const bool is_even = late >= (1 - flattening) * early && early >= 0.4 * late;
+  Level earliest_end = floors.back();
+  earliest_end.least_age_s += earliest_end.doubt_s;
+  const bool is_even = slope(floors[slices / 2], earliest_end) >= (1 - flattening) * early && early >= 0.4 * late;
   // One long tooth rises evenly too, but from a fall, and to no new height.
   const Levels before(std::ranges::lower_bound(all, floors.front().time_s - (length / 6), {}, &Level::time_s),
                       std::ranges::upper_bound(all, floors.front().time_s, {}, &Level::time_s));

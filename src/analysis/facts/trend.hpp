@@ -11,6 +11,7 @@ struct Level {
   double least = 0;
   double most = 0;
   double least_age_s = 0;  // how long before `time_s` it was least
+  double doubt_s = 0;      // It may have been read this much earlier still.
 };
 
 struct Trend {
