@@ -51,9 +51,10 @@ void add_first_workers(Workload& workload, std::size_t loop, int workers) {
   for (const auto& [pool, stage] : {std::pair{&made, kLoader}, std::pair{&workload.worker_pools[loop], kTrainer}}) {
     for (Task& task : pool->tasks) {
       const auto batch = std::ranges::find_if(task.ops, is_a_batch);
-      if (batch != task.ops.end())
-        task.ops.insert(pool == &made ? batch : batch + 1,
-                        {.stage = workload.id_of(stage), .cpu_s = transfer_s(workload)});
+      if (batch == task.ops.end()) continue;
+      task.ops.insert(pool == &made ? batch : batch + 1,
+                      {.stage = workload.id_of(stage), .cpu_s = transfer_s(workload)});
+      if (pool != &made) workload.estimated_s += transfer_s(workload);
     }
   }
 }
