@@ -20,6 +20,19 @@ def install(module: Any) -> None:
             _native.watch_loss_scaling(vars(engine)[name])
     patch(engine, "_take_model_step", _stepping, _stepped)
     patch(engine, "save_checkpoint", phase=CHECKPOINT)
+    for optimizer in (module.FP16_Optimizer, module.FP16_UnfusedOptimizer):
+        patch(optimizer, "initialize_optimizer_states", _making_state, _made_state)
+
+
+def _making_state(*_args: Any) -> bool:
+    """The optimizer's state is made by an update with zero gradients, which is no step."""
+    _native.begin_update_group()
+    return True
+
+
+def _made_state(*_outcome: Any) -> None:
+    _native.end_update_group(None, False)
+    plan.updates_before_training = 1
 
 
 def _stepping(engine: Any, *_args: Any, **_keywords: Any) -> Any:

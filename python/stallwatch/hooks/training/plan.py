@@ -36,6 +36,7 @@ class Plan:
 
     def reset(self) -> None:
         self._scheduler: Callable[[], Any] | None = None  # It is a weak reference.
+        self.updates_before_training = 0  # The optimizer's own count includes these.
         self._total = 0
         self._is_the_frameworks = False
         self._is_the_bars = False

@@ -151,7 +151,7 @@ def _describe_training() -> None:
         state = next(iter(optimizer.state.values()), None)
         steps: Any = state.get("step") if type(state) is dict else None
         if type(steps) is int or (type(steps) is torch.Tensor and steps.is_cpu and steps.numel() == 1):
-            plan.resume_from(int(steps))
+            plan.resume_from(max(int(steps) - plan.updates_before_training, 0))
 
 
 @callback
