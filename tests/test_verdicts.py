@@ -52,10 +52,8 @@ def test_one_python_thread_has_the_gil_to_itself(sw):
 @recorded
 def test_more_busy_threads_than_cores_blame_the_cores(sw):
     report = sw.record("""
-        import os
         from work import *
-        os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
-        chain(*[lambda: native_work(0.004)] * 3)
+        chain(*[lambda: native_work(0.004)] * 3, items=300)
     """)
     assert report.verdict == ("cores", "cores")
 

@@ -236,7 +236,7 @@ def test_torchs_pool_grows_with_the_cores(sw):
         model = torch.nn.Sequential(*[torch.nn.Conv2d(48, 48, 3, padding=1) for _ in range(4)])
         optimizer = torch.optim.SGD(model.parameters(), 1e-3)
         images = torch.randn(8, 48, 32, 32)
-        for _ in range(60):
+        for _ in range(200):
             optimizer.zero_grad()
             model(images).square().mean().backward()
             optimizer.step()
@@ -275,7 +275,8 @@ def test_workers_pay_for_starting_in_each_epoch_unless_they_are_persistent(sw):
     """
     for name, *arguments in (("none", "0"), ("restarted", "2"), ("persistent", "2", "on")):
         sw.record(source, *arguments, options=["--name", name])
-    holds(sw, "num_workers=2", "none", "restarted", 0.12)
+    # A start's cost is a constant until the run has workers, and it differs about twofold between machines.
+    holds(sw, "num_workers=2", "none", "restarted", 0.25)
     holds(sw, "num_workers=0", "restarted", "none", 0.12)
     holds(sw, "num_workers=2 persistent_workers=True", "none", "persistent", 0.12)
     holds(sw, "persistent_workers=on", "restarted", "persistent", 0.12)
@@ -292,7 +293,8 @@ def test_workers_that_compute_gain_no_more_than_the_cores_allow(sw):
     source = """
         import sys
         from parts import *
-        def decode(_): sum(number * number for number in range(100_000))
+        from work import python_work
+        def decode(_): python_work(0.008)
         model = Model(0, 0)
         optimizer = sgd(model)
         workers = int(sys.argv[1])

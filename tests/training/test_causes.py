@@ -224,10 +224,14 @@ def test_a_trainer_that_makes_its_own_batches_is_not_given_the_option_that_it_ig
 def test_workers_are_not_advised_for_a_small_gain_beside_a_model_on_every_core(sw, train):
     report = train("""
         torch.set_num_threads(2)
-        model = nn.Sequential(nn.Linear(4, 512), nn.Linear(512, 1024), nn.Linear(1024, 1))
+        from work import python_work
+        model = nn.Sequential(nn.Linear(4, 2048), nn.Linear(2048, 2048), nn.Linear(2048, 1))
         optimizer = torch.optim.Adam(model.parameters())
-        for batch in loader(400, lambda index: sum(range(130_000))):
+        step_s = 0
+        for batch in loader(200, lambda index: python_work(step_s / 7)):
+            began = time.perf_counter()
             step(model, optimizer, batch)
+            step_s = time.perf_counter() - began
     """)
     prediction = json.loads(sw("whatif", "num_workers=2", "--json").stdout)
     assert prediction["low"] < 1 < 1.05 < prediction["speedup"] < 1.25

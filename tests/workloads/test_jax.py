@@ -158,7 +158,7 @@ def test_the_gain_of_fixed_shapes_is_unknown_if_the_device_works_while_jax_compi
 @recorded
 @pytest.mark.parametrize(
     ("wait_s", "read", "cause"),
-    [("0.02", "float(loss)", "input"), ("0", "np.mean(np.asarray(loss))", "stage_cpu"), ("0.003", "", "stage_cpu")],
+    [("0.02", "float(loss)", "input"), ("0", "np.mean(np.asarray(loss))", "stage_cpu"), ("0.001", "", "stage_cpu")],
     ids=["slow", "read_by_numpy", "hidden"],
 )
 def test_input_counts_only_while_the_device_has_nothing_to_do(sw, wait_s, read, cause):
