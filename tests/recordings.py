@@ -126,7 +126,7 @@ class Recording(Replaying):
                 for run in runs:
                     self._store(run)
             for path in made:
-                shutil.rmtree(path) if path.is_dir() else path.unlink()
+                path.unlink() if path.is_symlink() or path.is_file() else shutil.rmtree(path)
             if is_undisturbed:
                 text = self._without_paths(json.dumps(result).encode())
                 return {"digest": digest, "runs": [run.name for run in runs], "result": json.loads(text)}

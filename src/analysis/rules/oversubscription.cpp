@@ -58,6 +58,7 @@ Findings find_crowded_cores(const Facts& facts) {
 
 std::optional<Finding> find_spinning_pool(const Facts& facts, const ModelFacts& model) {
   constexpr double kMuchOfACore = 0.2;
+  constexpr double kMuchOfItsTime = 0.25;
   const Totals& steady = facts.steady;
   const auto calls = std::ranges::find(steady.ranges, model.name, &RangeTotals::name);
   if (calls == steady.ranges.end() || !model.pool_threads) return std::nullopt;
@@ -71,7 +72,10 @@ std::optional<Finding> find_spinning_pool(const Facts& facts, const ModelFacts& 
   if (spun_cores < kMuchOfACore || victim == stages.end() || victim->time.core_wait < 0.1) return std::nullopt;
   const double share = std::min(ratio(spun_cores, steady.job.cores.value_or(1)), victim->time.core_wait);
   const Finding bottleneck = find_bottleneck(facts).front();
-  const bool explains_it = bottleneck.cause == Cause::cores || bottleneck.cause == Cause::stage_cpu;
+  // A stage that computes nearly all the time stays the bottleneck without the spinning.
+  const auto slowest = std::ranges::find(stages, bottleneck.stage, &StageReport::name);
+  const bool is_held_up = slowest != stages.end() && slowest->time.core_wait >= kMuchOfItsTime;
+  const bool explains_it = bottleneck.cause == Cause::cores || (bottleneck.cause == Cause::stage_cpu && is_held_up);
   return Finding{.cause = Cause::oversubscription,
                  .priority = explains_it ? Priority::root_cause : Priority::minor,
                  .target = model.name,
