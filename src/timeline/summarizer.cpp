@@ -282,7 +282,16 @@ void Summarizer::add(int pid, MetricPoint& point) {
   point.rank = process.rank;
   if (point.step < 0)
     point.step = process.steps.phase() || point.rank != kNoRank ? process.steps.position() : steps_so_far_;
-  const MetricTotals one = totals_of(point);
+  MetricTotals one = totals_of(point);
+  // Threads are drained in turn, so a point can arrive after a newer one from another thread.
+  MetricPoint& newest = newest_points_[{point.name, point.rank}];
+  if (point.time_ns >= newest.time_ns || newest.name.empty()) {
+    newest = point;
+  } else {
+    one.last = newest.value;
+    one.last_step = newest.step;
+    if (std::isfinite(newest.value)) one.last_finite_step = newest.step;
+  }
   if (const auto [entry, is_new] = metrics_.try_emplace({point.name, point.rank}, one); !is_new)
     merge(entry->second, one);
 }

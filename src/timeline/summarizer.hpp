@@ -138,6 +138,7 @@ class Summarizer {
   std::vector<Range> ranges_;  // This is indexed by NameId.
   std::map<NameId, Loop> loops_;
   std::map<std::pair<std::string, std::int64_t>, MetricTotals> metrics_;
+  std::map<std::pair<std::string, std::int64_t>, MetricPoint> newest_points_;
   std::vector<LineTotals> lines_;
 };
 

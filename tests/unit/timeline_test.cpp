@@ -68,6 +68,20 @@ TEST_CASE("a channel's depth is that of a simple model, whichever thread's event
   }
 }
 
+TEST_CASE_METHOD(Folding, "a metric's last value is its newest, in whichever order threads deliver its points") {
+  const auto log = [&](std::int64_t step) {
+    MetricPoint point{.name = "loss", .time_ns = step, .step = step, .value = static_cast<double>(step)};
+    summarizer.add(1, point);
+  };
+  for (const std::int64_t step : {1, 4, 2}) log(step);
+  CHECK(summarizer.close_interval(secs(1)).metrics.at(0).last == 4);
+  log(3);
+  const MetricTotals late = summarizer.close_interval(secs(2)).metrics.at(0);
+  CHECK(late.count == 1);
+  CHECK(late.last == 4);
+  CHECK(late.last_step == 4);
+}
+
 TEST_CASE_METHOD(Folding,
                  "a pool's CPU goes to the stage inside its call, and other helpers' to the stage in native code") {
   const NameId model = names.intern("model");

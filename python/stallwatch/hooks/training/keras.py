@@ -27,7 +27,7 @@ class _Thread(_thread._local):
 
 
 _logging = _Thread()
-_first_step = 0
+_first_step = _logged_step = 0
 _has_fitted = _is_predicting = False
 _dataset_lines: dict[int, str] = {}  # The key is the id of a PyDataset's class.
 _workers = (0, "")  # This describes the latest data: its workers and its line, or 0 if it is no PyDataset.
@@ -87,8 +87,8 @@ def _fitting(*_args: Any, **_keywords: Any) -> None:
 
 
 def _beginning_epoch(callbacks: Any, epoch: int, *_args: Any, **_keywords: Any) -> None:
-    global _first_step
-    _first_step = _native.position()
+    global _first_step, _logged_step
+    _first_step = _logged_step = _native.position()
     options = peek(callbacks, "params") or {}
     if type(each := options.get("steps")) is int and type(epochs := options.get("epochs")) is int:
         calls = -(-each // (peek(callbacks.model, "steps_per_execution") or 1)) if _is_on_jax() else each
@@ -104,8 +104,12 @@ def _logging_step(_callbacks: Any, batch: int, *_args: Any, **_keywords: Any) ->
 
 
 def _logged(step: int, logs: Any, _error: BaseException | None) -> None:
+    global _logged_step
     _logging.step = None
-    loggers.publish_all(logs, step)
+    # Keras's threads can overtake each other. Its logs are running means, so the later step's include this one's.
+    if step >= _logged_step:
+        _logged_step = step
+        loggers.publish_all(logs, step)
 
 
 def _ending_epoch(_callbacks: Any, epoch: int, logs: Any = None) -> None:
