@@ -166,6 +166,7 @@ def test_deepspeed_with_parameter_groups_accumulation_and_fp16(sw, stage):
     steps, skipped, losses = json.loads(done.stdout.splitlines()[-1])
     report = sw.report()
     assert (steps, "hook" in report.unseen) == (12, False)
+    assert report["run"]["settings"]["gradient_accumulation"] == 2
     assert 0 < skipped < steps or stage == 0  # Only ZeRO overflows at this scale.
     assert (report["training"]["steps"], report["training"]["skipped_steps"]) == (steps - skipped, skipped)
     assert losses_of(sw) == approx([sum(losses[at : at + 2]) / 2 for at in range(0, 24, 2)], rel=1e-6)

@@ -18,10 +18,16 @@ def install(module: Any) -> None:
     for name in ("backward", "scale"):
         if name in vars(engine):
             _native.watch_loss_scaling(vars(engine)[name])
+    patch(engine, "__init__", _making_engine)
     patch(engine, "_take_model_step", _stepping, _stepped)
     patch(engine, "save_checkpoint", phase=CHECKPOINT)
     for optimizer in (module.FP16_Optimizer, module.FP16_UnfusedOptimizer):
         patch(optimizer, "initialize_optimizer_states", _making_state, _made_state)
+
+
+def _making_engine(*_args: Any, **_keywords: Any) -> None:
+    """The engine knows where a resumed run stands. Its optimizer also counts the update that made its state."""
+    plan.trusts_optimizers_count = False
 
 
 def _making_state(*_args: Any) -> bool:
@@ -32,7 +38,6 @@ def _making_state(*_args: Any) -> bool:
 
 def _made_state(*_outcome: Any) -> None:
     _native.end_update_group(None, False)
-    plan.updates_before_training = 1
 
 
 def _stepping(engine: Any, *_args: Any, **_keywords: Any) -> Any:

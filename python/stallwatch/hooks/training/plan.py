@@ -36,7 +36,7 @@ class Plan:
 
     def reset(self) -> None:
         self._scheduler: Callable[[], Any] | None = None  # It is a weak reference.
-        self.updates_before_training = 0  # The optimizer's own count includes these.
+        self.trusts_optimizers_count = True
         self._total = 0
         self._is_the_frameworks = False
         self._is_the_bars = False

@@ -147,11 +147,11 @@ def _describe_training() -> None:
     _native.fact(PARAMETERS, sum(each.numel() for each in held if not torch.nn.parameter.is_lazy(each)))
     job.parameter = weakref.ref(next((each for each in reversed(held) if each.requires_grad), held[0]))
     # In a notebook an optimizer lives on from cell to cell, which is no resume.
-    for optimizer in optimizers if __name__.startswith("_stallwatch") else ():
+    for optimizer in optimizers if __name__.startswith("_stallwatch") and plan.trusts_optimizers_count else ():
         state = next(iter(optimizer.state.values()), None)
         steps: Any = state.get("step") if type(state) is dict else None
         if type(steps) is int or (type(steps) is torch.Tensor and steps.is_cpu and steps.numel() == 1):
-            plan.resume_from(max(int(steps) - plan.updates_before_training, 0))
+            plan.resume_from(int(steps))
 
 
 @callback
