@@ -13,7 +13,7 @@ namespace stallwatch::steps {
 // What a backward pass starts from, or what a loss scaler is given.
 struct Loss {
   std::optional<Reading> reading;
-  // More than one number for each sample may as well be a pipeline stage's activations.
+  // A tensor of several dimensions may as well be a pipeline stage's activations.
   bool is_of_elements = false;
   // The last few operators divided it by this. A source fills it in only when it is asked to.
   std::optional<double> divisor;

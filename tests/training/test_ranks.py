@@ -161,12 +161,12 @@ def test_an_exchange_that_computing_does_not_hide_is_communication(train, faulty
 def test_ranks_that_hold_different_layers_are_neither_averaged_nor_slow(train):
     report = train(
         started_by_subprocess("""
-        model = Model(0.03, 0.03, width=64) if RANK == 0 else torch.nn.Linear(2, 1)
+        model = Model(0.03, 0.03, width=64) if RANK == 0 else torch.nn.Linear(1, 1)
         optimizer = sgd(model)
         for batch in loader(25):
-            passed = torch.empty(4, 2)
+            passed = torch.empty(4, 1)
             if RANK == 0:
-                hidden = model(batch[0]).repeat(1, 2)
+                hidden = model(batch[0])
                 torch.distributed.send(hidden.detach(), 1)
                 torch.distributed.recv(passed, 1)
                 hidden.backward(passed)

@@ -109,7 +109,7 @@ def read_losses(outputs: Any) -> tuple[Reading | None, bool] | None:
         return None
     wide = torch.float64 if first.dtype == torch.float64 else torch.float32
     means = [each.detach().mean(dtype=wide) for each in tensors]
-    has_matrix = any(sum(size > 1 for size in each.shape) > 1 for each in tensors)
+    has_matrix = any(each.dim() > 1 for each in tensors)
     return _read_tensor(sum(means[1:], means[0])), has_matrix
 
 
