@@ -284,16 +284,18 @@ void Summarizer::add(int pid, MetricPoint& point) {
     point.step = process.steps.phase() || point.rank != kNoRank ? process.steps.position() : steps_so_far_;
   MetricTotals one = totals_of(point);
   // Threads are drained in turn, so a point can arrive after a newer one from another thread.
-  MetricPoint& newest = newest_points_[{point.name, point.rank}];
-  if (point.time_ns >= newest.time_ns || newest.name.empty()) {
-    newest = point;
-  } else {
-    one.last = newest.value;
-    one.last_step = newest.step;
-    if (std::isfinite(newest.value)) one.last_finite_step = newest.step;
+  auto& [totals, newest_ns] = metrics_[{point.name, point.rank}];
+  if (point.time_ns < newest_ns) {
+    one.last = totals.last;
+    one.last_step = totals.last_step;
+    if (std::isfinite(totals.last)) one.last_finite_step = totals.last_step;
   }
-  if (const auto [entry, is_new] = metrics_.try_emplace({point.name, point.rank}, one); !is_new)
-    merge(entry->second, one);
+  newest_ns = std::max(newest_ns, point.time_ns);
+  if (totals.count == 0) {
+    totals = std::move(one);
+  } else {
+    merge(totals, one);
+  }
 }
 
 std::string Summarizer::part_of(const StackSample& sample) const {
@@ -401,8 +403,10 @@ Totals Summarizer::close_interval(Nanos end) {
         std::exchange(totals, {.stage = totals.stage, .planned = totals.planned, .position = totals.position}));
     interval.loops.back().name = names_[name];
   }
-  for (MetricTotals& metric : metrics_ | std::views::values) interval.metrics.push_back(std::move(metric));
-  metrics_.clear();
+  for (Metric& metric : metrics_ | std::views::values) {
+    if (metric.totals.count > 0) interval.metrics.push_back(metric.totals);
+    metric.totals.count = 0;
+  }
   interval.lines = std::exchange(lines_, {});
   sort_rows(interval);
   begin_ = end;

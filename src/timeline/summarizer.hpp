@@ -1,6 +1,7 @@
 // Aggregates events into totals for one interval at a time, in bounded memory.
 #pragma once
 
+#include <limits>
 #include <map>
 #include <optional>
 #include <span>
@@ -77,6 +78,12 @@ class Summarizer {
     RangeTotals totals;
     NameId stage = kNoName;
   };
+  // An interval's end resets only the count, so that a late point can still be told from the last one.
+  struct Metric {
+    MetricTotals totals;
+    Nanos newest_ns = std::numeric_limits<Nanos>::min();
+  };
+
   struct Loop {
     LoopTotals totals;
     Nanos lapped_at = 0;
@@ -137,8 +144,7 @@ class Summarizer {
   std::vector<ChannelId> unsettled_;
   std::vector<Range> ranges_;  // This is indexed by NameId.
   std::map<NameId, Loop> loops_;
-  std::map<std::pair<std::string, std::int64_t>, MetricTotals> metrics_;
-  std::map<std::pair<std::string, std::int64_t>, MetricPoint> newest_points_;
+  std::map<std::pair<std::string, std::int64_t>, Metric> metrics_;
   std::vector<LineTotals> lines_;
 };
 

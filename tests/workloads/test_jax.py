@@ -206,6 +206,24 @@ def test_keras_fit_has_its_steps_epochs_and_metrics_and_the_same_history(sw, bac
     assert "hook" not in report.unseen
 
 
+def test_a_keras_log_that_a_later_one_overtook_is_not_the_last(sw):
+    source = """
+class InOrder(keras.callbacks.Callback):
+    def on_train_batch_end(self, batch, logs=None): pass
+class Late(keras.callbacks.CallbackList):
+    def _on_train_batch_end(self, batch, logs=None):
+        if batch == 1: self.held = logs
+        else: super()._on_train_batch_end(batch, logs)
+        if batch == 5: super()._on_train_batch_end(1, self.held)
+callbacks = Late([InOrder()], add_history=True, model=model)
+print(model.fit(data, verbose=0, shuffle=False, callbacks=callbacks).history["mae"][0])
+"""
+    done = sw("run", "--quiet", "--", PYTHON, sw.script(KERAS + source), "jax", "6", "0")
+    assert done.returncode == 0, done.stderr
+    mae = sw.report()["metrics"]["mae"]
+    assert (mae["count"], mae["last"]) == (5, pytest.approx(float(done.stdout)))
+
+
 def test_keras_predictions_around_a_fit_are_not_steps(sw):
     source = "model.predict(data, verbose=0); model.fit(data, epochs=2, verbose=0); model.predict(data, verbose=0)"
     training = sw.record(KERAS + source, "jax", "6", "0")["training"]
