@@ -11,6 +11,7 @@ import platform
 import shutil
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 from typing import Callable
 
@@ -21,6 +22,7 @@ PYTHON = PREFIX / "bin" / "python"
 STAGE = ROOT / "build" / "stage"
 RATTLER = "0.30.0"
 ONLY_FOR_DEVELOPERS = "# Only for working on stallwatch"
+NO_DEPS = " --no-deps"
 
 
 def variables() -> dict[str, str]:
@@ -134,7 +136,10 @@ def _install_conda_packages(pins: list[str], prefix: Path = PREFIX) -> None:
 async def _solve_and_install(prefix: str, *pins: str) -> None:
     import rattler
 
-    records = await rattler.solve(["conda-forge"], pins, virtual_packages=rattler.VirtualPackage.detect())
+    solve = partial(rattler.solve, ["conda-forge"], virtual_packages=rattler.VirtualPackage.detect())
+    records = await solve([pin for pin in pins if not pin.endswith(NO_DEPS)])
+    for spec in (rattler.MatchSpec(pin.removesuffix(NO_DEPS)) for pin in pins if pin.endswith(NO_DEPS)):
+        records += filter(spec.matches, await solve([spec]))
     await rattler.install(records, prefix, show_progress=sys.stderr.isatty())
     # A package's licence stays in the download cache, which may be gone by the time that a wheel is made.
     for path in Path(prefix, "conda-meta").glob("*.json"):

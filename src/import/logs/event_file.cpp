@@ -3,7 +3,6 @@
 #include <boost/crc.hpp>
 #include <span>
 
-#include "base/text.hpp"
 #include "import/logs/log.hpp"
 #include "import/logs/values.hpp"
 #include "tensorboard.upb.h"
@@ -131,9 +130,3 @@ bool begins_an_event_file(std::string_view head) {
 std::unique_ptr<Reader> read_event_file(Log& log) { return std::make_unique<EventFile>(log); }
 
 }  // namespace stallwatch::logs
-
-// upb's decoder links to this, which is packaged only as a shared library. No field of ours is a string, so it never
-// runs.
-extern "C" bool utf8_range_IsValid(const char* text, std::size_t size) {
-  return stallwatch::valid_utf8({text, size}) == std::string_view(text, size);
-}
