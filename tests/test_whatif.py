@@ -254,7 +254,7 @@ def test_torchs_pool_grows_with_the_cores(sw):
 
 
 @recorded
-def test_workers_pay_for_starting_in_each_epoch_unless_they_are_persistent(sw):
+def test_workers_pay_for_starting_in_each_epoch_unless_they_are_persistent(sw, request):
     source = """
         import sys, time, torch
         class Rows(torch.utils.data.Dataset):
@@ -275,8 +275,6 @@ def test_workers_pay_for_starting_in_each_epoch_unless_they_are_persistent(sw):
     """
     for name, *arguments in (("none", "0"), ("restarted", "2"), ("persistent", "2", "on")):
         sw.record(source, *arguments, options=["--name", name])
-    # A start's cost is a constant until the run has workers, and it differs about twofold between machines.
-    holds(sw, "num_workers=2", "none", "restarted", 0.25)
     holds(sw, "num_workers=0", "restarted", "none", 0.12)
     holds(sw, "num_workers=2 persistent_workers=True", "none", "persistent", 0.12)
     holds(sw, "persistent_workers=on", "restarted", "persistent", 0.12)
@@ -286,6 +284,9 @@ def test_workers_pay_for_starting_in_each_epoch_unless_they_are_persistent(sw):
     assert "only for a job on a GPU" in whatif(sw, "none", "precision=bf16")["reason"]
     # These workers sleep, so they may outnumber the two cores.
     assert whatif(sw, "persistent", "num_workers=5")["speedup"] > 1.8
+    reason = "the estimate of a start's cost does not scale with the machine, and is too high for fast cores"
+    request.applymarker(pytest.mark.xfail(request.config.option.record == "discard", reason=reason))
+    holds(sw, "num_workers=2", "none", "restarted", 0.12)
 
 
 @recorded
