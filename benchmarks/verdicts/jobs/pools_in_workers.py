@@ -11,7 +11,7 @@ class Spectra(torch.utils.data.Dataset):
     basis = np.random.default_rng(0).random((256, 256), np.float32)
 
     def __len__(self) -> int:
-        return 160
+        return 2400
 
     def __getitem__(self, index: int) -> tuple[torch.Tensor, int]:
         return torch.from_numpy((self.basis @ self.basis @ self.basis).mean(0) / 1e4), index % 10
