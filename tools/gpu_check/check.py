@@ -1,7 +1,7 @@
 """Checks stallwatch on a GPU, with no network: python3 check.py [--output FILE] [--keep FOLDER] [NAME...]
 
 The checks of training need a python3 whose torch has CUDA, and are recorded as skipped without one. Those of
-`predict`, `profile`, `generation` and `tune` also need torchvision and transformers.
+`predict`, `profile`, `generation`, `framework` and `tune` also need torchvision, transformers and the framework named.
 """
 
 from __future__ import annotations
@@ -260,17 +260,48 @@ def generation(machine: Machine) -> Figures:
     return expect(is_right and figures["1"]["verdict"]["cause"] == "small_batch", figures)
 
 
-def tuning(model: str, variant: str, machine: Machine) -> Figures:
-    """Tunes one of the models, and then times it in separate runs, untuned and with all the winners."""
-    job = [sys.executable, str(HERE / "models.py"), model]
-    tuned = json.loads(machine.call("stallwatch", "tune", "--json", "--budget=150s", "--", *job, "3600", variant))
+def framework(name: str, machine: Machine) -> Figures:
+    """Trains with a fast loader, bare and recorded, and then with a slow one."""
+    job = [sys.executable, str(HERE / "frameworks.py"), name]
+    bare = json.loads(machine.call(*job, "150"))
+    (did, report), (_, starved) = machine.record(*job, "150"), machine.record(*job, "50", "0.02")
+    figures = {
+        "loss_difference": max(abs(one / other - 1) for one, other in zip(did["losses"], bare["losses"], strict=True)),
+        "step_ms": {
+            "bare": bare["step_ms"],
+            "recorded": did["step_ms"],
+            "reported": 1000 / report["throughput"]["per_s"],
+        },
+        "steps": report["training"]["steps"],
+        "fast_loader": judged(report),
+        "slow_loader": judged(starved),
+    }
+    is_counted = figures["steps"] == 150 and abs(figures["step_ms"]["reported"] / did["step_ms"] - 1) < 0.03
+    is_judged = report["verdict"]["cause"] == "device" and starved["verdict"]["cause"] == "input"
+    return expect(figures["loss_difference"] < 0.01 and is_counted and is_judged, figures)
+
+
+def tuning(long_job: list[str], short_job: list[str], time_of: Callable[[Any], float], machine: Machine) -> Figures:
+    """Tunes a script of this folder, and then times it in separate runs, untuned and with all the winners."""
+    long_job, short_job = ([sys.executable, str(HERE / script), *rest] for script, *rest in (long_job, short_job))
+    tuned = json.loads(machine.call("stallwatch", "tune", "--json", "--budget=150s", "--", *long_job))
+    if tuned["file"] is None:
+        return expect(False, tuned)
     apply = ["stallwatch", "run", "--quiet", "--apply", tuned["file"], "--allow-precision", "--"]
-    before_ms, after_ms = (
-        json.loads(machine.call(*launcher, *job, "2", variant))[variant]["step_ms"] for launcher in ([], apply)
-    )
+    before, after = (time_of(json.loads(machine.call(*launcher, *short_job))) for launcher in ([], apply))
     claimed = (tuned["with_precision"] or tuned)["speedup"]
-    figures = {"claimed": claimed, "measured": before_ms / after_ms, **tuned}
-    return expect(claimed > 1 and abs(claimed * after_ms / before_ms - 1) < 0.15, figures)
+    figures = {"claimed": claimed, "measured": before / after, **tuned}
+    return expect(claimed > 1 and abs(claimed * after / before - 1) < 0.15, figures)
+
+
+def tuning_a_model(model: str, variant: str, machine: Machine) -> Figures:
+    long_job, short_job = (["models.py", model, seconds, variant] for seconds in ("3600", "2"))
+    return tuning(long_job, short_job, lambda did: did[variant]["step_ms"], machine)
+
+
+def tuning_a_framework(name: str, machine: Machine) -> Figures:
+    long_job, short_job = (["frameworks.py", name, steps, "0.005"] for steps in ("100000", "100"))
+    return tuning(long_job, short_job, lambda did: did["step_ms"], machine)
 
 
 CHECKS: dict[str, Callable[[Machine], Figures]] = {
@@ -303,9 +334,11 @@ CHECKS: dict[str, Callable[[Machine], Figures]] = {
     **{f"predict_{model}": partial(predictions, model) for model in PROFILED_MODELS},
     "profile_then_graph": after_profile,
     "generation": generation,
-    "tune_resnet18": partial(tuning, "resnet18", "bf16"),
-    "tune_gpt2": partial(tuning, "gpt2", "eager"),
-    "tune_distilbert": partial(tuning, "distilbert", "bf16,empty_cache"),
+    **{f"framework_{name}": partial(framework, name) for name in ("trainer", "accelerate", "lightning", "jax")},
+    **{f"tune_{name}": partial(tuning_a_framework, name) for name in ("trainer", "lightning")},
+    "tune_resnet18": partial(tuning_a_model, "resnet18", "bf16"),
+    "tune_gpt2": partial(tuning_a_model, "gpt2", "eager"),
+    "tune_distilbert": partial(tuning_a_model, "distilbert", "bf16,empty_cache"),
 }
 
 
@@ -347,7 +380,7 @@ def main() -> int:
         for name in options.names or CHECKS:
             is_possible = (
                 has_models
-                if name.startswith(("tune", "predict", "profile", "generation"))
+                if name.startswith(("tune", "predict", "profile", "generation", "framework"))
                 else has_torch or not name.startswith("train")
             )
             results[name] = attempt(CHECKS[name], machine) if is_possible else {"result": "skipped"}
