@@ -17,8 +17,9 @@ struct PassObject {
   PyObject base;
   PyObject* channel;  // It is null for a loader with no workers.
   std::int64_t batch_size;
-  bool fills_batches;  // torch fills every batch but the last, unless the dataset is a stream.
-  bool is_alike;       // The latest batch was full and had no tokens, so the next need not be measured.
+  bool fills_batches;   // torch fills every batch but the last, unless the dataset is a stream.
+  bool is_alike;        // The latest batch was full and had no tokens, so the next need not be measured.
+  bool had_other_rows;  // An earlier batch of this pass did not have one row for each sample.
   std::shared_ptr<steps::LoaderPass> pass;
 };
 
@@ -105,12 +106,25 @@ void end_fetch(const PassObject& own, bool has_batch) {
   tracker.end_fetch(*own.pass);
 }
 
+bool is_before_last_batch(const steps::LoaderPass& pass) { return pass.fetched + 1 < pass.length; }
+
+// A collator may give a sample several rows, pack samples into one row, or put time first. So rows count as samples
+// only in a batch that may be the short last one.
+std::int64_t samples_in(PassObject& own, std::int64_t rows) {
+  if (own.batch_size == 0) return rows;
+  const bool is_full = own.fills_batches && (own.had_other_rows || is_before_last_batch(*own.pass));
+  own.had_other_rows = own.had_other_rows || rows != own.batch_size;
+  return is_full ? own.batch_size : std::min(rows, own.batch_size);
+}
+
 [[gnu::noinline]] steps::BatchSize look_at_batch(PassObject& own, PyObject* batch) {
   if (own.pass->fetched == 0) {
     const Reference length = ask(Callback::look_at_first_batch, {&own.base, batch});
     if (own.pass->length == 0) own.pass->length = count_in(length.get());
+    own.had_other_rows = false;
   }
-  const steps::BatchSize size = measure_batch(batch, own.batch_size);
+  steps::BatchSize size = measure_batch(batch, own.batch_size);
+  if (size.tokens > 0) size.samples = samples_in(own, size.samples);
   own.is_alike = own.fills_batches && size == steps::BatchSize{.samples = own.batch_size};
   return size;
 }
@@ -133,7 +147,7 @@ bool is_pass(PyObject* object) {
   const HookCost cost;
   end_fetch(own, batch != nullptr);
   if (batch != nullptr) {
-    const bool is_known = own.is_alike && own.pass->fetched > 0 && own.pass->fetched + 1 != own.pass->length;
+    const bool is_known = own.is_alike && own.pass->fetched > 0 && is_before_last_batch(*own.pass);
     tracker.add_batch(own.pass, is_known ? steps::BatchSize{.samples = own.batch_size} : look_at_batch(own, batch));
     note_advance(Advance::batch);
   } else if (PyErr_ExceptionMatches(PyExc_StopIteration) != 0) {

@@ -44,3 +44,40 @@ def test_padding_is_told_from_a_mask_from_labels_or_from_the_embedding_and_is_ot
         found = (throughput["padding_share"], settings.get("padding_pct"), settings.get("trimmable_pct"))
         assert (name, *found, report.unseen) == (name, *((None,) * 3 if name == "unknown" else (0.625, 62, 50)), "")
         assert throughput["tokens_per_s"] == approx((32 if name == "unknown" else 12) * throughput["per_s"]), name
+
+
+COLLATORS = """
+    import stallwatch, torch
+    from accelerate.data_loader import prepare_data_loader
+    COLLATORS = {
+        "plain": lambda rows: torch.stack(rows),
+        "pairs": lambda rows: torch.stack(rows * 2),
+        "packed": lambda rows: torch.cat(rows)[None],
+        "time_first": lambda rows: torch.stack(rows, 1),
+    }
+    LOADERS = {
+        "own": (4, lambda loader: loader),
+        "prepared": (4, lambda loader: prepare_data_loader(loader, use_seedable_sampler=True)),
+        "split": (8, lambda loader: prepare_data_loader(loader, num_processes=2, process_index=0, split_batches=True)),
+    }
+    for collator, collate in COLLATORS.items():
+        for kind, (size, prepare) in LOADERS.items():
+            with stallwatch.record(f"{collator}-{kind}", quiet=True):
+                model = torch.nn.Embedding(2, 2)
+                optimizer = torch.optim.SGD(model.parameters(), 0.1)
+                rows = [torch.ones(6, dtype=torch.long)] * (8 * size)
+                for batch in prepare(torch.utils.data.DataLoader(rows, size, shuffle=True, collate_fn=collate)):
+                    model(batch).sum().backward()
+                    optimizer.step()
+"""
+
+
+def test_samples_are_the_loaders_whatever_rows_the_collator_makes_of_them(sw):
+    done = sw.bare("python", sw.script(COLLATORS))
+    assert done.returncode == 0, done.stderr
+    for collator in ("plain", "pairs", "packed", "time_first"):
+        for kind in ("own", "prepared", "split"):
+            report = sw.report(f"{collator}-{kind}")
+            throughput, length = report["throughput"], 12 if collator == "pairs" else 6
+            found = (throughput["tokens_per_s"] / throughput["samples_per_s"], report["run"]["settings"]["batch_size"])
+            assert found == approx((length, 4)), (collator, kind)

@@ -158,3 +158,12 @@ def test_a_detectors_samples_are_its_images_and_not_its_objects(trial):
     """)
     block = ranks.measure()
     assert block["samples"] == block["loaded_samples"] == 2 * block["steps"] > 0
+
+
+def test_a_pair_that_the_collator_stacks_is_loaded_as_one_sample(trial):
+    block = trial("""
+        rows, model = torch.ones(40, 4), nn.Linear(4, 4)
+        collate = torch.utils.data._utils.collate.default_collate
+        torch.utils.data._utils.collate.default_collate = lambda rows: collate(rows * 2)
+    """).measure()
+    assert block["samples"] == 2 * block["loaded_samples"] == 4 * block["steps"] > 0

@@ -106,6 +106,8 @@ def main(words: Arguments) -> int:
     for name, command in COMMANDS.items():
         choices.add_parser(name, help=command.__doc__)
     name = parser.parse_args(words[:1]).command
+    if COMMANDS[name] in (make_wheel, make_gpu_check):
+        parser.parse_args(words)  # These take no arguments, and compile for minutes.
     try:
         environment.ensure()
         COMMANDS[name](words[1:])

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import itertools
+import math
 import time
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 import torch
 
+from ..hooks.training.lengths import find_batch_size
 from ..settings import datasets, loaders, state
 from ..settings.tensors import count_samples
 from . import agent
@@ -61,6 +63,7 @@ class _Rest:
 class Pass:
     def __init__(self, loader: Any) -> None:
         self.loader = loader
+        self.most_samples = find_batch_size(loader) or math.inf  # A collator may give a sample several rows.
         self.is_indexed = not isinstance(loader.dataset, torch.utils.data.IterableDataset)
         try:
             self.length: int | None = len(loader._index_sampler) if self.is_indexed else None
@@ -113,7 +116,7 @@ class Pass:
             )
             return next(self)
         self._count(time.perf_counter() - began, time.thread_time() - began_cpu)
-        _add("loaded_samples", count_samples(batch))
+        _add("loaded_samples", min(count_samples(batch), self.most_samples))
         self._watch_dataset(is_before=False)
         return batch
 

@@ -1,4 +1,4 @@
-"""How many batches a loader has, from what torch's own samplers find out. The job can count our calls of `len`."""
+"""The number and size of a loader's batches, from its samplers' own fields. The job can count our calls of `len`."""
 
 from __future__ import annotations
 
@@ -36,6 +36,17 @@ def follow_samplers(module: Any) -> None:
     _samplers.append(module.RandomSampler)
     _batchers.append(module.BatchSampler)
     patch_getter(module.RandomSampler.num_samples, after=_note)
+
+
+def find_batch_size(loader: Any) -> int | None:
+    """Accelerate rebuilds a loader around its batch sampler, which then alone has the size."""
+    size: int | None = vars(loader).get("batch_size")
+    batcher, shares = vars(loader).get("batch_sampler"), 1
+    while type(batcher).__module__ == "accelerate.data_loader":
+        own = vars(batcher)
+        shares *= own["num_processes"] if own.get("split_batches") else 1
+        batcher = own.get("batch_sampler")
+    return size or (batcher.batch_size // shares if type(batcher) in _batchers else None)
 
 
 def count_batches(batcher: Any) -> int:

@@ -19,7 +19,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-_SETTINGS = ("batch_size", "prefetch_factor", "pin_memory", "persistent_workers")
+_SETTINGS = ("prefetch_factor", "pin_memory", "persistent_workers")
 
 _channels_in_use: set[str] = set()
 _starting = threading.local()
@@ -32,6 +32,7 @@ class LoaderPass(_native.LoaderPass):
         own, torch = vars(loader), sys.modules["torch"]
         dataset, batcher = own.get("dataset"), own.get("batch_sampler")
         self.settings = {name: own.get(name) for name in _SETTINGS}
+        batch_size = self.settings["batch_size"] = lengths.find_batch_size(loader)
         self.settings["workers"] = own.get("num_workers")
         is_stream = isinstance(dataset, torch.utils.data.IterableDataset)
         self.settings["iterable_dataset"] = is_stream or None
@@ -39,10 +40,10 @@ class LoaderPass(_native.LoaderPass):
         self.batcher = weakref.ref(batcher) if type(batcher).__name__ == "BatchSampler" else lambda: None
         self.channel_name = ""
         self.caches = caches.list_caches(dataset) if own.get("num_workers") == 0 else []
-        self.attach(loader, dataset, self.settings, own.get("batch_size"), own.get("num_workers"), is_stream)
+        self.attach(loader, dataset, self.settings, batch_size, own.get("num_workers"), is_stream)
         self.begin(torch.is_grad_enabled())
         if not _native.is_training():
-            describe_loader(self.settings, own.get("batch_size"))
+            describe_loader(self.settings, batch_size)
 
 
 @callback
